@@ -1,0 +1,33 @@
+//! The command line: one file per subcommand, which parses, calls and prints.
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+#[derive(Parser)]
+#[command(version, about)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Runs the `skidway` command with the process's arguments.
+pub fn run() -> ExitCode {
+    let result: anyhow::Result<ExitCode> = match CommandLine::parse().command {
+        Command::Completions { shell } => {
+            let mut command = <CommandLine as clap::CommandFactory>::command();
+            clap_complete::generate(shell, &mut command, "skidway", &mut std::io::stdout());
+            Ok(ExitCode::SUCCESS)
+        }
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("skidway: {error:#}");
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,1 @@
+//! A blocking Kafka-protocol client.

@@ -1,0 +1,33 @@
+//! Skidway is a log broker that speaks Kafka's protocol and writes Kafka's files.
+//!
+//! The product is the `skidway` binary. [`run`] is its entry point and the only public item.
+
+mod batch;
+
+mod cli;
+
+mod client;
+
+mod cluster;
+
+mod config;
+
+mod group;
+
+mod loadgen;
+
+mod log;
+
+mod metadata;
+
+mod metrics;
+
+mod protocol;
+
+mod runtime;
+
+mod server;
+
+mod shard;
+
+pub use cli::run;

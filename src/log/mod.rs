@@ -1,0 +1,1 @@
+//! A partition's files: segments, indexes and recovery.

@@ -1,0 +1,1 @@
+//! Topics and brokers, as a state machine without I/O.

@@ -1,0 +1,1 @@
+//! Start-up, listeners, connections and request handlers.
