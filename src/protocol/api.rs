@@ -1,0 +1,97 @@
+//! The table of APIs: each one's key, versions and messages.
+
+use std::ops::RangeInclusive;
+
+use super::{Wire, messages};
+
+/// The first flexible version of an API that has none.
+const NEVER: i16 = i16::MAX;
+
+pub trait Request: Wire {
+    const KEY: ApiKey;
+    /// The versions that the codec knows. A broker may serve fewer.
+    const VERSIONS: RangeInclusive<i16>;
+    const FIRST_FLEXIBLE: i16;
+    type Response: Wire;
+}
+
+macro_rules! apis {
+    ($($name:ident = $code:literal, $versions:expr, flexible $flexible:tt: $request:ident => $response:ident;)*) => {
+        /// `key as i16` is the number on the wire, and `Debug` prints Kafka's name.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[repr(i16)]
+        pub enum ApiKey {
+            $($name = $code,)*
+        }
+
+        impl ApiKey {
+            #[inline]
+            pub fn from_code(code: i16) -> Option<Self> {
+                match code {
+                    $($code => Some(Self::$name),)*
+                    _ => None,
+                }
+            }
+
+            #[inline]
+            pub const fn versions(self) -> RangeInclusive<i16> {
+                match self {
+                    $(Self::$name => messages::$request::VERSIONS,)*
+                }
+            }
+
+            #[inline]
+            pub const fn first_flexible(self) -> i16 {
+                match self {
+                    $(Self::$name => messages::$request::FIRST_FLEXIBLE,)*
+                }
+            }
+        }
+
+        $(impl Request for messages::$request {
+            const KEY: ApiKey = ApiKey::$name;
+            const VERSIONS: RangeInclusive<i16> = $versions;
+            const FIRST_FLEXIBLE: i16 = $flexible;
+            type Response = messages::$response;
+        })*
+    };
+}
+
+apis! {
+    Produce = 0, 0..=13, flexible 9: ProduceRequest => ProduceResponse;
+    Fetch = 1, 4..=18, flexible 12: FetchRequest => FetchResponse;
+    ListOffsets = 2, 0..=11, flexible 6: ListOffsetsRequest => ListOffsetsResponse;
+    Metadata = 3, 0..=13, flexible 9: MetadataRequest => MetadataResponse;
+    OffsetCommit = 8, 0..=10, flexible 8: OffsetCommitRequest => OffsetCommitResponse;
+    OffsetFetch = 9, 0..=10, flexible 6: OffsetFetchRequest => OffsetFetchResponse;
+    FindCoordinator = 10, 0..=6, flexible 3: FindCoordinatorRequest => FindCoordinatorResponse;
+    JoinGroup = 11, 0..=9, flexible 6: JoinGroupRequest => JoinGroupResponse;
+    Heartbeat = 12, 0..=4, flexible 4: HeartbeatRequest => HeartbeatResponse;
+    LeaveGroup = 13, 0..=5, flexible 4: LeaveGroupRequest => LeaveGroupResponse;
+    SyncGroup = 14, 0..=5, flexible 4: SyncGroupRequest => SyncGroupResponse;
+    DescribeGroups = 15, 0..=6, flexible 5: DescribeGroupsRequest => DescribeGroupsResponse;
+    ListGroups = 16, 0..=5, flexible 3: ListGroupsRequest => ListGroupsResponse;
+    SaslHandshake = 17, 0..=1, flexible NEVER: SaslHandshakeRequest => SaslHandshakeResponse;
+    ApiVersions = 18, 0..=5, flexible 3: ApiVersionsRequest => ApiVersionsResponse;
+    CreateTopics = 19, 0..=7, flexible 5: CreateTopicsRequest => CreateTopicsResponse;
+    DeleteTopics = 20, 0..=6, flexible 4: DeleteTopicsRequest => DeleteTopicsResponse;
+    DeleteRecords = 21, 0..=2, flexible 2: DeleteRecordsRequest => DeleteRecordsResponse;
+    InitProducerId = 22, 0..=5, flexible 2: InitProducerIdRequest => InitProducerIdResponse;
+    OffsetForLeaderEpoch = 23, 0..=4, flexible 4: OffsetForLeaderEpochRequest => OffsetForLeaderEpochResponse;
+    DescribeAcls = 29, 0..=3, flexible 2: DescribeAclsRequest => DescribeAclsResponse;
+    CreateAcls = 30, 0..=3, flexible 2: CreateAclsRequest => CreateAclsResponse;
+    DeleteAcls = 31, 0..=3, flexible 2: DeleteAclsRequest => DeleteAclsResponse;
+    DescribeConfigs = 32, 0..=4, flexible 4: DescribeConfigsRequest => DescribeConfigsResponse;
+    AlterConfigs = 33, 0..=2, flexible 2: AlterConfigsRequest => AlterConfigsResponse;
+    DescribeLogDirs = 35, 0..=5, flexible 2: DescribeLogDirsRequest => DescribeLogDirsResponse;
+    SaslAuthenticate = 36, 0..=2, flexible 2: SaslAuthenticateRequest => SaslAuthenticateResponse;
+    CreatePartitions = 37, 0..=3, flexible 2: CreatePartitionsRequest => CreatePartitionsResponse;
+    DeleteGroups = 42, 0..=3, flexible 2: DeleteGroupsRequest => DeleteGroupsResponse;
+    IncrementalAlterConfigs = 44, 0..=1, flexible 1: IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse;
+    ListPartitionReassignments = 46, 0..=0, flexible 0: ListPartitionReassignmentsRequest => ListPartitionReassignmentsResponse;
+    OffsetDelete = 47, 0..=0, flexible NEVER: OffsetDeleteRequest => OffsetDeleteResponse;
+    DescribeUserScramCredentials = 50, 0..=0, flexible 0: DescribeUserScramCredentialsRequest => DescribeUserScramCredentialsResponse;
+    AlterUserScramCredentials = 51, 0..=0, flexible 0: AlterUserScramCredentialsRequest => AlterUserScramCredentialsResponse;
+    DescribeCluster = 60, 0..=2, flexible 0: DescribeClusterRequest => DescribeClusterResponse;
+    DescribeTopicPartitions = 75, 0..=0, flexible 0: DescribeTopicPartitionsRequest => DescribeTopicPartitionsResponse;
+}
