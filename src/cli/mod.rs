@@ -1,5 +1,7 @@
 //! The command line: one file per subcommand, which parses, calls and prints.
 
+mod connection;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};

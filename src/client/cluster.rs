@@ -1,0 +1,303 @@
+//! Finding the right broker for a request, and trying again while that changes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+use std::{fmt, thread};
+
+use super::{Connection, Error, Options, Result, check};
+use crate::protocol::messages::{
+    FindCoordinatorRequest, MetadataRequest, MetadataRequestTopic, MetadataResponse,
+};
+use crate::protocol::{ErrorCode, Request};
+
+const BACKOFF_FIRST: Duration = Duration::from_millis(10);
+const BACKOFF_MAX: Duration = Duration::from_millis(500);
+
+/// A topic that is being created and one that never will be look the same to a client.
+const AUTO_CREATION_WAIT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TopicPartition {
+    pub topic: String,
+    pub partition: i32,
+}
+
+impl TopicPartition {
+    pub fn new(topic: &str, partition: i32) -> Self {
+        Self {
+            topic: topic.into(),
+            partition,
+        }
+    }
+}
+
+impl fmt::Display for TopicPartition {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}-{}", self.topic, self.partition)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Topic {
+    pub name: String,
+    /// Each partition's leader, by partition number; -1 while it has none. Never empty.
+    pub leaders: Vec<i32>,
+}
+
+impl Topic {
+    pub fn partitions(&self) -> impl Iterator<Item = TopicPartition> {
+        (0..self.leaders.len() as i32).map(|partition| TopicPartition::new(&self.name, partition))
+    }
+}
+
+pub struct Cluster {
+    options: Options,
+    /// For requests that any broker can answer.
+    any: Option<Connection>,
+    addresses: BTreeMap<i32, String>,
+    connections: BTreeMap<i32, Connection>,
+    ever_reached: BTreeSet<i32>,
+    topics: BTreeMap<String, Topic>,
+    coordinators: BTreeMap<String, i32>,
+}
+
+impl Cluster {
+    /// Fails at once, without retries, when no bootstrap server answers.
+    pub fn connect(options: &Options) -> Result<Self> {
+        let mut cluster = Self {
+            options: options.clone(),
+            any: None,
+            addresses: BTreeMap::new(),
+            connections: BTreeMap::new(),
+            ever_reached: BTreeSet::new(),
+            topics: BTreeMap::new(),
+            coordinators: BTreeMap::new(),
+        };
+        cluster.any = Some(cluster.connect_to_any()?);
+        Ok(cluster)
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// Repeats `attempt` while it fails with a retriable error, for a bounded time. Leaders
+    /// and coordinators are looked up afresh after each failure.
+    pub fn retry<T>(&mut self, mut attempt: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
+        let deadline = Instant::now() + self.options.retry_timeout;
+        let mut backoff = BACKOFF_FIRST;
+        loop {
+            match attempt(self) {
+                Err(error) if error.is_retriable() && Instant::now() < deadline => {}
+                result => return result,
+            }
+            self.topics.clear();
+            self.coordinators.clear();
+            thread::sleep(backoff);
+            backoff = BACKOFF_MAX.min(backoff * 2);
+        }
+    }
+
+    /// One attempt, on any broker. Brokers pass administrative requests to their controller.
+    pub fn call_any<R: Request>(&mut self, request: &R) -> Result<R::Response> {
+        let mut connection = self.any.take().map_or_else(|| self.connect_to_any(), Ok)?;
+        let response = connection.call(request)?;
+        self.any = Some(connection);
+        Ok(response)
+    }
+
+    /// One attempt, on the broker with this id.
+    pub fn call<R: Request>(&mut self, broker: i32, request: &R) -> Result<R::Response> {
+        self.with_broker(broker, |connection| connection.call(request))
+    }
+
+    /// Lends the connection to a broker, and closes it if `action` fails.
+    pub fn with_broker<T>(
+        &mut self,
+        broker: i32,
+        action: impl FnOnce(&mut Connection) -> Result<T>,
+    ) -> Result<T> {
+        let mut connection = match self.connections.remove(&broker) {
+            Some(connection) => connection,
+            None => self.open(broker)?,
+        };
+        let result = action(&mut connection)?;
+        self.connections.insert(broker, connection);
+        Ok(result)
+    }
+
+    /// A new connection, which is the caller's to keep, to the broker with this id.
+    pub fn open(&mut self, broker: i32) -> Result<Connection> {
+        if !self.addresses.contains_key(&broker) {
+            self.metadata(Some(&[]), false)?;
+        }
+        let address = self.addresses.get(&broker).ok_or_else(|| Error::Refused {
+            code: ErrorCode::BROKER_NOT_AVAILABLE,
+            message: format!("the cluster has no live broker {broker}"),
+        })?;
+        // A lone broker that has just answered on another address is not going to fail over.
+        let hopeless = self.addresses.len() == 1 && !self.ever_reached.contains(&broker);
+        let connection =
+            Connection::connect(address, &self.options).map_err(|error| match error {
+                Error::Unreachable { address, cause } if hopeless => {
+                    Error::BadAdvertisedAddress { address, cause }
+                }
+                error => error,
+            })?;
+        self.ever_reached.insert(broker);
+        Ok(connection)
+    }
+
+    /// The ids of the live brokers.
+    pub fn brokers(&mut self) -> Result<Vec<i32>> {
+        self.retry(|cluster| cluster.metadata(Some(&[]), false))?;
+        Ok(self.addresses.keys().copied().collect())
+    }
+
+    /// One attempt to describe the named topics, or all of them. Their errors are the caller's.
+    pub fn metadata(&mut self, topics: Option<&[&str]>, create: bool) -> Result<MetadataResponse> {
+        let named = |&name: &&str| MetadataRequestTopic {
+            name: Some(name.into()),
+            ..Default::default()
+        };
+        let response = self.call_any(&MetadataRequest {
+            topics: topics.map(|names| names.iter().map(named).collect()),
+            allow_auto_topic_creation: create,
+            ..Default::default()
+        })?;
+        let brokers = response.brokers.iter();
+        self.addresses = brokers
+            .map(|broker| (broker.node_id, address(&broker.host, broker.port)))
+            .collect();
+        Ok(response)
+    }
+
+    /// The topic as it is now, or `None` if it does not exist.
+    pub fn topic(&mut self, name: &str) -> Result<Option<Topic>> {
+        self.retry(|cluster| match cluster.look_up(name, false) {
+            Err(error) if error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => Ok(None),
+            result => result.map(Some),
+        })
+    }
+
+    /// Like [`Self::topic`], but lets the broker create it and waits for that.
+    pub fn topic_or_create(&mut self, name: &str) -> Result<Option<Topic>> {
+        let deadline = Instant::now() + AUTO_CREATION_WAIT;
+        self.retry(|cluster| match cluster.look_up(name, true) {
+            Err(error)
+                if error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+                    && Instant::now() > deadline =>
+            {
+                Ok(None)
+            }
+            result => result.map(Some),
+        })
+    }
+
+    /// One attempt to name a partition's leader.
+    pub fn leader(&mut self, partition: &TopicPartition) -> Result<i32> {
+        if !self.topics.contains_key(&partition.topic) {
+            self.look_up(&partition.topic, false)?;
+        }
+        let leaders = &self.topics[&partition.topic].leaders;
+        let (code, problem) = match leaders.get(partition.partition as usize) {
+            Some(&leader @ 0..) => return Ok(leader),
+            Some(_) => (ErrorCode::LEADER_NOT_AVAILABLE, "has no leader"),
+            None => (ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, "does not exist"),
+        };
+        Err(Error::Refused {
+            code,
+            message: format!("partition {partition} {problem}"),
+        })
+    }
+
+    /// One attempt to name a group's coordinator.
+    pub fn coordinator(&mut self, group: &str) -> Result<i32> {
+        if let Some(&broker) = self.coordinators.get(group) {
+            return Ok(broker);
+        }
+        let request = FindCoordinatorRequest {
+            key: group.into(),
+            ..Default::default()
+        };
+        let response = self.call_any(&request)?;
+        check(response.error_code, || {
+            format!("cannot find the coordinator of group '{group}'")
+        })?;
+        let advertised = address(&response.host, response.port);
+        if self.addresses.get(&response.node_id) != Some(&advertised) {
+            self.metadata(Some(&[]), false)?;
+        }
+        self.coordinators.insert(group.into(), response.node_id);
+        Ok(response.node_id)
+    }
+
+    /// One attempt, on a group's coordinator.
+    pub fn call_coordinator<R: Request>(
+        &mut self,
+        group: &str,
+        request: &R,
+    ) -> Result<R::Response> {
+        let coordinator = self.coordinator(group)?;
+        self.call(coordinator, request)
+    }
+
+    fn look_up(&mut self, name: &str, create: bool) -> Result<Topic> {
+        let mut found = self
+            .metadata(Some(&[name]), create)?
+            .topics
+            .pop()
+            .unwrap_or_default();
+        if found.partitions.is_empty() && !found.error_code.is_error() {
+            found.error_code = ErrorCode::UNKNOWN_TOPIC_OR_PARTITION;
+        }
+        check(found.error_code, || format!("cannot use topic '{name}'"))?;
+        found
+            .partitions
+            .sort_by_key(|partition| partition.partition_index);
+        let leaders = found
+            .partitions
+            .iter()
+            .map(|partition| partition.leader_id)
+            .collect();
+        let topic = Topic {
+            name: name.into(),
+            leaders,
+        };
+        self.topics.insert(name.into(), topic.clone());
+        Ok(topic)
+    }
+
+    fn connect_to_any(&self) -> Result<Connection> {
+        let bootstrap = &self.options.bootstrap_servers;
+        let learned = self
+            .addresses
+            .values()
+            .filter(|address| !bootstrap.contains(address));
+        let mut failures = Vec::new();
+        for address in bootstrap.iter().chain(learned) {
+            match Connection::connect(address, &self.options) {
+                Ok(connection) => return Ok(connection),
+                Err(error) => failures.push(error),
+            }
+        }
+        let cause = match failures.pop() {
+            Some(only) if failures.is_empty() => return Err(only),
+            Some(Error::Unreachable { cause, .. }) => cause,
+            Some(last) => std::io::Error::other(last),
+            None => std::io::Error::other("no address was given"),
+        };
+        Err(Error::Unreachable {
+            address: bootstrap.join(" or "),
+            cause,
+        })
+    }
+}
+
+fn address(host: &str, port: i32) -> String {
+    if host.contains(':') && !host.starts_with('[') {
+        format!("[{host}]:{port}")
+    } else {
+        format!("{host}:{port}")
+    }
+}

@@ -1,0 +1,196 @@
+//! One connection to one broker.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::{Error, Options, Result, Stream, check};
+use crate::protocol::messages::{ApiVersion, ApiVersionsRequest};
+use crate::protocol::{ApiKey, ErrorCode, Request, Writer, read_response, write_request};
+
+/// Far above any answer to our requests, and below what "HTTP" or a TLS alert reads as.
+const RESPONSE_LENGTH_MAX: usize = 256 << 20;
+
+/// The versions in which this client's requests mean what they should. It names topics
+/// rather than giving their ids, and asks about one group at a time.
+fn spoken_versions(key: ApiKey) -> RangeInclusive<i16> {
+    match key {
+        ApiKey::Produce => 3..=12,
+        ApiKey::Fetch => 4..=12,
+        ApiKey::ListOffsets => 1..=9,
+        ApiKey::Metadata => 4..=12,
+        ApiKey::OffsetCommit => 2..=8,
+        ApiKey::OffsetFetch => 2..=7,
+        ApiKey::FindCoordinator => 0..=3,
+        ApiKey::DeleteTopics => 0..=5,
+        ApiKey::DescribeGroups => 0..=5,
+        ApiKey::DescribeConfigs => 1..=4,
+        _ => key.versions(),
+    }
+}
+
+/// After an error other than [`Error::Unsupported`] the connection is of no further use.
+pub struct Connection {
+    stream: Stream,
+    address: String,
+    client_id: String,
+    timeout: Duration,
+    served: Vec<ApiVersion>,
+    correlation_id: i32,
+}
+
+impl Connection {
+    /// Connects to `HOST:PORT` and learns which versions the broker serves.
+    pub fn connect(address: &str, options: &Options) -> Result<Self> {
+        let unreachable = |cause| Error::Unreachable {
+            address: address.into(),
+            cause,
+        };
+        let mut connection = Self {
+            stream: Stream::connect(address, options).map_err(unreachable)?,
+            address: address.into(),
+            client_id: options.client_id.clone(),
+            timeout: options.connect_timeout,
+            served: Vec::new(),
+            correlation_id: 0,
+        };
+        connection.set_timeout(options.connect_timeout)?;
+        connection.negotiate().map_err(|error| match error {
+            Error::Disconnected { cause, .. } => unreachable(cause),
+            error => error,
+        })?;
+        connection.set_timeout(options.request_timeout)?;
+        Ok(connection)
+    }
+
+    fn negotiate(&mut self) -> Result<()> {
+        let request = ApiVersionsRequest {
+            client_software_name: "skidway".into(),
+            client_software_version: env!("CARGO_PKG_VERSION").into(),
+            ..Default::default()
+        };
+        self.send_as(&request, 3)?;
+        let frame = self.read_frame()?;
+        // An old broker refuses in the layout of version 0, where the code is in the same place.
+        let response = if frame.get(4..6) == Some(&ErrorCode::UNSUPPORTED_VERSION.0.to_be_bytes()) {
+            self.send_as(&request, 0)?;
+            let frame = self.read_frame()?;
+            self.decode::<ApiVersionsRequest>(&frame, 0)?
+        } else {
+            self.decode::<ApiVersionsRequest>(&frame, 3)?
+        };
+        check(response.error_code, || {
+            format!("{} refused the connection", self.address)
+        })?;
+        self.served = response.api_keys;
+        Ok(())
+    }
+
+    /// The newest version of `R` that both sides speak. Topics go by name in it.
+    pub fn version<R: Request>(&self) -> Result<i16> {
+        let spoken = spoken_versions(R::KEY);
+        let served = self
+            .served
+            .iter()
+            .find(|served| served.api_key == R::KEY as i16);
+        served
+            .map(|served| (served.min_version, served.max_version.min(*spoken.end())))
+            .filter(|&(oldest, newest)| newest >= oldest.max(*spoken.start()))
+            .map(|(_, newest)| newest)
+            .ok_or_else(|| Error::Unsupported {
+                address: self.address.clone(),
+                key: R::KEY,
+            })
+    }
+
+    pub fn call<R: Request>(&mut self, request: &R) -> Result<R::Response> {
+        self.send(request)?;
+        self.receive::<R>()
+    }
+
+    /// Sends without waiting. Unless no answer is due, [`Self::receive`] must come next.
+    pub fn send<R: Request>(&mut self, request: &R) -> Result<()> {
+        self.send_as(request, self.version::<R>()?)
+    }
+
+    pub fn receive<R: Request>(&mut self) -> Result<R::Response> {
+        let frame = self.read_frame()?;
+        self.decode::<R>(&frame, self.version::<R>()?)
+    }
+
+    /// How long the broker may stay silent.
+    pub fn set_timeout(&mut self, timeout: Duration) -> Result<()> {
+        self.timeout = timeout;
+        self.stream
+            .set_timeout(timeout)
+            .map_err(|cause| self.disconnected(cause))
+    }
+
+    /// Hands over the stream, ready for requests and with nothing read ahead.
+    pub fn into_stream(self) -> Stream {
+        self.stream
+    }
+
+    fn send_as<R: Request>(&mut self, request: &R, version: i16) -> Result<()> {
+        self.correlation_id = self.correlation_id.wrapping_add(1);
+        let mut writer = Writer::new();
+        write_request(
+            &mut writer,
+            version,
+            self.correlation_id,
+            &self.client_id,
+            request,
+        );
+        let written = self.stream.write_all(&writer.into_bytes());
+        written
+            .and_then(|()| self.stream.flush())
+            .map_err(|cause| self.disconnected(cause))
+    }
+
+    fn read_frame(&mut self) -> Result<Bytes> {
+        let mut prefix = [0; 4];
+        self.stream
+            .read_exact(&mut prefix)
+            .map_err(|cause| self.disconnected(cause))?;
+        let length = u32::from_be_bytes(prefix) as usize;
+        if length > RESPONSE_LENGTH_MAX {
+            return Err(self.malformed(format!("its answer begins \"{}\"", prefix.escape_ascii())));
+        }
+        let mut frame = vec![0; length];
+        self.stream
+            .read_exact(&mut frame)
+            .map_err(|cause| self.disconnected(cause))?;
+        Ok(frame.into())
+    }
+
+    fn decode<R: Request>(&self, frame: &Bytes, version: i16) -> Result<R::Response> {
+        match read_response::<R>(frame, version) {
+            Ok((id, response)) if id == self.correlation_id => Ok(response),
+            Ok(_) => Err(self.malformed("it answered a request that was not made".into())),
+            Err(error) => Err(self.malformed(format!("in its {:?} answer, {error}", R::KEY))),
+        }
+    }
+
+    fn malformed(&self, cause: String) -> Error {
+        Error::Malformed {
+            address: self.address.clone(),
+            cause,
+        }
+    }
+
+    fn disconnected(&self, cause: io::Error) -> Error {
+        let cause = match cause.kind() {
+            ErrorKind::UnexpectedEof => io::Error::other("the other side closed the connection"),
+            ErrorKind::WouldBlock | ErrorKind::TimedOut => {
+                io::Error::other(format!("no answer within {:?}", self.timeout))
+            }
+            _ => cause,
+        };
+        Error::Disconnected {
+            address: self.address.clone(),
+            cause,
+        }
+    }
+}

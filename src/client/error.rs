@@ -1,0 +1,49 @@
+//! What can go wrong between a client and a broker.
+
+use std::io;
+
+use crate::protocol::{ApiKey, ErrorCode};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot reach a broker at {address}: {cause}")]
+    Unreachable { address: String, cause: io::Error },
+    #[error("cannot reach the broker at {address}, the address that it advertises: {cause}")]
+    BadAdvertisedAddress { address: String, cause: io::Error },
+    #[error("lost the connection to {address}: {cause}")]
+    Disconnected { address: String, cause: io::Error },
+    #[error("{address} does not answer in Kafka's protocol: {cause}")]
+    Malformed { address: String, cause: String },
+    #[error("the broker at {address} serves no version of {key:?} that this client speaks")]
+    Unsupported { address: String, key: ApiKey },
+    #[error("{message} ({code})")]
+    Refused { code: ErrorCode, message: String },
+}
+
+impl Error {
+    /// The broker's error code, if the error came from a broker.
+    pub fn code(&self) -> Option<ErrorCode> {
+        match self {
+            Self::Refused { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+
+    pub fn is_retriable(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::Disconnected { .. })
+            || self.code().is_some_and(ErrorCode::is_retriable)
+    }
+}
+
+/// Turns a response's error code into a result. `message` says what failed.
+pub fn check(code: ErrorCode, message: impl FnOnce() -> String) -> Result<()> {
+    if code.is_error() {
+        return Err(Error::Refused {
+            code,
+            message: message(),
+        });
+    }
+    Ok(())
+}

@@ -1,0 +1,35 @@
+//! Everything that decides how a connection is made.
+
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// `HOST:PORT` of brokers to ask first. One that answers is enough.
+    pub bootstrap_servers: Vec<String>,
+    pub client_id: String,
+    /// For each address, and again for the broker's first answer.
+    pub connect_timeout: Duration,
+    pub request_timeout: Duration,
+    /// How long an operation is repeated while it fails with a retriable error.
+    pub retry_timeout: Duration,
+}
+
+impl Options {
+    pub fn new(bootstrap_servers: Vec<String>) -> Self {
+        Self {
+            bootstrap_servers,
+            client_id: "skidway".into(),
+            connect_timeout: Duration::from_secs(4),
+            request_timeout: Duration::from_secs(30),
+            retry_timeout: Duration::from_secs(30),
+        }
+    }
+
+    /// The timeout to put in a request: a broker that runs out of time can still tell us so.
+    pub fn broker_timeout_ms(&self) -> i32 {
+        (self.request_timeout * 5 / 6)
+            .as_millis()
+            .try_into()
+            .unwrap_or(i32::MAX)
+    }
+}
