@@ -1,0 +1,1 @@
+//! Batches against an independent codec, and against every kind of bad input.
