@@ -1,0 +1,136 @@
+//! Framings that clients send, and input that tries to take the broker's memory.
+
+use std::io::Write;
+
+use lz4_flex::frame::{BlockMode, BlockSize, FrameEncoder, FrameInfo};
+
+use super::*;
+use crate::batch::codec::{compress, decompress};
+
+/// Several blocks of every codec, of which some shrink and some do not.
+fn sample() -> Vec<u8> {
+    let mut random = Rng::with_seed(5);
+    let noise = (0..70_000).map(|_| random.u8(..));
+    noise.chain(b"records ".repeat(10_000)).collect()
+}
+
+fn packed(codec: Codec, plain: &[u8]) -> Vec<u8> {
+    let mut out = Vec::new();
+    compress(codec, plain, &mut out);
+    out
+}
+
+fn unpacked(codec: Codec, input: &[u8], limit: usize) -> Result<Vec<u8>, Error> {
+    decompress(codec, input, limit).map(|out| out.bytes().to_vec())
+}
+
+fn is_invalid(codec: Codec, input: &[u8]) -> bool {
+    matches!(
+        unpacked(codec, input, usize::MAX),
+        Err(Error::Compression { .. })
+    )
+}
+
+fn lz4_frame(info: FrameInfo, plain: &[u8]) -> Vec<u8> {
+    let mut encoder = FrameEncoder::with_frame_info(info, Vec::new());
+    encoder.write_all(plain).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn names_round_trip() {
+    for codec in Codec::ALL {
+        assert_eq!(codec.to_string().parse(), Ok(codec));
+    }
+    assert_eq!("uncompressed".parse(), Ok(Codec::None));
+    assert!("producer".parse::<Codec>().is_err());
+}
+
+#[test]
+fn the_limit_holds_to_the_byte() {
+    for plain in [sample(), vec![0; 300_000]] {
+        for codec in Codec::ALL {
+            let input = packed(codec, &plain);
+            for limit in [0, 1000, plain.len() - 1] {
+                assert_eq!(
+                    unpacked(codec, &input, limit),
+                    Err(Error::TooLarge { limit })
+                );
+            }
+            assert!(
+                unpacked(codec, &input, plain.len()).unwrap() == plain,
+                "{codec}"
+            );
+        }
+    }
+}
+
+#[test]
+fn cut_off_data_is_invalid() {
+    let plain = b"records ".repeat(20);
+    for codec in [Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd] {
+        let input = packed(codec, &plain);
+        for cut in 17..input.len() {
+            assert!(is_invalid(codec, &input[..cut]), "{codec} cut at {cut}");
+        }
+    }
+}
+
+#[test]
+fn raw_snappy_is_read_and_its_claimed_length_is_not_believed() {
+    for plain in [sample(), vec![0; 300_000]] {
+        let raw = snap::raw::Encoder::new().compress_vec(&plain).unwrap();
+        assert!(unpacked(Codec::Snappy, &raw, plain.len()).unwrap() == plain);
+    }
+    let Err(error) = unpacked(
+        Codec::Snappy,
+        &[0xff, 0xff, 0xff, 0xff, 0x07, 0, 0],
+        usize::MAX,
+    ) else {
+        panic!("two bytes cannot hold 2 GiB");
+    };
+    assert!(error.to_string().contains("claims more bytes"), "{error}");
+}
+
+#[test]
+fn lz4_options_are_read_and_checksums_verified() {
+    let plain = sample();
+    let info = FrameInfo::new().block_size(BlockSize::Max256KB);
+    let sized = lz4_frame(info.clone().content_size(Some(plain.len() as u64)), &plain);
+    assert!(unpacked(Codec::Lz4, &sized, plain.len()).unwrap() == plain);
+    for info in [
+        info.clone().block_checksums(true),
+        info.content_checksum(true),
+    ] {
+        let mut frame = lz4_frame(info, &plain);
+        assert!(unpacked(Codec::Lz4, &frame, plain.len()).unwrap() == plain);
+        frame[1000] ^= 1;
+        assert!(is_invalid(Codec::Lz4, &frame));
+    }
+}
+
+#[test]
+fn frames_that_would_stop_a_consumer_are_refused() {
+    assert!(is_invalid(
+        Codec::Lz4,
+        &lz4_frame(FrameInfo::new().block_mode(BlockMode::Linked), b"x")
+    ));
+    assert!(is_invalid(Codec::Lz4, &packed(Codec::Lz4, b"x").repeat(2)));
+
+    // No content size, a window of 2^(10 + exponent) bytes, and one last raw block holding "x".
+    let zstd_frame = |exponent: u8| [0x28, 0xb5, 0x2f, 0xfd, 0, exponent << 3, 9, 0, 0, b'x'];
+    assert_eq!(unpacked(Codec::Zstd, &zstd_frame(17), 1).unwrap(), b"x");
+    assert!(is_invalid(Codec::Zstd, &zstd_frame(18)));
+}
+
+#[test]
+fn streamed_and_concatenated_frames_are_read() {
+    let plain = b"records ".repeat(50_000);
+    let streamed = zstd::stream::encode_all(&plain[..], 1).unwrap();
+    for (codec, frame) in [
+        (Codec::Zstd, streamed),
+        (Codec::Gzip, packed(Codec::Gzip, &plain)),
+    ] {
+        assert!(unpacked(codec, &frame.repeat(2), 2 * plain.len()).unwrap() == plain.repeat(2));
+    }
+}
