@@ -1,1 +1,3 @@
 //! A partition's files: segments, indexes and recovery.
+
+mod producers;

@@ -1,0 +1,161 @@
+//! What one partition remembers of its idempotent producers, so that a retried batch is stored
+//! once and a lost one is noticed. No I/O.
+
+mod snapshot;
+#[cfg(test)]
+mod tests;
+
+use foldhash::HashMap;
+
+use crate::batch::Header;
+use crate::protocol::ErrorCode;
+
+/// An idempotent producer has at most this many requests in flight, so it retries no older batch.
+const REMEMBERED_BATCHES: usize = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admission {
+    New,
+    /// Already in the log, at these offsets and with this largest timestamp.
+    Duplicate {
+        base_offset: i64,
+        last_offset: i64,
+        timestamp: i64,
+    },
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Producers {
+    by_id: HashMap<i64, Producer>,
+    /// (last offset, id) of every producer at some past moment, oldest last. Those that have
+    /// written since are skipped. It spares a flood of new ids a search for each eviction.
+    eviction_order: Vec<(i64, i64)>,
+}
+
+#[derive(Clone, Debug)]
+struct Producer {
+    epoch: i16,
+    /// Never zero.
+    count: u8,
+    /// Newest first.
+    batches: [StoredBatch; REMEMBERED_BATCHES],
+}
+
+#[derive(Clone, Copy, Debug)]
+struct StoredBatch {
+    last_sequence: i32,
+    offset_delta: i32,
+    last_offset: i64,
+    timestamp: i64,
+}
+
+impl Producer {
+    fn newest(&self) -> &StoredBatch {
+        &self.batches[0]
+    }
+
+    fn remembered(&self) -> &[StoredBatch] {
+        &self.batches[..self.count.into()]
+    }
+}
+
+impl Producers {
+    /// Only decides. The caller appends a new batch and then calls [`Self::record`].
+    pub fn check(&self, header: &Header) -> Result<Admission, ErrorCode> {
+        // A producer that we do not know may have been forgotten, so it may start anywhere.
+        let Some(producer) = self.by_id.get(&header.producer_id()) else {
+            return Ok(Admission::New);
+        };
+        if header.producer_epoch() < producer.epoch {
+            return Err(ErrorCode::INVALID_PRODUCER_EPOCH);
+        }
+        let mut expected_sequence = 0;
+        if header.producer_epoch() == producer.epoch {
+            let sent = (header.last_sequence(), header.last_offset_delta());
+            let mut batches = producer.remembered().iter();
+            if let Some(stored) =
+                batches.find(|stored| (stored.last_sequence, stored.offset_delta) == sent)
+            {
+                return Ok(Admission::Duplicate {
+                    base_offset: stored.last_offset - i64::from(stored.offset_delta),
+                    last_offset: stored.last_offset,
+                    timestamp: stored.timestamp,
+                });
+            }
+            expected_sequence = producer.newest().last_sequence.checked_add(1).unwrap_or(0);
+        }
+        if header.base_sequence() != expected_sequence {
+            return Err(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER);
+        }
+        Ok(Admission::New)
+    }
+
+    /// Notes a batch that is in the log at `base_offset`. Appends and recovery both come here.
+    pub fn record(&mut self, header: &Header, base_offset: i64) {
+        if header.producer_id() < 0 || header.base_sequence() < 0 || header.is_control() {
+            return;
+        }
+        let batch = StoredBatch {
+            last_sequence: header.last_sequence(),
+            offset_delta: header.last_offset_delta(),
+            last_offset: base_offset.saturating_add(header.last_offset_delta().into()),
+            timestamp: header.max_timestamp(),
+        };
+        self.remember(header.producer_id(), header.producer_epoch(), batch);
+    }
+
+    fn remember(&mut self, id: i64, epoch: i16, batch: StoredBatch) {
+        let fresh = || Producer {
+            epoch,
+            count: 0,
+            batches: [batch; REMEMBERED_BATCHES],
+        };
+        let producer = self.by_id.entry(id).or_insert_with(fresh);
+        if producer.epoch != epoch {
+            *producer = fresh();
+        }
+        producer.batches.copy_within(..REMEMBERED_BATCHES - 1, 1);
+        producer.batches[0] = batch;
+        producer.count = (producer.count + 1).min(REMEMBERED_BATCHES as u8);
+    }
+
+    /// Forgets each producer whose newest batch is `expiration_ms` old or older.
+    pub fn expire(&mut self, now_ms: i64, expiration_ms: i64) {
+        self.by_id.retain(|_, producer| {
+            now_ms.saturating_sub(producer.newest().timestamp) < expiration_ms
+        });
+        self.eviction_order = Vec::new();
+        self.by_id.shrink_to(2 * self.by_id.len());
+    }
+
+    /// Forgets the producer that has gone longest without an append, if there is one.
+    pub fn evict_oldest(&mut self) {
+        while !self.by_id.is_empty() {
+            let Some((last_offset, id)) = self.eviction_order.pop() else {
+                let all = self
+                    .by_id
+                    .iter()
+                    .map(|(&id, producer)| (producer.newest().last_offset, id));
+                self.eviction_order.extend(all);
+                self.eviction_order
+                    .sort_unstable_by(|left, right| right.cmp(left));
+                continue;
+            };
+            if self.last_offset_of(id) == Some(last_offset) {
+                self.by_id.remove(&id);
+                return;
+            }
+        }
+    }
+
+    /// The last offset of the producer's newest batch, which compaction must keep.
+    pub fn last_offset_of(&self, producer_id: i64) -> Option<i64> {
+        self.by_id
+            .get(&producer_id)
+            .map(|producer| producer.newest().last_offset)
+    }
+
+    pub fn len(&self) -> usize {
+        self.by_id.len()
+    }
+}
