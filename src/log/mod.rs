@@ -1,3 +1,4 @@
 //! A partition's files: segments, indexes and recovery.
 
+pub mod disk;
 mod producers;

@@ -1,1 +1,23 @@
-//! The only importer of glommio.
+//! The only importer of glommio: pinned executors, deadlines, sockets and direct-I/O files.
+
+mod deadlines;
+mod executor;
+mod file;
+mod notify;
+mod socket;
+
+pub use deadlines::{Sleep, note_activity, sleep, sleep_until};
+pub use executor::{
+    allowed_cpus, on_blocking_thread, on_idle_thread, spawn, spawn_background, start_core,
+    yield_if_needed,
+};
+pub use file::{AlignedBuffer, BLOCK, DmaFile};
+pub use notify::{Listener, Notify};
+pub use socket::Socket;
+
+/// Milliseconds since the Unix epoch, as Kafka's timestamps count them.
+pub fn now_ms() -> i64 {
+    std::time::SystemTime::now()
+        .duration_since(std::time::UNIX_EPOCH)
+        .map_or(0, |elapsed| elapsed.as_millis() as i64)
+}

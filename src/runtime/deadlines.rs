@@ -1,0 +1,130 @@
+//! A core's deadline queue, driven by a single glommio timer.
+//!
+//! glommio scans every live timer on each reactor turn, so there is only ever one. That timer
+//! also never stops: glommio can park while tasks are runnable, and the next tick wakes it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use futures_lite::{FutureExt, future::poll_fn};
+
+pub const BUSY_TICK: Duration = Duration::from_millis(1);
+const IDLE_TICK: Duration = Duration::from_millis(20);
+/// How many ticks without activity make a core idle.
+const TICKS_UNTIL_IDLE: u32 = 200;
+
+type Key = (Instant, u64);
+
+#[derive(Default)]
+struct Deadlines {
+    queue: RefCell<BTreeMap<Key, Waker>>,
+    next_id: Cell<u64>,
+    busy_ticks_left: Cell<u32>,
+    /// Present while the driver is in a slow tick.
+    idle_driver: Cell<Option<Waker>>,
+}
+
+thread_local! {
+    static DEADLINES: Deadlines = Deadlines::default();
+}
+
+/// Says that clients are waiting on this core, so that it ticks quickly for a while.
+pub fn note_activity() {
+    DEADLINES.with(|deadlines| {
+        deadlines.busy_ticks_left.set(TICKS_UNTIL_IDLE);
+        if let Some(driver) = deadlines.idle_driver.take() {
+            driver.wake();
+        }
+    });
+}
+
+pub(super) async fn drive() {
+    note_activity();
+    loop {
+        let busy_ticks = DEADLINES.with(|deadlines| {
+            deadlines.wake_due(Instant::now());
+            let left = &deadlines.busy_ticks_left;
+            left.replace(left.get().saturating_sub(1))
+        });
+        if busy_ticks > 0 {
+            glommio::timer::sleep(BUSY_TICK).await;
+        } else {
+            glommio::timer::sleep(IDLE_TICK).or(activity()).await;
+        }
+    }
+}
+
+fn activity() -> impl Future<Output = ()> {
+    poll_fn(|context| {
+        DEADLINES.with(|deadlines| {
+            if deadlines.busy_ticks_left.get() > 0 {
+                return Poll::Ready(());
+            }
+            deadlines.idle_driver.set(Some(context.waker().clone()));
+            Poll::Pending
+        })
+    })
+}
+
+impl Deadlines {
+    fn wake_due(&self, now: Instant) {
+        let mut queue = self.queue.borrow_mut();
+        while let Some(first) = queue.first_entry().filter(|first| first.key().0 <= now) {
+            first.remove().wake();
+        }
+    }
+}
+
+/// Ends at the first tick after its deadline: within 1 ms on a busy core, 20 ms on an idle one.
+pub struct Sleep {
+    deadline: Instant,
+    registered: Option<u64>,
+}
+
+pub fn sleep_until(deadline: Instant) -> Sleep {
+    Sleep {
+        deadline,
+        registered: None,
+    }
+}
+
+pub fn sleep(duration: Duration) -> Sleep {
+    // Settings can ask for longer than an `Instant` can count.
+    const FOREVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+    sleep_until(Instant::now() + duration.min(FOREVER))
+}
+
+impl Future for Sleep {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
+        DEADLINES.with(|deadlines| {
+            let mut queue = deadlines.queue.borrow_mut();
+            match self.registered {
+                Some(id) => match queue.get_mut(&(self.deadline, id)) {
+                    Some(waker) => waker.clone_from(context.waker()),
+                    None => return Poll::Ready(()),
+                },
+                None if self.deadline <= Instant::now() => return Poll::Ready(()),
+                None => {
+                    let id = deadlines.next_id.replace(deadlines.next_id.get() + 1);
+                    queue.insert((self.deadline, id), context.waker().clone());
+                    self.registered = Some(id);
+                }
+            }
+            Poll::Pending
+        })
+    }
+}
+
+impl Drop for Sleep {
+    fn drop(&mut self) {
+        if let Some(id) = self.registered {
+            let key = (self.deadline, id);
+            let _ = DEADLINES.try_with(|deadlines| deadlines.queue.borrow_mut().remove(&key));
+        }
+    }
+}
