@@ -1,0 +1,153 @@
+//! The records of `__consumer_offsets`, in Kafka's formats.
+//!
+//! A key starts with its type and a value with its version. A null value deletes its key.
+
+mod display;
+#[cfg(test)]
+mod tests;
+
+use bytes::Bytes;
+use uuid::Uuid;
+
+pub use display::display_record;
+
+use crate::protocol::{DecodeError, Reader, Version, Wire, Writer, message};
+
+const LEGACY_OFFSET_KEY: i16 = 0;
+const OFFSET_KEY: i16 = 1;
+const GROUP_KEY: i16 = 2;
+
+const NEWEST_VERSION: i16 = 4;
+const FIRST_FLEXIBLE: i16 = 4;
+/// The versions that Kafka writes.
+const OFFSET_VERSION: Version = Version::new(4, FIRST_FLEXIBLE);
+const GROUP_VERSION: Version = Version::new(3, FIRST_FLEXIBLE);
+
+/// More than the lengths, numbers and framing of any one record or stored member.
+pub const FIXED_BYTES_MAX: usize = 100;
+
+message! {
+    pub struct OffsetKey {
+        group: String,
+        topic: String,
+        partition: i32,
+    }
+
+    pub struct CommittedOffset {
+        offset: i64,
+        leader_epoch: i32 [3..] = -1,
+        metadata: String,
+        commit_timestamp: i64,
+        legacy_expire_timestamp: i64 [1] = -1,
+        /// Tells a re-created topic from its namesake. Nil in records from before Kafka 4.1.
+        topic_id: Uuid [4.., tag 0],
+        /// Kafka falls back to version 1 to store this, and loses the topic id. It skips our tag.
+        expire_timestamp: i64 [4.., tag 10000] = -1,
+    }
+
+    pub struct StoredGroup {
+        protocol_type: String,
+        generation: i32,
+        protocol: Option<String>,
+        leader: Option<String>,
+        state_timestamp: i64 [2..] = -1,
+        members: Vec<StoredMember>,
+    }
+
+    pub struct StoredMember {
+        member_id: String,
+        instance_id: Option<String> [3..],
+        client_id: String,
+        client_host: String,
+        rebalance_timeout_ms: i32 [1..] = -1,
+        session_timeout_ms: i32,
+        subscription: Bytes,
+        assignment: Bytes,
+    }
+}
+
+impl CommittedOffset {
+    /// The expiry that the commit asked for, if it did.
+    pub fn expires_at(&self) -> Option<i64> {
+        let timestamp = self.expire_timestamp.max(self.legacy_expire_timestamp);
+        (timestamp >= 0).then_some(timestamp)
+    }
+}
+
+impl StoredGroup {
+    /// An upper bound on the size of the value.
+    pub fn size(&self) -> usize {
+        let length = |text: &Option<String>| text.as_ref().map_or(0, String::len);
+        let members = self.members.iter().map(|member| {
+            FIXED_BYTES_MAX
+                + member.member_id.len()
+                + length(&member.instance_id)
+                + member.client_id.len()
+                + member.client_host.len()
+                + member.subscription.len()
+                + member.assignment.len()
+        });
+        FIXED_BYTES_MAX
+            + self.protocol_type.len()
+            + length(&self.protocol)
+            + length(&self.leader)
+            + members.sum::<usize>()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Record {
+    Offset(OffsetKey, Option<CommittedOffset>),
+    Group(String, Option<StoredGroup>),
+}
+
+impl Record {
+    /// `None` for a type of key that we do not use, such as a share group's.
+    pub fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Option<Self>, DecodeError> {
+        let key = Bytes::copy_from_slice(key);
+        let mut reader = Reader::new(&key);
+        let version = Version::classic(0);
+        Ok(match reader.i16()? {
+            LEGACY_OFFSET_KEY | OFFSET_KEY => Some(Self::Offset(
+                reader.read(version)?,
+                value.map(decode_value).transpose()?,
+            )),
+            GROUP_KEY => Some(Self::Group(
+                reader.read(version)?,
+                value.map(decode_value).transpose()?,
+            )),
+            _ => None,
+        })
+    }
+
+    /// The key and the value.
+    pub fn encode(&self) -> (Bytes, Option<Bytes>) {
+        match self {
+            Self::Offset(key, value) => (
+                encode(key, Version::classic(OFFSET_KEY)),
+                value.as_ref().map(|value| encode(value, OFFSET_VERSION)),
+            ),
+            Self::Group(id, value) => (
+                encode(id, Version::classic(GROUP_KEY)),
+                value.as_ref().map(|value| encode(value, GROUP_VERSION)),
+            ),
+        }
+    }
+}
+
+/// Copies the bytes, so that what is kept does not pin a whole read buffer.
+fn decode_value<T: Wire>(value: &[u8]) -> Result<T, DecodeError> {
+    let value = Bytes::copy_from_slice(value);
+    let mut reader = Reader::new(&value);
+    match reader.i16()? {
+        number @ 0..=NEWEST_VERSION => reader.read(Version::new(number, FIRST_FLEXIBLE)),
+        number => Err(DecodeError::UnsupportedVersion(number)),
+    }
+}
+
+fn encode(message: &impl Wire, version: Version) -> Bytes {
+    let mut writer = Writer::new();
+    writer.i16(version.number);
+    writer.write(message, version);
+    writer.into_bytes()
+}
