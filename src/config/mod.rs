@@ -1,1 +1,29 @@
-//! Broker and topic settings, under Kafka's names.
+//! Broker and topic settings, under Kafka's names. Nothing here does I/O.
+
+mod broker;
+mod describe;
+mod environment;
+mod foreign;
+mod listener;
+pub mod properties;
+mod setting;
+mod topic;
+
+pub use broker::{BrokerConfig, LogFormat, broker_setting};
+pub use describe::{BrokerLayers, Description, Source};
+pub use environment::from_environment;
+pub use listener::{Address, Listener};
+pub use setting::{ConfigError, Kind, Setting};
+pub use topic::{TopicConfig, check_dynamic_default, topic_setting};
+
+/// Settings as text, by name.
+pub type Settings = std::collections::BTreeMap<String, String>;
+
+#[cfg(test)]
+pub fn settings(pairs: &[(&str, &str)]) -> Settings {
+    let owned = |&(name, value): &(&str, &str)| (name.to_owned(), value.to_owned());
+    pairs.iter().map(owned).collect()
+}
+
+#[cfg(test)]
+mod tests;

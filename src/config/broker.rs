@@ -1,0 +1,334 @@
+//! Broker settings. To add one, add its row to the table here and to `docs/settings.md`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use super::foreign::{self, Foreign};
+use super::listener::{self, Address, Listener};
+use super::setting::{ConfigError, Kind, Setting, excerpt, int, list_items, long, nearest};
+use super::{Settings, TopicConfig, topic};
+
+/// Makes a field of [`BrokerConfig`] and a row of `ROWS` out of each line.
+macro_rules! broker_settings {
+    ($(#[doc = $doc:literal] $field:ident: $type:ty = $name:literal, $kind:expr $(, $default:literal)?;)*) => {
+        /// The settings that the broker started with.
+        #[derive(Clone, Debug)]
+        pub struct BrokerConfig {
+            $(#[doc = $doc] pub $field: $type,)*
+            pub data_dir: PathBuf,
+            /// Never empty.
+            pub listeners: Vec<Listener>,
+            /// Every setting of ours that was given, checked. Topics take their defaults from it.
+            pub given: Settings,
+        }
+
+        const ROWS: &[Setting] = &[$(row($name, $kind, &[$($default)?], $doc),)*];
+
+        impl BrokerConfig {
+            fn with_fields(
+                given: Settings,
+                data_dir: PathBuf,
+                listeners: Vec<Listener>,
+            ) -> Result<Self, ConfigError> {
+                Ok(Self { $($field: field(&given, $name)?,)* data_dir, listeners, given })
+            }
+        }
+    };
+}
+
+broker_settings! {
+    /// This node's id. A data directory keeps the id that it was first used with.
+    node_id: i32 = "node.id", int(0), "0";
+    /// The rack that clients are told this node is in.
+    broker_rack: Option<String> = "broker.rack", Kind::Text;
+    /// The partition count of a topic that is created without one.
+    num_partitions: i32 = "num.partitions", int(1), "1";
+    /// The replica count of a topic that is created without one.
+    default_replication_factor: i16 = "default.replication.factor", Kind::Short(1, i16::MAX), "1";
+    /// Whether asking for an unknown topic's metadata creates it.
+    auto_create_topics_enable: bool = "auto.create.topics.enable", Kind::Boolean, "true";
+    /// Whether topics may be deleted.
+    delete_topic_enable: bool = "delete.topic.enable", Kind::Boolean, "true";
+
+    /// How often retention looks for segments to delete.
+    log_retention_check_interval_ms: i64 = "log.retention.check.interval.ms", long(1), "300000";
+    /// Whether compaction runs.
+    log_cleaner_enable: bool = "log.cleaner.enable", Kind::Boolean, "true";
+    /// How long compaction rests when it finds nothing to do.
+    log_cleaner_backoff_ms: i64 = "log.cleaner.backoff.ms", long(0), "15000";
+    /// The memory for compaction's table of keys, over all cores.
+    log_cleaner_dedupe_buffer_size: usize = "log.cleaner.dedupe.buffer.size", long(1024), "134217728";
+
+    /// The largest request; a larger one closes its connection.
+    socket_request_max_bytes: usize = "socket.request.max.bytes", int(1), "104857600";
+    /// The most record bytes in one Fetch answer, but for its first batch.
+    fetch_max_bytes: usize = "fetch.max.bytes", int(1024), "57671680";
+    /// A connection that is idle this long is closed; -1 for never.
+    connections_max_idle_ms: i64 = "connections.max.idle.ms", long(-1), "600000";
+    /// The most connections at once. The limit on open files may allow fewer.
+    max_connections: usize = "max.connections", int(0), "2147483647";
+    /// The most connections from one address.
+    max_connections_per_ip: usize = "max.connections.per.ip", int(0), "2147483647";
+    /// The most partitions in one DescribeTopicPartitions answer.
+    max_request_partition_size_limit: usize = "max.request.partition.size.limit", int(1), "2000";
+    /// How long a partition remembers an idle idempotent producer.
+    producer_id_expiration_ms: i64 = "producer.id.expiration.ms", int(1), "86400000";
+
+    /// The partition count of __consumer_offsets, fixed when that topic is created.
+    offsets_topic_num_partitions: i32 = "offsets.topic.num.partitions", int(1), "50";
+    /// The replica count of __consumer_offsets, capped at the number of nodes.
+    offsets_topic_replication_factor: i16 = "offsets.topic.replication.factor", Kind::Short(1, i16::MAX), "3";
+    /// The segment size that __consumer_offsets is created with.
+    offsets_topic_segment_bytes: u32 = "offsets.topic.segment.bytes", int(1 << 20), "104857600";
+    /// How long the offsets of a group without members are kept.
+    offsets_retention_minutes: i64 = "offsets.retention.minutes", int(1), "10080";
+    /// How often expired offsets are looked for.
+    offsets_retention_check_interval_ms: i64 = "offsets.retention.check.interval.ms", long(1), "600000";
+    /// The longest text that may be committed with an offset.
+    offset_metadata_max_bytes: usize = "offset.metadata.max.bytes", int(0), "4096";
+    /// The shortest session timeout that a group member may ask for.
+    group_min_session_timeout_ms: i32 = "group.min.session.timeout.ms", int(0), "6000";
+    /// The longest session timeout that a group member may ask for.
+    group_max_session_timeout_ms: i32 = "group.max.session.timeout.ms", int(0), "1800000";
+    /// How long an empty group waits for more members before its first assignment.
+    group_initial_rebalance_delay_ms: i32 = "group.initial.rebalance.delay.ms", int(0), "3000";
+    /// The most members in one group.
+    group_max_size: usize = "group.max.size", int(1), "2147483647";
+
+    /// The cores to run on, such as 0-3,6. Unset: every core that the process may use.
+    cores: Option<Vec<usize>> = "skidway.cores", Kind::Text;
+    /// The ceiling for requests, write buffers and caches, over all cores. Unset: 1 GiB a core.
+    memory_bytes: Option<usize> = "skidway.memory.bytes", Kind::Size(16 << 20);
+    /// HOST:PORT for metrics and health checks over HTTP. Unset: none.
+    admin_listener: Option<Address> = "skidway.admin.listener", Kind::Text;
+    /// The form of the broker's own log lines.
+    log_format: LogFormat = "skidway.log.format", Kind::Choice(&["text", "json"]), "text";
+    /// Whether acks=all waits for a sync. False gives Kafka's promise, which power loss can break.
+    acks_all_sync: bool = "skidway.acks.all.sync", Kind::Boolean, "true";
+    /// The size of each core's journal.
+    journal_bytes: u64 = "skidway.journal.bytes", Kind::Size(1 << 20), "67108864";
+    /// Producers are refused when less than this is free on the data directory's file system.
+    disk_reserve_bytes: u64 = "skidway.disk.reserve.bytes", Kind::Size(0), "268435456";
+    /// The most partitions over all topics.
+    max_partitions: usize = "skidway.max.partitions", int(1), "100000";
+    /// The most groups on one core.
+    max_groups: usize = "skidway.max.groups", int(1), "100000";
+    /// The most pairs of idempotent producer and partition that one core remembers.
+    max_producers: usize = "skidway.max.producers", int(1), "200000";
+    /// The most that one compressed batch may expand to.
+    max_decompressed_bytes: usize = "skidway.max.decompressed.bytes", Kind::Size(1024), "67108864";
+}
+
+/// Settings that have no field of their own, because several make one value together.
+#[rustfmt::skip]
+const COMBINED_ROWS: &[Setting] = &[
+    row("log.dirs", Kind::Text, &[], "The data directory. There is only one."),
+    row("log.dir", Kind::Text, &["./data"], "Used when log.dirs is not set."),
+    row("broker.id", int(-1), &["-1"], "Used when node.id is not set."),
+    row("listeners", Kind::List(&[]), &["PLAINTEXT://127.0.0.1:9092"],
+        "Where to listen, as NAME://HOST:PORT,... An empty host means every interface; port 0, any free port."),
+    row("advertised.listeners", Kind::List(&[]), &[],
+        "Where clients are told to connect, by listener name. Unset: the listener's own address."),
+    row("listener.security.protocol.map", Kind::List(&[]), &[],
+        "NAME:PROTOCOL,... for listeners that are not named after their protocol."),
+    row("controller.listener.names", Kind::List(&[]), &["CONTROLLER"],
+        "Listeners of Kafka's controller, which are not opened."),
+];
+
+const fn row(
+    name: &'static str,
+    kind: Kind,
+    default: &[&'static str],
+    documentation: &'static str,
+) -> Setting {
+    Setting {
+        name,
+        kind,
+        default: default.first().copied(),
+        synonym: None,
+        documentation: documentation.trim_ascii(),
+        has_effect: true,
+    }
+}
+
+pub(super) static BROKER_SETTINGS: LazyLock<BTreeMap<&str, Setting>> = LazyLock::new(|| {
+    let rows = ROWS
+        .iter()
+        .chain(COMBINED_ROWS)
+        .copied()
+        .chain(topic::broker_rows());
+    rows.map(|setting| (setting.name, setting)).collect()
+});
+
+pub fn broker_setting(name: &str) -> Option<&'static Setting> {
+    BROKER_SETTINGS.get(name)
+}
+
+/// Every name that start-up accepts.
+pub(super) fn known_names() -> impl Iterator<Item = &'static str> {
+    BROKER_SETTINGS.keys().copied().chain(foreign::names())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+impl BrokerConfig {
+    /// Checks settings whose layers are already merged. Also returns notices for the operator.
+    pub fn new(settings: &Settings) -> Result<(Self, Vec<String>), ConfigError> {
+        let mut given = Settings::new();
+        let mut without_effect = Vec::new();
+        for (name, value) in settings {
+            let setting = broker_setting(name);
+            match setting {
+                Some(setting) => drop(given.insert(name.clone(), setting.check(value)?)),
+                None => check_foreign(name, value)?,
+            }
+            if !setting.is_some_and(|setting| setting.has_effect) {
+                without_effect.push(excerpt(name));
+            }
+        }
+        if let Some(id) = given.get("broker.id").filter(|id| *id != "-1").cloned() {
+            given.entry("node.id".into()).or_insert(id);
+        }
+        TopicConfig::check_together(&Settings::new(), &given)?;
+
+        let mut notices = Vec::new();
+        if !without_effect.is_empty() {
+            let names = without_effect.join(", ");
+            notices.push(format!("these settings have no effect in Skidway: {names}"));
+        }
+        let listeners = listener::from_settings(&given, &mut notices)?;
+        let data_dir = data_dir(&given)?;
+        let config = Self::with_fields(given, data_dir, listeners)?;
+        if config.group_min_session_timeout_ms > config.group_max_session_timeout_ms {
+            let conflict = "group.min.session.timeout.ms is above group.max.session.timeout.ms";
+            return Err(ConfigError(conflict.into()));
+        }
+        Ok((config, notices))
+    }
+
+    /// Each core's share of `skidway.memory.bytes`.
+    pub fn memory_bytes_per_core(&self, core_count: usize) -> usize {
+        self.memory_bytes
+            .map_or(1 << 30, |total| total / core_count.max(1))
+    }
+}
+
+impl Default for BrokerConfig {
+    fn default() -> Self {
+        Self::new(&Settings::new())
+            .expect("the table's defaults are valid")
+            .0
+    }
+}
+
+fn check_foreign(name: &str, value: &str) -> Result<(), ConfigError> {
+    let shown = excerpt(name);
+    // The value stays out of these messages: it may be a password.
+    Err(ConfigError(match foreign::classify(name, value) {
+        Foreign::Harmless => return Ok(()),
+        Foreign::Security => format!(
+            "{shown} is a security setting that Skidway does not support; starting without it \
+             would leave the broker more open than you intend, so remove it if that is acceptable"
+        ),
+        Foreign::TieredStorage => format!("{shown} cannot be true: Skidway has no tiered storage"),
+        Foreign::Unknown => {
+            let synonym = topic::topic_setting(name)
+                .ok()
+                .and_then(|setting| setting.synonym);
+            let ours = broker_setting(&format!("skidway.{name}")).map(|setting| setting.name);
+            let right = synonym
+                .or(ours)
+                .or_else(|| Some(nearest(name, known_names())?.1));
+            format!(
+                "unknown setting {shown}; did you mean {}?",
+                right.unwrap_or_default()
+            )
+        }
+    }))
+}
+
+fn data_dir(given: &Settings) -> Result<PathBuf, ConfigError> {
+    let name = if given.contains_key("log.dirs") {
+        "log.dirs"
+    } else {
+        "log.dir"
+    };
+    let list = text(given, name);
+    match list_items(list).collect::<Vec<_>>()[..] {
+        [directory] => Ok(directory.into()),
+        _ => Err(ConfigError::invalid(
+            name,
+            list,
+            "Skidway uses exactly one data directory",
+        )),
+    }
+}
+
+/// A setting's given value, or else its default, or else nothing.
+pub(super) fn text<'a>(given: &'a Settings, name: &str) -> &'a str {
+    let default = || broker_setting(name)?.default;
+    given
+        .get(name)
+        .map(String::as_str)
+        .or_else(default)
+        .unwrap_or_default()
+}
+
+fn field<T: Field>(given: &Settings, name: &str) -> Result<T, ConfigError> {
+    let text = text(given, name);
+    T::parse(text).map_err(|reason| ConfigError::invalid(name, text, reason))
+}
+
+/// A type that a field of [`BrokerConfig`] can have.
+trait Field: Sized {
+    fn parse(text: &str) -> Result<Self, String>;
+}
+
+macro_rules! fields_from_str {
+    ($($type:ty),*) => {$(
+        impl Field for $type {
+            fn parse(text: &str) -> Result<Self, String> {
+                text.parse::<Self>().map_err(|error| error.to_string())
+            }
+        }
+    )*};
+}
+
+fields_from_str!(bool, i16, i32, i64, u32, u64, usize, String, Address);
+
+impl<T: Field> Field for Option<T> {
+    fn parse(text: &str) -> Result<Self, String> {
+        (!text.is_empty()).then(|| T::parse(text)).transpose()
+    }
+}
+
+impl Field for LogFormat {
+    fn parse(text: &str) -> Result<Self, String> {
+        Ok(if text == "json" {
+            Self::Json
+        } else {
+            Self::Text
+        })
+    }
+}
+
+/// A list of cores, as `taskset -c` takes it. The result is sorted and has no repeats.
+impl Field for Vec<usize> {
+    fn parse(text: &str) -> Result<Self, String> {
+        let number = |digits: &str| digits.trim().parse::<u16>().ok().map(usize::from);
+        let mut cores = std::collections::BTreeSet::new();
+        for item in text.split(',') {
+            let (first, last) = item.split_once('-').unwrap_or((item, item));
+            match (number(first), number(last)) {
+                (Some(first), Some(last)) if first <= last => cores.extend(first..=last),
+                _ => return Err("Not a list of cores, such as 0-3,6".into()),
+            }
+        }
+        Ok(cores.into_iter().collect())
+    }
+}

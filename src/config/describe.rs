@@ -1,0 +1,140 @@
+//! Where each setting's value comes from, as DescribeConfigs tells it.
+
+use super::broker::{BROKER_SETTINGS, broker_setting};
+use super::topic::{self, FALLBACKS, TOPIC_SETTINGS};
+use super::{Setting, Settings};
+
+/// The numbers are those of the protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Topic = 1,
+    DynamicBroker = 2,
+    DynamicCluster = 3,
+    StartUp = 4,
+    Default = 5,
+}
+
+/// A broker's settings, strongest first.
+#[derive(Clone, Copy)]
+pub struct BrokerLayers<'a> {
+    /// Set while running, for this node alone.
+    pub node: &'a Settings,
+    /// Set while running, for every node.
+    pub cluster: &'a Settings,
+    pub start_up: &'a Settings,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Synonym {
+    pub name: &'static str,
+    pub value: String,
+    pub source: Source,
+}
+
+#[derive(Debug)]
+pub struct Description {
+    pub setting: &'static Setting,
+    pub value: Option<String>,
+    pub read_only: bool,
+    /// The places that give this setting a value, strongest first.
+    pub synonyms: Vec<Synonym>,
+}
+
+impl Description {
+    pub fn source(&self) -> Source {
+        self.synonyms
+            .first()
+            .map_or(Source::Default, |synonym| synonym.source)
+    }
+}
+
+impl BrokerLayers<'_> {
+    pub fn merged(&self) -> Settings {
+        let layers = [self.start_up, self.cluster, self.node]
+            .into_iter()
+            .flatten();
+        layers
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect()
+    }
+
+    pub fn describe_topic(&self, overrides: &Settings) -> Vec<Description> {
+        let merged = self.merged();
+        let describe = |setting: &'static Setting| {
+            let own = overrides.get(setting.name).map(|value| Synonym {
+                name: setting.name,
+                value: value.clone(),
+                source: Source::Topic,
+            });
+            let inherited = setting
+                .synonym
+                .into_iter()
+                .flat_map(|name| self.synonyms(name));
+            Some(Description {
+                setting,
+                value: Some(topic::value(setting, overrides, &merged)?),
+                read_only: false,
+                synonyms: own.into_iter().chain(inherited).collect(),
+            })
+        };
+        TOPIC_SETTINGS.iter().filter_map(describe).collect()
+    }
+
+    pub fn describe_broker(&self) -> Vec<Description> {
+        let describe = |setting: &'static Setting| {
+            let synonyms = self.synonyms(setting.name);
+            Description {
+                setting,
+                value: synonyms.first().map(|synonym| synonym.value.clone()),
+                read_only: !topic::is_dynamic(setting.name),
+                synonyms,
+            }
+        };
+        BROKER_SETTINGS.values().map(describe).collect()
+    }
+
+    /// Only what was set for every node while running.
+    pub fn describe_cluster(&self) -> Vec<Description> {
+        let none = &Settings::new();
+        let mut all = BrokerLayers {
+            node: none,
+            start_up: none,
+            cluster: self.cluster,
+        }
+        .describe_broker();
+        all.retain(|description| description.source() == Source::DynamicCluster);
+        all
+    }
+
+    fn synonyms(&self, name: &'static str) -> Vec<Synonym> {
+        let fallback = FALLBACKS
+            .iter()
+            .find(|fallback| fallback.setting.name == name);
+        let first = fallback.map_or(name, |fallback| fallback.stands_in_for);
+        let others = topic::fallbacks(first).map(|fallback| fallback.setting.name);
+        let family: Vec<_> = std::iter::once(first).chain(others).collect();
+        let layers = [
+            (Some(self.node), Source::DynamicBroker),
+            (Some(self.cluster), Source::DynamicCluster),
+            (Some(self.start_up), Source::StartUp),
+            (None, Source::Default),
+        ];
+        let in_layer = |(layer, source): (Option<&Settings>, Source), name: &'static str| {
+            let value = match layer {
+                Some(layer) => layer.get(name)?.clone(),
+                None => broker_setting(name)?.default?.into(),
+            };
+            Some(Synonym {
+                name,
+                value,
+                source,
+            })
+        };
+        layers
+            .into_iter()
+            .flat_map(|layer| family.iter().filter_map(move |name| in_layer(layer, name)))
+            // Kafka's list starts at the name that was asked for, and is empty without it.
+            .skip_while(|synonym| synonym.name != name)
+            .collect()
+    }
+}

@@ -1,0 +1,187 @@
+//! Kafka's broker settings that Skidway has no row for. A row in `broker.rs` wins over this file.
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Foreign {
+    /// Accepted with a notice.
+    Harmless,
+    /// Ignoring it would let in, or allow, what the operator means to keep out.
+    Security,
+    TieredStorage,
+    Unknown,
+}
+
+pub(super) fn classify(name: &str, value: &str) -> Foreign {
+    let is = |word: &str| value.trim().eq_ignore_ascii_case(word);
+    // `listener.name.<listener>.<setting>` gives one listener its own value.
+    let per_listener = name
+        .strip_prefix("listener.name.")
+        .and_then(|rest| rest.split_once('.'));
+    let plain_name = per_listener.map_or(name, |(_, setting)| setting);
+    let is_security = SECURITY.contains(&plain_name)
+        || SECURITY_PREFIXES
+            .iter()
+            .any(|prefix| plain_name.starts_with(prefix))
+        || (per_listener.is_some() && plain_name.contains(".sasl."));
+    if is_security {
+        let is_off = is("") || (name == "security.inter.broker.protocol" && is("PLAINTEXT"));
+        return if is_off {
+            Foreign::Harmless
+        } else {
+            Foreign::Security
+        };
+    }
+    if name == "remote.log.storage.system.enable" && is("true") {
+        return Foreign::TieredStorage;
+    }
+    let is_known = names().any(|known| known == plain_name)
+        || super::broker_setting(plain_name).is_some()
+        || PLUGIN_PREFIXES
+            .iter()
+            .any(|prefix| name.starts_with(prefix));
+    if is_known {
+        Foreign::Harmless
+    } else {
+        Foreign::Unknown
+    }
+}
+
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
+    let harmless = KAFKA_4.split_whitespace().chain(KAFKA_3.split_whitespace());
+    harmless.chain(SECURITY.iter().copied())
+}
+
+const SECURITY_PREFIXES: &[&str] = &["ssl.", "sasl.", "delegation.token.", "password.encoder."];
+
+const SECURITY: &[&str] = &[
+    "allow.everyone.if.no.acl.found",
+    "alter.config.policy.class.name",
+    "authorizer.class.name",
+    "connections.max.reauth.ms",
+    "create.topic.policy.class.name",
+    "principal.builder.class",
+    "security.inter.broker.protocol",
+    "security.providers",
+    "super.users",
+];
+
+/// Families of settings that Kafka passes on to something else.
+const PLUGIN_PREFIXES: &[&str] = &[
+    "config.providers.",
+    "rlmm.config.",
+    "rsm.config.",
+    "zookeeper.ssl.",
+];
+
+/// Gone from Kafka 4, but still in many files.
+const KAFKA_3: &str = "
+    auto.include.jmx.reporter broker.id.generation.enable control.plane.listener.name
+    controlled.shutdown.max.retries controlled.shutdown.retry.backoff.ms
+    eligible.leader.replicas.enable group.coordinator.new.enable group.share.enable
+    inter.broker.protocol.version leader.imbalance.per.broker.percentage
+    log.message.downconversion.enable log.message.format.version
+    log.message.timestamp.difference.max.ms offsets.commit.required.acks reserved.broker.max.id
+    zookeeper.clientCnxnSocket zookeeper.connect zookeeper.connection.timeout.ms
+    zookeeper.max.in.flight.requests zookeeper.metadata.migration.enable
+    zookeeper.session.timeout.ms zookeeper.set.acl zookeeper.sync.time.ms";
+
+const KAFKA_4: &str = "
+    add.partitions.to.txn.retry.backoff.max.ms add.partitions.to.txn.retry.backoff.ms
+    alter.log.dirs.replication.quota.window.num alter.log.dirs.replication.quota.window.size.seconds
+    auto.leader.rebalance.enable background.threads broker.heartbeat.interval.ms
+    broker.session.timeout.ms client.quota.callback.class config.providers
+    connection.failed.authentication.delay.ms controlled.shutdown.enable
+    controller.performance.always.log.threshold.ms controller.performance.sample.period.ms
+    controller.quorum.append.linger.ms controller.quorum.auto.join.enable
+    controller.quorum.bootstrap.servers controller.quorum.election.backoff.max.ms
+    controller.quorum.election.timeout.ms controller.quorum.fetch.max.bytes
+    controller.quorum.fetch.snapshot.max.bytes controller.quorum.fetch.timeout.ms
+    controller.quorum.request.timeout.ms controller.quorum.retry.backoff.ms controller.quorum.voters
+    controller.quota.window.num controller.quota.window.size.seconds controller.socket.timeout.ms
+    cordoned.log.dirs delete.records.purgatory.purge.interval.requests early.start.listeners
+    errors.deadletterqueue.auto.create.topics.enable errors.deadletterqueue.topic.name.prefix
+    fetch.purgatory.purge.interval.requests follower.fetch.last.tiered.offset.enable
+    group.consumer.assignment.interval.ms group.consumer.assignor.offload.enable
+    group.consumer.assignors group.consumer.heartbeat.interval.ms
+    group.consumer.max.assignment.interval.ms group.consumer.max.heartbeat.interval.ms
+    group.consumer.max.session.timeout.ms group.consumer.max.size group.consumer.migration.policy
+    group.consumer.min.assignment.interval.ms group.consumer.min.heartbeat.interval.ms
+    group.consumer.min.session.timeout.ms group.consumer.regex.refresh.interval.ms
+    group.consumer.session.timeout.ms group.coordinator.append.linger.ms
+    group.coordinator.background.threads group.coordinator.cached.buffer.max.bytes
+    group.coordinator.rebalance.protocols group.coordinator.threads
+    group.share.assignment.interval.ms group.share.assignor.offload.enable group.share.assignors
+    group.share.delivery.count.limit group.share.dlq.manager.class.name
+    group.share.heartbeat.interval.ms group.share.initialize.retry.interval.ms
+    group.share.max.assignment.interval.ms group.share.max.delivery.count.limit
+    group.share.max.heartbeat.interval.ms group.share.max.partition.max.record.locks
+    group.share.max.record.lock.duration.ms group.share.max.session.timeout.ms
+    group.share.max.share.sessions group.share.max.size group.share.min.assignment.interval.ms
+    group.share.min.delivery.count.limit group.share.min.heartbeat.interval.ms
+    group.share.min.partition.max.record.locks group.share.min.record.lock.duration.ms
+    group.share.min.session.timeout.ms group.share.partition.max.record.locks
+    group.share.persister.class.name group.share.record.lock.duration.ms
+    group.share.session.timeout.ms group.streams.acceptable.recovery.lag
+    group.streams.assignment.interval.ms group.streams.assignor.offload.enable
+    group.streams.assignors group.streams.heartbeat.interval.ms
+    group.streams.initial.rebalance.delay.ms group.streams.max.assignment.interval.ms
+    group.streams.max.heartbeat.interval.ms group.streams.max.session.timeout.ms
+    group.streams.max.size group.streams.max.standby.replicas group.streams.max.warmup.replicas
+    group.streams.min.assignment.interval.ms group.streams.min.heartbeat.interval.ms
+    group.streams.min.session.timeout.ms group.streams.min.task.offset.interval.ms
+    group.streams.num.standby.replicas group.streams.num.warmup.replicas
+    group.streams.rack.aware.assignment.tags group.streams.session.timeout.ms
+    group.streams.task.offset.interval.ms group.streams.topology.description.plugin.class
+    initial.broker.registration.timeout.ms inter.broker.listener.name
+    internal.metadata.delete.delay.millis internal.metadata.log.segment.bytes
+    internal.metadata.max.batch.size.in.bytes kafka.metrics.polling.interval.secs
+    kafka.metrics.reporters leader.imbalance.check.interval.seconds
+    log.cleaner.io.buffer.load.factor log.cleaner.io.buffer.size log.cleaner.io.max.bytes.per.second
+    log.cleaner.threads log.dir.failure.timeout.ms log.flush.offset.checkpoint.interval.ms
+    log.flush.start.offset.checkpoint.interval.ms log.initial.task.delay.ms
+    max.connection.creation.rate max.connections.per.ip.overrides
+    max.incremental.fetch.session.cache.slots metadata.log.dir
+    metadata.log.max.record.bytes.between.snapshots metadata.log.max.snapshot.interval.ms
+    metadata.log.segment.bytes metadata.log.segment.ms metadata.max.idle.interval.ms
+    metadata.max.retention.bytes metadata.max.retention.ms metric.reporters metrics.num.samples
+    metrics.recording.level metrics.sample.window.ms num.io.threads num.network.threads
+    num.recovery.threads.per.data.dir num.replica.alter.log.dirs.threads num.replica.fetchers
+    offsets.commit.timeout.ms offsets.load.buffer.size offsets.topic.compression.codec process.roles
+    producer.id.expiration.check.interval.ms producer.purgatory.purge.interval.requests
+    queued.max.request.bytes queued.max.requests quota.window.num quota.window.size.seconds
+    remote.fetch.max.wait.ms remote.list.offsets.request.timeout.ms
+    remote.log.index.file.cache.total.size.bytes remote.log.index.file.cache.ttl.ms
+    remote.log.manager.copier.thread.pool.size remote.log.manager.copy.max.bytes.per.second
+    remote.log.manager.copy.quota.window.num remote.log.manager.copy.quota.window.size.seconds
+    remote.log.manager.expiration.thread.pool.size remote.log.manager.fetch.max.bytes.per.second
+    remote.log.manager.fetch.quota.window.num remote.log.manager.fetch.quota.window.size.seconds
+    remote.log.manager.follower.thread.pool.size remote.log.manager.task.interval.ms
+    remote.log.manager.task.retry.backoff.max.ms remote.log.manager.task.retry.backoff.ms
+    remote.log.manager.task.retry.jitter remote.log.manager.thread.pool.size
+    remote.log.metadata.custom.metadata.max.bytes remote.log.metadata.manager.class.name
+    remote.log.metadata.manager.class.path remote.log.metadata.manager.impl.prefix
+    remote.log.metadata.manager.listener.name remote.log.reader.max.pending.tasks
+    remote.log.reader.threads remote.log.storage.manager.class.name
+    remote.log.storage.manager.class.path remote.log.storage.manager.impl.prefix
+    remote.log.storage.system.enable replica.fetch.backoff.ms replica.fetch.max.bytes
+    replica.fetch.min.bytes replica.fetch.response.max.bytes replica.fetch.wait.max.ms
+    replica.high.watermark.checkpoint.interval.ms replica.lag.time.max.ms replica.selector.class
+    replica.socket.receive.buffer.bytes replica.socket.timeout.ms replication.quota.window.num
+    replication.quota.window.size.seconds request.timeout.ms server.max.startup.time.ms
+    share.coordinator.append.linger.ms share.coordinator.cached.buffer.max.bytes
+    share.coordinator.cold.partition.snapshot.interval.ms share.coordinator.load.buffer.size
+    share.coordinator.snapshot.update.records.per.snapshot
+    share.coordinator.state.topic.compression.codec share.coordinator.state.topic.min.isr
+    share.coordinator.state.topic.num.partitions share.coordinator.state.topic.prune.interval.ms
+    share.coordinator.state.topic.replication.factor share.coordinator.state.topic.segment.bytes
+    share.coordinator.threads share.coordinator.write.timeout.ms
+    share.fetch.purgatory.purge.interval.requests socket.connection.setup.timeout.max.ms
+    socket.connection.setup.timeout.ms socket.listen.backlog.size socket.receive.buffer.bytes
+    socket.send.buffer.bytes telemetry.max.bytes
+    transaction.abort.timed.out.transaction.cleanup.interval.ms transaction.max.timeout.ms
+    transaction.partition.verification.enable
+    transaction.remove.expired.transaction.cleanup.interval.ms
+    transaction.state.log.load.buffer.size transaction.state.log.min.isr
+    transaction.state.log.num.partitions transaction.state.log.replication.factor
+    transaction.state.log.segment.bytes transaction.two.phase.commit.enable
+    transactional.id.expiration.ms unclean.leader.election.interval.ms unstable.api.versions.enable
+    unstable.feature.versions.enable";
