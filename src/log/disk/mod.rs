@@ -4,6 +4,8 @@
 //! recovery, compaction) is plain blocking code on [`Fs`], run on threads beside the core.
 
 mod real;
+#[cfg(any(test, fuzzing))]
+pub mod simulated;
 
 use std::io;
 use std::path::{Path, PathBuf};
