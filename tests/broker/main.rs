@@ -3,4 +3,19 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod bad_frames;
+mod big_log;
+mod descriptors;
+mod epochs;
+mod fetch;
+mod handshake;
+mod idempotence;
+mod list_offsets;
+mod log_dirs;
+mod pipelining;
 mod produce;
+mod produce_errors;
+mod recovery;
+mod retention;
+mod segments;
+mod startup;
