@@ -242,7 +242,8 @@ impl Cluster {
         self.call(coordinator, request)
     }
 
-    fn look_up(&mut self, name: &str, create: bool) -> Result<Topic> {
+    /// One attempt to describe a topic.
+    pub(super) fn look_up(&mut self, name: &str, create: bool) -> Result<Topic> {
         let mut found = self
             .metadata(Some(&[name]), create)?
             .topics

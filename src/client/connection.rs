@@ -27,7 +27,16 @@ fn spoken_versions(key: ApiKey) -> RangeInclusive<i16> {
         ApiKey::DeleteTopics => 0..=5,
         ApiKey::DescribeGroups => 0..=5,
         ApiKey::DescribeConfigs => 1..=4,
+        ApiKey::ApiVersions => 0..=3,
         _ => key.versions(),
+    }
+}
+
+pub(super) fn greeting() -> ApiVersionsRequest {
+    ApiVersionsRequest {
+        client_software_name: "skidway".into(),
+        client_software_version: env!("CARGO_PKG_VERSION").into(),
+        ..Default::default()
     }
 }
 
@@ -66,11 +75,7 @@ impl Connection {
     }
 
     fn negotiate(&mut self) -> Result<()> {
-        let request = ApiVersionsRequest {
-            client_software_name: "skidway".into(),
-            client_software_version: env!("CARGO_PKG_VERSION").into(),
-            ..Default::default()
-        };
+        let request = greeting();
         self.send_as(&request, 3)?;
         let frame = self.read_frame()?;
         // An old broker refuses in the layout of version 0, where the code is in the same place.

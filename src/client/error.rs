@@ -2,7 +2,8 @@
 
 use std::io;
 
-use crate::protocol::{ApiKey, ErrorCode};
+use super::TopicPartition;
+use crate::protocol::{ApiKey, DecodeError, ErrorCode};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -18,6 +19,16 @@ pub enum Error {
     Malformed { address: String, cause: String },
     #[error("the broker at {address} serves no version of {key:?} that this client speaks")]
     Unsupported { address: String, key: ApiKey },
+    #[error("the broker's answer leaves out something that it was asked about")]
+    Incomplete,
+    #[error("cannot read {partition} from offset {offset}: {cause}")]
+    Damaged {
+        partition: TopicPartition,
+        offset: i64,
+        cause: String,
+    },
+    #[error("the group's leader sent an unreadable assignment: {0}")]
+    BadAssignment(DecodeError),
     #[error("{message} ({code})")]
     Refused { code: ErrorCode, message: String },
 }

@@ -1,15 +1,28 @@
 //! A blocking Kafka-protocol client, for the command line and the load generator.
 
+mod admin;
+mod assignor;
 mod cluster;
 mod connection;
+mod consumer;
 mod error;
+mod groups;
+mod member;
 mod options;
 mod partitioner;
+mod partitions;
+mod producer;
 mod stream;
 
+pub use admin::ConfigResource;
 pub use cluster::{Cluster, Topic, TopicPartition};
 pub use connection::Connection;
+pub use consumer::Consumer;
 pub use error::{Error, Result, check};
+pub use groups::{Generation, assigned_partitions};
+pub use member::Member;
 pub use options::Options;
 pub use partitioner::partition_for_key;
+pub use partitions::{Offsets, Place};
+pub use producer::{Acks, NewRecord, Producer, ProducerSettings};
 pub use stream::Stream;

@@ -1,0 +1,250 @@
+//! Membership of a consumer group, by the classic protocol with eager rebalancing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use super::groups::{Generation, assigned_partitions};
+use super::{Cluster, Error, Offsets, Options, Result, TopicPartition, assignor, check};
+use crate::protocol::messages::*;
+use crate::protocol::{ErrorCode, Request};
+
+const PROTOCOL_TYPE: &str = "consumer";
+const HEARTBEAT_INTERVAL_MAX: Duration = Duration::from_secs(1);
+const REBALANCE_TIMEOUT: Duration = Duration::from_secs(300);
+
+pub struct Member {
+    group: String,
+    topic: String,
+    session_timeout: Duration,
+    generation: Generation,
+    /// Present while the member belongs to a generation.
+    heartbeat: Option<Heartbeat>,
+}
+
+impl Member {
+    pub fn new(group: &str, topic: &str, session_timeout: Duration) -> Self {
+        Self {
+            group: group.into(),
+            topic: topic.into(),
+            session_timeout,
+            generation: Generation::NONE,
+            heartbeat: None,
+        }
+    }
+
+    pub fn group(&self) -> &str {
+        &self.group
+    }
+
+    /// Whether the member should commit, give up its partitions and [`Self::join`].
+    pub fn must_join(&self) -> bool {
+        self.heartbeat
+            .as_ref()
+            .is_none_or(|heartbeat| heartbeat.refused.load(Ordering::Relaxed))
+    }
+
+    /// Waits for the group to rebalance, and returns this member's partitions.
+    pub fn join(&mut self, cluster: &mut Cluster) -> Result<Vec<TopicPartition>> {
+        self.heartbeat = None;
+        let assignment = loop {
+            match cluster.retry(|cluster| self.join_once(cluster)) {
+                Err(error) if error.code() == Some(ErrorCode::UNKNOWN_MEMBER_ID) => {
+                    self.generation = Generation::NONE;
+                }
+                Err(error) if error.code().is_some_and(asks_to_join) => {}
+                result => break result?,
+            }
+        };
+        let request = HeartbeatRequest {
+            group_id: self.group.clone(),
+            generation_id: self.generation.id,
+            member_id: self.generation.member_id.clone(),
+            group_instance_id: None,
+        };
+        let interval = HEARTBEAT_INTERVAL_MAX.min(self.session_timeout / 3);
+        self.heartbeat = Some(Heartbeat::start(
+            cluster.options().clone(),
+            request,
+            interval,
+        ));
+        assigned_partitions(&assignment).map_err(Error::BadAssignment)
+    }
+
+    /// Returns false if the group has moved on, so that these partitions are no longer ours.
+    pub fn commit(&mut self, cluster: &mut Cluster, offsets: &Offsets) -> Result<bool> {
+        match cluster.commit_offsets(&self.group, &self.generation, offsets) {
+            Err(error) if error.code().is_some_and(asks_to_join) => {
+                self.heartbeat = None;
+                Ok(false)
+            }
+            result => result.map(|()| true),
+        }
+    }
+
+    /// Spares the others the wait for our session to time out, which is what a failure costs.
+    pub fn leave(self, cluster: &mut Cluster) {
+        let member_id = self.generation.member_id;
+        if member_id.is_empty() {
+            return;
+        }
+        let request = LeaveGroupRequest {
+            group_id: self.group.clone(),
+            members: vec![MemberIdentity {
+                member_id: member_id.clone(),
+                ..Default::default()
+            }],
+            member_id,
+        };
+        let _ = cluster.call_coordinator(&self.group, &request);
+    }
+
+    fn join_once(&mut self, cluster: &mut Cluster) -> Result<bytes::Bytes> {
+        let subscription = ConsumerProtocolSubscription {
+            topics: vec![self.topic.clone()],
+            ..Default::default()
+        };
+        let request = JoinGroupRequest {
+            group_id: self.group.clone(),
+            session_timeout_ms: self
+                .session_timeout
+                .as_millis()
+                .try_into()
+                .unwrap_or(i32::MAX),
+            rebalance_timeout_ms: REBALANCE_TIMEOUT.as_millis() as i32,
+            member_id: self.generation.member_id.clone(),
+            protocol_type: PROTOCOL_TYPE.into(),
+            protocols: vec![JoinGroupRequestProtocol {
+                name: assignor::NAME.into(),
+                metadata: write_consumer_protocol(&subscription),
+            }],
+            ..Default::default()
+        };
+        let joined = self.call_patiently(cluster, &request)?;
+        if matches!(
+            joined.error_code,
+            ErrorCode::NONE | ErrorCode::MEMBER_ID_REQUIRED
+        ) {
+            self.generation = Generation {
+                id: joined.generation_id,
+                member_id: joined.member_id,
+            };
+        }
+        let failure = || format!("cannot join group '{}'", self.group);
+        check(joined.error_code, failure)?;
+        let request = SyncGroupRequest {
+            group_id: self.group.clone(),
+            generation_id: self.generation.id,
+            member_id: self.generation.member_id.clone(),
+            group_instance_id: None,
+            protocol_type: Some(PROTOCOL_TYPE.into()),
+            protocol_name: Some(assignor::NAME.into()),
+            assignments: assign(cluster, joined.members)?,
+        };
+        let synced = self.call_patiently(cluster, &request)?;
+        check(synced.error_code, failure)?;
+        Ok(synced.assignment)
+    }
+
+    /// For a request that is answered only once the other members have done their part.
+    fn call_patiently<R: Request>(
+        &self,
+        cluster: &mut Cluster,
+        request: &R,
+    ) -> Result<R::Response> {
+        let usual = cluster.options().request_timeout;
+        let coordinator = cluster.coordinator(&self.group)?;
+        cluster.with_broker(coordinator, |connection| {
+            connection.set_timeout(REBALANCE_TIMEOUT + usual)?;
+            let response = connection.call(request)?;
+            connection.set_timeout(usual)?;
+            Ok(response)
+        })
+    }
+}
+
+fn asks_to_join(code: ErrorCode) -> bool {
+    matches!(
+        code,
+        ErrorCode::REBALANCE_IN_PROGRESS
+            | ErrorCode::ILLEGAL_GENERATION
+            | ErrorCode::UNKNOWN_MEMBER_ID
+            | ErrorCode::MEMBER_ID_REQUIRED
+    )
+}
+
+/// The leader's work. The others are told of no members, and so assign nothing.
+fn assign(
+    cluster: &mut Cluster,
+    mut members: Vec<JoinGroupResponseMember>,
+) -> Result<Vec<SyncGroupRequestAssignment>> {
+    // Static members go first, by their stable name, so that a restart does not move partitions.
+    members.sort_by_cached_key(|member| {
+        let instance = member.group_instance_id.clone();
+        (instance.is_none(), instance, member.member_id.clone())
+    });
+    let topics_of = |member: &JoinGroupResponseMember| {
+        let subscription = read_consumer_protocol::<ConsumerProtocolSubscription>(&member.metadata);
+        subscription
+            .map(|subscription| subscription.topics)
+            .unwrap_or_default()
+    };
+    let subscriptions: Vec<_> = members.iter().map(topics_of).collect();
+    let names: BTreeSet<_> = subscriptions.iter().flatten().map(String::as_str).collect();
+    let mut counts = BTreeMap::new();
+    for topic in cluster
+        .metadata(Some(&Vec::from_iter(names)), false)?
+        .topics
+    {
+        counts.insert(topic.name.unwrap_or_default(), topic.partitions.len());
+    }
+    let shares = members
+        .into_iter()
+        .zip(assignor::assign(&subscriptions, &counts));
+    let assignments = shares.map(|(member, share)| SyncGroupRequestAssignment {
+        member_id: member.member_id,
+        assignment: write_consumer_protocol(&share),
+    });
+    Ok(assignments.collect())
+}
+
+/// A thread that keeps the session alive while the consumer waits for a slow reader of its
+/// output. It ends when this is dropped.
+struct Heartbeat {
+    refused: Arc<AtomicBool>,
+    _stop: mpsc::Sender<()>,
+}
+
+impl Heartbeat {
+    fn start(options: Options, request: HeartbeatRequest, interval: Duration) -> Self {
+        let refused = Arc::new(AtomicBool::new(false));
+        let (stop, stopped) = mpsc::channel();
+        let heartbeat = Self {
+            refused: refused.clone(),
+            _stop: stop,
+        };
+        thread::spawn(move || {
+            let mut connected = None;
+            while stopped.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
+                let cluster = connected
+                    .take()
+                    .map_or_else(|| Cluster::connect(&options), Ok);
+                let Ok(mut cluster) = cluster else {
+                    continue;
+                };
+                // After a failure the next beat starts afresh, and so finds a coordinator that moved.
+                match cluster.call_coordinator(&request.group_id, &request) {
+                    Ok(response) if !response.error_code.is_retriable() => {
+                        refused.fetch_or(response.error_code.is_error(), Ordering::Relaxed);
+                        connected = Some(cluster);
+                    }
+                    _ => {}
+                }
+            }
+        });
+        heartbeat
+    }
+}

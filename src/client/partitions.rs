@@ -1,0 +1,106 @@
+//! Requests that go to the leaders of partitions.
+
+use std::collections::BTreeMap;
+
+use super::{Cluster, Error, Result, TopicPartition, check};
+use crate::protocol::messages::{ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic};
+
+/// An offset for each of some partitions.
+pub type Offsets = BTreeMap<TopicPartition, i64>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Place {
+    Earliest,
+    /// The offset that the next record will get.
+    Latest,
+    /// The first record at or after this time in milliseconds, or else `Latest`.
+    Time(i64),
+}
+
+impl Cluster {
+    /// Has an entry for each partition asked about.
+    pub fn list_offsets(&mut self, partitions: &[TopicPartition], place: Place) -> Result<Offsets> {
+        match place {
+            Place::Earliest => self.offsets_at(partitions, -2),
+            Place::Latest => self.offsets_at(partitions, -1),
+            Place::Time(time) => {
+                // The ends come first, so that a record written in between is not skipped.
+                let mut offsets = self.list_offsets(partitions, Place::Latest)?;
+                let found = self.offsets_at(partitions, time.max(0))?;
+                offsets.extend(found.into_iter().filter(|&(_, offset)| offset >= 0));
+                Ok(offsets)
+            }
+        }
+    }
+
+    fn offsets_at(&mut self, partitions: &[TopicPartition], timestamp: i64) -> Result<Offsets> {
+        self.retry(|cluster| {
+            let mut offsets = Offsets::new();
+            let wanted = partitions.iter().map(|partition| {
+                let partition_index = partition.partition;
+                (
+                    partition,
+                    ListOffsetsPartition {
+                        partition_index,
+                        timestamp,
+                        ..Default::default()
+                    },
+                )
+            });
+            for (leader, wanted) in cluster.by_leader(wanted)? {
+                let topics = by_topic(wanted, |name, partitions| ListOffsetsTopic {
+                    name,
+                    partitions,
+                });
+                let request = ListOffsetsRequest {
+                    replica_id: -1,
+                    topics,
+                    ..Default::default()
+                };
+                for topic in cluster.call(leader, &request)?.topics {
+                    for found in topic.partitions {
+                        let partition = TopicPartition::new(&topic.name, found.partition_index);
+                        check(found.error_code, || {
+                            format!("cannot list offsets of {partition}")
+                        })?;
+                        offsets.insert(partition, found.offset);
+                    }
+                }
+            }
+            if !partitions
+                .iter()
+                .all(|partition| offsets.contains_key(partition))
+            {
+                return Err(Error::Incomplete);
+            }
+            Ok(offsets)
+        })
+    }
+
+    /// One attempt to sort the parts of a request by the broker that they must go to.
+    pub(super) fn by_leader<'a, T>(
+        &mut self,
+        parts: impl IntoIterator<Item = (&'a TopicPartition, T)>,
+    ) -> Result<BTreeMap<i32, Vec<(&'a TopicPartition, T)>>> {
+        let mut leaders = BTreeMap::<_, Vec<_>>::new();
+        for part in parts {
+            leaders.entry(self.leader(part.0)?).or_default().push(part);
+        }
+        Ok(leaders)
+    }
+}
+
+/// Nests the parts of a request under their topics, as the protocol does.
+pub(super) fn by_topic<'a, T, Nested>(
+    parts: impl IntoIterator<Item = (&'a TopicPartition, T)>,
+    nest: impl Fn(String, Vec<T>) -> Nested,
+) -> Vec<Nested> {
+    let mut topics = BTreeMap::<&str, Vec<T>>::new();
+    for (partition, part) in parts {
+        topics.entry(&partition.topic).or_default().push(part);
+    }
+    topics
+        .into_iter()
+        .map(|(name, parts)| nest(name.into(), parts))
+        .collect()
+}
