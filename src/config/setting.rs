@@ -62,6 +62,8 @@ impl Setting {
 fn canonical(kind: Kind, value: &str) -> Result<String, String> {
     let not_a = |type_name: &str| format!("Not a number of type {type_name}");
     match kind {
+        // The protocol could not carry it back to a client.
+        _ if value.len() > i16::MAX as usize => Err("Longer than 32767 bytes".into()),
         Kind::Boolean => match value.to_ascii_lowercase() {
             word if word == "true" || word == "false" => Ok(word),
             _ => Err("Expected value to be either true or false".into()),

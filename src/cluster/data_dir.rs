@@ -1,0 +1,235 @@
+//! The data directory: its lock, its format version and whose it is.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use rustix::fs::FlockOperation;
+use rustix::io::Errno;
+
+use super::metadata_log;
+use crate::config::{BrokerConfig, properties};
+use crate::metadata::id;
+
+const LOCK_FILE: &str = ".lock";
+const IDENTITY_FILE: &str = "meta.properties";
+const FORMAT_FILE: &str = "skidway-format";
+const FORMAT_VERSION: u32 = 1;
+
+/// A data directory that no other process can use until this is dropped.
+#[derive(Debug)]
+pub struct DataDir {
+    path: PathBuf,
+    pub(super) cluster_id: String,
+    pub(super) node_id: i32,
+    _lock: Lock,
+}
+
+impl DataDir {
+    /// Creates the directory and its identity if they are missing.
+    pub fn open(config: &BrokerConfig) -> Result<Self> {
+        let path = &config.data_dir;
+        let unwritable = |error: io::Error| {
+            anyhow!(
+                "cannot write to the data directory {path:?}: {error}; make it writable or choose another with --data-dir"
+            )
+        };
+        create_directories(path).map_err(unwritable)?;
+        // Before the lock, so that a directory which is not ours stays untouched.
+        check_format(path)?;
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .open(path.join(LOCK_FILE));
+        let lock = Lock::take(
+            file.map_err(unwritable)?,
+            FlockOperation::NonBlockingLockExclusive,
+            path,
+        )?;
+        rustix::fs::access(path, rustix::fs::Access::WRITE_OK)
+            .map_err(|errno| unwritable(errno.into()))?;
+        if !path.join(IDENTITY_FILE).exists() {
+            let log_length = fs::metadata(path.join(metadata_log::FILE)).map_or(0, |log| log.len());
+            ensure!(
+                log_length == 0,
+                "the data directory {path:?} has lost its {IDENTITY_FILE}; restore that file"
+            );
+            format(path, config.node_id).map_err(unwritable)?;
+        }
+        let directory = Self::read_identity(path, lock)?;
+        let (theirs, ours) = (directory.node_id, config.node_id);
+        ensure!(
+            theirs == ours,
+            "the data directory {path:?} belongs to node {theirs}, not node {ours}; \
+             start with --node-id {theirs} or choose another --data-dir"
+        );
+        Ok(directory)
+    }
+
+    /// Locks the directory of a stopped broker. Writes nothing in it, unless its lock file is missing.
+    pub fn open_stopped(path: &Path) -> Result<Self> {
+        let has_format = check_format(path)?;
+        ensure!(
+            has_format,
+            "{path:?} is not a Skidway data directory: it has no {FORMAT_FILE} file"
+        );
+        let lock_path = path.join(LOCK_FILE);
+        let create = |_| {
+            File::options()
+                .read(true)
+                .append(true)
+                .create(true)
+                .open(&lock_path)
+        };
+        let file = File::open(&lock_path)
+            .or_else(create)
+            .with_context(|| format!("cannot open {lock_path:?}"))?;
+        Self::read_identity(
+            path,
+            Lock::take(file, FlockOperation::NonBlockingLockShared, path)?,
+        )
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn read_identity(path: &Path, lock: Lock) -> Result<Self> {
+        let file = path.join(IDENTITY_FILE);
+        let bytes = fs::read(&file).with_context(|| format!("cannot read {file:?}"))?;
+        let identity = properties::parse(&bytes).with_context(|| format!("{file:?} is damaged"))?;
+        let cluster_id = identity
+            .get("cluster.id")
+            .filter(|id| (1..=255).contains(&id.len()));
+        let node_id = identity.get("node.id").and_then(|id| id.parse().ok());
+        let (Some(cluster_id), Some(node_id)) = (cluster_id, node_id) else {
+            bail!("{file:?} is damaged: it needs a cluster.id and a node.id");
+        };
+        Ok(Self {
+            path: path.into(),
+            cluster_id: cluster_id.clone(),
+            node_id,
+            _lock: lock,
+        })
+    }
+}
+
+#[derive(Debug)]
+struct Lock(File);
+
+impl Lock {
+    /// Takes both of Linux's kinds of lock, since Kafka sees only the `fcntl` kind.
+    fn take(file: File, against_kafka: FlockOperation, directory: &Path) -> Result<Self> {
+        let locked =
+            file.try_lock()
+                .and_then(|()| match rustix::fs::fcntl_lock(&file, against_kafka) {
+                    Err(Errno::AGAIN | Errno::ACCESS) => Err(TryLockError::WouldBlock),
+                    other => other.map_err(|errno| TryLockError::Error(errno.into())),
+                });
+        match locked {
+            Ok(()) => Ok(Self(file)),
+            Err(TryLockError::WouldBlock) => bail!(
+                "the data directory {directory:?} is locked by another process; stop it or choose another --data-dir"
+            ),
+            Err(TryLockError::Error(error)) => {
+                bail!("cannot lock the data directory {directory:?}: {error}")
+            }
+        }
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough while a child, between fork and exec, shares the descriptor.
+        let _ = self.0.unlock();
+    }
+}
+
+/// Refuses a directory of Kafka's or of a later Skidway. Returns whether it is ours already.
+fn check_format(path: &Path) -> Result<bool> {
+    let file = path.join(FORMAT_FILE);
+    let text = match fs::read(&file) {
+        Ok(bytes) => Some(String::from_utf8_lossy(&bytes).into_owned()),
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        Err(error) => {
+            bail!("cannot read {file:?}: {error}; check the data directory's permissions")
+        }
+    };
+    let has_partitions = || {
+        let mut entries = fs::read_dir(path).into_iter().flatten().flatten();
+        entries.any(|entry| entry.path().join("leader-epoch-checkpoint").exists())
+    };
+    let is_kafkas = path.join("__cluster_metadata-0").exists()
+        || (text.is_none()
+            && !path.join(metadata_log::FILE).exists()
+            && (path.join(IDENTITY_FILE).exists() || has_partitions()));
+    ensure!(
+        !is_kafkas,
+        "the data directory {path:?} was written by Apache Kafka, whose metadata Skidway cannot read; \
+         it is untouched, so choose another with --data-dir"
+    );
+    match text.map(|text| text.trim().parse::<u32>()) {
+        None if path.join(metadata_log::FILE).exists() => {
+            bail!("{file:?} is missing; restore that file")
+        }
+        None => Ok(false),
+        Some(Ok(FORMAT_VERSION)) => Ok(true),
+        Some(Ok(version)) if version > FORMAT_VERSION => bail!(
+            "the data directory {path:?} has format version {version}, and this Skidway reads only \
+             version {FORMAT_VERSION}; run a newer Skidway"
+        ),
+        Some(_) => {
+            bail!("{file:?} is damaged: it should hold a format version, such as {FORMAT_VERSION}")
+        }
+    }
+}
+
+/// The identity comes last, so that an interrupted attempt is simply made again.
+fn format(path: &Path, node_id: i32) -> io::Result<()> {
+    let [cluster_id, directory_id] = [id::random(), id::random()].map(id::to_text);
+    let identity = format!(
+        "version=1\ncluster.id={cluster_id}\nnode.id={node_id}\ndirectory.id={directory_id}\n"
+    );
+    let version = format!("{FORMAT_VERSION}\n");
+    for (name, contents) in [
+        (FORMAT_FILE, &*version),
+        (metadata_log::FILE, ""),
+        (IDENTITY_FILE, &*identity),
+    ] {
+        replace_file(path, name, contents.as_bytes())?;
+        sync_directory(path)?;
+    }
+    Ok(())
+}
+
+/// Each new directory is synced into its parent, or power loss could take all that is in it.
+fn create_directories(path: &Path) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let missing = path
+        .ancestors()
+        .take_while(|ancestor| !ancestor.exists())
+        .count();
+    fs::create_dir_all(&path)?;
+    path.ancestors()
+        .skip(1)
+        .take(missing)
+        .try_for_each(sync_directory)
+}
+
+/// Gives the name whole new contents, or fails and leaves the old. The caller syncs the directory.
+pub(super) fn replace_file(directory: &Path, name: &str, contents: &[u8]) -> io::Result<File> {
+    let temporary = directory.join(format!("{name}.tmp"));
+    let replace = || {
+        let mut file = File::create(&temporary)?;
+        file.write_all(contents)?;
+        file.sync_all()?;
+        fs::rename(&temporary, directory.join(name))?;
+        Ok(file)
+    };
+    replace().inspect_err(|_| drop(fs::remove_file(&temporary)))
+}
+
+pub(super) fn sync_directory(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}

@@ -1,0 +1,74 @@
+//! The metadata log together with the image that it adds up to.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::DataDir;
+use super::metadata_log::{self, MetadataLog};
+use crate::config::BrokerConfig;
+use crate::metadata::{Image, Record};
+
+/// A shorter log is not worth rewriting.
+const SNAPSHOT_LENGTH_MIN: u64 = 256 << 10;
+
+pub struct Store {
+    pub(super) log: MetadataLog,
+    image: Arc<Image>,
+    next_snapshot_at: u64,
+}
+
+impl Store {
+    /// The image advertises `config.listeners`, so bind them first.
+    pub fn open(data_dir: &DataDir, config: &BrokerConfig) -> Result<Self> {
+        let mut image = Image::new(&data_dir.cluster_id, config);
+        let log = MetadataLog::open(data_dir.path(), |record| image.apply(record))?;
+        Ok(Self {
+            log,
+            image: Arc::new(image),
+            next_snapshot_at: SNAPSHOT_LENGTH_MIN,
+        })
+    }
+
+    /// A stopped broker's image, read without writing. Its start-up settings are the defaults.
+    pub fn read(data_dir: &DataDir) -> Result<Image> {
+        let config = BrokerConfig {
+            node_id: data_dir.node_id,
+            ..BrokerConfig::default()
+        };
+        let mut image = Image::new(&data_dir.cluster_id, &config);
+        metadata_log::replay(data_dir.path(), |record| image.apply(record))?;
+        Ok(image)
+    }
+
+    pub fn image(&self) -> Arc<Image> {
+        self.image.clone()
+    }
+
+    /// Makes the records durable, all or none, and then applies them.
+    pub fn commit(&mut self, records: Vec<Record>) -> Result<()> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        self.log
+            .append(&records)
+            .with_context(|| format!("cannot write to {}", metadata_log::FILE))?;
+        let image = Arc::make_mut(&mut self.image);
+        records.iter().for_each(|record| image.apply(record));
+        Ok(())
+    }
+
+    /// A snapshot forgets deleted topics, so their directories must be gone by now.
+    pub(super) fn snapshot_if_due(&mut self) {
+        if self.log.length() < self.next_snapshot_at {
+            return;
+        }
+        match self.log.rewrite_if_mostly_dead(&self.image.snapshot()) {
+            Ok(true) => Arc::make_mut(&mut self.image).forget_deleted(),
+            Ok(false) => {}
+            Err(error) => tracing::warn!("cannot shorten {}: {error}", metadata_log::FILE),
+        }
+        // Waiting for the log to double keeps the cost per change constant.
+        self.next_snapshot_at = SNAPSHOT_LENGTH_MIN.max(2 * self.log.length());
+    }
+}

@@ -1,0 +1,241 @@
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::sync::mpsc;
+
+use futures_lite::future::block_on;
+use tempfile::TempDir;
+
+use super::*;
+use crate::config::BrokerConfig;
+use crate::metadata::{Change, Image, NewTopic, Record};
+use crate::protocol::ErrorCode;
+
+struct Scratch {
+    config: BrokerConfig,
+    _directory: TempDir,
+}
+
+impl Scratch {
+    fn new() -> Self {
+        let parent = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tmp");
+        fs::create_dir_all(parent).unwrap();
+        let directory = tempfile::tempdir_in(parent).unwrap();
+        let config = BrokerConfig {
+            data_dir: directory.path().join("a/data"),
+            ..BrokerConfig::default()
+        };
+        Self {
+            config,
+            _directory: directory,
+        }
+    }
+
+    fn file(&self, name: &str) -> PathBuf {
+        self.config.data_dir.join(name)
+    }
+
+    fn try_open(&self) -> anyhow::Result<Store> {
+        Store::open(&DataDir::open(&self.config)?, &self.config)
+    }
+
+    fn open(&self) -> Store {
+        self.try_open().unwrap()
+    }
+
+    fn refusal(&self) -> String {
+        format!(
+            "{:#}",
+            self.try_open().err().expect("the directory is refused")
+        )
+    }
+
+    fn read(&self) -> anyhow::Result<Image> {
+        Store::read(&DataDir::open_stopped(&self.config.data_dir)?)
+    }
+
+    /// A log of two changes, and where the second begins.
+    fn two_entries(&self) -> (Vec<u8>, usize) {
+        let mut store = self.open();
+        store.commit(create(&store.image(), &["a"])).unwrap();
+        let second = store.log.length() as usize;
+        store.commit(create(&store.image(), &["b", "c"])).unwrap();
+        (fs::read(self.file(metadata_log::FILE)).unwrap(), second)
+    }
+}
+
+fn create(image: &Image, names: &[&str]) -> Vec<Record> {
+    let mut change = Change::new(image);
+    for name in names {
+        change.create_topic(NewTopic::with_defaults(name)).unwrap();
+    }
+    change.into_records()
+}
+
+fn names(image: &Image) -> String {
+    let mut names: Vec<_> = image.topics().map(|topic| &*topic.name).collect();
+    names.sort();
+    names.join(" ")
+}
+
+#[test]
+fn a_directory_keeps_its_identity_and_has_one_user() {
+    let mut scratch = Scratch::new();
+    let first = DataDir::open(&scratch.config).unwrap();
+    assert!(scratch.refusal().contains("locked by another process"));
+    assert!(
+        scratch
+            .read()
+            .unwrap_err()
+            .to_string()
+            .contains("locked by another process")
+    );
+    let cluster_id = first.cluster_id.clone();
+    drop(first);
+    assert_eq!(
+        (cluster_id.len(), &*scratch.open().image().cluster_id),
+        (22, &*cluster_id)
+    );
+    scratch.config.node_id = 5;
+    assert!(scratch.refusal().contains("belongs to node 0, not node 5"));
+    fs::write(scratch.file("skidway-format"), "2\n").unwrap();
+    assert!(scratch.refusal().contains("format version 2"));
+}
+
+#[test]
+fn a_lost_file_is_never_taken_for_a_fresh_start() {
+    for name in ["meta.properties", "skidway-format", metadata_log::FILE] {
+        let scratch = Scratch::new();
+        scratch.two_entries();
+        fs::remove_file(scratch.file(name)).unwrap();
+        assert!(scratch.refusal().contains(name), "{}", scratch.refusal());
+    }
+}
+
+#[test]
+fn kafkas_directory_is_refused_untouched() {
+    for name in [
+        "meta.properties",
+        "__cluster_metadata-0/quorum-state",
+        "a-0/leader-epoch-checkpoint",
+    ] {
+        let scratch = Scratch::new();
+        fs::create_dir_all(scratch.file(name).parent().unwrap()).unwrap();
+        fs::write(scratch.file(name), "").unwrap();
+        assert!(scratch.refusal().contains("written by Apache Kafka"));
+        assert_eq!(fs::read_dir(&scratch.config.data_dir).unwrap().count(), 1);
+    }
+}
+
+#[test]
+fn a_torn_change_is_dropped_whole_and_the_log_goes_on() {
+    let scratch = Scratch::new();
+    let (whole, second) = scratch.two_entries();
+    let path = scratch.file(metadata_log::FILE);
+    for cut in second + 1..whole.len() {
+        let zeros = |count| vec![0; count];
+        let end_missing = [&whole[..cut], &zeros(whole.len() - cut)].concat();
+        let start_missing = [&whole[..second], &zeros(cut - second), &whole[cut..]].concat();
+        for torn in [&whole[..cut], &end_missing, &start_missing] {
+            fs::write(&path, torn).unwrap();
+            assert_eq!(names(&scratch.read().unwrap()), "a", "cut at {cut}");
+        }
+    }
+    let mut store = scratch.open();
+    store.commit(create(&store.image(), &["d"])).unwrap();
+    assert_eq!(names(&scratch.open().image()), "a d");
+}
+
+#[test]
+fn a_flipped_bit_anywhere_is_refused_with_its_place() {
+    let scratch = Scratch::new();
+    let (whole, second) = scratch.two_entries();
+    let path = scratch.file(metadata_log::FILE);
+    for position in 0..whole.len() {
+        let mut damaged = whole.clone();
+        damaged[position] ^= 1;
+        fs::write(&path, &damaged).unwrap();
+        let entry = if position < second { 0 } else { second };
+        let expected = format!("skidway-metadata.log\" is damaged at position {entry};");
+        assert!(
+            scratch.refusal().contains(&expected),
+            "{}",
+            scratch.refusal()
+        );
+        assert_eq!(fs::read(&path).unwrap(), damaged);
+    }
+}
+
+#[test]
+fn a_failed_write_is_not_acknowledged_or_announced() {
+    let scratch = Scratch::new();
+    let mut store = scratch.open();
+    store
+        .log
+        .swap_file(File::open(scratch.file(metadata_log::FILE)).unwrap());
+    let controller = Controller::start(store, |_| panic!("nothing changed")).unwrap();
+    assert_eq!(
+        block_on(controller.ensure_topic("a")),
+        Err(ErrorCode::KAFKA_STORAGE_ERROR)
+    );
+    assert_eq!(
+        block_on(controller.new_producer_id()),
+        Err(ErrorCode::KAFKA_STORAGE_ERROR)
+    );
+    assert_eq!(
+        block_on(controller.change(|image| (Vec::new(), names(image)))).unwrap(),
+        ""
+    );
+    controller.stop();
+    assert_eq!(
+        block_on(controller.ensure_topic("a")),
+        Err(ErrorCode::NOT_CONTROLLER)
+    );
+}
+
+#[test]
+fn no_producer_id_is_issued_twice() {
+    let scratch = Scratch::new();
+    let mut issued = std::collections::HashSet::new();
+    for count in [1500, 1, 1] {
+        let controller = Controller::start(scratch.open(), drop).unwrap();
+        assert!((0..count).all(|_| issued.insert(block_on(controller.new_producer_id()).unwrap())));
+        controller.stop();
+    }
+}
+
+#[test]
+fn deletions_are_forgotten_only_after_the_hook_has_seen_them() {
+    let scratch = Scratch::new();
+    let mut store = scratch.open();
+    let many: Vec<_> = (0..3000).map(|number| number.to_string()).collect();
+    store
+        .commit(create(
+            &store.image(),
+            &Vec::from_iter(many.iter().map(String::as_str)),
+        ))
+        .unwrap();
+    let ids: Vec<_> = store.image().topics().map(|topic| topic.id).collect();
+    store
+        .commit(ids.iter().map(|&id| Record::TopicDeleted { id }).collect())
+        .unwrap();
+
+    let (announce, announced) = mpsc::channel();
+    let controller =
+        Controller::start(scratch.open(), move |image| announce.send(image).unwrap()).unwrap();
+    for name in ["kept", "later", "later"] {
+        block_on(controller.ensure_topic(name)).unwrap();
+    }
+    let seen: Vec<_> = announced
+        .try_iter()
+        .map(|image| (names(&image), image.was_deleted(ids[0])))
+        .collect();
+    assert_eq!(seen, [("kept".into(), true), ("kept later".into(), false)]);
+    controller.stop();
+    assert!(
+        fs::metadata(scratch.file(metadata_log::FILE))
+            .unwrap()
+            .len()
+            < 1000
+    );
+    assert_eq!(names(&scratch.open().image()), "kept later");
+}

@@ -1,0 +1,50 @@
+//! A change in the making.
+
+use super::{Image, Record};
+use crate::protocol::ErrorCode;
+
+/// Why one item of a request was refused, for the client.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub code: ErrorCode,
+    pub message: String,
+}
+
+impl Refusal {
+    pub fn new(code: ErrorCode, message: impl ToString) -> Self {
+        Self {
+            code,
+            message: message.to_string(),
+        }
+    }
+}
+
+/// Collects the records of one request. Each decision sees those before it, so that two items
+/// of a request cannot collide or pass a limit together. A refused item adds no record.
+pub struct Change {
+    pub(super) image: Image,
+    records: Vec<Record>,
+}
+
+impl Change {
+    pub fn new(image: &Image) -> Self {
+        Self {
+            image: image.clone(),
+            records: Vec::new(),
+        }
+    }
+
+    /// The image as it will be once the records so far are applied.
+    pub fn image(&self) -> &Image {
+        &self.image
+    }
+
+    pub fn into_records(self) -> Vec<Record> {
+        self.records
+    }
+
+    pub(super) fn push(&mut self, record: Record) {
+        self.image.apply(&record);
+        self.records.push(record);
+    }
+}

@@ -1,0 +1,20 @@
+//! The ids of topics, clusters and directories.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use uuid::Uuid;
+
+/// Never begins with a dash, which a command line would take for a flag.
+pub fn random() -> Uuid {
+    loop {
+        let id = Uuid::new_v4();
+        if !to_text(id).starts_with('-') {
+            return id;
+        }
+    }
+}
+
+/// The 22 characters that Kafka writes and prints.
+pub fn to_text(id: Uuid) -> String {
+    URL_SAFE_NO_PAD.encode(id.as_bytes())
+}

@@ -1,0 +1,289 @@
+//! The metadata at one moment.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use rpds::{HashTrieMapSync, HashTrieSetSync};
+use uuid::Uuid;
+
+use super::{PartitionState, Record};
+use crate::config::{Address, BrokerConfig, BrokerLayers, Settings, TopicConfig};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Topic {
+    pub id: Uuid,
+    pub name: Arc<str>,
+    pub partitions: Vec<PartitionState>,
+    /// The settings that were given for this topic.
+    pub overrides: Settings,
+    pub config: Arc<TopicConfig>,
+    /// How many partitions were created before this topic. It is fixed while the process runs
+    /// and is never stored: partition `p` lives on core `(spread + p) % cores`.
+    pub spread: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Broker {
+    pub id: i32,
+    pub rack: Option<String>,
+    /// Advertised addresses, by listener name.
+    pub endpoints: BTreeMap<String, Address>,
+}
+
+/// Clones share their maps, so that a change costs the same however many topics there are.
+#[derive(Clone, Debug)]
+pub struct Image {
+    pub cluster_id: Arc<str>,
+    pub(super) config: Arc<BrokerConfig>,
+    brokers: Arc<[Broker]>,
+    by_name: HashTrieMapSync<Arc<str>, Arc<Topic>, RandomState>,
+    by_id: HashTrieMapSync<Uuid, Arc<Topic>, RandomState>,
+    /// The names that hold a dot or an underscore, by [`metric_name`].
+    by_metric_name: HashTrieMapSync<String, Arc<str>, RandomState>,
+    deleted: HashTrieSetSync<Uuid, RandomState>,
+    dynamic_settings: Arc<BTreeMap<Option<i32>, Settings>>,
+    /// This node's settings, with the dynamic ones over those of start-up.
+    pub(super) broker_settings: Arc<Settings>,
+    pub(super) partition_count: usize,
+    pub(super) partitions_ever_created: usize,
+    producer_ids_end: i64,
+}
+
+static NO_SETTINGS: Settings = Settings::new();
+
+/// Kafka's metrics cannot tell a dot from an underscore, so two topics may not differ only in that.
+fn metric_name(name: &str) -> Option<String> {
+    name.contains(['.', '_']).then(|| name.replace('.', "_"))
+}
+
+impl Image {
+    /// An empty cluster of this node alone, whose listeners are already bound.
+    pub fn new(cluster_id: &str, config: &BrokerConfig) -> Self {
+        let listeners = config.listeners.iter();
+        let endpoints =
+            listeners.map(|listener| (listener.name.clone(), listener.advertised.clone()));
+        let broker = Broker {
+            id: config.node_id,
+            rack: config.broker_rack.clone(),
+            endpoints: endpoints.collect(),
+        };
+        Self {
+            cluster_id: cluster_id.into(),
+            config: Arc::new(config.clone()),
+            brokers: Arc::new([broker]),
+            by_name: Default::default(),
+            by_id: Default::default(),
+            by_metric_name: Default::default(),
+            deleted: Default::default(),
+            dynamic_settings: Arc::default(),
+            broker_settings: Arc::new(config.given.clone()),
+            partition_count: 0,
+            partitions_ever_created: 0,
+            producer_ids_end: 0,
+        }
+    }
+
+    pub fn brokers(&self) -> &[Broker] {
+        &self.brokers
+    }
+
+    /// The brokers that have a listener of this name, each with its address there.
+    pub fn endpoints<'a>(
+        &'a self,
+        listener: &'a str,
+    ) -> impl Iterator<Item = (&'a Broker, &'a Address)> {
+        self.brokers
+            .iter()
+            .filter_map(move |broker| Some((broker, broker.endpoints.get(listener)?)))
+    }
+
+    pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
+        self.by_name.get(name)
+    }
+
+    pub fn topic_by_id(&self, id: Uuid) -> Option<&Arc<Topic>> {
+        self.by_id.get(&id)
+    }
+
+    /// In no particular order.
+    pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
+        self.by_id.values()
+    }
+
+    /// Remembered at least until the topic's directories are gone.
+    pub fn was_deleted(&self, id: Uuid) -> bool {
+        self.deleted.contains(&id)
+    }
+
+    pub fn forget_deleted(&mut self) {
+        self.deleted = Default::default();
+    }
+
+    pub(super) fn colliding_name(&self, name: &str) -> Option<&Arc<str>> {
+        self.by_metric_name.get(&metric_name(name)?)
+    }
+
+    /// What was set while running, for one node or for all.
+    pub(super) fn dynamic_settings(&self, node: Option<i32>) -> &Settings {
+        self.dynamic_settings.get(&node).unwrap_or(&NO_SETTINGS)
+    }
+
+    pub fn broker_layers(&self) -> BrokerLayers<'_> {
+        BrokerLayers {
+            node: self.dynamic_settings(Some(self.config.node_id)),
+            cluster: self.dynamic_settings(None),
+            start_up: &self.config.given,
+        }
+    }
+
+    /// The ids may be issued once the record is durable.
+    pub fn reserve_producer_ids(&self) -> (Vec<Record>, Range<i64>) {
+        const BLOCK: i64 = 1000;
+        let end = self.producer_ids_end.saturating_add(BLOCK);
+        (
+            vec![Record::ProducerIdsReserved { end }],
+            self.producer_ids_end..end,
+        )
+    }
+
+    /// After an unclean start, which may have lost records that consumers have already read.
+    pub fn raise_leader_epochs(&self) -> Vec<Record> {
+        let record = Record::LeaderEpochsRaised {
+            leader: self.config.node_id,
+        };
+        if self.by_id.is_empty() {
+            Vec::new()
+        } else {
+            vec![record]
+        }
+    }
+
+    /// A record about a topic that does not exist changes nothing.
+    pub fn apply(&mut self, record: &Record) {
+        match record {
+            Record::TopicCreated {
+                id,
+                name,
+                partitions,
+                overrides,
+            } => {
+                let name: Arc<str> = name.as_str().into();
+                if let Some(metric_name) = metric_name(&name) {
+                    self.by_metric_name.insert_mut(metric_name, name.clone());
+                }
+                self.put(Topic {
+                    id: *id,
+                    name,
+                    partitions: partitions.clone(),
+                    overrides: overrides.clone(),
+                    config: self.resolve(overrides),
+                    spread: self.partitions_ever_created,
+                });
+                self.count_new_partitions(partitions.len());
+            }
+            Record::TopicDeleted { id } => self.remove(*id),
+            Record::PartitionsAdded { id, partitions } => {
+                if let Some(mut topic) = self.copy_of(*id) {
+                    topic.partitions.extend_from_slice(partitions);
+                    self.put(topic);
+                    self.count_new_partitions(partitions.len());
+                }
+            }
+            Record::TopicSettingsReplaced { id, overrides } => {
+                if let Some(topic) = self.copy_of(*id) {
+                    let config = self.resolve(overrides);
+                    self.put(Topic {
+                        overrides: overrides.clone(),
+                        config,
+                        ..topic
+                    });
+                }
+            }
+            Record::BrokerSettingsReplaced { node, settings } => {
+                Arc::make_mut(&mut self.dynamic_settings).insert(*node, settings.clone());
+                self.broker_settings = Arc::new(self.broker_layers().merged());
+                for topic in self.by_id.clone().values() {
+                    let config = self.resolve(&topic.overrides);
+                    if config != topic.config {
+                        self.put(Topic {
+                            config,
+                            ..Topic::clone(topic)
+                        });
+                    }
+                }
+            }
+            Record::ProducerIdsReserved { end } => {
+                self.producer_ids_end = self.producer_ids_end.max(*end)
+            }
+            Record::LeaderEpochsRaised { leader } => {
+                for topic in self.by_id.clone().values() {
+                    let mut topic = Topic::clone(topic);
+                    for partition in topic
+                        .partitions
+                        .iter_mut()
+                        .filter(|state| state.leader == *leader)
+                    {
+                        partition.leader_epoch = partition.leader_epoch.saturating_add(1);
+                    }
+                    self.put(topic);
+                }
+            }
+        }
+    }
+
+    /// The fewest records that rebuild this image, but for its memory of deleted topics.
+    pub fn snapshot(&self) -> Vec<Record> {
+        let mut records = vec![Record::ProducerIdsReserved {
+            end: self.producer_ids_end,
+        }];
+        records.extend(self.dynamic_settings.iter().map(|(node, settings)| {
+            Record::BrokerSettingsReplaced {
+                node: *node,
+                settings: settings.clone(),
+            }
+        }));
+        let mut topics: Vec<_> = self.topics().collect();
+        topics.sort_by_key(|topic| topic.spread);
+        records.extend(topics.into_iter().map(|topic| Record::TopicCreated {
+            id: topic.id,
+            name: topic.name.to_string(),
+            partitions: topic.partitions.clone(),
+            overrides: topic.overrides.clone(),
+        }));
+        records
+    }
+
+    fn resolve(&self, overrides: &Settings) -> Arc<TopicConfig> {
+        Arc::new(TopicConfig::resolve(overrides, &self.broker_settings))
+    }
+
+    fn copy_of(&self, id: Uuid) -> Option<Topic> {
+        self.topic_by_id(id).map(|topic| Topic::clone(topic))
+    }
+
+    fn count_new_partitions(&mut self, count: usize) {
+        self.partition_count += count;
+        self.partitions_ever_created += count;
+    }
+
+    fn put(&mut self, topic: Topic) {
+        let topic = Arc::new(topic);
+        self.by_name.insert_mut(topic.name.clone(), topic.clone());
+        self.by_id.insert_mut(topic.id, topic);
+    }
+
+    fn remove(&mut self, id: Uuid) {
+        let Some(topic) = self.topic_by_id(id).cloned() else {
+            return;
+        };
+        self.by_id.remove_mut(&id);
+        self.by_name.remove_mut(&topic.name);
+        if let Some(metric_name) = metric_name(&topic.name) {
+            self.by_metric_name.remove_mut(&metric_name);
+        }
+        self.deleted.insert_mut(id);
+        self.partition_count -= topic.partitions.len();
+    }
+}

@@ -1,0 +1,74 @@
+//! The records of the metadata log.
+//!
+//! They are stored as JSON under these names, so nothing here may be renamed. A new field needs
+//! `#[serde(default)]`; an older build skips it. An older build refuses a new kind of record.
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::config::{self, Settings};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PartitionState {
+    pub leader: i32,
+    pub leader_epoch: i32,
+    pub replicas: Vec<i32>,
+    pub isr: Vec<i32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    TopicCreated {
+        id: Uuid,
+        name: String,
+        partitions: Vec<PartitionState>,
+        overrides: Settings,
+    },
+    TopicDeleted {
+        id: Uuid,
+    },
+    PartitionsAdded {
+        id: Uuid,
+        partitions: Vec<PartitionState>,
+    },
+    TopicSettingsReplaced {
+        id: Uuid,
+        overrides: Settings,
+    },
+    /// For one node, or for all of them.
+    BrokerSettingsReplaced {
+        node: Option<i32>,
+        settings: Settings,
+    },
+    /// Any producer id below `end` may have been issued.
+    ProducerIdsReserved {
+        end: i64,
+    },
+    /// By one, for every partition that this node leads.
+    LeaderEpochsRaised {
+        leader: i32,
+    },
+}
+
+impl Record {
+    /// The settings in this record that are stored but do nothing.
+    pub fn settings_without_effect(&self) -> Vec<&'static str> {
+        let rows: Vec<_> = match self {
+            Self::TopicCreated { overrides, .. }
+            | Self::TopicSettingsReplaced { overrides, .. } => overrides
+                .keys()
+                .filter_map(|name| config::topic_setting(name).ok())
+                .collect(),
+            Self::BrokerSettingsReplaced { settings, .. } => settings
+                .keys()
+                .filter_map(|name| config::broker_setting(name))
+                .collect(),
+            _ => Vec::new(),
+        };
+        rows.into_iter()
+            .filter(|row| !row.has_effect)
+            .map(|row| row.name)
+            .collect()
+    }
+}

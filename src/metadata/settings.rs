@@ -1,0 +1,169 @@
+//! Deciding on changes to a topic's settings, and to the broker's defaults for them.
+
+use std::collections::BTreeSet;
+
+use super::topics::bad_config;
+use super::{Change, Record, Refusal};
+use crate::config::{self, ConfigError, Description, Kind, Setting, Settings, TopicConfig};
+use crate::protocol::ErrorCode;
+
+/// Whose settings a request is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resource<'a> {
+    Topic(&'a str),
+    /// One node, or the defaults of all.
+    Broker(Option<i32>),
+}
+
+impl<'a> Resource<'a> {
+    /// From a request's resource type and name.
+    pub fn parse(resource_type: i8, name: &'a str, this_node: i32) -> Result<Self, Refusal> {
+        match (resource_type, name) {
+            (2, _) => Ok(Self::Topic(name)),
+            (4, "") => Ok(Self::Broker(None)),
+            (4, _) if name.parse() == Ok(this_node) => Ok(Self::Broker(Some(this_node))),
+            (4, _) => Err(invalid(format!(
+                "Unexpected broker id, expected {this_node} or empty string."
+            ))),
+            _ => Err(invalid(format!(
+                "Unsupported resource type {resource_type}: only topics and brokers have settings."
+            ))),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Set,
+    Delete,
+    Append,
+    Subtract,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Edit<'a> {
+    pub name: &'a str,
+    pub operation: Operation,
+    pub value: Option<&'a str>,
+}
+
+fn invalid(message: impl ToString) -> Refusal {
+    Refusal::new(ErrorCode::INVALID_REQUEST, message)
+}
+
+impl Change {
+    /// Leaves alone the settings that `edits` does not name.
+    pub fn edit_settings(&mut self, resource: Resource, edits: &[Edit]) -> Result<(), Refusal> {
+        let current = match resource {
+            Resource::Topic(name) => self.existing_topic(name)?.overrides.clone(),
+            Resource::Broker(node) => self.image.dynamic_settings(node).clone(),
+        };
+        self.alter(resource, current, edits)
+    }
+
+    /// Resets the settings that `edits` does not name.
+    pub fn replace_settings(&mut self, resource: Resource, edits: &[Edit]) -> Result<(), Refusal> {
+        self.alter(resource, Settings::new(), edits)
+    }
+
+    fn alter(
+        &mut self,
+        resource: Resource,
+        mut settings: Settings,
+        edits: &[Edit],
+    ) -> Result<(), Refusal> {
+        if edits
+            .iter()
+            .map(|edit| edit.name)
+            .collect::<BTreeSet<_>>()
+            .len()
+            < edits.len()
+        {
+            return Err(invalid("Error due to duplicate config keys"));
+        }
+        for edit in edits {
+            if edit.operation == Operation::Delete {
+                settings.remove(edit.name);
+            } else {
+                let value = self.edited_value(resource, &settings, edit)?;
+                settings.insert(edit.name.into(), value);
+            }
+        }
+        match resource {
+            Resource::Topic(name) => {
+                let topic = self.existing_topic(name)?;
+                TopicConfig::check_together(&settings, &self.image.broker_settings)
+                    .map_err(bad_config)?;
+                if settings != topic.overrides {
+                    self.push(Record::TopicSettingsReplaced {
+                        id: topic.id,
+                        overrides: settings,
+                    });
+                }
+            }
+            Resource::Broker(node) => {
+                let mut layers = self.image.broker_layers();
+                *(if node.is_some() {
+                    &mut layers.node
+                } else {
+                    &mut layers.cluster
+                }) = &settings;
+                TopicConfig::check_together(&Settings::new(), &layers.merged())
+                    .map_err(bad_config)?;
+                if settings != *self.image.dynamic_settings(node) {
+                    self.push(Record::BrokerSettingsReplaced { node, settings });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn edited_value(
+        &self,
+        resource: Resource,
+        settings: &Settings,
+        edit: &Edit,
+    ) -> Result<String, Refusal> {
+        let setting = match resource {
+            Resource::Topic(_) => config::topic_setting(edit.name).map_err(bad_config)?,
+            Resource::Broker(_) => config::check_dynamic_default(edit.name).map_err(invalid)?,
+        };
+        let name = setting.name;
+        let value = edit
+            .value
+            .ok_or_else(|| invalid(format!("Null value not supported for : {name}")))?;
+        if edit.operation == Operation::Set {
+            return setting.check(value).map_err(bad_config);
+        }
+        if !matches!(setting.kind, Kind::List(_)) {
+            let reason =
+                format!("Can't append to or subtract from {name}, because its type is not LIST.");
+            return Err(bad_config(ConfigError(reason)));
+        }
+        let current = settings
+            .get(name)
+            .cloned()
+            .or_else(|| self.inherited(resource, setting));
+        let named: BTreeSet<_> = value.split(',').map(str::trim).collect();
+        let mut items: Vec<_> = current.iter().flat_map(|list| list.split(',')).collect();
+        if edit.operation == Operation::Append {
+            let present: BTreeSet<_> = items.iter().copied().collect();
+            items.extend(named.difference(&present));
+        } else {
+            items.retain(|item| !named.contains(item));
+        }
+        setting.check(&items.join(",")).map_err(bad_config)
+    }
+
+    /// The value that holds while the resource has none of its own.
+    fn inherited(&self, resource: Resource, setting: &Setting) -> Option<String> {
+        let layers = self.image.broker_layers();
+        let all = match resource {
+            Resource::Topic(_) => layers.describe_topic(&Settings::new()),
+            Resource::Broker(_) => layers.describe_broker(),
+        };
+        all.into_iter()
+            .find(|found: &Description| found.setting.name == setting.name)?
+            .value
+    }
+}

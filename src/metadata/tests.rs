@@ -1,0 +1,245 @@
+use std::collections::BTreeMap;
+
+use super::*;
+use crate::config::{BrokerConfig, settings};
+use crate::protocol::ErrorCode;
+
+fn empty(given: &[(&str, &str)]) -> Change {
+    let (config, _) = BrokerConfig::new(&settings(given)).unwrap();
+    Change::new(&Image::new("cluster", &config))
+}
+
+fn new_topic(name: &str, partition_count: i32) -> NewTopic {
+    NewTopic {
+        partition_count,
+        ..NewTopic::with_defaults(name)
+    }
+}
+
+fn edit<'a>(name: &'a str, operation: Operation, value: &'a str) -> [Edit<'a>; 1] {
+    [Edit {
+        name,
+        operation,
+        value: Some(value),
+    }]
+}
+
+#[test]
+fn the_partition_limit_counts_earlier_items_and_spares_the_offsets_topic() {
+    let mut change = empty(&[("skidway.max.partitions", "10")]);
+    let first = change.create_topic(new_topic("a", 6)).unwrap();
+    for count in [5, i32::MAX] {
+        assert_eq!(
+            change.create_topic(new_topic("b", count)).unwrap_err().code,
+            ErrorCode::POLICY_VIOLATION
+        );
+    }
+    assert_eq!(
+        change.create_partitions("a", 11, None).unwrap_err().code,
+        ErrorCode::POLICY_VIOLATION
+    );
+    change.delete_topic(first.id).unwrap();
+    assert_eq!(change.create_topic(new_topic("b", 10)).unwrap().spread, 6);
+
+    let offsets = change
+        .create_topic(NewTopic::with_defaults(OFFSETS_TOPIC))
+        .unwrap();
+    assert_eq!(
+        (offsets.partitions.len(), &offsets.partitions[49].replicas),
+        (50, &vec![0])
+    );
+    assert!(offsets.config.compact && !offsets.config.delete);
+    assert_eq!(
+        change.delete_topic(offsets.id).unwrap_err().code,
+        ErrorCode::INVALID_REQUEST
+    );
+    assert_eq!(
+        change
+            .create_partitions(OFFSETS_TOPIC, 51, None)
+            .unwrap_err()
+            .code,
+        ErrorCode::INVALID_REQUEST
+    );
+    assert_eq!(change.into_records().len(), 4);
+}
+
+#[test]
+fn a_name_collides_only_while_its_twin_exists() {
+    let mut change = empty(&[]);
+    let twin = change.create_topic(new_topic("a.b", 1)).unwrap();
+    for name in ["a_b", "..consumer.offsets"] {
+        assert_eq!(
+            change.create_topic(new_topic(name, 1)).unwrap_err().code,
+            ErrorCode::INVALID_TOPIC_EXCEPTION
+        );
+    }
+    change.delete_topic(twin.id).unwrap();
+    assert!(change.image().was_deleted(twin.id));
+    change.create_topic(new_topic("a_b", 1)).unwrap();
+}
+
+#[test]
+fn broker_defaults_reach_the_topics_that_have_no_value_of_their_own() {
+    let mut change = empty(&[
+        ("log.retention.hours", "1"),
+        ("log.cleanup.policy", "compact"),
+    ]);
+    change.create_topic(new_topic("plain", 1)).unwrap();
+    change.create_topic(new_topic("own", 1)).unwrap();
+    let retention = |change: &Change| {
+        ["plain", "own"].map(|name| change.image().topic(name).unwrap().config.retention_ms)
+    };
+    change
+        .edit_settings(
+            Resource::Topic("own"),
+            &edit("retention.ms", Operation::Set, "1"),
+        )
+        .unwrap();
+    assert_eq!(retention(&change), [3_600_000, 1]);
+    change
+        .edit_settings(
+            Resource::Broker(Some(0)),
+            &edit("log.retention.ms", Operation::Set, "3"),
+        )
+        .unwrap();
+    change
+        .edit_settings(
+            Resource::Broker(None),
+            &edit("log.retention.ms", Operation::Set, "2"),
+        )
+        .unwrap();
+    assert_eq!(retention(&change), [3, 1]);
+    change
+        .replace_settings(Resource::Broker(Some(0)), &[])
+        .unwrap();
+    assert_eq!(retention(&change), [2, 1]);
+
+    change
+        .edit_settings(
+            Resource::Topic("own"),
+            &edit("cleanup.policy", Operation::Append, "delete"),
+        )
+        .unwrap();
+    assert_eq!(
+        change.image().topic("own").unwrap().overrides["cleanup.policy"],
+        "compact,delete"
+    );
+}
+
+#[test]
+fn a_list_cannot_grow_beyond_what_an_answer_can_carry() {
+    let mut change = empty(&[]);
+    change.create_topic(new_topic("a", 1)).unwrap();
+    let mut append = |item: &str| {
+        let item = item.repeat(20_000);
+        let edits = edit(
+            "leader.replication.throttled.replicas",
+            Operation::Append,
+            &item,
+        );
+        change
+            .edit_settings(Resource::Topic("a"), &edits)
+            .map_err(|refusal| refusal.code)
+    };
+    assert_eq!(
+        [append("1"), append("2")],
+        [Ok(()), Err(ErrorCode::INVALID_CONFIG)]
+    );
+}
+
+#[test]
+fn records_and_snapshots_both_rebuild_the_image() {
+    let contents = |image: &Image| {
+        let topics = image.topics().map(|topic| {
+            (
+                topic.name.clone(),
+                Topic {
+                    spread: 0,
+                    ..Topic::clone(topic)
+                },
+            )
+        });
+        (
+            topics.collect::<BTreeMap<_, _>>(),
+            image.reserve_producer_ids().1,
+            image.partition_count,
+        )
+    };
+    for seed in 0..20 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut change = empty(&[]);
+        let mut spreads = BTreeMap::new();
+        for _ in 0..100 {
+            let name = random.u8(0..8).to_string();
+            let number = random.u8(..).to_string();
+            let id = change
+                .image()
+                .topic(&name)
+                .map(|topic| topic.id)
+                .unwrap_or_default();
+            // Many of these are refused, which must leave no trace.
+            match random.u8(0..8) {
+                0 | 1 => drop(change.create_topic(new_topic(&name, random.i32(0..4)))),
+                2 => drop(change.delete_topic(id)),
+                3 => drop(change.create_partitions(&name, random.i32(0..8), None)),
+                4 => drop(change.edit_settings(
+                    Resource::Topic(&name),
+                    &edit("segment.ms", Operation::Set, &number),
+                )),
+                5 => drop(change.edit_settings(
+                    Resource::Broker(None),
+                    &edit("log.roll.ms", Operation::Set, &number),
+                )),
+                6 => change
+                    .image()
+                    .raise_leader_epochs()
+                    .into_iter()
+                    .for_each(|record| change.push(record)),
+                _ => change.push(change.image().reserve_producer_ids().0.remove(0)),
+            }
+            for topic in change.image().topics() {
+                assert_eq!(
+                    *spreads.entry(topic.id).or_insert(topic.spread),
+                    topic.spread,
+                    "seed {seed}"
+                );
+            }
+        }
+        let live = change.image().clone();
+        for records in [change.into_records(), live.snapshot()] {
+            let mut rebuilt = empty(&[]).image;
+            records.iter().for_each(|record| rebuilt.apply(record));
+            assert_eq!(contents(&rebuilt), contents(&live), "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn the_stored_form_stays_readable() {
+    let stored = r#"[
+        {"topic_created":{"id":"00000000-0000-0000-0000-000000000007","name":"a","overrides":{},"from_a_later_build":1,
+            "partitions":[{"leader":0,"leader_epoch":4,"replicas":[0],"isr":[0]}]}},
+        {"partitions_added":{"id":"00000000-0000-0000-0000-000000000007",
+            "partitions":[{"leader":0,"leader_epoch":0,"replicas":[0],"isr":[0]}]}},
+        {"topic_settings_replaced":{"id":"00000000-0000-0000-0000-000000000007","overrides":{"segment.ms":"5"}}},
+        {"broker_settings_replaced":{"node":null,"settings":{"log.retention.ms":"6"}}},
+        {"producer_ids_reserved":{"end":2000}},
+        {"leader_epochs_raised":{"leader":0}},
+        {"topic_deleted":{"id":"00000000-0000-0000-0000-000000000008"}}]"#;
+    let mut image = empty(&[]).image;
+    serde_json::from_str::<Vec<Record>>(stored)
+        .unwrap()
+        .iter()
+        .for_each(|record| image.apply(record));
+    let topic = image.topic("a").unwrap();
+    assert_eq!(
+        topic
+            .partitions
+            .iter()
+            .map(|state| state.leader_epoch)
+            .collect::<Vec<_>>(),
+        [5, 1]
+    );
+    assert_eq!((topic.config.segment_ms, topic.config.retention_ms), (5, 6));
+    assert_eq!(image.reserve_producer_ids().1, 2000..3000);
+}

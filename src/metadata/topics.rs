@@ -1,0 +1,360 @@
+//! Deciding on new topics, more partitions and deletions.
+
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::{Change, PartitionState, Record, Refusal, Topic};
+use crate::config::{self, ConfigError, Settings, TopicConfig};
+use crate::protocol::ErrorCode;
+
+pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
+const KAFKA_METADATA_TOPIC: &str = "__cluster_metadata";
+const NAME_LENGTH_MAX: usize = 249;
+
+pub fn is_internal(name: &str) -> bool {
+    matches!(
+        name,
+        OFFSETS_TOPIC | "__transaction_state" | "__share_group_state"
+    )
+}
+
+/// A valid name is safe as part of a directory's name.
+pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
+    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    let fault = match name {
+        "" => "the empty string is not allowed".into(),
+        "." | ".." => format!("'{name}' is not allowed"),
+        _ if name.len() > NAME_LENGTH_MAX => {
+            format!("it is longer than the max allowed length {NAME_LENGTH_MAX}")
+        }
+        _ if !name.bytes().all(is_legal) => format!(
+            "'{}' contains one or more characters other than ASCII alphanumerics, '.', '_' and '-'",
+            name.escape_debug()
+        ),
+        _ => return Ok(()),
+    };
+    Err(Refusal::new(
+        ErrorCode::INVALID_TOPIC_EXCEPTION,
+        format!("Topic name is invalid: {fault}"),
+    ))
+}
+
+#[derive(Clone, Debug)]
+pub struct NewTopic {
+    pub id: Uuid,
+    pub name: String,
+    /// -1 means the broker's default.
+    pub partition_count: i32,
+    /// -1 means the broker's default.
+    pub replication_factor: i16,
+    /// Partition indexes with their replicas, instead of the two counts.
+    pub assignments: Vec<(i32, Vec<i32>)>,
+    pub settings: Vec<(String, Option<String>)>,
+}
+
+impl NewTopic {
+    /// With the broker's defaults, which for `__consumer_offsets` are the `offsets.topic.*` ones.
+    pub fn with_defaults(name: &str) -> Self {
+        Self {
+            id: super::id::random(),
+            name: name.into(),
+            partition_count: -1,
+            replication_factor: -1,
+            assignments: Vec::new(),
+            settings: Vec::new(),
+        }
+    }
+}
+
+fn bad_assignment(message: impl ToString) -> Refusal {
+    Refusal::new(ErrorCode::INVALID_REPLICA_ASSIGNMENT, message)
+}
+
+pub(super) fn bad_config(error: ConfigError) -> Refusal {
+    Refusal::new(ErrorCode::INVALID_CONFIG, error)
+}
+
+fn new_partition(replicas: Vec<i32>) -> PartitionState {
+    PartitionState {
+        leader: replicas[0],
+        leader_epoch: 0,
+        isr: replicas.clone(),
+        replicas,
+    }
+}
+
+impl Change {
+    pub fn create_topic(&mut self, new: NewTopic) -> Result<Arc<Topic>, Refusal> {
+        self.check_name_is_free(&new.name)?;
+        let overrides = self.initial_overrides(&new)?;
+        let partitions = if new.assignments.is_empty() {
+            self.place_new(&new)?
+        } else {
+            self.assign_new(&new)?
+        };
+        let NewTopic { id, name, .. } = new;
+        self.push(Record::TopicCreated {
+            id,
+            name,
+            partitions,
+            overrides,
+        });
+        Ok(self
+            .image
+            .topic_by_id(id)
+            .expect("it was just created")
+            .clone())
+    }
+
+    /// Brings the topic up to `count` partitions.
+    pub fn create_partitions(
+        &mut self,
+        name: &str,
+        count: i32,
+        assignments: Option<Vec<Vec<i32>>>,
+    ) -> Result<(), Refusal> {
+        let topic = self.existing_topic(name)?;
+        if name == OFFSETS_TOPIC {
+            let reason = "The partition count of __consumer_offsets cannot change: groups would lose their offsets.";
+            return Err(Refusal::new(ErrorCode::INVALID_REQUEST, reason));
+        }
+        let current = topic.partitions.len();
+        let added = usize::try_from(count)
+            .ok()
+            .and_then(|count| count.checked_sub(current));
+        let added = added.filter(|added| *added > 0).ok_or_else(|| {
+            let reason = if added.is_some() {
+                format!("Topic already has {current} partition(s).")
+            } else {
+                format!("The topic {name} currently has {current} partition(s); {count} would not be an increase.")
+            };
+            Refusal::new(ErrorCode::INVALID_PARTITIONS, reason)
+        })?;
+        let factor = topic
+            .partitions
+            .first()
+            .map_or(1, |first| first.replicas.len());
+        self.check_room_for(added)?;
+        let partitions = match assignments {
+            None => self.place(added, factor)?,
+            Some(lists) if lists.len() == added => self.assign(lists, factor)?,
+            Some(lists) => {
+                return Err(bad_assignment(format!(
+                    "Attempted to add {added} additional partition(s), but only {} assignment(s) were specified.",
+                    lists.len()
+                )));
+            }
+        };
+        self.push(Record::PartitionsAdded {
+            id: topic.id,
+            partitions,
+        });
+        Ok(())
+    }
+
+    pub fn delete_topic(&mut self, id: Uuid) -> Result<(), Refusal> {
+        let unknown = || {
+            Refusal::new(
+                ErrorCode::UNKNOWN_TOPIC_ID,
+                "This server does not host this topic ID.",
+            )
+        };
+        if &*self.image.topic_by_id(id).ok_or_else(unknown)?.name == OFFSETS_TOPIC {
+            let reason = "__consumer_offsets cannot be deleted: it holds every group's offsets.";
+            return Err(Refusal::new(ErrorCode::INVALID_REQUEST, reason));
+        }
+        self.push(Record::TopicDeleted { id });
+        Ok(())
+    }
+
+    pub fn existing_topic(&self, name: &str) -> Result<Arc<Topic>, Refusal> {
+        self.image.topic(name).cloned().ok_or_else(|| {
+            let reason = match check_topic_name(name) {
+                Ok(()) => format!("The topic '{name}' does not exist."),
+                Err(invalid) => invalid.message,
+            };
+            Refusal::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, reason)
+        })
+    }
+
+    fn check_name_is_free(&self, name: &str) -> Result<(), Refusal> {
+        check_topic_name(name)?;
+        let (code, reason) = if name == KAFKA_METADATA_TOPIC {
+            (
+                ErrorCode::INVALID_REQUEST,
+                format!("Creation of internal topic {name} is prohibited."),
+            )
+        } else if self.image.topic(name).is_some() {
+            (
+                ErrorCode::TOPIC_ALREADY_EXISTS,
+                format!("Topic '{name}' already exists."),
+            )
+        } else if let Some(other) = self.image.colliding_name(name) {
+            (
+                ErrorCode::INVALID_TOPIC_EXCEPTION,
+                format!("Topic '{name}' collides with existing topic: {other}"),
+            )
+        } else if name != OFFSETS_TOPIC && name.replace('.', "_") == OFFSETS_TOPIC {
+            // Otherwise this topic would keep the real one from ever being created.
+            (
+                ErrorCode::INVALID_TOPIC_EXCEPTION,
+                format!("Topic '{name}' collides with {OFFSETS_TOPIC}"),
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Refusal::new(code, reason))
+    }
+
+    fn initial_overrides(&self, new: &NewTopic) -> Result<Settings, Refusal> {
+        let mut overrides = Settings::new();
+        if new.name == OFFSETS_TOPIC {
+            let segment_bytes = self.image.config.offsets_topic_segment_bytes;
+            overrides.insert("cleanup.policy".into(), "compact".into());
+            overrides.insert("compression.type".into(), "producer".into());
+            overrides.insert("segment.bytes".into(), segment_bytes.to_string());
+        }
+        for (name, value) in &new.settings {
+            let setting = config::topic_setting(name).map_err(bad_config)?;
+            let null = || {
+                bad_config(ConfigError(format!(
+                    "Null value not supported for topic configs: {name}"
+                )))
+            };
+            let value = setting
+                .check(value.as_deref().ok_or_else(null)?)
+                .map_err(bad_config)?;
+            overrides.insert(name.clone(), value);
+        }
+        TopicConfig::check_together(&overrides, &self.image.broker_settings).map_err(bad_config)?;
+        Ok(overrides)
+    }
+
+    fn place_new(&self, new: &NewTopic) -> Result<Vec<PartitionState>, Refusal> {
+        let config = &self.image.config;
+        let is_offsets = new.name == OFFSETS_TOPIC;
+        let factor = match new.replication_factor {
+            -1 if is_offsets => self
+                .image
+                .brokers()
+                .len()
+                .min(config.offsets_topic_replication_factor as usize),
+            -1 => config.default_replication_factor as usize,
+            factor @ 1.. => factor as usize,
+            _ => {
+                let reason =
+                    "Replication factor must be larger than 0, or -1 to use the default value.";
+                return Err(Refusal::new(ErrorCode::INVALID_REPLICATION_FACTOR, reason));
+            }
+        };
+        let count = match new.partition_count {
+            // Groups must work even on a broker that is at its limit.
+            -1 if is_offsets => {
+                return self.place(config.offsets_topic_num_partitions as usize, factor);
+            }
+            -1 => config.num_partitions as usize,
+            count @ 1.. => count as usize,
+            _ => {
+                let reason = "Number of partitions was set to an invalid non-positive value.";
+                return Err(Refusal::new(ErrorCode::INVALID_PARTITIONS, reason));
+            }
+        };
+        self.check_room_for(count)?;
+        self.place(count, factor)
+    }
+
+    fn assign_new(&self, new: &NewTopic) -> Result<Vec<PartitionState>, Refusal> {
+        if new.replication_factor != -1 || new.partition_count != -1 {
+            let reason = "A manual partition assignment was specified, but the partition count and \
+                          the replication factor were not both set to -1.";
+            return Err(Refusal::new(ErrorCode::INVALID_REQUEST, reason));
+        }
+        self.check_room_for(new.assignments.len())?;
+        let mut assignments = new.assignments.clone();
+        assignments.sort();
+        if !assignments
+            .iter()
+            .zip(0..)
+            .all(|((index, _), expected)| *index == expected)
+        {
+            return Err(bad_assignment(
+                "partitions should be a consecutive 0-based integer sequence",
+            ));
+        }
+        let factor = assignments[0].1.len();
+        self.assign(
+            assignments
+                .into_iter()
+                .map(|(_, replicas)| replicas)
+                .collect(),
+            factor,
+        )
+    }
+
+    fn check_room_for(&self, count: usize) -> Result<(), Refusal> {
+        let (present, most) = (self.image.partition_count, self.image.config.max_partitions);
+        if count <= most.saturating_sub(present) {
+            return Ok(());
+        }
+        Err(Refusal::new(
+            ErrorCode::POLICY_VIOLATION,
+            format!(
+                "Cannot add {count} partition(s) to the {present} that exist: skidway.max.partitions is {most}."
+            ),
+        ))
+    }
+
+    /// Round the brokers, carrying on from where the last topic stopped.
+    fn place(&self, count: usize, factor: usize) -> Result<Vec<PartitionState>, Refusal> {
+        let brokers = self.image.brokers();
+        if factor > brokers.len() {
+            return Err(Refusal::new(
+                ErrorCode::INVALID_REPLICATION_FACTOR,
+                format!(
+                    "Unable to replicate the partition {factor} time(s): The target replication factor of \
+                     {factor} cannot be reached because only {} broker(s) are registered.",
+                    brokers.len()
+                ),
+            ));
+        }
+        let replicas = |first: usize| {
+            (first..first + factor)
+                .map(|turn| brokers[turn % brokers.len()].id)
+                .collect()
+        };
+        let start = self.image.partitions_ever_created;
+        Ok((start..start + count)
+            .map(replicas)
+            .map(new_partition)
+            .collect())
+    }
+
+    fn assign(&self, lists: Vec<Vec<i32>>, factor: usize) -> Result<Vec<PartitionState>, Refusal> {
+        for replicas in &lists {
+            if let Some(fault) = self.assignment_fault(replicas, factor) {
+                return Err(bad_assignment(format!(
+                    "The manual partition assignment includes {fault}."
+                )));
+            }
+        }
+        Ok(lists.into_iter().map(new_partition).collect())
+    }
+
+    fn assignment_fault(&self, replicas: &[i32], factor: usize) -> Option<String> {
+        if replicas.is_empty() {
+            return Some("an empty replica list".into());
+        }
+        for (position, id) in replicas.iter().enumerate() {
+            if !self.image.brokers().iter().any(|broker| broker.id == *id) {
+                return Some(format!("broker {id}, but no such broker is registered"));
+            }
+            if replicas[..position].contains(id) {
+                return Some(format!("the broker {id} more than once"));
+            }
+        }
+        let count = replicas.len();
+        (count != factor)
+            .then(|| format!("a partition with {count} replica(s), where the others have {factor}"))
+    }
+}
