@@ -1,0 +1,65 @@
+//! Offsets that go by themselves: the expired, and those of deleted topics.
+
+use std::rc::Rc;
+
+use super::{Coordinator, Group};
+use crate::group::classic::State;
+use crate::group::record::OffsetKey;
+use crate::group::{Now, Topics};
+
+impl Coordinator {
+    /// Call whenever a topic has been deleted. It goes by topic id, so it is as good after the
+    /// name has been taken again, or after a restart.
+    pub fn remove_deleted_topics(&mut self, topics: &impl Topics, now: Now) {
+        self.remove_offsets(now, |id, group| {
+            group
+                .offsets
+                .keys_where(id, |name, committed| match topics.by_name(name) {
+                    Some(topic) => !committed.topic_id.is_nil() && committed.topic_id != topic.id,
+                    None => true,
+                })
+        });
+    }
+
+    /// Removes expired offsets, and then the groups that have neither offsets nor members.
+    pub(super) fn expire(&mut self, now: Now) {
+        let retention =
+            i64::try_from(self.settings.offsets_retention.as_millis()).unwrap_or(i64::MAX);
+        self.remove_offsets(now, |id, group| expired_keys(id, group, retention, now));
+        let groups = self.groups.iter();
+        let unused = groups.filter(|(_, group)| group.offsets.is_empty() && group.live.is_idle());
+        for id in unused.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.write_group(&id, None, now);
+            self.settle(&id);
+        }
+    }
+
+    fn remove_offsets(&mut self, now: Now, choose: impl Fn(&str, &Group) -> Vec<OffsetKey>) {
+        let chosen = self
+            .groups
+            .iter()
+            .map(|(id, group)| (Rc::clone(id), choose(id, group)));
+        for (id, keys) in chosen
+            .filter(|(_, keys)| !keys.is_empty())
+            .collect::<Vec<_>>()
+        {
+            self.write_tombstones(keys, now);
+            self.settle(&id);
+        }
+    }
+}
+
+fn expired_keys(id: &str, group: &Group, retention: i64, now: Now) -> Vec<OffsetKey> {
+    let settled = matches!(group.live.state(), State::Empty | State::Stable);
+    let Some(subscribed) = settled.then(|| group.live.subscribed_topics()).flatten() else {
+        return Vec::new();
+    };
+    let empty_since = group.live.empty_since();
+    group.offsets.keys_where(id, |topic, committed| {
+        let since = empty_since.unwrap_or(committed.commit_timestamp);
+        let expires_at = committed
+            .expires_at()
+            .unwrap_or(since.saturating_add(retention));
+        expires_at <= now.timestamp && !subscribed.contains(topic)
+    })
+}

@@ -1,0 +1,220 @@
+//! The groups of one partition of `__consumer_offsets`.
+
+mod admin;
+mod cleanup;
+mod commit;
+mod fetch;
+mod membership;
+mod replay;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Instant;
+
+use bytes::Bytes;
+
+pub use replay::Replay;
+
+use super::budget::{Budget, Charge, Growth};
+use super::classic::{Classic, Step};
+use super::deadlines::Deadlines;
+use super::offsets::Offsets;
+use super::outbox::Outbox;
+use super::record::{FIXED_BYTES_MAX, OffsetKey, Record, StoredGroup};
+use super::{Now, Settings, Topic, Topics};
+use crate::protocol::ErrorCode;
+
+/// An estimate of the memory behind a group with no members or offsets.
+const GROUP_BYTES: usize = 2048;
+
+/// Decides, and leaves the writing to its driver.
+///
+/// A step applies its records at once, so each decision sees all earlier ones and many can be on
+/// their way to the disk together. Memory is therefore ahead of the log, and the driver must:
+///
+/// 1. append what [`take_batches`](Self::take_batches) returns, in order;
+/// 2. hold back every answer, reads too, until all that was decided before it is durable;
+/// 3. if a write fails, fail the answers held back, drop the coordinator and [`Replay`] the log;
+/// 4. call [`tick`](Self::tick) at [`next_deadline`](Self::next_deadline).
+pub struct Coordinator {
+    settings: Settings,
+    budget: Rc<Budget>,
+    groups: BTreeMap<Rc<str>, Box<Group>>,
+    /// Each group's earliest deadline.
+    deadlines: Deadlines,
+    next_expiry_check: Instant,
+    outbox: Outbox,
+    random: fastrand::Rng,
+}
+
+struct Group {
+    /// What the log says. Only `Coordinator::apply` changes these.
+    offsets: Offsets,
+    stored: Option<StoredGroup>,
+    stored_bytes: usize,
+    /// Runs ahead of `stored` during a rebalance.
+    live: Classic,
+    charge: Charge,
+}
+
+impl Coordinator {
+    pub fn has_batches(&self) -> bool {
+        !self.outbox.is_empty()
+    }
+
+    /// The records decided since the last call.
+    pub fn take_batches(&mut self) -> Vec<Bytes> {
+        self.outbox.take()
+    }
+
+    pub fn set_batch_bytes_max(&mut self, bytes: usize) {
+        self.settings.batch_bytes_max = bytes;
+    }
+
+    /// A coordinator without groups needs no timer.
+    pub fn next_deadline(&self) -> Option<Instant> {
+        let expiry = (!self.groups.is_empty()).then_some(self.next_expiry_check);
+        self.deadlines.earliest().into_iter().chain(expiry).min()
+    }
+
+    pub fn tick(&mut self, now: Now) {
+        while let Some(id) = self.deadlines.due(now.instant) {
+            self.step(&id, now, |group, step| group.live.tick(step));
+        }
+        if self.next_expiry_check <= now.instant {
+            self.next_expiry_check = now.instant + self.settings.expiry_check_interval;
+            self.expire(now);
+        }
+    }
+
+    /// The one way that stored state changes, for live traffic and replay alike.
+    fn apply(&mut self, record: Record) {
+        match record {
+            Record::Offset(key, Some(committed)) => {
+                self.group_or_new(&key.group).offsets.set(&key, committed)
+            }
+            Record::Offset(key, None) => {
+                if let Some(group) = self.groups.get_mut(&*key.group) {
+                    group.offsets.remove(&key);
+                }
+            }
+            Record::Group(id, stored) => {
+                let group = self.group_or_new(&id);
+                group.stored_bytes = stored.as_ref().map_or(0, StoredGroup::size);
+                group.stored = stored;
+            }
+        }
+    }
+
+    fn write(&mut self, record: Record, now: Now) {
+        self.outbox.push(&record, now.timestamp);
+        self.apply(record);
+    }
+
+    fn write_group(&mut self, id: &str, stored: Option<StoredGroup>, now: Now) {
+        let bytes = id.len() + stored.as_ref().map_or(FIXED_BYTES_MAX, StoredGroup::size);
+        self.outbox.reserve(bytes, self.settings.batch_bytes_max);
+        self.write(Record::Group(id.to_owned(), stored), now);
+    }
+
+    fn write_tombstones(&mut self, keys: Vec<OffsetKey>, now: Now) {
+        for key in keys {
+            let bytes = FIXED_BYTES_MAX + key.group.len() + key.topic.len();
+            self.outbox.reserve(bytes, self.settings.batch_bytes_max);
+            self.write(Record::Offset(key, None), now);
+        }
+    }
+
+    /// Runs one step of a group's membership, if there is such a group, and stores its outcome.
+    fn step<T>(
+        &mut self,
+        id: &str,
+        now: Now,
+        action: impl FnOnce(&mut Group, &Step) -> T,
+    ) -> Option<T> {
+        let group = self.groups.get_mut(id)?;
+        let step = Step {
+            group_id: id,
+            now,
+            settings: &self.settings,
+            budget: &self.budget,
+        };
+        let result = action(group, &step);
+        if let Some(stored) = group.live.take_unsaved() {
+            self.write_group(id, Some(stored), now);
+        }
+        self.settle(id);
+        Some(result)
+    }
+
+    /// Ends every change to a group: updates its deadline and its charge, or drops it if nothing
+    /// is left of it.
+    fn settle(&mut self, id: &str) {
+        let Some((id, _)) = self.groups.get_key_value(id) else {
+            return;
+        };
+        let id = id.clone();
+        let Some(group) = self.groups.get_mut(&id) else {
+            return;
+        };
+        let bytes = group.offsets.bytes() + group.stored_bytes + group.live.bytes();
+        group.charge.set(GROUP_BYTES + id.len() + bytes);
+        match group.live.next_deadline() {
+            Some(deadline) => self.deadlines.set(&id, deadline),
+            None => _ = self.deadlines.remove(&id),
+        }
+        if group.offsets.is_empty() && group.stored.is_none() && group.live.is_idle() {
+            self.groups.remove(&id);
+        }
+    }
+
+    /// Asks the budget for a group that will need `bytes` at once.
+    fn admit_group(&self, id: &str, bytes: usize) -> Result<(), ErrorCode> {
+        self.budget
+            .admit(Growth::NewGroup, GROUP_BYTES + id.len() + bytes)
+    }
+
+    fn group_or_new(&mut self, id: &str) -> &mut Group {
+        if !self.groups.contains_key(id) {
+            let group = Group {
+                offsets: Offsets::default(),
+                stored: None,
+                stored_bytes: 0,
+                live: Classic::default(),
+                charge: Charge::new(&self.budget),
+            };
+            self.groups.insert(id.into(), Box::new(group));
+        }
+        self.groups.get_mut(id).expect("the group was just added")
+    }
+
+    /// Each group with its offsets, its stored state and its live state.
+    #[cfg(test)]
+    pub(super) fn inspect(
+        &self,
+    ) -> impl Iterator<Item = (&str, &Offsets, &Option<StoredGroup>, &Classic)> {
+        let groups = self.groups.iter();
+        groups.map(|(id, group)| (&**id, &group.offsets, &group.stored, &group.live))
+    }
+}
+
+/// The newest versions of OffsetCommit and OffsetFetch give a topic's id in place of its name.
+fn find_topic<'a>(
+    topics: &'a impl Topics,
+    name: &str,
+    id: uuid::Uuid,
+) -> Result<Topic<'a>, ErrorCode> {
+    if name.is_empty() && !id.is_nil() {
+        topics.by_id(id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)
+    } else {
+        topics
+            .by_name(name)
+            .ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+    }
+}
+
+impl Topic<'_> {
+    fn has_partition(&self, index: i32) -> bool {
+        usize::try_from(index).is_ok_and(|index| index < self.partition_count)
+    }
+}

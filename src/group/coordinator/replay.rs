@@ -1,0 +1,77 @@
+//! Rebuilding a coordinator from its partition.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::Coordinator;
+use crate::batch;
+use crate::group::classic::Classic;
+use crate::group::deadlines::Deadlines;
+use crate::group::outbox::Outbox;
+use crate::group::record::Record;
+use crate::group::{Budget, Now, Settings, Topics};
+
+/// A coordinator that is still reading its log, and so cannot be asked anything.
+pub struct Replay(Coordinator);
+
+impl Replay {
+    /// `seed` makes member ids, so it must differ between runs.
+    pub fn new(settings: Settings, budget: Rc<Budget>, seed: u64, now: Now) -> Self {
+        Self(Coordinator {
+            settings,
+            budget,
+            groups: BTreeMap::new(),
+            deadlines: Deadlines::default(),
+            next_expiry_check: now.instant,
+            outbox: Outbox::default(),
+            random: fastrand::Rng::with_seed(seed),
+        })
+    }
+
+    /// Applies the log's next batch. Returns the offsets of any records that are in no format of
+    /// the offsets topic: skipping those spares the partition's other groups.
+    pub fn batch(&mut self, bytes: &[u8]) -> Result<Vec<i64>, batch::Error> {
+        let records = batch::Records::decode(bytes)?;
+        let mut unreadable = Vec::new();
+        if records.header().is_control() {
+            return Ok(unreadable);
+        }
+        for record in records.iter() {
+            let record = record?;
+            match Record::decode(record.key.unwrap_or_default(), record.value) {
+                Ok(Some(decoded)) => self.apply(decoded),
+                Ok(None) => {}
+                Err(_) => unreadable.push(record.offset),
+            }
+        }
+        Ok(unreadable)
+    }
+
+    fn apply(&mut self, record: Record) {
+        // Deleted groups must not pile up while we read.
+        let shrunk = match &record {
+            Record::Offset(key, None) => Some(key.group.clone()),
+            Record::Group(id, None) => Some(id.clone()),
+            _ => None,
+        };
+        self.0.apply(record);
+        if let Some(id) = shrunk {
+            self.0.settle(&id);
+        }
+    }
+
+    /// The members' sessions start now.
+    pub fn finish(self, topics: &impl Topics, now: Now) -> Coordinator {
+        let mut coordinator = self.0;
+        coordinator.next_expiry_check = now.instant + coordinator.settings.expiry_check_interval;
+        for id in coordinator.groups.keys().cloned().collect::<Vec<_>>() {
+            coordinator.step(&id, now, |group, step| {
+                if let Some(stored) = &group.stored {
+                    group.live = Classic::resume(stored, step);
+                }
+            });
+        }
+        coordinator.remove_deleted_topics(topics, now);
+        coordinator
+    }
+}

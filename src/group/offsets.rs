@@ -1,0 +1,86 @@
+//! One group's committed offsets.
+
+use std::collections::BTreeMap;
+
+use super::record::{CommittedOffset, OffsetKey};
+
+/// Estimates of the memory behind an entry, tree nodes included. Its text comes on top.
+pub const TOPIC_BYTES: usize = 1024;
+const OFFSET_BYTES: usize = 192;
+
+#[derive(Default, Debug, PartialEq)]
+pub struct Offsets {
+    topics: BTreeMap<String, BTreeMap<i32, CommittedOffset>>,
+    bytes: usize,
+}
+
+/// The names are held once, but count for each offset: deleting a group builds every key at once.
+pub fn offset_bytes(group: &str, topic: &str, metadata: &str) -> usize {
+    OFFSET_BYTES + group.len() + topic.len() + metadata.len()
+}
+
+impl Offsets {
+    pub fn get(&self, topic: &str, partition: i32) -> Option<&CommittedOffset> {
+        self.topics.get(topic)?.get(&partition)
+    }
+
+    pub fn set(&mut self, key: &OffsetKey, committed: CommittedOffset) {
+        self.bytes += offset_bytes(&key.group, &key.topic, &committed.metadata);
+        if let Some(partitions) = self.topics.get_mut(&key.topic) {
+            if let Some(old) = partitions.insert(key.partition, committed) {
+                self.bytes -= offset_bytes(&key.group, &key.topic, &old.metadata);
+            }
+        } else {
+            self.bytes += TOPIC_BYTES;
+            self.topics.insert(
+                key.topic.clone(),
+                BTreeMap::from([(key.partition, committed)]),
+            );
+        }
+    }
+
+    pub fn remove(&mut self, key: &OffsetKey) {
+        let Some(partitions) = self.topics.get_mut(&key.topic) else {
+            return;
+        };
+        if let Some(old) = partitions.remove(&key.partition) {
+            self.bytes -= offset_bytes(&key.group, &key.topic, &old.metadata);
+        }
+        if partitions.is_empty() {
+            self.topics.remove(&key.topic);
+            self.bytes -= TOPIC_BYTES;
+        }
+    }
+
+    pub fn topics(&self) -> &BTreeMap<String, BTreeMap<i32, CommittedOffset>> {
+        &self.topics
+    }
+
+    /// The keys of the offsets that `chosen` picks, given each one's topic and value.
+    pub fn keys_where(
+        &self,
+        group: &str,
+        chosen: impl Fn(&str, &CommittedOffset) -> bool,
+    ) -> Vec<OffsetKey> {
+        let mut keys = Vec::new();
+        for (topic, partitions) in &self.topics {
+            let picked = partitions
+                .iter()
+                .filter(|(_, committed)| chosen(topic, committed));
+            keys.extend(picked.map(|(&partition, _)| OffsetKey {
+                group: group.to_owned(),
+                topic: topic.clone(),
+                partition,
+            }));
+        }
+        keys
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.topics.is_empty()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}

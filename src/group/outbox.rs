@@ -1,0 +1,45 @@
+//! Records on their way to the log, packed into batches.
+
+use bytes::Bytes;
+
+use super::record::Record;
+use crate::batch::{BatchBuilder, Codec, HEADER_SIZE};
+
+#[derive(Default)]
+pub struct Outbox {
+    finished: Vec<Bytes>,
+    open: Option<BatchBuilder>,
+}
+
+/// Whether records of this size fit in one batch.
+pub fn fits(record_bytes: usize, batch_bytes_max: usize) -> bool {
+    HEADER_SIZE + record_bytes <= batch_bytes_max
+}
+
+impl Outbox {
+    /// Keeps the next `record_bytes` in one batch, so that a crash leaves all of them or none.
+    pub fn reserve(&mut self, record_bytes: usize, batch_bytes_max: usize) {
+        let full = self
+            .open
+            .take_if(|open| open.size() + record_bytes > batch_bytes_max);
+        self.finished.extend(full.map(|mut full| full.finish()));
+    }
+
+    pub fn push(&mut self, record: &Record, timestamp: i64) {
+        let (key, value) = record.encode();
+        let open = self
+            .open
+            .get_or_insert_with(|| BatchBuilder::new(Codec::None));
+        open.push(timestamp, Some(&key), value.as_deref());
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.finished.is_empty() && self.open.is_none()
+    }
+
+    pub fn take(&mut self) -> Vec<Bytes> {
+        self.finished
+            .extend(self.open.take().map(|mut open| open.finish()));
+        std::mem::take(&mut self.finished)
+    }
+}

@@ -1,0 +1,286 @@
+//! A coordinator on a fake clock, with a vector for its log.
+
+mod histories;
+mod limits;
+mod membership;
+mod offsets;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures_channel::oneshot::Receiver;
+use uuid::Uuid;
+
+use super::Coordinator;
+use super::*;
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::*;
+
+const GROUP: &str = "g";
+const SESSION: u64 = 10_000;
+const REBALANCE: u64 = 30_000;
+const DELAY: u64 = 3_000;
+const RETENTION: u64 = 600_000;
+const CHECK: u64 = 60_000;
+
+const SETTINGS: Settings = Settings {
+    session_timeout_min: Duration::from_secs(6),
+    session_timeout_max: Duration::from_secs(1800),
+    initial_rebalance_delay: Duration::from_millis(DELAY),
+    group_size_max: usize::MAX,
+    offset_metadata_bytes_max: 4096,
+    offsets_retention: Duration::from_millis(RETENTION),
+    expiry_check_interval: Duration::from_millis(CHECK),
+    batch_bytes_max: 1 << 20,
+};
+
+/// Topics of 1000 partitions each.
+struct Catalog(BTreeMap<&'static str, Uuid>);
+
+impl Topics for Catalog {
+    fn by_name(&self, name: &str) -> Option<Topic<'_>> {
+        let (name, &id) = self.0.get_key_value(name)?;
+        Some(Topic {
+            name,
+            id,
+            partition_count: 1000,
+        })
+    }
+
+    fn by_id(&self, id: Uuid) -> Option<Topic<'_>> {
+        self.by_name(self.0.iter().find(|(_, known)| **known == id)?.0)
+    }
+}
+
+struct World {
+    coordinator: Coordinator,
+    settings: Settings,
+    budget: Rc<Budget>,
+    topics: Catalog,
+    log: Vec<Bytes>,
+    now: Now,
+}
+
+impl World {
+    fn new() -> Self {
+        Self::with(SETTINGS, Budget::new(usize::MAX, usize::MAX / 2))
+    }
+
+    fn with(settings: Settings, budget: Rc<Budget>) -> Self {
+        let now = Now {
+            instant: Instant::now(),
+            timestamp: 1_700_000_000_000,
+        };
+        let topics = Catalog([("a", Uuid::from_u128(1)), ("b", Uuid::from_u128(2))].into());
+        let coordinator = Replay::new(settings, budget.clone(), 0, now).finish(&topics, now);
+        Self {
+            coordinator,
+            settings,
+            budget,
+            topics,
+            log: Vec::new(),
+            now,
+        }
+    }
+
+    fn flush(&mut self) {
+        self.log.extend(self.coordinator.take_batches());
+    }
+
+    fn replay(&self, log: &[Bytes], budget: &Rc<Budget>, seed: u64) -> Coordinator {
+        let mut replay = Replay::new(self.settings, budget.clone(), seed, self.now);
+        for batch in log {
+            assert_eq!(replay.batch(batch), Ok(Vec::new()));
+        }
+        replay.finish(&self.topics, self.now)
+    }
+
+    fn restart(&mut self) {
+        self.flush();
+        self.coordinator = self.replay(&self.log, &self.budget, 1 + self.log.len() as u64);
+    }
+
+    /// Stops at each deadline on the way, as a driver would.
+    fn pass(&mut self, milliseconds: u64) {
+        let end = self.now.instant + Duration::from_millis(milliseconds);
+        loop {
+            let deadline = self
+                .coordinator
+                .next_deadline()
+                .filter(|deadline| *deadline <= end);
+            let stop = deadline.unwrap_or(end).max(self.now.instant);
+            self.now.timestamp += (stop - self.now.instant).as_millis() as i64;
+            self.now.instant = stop;
+            if deadline.is_none() {
+                return;
+            }
+            self.coordinator.tick(self.now);
+        }
+    }
+
+    /// Lets time pass while these members send heartbeats.
+    fn pass_beating(&mut self, milliseconds: u64, members: &[&JoinGroupResponse]) {
+        for _ in 0..milliseconds / 1000 {
+            members.iter().for_each(|member| _ = self.heartbeat(member));
+            self.pass(1000);
+        }
+    }
+
+    fn join(&mut self, version: i16, request: &JoinGroupRequest) -> Receiver<JoinGroupResponse> {
+        let joiner = Joiner {
+            version,
+            client_id: "client".into(),
+            client_host: "/127.0.0.1".into(),
+        };
+        self.coordinator.join(request, &joiner, self.now)
+    }
+
+    /// A leader gives each member its own id as its assignment.
+    fn sync(&mut self, member: &JoinGroupResponse) -> Receiver<SyncGroupResponse> {
+        self.coordinator.sync(&sync_request(member), self.now)
+    }
+
+    fn heartbeat(&mut self, member: &JoinGroupResponse) -> ErrorCode {
+        self.heartbeat_as(member, None)
+    }
+
+    fn heartbeat_as(&mut self, member: &JoinGroupResponse, instance_id: Option<&str>) -> ErrorCode {
+        let request = HeartbeatRequest {
+            group_id: GROUP.into(),
+            generation_id: member.generation_id,
+            member_id: member.member_id.clone(),
+            group_instance_id: instance_id.map(Into::into),
+        };
+        self.coordinator.heartbeat(&request, self.now)
+    }
+
+    fn leave(&mut self, member_id: &str, instance_id: Option<&str>) -> ErrorCode {
+        let leaver = MemberIdentity {
+            member_id: member_id.into(),
+            group_instance_id: instance_id.map(Into::into),
+            reason: None,
+        };
+        self.coordinator.leave(GROUP, &[leaver], self.now)[0]
+    }
+
+    /// A stable group with one member for each entry, which is its instance id. The first leads.
+    fn form<const N: usize>(&mut self, instances: [Option<&str>; N]) -> [JoinGroupResponse; N] {
+        let joins = instances.map(|instance| self.join(3, &join_request("", instance)));
+        self.pass(2 * DELAY);
+        let members = joins.map(answer);
+        for member in &members {
+            assert_eq!(answer(self.sync(member)).assignment, member.member_id);
+        }
+        members
+    }
+
+    fn commit(&mut self, request: &OffsetCommitRequest) -> Vec<ErrorCode> {
+        self.coordinator.commit(request, 8, &self.topics, self.now)
+    }
+
+    fn commit_as(&mut self, member: &JoinGroupResponse, topic: &str, offset: i64) -> ErrorCode {
+        self.commit(&OffsetCommitRequest {
+            generation_id_or_member_epoch: member.generation_id,
+            member_id: member.member_id.clone(),
+            ..commit_request(GROUP, topic, 0..1, offset)
+        })[0]
+    }
+
+    /// The group's offset for partition 0.
+    fn committed(&self, topic: &str) -> i64 {
+        let wanted = [OffsetFetchRequestTopics {
+            name: topic.into(),
+            partition_indexes: vec![0],
+            ..Default::default()
+        }];
+        self.coordinator.fetch(GROUP, Some(&wanted), &self.topics)[0].partitions[0].committed_offset
+    }
+
+    /// The group's state and its number of members, as in "Stable 2".
+    fn state(&self) -> String {
+        let described = self.coordinator.describe(GROUP);
+        described.map_or("Dead".into(), |group| {
+            format!("{} {}", group.group_state, group.members.len())
+        })
+    }
+}
+
+/// A consumer of topic `a`.
+fn join_request(member_id: &str, instance_id: Option<&str>) -> JoinGroupRequest {
+    JoinGroupRequest {
+        group_id: GROUP.into(),
+        session_timeout_ms: SESSION as i32,
+        rebalance_timeout_ms: REBALANCE as i32,
+        member_id: member_id.into(),
+        group_instance_id: instance_id.map(Into::into),
+        protocol_type: "consumer".into(),
+        protocols: protocols(&["range"], ""),
+        reason: None,
+    }
+}
+
+fn protocols(names: &[&str], user_data: &str) -> Vec<JoinGroupRequestProtocol> {
+    let metadata = write_consumer_protocol(&ConsumerProtocolSubscription {
+        topics: vec!["a".into()],
+        user_data: Some(user_data.to_owned().into()),
+        ..Default::default()
+    });
+    names
+        .iter()
+        .map(|&name| JoinGroupRequestProtocol {
+            name: name.into(),
+            metadata: metadata.clone(),
+        })
+        .collect()
+}
+
+fn sync_request(member: &JoinGroupResponse) -> SyncGroupRequest {
+    let assignments = member
+        .members
+        .iter()
+        .map(|other| SyncGroupRequestAssignment {
+            member_id: other.member_id.clone(),
+            assignment: other.member_id.clone().into(),
+        });
+    SyncGroupRequest {
+        group_id: GROUP.into(),
+        generation_id: member.generation_id,
+        member_id: member.member_id.clone(),
+        assignments: assignments.collect(),
+        ..Default::default()
+    }
+}
+
+/// A commit from outside any generation.
+fn commit_request(
+    group: &str,
+    topic: &str,
+    partitions: std::ops::Range<i32>,
+    offset: i64,
+) -> OffsetCommitRequest {
+    let partitions = partitions.map(|partition_index| OffsetCommitRequestPartition {
+        partition_index,
+        committed_offset: offset,
+        ..Default::default()
+    });
+    OffsetCommitRequest {
+        group_id: group.into(),
+        topics: vec![OffsetCommitRequestTopic {
+            name: topic.into(),
+            partitions: partitions.collect(),
+            ..Default::default()
+        }],
+        ..Default::default()
+    }
+}
+
+#[track_caller]
+fn answer<T>(mut receiver: Receiver<T>) -> T {
+    receiver.try_recv().unwrap().expect("no answer yet")
+}
+
+fn is_waiting<T>(receiver: &mut Receiver<T>) -> bool {
+    receiver.try_recv().unwrap().is_none()
+}
