@@ -1,1 +1,34 @@
-//! The load generator.
+//! The load generator: workloads, pacing, histograms and reports, for any Kafka-compatible broker.
+//!
+//! A `Bench` takes a `Workload` through its phases. Each of its threads is a `Worker` that owns
+//! some of the partitions with their producers and consumers, so threads share nothing.
+
+mod bench;
+mod check;
+mod consumer;
+mod crew;
+mod histogram_log;
+mod link;
+mod local_broker;
+mod outcome;
+mod pacing;
+mod payload;
+mod producer;
+mod progress;
+mod recorder;
+pub mod report;
+mod search;
+mod stamp;
+mod table;
+mod units;
+mod worker;
+mod workload;
+
+pub use bench::Bench;
+pub use histogram_log::write_histogram_log;
+pub use local_broker::LocalBroker;
+pub use outcome::Outcome;
+pub use search::highest_rate;
+pub use table::printable;
+pub use units::{Rate, Size, Span};
+pub use workload::{Acks, BUILT_IN, Workload};

@@ -4,6 +4,7 @@
 mod support;
 
 mod bad_frames;
+mod bench;
 mod big_log;
 mod descriptors;
 mod epochs;

@@ -1,0 +1,50 @@
+//! `skidway report`: draws the saved results of benchmarks side by side.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow};
+
+use crate::loadgen::report::Report;
+use crate::loadgen::{Outcome, printable};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Files from `skidway bench --json` or `--output`
+    #[arg(required = true, value_name = "FILE")]
+    results: Vec<PathBuf>,
+    /// Where to put index.html and the charts
+    #[arg(long, short, value_name = "DIR", default_value = "report")]
+    output: PathBuf,
+    /// The page's heading
+    #[arg(long, value_name = "TEXT", default_value = "Benchmark report")]
+    title: String,
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    let runs = arguments
+        .results
+        .iter()
+        .map(|path| read(path))
+        .collect::<Result<Vec<_>>>()?;
+    let report = Report::new(&arguments.title, &runs);
+    let directory = &arguments.output;
+    fs::create_dir_all(directory).with_context(|| format!("cannot create {directory:?}"))?;
+    for (name, contents) in report.files() {
+        let path = directory.join(name);
+        fs::write(&path, contents).with_context(|| format!("cannot write {path:?}"))?;
+        eprintln!("Wrote {}", printable(&path.to_string_lossy()));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn read(path: &Path) -> Result<Outcome> {
+    let text = fs::read_to_string(path).with_context(|| format!("cannot read {path:?}"))?;
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+        anyhow!(
+            "{path:?} is not a result of `skidway bench`: {}",
+            printable(&error.to_string())
+        )
+    })
+}

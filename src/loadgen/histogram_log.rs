@@ -1,0 +1,30 @@
+//! The intervals of a run in HdrHistogram's log format, for the tools that read it.
+
+use std::io::Write;
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use hdrhistogram::serialization::V2DeflateSerializer;
+use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
+
+use super::outcome::Measurements;
+
+pub fn write_histogram_log(measurements: &Measurements, out: &mut impl Write) -> Result<()> {
+    let start = SystemTime::try_from(measurements.started_at)?;
+    let mut serializer = V2DeflateSerializer::new();
+    let mut log = IntervalLogWriterBuilder::new()
+        .add_comment("Nanoseconds. Publish latency has no tag, so that tools pick it by default.")
+        .with_start_time(start)
+        .with_base_time(start)
+        .with_max_value_divisor(1e6)
+        .begin_log_with(out, &mut serializer)?;
+    for (bounds, interval) in measurements.recorder.timeline() {
+        let [start, length] =
+            [bounds.start, bounds.end - bounds.start].map(Duration::from_secs_f64);
+        log.write_histogram(&interval.publish, start, length, None)?;
+        if !interval.end_to_end.is_empty() {
+            log.write_histogram(&interval.end_to_end, start, length, Tag::new("end-to-end"))?;
+        }
+    }
+    Ok(())
+}

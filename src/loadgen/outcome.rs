@@ -1,0 +1,263 @@
+//! The results of a run, as `--json` writes them and `skidway report` reads them.
+
+use serde::{Deserialize, Serialize};
+
+use super::check::Faults;
+use super::recorder::{Latencies, Recorder, empty_latencies, merge};
+use super::units::{MIB, figure};
+use super::workload::Workload;
+
+/// Above this share of its core, the generator is in the way.
+const SATURATED: f64 = 0.9;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outcome {
+    pub label: String,
+    pub generator_version: String,
+    pub started_at: String,
+    pub workload: Workload,
+    /// The length of the measured window.
+    pub seconds: f64,
+    pub produced: Throughput,
+    pub consumed: Option<Throughput>,
+    /// Counts the warm-up and late answers too, to divide a whole run's costs by.
+    pub all_produced_records: u64,
+    pub all_consumed_records: u64,
+    /// Due, but given up because the broker was too far behind.
+    pub unsent_records: u64,
+    pub publish_latency: Option<Latency>,
+    pub end_to_end_latency: Option<Latency>,
+    pub timeline: Vec<Moment>,
+    pub check: Option<Check>,
+    pub generator: Generator,
+    pub search: Option<Search>,
+}
+
+/// Bytes are those of the records' values, before compression.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Throughput {
+    pub records: u64,
+    pub records_per_second: f64,
+    pub batches_per_second: f64,
+    pub mib_per_second: f64,
+}
+
+/// In milliseconds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Latency {
+    pub records: u64,
+    pub mean: f64,
+    pub p50: f64,
+    pub p90: f64,
+    pub p99: f64,
+    pub p99_9: f64,
+    pub p99_99: f64,
+    pub max: f64,
+    /// Pairs of percentile and latency, ever closer towards the tail.
+    pub curve: Vec<(f64, f64)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Moment {
+    /// When the interval ended.
+    pub second: f64,
+    pub produced_mib_per_second: f64,
+    pub consumed_mib_per_second: f64,
+    pub publish_p99: Option<f64>,
+    pub end_to_end_p99: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Check {
+    /// Summed over the groups.
+    pub records_read: u64,
+    pub faults: Faults,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Generator {
+    pub threads: usize,
+    /// Of the busiest thread, from 0 to 1.
+    pub busy_share: f64,
+    pub lateness_p99: Option<f64>,
+    /// Why the figures say more about the generator than about the broker, if they do.
+    pub limit: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Search {
+    pub p99_limit: f64,
+    pub highest_records_per_second: Option<f64>,
+    pub trials: Vec<Trial>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Trial {
+    pub records_per_second: f64,
+    pub p99: f64,
+    pub held: bool,
+}
+
+pub fn milliseconds(nanoseconds: u64) -> f64 {
+    (nanoseconds as f64 / 100.0).round() / 1e4
+}
+
+fn p99(latencies: &Latencies) -> Option<f64> {
+    (!latencies.is_empty()).then(|| milliseconds(latencies.value_at_quantile(0.99)))
+}
+
+/// What the threads of a run measured, merged.
+pub struct Measurements {
+    pub started_at: jiff::Timestamp,
+    pub recorder: Recorder,
+    pub busy_shares: Vec<f64>,
+    pub unsent_records: u64,
+    pub check: Option<Check>,
+}
+
+impl Outcome {
+    pub fn new(label: &str, workload: &Workload, measurements: &Measurements) -> Self {
+        let recorder = &measurements.recorder;
+        let seconds = (recorder.window.end - recorder.window.start) as f64 / 1e9;
+        let throughput = |records: u64, seconds: f64| {
+            let rate = records as f64 / seconds;
+            let rounded = |value: f64| (value * 1e3).round() / 1e3;
+            Throughput {
+                records,
+                records_per_second: rounded(rate),
+                batches_per_second: rounded(rate / f64::from(workload.batch_records)),
+                mib_per_second: rounded(rate * workload.record_size.0 as f64 / MIB),
+            }
+        };
+        let (mut publish, mut end_to_end) = (empty_latencies(), empty_latencies());
+        let (mut produced, mut consumed) = (0, 0);
+        let mut timeline = Vec::new();
+        for (bounds, interval) in recorder.timeline() {
+            merge(&mut publish, &interval.publish);
+            merge(&mut end_to_end, &interval.end_to_end);
+            produced += interval.produced;
+            consumed += interval.consumed;
+            let length = bounds.end - bounds.start;
+            timeline.push(Moment {
+                second: bounds.end,
+                produced_mib_per_second: throughput(interval.produced, length).mib_per_second,
+                consumed_mib_per_second: throughput(interval.consumed, length).mib_per_second,
+                publish_p99: p99(&interval.publish),
+                end_to_end_p99: p99(&interval.end_to_end),
+            });
+        }
+        Self {
+            label: label.to_owned(),
+            generator_version: env!("CARGO_PKG_VERSION").to_owned(),
+            started_at: format!("{:.3}", measurements.started_at),
+            workload: workload.clone(),
+            seconds,
+            produced: throughput(produced, seconds),
+            consumed: (workload.consumers > 0).then(|| throughput(consumed, seconds)),
+            all_produced_records: recorder.all_produced,
+            all_consumed_records: recorder.all_consumed,
+            unsent_records: measurements.unsent_records,
+            publish_latency: Latency::new(&publish),
+            end_to_end_latency: Latency::new(&end_to_end),
+            timeline,
+            check: measurements.check,
+            generator: Generator::new(
+                &measurements.busy_shares,
+                p99(&recorder.lateness),
+                p99(&publish),
+            ),
+            search: None,
+        }
+    }
+
+    /// The faults that the check found, if any.
+    pub fn failure(&self) -> Option<String> {
+        self.check.and_then(|check| check.faults.describe())
+    }
+
+    /// Each kind of latency that was measured, by name.
+    pub fn latencies(&self) -> impl Iterator<Item = (&'static str, &Latency)> {
+        [
+            ("publish", &self.publish_latency),
+            ("end to end", &self.end_to_end_latency),
+        ]
+        .into_iter()
+        .filter_map(|(name, latency)| Some((name, latency.as_ref()?)))
+    }
+}
+
+impl Latency {
+    pub const COLUMNS: [&str; 6] = ["p50", "p90", "p99", "p99.9", "p99.99", "max"];
+
+    fn new(latencies: &Latencies) -> Option<Self> {
+        let at = |percentile| milliseconds(latencies.value_at_percentile(percentile));
+        // Eight points for each further nine, up to 99.999.
+        let percentiles = (0..=40).map(|step| 100.0 - 100.0 * 10f64.powf(f64::from(-step) / 8.0));
+        (!latencies.is_empty()).then(|| Self {
+            records: latencies.len(),
+            mean: milliseconds(latencies.mean() as u64),
+            p50: at(50.0),
+            p90: at(90.0),
+            p99: at(99.0),
+            p99_9: at(99.9),
+            p99_99: at(99.99),
+            max: milliseconds(latencies.max()),
+            curve: percentiles
+                .map(|percentile| ((percentile * 1e5).round() / 1e5, at(percentile)))
+                .collect(),
+        })
+    }
+
+    pub fn columns(&self) -> [f64; 6] {
+        [
+            self.p50,
+            self.p90,
+            self.p99,
+            self.p99_9,
+            self.p99_99,
+            self.max,
+        ]
+    }
+}
+
+impl Generator {
+    fn new(busy_shares: &[f64], lateness_p99: Option<f64>, publish_p99: Option<f64>) -> Self {
+        let busy_share =
+            (busy_shares.iter().copied().fold(0.0, f64::max).min(1.0) * 1e3).round() / 1e3;
+        let limit = match (lateness_p99, publish_p99) {
+            _ if busy_share > SATURATED => Some(format!(
+                "it was busy {:.0}% of the time; give it more --cores",
+                busy_share * 100.0
+            )),
+            (Some(lateness), Some(publish)) if lateness > publish / 3.0 => Some(format!(
+                "its own p99 delay in sending was {} ms, of the {} ms measured",
+                figure(lateness),
+                figure(publish)
+            )),
+            _ => None,
+        };
+        Self {
+            threads: busy_shares.len(),
+            busy_share,
+            lateness_p99,
+            limit,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_generator_owns_up_when_it_is_busy_or_late() {
+        let limit = |busy: &[f64], lateness| Generator::new(busy, lateness, Some(3.0)).limit;
+        assert_eq!(limit(&[0.5, 0.6], Some(0.1)), None);
+        assert!(limit(&[0.2, 0.97], None).unwrap().contains("busy 97%"));
+        assert!(
+            limit(&[0.2], Some(2.0))
+                .unwrap()
+                .contains("2.00 ms, of the 3.00 ms")
+        );
+    }
+}
