@@ -21,7 +21,7 @@ impl<'a> Resource<'a> {
         match (resource_type, name) {
             (2, _) => Ok(Self::Topic(name)),
             (4, "") => Ok(Self::Broker(None)),
-            (4, _) if name.parse() == Ok(this_node) => Ok(Self::Broker(Some(this_node))),
+            (4, _) if name == this_node.to_string() => Ok(Self::Broker(Some(this_node))),
             (4, _) => Err(invalid(format!(
                 "Unexpected broker id, expected {this_node} or empty string."
             ))),

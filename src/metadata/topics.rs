@@ -153,19 +153,15 @@ impl Change {
         Ok(())
     }
 
-    pub fn delete_topic(&mut self, id: Uuid) -> Result<(), Refusal> {
-        let unknown = || {
-            Refusal::new(
-                ErrorCode::UNKNOWN_TOPIC_ID,
-                "This server does not host this topic ID.",
-            )
-        };
-        if &*self.image.topic_by_id(id).ok_or_else(unknown)?.name == OFFSETS_TOPIC {
+    pub fn delete_topic(&mut self, id: Uuid) -> Result<Arc<Topic>, Refusal> {
+        let unknown = || Refusal::new(ErrorCode::UNKNOWN_TOPIC_ID, "No topic has this id.");
+        let topic = self.image.topic_by_id(id).ok_or_else(unknown)?.clone();
+        if &*topic.name == OFFSETS_TOPIC {
             let reason = "__consumer_offsets cannot be deleted: it holds every group's offsets.";
             return Err(Refusal::new(ErrorCode::INVALID_REQUEST, reason));
         }
         self.push(Record::TopicDeleted { id });
-        Ok(())
+        Ok(topic)
     }
 
     pub fn existing_topic(&self, name: &str) -> Result<Arc<Topic>, Refusal> {

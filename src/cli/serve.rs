@@ -1,0 +1,96 @@
+//! `skidway serve`: gathers the settings and runs the broker.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+
+use crate::config::{self, BrokerConfig, LogFormat, Settings};
+use crate::server;
+
+/// Each flag stands for a setting, and is checked as that setting.
+#[derive(clap::Args, Debug)]
+pub struct Arguments {
+    /// A Kafka server.properties. SKIDWAY_* variables win over it, and flags over both
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where to keep the logs [default: ./data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<String>,
+    /// Where to listen; port 0 picks a free one [default: 127.0.0.1:9092]
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// Where clients are told to connect [default: the address listened on]
+    #[arg(long, value_name = "HOST:PORT")]
+    advertise: Option<String>,
+    /// The cores to run on, such as 0-3,6 [default: every core that the process may use]
+    #[arg(long, value_name = "LIST")]
+    cores: Option<String>,
+    /// This node's id [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    node_id: Option<String>,
+    /// The ceiling for buffers and caches, such as 512M [default: 1G for each core]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<String>,
+    /// Where to serve metrics and health checks over HTTP [default: nowhere]
+    #[arg(long, value_name = "HOST:PORT")]
+    admin: Option<String>,
+    /// Any setting, by its name; wins over all else, and may be repeated
+    #[arg(long = "override", value_name = "KEY=VALUE", value_parser = parse_override)]
+    overrides: Vec<(String, String)>,
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    let (config, notices) = BrokerConfig::new(&arguments.into_settings()?)?;
+    start_logging(config.log_format);
+    for notice in notices {
+        tracing::info!("{notice}");
+    }
+    server::serve(config)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Arguments {
+    fn into_settings(self) -> Result<Settings> {
+        let mut settings = Settings::new();
+        if let Some(path) = &self.config {
+            let unreadable = || format!("cannot read the settings in {path:?}");
+            let bytes = std::fs::read(path).with_context(unreadable)?;
+            settings = config::properties::parse(&bytes).with_context(unreadable)?;
+        }
+        settings.extend(config::from_environment(std::env::vars_os())?);
+        let flags = [
+            ("log.dirs", self.data_dir),
+            ("listeners", self.listen.map(as_listener)),
+            ("advertised.listeners", self.advertise.map(as_listener)),
+            ("node.id", self.node_id),
+            ("skidway.cores", self.cores),
+            ("skidway.memory.bytes", self.memory),
+            ("skidway.admin.listener", self.admin),
+        ];
+        settings.extend(flags.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
+        settings.extend(self.overrides);
+        Ok(settings)
+    }
+}
+
+fn as_listener(address: String) -> String {
+    if address.contains("://") { address } else { format!("PLAINTEXT://{address}") }
+}
+
+fn parse_override(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((name.trim().into(), value.into()))
+}
+
+fn start_logging(format: LogFormat) {
+    let logger = tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        // Reporting a failed write to stderr, on stderr, would panic.
+        .log_internal_errors(false);
+    match format {
+        LogFormat::Text => logger.init(),
+        LogFormat::Json => logger.json().flatten_event(true).init(),
+    }
+}

@@ -1,0 +1,61 @@
+//! CreateTopics (key 19). The answer comes once the partitions exist.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use super::admin;
+use crate::metadata::{Change, Image, NewTopic, Refusal, Topic};
+use crate::protocol::messages::{
+    CreatableTopic, CreatableTopicConfigs, CreatableTopicResult, CreateTopicsRequest, CreateTopicsResponse,
+};
+use crate::server::Context;
+
+pub const VERSIONS: RangeInclusive<i16> = 0..=7;
+
+pub async fn handle(context: &Context, request: CreateTopicsRequest) -> CreateTopicsResponse {
+    let mentions = admin::distinct(request.topics, |topic| topic.name.clone());
+    let topics = admin::change_each(context, mentions, request.validate_only, create, answer).await;
+    CreateTopicsResponse { topics, ..Default::default() }
+}
+
+fn create(change: &mut Change, topic: &CreatableTopic) -> Result<CreatableTopicResult, Refusal> {
+    let assignments = topic.assignments.iter();
+    let settings = topic.configs.iter();
+    let created = change.create_topic(NewTopic {
+        partition_count: topic.num_partitions,
+        replication_factor: topic.replication_factor,
+        assignments: assignments.map(|given| (given.partition_index, given.broker_ids.clone())).collect(),
+        settings: settings.map(|given| (given.name.clone(), given.value.clone())).collect(),
+        ..NewTopic::with_defaults(&topic.name)
+    })?;
+    Ok(describe(change.image(), created))
+}
+
+fn describe(image: &Image, topic: Arc<Topic>) -> CreatableTopicResult {
+    let settings = image.broker_layers().describe_topic(&topic.overrides).into_iter();
+    let configs = settings.map(|described| CreatableTopicConfigs {
+        name: described.setting.name.into(),
+        config_source: described.source() as i8,
+        value: described.value,
+        read_only: described.read_only,
+        is_sensitive: false,
+    });
+    CreatableTopicResult {
+        name: topic.name.to_string(),
+        topic_id: topic.id,
+        num_partitions: topic.partitions.len() as i32,
+        replication_factor: topic.partitions.first().map_or(0, |first| first.replicas.len() as i16),
+        configs: Some(configs.collect()),
+        ..Default::default()
+    }
+}
+
+fn answer(topic: &CreatableTopic, outcome: Result<CreatableTopicResult, Refusal>) -> CreatableTopicResult {
+    outcome.unwrap_or_else(|refusal| CreatableTopicResult {
+        name: topic.name.clone(),
+        error_code: refusal.code,
+        error_message: Some(refusal.message),
+        configs: Some(Vec::new()),
+        ..Default::default()
+    })
+}

@@ -1,0 +1,82 @@
+//! DescribeTopicPartitions (key 75): topics in name order, a page of partitions at a time.
+
+use std::ops::{Range, RangeInclusive};
+
+use super::admin::{self, TOPIC_OPERATIONS};
+use crate::metadata::{self, Topic};
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::{
+    Cursor, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse,
+    DescribeTopicPartitionsResponsePartition, DescribeTopicPartitionsResponseTopic,
+};
+use crate::server::Context;
+
+pub const VERSIONS: RangeInclusive<i16> = 0..=0;
+
+pub async fn handle(context: &Context, request: DescribeTopicPartitionsRequest) -> DescribeTopicPartitionsResponse {
+    let image = context.image();
+    let wants_all = request.topics.is_empty();
+    let mut names: Vec<&str> = if wants_all {
+        image.topics().map(|topic| &*topic.name).collect()
+    } else {
+        request.topics.iter().map(|topic| &*topic.name).collect()
+    };
+    names.sort_unstable();
+    names.dedup();
+
+    let mut response = DescribeTopicPartitionsResponse::default();
+    let strays = |cursor: &Cursor| !wants_all && !names.contains(&&*cursor.topic_name);
+    if request.cursor.as_ref().is_some_and(|cursor| cursor.partition_index < 0 || strays(cursor)) {
+        response.topics = names.iter().map(|name| refuse(name, ErrorCode::INVALID_REQUEST)).collect();
+        return response;
+    }
+    let cursor = request.cursor.unwrap_or_default();
+    let limit = request.response_partition_limit.max(1) as usize;
+    let mut room = limit.min(context.config().max_request_partition_size_limit);
+    for name in names.into_iter().filter(|name| **name >= *cursor.topic_name) {
+        let Some(topic) = image.topic(name) else {
+            response.topics.push(refuse(name, admin::absence_of(name)));
+            continue;
+        };
+        let count = topic.partitions.len();
+        let start = if name == cursor.topic_name { count.min(cursor.partition_index as usize) } else { 0 };
+        let end = count.min(start + room);
+        if room > 0 {
+            response.topics.push(describe(topic, start..end));
+        }
+        room -= end - start;
+        if end < count {
+            response.next_cursor = Some(Cursor { topic_name: name.into(), partition_index: end as i32 });
+            break;
+        }
+    }
+    response
+}
+
+fn describe(topic: &Topic, indexes: Range<usize>) -> DescribeTopicPartitionsResponseTopic {
+    let partitions = indexes.map(|index| {
+        let state = &topic.partitions[index];
+        DescribeTopicPartitionsResponsePartition {
+            partition_index: index as i32,
+            leader_id: state.leader,
+            leader_epoch: state.leader_epoch,
+            replica_nodes: state.replicas.clone(),
+            isr_nodes: state.isr.clone(),
+            eligible_leader_replicas: Some(Vec::new()),
+            last_known_elr: Some(Vec::new()),
+            ..Default::default()
+        }
+    });
+    DescribeTopicPartitionsResponseTopic {
+        error_code: ErrorCode::NONE,
+        name: Some(topic.name.to_string()),
+        topic_id: topic.id,
+        is_internal: metadata::is_internal(&topic.name),
+        partitions: partitions.collect(),
+        topic_authorized_operations: TOPIC_OPERATIONS,
+    }
+}
+
+fn refuse(name: &str, error_code: ErrorCode) -> DescribeTopicPartitionsResponseTopic {
+    DescribeTopicPartitionsResponseTopic { error_code, name: Some(name.into()), ..Default::default() }
+}
