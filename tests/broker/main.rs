@@ -19,4 +19,6 @@ mod produce_errors;
 mod recovery;
 mod retention;
 mod segments;
+mod settings;
 mod startup;
+mod topics;

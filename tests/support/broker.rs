@@ -27,6 +27,7 @@ pub struct Broker {
     pub cores: Vec<usize>,
     pub limits: Vec<(Resource, u64)>,
     pub arguments: Vec<String>,
+    pub environment: Vec<(String, String)>,
     pub address: SocketAddr,
     overrides: Vec<(String, String)>,
     directory: TempDir,
@@ -60,6 +61,7 @@ impl Broker {
             cores: usable_cores().into_iter().take(2).collect(),
             limits: Vec::new(),
             arguments: Vec::new(),
+            environment: Vec::new(),
             address: (private_loopback_address(), 0).into(),
             overrides: Vec::new(),
             directory: scratch_directory(),
@@ -82,7 +84,7 @@ impl Broker {
         command.arg("serve").arg("--data-dir").arg(self.data_dir());
         command.args(["--listen", &self.address.to_string()]);
         command.args(["--cores", &cores.join(",")]);
-        command.args(&self.arguments);
+        command.args(&self.arguments).envs(self.environment.clone());
         for (key, value) in &self.overrides {
             command.args(["--override", &format!("{key}={value}")]);
         }
