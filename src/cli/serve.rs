@@ -68,14 +68,22 @@ impl Arguments {
             ("skidway.memory.bytes", self.memory),
             ("skidway.admin.listener", self.admin),
         ];
-        settings.extend(flags.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
+        settings.extend(
+            flags
+                .into_iter()
+                .filter_map(|(name, value)| Some((name.into(), value?))),
+        );
         settings.extend(self.overrides);
         Ok(settings)
     }
 }
 
 fn as_listener(address: String) -> String {
-    if address.contains("://") { address } else { format!("PLAINTEXT://{address}") }
+    if address.contains("://") {
+        address
+    } else {
+        format!("PLAINTEXT://{address}")
+    }
 }
 
 fn parse_override(text: &str) -> Result<(String, String), &'static str> {

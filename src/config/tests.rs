@@ -283,23 +283,53 @@ fn manual_line(setting: &Setting) -> String {
         Some("9223372036854775807" | "2147483647") => "no limit".into(),
         Some(default) => format!("`{default}`"),
     };
-    let synonym = setting.synonym.map(|name| format!(" (`{name}`)")).unwrap_or_default();
-    let documentation = setting.documentation.replace("__consumer_offsets", "`__consumer_offsets`");
-    format!("| `{}`{synonym} | {default} | {documentation} |", setting.name)
+    let synonym = setting
+        .synonym
+        .map(|name| format!(" (`{name}`)"))
+        .unwrap_or_default();
+    let documentation = setting
+        .documentation
+        .replace("__consumer_offsets", "`__consumer_offsets`");
+    format!(
+        "| `{}`{synonym} | {default} | {documentation} |",
+        setting.name
+    )
 }
 
 #[test]
 fn the_manual_lists_exactly_the_settings_that_have_an_effect() {
     let manual = include_str!("../../docs/settings.md");
-    let broker_only = broker::BROKER_SETTINGS.values().filter(|setting| !topic::is_dynamic(setting.name));
-    let (effective, inert): (Vec<_>, Vec<_>) =
-        topic::TOPIC_SETTINGS.iter().chain(broker_only).partition(|setting| setting.has_effect);
+    let broker_only = broker::BROKER_SETTINGS
+        .values()
+        .filter(|setting| !topic::is_dynamic(setting.name));
+    let (effective, inert): (Vec<_>, Vec<_>) = topic::TOPIC_SETTINGS
+        .iter()
+        .chain(broker_only)
+        .partition(|setting| setting.has_effect);
     let expected: Vec<_> = effective.into_iter().map(manual_line).collect();
-    let missing: Vec<_> = expected.iter().map(String::as_str).filter(|line| !manual.contains(line)).collect();
-    assert!(missing.is_empty(), "docs/settings.md lacks:\n{}", missing.join("\n"));
+    let missing: Vec<_> = expected
+        .iter()
+        .map(String::as_str)
+        .filter(|line| !manual.contains(line))
+        .collect();
+    assert!(
+        missing.is_empty(),
+        "docs/settings.md lacks:\n{}",
+        missing.join("\n")
+    );
     let (_, reference) = manual.split_once("## Broker settings").unwrap();
-    assert_eq!(reference.lines().filter(|line| line.starts_with("| `")).count(), expected.len());
+    assert_eq!(
+        reference
+            .lines()
+            .filter(|line| line.starts_with("| `"))
+            .count(),
+        expected.len()
+    );
     for setting in inert {
-        assert!(reference.contains(&format!("`{}`", setting.name)), "{}", setting.name);
+        assert!(
+            reference.contains(&format!("`{}`", setting.name)),
+            "{}",
+            setting.name
+        );
     }
 }

@@ -32,7 +32,11 @@ const FROM_DEFAULT: i8 = 5;
 
 type Resource<'a> = (i8, &'a str);
 
-fn describe(client: &mut Client, (kind, name): Resource, key: &str) -> DescribeConfigsResourceResult {
+fn describe(
+    client: &mut Client,
+    (kind, name): Resource,
+    key: &str,
+) -> DescribeConfigsResourceResult {
     let resource = DescribeConfigsResource::default()
         .with_resource_type(kind)
         .with_resource_name(text(name))
@@ -42,19 +46,33 @@ fn describe(client: &mut Client, (kind, name): Resource, key: &str) -> DescribeC
         .with_include_synonyms(true)
         .with_include_documentation(true);
     let mut result = client.call(4, &request).results.remove(0);
-    assert_eq!((outcome(result.error_code), result.configs.len()), (Ok(()), 1), "{key}");
+    assert_eq!(
+        (outcome(result.error_code), result.configs.len()),
+        (Ok(()), 1),
+        "{key}"
+    );
     result.configs.remove(0)
 }
 
 #[track_caller]
 fn assert_setting(client: &mut Client, resource: Resource, key: &str, expected: (&str, i8)) {
     let found = describe(client, resource, key);
-    assert_eq!((found.value.unwrap().as_str(), found.config_source), expected, "{key}");
+    assert_eq!(
+        (found.value.unwrap().as_str(), found.config_source),
+        expected,
+        "{key}"
+    );
 }
 
-fn edit_request((kind, name): Resource, edits: &[(&str, i8, Option<&str>)]) -> IncrementalAlterConfigsRequest {
+fn edit_request(
+    (kind, name): Resource,
+    edits: &[(&str, i8, Option<&str>)],
+) -> IncrementalAlterConfigsRequest {
     let edits = edits.iter().map(|&(key, operation, value)| {
-        incremental::AlterableConfig::default().with_name(text(key)).with_config_operation(operation).with_value(value.map(text))
+        incremental::AlterableConfig::default()
+            .with_name(text(key))
+            .with_config_operation(operation)
+            .with_value(value.map(text))
     });
     let resource = incremental::AlterConfigsResource::default()
         .with_resource_type(kind)
@@ -69,14 +87,23 @@ fn send(client: &mut Client, request: IncrementalAlterConfigsRequest) -> Result<
 
 #[track_caller]
 fn edit(client: &mut Client, resource: Resource, key: &str, operation: i8, value: &str) {
-    assert_eq!(send(client, edit_request(resource, &[(key, operation, Some(value))])), Ok(()));
+    assert_eq!(
+        send(
+            client,
+            edit_request(resource, &[(key, operation, Some(value))])
+        ),
+        Ok(())
+    );
 }
 
 #[test]
 fn each_bad_edit_gets_kafkas_error() {
     let broker = Broker::start();
     let mut client = broker.client();
-    let (created, unknown) = (client.new_topic(1, &[("max.compaction.lag.ms", "5")]), Topic::unknown());
+    let (created, unknown) = (
+        client.new_topic(1, &[("max.compaction.lag.ms", "5")]),
+        Topic::unknown(),
+    );
     let topic = (TOPIC, &*created.name);
     let good = ("retention.ms", SET, Some("1"));
     for (resource, edits, expected) in [
@@ -84,22 +111,71 @@ fn each_bad_edit_gets_kafkas_error() {
         (topic, &[("never.heard.of", DELETE, None)], Ok(())),
         (topic, &[good, good], Err(InvalidRequest)),
         (topic, &[("retention.ms", SET, None)], Err(InvalidRequest)),
-        (topic, &[good, ("retension.ms", SET, Some("1"))], Err(InvalidConfig)),
-        (topic, &[("retention.ms", SET, Some("-2"))], Err(InvalidConfig)),
-        (topic, &[("retention.ms", APPEND, Some("1"))], Err(InvalidConfig)),
-        (topic, &[("cleanup.policy", APPEND, Some("shred"))], Err(InvalidConfig)),
-        (topic, &[("min.compaction.lag.ms", SET, Some("6"))], Err(InvalidConfig)),
-        ((TOPIC, &unknown.name), &[good], Err(UnknownTopicOrPartition)),
-        ((BROKER, ""), &[("log.retention.ms", SET, Some("1"))], Ok(())),
-        ((BROKER, ""), &[("log.segment.bytes", SET, Some("1"))], Err(InvalidRequest)),
-        ((BROKER, ""), &[("log.retention.hours", SET, Some("1"))], Err(InvalidRequest)),
-        ((BROKER, "77"), &[("log.retention.ms", SET, Some("1"))], Err(InvalidRequest)),
+        (
+            topic,
+            &[good, ("retension.ms", SET, Some("1"))],
+            Err(InvalidConfig),
+        ),
+        (
+            topic,
+            &[("retention.ms", SET, Some("-2"))],
+            Err(InvalidConfig),
+        ),
+        (
+            topic,
+            &[("retention.ms", APPEND, Some("1"))],
+            Err(InvalidConfig),
+        ),
+        (
+            topic,
+            &[("cleanup.policy", APPEND, Some("shred"))],
+            Err(InvalidConfig),
+        ),
+        (
+            topic,
+            &[("min.compaction.lag.ms", SET, Some("6"))],
+            Err(InvalidConfig),
+        ),
+        (
+            (TOPIC, &unknown.name),
+            &[good],
+            Err(UnknownTopicOrPartition),
+        ),
+        (
+            (BROKER, ""),
+            &[("log.retention.ms", SET, Some("1"))],
+            Ok(()),
+        ),
+        (
+            (BROKER, ""),
+            &[("log.segment.bytes", SET, Some("1"))],
+            Err(InvalidRequest),
+        ),
+        (
+            (BROKER, ""),
+            &[("log.retention.hours", SET, Some("1"))],
+            Err(InvalidRequest),
+        ),
+        (
+            (BROKER, "77"),
+            &[("log.retention.ms", SET, Some("1"))],
+            Err(InvalidRequest),
+        ),
         ((99, "a"), &[good], Err(InvalidRequest)),
     ] {
         let request = edit_request(resource, edits).with_validate_only(true);
-        assert_eq!(send(&mut client, request), expected, "{resource:?} {edits:?}");
+        assert_eq!(
+            send(&mut client, request),
+            expected,
+            "{resource:?} {edits:?}"
+        );
     }
-    assert_setting(&mut client, topic, "retention.ms", ("604800000", FROM_DEFAULT));
+    assert_setting(
+        &mut client,
+        topic,
+        "retention.ms",
+        ("604800000", FROM_DEFAULT),
+    );
     client.delete_topic(&created);
 }
 
@@ -109,22 +185,65 @@ fn edits_keep_other_settings_and_the_older_request_resets_them() {
     let mut client = broker.client();
     client.create_topic("a", 1, &[("segment.ms", " 1000 ")]);
     let topic = (TOPIC, "a");
-    edit(&mut client, topic, "cleanup.policy", APPEND, "compact,delete");
-    assert_setting(&mut client, topic, "cleanup.policy", ("delete,compact", FROM_TOPIC));
+    edit(
+        &mut client,
+        topic,
+        "cleanup.policy",
+        APPEND,
+        "compact,delete",
+    );
+    assert_setting(
+        &mut client,
+        topic,
+        "cleanup.policy",
+        ("delete,compact", FROM_TOPIC),
+    );
     edit(&mut client, topic, "cleanup.policy", SUBTRACT, "delete");
-    assert_setting(&mut client, topic, "cleanup.policy", ("compact", FROM_TOPIC));
+    assert_setting(
+        &mut client,
+        topic,
+        "cleanup.policy",
+        ("compact", FROM_TOPIC),
+    );
     edit(&mut client, topic, "cleanup.policy", DELETE, "");
-    assert_setting(&mut client, topic, "cleanup.policy", ("delete", FROM_DEFAULT));
+    assert_setting(
+        &mut client,
+        topic,
+        "cleanup.policy",
+        ("delete", FROM_DEFAULT),
+    );
     assert_setting(&mut client, topic, "segment.ms", ("1000", FROM_TOPIC));
 
-    let only = legacy::AlterableConfig::default().with_name(text("preallocate")).with_value(Some(text("true")));
-    let resource = legacy::AlterConfigsResource::default().with_resource_type(TOPIC).with_resource_name(text("a")).with_configs(vec![only]);
-    let answer = client.call(2, &AlterConfigsRequest::default().with_resources(vec![resource]));
+    let only = legacy::AlterableConfig::default()
+        .with_name(text("preallocate"))
+        .with_value(Some(text("true")));
+    let resource = legacy::AlterConfigsResource::default()
+        .with_resource_type(TOPIC)
+        .with_resource_name(text("a"))
+        .with_configs(vec![only]);
+    let answer = client.call(
+        2,
+        &AlterConfigsRequest::default().with_resources(vec![resource]),
+    );
     assert_eq!(outcome(answer.responses[0].error_code), Ok(()));
-    assert_setting(&mut client, topic, "segment.ms", ("604800000", FROM_DEFAULT));
+    assert_setting(
+        &mut client,
+        topic,
+        "segment.ms",
+        ("604800000", FROM_DEFAULT),
+    );
     assert_setting(&mut client, topic, "preallocate", ("true", FROM_TOPIC));
-    assert!(describe(&mut client, topic, "preallocate").documentation.unwrap().contains("no effect"));
-    assert!(broker.stderr().contains("no effect in Skidway: preallocate"));
+    assert!(
+        describe(&mut client, topic, "preallocate")
+            .documentation
+            .unwrap()
+            .contains("no effect")
+    );
+    assert!(
+        broker
+            .stderr()
+            .contains("no effect in Skidway: preallocate")
+    );
 }
 
 #[test]
@@ -142,9 +261,25 @@ fn a_broker_default_takes_effect_at_once_and_outlives_a_kill() {
     let mut client = broker.client();
     assert_eq!(client.try_produce(&partition, &batch), Err(MessageTooLarge));
     let synonyms = describe(&mut client, (TOPIC, "a"), "max.message.bytes").synonyms;
-    let synonyms: Vec<_> = synonyms.iter().map(|synonym| (synonym.value.as_deref().unwrap(), synonym.source)).collect();
-    assert_eq!(synonyms, [("500", FROM_NODE), ("2000", FROM_CLUSTER), ("5000", FROM_START_UP), ("1048588", FROM_DEFAULT)]);
-    assert_setting(&mut client, (BROKER, ""), "message.max.bytes", ("2000", FROM_CLUSTER));
+    let synonyms: Vec<_> = synonyms
+        .iter()
+        .map(|synonym| (synonym.value.as_deref().unwrap(), synonym.source))
+        .collect();
+    assert_eq!(
+        synonyms,
+        [
+            ("500", FROM_NODE),
+            ("2000", FROM_CLUSTER),
+            ("5000", FROM_START_UP),
+            ("1048588", FROM_DEFAULT)
+        ]
+    );
+    assert_setting(
+        &mut client,
+        (BROKER, ""),
+        "message.max.bytes",
+        ("2000", FROM_CLUSTER),
+    );
     edit(&mut client, (BROKER, "0"), "message.max.bytes", DELETE, "");
     assert_eq!(client.try_produce(&partition, &batch), Ok(1));
 }
@@ -197,28 +332,52 @@ fn kafkas_stock_file_starts_the_broker_under_variables_and_flags() {
     broker.run();
 
     let mut client = broker.client();
-    for (key, value) in [("log.segment.bytes", "1073741824"), ("num.partitions", "2"), ("log.retention.hours", "4")] {
+    for (key, value) in [
+        ("log.segment.bytes", "1073741824"),
+        ("num.partitions", "2"),
+        ("log.retention.hours", "4"),
+    ] {
         assert_setting(&mut client, (BROKER, "1"), key, (value, FROM_START_UP));
     }
     let log = broker.stderr();
-    let lines = log.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
-    let notices: Vec<_> = lines.map(|line| line["message"].to_string()).filter(|line| line.contains("no effect")).collect();
+    let lines = log
+        .lines()
+        .map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+    let notices: Vec<_> = lines
+        .map(|line| line["message"].to_string())
+        .filter(|line| line.contains("no effect"))
+        .collect();
     assert_eq!(notices.len(), 1, "{log}");
-    assert!(notices[0].contains("num.io.threads") && notices[0].contains("process.roles"), "{log}");
+    assert!(
+        notices[0].contains("num.io.threads") && notices[0].contains("process.roles"),
+        "{log}"
+    );
 }
 
 #[test]
 fn a_client_is_told_the_address_of_the_listener_that_it_came_in_on() {
     let mut broker = Broker::stopped();
-    let outside: SocketAddr = TcpListener::bind(broker.address).unwrap().local_addr().unwrap();
-    broker.set("listeners", &format!("INSIDE://{},OUTSIDE://{outside}", broker.address));
+    let outside: SocketAddr = TcpListener::bind(broker.address)
+        .unwrap()
+        .local_addr()
+        .unwrap();
+    broker.set(
+        "listeners",
+        &format!("INSIDE://{},OUTSIDE://{outside}", broker.address),
+    );
     broker.set("advertised.listeners", "OUTSIDE://broker.invalid:19092");
-    broker.set("listener.security.protocol.map", "INSIDE:PLAINTEXT,OUTSIDE:PLAINTEXT");
+    broker.set(
+        "listener.security.protocol.map",
+        "INSIDE:PLAINTEXT,OUTSIDE:PLAINTEXT",
+    );
     broker.set("broker.rack", "east");
     broker.run();
     let told = |address| {
         let answer = Client::connect(address).call(12, &MetadataRequest::default());
-        assert_eq!((answer.brokers.len(), &answer.brokers[0].rack), (1, &Some(text("east"))));
+        assert_eq!(
+            (answer.brokers.len(), &answer.brokers[0].rack),
+            (1, &Some(text("east")))
+        );
         format!("{}:{}", answer.brokers[0].host, answer.brokers[0].port)
     };
     assert_eq!(told(broker.address), broker.address.to_string());
@@ -231,12 +390,22 @@ fn a_bad_setting_stops_start_up_before_anything_is_written() {
     let refusal = |command: &mut Command| {
         let output = command.output().unwrap();
         let message = String::from_utf8(output.stderr).unwrap();
-        assert_eq!((output.status.code(), message.lines().count()), (Some(1), 1), "{message}");
+        assert_eq!(
+            (output.status.code(), message.lines().count()),
+            (Some(1), 1),
+            "{message}"
+        );
         message
     };
     for (arguments, cause) in [
-        (["--override", "num.partition=3"], "did you mean num.partitions?"),
-        (["--override", "ssl.keystore.password=secret"], "security setting"),
+        (
+            ["--override", "num.partition=3"],
+            "did you mean num.partitions?",
+        ),
+        (
+            ["--override", "ssl.keystore.password=secret"],
+            "security setting",
+        ),
         (["--memory", "lots"], "Not a size"),
         (["--node-id", "-1"], "at least 0"),
         (["--advertise", "0.0.0.0:9092"], "wildcard"),
@@ -245,6 +414,9 @@ fn a_bad_setting_stops_start_up_before_anything_is_written() {
         let message = refusal(broker.command().args(arguments));
         assert!(message.contains(cause), "{message}");
     }
-    assert!(refusal(broker.command().env("SKIDWAY_NUM_PARTITION", "3")).contains("SKIDWAY_NUM_PARTITIONS"));
+    assert!(
+        refusal(broker.command().env("SKIDWAY_NUM_PARTITION", "3"))
+            .contains("SKIDWAY_NUM_PARTITIONS")
+    );
     assert!(!broker.data_dir().exists());
 }

@@ -36,7 +36,10 @@ pub fn distinct<T, K: Hash + Eq>(items: Vec<T>, key: impl Fn(&T) -> K) -> Vec<Me
             Entry::Occupied(first) => mentions[*first.get()].is_repeated = true,
             Entry::Vacant(vacant) => {
                 vacant.insert(mentions.len());
-                mentions.push(Mention { item, is_repeated: false });
+                mentions.push(Mention {
+                    item,
+                    is_repeated: false,
+                });
             }
         }
     }
@@ -65,19 +68,34 @@ pub async fn change_each<T: Send + Sync + 'static, R: Send + 'static, A>(
         let mut change = Change::new(image);
         let decide_one = |mention: &Mention<T>| {
             if mention.is_repeated {
-                return Err(Refusal::new(ErrorCode::INVALID_REQUEST, "Duplicate name in the request."));
+                return Err(Refusal::new(
+                    ErrorCode::INVALID_REQUEST,
+                    "Duplicate name in the request.",
+                ));
             }
             decide(&mut change, &mention.item)
         };
         let outcomes: Vec<_> = shared.iter().map(decide_one).collect();
-        (if validate_only { Vec::new() } else { change.into_records() }, outcomes)
+        (
+            if validate_only {
+                Vec::new()
+            } else {
+                change.into_records()
+            },
+            outcomes,
+        )
     };
     match context.controller().change(decide_all).await {
         Ok(outcomes) => {
             let pairs = mentions.iter().zip(outcomes);
-            pairs.map(|(mention, outcome)| answer(&mention.item, outcome)).collect()
+            pairs
+                .map(|(mention, outcome)| answer(&mention.item, outcome))
+                .collect()
         }
-        Err(code) => refuse_all(code, "The change could not be stored; see the broker's log."),
+        Err(code) => refuse_all(
+            code,
+            "The change could not be stored; see the broker's log.",
+        ),
     }
 }
 
@@ -88,13 +106,24 @@ pub fn code_and_message(outcome: Result<(), Refusal>) -> (ErrorCode, Option<Stri
     }
 }
 
-pub fn altered(resource_type: i8, name: &str, outcome: Result<(), Refusal>) -> AlterConfigsResourceResponse {
+pub fn altered(
+    resource_type: i8,
+    name: &str,
+    outcome: Result<(), Refusal>,
+) -> AlterConfigsResourceResponse {
     let (error_code, error_message) = code_and_message(outcome);
-    AlterConfigsResourceResponse { error_code, error_message, resource_type, resource_name: name.into() }
+    AlterConfigsResourceResponse {
+        error_code,
+        error_message,
+        resource_type,
+        resource_name: name.into(),
+    }
 }
 
 /// The error for a topic that was not found under this name.
 pub fn absence_of(name: &str) -> ErrorCode {
     let invalid = crate::metadata::check_topic_name(name).err();
-    invalid.map_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, |refusal| refusal.code)
+    invalid.map_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, |refusal| {
+        refusal.code
+    })
 }

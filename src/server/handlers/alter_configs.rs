@@ -20,9 +20,20 @@ pub async fn handle(context: &Context, request: AlterConfigsRequest) -> AlterCon
         let target = Resource::parse(resource.resource_type, &resource.resource_name, node_id)?;
         change.replace_settings(target, &edits.collect::<Vec<_>>())
     };
-    let mentions = admin::distinct(request.resources, |resource| (resource.resource_type, resource.resource_name.clone()));
-    let responses = admin::change_each(context, mentions, request.validate_only, replace, |resource, outcome| {
-        admin::altered(resource.resource_type, &resource.resource_name, outcome)
+    let mentions = admin::distinct(request.resources, |resource| {
+        (resource.resource_type, resource.resource_name.clone())
     });
-    AlterConfigsResponse { responses: responses.await, ..Default::default() }
+    let responses = admin::change_each(
+        context,
+        mentions,
+        request.validate_only,
+        replace,
+        |resource, outcome| {
+            admin::altered(resource.resource_type, &resource.resource_name, outcome)
+        },
+    );
+    AlterConfigsResponse {
+        responses: responses.await,
+        ..Default::default()
+    }
 }

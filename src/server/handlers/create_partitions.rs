@@ -5,16 +5,23 @@ use std::ops::RangeInclusive;
 use super::admin;
 use crate::metadata::{Change, Refusal};
 use crate::protocol::messages::{
-    CreatePartitionsRequest, CreatePartitionsResponse, CreatePartitionsTopic, CreatePartitionsTopicResult,
+    CreatePartitionsRequest, CreatePartitionsResponse, CreatePartitionsTopic,
+    CreatePartitionsTopicResult,
 };
 use crate::server::Context;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=3;
 
-pub async fn handle(context: &Context, request: CreatePartitionsRequest) -> CreatePartitionsResponse {
+pub async fn handle(
+    context: &Context,
+    request: CreatePartitionsRequest,
+) -> CreatePartitionsResponse {
     let mentions = admin::distinct(request.topics, |topic| topic.name.clone());
     let results = admin::change_each(context, mentions, request.validate_only, grow, answer).await;
-    CreatePartitionsResponse { results, ..Default::default() }
+    CreatePartitionsResponse {
+        results,
+        ..Default::default()
+    }
 }
 
 fn grow(change: &mut Change, topic: &CreatePartitionsTopic) -> Result<(), Refusal> {
@@ -23,7 +30,14 @@ fn grow(change: &mut Change, topic: &CreatePartitionsTopic) -> Result<(), Refusa
     change.create_partitions(&topic.name, topic.count, lists)
 }
 
-fn answer(topic: &CreatePartitionsTopic, outcome: Result<(), Refusal>) -> CreatePartitionsTopicResult {
+fn answer(
+    topic: &CreatePartitionsTopic,
+    outcome: Result<(), Refusal>,
+) -> CreatePartitionsTopicResult {
     let (error_code, error_message) = admin::code_and_message(outcome);
-    CreatePartitionsTopicResult { name: topic.name.clone(), error_code, error_message }
+    CreatePartitionsTopicResult {
+        name: topic.name.clone(),
+        error_code,
+        error_message,
+    }
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::admin;
 use crate::metadata::{Change, Image, NewTopic, Refusal, Topic};
 use crate::protocol::messages::{
-    CreatableTopic, CreatableTopicConfigs, CreatableTopicResult, CreateTopicsRequest, CreateTopicsResponse,
+    CreatableTopic, CreatableTopicConfigs, CreatableTopicResult, CreateTopicsRequest,
+    CreateTopicsResponse,
 };
 use crate::server::Context;
 
@@ -15,7 +16,10 @@ pub const VERSIONS: RangeInclusive<i16> = 0..=7;
 pub async fn handle(context: &Context, request: CreateTopicsRequest) -> CreateTopicsResponse {
     let mentions = admin::distinct(request.topics, |topic| topic.name.clone());
     let topics = admin::change_each(context, mentions, request.validate_only, create, answer).await;
-    CreateTopicsResponse { topics, ..Default::default() }
+    CreateTopicsResponse {
+        topics,
+        ..Default::default()
+    }
 }
 
 fn create(change: &mut Change, topic: &CreatableTopic) -> Result<CreatableTopicResult, Refusal> {
@@ -24,15 +28,22 @@ fn create(change: &mut Change, topic: &CreatableTopic) -> Result<CreatableTopicR
     let created = change.create_topic(NewTopic {
         partition_count: topic.num_partitions,
         replication_factor: topic.replication_factor,
-        assignments: assignments.map(|given| (given.partition_index, given.broker_ids.clone())).collect(),
-        settings: settings.map(|given| (given.name.clone(), given.value.clone())).collect(),
+        assignments: assignments
+            .map(|given| (given.partition_index, given.broker_ids.clone()))
+            .collect(),
+        settings: settings
+            .map(|given| (given.name.clone(), given.value.clone()))
+            .collect(),
         ..NewTopic::with_defaults(&topic.name)
     })?;
     Ok(describe(change.image(), created))
 }
 
 fn describe(image: &Image, topic: Arc<Topic>) -> CreatableTopicResult {
-    let settings = image.broker_layers().describe_topic(&topic.overrides).into_iter();
+    let settings = image
+        .broker_layers()
+        .describe_topic(&topic.overrides)
+        .into_iter();
     let configs = settings.map(|described| CreatableTopicConfigs {
         name: described.setting.name.into(),
         config_source: described.source() as i8,
@@ -44,13 +55,19 @@ fn describe(image: &Image, topic: Arc<Topic>) -> CreatableTopicResult {
         name: topic.name.to_string(),
         topic_id: topic.id,
         num_partitions: topic.partitions.len() as i32,
-        replication_factor: topic.partitions.first().map_or(0, |first| first.replicas.len() as i16),
+        replication_factor: topic
+            .partitions
+            .first()
+            .map_or(0, |first| first.replicas.len() as i16),
         configs: Some(configs.collect()),
         ..Default::default()
     }
 }
 
-fn answer(topic: &CreatableTopic, outcome: Result<CreatableTopicResult, Refusal>) -> CreatableTopicResult {
+fn answer(
+    topic: &CreatableTopic,
+    outcome: Result<CreatableTopicResult, Refusal>,
+) -> CreatableTopicResult {
     outcome.unwrap_or_else(|refusal| CreatableTopicResult {
         name: topic.name.clone(),
         error_code: refusal.code,

@@ -6,38 +6,62 @@ use std::sync::Arc;
 use super::admin;
 use crate::metadata::{Change, Refusal, Topic};
 use crate::protocol::ErrorCode;
-use crate::protocol::messages::{DeletableTopicResult, DeleteTopicState, DeleteTopicsRequest, DeleteTopicsResponse};
+use crate::protocol::messages::{
+    DeletableTopicResult, DeleteTopicState, DeleteTopicsRequest, DeleteTopicsResponse,
+};
 use crate::server::Context;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=6;
 
 pub async fn handle(context: &Context, request: DeleteTopicsRequest) -> DeleteTopicsResponse {
     let mut topics = request.topics;
-    let by_name = |name| DeleteTopicState { name: Some(name), ..Default::default() };
+    let by_name = |name| DeleteTopicState {
+        name: Some(name),
+        ..Default::default()
+    };
     topics.extend(request.topic_names.into_iter().map(by_name));
     let mentions = admin::distinct(topics, |topic| (topic.name.clone(), topic.topic_id));
     let responses = if context.config().delete_topic_enable {
         admin::change_each(context, mentions, false, delete, answer).await
     } else {
-        let code = if context.version < 3 { ErrorCode::INVALID_REQUEST } else { ErrorCode::TOPIC_DELETION_DISABLED };
+        let code = if context.version < 3 {
+            ErrorCode::INVALID_REQUEST
+        } else {
+            ErrorCode::TOPIC_DELETION_DISABLED
+        };
         let disabled = || Err(Refusal::new(code, "Topic deletion is disabled."));
-        mentions.iter().map(|mention| answer(&mention.item, disabled())).collect()
+        mentions
+            .iter()
+            .map(|mention| answer(&mention.item, disabled()))
+            .collect()
     };
-    DeleteTopicsResponse { responses, ..Default::default() }
+    DeleteTopicsResponse {
+        responses,
+        ..Default::default()
+    }
 }
 
 fn delete(change: &mut Change, wanted: &DeleteTopicState) -> Result<Arc<Topic>, Refusal> {
     let id = match (&wanted.name, wanted.topic_id.is_nil()) {
         (Some(name), true) => change.existing_topic(name)?.id,
         (None, false) => wanted.topic_id,
-        _ => return Err(Refusal::new(ErrorCode::INVALID_REQUEST, "Give either the topic's name or its id.")),
+        _ => {
+            return Err(Refusal::new(
+                ErrorCode::INVALID_REQUEST,
+                "Give either the topic's name or its id.",
+            ));
+        }
     };
     change.delete_topic(id)
 }
 
 fn answer(wanted: &DeleteTopicState, outcome: Result<Arc<Topic>, Refusal>) -> DeletableTopicResult {
     match outcome {
-        Ok(topic) => DeletableTopicResult { name: Some(topic.name.to_string()), topic_id: topic.id, ..Default::default() },
+        Ok(topic) => DeletableTopicResult {
+            name: Some(topic.name.to_string()),
+            topic_id: topic.id,
+            ..Default::default()
+        },
         Err(refusal) => DeletableTopicResult {
             name: wanted.name.clone(),
             topic_id: wanted.topic_id,

@@ -4,7 +4,9 @@ use std::ops::RangeInclusive;
 
 use super::admin::{self, CLUSTER_OPERATIONS};
 use crate::protocol::ErrorCode;
-use crate::protocol::messages::{DescribeClusterBroker, DescribeClusterRequest, DescribeClusterResponse};
+use crate::protocol::messages::{
+    DescribeClusterBroker, DescribeClusterRequest, DescribeClusterResponse,
+};
 use crate::server::Context;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=2;
@@ -19,18 +21,22 @@ pub async fn handle(context: &Context, request: DescribeClusterRequest) -> Descr
                 CONTROLLERS => ErrorCode::MISMATCHED_ENDPOINT_TYPE,
                 _ => ErrorCode::UNSUPPORTED_ENDPOINT_TYPE,
             },
-            error_message: Some("This is a broker's endpoint, and Skidway has no other kind.".into()),
+            error_message: Some(
+                "This is a broker's endpoint, and Skidway has no other kind.".into(),
+            ),
             ..Default::default()
         };
     }
     let image = context.image();
-    let brokers = image.endpoints(context.listener_name()).map(|(broker, address)| DescribeClusterBroker {
-        broker_id: broker.id,
-        host: address.host.clone(),
-        port: address.port.into(),
-        rack: broker.rack.clone(),
-        is_fenced: false,
-    });
+    let brokers = image
+        .endpoints(context.listener_name())
+        .map(|(broker, address)| DescribeClusterBroker {
+            broker_id: broker.id,
+            host: address.host.clone(),
+            port: address.port.into(),
+            rack: broker.rack.clone(),
+            is_fenced: false,
+        });
     DescribeClusterResponse {
         cluster_id: image.cluster_id.to_string(),
         controller_id: context.config().node_id,

@@ -7,30 +7,42 @@ use crate::config::{Description, Kind, Source};
 use crate::metadata::{Image, Refusal, Resource};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
-    DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResourceResult, DescribeConfigsResponse,
-    DescribeConfigsResult, DescribeConfigsSynonym,
+    DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResourceResult,
+    DescribeConfigsResponse, DescribeConfigsResult, DescribeConfigsSynonym,
 };
 use crate::server::Context;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=4;
 
-pub async fn handle(context: &Context, mut request: DescribeConfigsRequest) -> DescribeConfigsResponse {
+pub async fn handle(
+    context: &Context,
+    mut request: DescribeConfigsRequest,
+) -> DescribeConfigsResponse {
     let image = context.image();
     let resources = std::mem::take(&mut request.resources);
     let mut results = Vec::new();
-    for mention in admin::distinct(resources, |resource| (resource.resource_type, resource.resource_name.clone())) {
+    for mention in admin::distinct(resources, |resource| {
+        (resource.resource_type, resource.resource_name.clone())
+    }) {
         let resource = mention.item;
         let mut result = DescribeConfigsResult::default();
         match describe(&image, &resource, context.config().node_id) {
             Ok(all) => {
                 let keys = resource.configuration_keys.unwrap_or_default();
-                let wanted = |found: &Description| keys.is_empty() || keys.iter().any(|key| key == found.setting.name);
-                result.configs = all.into_iter().filter(wanted).map(|found| entry(found, &request)).collect();
+                let wanted = |found: &Description| {
+                    keys.is_empty() || keys.iter().any(|key| key == found.setting.name)
+                };
+                result.configs = all
+                    .into_iter()
+                    .filter(wanted)
+                    .map(|found| entry(found, &request))
+                    .collect();
             }
             Err(refusal) => {
                 result.error_code = refusal.code;
                 // A message can be many times the size of what was asked.
-                result.error_message = (results.len() < ITEMS_PER_CHANGE_MAX).then_some(refusal.message);
+                result.error_message =
+                    (results.len() < ITEMS_PER_CHANGE_MAX).then_some(refusal.message);
             }
         }
         results.push(DescribeConfigsResult {
@@ -39,17 +51,29 @@ pub async fn handle(context: &Context, mut request: DescribeConfigsRequest) -> D
             ..result
         });
     }
-    DescribeConfigsResponse { results, ..Default::default() }
+    DescribeConfigsResponse {
+        results,
+        ..Default::default()
+    }
 }
 
-fn describe(image: &Image, resource: &DescribeConfigsResource, node_id: i32) -> Result<Vec<Description>, Refusal> {
+fn describe(
+    image: &Image,
+    resource: &DescribeConfigsResource,
+    node_id: i32,
+) -> Result<Vec<Description>, Refusal> {
     let layers = image.broker_layers();
     match Resource::parse(resource.resource_type, &resource.resource_name, node_id)? {
         Resource::Broker(Some(_)) => Ok(layers.describe_broker()),
         Resource::Broker(None) => Ok(layers.describe_cluster()),
         Resource::Topic(name) => {
             crate::metadata::check_topic_name(name)?;
-            let unknown = || Refusal::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, format!("The topic '{name}' does not exist."));
+            let unknown = || {
+                Refusal::new(
+                    ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+                    format!("The topic '{name}' does not exist."),
+                )
+            };
             Ok(layers.describe_topic(&image.topic(name).ok_or_else(unknown)?.overrides))
         }
     }
@@ -57,7 +81,10 @@ fn describe(image: &Image, resource: &DescribeConfigsResource, node_id: i32) -> 
 
 fn entry(found: Description, request: &DescribeConfigsRequest) -> DescribeConfigsResourceResult {
     let source = found.source();
-    let synonyms = found.synonyms.into_iter().filter(|_| request.include_synonyms);
+    let synonyms = found
+        .synonyms
+        .into_iter()
+        .filter(|_| request.include_synonyms);
     let synonyms = synonyms.map(|synonym| DescribeConfigsSynonym {
         name: synonym.name.into(),
         value: Some(synonym.value),
@@ -72,7 +99,9 @@ fn entry(found: Description, request: &DescribeConfigsRequest) -> DescribeConfig
         is_sensitive: false,
         synonyms: synonyms.collect(),
         config_type: type_code(found.setting.kind),
-        documentation: request.include_documentation.then(|| found.setting.documentation.into()),
+        documentation: request
+            .include_documentation
+            .then(|| found.setting.documentation.into()),
     }
 }
 

@@ -13,7 +13,10 @@ use crate::server::Context;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=0;
 
-pub async fn handle(context: &Context, request: DescribeTopicPartitionsRequest) -> DescribeTopicPartitionsResponse {
+pub async fn handle(
+    context: &Context,
+    request: DescribeTopicPartitionsRequest,
+) -> DescribeTopicPartitionsResponse {
     let image = context.image();
     let wants_all = request.topics.is_empty();
     let mut names: Vec<&str> = if wants_all {
@@ -26,27 +29,44 @@ pub async fn handle(context: &Context, request: DescribeTopicPartitionsRequest) 
 
     let mut response = DescribeTopicPartitionsResponse::default();
     let strays = |cursor: &Cursor| !wants_all && !names.contains(&&*cursor.topic_name);
-    if request.cursor.as_ref().is_some_and(|cursor| cursor.partition_index < 0 || strays(cursor)) {
-        response.topics = names.iter().map(|name| refuse(name, ErrorCode::INVALID_REQUEST)).collect();
+    if request
+        .cursor
+        .as_ref()
+        .is_some_and(|cursor| cursor.partition_index < 0 || strays(cursor))
+    {
+        response.topics = names
+            .iter()
+            .map(|name| refuse(name, ErrorCode::INVALID_REQUEST))
+            .collect();
         return response;
     }
     let cursor = request.cursor.unwrap_or_default();
     let limit = request.response_partition_limit.max(1) as usize;
     let mut room = limit.min(context.config().max_request_partition_size_limit);
-    for name in names.into_iter().filter(|name| **name >= *cursor.topic_name) {
+    for name in names
+        .into_iter()
+        .filter(|name| **name >= *cursor.topic_name)
+    {
         let Some(topic) = image.topic(name) else {
             response.topics.push(refuse(name, admin::absence_of(name)));
             continue;
         };
         let count = topic.partitions.len();
-        let start = if name == cursor.topic_name { count.min(cursor.partition_index as usize) } else { 0 };
+        let start = if name == cursor.topic_name {
+            count.min(cursor.partition_index as usize)
+        } else {
+            0
+        };
         let end = count.min(start + room);
         if room > 0 {
             response.topics.push(describe(topic, start..end));
         }
         room -= end - start;
         if end < count {
-            response.next_cursor = Some(Cursor { topic_name: name.into(), partition_index: end as i32 });
+            response.next_cursor = Some(Cursor {
+                topic_name: name.into(),
+                partition_index: end as i32,
+            });
             break;
         }
     }
@@ -78,5 +98,9 @@ fn describe(topic: &Topic, indexes: Range<usize>) -> DescribeTopicPartitionsResp
 }
 
 fn refuse(name: &str, error_code: ErrorCode) -> DescribeTopicPartitionsResponseTopic {
-    DescribeTopicPartitionsResponseTopic { error_code, name: Some(name.into()), ..Default::default() }
+    DescribeTopicPartitionsResponseTopic {
+        error_code,
+        name: Some(name.into()),
+        ..Default::default()
+    }
 }

@@ -18,12 +18,24 @@ pub async fn handle(context: &Context, request: InitProducerIdRequest) -> InitPr
         Some(_) => {
             // The answer has no room for a message, and clients retry most other codes for ever.
             static EXPLAINED: Once = Once::new();
-            EXPLAINED.call_once(|| tracing::warn!("a producer with a transactional.id was refused: Skidway has no transactions"));
+            EXPLAINED.call_once(|| {
+                tracing::warn!(
+                    "a producer with a transactional.id was refused: Skidway has no transactions"
+                )
+            });
             Err(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
         }
     };
     match outcome {
-        Ok(producer_id) => InitProducerIdResponse { producer_id, producer_epoch: 0, ..Default::default() },
-        Err(error_code) => InitProducerIdResponse { error_code, producer_epoch: -1, ..Default::default() },
+        Ok(producer_id) => InitProducerIdResponse {
+            producer_id,
+            producer_epoch: 0,
+            ..Default::default()
+        },
+        Err(error_code) => InitProducerIdResponse {
+            error_code,
+            producer_epoch: -1,
+            ..Default::default()
+        },
     }
 }
