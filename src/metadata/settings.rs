@@ -30,6 +30,14 @@ impl<'a> Resource<'a> {
             ))),
         }
     }
+
+    /// Kafka's code for a bad setting depends on whose it is.
+    fn refuse(self, error: ConfigError) -> Refusal {
+        match self {
+            Self::Topic(_) => bad_config(error),
+            Self::Broker(_) => invalid(error),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,7 +101,7 @@ impl Change {
             Resource::Topic(name) => {
                 let topic = self.existing_topic(name)?;
                 TopicConfig::check_together(&settings, &self.image.broker_settings)
-                    .map_err(bad_config)?;
+                    .map_err(|error| resource.refuse(error))?;
                 if settings != topic.overrides {
                     self.push(Record::TopicSettingsReplaced {
                         id: topic.id,
@@ -109,7 +117,7 @@ impl Change {
                     &mut layers.cluster
                 }) = &settings;
                 TopicConfig::check_together(&Settings::new(), &layers.merged())
-                    .map_err(bad_config)?;
+                    .map_err(|error| resource.refuse(error))?;
                 if settings != *self.image.dynamic_settings(node) {
                     self.push(Record::BrokerSettingsReplaced { node, settings });
                 }
@@ -124,21 +132,22 @@ impl Change {
         settings: &Settings,
         edit: &Edit,
     ) -> Result<String, Refusal> {
+        let refuse = |error| resource.refuse(error);
         let setting = match resource {
-            Resource::Topic(_) => config::topic_setting(edit.name).map_err(bad_config)?,
-            Resource::Broker(_) => config::check_dynamic_default(edit.name).map_err(invalid)?,
+            Resource::Topic(_) => config::topic_setting(edit.name).map_err(refuse)?,
+            Resource::Broker(_) => config::check_dynamic_default(edit.name).map_err(refuse)?,
         };
         let name = setting.name;
         let value = edit
             .value
             .ok_or_else(|| invalid(format!("Null value not supported for : {name}")))?;
         if edit.operation == Operation::Set {
-            return setting.check(value).map_err(bad_config);
+            return setting.check(value).map_err(refuse);
         }
         if !matches!(setting.kind, Kind::List(_)) {
             let reason =
                 format!("Can't append to or subtract from {name}, because its type is not LIST.");
-            return Err(bad_config(ConfigError(reason)));
+            return Err(refuse(ConfigError(reason)));
         }
         let current = settings
             .get(name)
@@ -152,7 +161,7 @@ impl Change {
         } else {
             items.retain(|item| !named.contains(item));
         }
-        setting.check(&items.join(",")).map_err(bad_config)
+        setting.check(&items.join(",")).map_err(refuse)
     }
 
     /// The value that holds while the resource has none of its own.
