@@ -1,4 +1,40 @@
-//! A partition's files: segments, indexes and recovery.
+//! A partition's files: segments, indexes, the journal, recovery and retention.
+//!
+//! A [`Store`] holds what one core's logs share, and a [`Log`] is one partition. Both reach the
+//! machine only through [`disk`], and are handed the time.
 
+mod append;
+mod cache;
+mod checkpoint;
 pub mod disk;
+mod epochs;
+mod files;
+mod handles;
+mod index;
+mod journal;
+mod lifecycle;
+mod lookup;
+mod names;
+mod partition;
 mod producers;
+mod progress;
+mod read_ahead;
+mod reader;
+mod recovery;
+mod retention;
+mod scan;
+mod segment;
+mod space;
+pub mod startup;
+mod store;
+mod tail;
+mod upkeep;
+mod writer;
+
+pub use append::{Append, Appended};
+pub use lifecycle::Description;
+pub use names::PartitionId;
+pub use partition::Log;
+pub use progress::Durability;
+pub use recovery::Leftovers;
+pub use store::{Settings, Store, TICK};

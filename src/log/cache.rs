@@ -1,0 +1,71 @@
+//! Keeps the tails of a core's partitions within its memory budget, oldest out first.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::rc::{Rc, Weak};
+
+use super::partition::Log;
+
+/// A minute. By then a consumer at the tail has read a chunk, and an idle partition holds nothing.
+const MAX_AGE_TICKS: u64 = 240;
+/// How many unwritten chunks one attempt passes over before it leaves the rest to the writers.
+const MAX_SKIPPED: usize = 8;
+
+pub(super) struct Cache {
+    budget: usize,
+    used: Cell<usize>,
+    tick: Cell<u64>,
+    /// One entry for each chunk: its log, and the tick of its birth.
+    chunks: RefCell<VecDeque<(Weak<Log>, u64)>>,
+}
+
+impl Cache {
+    pub fn new(budget: usize) -> Self {
+        Self {
+            budget,
+            used: 0.into(),
+            tick: 0.into(),
+            chunks: RefCell::default(),
+        }
+    }
+
+    pub fn admit(&self, log: &Rc<Log>, cost: usize) {
+        self.used.set(self.used.get() + cost);
+        self.chunks
+            .borrow_mut()
+            .push_back((Rc::downgrade(log), self.tick.get()));
+    }
+
+    pub fn release(&self, cost: usize) {
+        self.used.set(self.used.get() - cost);
+    }
+
+    pub fn shrink_to_budget(&self) {
+        self.evict_while(|_| self.used.get() > self.budget);
+    }
+
+    pub fn tick(&self) {
+        let now = self.tick.get() + 1;
+        self.tick.set(now);
+        self.evict_while(|born| now - born > MAX_AGE_TICKS || self.used.get() > self.budget);
+    }
+
+    fn evict_while(&self, must_go: impl Fn(u64) -> bool) {
+        let mut chunks = self.chunks.borrow_mut();
+        let mut skipped = 0;
+        while skipped < MAX_SKIPPED
+            && let Some((weak, _)) = chunks.pop_front_if(|(_, born)| must_go(*born))
+        {
+            let Some(log) = weak.upgrade() else { continue };
+            let state = &mut *log.state.borrow_mut();
+            // The writer needs a chunk until it is in the segment.
+            if let Some(chunk) = state.tail.pop_before(state.progress.in_segments) {
+                self.release(chunk.cost);
+            } else if !state.tail.is_empty() {
+                log.request_write(state);
+                chunks.push_back((weak, self.tick.get()));
+                skipped += 1;
+            }
+        }
+    }
+}

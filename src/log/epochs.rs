@@ -1,0 +1,93 @@
+//! Where each leader epoch began in a partition, and Kafka's `leader-epoch-checkpoint` text.
+
+use std::fmt::Write;
+
+/// (epoch, first offset), both rising.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Epochs(Vec<(i32, i64)>);
+
+impl Epochs {
+    pub fn parse(content: &[u8]) -> Option<Self> {
+        let mut lines = str::from_utf8(content).ok()?.strip_suffix('\n')?.lines();
+        let count: usize = lines
+            .next()
+            .filter(|&version| version == "0")
+            .and(lines.next())?
+            .parse()
+            .ok()?;
+        let entry = |line: &str| {
+            let (epoch, offset) = line.split_once(' ')?;
+            Some((epoch.parse().ok()?, offset.parse().ok()?))
+        };
+        let entries: Vec<(i32, i64)> = lines.map(entry).collect::<Option<_>>()?;
+        let rising = entries.is_sorted_by(|left, right| left.0 < right.0 && left.1 < right.1);
+        (rising && entries.len() == count).then_some(Self(entries))
+    }
+
+    pub fn to_text(&self) -> String {
+        let mut text = format!("0\n{}\n", self.0.len());
+        for (epoch, offset) in &self.0 {
+            let _ = writeln!(text, "{epoch} {offset}");
+        }
+        text
+    }
+
+    /// Notes that `offset` belongs to `epoch`. Entries that contradict it go.
+    pub fn observe(&mut self, epoch: i32, offset: i64) {
+        if self
+            .0
+            .last()
+            .is_none_or(|&(last, start)| last != epoch || start > offset)
+        {
+            self.0
+                .retain(|&(earlier, start)| earlier < epoch && start < offset);
+            self.0.push((epoch, offset));
+        }
+    }
+
+    pub fn epoch_at(&self, offset: i64) -> Option<i32> {
+        let after = self.0.partition_point(|&(_, start)| start <= offset);
+        self.0[..after].last().map(|&(epoch, _)| epoch)
+    }
+
+    /// The greatest known epoch up to `epoch`, and the offset at which it ended.
+    pub fn end_of(&self, epoch: i32, log_end: i64) -> Option<(i32, i64)> {
+        let after = self.0.partition_point(|&(known, _)| known <= epoch);
+        let floor = self.0[..after].last().map_or(epoch, |&(known, _)| known);
+        match self.0.get(after) {
+            _ if epoch < 0 => None,
+            Some(&(_, next_start)) => Some((floor, next_start)),
+            None => (after > 0 && floor == epoch).then_some((epoch, log_end)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_epoch_ends_where_the_next_known_one_starts() {
+        let mut epochs = Epochs::default();
+        for (epoch, offset) in [(1, 0), (1, 5), (2, 10), (4, 10)] {
+            epochs.observe(epoch, offset);
+        }
+        assert_eq!(epochs.to_text(), "0\n2\n1 0\n4 10\n");
+        assert_eq!(
+            Epochs::parse(epochs.to_text().as_bytes()).as_ref(),
+            Some(&epochs)
+        );
+        let ends = [-1, 0, 1, 3, 4, 5].map(|epoch| epochs.end_of(epoch, 12));
+        assert_eq!(
+            ends,
+            [
+                None,
+                Some((0, 0)),
+                Some((1, 10)),
+                Some((1, 10)),
+                Some((4, 12)),
+                None
+            ]
+        );
+    }
+}

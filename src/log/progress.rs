@@ -1,0 +1,163 @@
+//! How far a partition's records have got on their way to the disk.
+//!
+//! A record becomes safe through its segment or through the journal, whichever is first, and only
+//! together with every record before it. All offsets here are exclusive ends.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Durability {
+    /// Survives a killed process.
+    Written,
+    /// Survives a power loss.
+    Synced,
+}
+
+/// Records that share a journal frame.
+struct Journaled {
+    offsets: Range<i64>,
+    frame: u64,
+}
+
+/// The end of the records that have one kind of durability.
+struct Frontier {
+    reached: i64,
+    ahead: VecDeque<Journaled>,
+}
+
+impl Frontier {
+    fn push(&mut self, offsets: Range<i64>, frame: u64) {
+        match self.ahead.back_mut() {
+            Some(last) if last.frame == frame && last.offsets.end == offsets.start => {
+                last.offsets.end = offsets.end;
+            }
+            _ => self.ahead.push_back(Journaled { offsets, frame }),
+        }
+    }
+
+    fn advance(&mut self, in_segments: i64, last_safe_frame: u64) {
+        self.reached = self.reached.max(in_segments);
+        while let Some(Journaled { offsets, frame }) = self.ahead.front()
+            && (offsets.end <= self.reached
+                || offsets.start <= self.reached && *frame <= last_safe_frame)
+        {
+            self.reached = self.reached.max(offsets.end);
+            self.ahead.pop_front();
+        }
+    }
+}
+
+pub struct Progress {
+    pub end: i64,
+    /// Written to the segments, and synced there.
+    pub in_segments: i64,
+    pub synced_in_segments: i64,
+    /// The end of the last batch that has no copy in the journal.
+    pub last_direct: i64,
+    /// The last journal frame with records of this partition.
+    pub last_frame: u64,
+    written: Frontier,
+    synced: Frontier,
+    /// Records that consumers must not see before they are synced.
+    promised: VecDeque<Range<i64>>,
+}
+
+impl Progress {
+    pub fn at(end: i64) -> Self {
+        let frontier = || Frontier {
+            reached: end,
+            ahead: VecDeque::new(),
+        };
+        Self {
+            end,
+            in_segments: end,
+            synced_in_segments: end,
+            last_direct: end,
+            last_frame: 0,
+            written: frontier(),
+            synced: frontier(),
+            promised: VecDeque::new(),
+        }
+    }
+
+    /// Accounts for a batch that ends before `next_offset`, with a copy in `frame` if any.
+    pub fn append(&mut self, next_offset: i64, frame: Option<u64>, promise: Durability) {
+        let offsets = std::mem::replace(&mut self.end, next_offset)..next_offset;
+        if let Some(frame) = frame {
+            self.written.push(offsets.clone(), frame);
+            self.synced.push(offsets.clone(), frame);
+            self.last_frame = frame;
+        } else {
+            self.last_direct = next_offset;
+        }
+        if promise == Durability::Synced {
+            match self.promised.back_mut() {
+                Some(last) if last.end == offsets.start => last.end = offsets.end,
+                _ => self.promised.push_back(offsets),
+            }
+        }
+    }
+
+    pub fn advance(&mut self, last_written_frame: u64, last_synced_frame: u64) {
+        self.written.advance(self.in_segments, last_written_frame);
+        self.synced
+            .advance(self.synced_in_segments, last_synced_frame);
+        while self
+            .promised
+            .front()
+            .is_some_and(|first| first.end <= self.synced.reached)
+        {
+            self.promised.pop_front();
+        }
+    }
+
+    pub fn reached(&self, durability: Durability) -> i64 {
+        match durability {
+            Durability::Written => self.written.reached,
+            Durability::Synced => self.synced.reached,
+        }
+    }
+
+    /// The end of the records whose promises are all met.
+    pub fn high_watermark(&self) -> i64 {
+        let unmet = self
+            .promised
+            .front()
+            .map(|first| first.start.max(self.synced.reached));
+        self.written.reached.min(unmet.unwrap_or(i64::MAX))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Durability::{Synced, Written};
+    use super::*;
+
+    #[test]
+    fn a_journaled_batch_waits_for_the_direct_one_before_it() {
+        let mut progress = Progress::at(10);
+        progress.append(20, None, Written);
+        progress.append(21, Some(1), Synced);
+        progress.advance(1, 1);
+        assert_eq!(
+            (progress.reached(Written), progress.reached(Synced)),
+            (10, 10)
+        );
+
+        progress.in_segments = 20;
+        progress.advance(1, 1);
+        assert_eq!(
+            (progress.reached(Written), progress.reached(Synced)),
+            (21, 10)
+        );
+        assert_eq!(progress.high_watermark(), 20);
+
+        progress.synced_in_segments = 20;
+        progress.advance(1, 1);
+        assert_eq!(
+            (progress.reached(Synced), progress.high_watermark()),
+            (21, 21)
+        );
+    }
+}

@@ -1,0 +1,312 @@
+//! Opens a partition's directory, new or old, cleanly closed or not, with blocking reads.
+//!
+//! A segment with a successor is whole, so only the last one can be torn, and only after its
+//! newest snapshot. Its sound batches, followed by the journal's, are the log. If they end below
+//! the recorded synced end, acknowledged data is damaged, and nothing is touched.
+
+mod segment;
+mod torn_tail;
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::checkpoint::Marks;
+use super::disk::{Fs, if_found, is_shortage};
+use super::epochs::Epochs;
+use super::files;
+use super::index::Size;
+use super::names::{Kind, LEADER_EPOCHS, PartitionId, UNREPLAYED};
+use super::producers::Producers;
+use super::scan::{Damage, Fault, Scanner};
+use super::segment::Summary;
+use crate::batch::{self, Header};
+use crate::config::TopicConfig;
+use segment::Inspection;
+
+const MAX_SNAPSHOT_BYTES: u64 = 256 << 20;
+const MAX_EPOCHS_BYTES: u64 = 16 << 20;
+const MAX_UNREPLAYED_BYTES: u64 = 4 << 30;
+
+/// What the broker's own files say of one partition.
+#[derive(Clone, Default)]
+pub struct Leftovers {
+    pub marks: Marks,
+    /// Its batches in the journals, in any order. The segments may have them too.
+    pub journaled: Vec<Bytes>,
+    /// Whether the last run ended without syncing everything.
+    pub is_unclean: bool,
+}
+
+pub struct Recovered {
+    pub segments: Vec<Summary>,
+    pub start_offset: i64,
+    pub producers: Producers,
+    pub snapshots: Vec<i64>,
+    pub unsnapshotted_bytes: u64,
+    pub epochs: Epochs,
+    /// What `leader-epoch-checkpoint` holds.
+    pub stored_epochs: Option<Epochs>,
+    pub has_identity: bool,
+    /// Batches to append, which follow the last segment's without a gap.
+    pub replay: Vec<Bytes>,
+    pub has_unreplayed_file: bool,
+}
+
+pub fn recover(
+    fs: &dyn Fs,
+    directory: &Path,
+    id: PartitionId,
+    config: &Arc<TopicConfig>,
+    leftovers: Leftovers,
+) -> Result<Recovered, Fault> {
+    let Leftovers {
+        marks,
+        mut journaled,
+        is_unclean,
+    } = leftovers;
+    let (names, has_identity) = claim_directory(fs, directory, id)?;
+    let offsets_of = |kind: Kind| {
+        let mut offsets: Vec<i64> = names.iter().filter_map(|name| kind.parse(name)).collect();
+        offsets.sort_unstable();
+        offsets
+    };
+    let mut bases = offsets_of(Kind::Log);
+    if bases.is_empty() {
+        bases.push(marks.start_offset.max(0));
+        files::create_segment(fs, directory, bases[0], config.segment_index_bytes)?;
+    }
+    for kind in [Kind::Index, Kind::TimeIndex] {
+        let mut orphans = offsets_of(kind)
+            .into_iter()
+            .filter(|base| bases.binary_search(base).is_err());
+        orphans.try_for_each(|base| fs.remove(&kind.path(directory, base)))?;
+    }
+    let has_unreplayed_file = names.iter().any(|name| name == UNREPLAYED);
+    if has_unreplayed_file {
+        journaled.extend(read_unreplayed(fs, directory)?);
+    }
+
+    let interval = config.index_interval_bytes;
+    let open_sealed =
+        |pair: &[i64]| segment::open_sealed(fs, directory, pair[0], pair[1], interval);
+    let mut segments = bases
+        .windows(2)
+        .map(open_sealed)
+        .collect::<io::Result<Vec<_>>>()?;
+
+    let mut snapshots = offsets_of(Kind::Snapshot);
+    let mut producers = load_snapshot(fs, directory, &mut snapshots)?;
+    let point = snapshots.last().copied().unwrap_or(0);
+    let mut unsnapshotted_bytes = 0;
+    let mut remember = |header: &Header| {
+        if header.base_offset() >= point {
+            producers.record(header, header.base_offset());
+            unsnapshotted_bytes += header.size() as u64;
+        }
+    };
+    for summary in segments.iter().filter(|summary| summary.end_offset > point) {
+        scan_headers(
+            fs,
+            directory,
+            summary.base_offset,
+            summary.end_offset,
+            &mut remember,
+        )?;
+    }
+
+    let stored_epochs = fs
+        .read(&directory.join(LEADER_EPOCHS), MAX_EPOCHS_BYTES)?
+        .and_then(|text| Epochs::parse(&text));
+    let mut epochs = stored_epochs.clone();
+    let active_base = bases[bases.len() - 1];
+    let active = segment::inspect(
+        fs,
+        directory,
+        active_base,
+        point,
+        (interval, true),
+        |header| {
+            remember(header);
+            epochs.take_if(|epochs| {
+                epochs.epoch_at(header.base_offset()) != Some(header.leader_epoch())
+            });
+        },
+    )?;
+
+    let (replay, end_offset) = batches_following(journaled, active.summary.end_offset);
+    if end_offset < marks.synced_end.max(point) {
+        let short = active.scanner.damage(
+            active.summary.size,
+            "acknowledged records are missing from there on",
+        );
+        return Err(active.stopped.map_or(short, Fault::Damage));
+    }
+    segments.push(reopen_active(
+        fs, directory, active, config, point, is_unclean,
+    )?);
+
+    Ok(Recovered {
+        epochs: epochs.map_or_else(|| rebuild_epochs(fs, directory, &segments), Ok)?,
+        start_offset: marks.start_offset.min(end_offset).max(bases[0]),
+        segments,
+        producers,
+        snapshots,
+        unsnapshotted_bytes,
+        stored_epochs,
+        has_identity,
+        replay,
+        has_unreplayed_file,
+    })
+}
+
+/// Makes sure that the directory exists and is not another topic's. Gives the names in it, and
+/// whether it has its `partition.metadata`.
+fn claim_directory(
+    fs: &dyn Fs,
+    directory: &Path,
+    id: PartitionId,
+) -> io::Result<(Vec<String>, bool)> {
+    if if_found(fs.list(directory))?.is_some() {
+        let identity = files::read_identity(fs, directory)?;
+        if identity.is_none_or(|topic| topic == id.topic) {
+            let names = fs.list(directory)?.into_iter().map(|entry| entry.name);
+            return Ok((names.collect(), identity.is_some()));
+        }
+        let renamed = files::set_aside(fs, directory, files::STRAY_SUFFIX)?;
+        tracing::warn!(
+            "{} belongs to another topic; moved to {}",
+            directory.display(),
+            renamed.display()
+        );
+    }
+    fs.create_directory(directory)?;
+    Ok((Vec::new(), false))
+}
+
+pub fn read_unreplayed(fs: &dyn Fs, directory: &Path) -> io::Result<Vec<Bytes>> {
+    let content = fs
+        .read(&directory.join(UNREPLAYED), MAX_UNREPLAYED_BYTES)?
+        .unwrap_or_default();
+    Ok(batch::split(content.into())
+        .filter(|batch| batch::crc_matches(batch))
+        .collect())
+}
+
+/// The producers in the newest sound snapshot. Unsound ones are removed, also from `snapshots`.
+fn load_snapshot(fs: &dyn Fs, directory: &Path, snapshots: &mut Vec<i64>) -> io::Result<Producers> {
+    while let Some(&offset) = snapshots.last() {
+        let path = Kind::Snapshot.path(directory, offset);
+        match Producers::from_snapshot(&fs.read(&path, MAX_SNAPSHOT_BYTES)?.unwrap_or_default()) {
+            Ok(producers) => return Ok(producers),
+            Err(error) => tracing::warn!("{}: {error}; rebuilt from the log", path.display()),
+        }
+        fs.remove(&path)?;
+        snapshots.pop();
+    }
+    Ok(Producers::default())
+}
+
+/// Shows `visit` a segment's batches up to `end_offset`, or up to damage, which reads will report.
+fn scan_headers(
+    fs: &dyn Fs,
+    directory: &Path,
+    base_offset: i64,
+    end_offset: i64,
+    visit: &mut impl FnMut(&Header),
+) -> io::Result<()> {
+    let mut scanner = Scanner::open(fs, directory, base_offset)?;
+    loop {
+        match scanner.next() {
+            Ok(Some(batch)) if batch.header.next_offset() <= end_offset => visit(batch.header),
+            Ok(_) | Err(Fault::Damage(_)) => return Ok(()),
+            Err(Fault::Io(error)) => return Err(error),
+        }
+    }
+}
+
+/// The batches that continue a log from `offset` without a gap, and where they end.
+fn batches_following(mut batches: Vec<Bytes>, mut offset: i64) -> (Vec<Bytes>, i64) {
+    batches.sort_by_key(|batch| Header::read(batch).map(Header::base_offset));
+    batches.retain(|batch| match Header::read(batch) {
+        Some(header) if header.base_offset() == offset => {
+            offset = header.next_offset();
+            true
+        }
+        _ => false,
+    });
+    (batches, offset)
+}
+
+/// Cuts the last segment to its sound batches, syncs them, and preallocates its indexes.
+fn reopen_active(
+    fs: &dyn Fs,
+    directory: &Path,
+    active: Inspection,
+    config: &TopicConfig,
+    point: i64,
+    is_unclean: bool,
+) -> io::Result<Summary> {
+    let Inspection {
+        mut summary,
+        scanner,
+        stopped,
+        had_indexes,
+    } = active;
+    if let Some(torn) = &stopped {
+        match torn_tail::set_aside(fs, scanner.file(), torn) {
+            Err(error) if is_shortage(&error) => warn_uncopied(torn, &error),
+            other => other?,
+        }
+    }
+    if stopped.is_some() || is_unclean && summary.size > 0 {
+        files::trim_segment(fs, directory, &summary)?;
+    }
+    let was_short = summary
+        .index
+        .offsets
+        .pending
+        .first()
+        .is_some_and(|entry| entry.offset < point);
+    if was_short || !had_indexes {
+        segment::log_rebuilt(directory, summary.base_offset);
+    }
+    summary.index.write(
+        fs,
+        directory,
+        summary.base_offset,
+        Size::Preallocated(config.segment_index_bytes),
+    )?;
+    summary.index.mark_all_stored();
+    Ok(summary)
+}
+
+fn warn_uncopied(torn: &Damage, error: &io::Error) {
+    tracing::warn!(
+        "no room for a copy of the torn tail of {}: {error}",
+        torn.file.display()
+    );
+}
+
+fn rebuild_epochs(fs: &dyn Fs, directory: &Path, segments: &[Summary]) -> io::Result<Epochs> {
+    let mut epochs = Epochs::default();
+    let mut observe = |header: &Header| epochs.observe(header.leader_epoch(), header.base_offset());
+    for summary in segments.iter().filter(|summary| summary.size > 0) {
+        scan_headers(
+            fs,
+            directory,
+            summary.base_offset,
+            summary.end_offset,
+            &mut observe,
+        )?;
+    }
+    if epochs != Epochs::default() {
+        tracing::warn!(
+            "{}: rebuilt the missing or wrong {LEADER_EPOCHS}",
+            directory.display()
+        );
+    }
+    Ok(epochs)
+}

@@ -1,0 +1,198 @@
+//! What a log does a few times a second while it has unfinished business.
+
+use std::io;
+use std::rc::Rc;
+
+use super::checkpoint::Marks;
+use super::disk::Priority;
+use super::files;
+use super::index::Size;
+use super::names::Kind;
+use super::partition::{Health, Log, State};
+use super::progress::Durability;
+
+/// Recovery rereads a partition from its last recovery point. A busy partition gets one every
+/// second, and a quiet one after half a minute, unless there is too little to matter.
+const BUSY_POINT: (u64, u64) = (4 << 20, 4);
+const QUIET_POINT: (u64, u64) = (64 << 10, 120);
+/// The older one serves if the newer is damaged.
+const KEPT_SNAPSHOTS: usize = 2;
+/// Journaled batches reach their segment after this many ticks, where people can see them.
+const TICKS_UNTIL_STORED: u64 = 2;
+
+#[derive(Default)]
+pub(super) struct Upkeep {
+    pub bytes_since_recovery_point: u64,
+    /// The offsets of the snapshot files, rising.
+    snapshots: Vec<i64>,
+    is_listed: bool,
+    is_saving: bool,
+    ticks_since_point: u64,
+    ticks_unstored: u64,
+}
+
+impl Upkeep {
+    pub fn new(snapshots: Vec<i64>, bytes_since_recovery_point: u64) -> Self {
+        Self {
+            snapshots,
+            bytes_since_recovery_point,
+            ..Self::default()
+        }
+    }
+
+    pub fn has_snapshot_at(&self, offset: i64) -> bool {
+        self.snapshots.last() == Some(&offset)
+    }
+
+    /// Gives the snapshots that are no longer needed.
+    pub fn snapshot_written(&mut self, offset: i64) -> Vec<i64> {
+        if !self.has_snapshot_at(offset) {
+            self.snapshots.push(offset);
+        }
+        self.snapshots
+            .drain(..self.snapshots.len().saturating_sub(KEPT_SNAPSHOTS))
+            .collect()
+    }
+}
+
+/// How much optional disk work may still start in this tick, so that thousands of partitions
+/// cannot crowd out the writes that producers wait for.
+pub(super) struct Allowance {
+    pub writes: u32,
+    pub recovery_points: u32,
+}
+
+impl Log {
+    pub(super) fn ask_for_upkeep(self: &Rc<Self>, state: &mut State) {
+        if !std::mem::replace(&mut state.upkeep.is_listed, true) {
+            self.store.list_for_upkeep(self.clone());
+        }
+    }
+
+    pub(super) fn marks(&self) -> Marks {
+        let state = self.state.borrow();
+        Marks {
+            start_offset: state.start_offset,
+            synced_end: state.progress.reached(Durability::Synced),
+        }
+    }
+
+    /// Says whether the log needs another tick.
+    pub(super) fn tick(self: &Rc<Self>, allowance: &mut Allowance) -> bool {
+        if self.check_readable().is_err() {
+            return false;
+        }
+        let state = &mut *self.state.borrow_mut();
+        self.restart_writer(state);
+        self.request_sync(state);
+        state.cursors.retain(|cursor| cursor.survives_tick());
+
+        let is_stored = state.progress.in_segments == state.progress.end;
+        state.upkeep.ticks_unstored = if is_stored {
+            0
+        } else {
+            state.upkeep.ticks_unstored + 1
+        };
+        if state.upkeep.ticks_unstored >= TICKS_UNTIL_STORED && allowance.writes > 0 {
+            allowance.writes -= 1;
+            state.upkeep.ticks_unstored = 0;
+            self.request_write(state);
+        }
+
+        let upkeep = &mut state.upkeep;
+        upkeep.ticks_since_point += 1;
+        let is_due = |(bytes, ticks)| {
+            upkeep.bytes_since_recovery_point >= bytes && upkeep.ticks_since_point >= ticks
+        };
+        if (is_due(BUSY_POINT) || is_due(QUIET_POINT))
+            && !upkeep.is_saving
+            && allowance.recovery_points > 0
+        {
+            allowance.recovery_points -= 1;
+            upkeep.ticks_since_point = 0;
+            upkeep.is_saving = true;
+            self.store.disk.spawn(
+                Priority::Background,
+                Box::pin(self.clone().save_in_background()),
+            );
+        }
+
+        upkeep.is_listed = !is_stored
+            || state.progress.reached(Durability::Synced) < state.progress.end
+            || upkeep.bytes_since_recovery_point >= QUIET_POINT.0
+            || !state.cursors.is_empty()
+            || !state.writer.unsealed.is_empty()
+            || self.health.get() == Health::Stalled;
+        upkeep.is_listed
+    }
+
+    async fn save_in_background(self: Rc<Self>) {
+        if let Err(error) = self.save_recovery_point().await
+            && self.check_writable().is_ok()
+        {
+            tracing::warn!(
+                "{}: cannot save a recovery point: {error}",
+                self.directory.display()
+            );
+        }
+        self.state.borrow_mut().upkeep.is_saving = false;
+    }
+
+    /// Stores the indexes and the producers' state as of now, so that recovery can start here.
+    pub(super) async fn save_recovery_point(self: &Rc<Self>) -> io::Result<()> {
+        let (segment, offset, producers, bytes) = {
+            let mut state = self.state.borrow_mut();
+            let (offset, bytes) = (state.progress.end, state.upkeep.bytes_since_recovery_point);
+            if state.active().size() == 0 || state.upkeep.has_snapshot_at(offset) {
+                state.upkeep.bytes_since_recovery_point = 0;
+                return Ok(());
+            }
+            (
+                state.active().clone(),
+                offset,
+                state.producers.to_snapshot(),
+                bytes,
+            )
+        };
+        let synced = self.sync_segments(offset).await;
+        synced.map_err(|code| io::Error::other(code.to_string()))?;
+
+        let _maintenance = self.maintenance.lock().await;
+        // A roll makes a later recovery point.
+        if !Rc::ptr_eq(&segment, self.state.borrow().active()) {
+            return Ok(());
+        }
+        // Entries past `offset` do no harm: recovery drops them.
+        let index = segment.summary.borrow().index.clone();
+        let counts = (index.offsets.pending.len(), index.times.pending.len());
+        let base_offset = segment.base_offset;
+        self.blocking(Priority::Normal, move |fs, directory| {
+            index.write(fs, directory, base_offset, Size::Unchanged)?;
+            files::write_snapshot(fs, directory, offset, &producers)?;
+            fs.sync_directory(directory)
+        })
+        .await?;
+
+        let obsolete = {
+            let index = &mut segment.summary.borrow_mut().index;
+            index.offsets.mark_stored(counts.0);
+            index.times.mark_stored(counts.1);
+            let upkeep = &mut self.state.borrow_mut().upkeep;
+            upkeep.bytes_since_recovery_point =
+                upkeep.bytes_since_recovery_point.saturating_sub(bytes);
+            upkeep.snapshot_written(offset)
+        };
+        self.remove_snapshots(obsolete).await;
+        Ok(())
+    }
+
+    pub(super) async fn remove_snapshots(&self, offsets: Vec<i64>) {
+        for offset in offsets {
+            let removal = self.blocking(Priority::Normal, move |fs, directory| {
+                fs.remove(&Kind::Snapshot.path(directory, offset))
+            });
+            // One that stays is only clutter, and the next start finds it.
+            let _ = removal.await;
+        }
+    }
+}
