@@ -1,8 +1,17 @@
 //! The command line: one file per subcommand, which parses, calls and prints.
 
 mod bench;
+mod configs;
 mod connection;
+mod consume;
+mod dump;
+mod groups;
+mod output;
+mod produce;
 mod report;
+mod time;
+mod topics;
+mod zookeeper;
 
 use std::process::ExitCode;
 
@@ -21,6 +30,18 @@ enum Command {
     Bench(Box<bench::Arguments>),
     /// Draw the results of benchmarks side by side, as an HTML page and SVG charts
     Report(report::Arguments),
+    /// Create, describe, list, grow or delete topics
+    Topics(topics::Arguments),
+    /// Show or change the settings of topics and brokers
+    Configs(configs::Arguments),
+    /// Write a record for each line of standard input
+    Produce(produce::Arguments),
+    /// Print a topic's records
+    Consume(consume::Arguments),
+    /// List, describe or delete consumer groups, or move their offsets
+    Groups(groups::Arguments),
+    /// Print a segment or an index file
+    Dump(dump::Arguments),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -30,6 +51,12 @@ pub fn run() -> ExitCode {
     let result: anyhow::Result<ExitCode> = match CommandLine::parse().command {
         Command::Bench(arguments) => bench::run(*arguments),
         Command::Report(arguments) => report::run(arguments),
+        Command::Topics(arguments) => output::run(|out| topics::run(arguments, out)),
+        Command::Configs(arguments) => output::run(|out| configs::run(arguments, out)),
+        Command::Produce(arguments) => output::run(|_| produce::run(arguments)),
+        Command::Consume(arguments) => output::run(|out| consume::run(arguments, out)),
+        Command::Groups(arguments) => output::run(|out| groups::run(arguments, out)),
+        Command::Dump(arguments) => output::run(|out| dump::run(arguments, out)),
         Command::Completions { shell } => {
             let mut command = <CommandLine as clap::CommandFactory>::command();
             clap_complete::generate(shell, &mut command, "skidway", &mut std::io::stdout());

@@ -148,6 +148,11 @@ impl Cluster {
         Ok(connection)
     }
 
+    /// What a broker advertised in the last metadata.
+    pub fn address(&self, broker: i32) -> Option<&str> {
+        self.addresses.get(&broker).map(String::as_str)
+    }
+
     /// The ids of the live brokers.
     pub fn brokers(&mut self) -> Result<Vec<i32>> {
         self.retry(|cluster| cluster.metadata(Some(&[]), false))?;

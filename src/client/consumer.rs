@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::partitions::by_topic;
 use super::{Cluster, Error, Offsets, Place, Result, TopicPartition, check};
-use crate::batch::{self, Record, Records};
+use crate::batch::{self, Header, Record, Records};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{FetchPartition, FetchRequest, FetchTopic};
 
@@ -109,7 +109,11 @@ impl Consumer {
     /// record that `visit` takes without an error, also the one on which it breaks.
     pub fn visit_batch<E: From<Error>>(
         &mut self,
-        mut visit: impl FnMut(&TopicPartition, &Record) -> std::result::Result<ControlFlow<()>, E>,
+        mut visit: impl FnMut(
+            &TopicPartition,
+            &Header,
+            &Record,
+        ) -> std::result::Result<ControlFlow<()>, E>,
     ) -> std::result::Result<(), E> {
         let Some((partition, batch)) = self.fetched.pop_front() else {
             return Ok(());
@@ -132,7 +136,7 @@ impl Consumer {
             for record in records.iter() {
                 let record = record.map_err(|error| damaged(&error))?;
                 if (start..end).contains(&record.offset) {
-                    let flow = visit(&partition, &record)?;
+                    let flow = visit(&partition, records.header(), &record)?;
                     *position = record.offset + 1;
                     if flow.is_break() {
                         self.fetched.clear();
@@ -173,7 +177,7 @@ impl Cluster {
                 .filter_map(|answer| answer.1)
                 .flat_map(batch::split);
             consumer.fetched = batches.map(|batch| (partition.clone(), batch)).collect();
-            consumer.visit_batch(|_, record| {
+            consumer.visit_batch(|_, _, record| {
                 timestamp = Some(record.timestamp);
                 Ok::<_, Error>(ControlFlow::Break(()))
             })?;
@@ -230,7 +234,7 @@ fn fetch(
                 check(answer.error_code, || format!("cannot read {partition}"))?;
                 let batches = answer.records.into_bytes();
                 // Without this check the same unreadable bytes would be fetched for ever.
-                if batch::Header::read(&batches).is_some_and(|header| !header.is_plausible()) {
+                if Header::read(&batches).is_some_and(|header| !header.is_plausible()) {
                     let position = wanted.iter().find(|wanted| *wanted.0 == partition);
                     let offset = position.map_or(-1, |position| position.1);
                     let cause = batch::Error::NotABatch.to_string();

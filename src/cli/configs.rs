@@ -1,0 +1,269 @@
+//! `skidway configs`: Kafka's `kafka-configs`, for topics and brokers.
+
+use std::fmt;
+
+use anyhow::{Result, bail, ensure};
+use clap::ArgGroup;
+
+use super::output::{Output, joined};
+use super::zookeeper::ConnectionOrZooKeeper;
+use crate::client::{Cluster, ConfigResource};
+
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("action").required(true)))]
+#[command(group(ArgGroup::new("entity").required(true)))]
+#[command(group(ArgGroup::new("change").multiple(true).conflicts_with("describe")))]
+pub struct Arguments {
+    /// Show settings
+    #[arg(long, group = "action")]
+    describe: bool,
+    /// Change settings
+    #[arg(long, group = "action", requires = "change")]
+    alter: bool,
+
+    /// What has the settings
+    #[arg(long, group = "entity", value_name = "TYPE")]
+    entity_type: Option<EntityType>,
+    /// A topic's name or a broker's id [default, with --describe: all of them]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["topic", "broker", "broker_defaults"])]
+    entity_name: Option<String>,
+    /// The defaults of all brokers
+    #[arg(long, conflicts_with_all = ["entity_name", "topic", "broker"])]
+    entity_default: bool,
+    /// Short for --entity-type topics --entity-name TOPIC
+    #[arg(long, group = "entity")]
+    topic: Option<String>,
+    /// Short for --entity-type brokers --entity-name ID
+    #[arg(long, group = "entity", value_name = "ID")]
+    broker: Option<String>,
+    /// Short for --entity-type brokers --entity-default
+    #[arg(long, group = "entity")]
+    broker_defaults: bool,
+
+    /// Also show settings that were not changed for this entity
+    #[arg(long, conflicts_with = "alter")]
+    all: bool,
+    /// Settings to set, as in retention.ms=60000,cleanup.policy=[compact,delete]
+    #[arg(long, group = "change", value_name = "NAME=VALUE,...")]
+    add_config: Vec<String>,
+    /// Settings to return to their defaults
+    #[arg(long, group = "change", value_name = "NAME,...", value_delimiter = ',')]
+    delete_config: Vec<String>,
+    #[command(flatten)]
+    connection: ConnectionOrZooKeeper,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum EntityType {
+    Topics,
+    Brokers,
+}
+
+/// Where a setting's value comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Source(pub i8);
+
+impl Source {
+    const TOPIC: Self = Self(1);
+    const BROKER: Self = Self(2);
+    const BROKER_DEFAULTS: Self = Self(3);
+    const START_UP: Self = Self(4);
+    pub const DEFAULT: Self = Self(5);
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(match *self {
+            Self::TOPIC => "DYNAMIC_TOPIC_CONFIG",
+            Self::BROKER => "DYNAMIC_BROKER_CONFIG",
+            Self::BROKER_DEFAULTS => "DYNAMIC_DEFAULT_BROKER_CONFIG",
+            Self::START_UP => "STATIC_BROKER_CONFIG",
+            Self::DEFAULT => "DEFAULT_CONFIG",
+            _ => "UNKNOWN",
+        })
+    }
+}
+
+impl Arguments {
+    /// `None` when only a type is named.
+    fn resource(&self) -> Result<Option<ConfigResource>> {
+        let topics = self.topic.is_some() || self.entity_type == Some(EntityType::Topics);
+        if self.entity_default || self.broker_defaults {
+            ensure!(
+                !topics,
+                "topics take their defaults from the broker: use --entity-type brokers"
+            );
+            return Ok(Some(ConfigResource::BrokerDefaults));
+        }
+        let name = self
+            .entity_name
+            .as_ref()
+            .or(self.topic.as_ref())
+            .or(self.broker.as_ref());
+        Ok(match name {
+            None => None,
+            Some(name) if topics => Some(ConfigResource::Topic(name.clone())),
+            Some(name) => match name.parse() {
+                Ok(id) => Some(ConfigResource::Broker(id)),
+                Err(_) => bail!("a broker is named by its id, and '{name}' is not a number"),
+            },
+        })
+    }
+
+    fn changes(&self) -> Result<Vec<(String, Option<String>)>> {
+        let mut changes = Vec::new();
+        for list in &self.add_config {
+            changes.extend(
+                parse_settings(list)?
+                    .into_iter()
+                    .map(|(name, value)| (name, Some(value))),
+            );
+        }
+        changes.extend(
+            self.delete_config
+                .iter()
+                .map(|name| (name.trim().into(), None)),
+        );
+        Ok(changes)
+    }
+}
+
+pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
+    let (resource, changes) = (arguments.resource()?, arguments.changes()?);
+    ensure!(
+        arguments.describe || resource.is_some(),
+        "--alter needs --entity-name or --entity-default"
+    );
+    let mut cluster = arguments.connection.connect()?;
+    match &resource {
+        Some(ConfigResource::Topic(name)) => {
+            ensure!(
+                cluster.topic(name)?.is_some(),
+                "topic '{name}' does not exist"
+            );
+        }
+        Some(ConfigResource::Broker(id)) => {
+            let brokers = cluster.brokers()?;
+            ensure!(
+                brokers.contains(id),
+                "there is no broker {id}; the cluster has {}",
+                joined(&brokers, ", ")
+            );
+        }
+        _ => {}
+    }
+    let resources = match resource {
+        Some(resource) => vec![resource],
+        None if arguments.entity_type == Some(EntityType::Topics) => {
+            let topics = cluster
+                .retry(|cluster| cluster.metadata(None, false))?
+                .topics;
+            let mut names: Vec<_> = topics.into_iter().filter_map(|topic| topic.name).collect();
+            names.sort();
+            names.into_iter().map(ConfigResource::Topic).collect()
+        }
+        None => {
+            let brokers = cluster.brokers()?.into_iter().map(ConfigResource::Broker);
+            brokers.chain([ConfigResource::BrokerDefaults]).collect()
+        }
+    };
+    for resource in &resources {
+        if arguments.describe {
+            describe(&mut cluster, resource, arguments.all, output)?;
+            continue;
+        }
+        cluster.alter_configs(resource, changes.clone())?;
+        output.line(match resource {
+            ConfigResource::Topic(name) => format!("Completed updating config for topic {name}."),
+            ConfigResource::Broker(id) => format!("Completed updating config for broker {id}."),
+            ConfigResource::BrokerDefaults => {
+                "Completed updating default config for brokers in the cluster.".into()
+            }
+        })?;
+    }
+    Ok(())
+}
+
+fn describe(
+    cluster: &mut Cluster,
+    resource: &ConfigResource,
+    all: bool,
+    output: &mut Output,
+) -> Result<()> {
+    let kind = if all { "All" } else { "Dynamic" };
+    let (title, own) = match resource {
+        ConfigResource::Topic(name) => (format!("{kind} configs for topic {name}"), Source::TOPIC),
+        ConfigResource::Broker(id) => (format!("{kind} configs for broker {id}"), Source::BROKER),
+        ConfigResource::BrokerDefaults => (
+            "Default configs for brokers in the cluster".into(),
+            Source::BROKER_DEFAULTS,
+        ),
+    };
+    let configs = cluster.describe_configs(resource)?;
+    output.line(format_args!("{title} are:"))?;
+    for config in configs
+        .iter()
+        .filter(|config| all || Source(config.config_source) == own)
+    {
+        let synonyms = config.synonyms.iter().map(|synonym| {
+            let value = synonym.value.as_deref().unwrap_or("null");
+            format!("{}:{}={value}", Source(synonym.source), synonym.name)
+        });
+        output.line(format_args!(
+            "  {}={} sensitive={} synonyms={{{}}}",
+            config.name,
+            config.value.as_deref().unwrap_or("null"),
+            config.is_sensitive,
+            joined(synonyms, ", "),
+        ))?;
+    }
+    Ok(())
+}
+
+pub fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.trim().is_empty() => Ok((name.trim().into(), value.into())),
+        _ => Err("expected NAME=VALUE"),
+    }
+}
+
+/// Splits at the commas that are outside square brackets.
+fn parse_settings(list: &str) -> Result<Vec<(String, String)>> {
+    let mut bracketed = false;
+    let items = list.split(|character| {
+        bracketed = character == '[' || bracketed && character != ']';
+        character == ',' && !bracketed
+    });
+    let parse = |item| {
+        let Ok((name, value)) = parse_setting(item) else {
+            bail!("--add-config: '{item}' is not NAME=VALUE; write a list as NAME=[a,b]");
+        };
+        let value = value.trim();
+        let list = value
+            .strip_prefix('[')
+            .and_then(|value| value.strip_suffix(']'));
+        Ok((name, list.unwrap_or(value).to_owned()))
+    };
+    items.map(parse).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_settings;
+
+    #[test]
+    fn brackets_keep_a_list_in_one_value() {
+        let settings = parse_settings("a=1, b=[x,y],c=,d=e=f").unwrap();
+        let expected = [("a", "1"), ("b", "x,y"), ("c", ""), ("d", "e=f")];
+        assert_eq!(
+            settings,
+            expected.map(|(name, value)| (name.into(), value.into()))
+        );
+        assert!(
+            parse_settings("b=x,y")
+                .unwrap_err()
+                .to_string()
+                .contains("'y' is not NAME=VALUE")
+        );
+    }
+}

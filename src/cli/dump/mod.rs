@@ -1,0 +1,101 @@
+//! `skidway dump`: Kafka's `kafka-dump-log`. It only reads, so a broker may be running.
+
+mod index;
+mod segment;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::ArgGroup;
+
+use super::output::{Output, joined};
+use crate::metadata::OFFSETS_TOPIC;
+use segment::Detail;
+
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("input").required(true).multiple(true)))]
+pub struct Arguments {
+    /// A .log, .index or .timeindex file
+    #[arg(group = "input", value_name = "FILE")]
+    paths: Vec<PathBuf>,
+    /// The same, separated by commas
+    #[arg(long, group = "input", value_name = "FILE,...", value_delimiter = ',')]
+    files: Vec<PathBuf>,
+    /// Print a line for each record, as well as for each batch
+    #[arg(long)]
+    deep_iteration: bool,
+    /// Print each record with its key and value
+    #[arg(long)]
+    print_data_log: bool,
+    /// Decode records as those of __consumer_offsets [default: in that topic's directories]
+    #[arg(long)]
+    offsets_decoder: bool,
+}
+
+impl Arguments {
+    fn detail(&self, path: &Path) -> Detail {
+        let directory = path.canonicalize().ok().and_then(|path| {
+            Some(
+                path.parent()?
+                    .file_name()?
+                    .to_str()?
+                    .rsplit_once('-')?
+                    .0
+                    .to_owned(),
+            )
+        });
+        if self.offsets_decoder || directory.is_some_and(|topic| topic == OFFSETS_TOPIC) {
+            Detail::DecodedOffsets
+        } else if self.print_data_log {
+            Detail::Data
+        } else if self.deep_iteration {
+            Detail::Records
+        } else {
+            Detail::Batches
+        }
+    }
+}
+
+pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
+    let mut damaged = Vec::new();
+    for path in arguments.paths.iter().chain(&arguments.files) {
+        let sound = dump(path, arguments.detail(path), output);
+        if !sound.with_context(|| format!("cannot dump {}", path.display()))? {
+            damaged.push(path.display());
+        }
+    }
+    ensure!(
+        damaged.is_empty(),
+        "found damage in {}",
+        joined(damaged, ", ")
+    );
+    Ok(())
+}
+
+/// Returns whether the file is sound.
+fn dump(path: &Path, detail: Detail, output: &mut Output) -> Result<bool> {
+    ensure!(path.metadata()?.is_file(), "it is not a file");
+    let extension = path.extension().and_then(|extension| extension.to_str());
+    let Some(extension @ ("log" | "index" | "timeindex")) = extension else {
+        bail!("its name does not end in .log, .index or .timeindex");
+    };
+    let base_offset = path
+        .file_stem()
+        .and_then(|stem| stem.to_str()?.parse::<i64>().ok());
+    let file = File::open(path)?;
+    output.line(format_args!("Dumping {}", path.display()))?;
+    if extension == "log" {
+        if let Some(base_offset) = base_offset {
+            output.line(format_args!("Log starting offset: {base_offset}"))?;
+        }
+        return segment::dump(file, path, detail, output);
+    }
+    let base_offset =
+        base_offset.context("an index must be named for its segment's first offset")?;
+    if extension == "index" {
+        index::dump_offsets(file, base_offset, &path.with_extension("log"), output)
+    } else {
+        index::dump_times(file, base_offset, output)
+    }
+}

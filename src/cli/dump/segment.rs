@@ -1,0 +1,191 @@
+//! Printing a `.log` file.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::batch::{self, HEADER_SIZE, Header, Record, Records};
+use crate::cli::output::{Output, joined};
+use crate::group::display_record;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Batches,
+    Records,
+    Data,
+    DecodedOffsets,
+}
+
+/// Returns whether the file is sound. Zeros after the last batch are: a live segment is padded.
+pub fn dump(file: File, path: &Path, detail: Detail, output: &mut Output) -> Result<bool> {
+    let length = file.metadata()?.len();
+    let mut reader = BufReader::with_capacity(1 << 20, file.take(length));
+    let (mut position, mut sound) = (0, true);
+    let mut bytes = Vec::new();
+    loop {
+        bytes.clear();
+        reader
+            .by_ref()
+            .take(HEADER_SIZE as u64)
+            .read_to_end(&mut bytes)?;
+        let size = Header::read(&bytes)
+            .filter(|header| header.is_plausible())
+            .map(Header::size);
+        if let Some(size) = size.filter(|&size| size as u64 <= length - position) {
+            reader
+                .by_ref()
+                .take((size - HEADER_SIZE) as u64)
+                .read_to_end(&mut bytes)?;
+        }
+        let Some((header, batch)) = batch::first(&bytes) else {
+            break;
+        };
+        let intact = batch::crc_matches(batch);
+        print_batch(header, position, intact, output)?;
+        sound &= intact;
+        if detail != Detail::Batches {
+            sound &= print_records(header, batch, detail, output)?;
+        }
+        position += batch.len() as u64;
+    }
+    if is_zeros(bytes.as_slice().chain(reader))? {
+        return Ok(sound);
+    }
+    let name = path.file_name().unwrap_or_default().display();
+    output.line(format_args!(
+        "Found {} invalid bytes at the end of {name}",
+        length - position
+    ))?;
+    Ok(false)
+}
+
+fn is_zeros(mut reader: impl BufRead) -> Result<bool> {
+    loop {
+        let buffer = reader.fill_buf()?;
+        if buffer.is_empty() || buffer.iter().any(|&byte| byte != 0) {
+            return Ok(buffer.is_empty());
+        }
+        let length = buffer.len();
+        reader.consume(length);
+    }
+}
+
+fn clock(header: &Header) -> &'static str {
+    if header.is_log_append_time() {
+        "LogAppendTime"
+    } else {
+        "CreateTime"
+    }
+}
+
+fn print_batch(header: &Header, position: u64, intact: bool, output: &mut Output) -> Result<()> {
+    let horizon = header.delete_horizon();
+    Ok(output.line(format_args!(
+        "baseOffset: {} lastOffset: {} count: {} baseSequence: {} lastSequence: {} \
+         producerId: {} producerEpoch: {} partitionLeaderEpoch: {} isTransactional: {} \
+         isControl: {} deleteHorizonMs: OptionalLong{} position: {position} {}: {} size: {} \
+         magic: {} compresscodec: {} crc: {} isvalid: {intact}",
+        header.base_offset(),
+        header.last_offset(),
+        header.record_count(),
+        header.base_sequence(),
+        header.last_sequence(),
+        header.producer_id(),
+        header.producer_epoch(),
+        header.leader_epoch(),
+        header.is_transactional(),
+        header.is_control(),
+        horizon.map_or(".empty".into(), |time| format!("[{time}]")),
+        clock(header),
+        header.max_timestamp(),
+        header.size(),
+        header.magic(),
+        header.codec().map_or("unknown", |codec| codec.name()),
+        header.crc(),
+    ))?)
+}
+
+/// Returns whether all of them could be read.
+fn print_records(
+    header: &Header,
+    batch: &[u8],
+    detail: Detail,
+    output: &mut Output,
+) -> Result<bool> {
+    let mut failure = None;
+    match Records::decode(batch) {
+        Ok(records) => {
+            for record in records.iter() {
+                match record {
+                    Ok(record) => print_record(header, &record, detail, output)?,
+                    Err(error) => failure = Some(error),
+                }
+            }
+        }
+        Err(error) => failure = Some(error),
+    }
+    if let Some(error) = &failure {
+        output.line(format_args!("| {error}"))?;
+    }
+    Ok(failure.is_none())
+}
+
+fn print_record(
+    header: &Header,
+    record: &Record,
+    detail: Detail,
+    output: &mut Output,
+) -> Result<()> {
+    let size = |bytes: Option<&[u8]>| bytes.map_or(-1, |bytes| bytes.len() as i64);
+    let delta = record.offset.wrapping_sub(header.base_offset()) as i32;
+    let sequence = match header.base_sequence() {
+        ..0 => -1,
+        base => base.wrapping_add(delta) & i32::MAX,
+    };
+    output.text(format_args!(
+        "| offset: {} {}: {} keySize: {} valueSize: {} sequence: {sequence} headerKeys: [{}]",
+        record.offset,
+        clock(header),
+        record.timestamp,
+        size(record.key),
+        size(record.value),
+        joined(
+            record.headers.map(|(key, _)| String::from_utf8_lossy(key)),
+            ","
+        ),
+    ))?;
+    let key = record.key.filter(|_| detail == Detail::DecodedOffsets);
+    if header.is_control() {
+        output.text(describe_control(record))?;
+    } else if let Some((key, value)) = key.and_then(|key| display_record(key, record.value)) {
+        let payload = if record.value.is_some() {
+            &value
+        } else {
+            "<DELETE>"
+        };
+        output.text(format_args!(" key: {key} payload: {payload}"))?;
+    } else if detail != Detail::Records {
+        for (label, bytes) in [(" key: ", record.key), (" payload: ", record.value)] {
+            if let Some(bytes) = bytes {
+                output.text(label)?;
+                output.bytes(bytes)?;
+            }
+        }
+    }
+    Ok(output.end_line()?)
+}
+
+/// The key is a version and a type; a transaction marker's value is a version and an epoch.
+fn describe_control(record: &Record) -> String {
+    fn after_version<const N: usize>(bytes: Option<&[u8]>) -> Option<[u8; N]> {
+        bytes?.get(2..)?.first_chunk().copied()
+    }
+    let kind = after_version(record.key).map_or(-1, i16::from_be_bytes);
+    match (kind, after_version(record.value).map(i32::from_be_bytes)) {
+        (0, Some(epoch)) => format!(" endTxnMarker: ABORT coordinatorEpoch: {epoch}"),
+        (1, Some(epoch)) => format!(" endTxnMarker: COMMIT coordinatorEpoch: {epoch}"),
+        _ => format!(" controlType: {kind}"),
+    }
+}

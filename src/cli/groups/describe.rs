@@ -1,0 +1,210 @@
+//! `skidway groups --describe`. Our own columns come after Kafka's, so scripts keep working.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Arguments, available};
+use crate::cli::output::{Output, joined, notice};
+use crate::cli::time;
+use crate::client::{Cluster, Place, TopicPartition, assigned_partitions};
+use crate::group::partition_for;
+use crate::metadata::OFFSETS_TOPIC;
+use crate::protocol::messages::{DescribedGroup, DescribedGroupMember};
+
+pub fn run(
+    cluster: &mut Cluster,
+    arguments: &Arguments,
+    id: &str,
+    output: &mut Output,
+) -> Result<()> {
+    let states = arguments.state.as_deref();
+    ensure!(
+        states.is_none_or(<[_]>::is_empty),
+        "with --describe, --state takes no value"
+    );
+    let mut group = cluster
+        .describe_group(id)?
+        .with_context(|| format!("group '{id}' does not exist"))?;
+    group
+        .members
+        .sort_by(|left, right| left.member_id.cmp(&right.member_id));
+    output.flush()?;
+    match group.group_state.as_str() {
+        "Stable" => {}
+        "Empty" => notice(format_args!("Consumer group '{id}' has no active members.")),
+        _ => notice(format_args!(
+            "Warning: Consumer group '{id}' is rebalancing."
+        )),
+    }
+    output.end_line()?;
+    if arguments.members {
+        members(&group, arguments.verbose, output)
+    } else if states.is_some() {
+        state(cluster, &group, output)
+    } else {
+        offsets(cluster, &group, output)
+    }
+}
+
+fn offsets(cluster: &mut Cluster, group: &DescribedGroup, output: &mut Output) -> Result<()> {
+    let committed = cluster.committed_offsets(&group.group_id)?;
+    let mut owners: BTreeMap<_, _> = committed
+        .keys()
+        .map(|partition| (partition.clone(), None))
+        .collect();
+    let mut idle = Vec::new();
+    for member in &group.members {
+        let partitions = partitions_of(group, member);
+        idle.extend(partitions.is_empty().then_some((None, Some(member))));
+        owners.extend(
+            partitions
+                .into_iter()
+                .map(|partition| (partition, Some(member))),
+        );
+    }
+    let partitions = available(cluster, owners.keys().cloned().collect())?;
+    let ends = cluster.list_offsets(&partitions, Place::Latest)?;
+    let home = offsets_partition(cluster, &group.group_id);
+
+    let mut rows = Vec::new();
+    let owned = owners
+        .iter()
+        .map(|(partition, &owner)| (Some(partition), owner));
+    for (partition, owner) in owned.chain(idle) {
+        let current = partition.and_then(|partition| committed.get(partition).copied());
+        let end = partition.and_then(|partition| ends.get(partition).copied());
+        let time_lag = match (partition, current, end) {
+            (Some(partition), Some(current), Some(end)) => {
+                time_lag(cluster, partition, current, end)
+            }
+            _ => None,
+        };
+        rows.push(vec![
+            group.group_id.clone(),
+            cell(partition.map(|partition| &partition.topic)),
+            cell(partition.map(|partition| partition.partition)),
+            cell(current),
+            cell(end),
+            cell(
+                end.zip(current)
+                    .map(|(end, current)| end.saturating_sub(current)),
+            ),
+            cell(owner.map(|member| &member.member_id)),
+            cell(owner.map(|member| &member.client_host)),
+            cell(owner.map(|member| &member.client_id)),
+            cell(time_lag),
+            cell(home),
+        ]);
+    }
+    let columns = [
+        ("GROUP", 15),
+        ("TOPIC", 15),
+        ("PARTITION", 10),
+        ("CURRENT-OFFSET", 15),
+        ("LOG-END-OFFSET", 15),
+        ("LAG", 15),
+        ("CONSUMER-ID", 15),
+        ("HOST", 15),
+        ("CLIENT-ID", 15),
+        ("TIME-LAG", 10),
+        ("OFFSETS-PARTITION", 0),
+    ];
+    Ok(output.table(&columns, &rows)?)
+}
+
+/// The age of the oldest record that the group has not read. Finding it takes the right to
+/// read the topic, which the rest of the table does not.
+fn time_lag(
+    cluster: &mut Cluster,
+    partition: &TopicPartition,
+    current: i64,
+    end: i64,
+) -> Option<String> {
+    if current >= end {
+        return Some("0s".into());
+    }
+    match cluster.timestamp_at(partition, current) {
+        Ok(Some(timestamp @ 0..)) => Some(time::format_duration(time::now() - timestamp)),
+        Ok(Some(_)) => None,
+        Ok(None) => Some("0s".into()),
+        Err(error) => {
+            notice(format_args!("No lag in time for {partition}: {error}"));
+            None
+        }
+    }
+}
+
+fn members(group: &DescribedGroup, verbose: bool, output: &mut Output) -> Result<()> {
+    let has_static = group
+        .members
+        .iter()
+        .any(|member| member.group_instance_id.is_some());
+    let mut columns = vec![("GROUP", 15), ("CONSUMER-ID", 15)];
+    columns.extend(has_static.then_some(("GROUP-INSTANCE-ID", 17)));
+    columns.extend([("HOST", 15), ("CLIENT-ID", 15), ("#PARTITIONS", 15)]);
+    columns.extend(verbose.then_some(("CURRENT-ASSIGNMENT", 0)));
+    let rows = group.members.iter().map(|member| {
+        let mut partitions = partitions_of(group, member);
+        partitions.sort();
+        let topics = partitions
+            .chunk_by(|left, right| left.topic == right.topic)
+            .map(|run| {
+                format!(
+                    "{}:{}",
+                    run[0].topic,
+                    joined(run.iter().map(|one| one.partition), ",")
+                )
+            });
+        let mut row = vec![group.group_id.clone(), member.member_id.clone()];
+        row.extend(has_static.then(|| cell(member.group_instance_id.as_ref())));
+        row.extend([
+            cell(Some(&member.client_host)),
+            cell(Some(&member.client_id)),
+            partitions.len().to_string(),
+        ]);
+        row.extend(verbose.then(|| cell(Some(joined(topics, ";")))));
+        row
+    });
+    Ok(output.table(&columns, &Vec::from_iter(rows))?)
+}
+
+fn state(cluster: &mut Cluster, group: &DescribedGroup, output: &mut Output) -> Result<()> {
+    let coordinator = cluster.retry(|cluster| cluster.coordinator(&group.group_id))?;
+    let row = vec![
+        group.group_id.clone(),
+        format!("{}  ({coordinator})", cell(cluster.address(coordinator))),
+        cell(Some(&group.protocol_data)),
+        group.group_state.clone(),
+        group.members.len().to_string(),
+        cell(offsets_partition(cluster, &group.group_id)),
+    ];
+    let columns = [
+        ("GROUP", 15),
+        ("COORDINATOR (ID)", 25),
+        ("ASSIGNMENT-STRATEGY", 20),
+        ("STATE", 20),
+        ("#MEMBERS", 15),
+        ("OFFSETS-PARTITION", 0),
+    ];
+    Ok(output.table(&columns, &[row])?)
+}
+
+/// `None` if the broker will not show us the offsets topic.
+fn offsets_partition(cluster: &mut Cluster, group: &str) -> Option<i32> {
+    let topic = cluster.topic(OFFSETS_TOPIC).ok()??;
+    Some(partition_for(group, topic.leaders.len() as i32))
+}
+
+/// Only consumers' assignments have a form that we know.
+fn partitions_of(group: &DescribedGroup, member: &DescribedGroupMember) -> Vec<TopicPartition> {
+    let partitions = assigned_partitions(&member.member_assignment).ok();
+    partitions
+        .filter(|_| group.protocol_type == "consumer")
+        .unwrap_or_default()
+}
+
+fn cell(value: Option<impl ToString>) -> String {
+    let text = value.map(|value| value.to_string());
+    text.filter(|text| !text.is_empty()).unwrap_or("-".into())
+}

@@ -1,0 +1,212 @@
+//! `skidway groups`: Kafka's `kafka-consumer-groups`.
+
+mod describe;
+mod reset;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::ArgGroup;
+
+use super::connection::ConnectionArguments;
+use super::output::Output;
+use crate::client::{Cluster, TopicPartition};
+
+const STATES: [&str; 7] = [
+    "Stable",
+    "Empty",
+    "PreparingRebalance",
+    "CompletingRebalance",
+    "Assigning",
+    "Reconciling",
+    "Dead",
+];
+
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("action").required(true)))]
+#[command(group(ArgGroup::new("groups").conflicts_with("list")))]
+#[command(group(ArgGroup::new("view").conflicts_with_all(["delete", "reset_offsets", "delete_offsets"])))]
+#[command(group(ArgGroup::new("topics").conflicts_with_all(["list", "describe", "delete"])))]
+pub struct Arguments {
+    /// Show the groups' names
+    #[arg(long, group = "action")]
+    list: bool,
+    /// Show a group's offsets and lag, members or state
+    #[arg(long, group = "action", requires = "groups")]
+    describe: bool,
+    /// Delete a group that has no members, with its offsets
+    #[arg(long, group = "action", requires = "groups")]
+    delete: bool,
+    /// Move the offsets of a group that has no members. Only shows the plan without --execute
+    #[arg(long, group = "action", requires_all = ["groups", "target"])]
+    reset_offsets: bool,
+    /// Delete a group's offsets of topics that it no longer reads
+    #[arg(long, group = "action", requires_all = ["groups", "topic"])]
+    delete_offsets: bool,
+
+    /// A group's id; may be repeated
+    #[arg(long, group = "groups")]
+    group: Vec<String>,
+    /// Every group
+    #[arg(long, group = "groups")]
+    all_groups: bool,
+    /// Describe the offsets (the default)
+    #[arg(long, group = "view", conflicts_with = "list")]
+    offsets: bool,
+    /// Describe the members
+    #[arg(long, group = "view", conflicts_with = "list")]
+    members: bool,
+    /// Show the state. With --list and a value, list only groups in those states
+    #[arg(long, group = "view", num_args = 0..=1, value_delimiter = ',', ignore_case = true)]
+    #[arg(value_parser = STATES)]
+    state: Option<Vec<String>>,
+    /// With --members, also show each member's partitions
+    #[arg(long, conflicts_with_all = ["list", "delete", "reset_offsets", "delete_offsets"])]
+    verbose: bool,
+    /// A topic, or some of its partitions as in orders:0,2; may be repeated
+    #[arg(long, group = "topics", value_name = "TOPIC[:PARTITIONS]")]
+    topic: Vec<String>,
+    /// Every topic for which the group has offsets
+    #[arg(long, group = "topics", conflicts_with = "delete_offsets")]
+    all_topics: bool,
+    #[command(flatten)]
+    connection: ConnectionArguments,
+    #[command(flatten)]
+    reset: reset::Arguments,
+}
+
+pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
+    let mut cluster = arguments.connection.connect()?;
+    if arguments.list {
+        return list(&mut cluster, arguments.state.as_deref(), output);
+    }
+    let groups = if arguments.all_groups {
+        cluster
+            .list_groups()?
+            .into_iter()
+            .map(|group| group.group_id)
+            .collect()
+    } else {
+        arguments.group.clone()
+    };
+    if arguments.delete {
+        return delete(&mut cluster, &groups, output);
+    }
+    let mut partitions = Vec::new();
+    for selection in &arguments.topic {
+        partitions.extend(selected_partitions(&mut cluster, selection)?);
+    }
+    if arguments.reset_offsets {
+        return reset::run(&mut cluster, &arguments, &groups, &partitions, output);
+    }
+    for group in &groups {
+        if arguments.describe {
+            describe::run(&mut cluster, &arguments, group, output)?;
+        } else {
+            delete_offsets(&mut cluster, group, &partitions, output)?;
+        }
+    }
+    Ok(())
+}
+
+fn list(cluster: &mut Cluster, states: Option<&[String]>, output: &mut Output) -> Result<()> {
+    let groups = cluster.list_groups()?.into_iter();
+    let Some(states) = states else {
+        return Ok(groups
+            .into_iter()
+            .try_for_each(|group| output.line(group.group_id))?);
+    };
+    let wanted =
+        |state: &str| states.is_empty() || states.iter().any(|one| one.eq_ignore_ascii_case(state));
+    let groups = groups.filter(|group| wanted(&group.group_state));
+    let rows: Vec<_> = groups
+        .map(|group| vec![group.group_id, group.group_state])
+        .collect();
+    Ok(output.table(&[("GROUP", 25), ("STATE", 20)], &rows)?)
+}
+
+fn delete(cluster: &mut Cluster, groups: &[String], output: &mut Output) -> Result<()> {
+    let (mut deleted, mut failures) = (Vec::new(), Vec::new());
+    for group in groups {
+        match cluster.delete_group(group) {
+            Ok(()) => deleted.push(format!("'{group}'")),
+            Err(error) => failures.push(format!("cannot delete group '{group}': {error}")),
+        }
+    }
+    let mut written = Ok(());
+    if !deleted.is_empty() {
+        let deleted = deleted.join(", ");
+        written = output.line(format_args!(
+            "Deletion of requested consumer groups ({deleted}) was successful."
+        ));
+    }
+    ensure!(failures.is_empty(), failures.join("; "));
+    Ok(written?)
+}
+
+fn delete_offsets(
+    cluster: &mut Cluster,
+    group: &str,
+    partitions: &[TopicPartition],
+    output: &mut Output,
+) -> Result<()> {
+    let outcomes = cluster.delete_offsets(group, partitions)?;
+    let failed = outcomes.values().any(|code| code.is_error());
+    if !failed {
+        output.line(format_args!(
+            "Request succeeded for deleting offsets from group {group}."
+        ))?;
+    }
+    let rows = outcomes.into_iter().map(|(partition, code)| {
+        let status = if code.is_error() {
+            format!("Error: {code}")
+        } else {
+            "Successful".into()
+        };
+        vec![partition.topic, partition.partition.to_string(), status]
+    });
+    output.end_line()?;
+    output.table(
+        &[("TOPIC", 15), ("PARTITION", 10), ("STATUS", 15)],
+        &Vec::from_iter(rows),
+    )?;
+    ensure!(!failed, "some offsets of group '{group}' were not deleted");
+    Ok(())
+}
+
+/// The partitions that `TOPIC` or `TOPIC:0,1` names, all of which must exist.
+fn selected_partitions(cluster: &mut Cluster, selection: &str) -> Result<Vec<TopicPartition>> {
+    let (name, numbers) = selection
+        .split_once(':')
+        .map_or((selection, None), |split| (split.0, Some(split.1)));
+    let topic = cluster
+        .topic(name)?
+        .with_context(|| format!("topic '{name}' does not exist"))?;
+    let Some(numbers) = numbers else {
+        return Ok(topic.partitions().collect());
+    };
+    let last = topic.leaders.len() as i32 - 1;
+    let partition = |number: &str| match number.trim().parse() {
+        Ok(number) if (0..=last).contains(&number) => Ok(TopicPartition::new(name, number)),
+        _ => bail!("topic '{name}' has partitions 0 to {last}, not '{number}'"),
+    };
+    numbers.split(',').map(partition).collect()
+}
+
+/// Those of `partitions` that exist and have a leader. Offsets can outlive their topic.
+fn available(
+    cluster: &mut Cluster,
+    partitions: Vec<TopicPartition>,
+) -> Result<Vec<TopicPartition>> {
+    let mut found = Vec::new();
+    for same_topic in partitions.chunk_by(|left, right| left.topic == right.topic) {
+        let leaders = cluster
+            .topic(&same_topic[0].topic)?
+            .map_or(Vec::new(), |topic| topic.leaders);
+        let led = |partition: &&TopicPartition| {
+            leaders
+                .get(partition.partition as usize)
+                .is_some_and(|&leader| leader >= 0)
+        };
+        found.extend(same_topic.iter().filter(led).cloned());
+    }
+    Ok(found)
+}

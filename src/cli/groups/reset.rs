@@ -1,0 +1,243 @@
+//! `skidway groups --reset-offsets`.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::ArgGroup;
+
+use super::{available, selected_partitions};
+use crate::cli::output::{Output, notice};
+use crate::cli::time::parse_moment;
+use crate::client::{Cluster, Generation, Offsets, Place, TopicPartition};
+
+#[derive(clap::Args)]
+#[group(id = "reset", conflicts_with_all = ["list", "describe", "delete", "delete_offsets"])]
+#[command(
+    group(ArgGroup::new("target")),
+    next_help_heading = "Resetting offsets"
+)]
+pub struct Arguments {
+    /// To the oldest record
+    #[arg(long, group = "target")]
+    to_earliest: bool,
+    /// To the end of the log
+    #[arg(long, group = "target")]
+    to_latest: bool,
+    /// To where they are; to the end of the log where there is none
+    #[arg(long, group = "target")]
+    to_current: bool,
+    /// To this offset
+    #[arg(
+        long,
+        group = "target",
+        value_name = "OFFSET",
+        allow_negative_numbers = true
+    )]
+    to_offset: Option<i64>,
+    /// Forward by this many records, or back if it is negative
+    #[arg(
+        long,
+        group = "target",
+        value_name = "COUNT",
+        allow_negative_numbers = true
+    )]
+    shift_by: Option<i64>,
+    /// To a date, such as 2026-01-31T08:00:00.000 (in UTC unless it has a zone)
+    #[arg(long, group = "target", value_name = "DATE", value_parser = parse_moment)]
+    to_datetime: Option<i64>,
+    /// To this long ago, such as 24h or PT24H
+    #[arg(long, group = "target", value_name = "DURATION", value_parser = parse_moment)]
+    by_duration: Option<i64>,
+    /// To the offsets in a file that --export wrote
+    #[arg(long, group = "target", value_name = "FILE")]
+    from_file: Option<PathBuf>,
+    /// Commit the new offsets
+    #[arg(long)]
+    execute: bool,
+    /// Only show the plan (the default)
+    #[arg(long, conflicts_with = "execute")]
+    dry_run: bool,
+    /// Print the plan as CSV
+    #[arg(long)]
+    export: bool,
+}
+
+pub fn run(
+    cluster: &mut Cluster,
+    selection: &super::Arguments,
+    groups: &[String],
+    partitions: &[TopicPartition],
+    output: &mut Output,
+) -> Result<()> {
+    let arguments = &selection.reset;
+    ensure!(
+        selection.all_topics || !partitions.is_empty() || arguments.from_file.is_some(),
+        "--reset-offsets needs --topic or --all-topics"
+    );
+    // Every plan is made before any is carried out, so a mistake changes nothing.
+    let mut plans = BTreeMap::new();
+    for group in groups {
+        if let Some(active) = cluster
+            .describe_group(group)?
+            .filter(|group| group.group_state != "Empty")
+        {
+            bail!(
+                "group '{group}' is {}: stop its members before resetting its offsets",
+                active.group_state
+            );
+        }
+        let wanted = match &arguments.from_file {
+            Some(path) => read_plan(cluster, path, group, partitions)
+                .with_context(|| format!("cannot use {}", path.display()))?,
+            None => plan(cluster, arguments, group, partitions)?,
+        };
+        ensure!(
+            !wanted.is_empty() || selection.all_groups,
+            "there are no offsets to reset for group '{group}'"
+        );
+        plans.insert(group, within_logs(cluster, wanted)?);
+    }
+    if arguments.execute {
+        for (group, offsets) in plans.iter().filter(|plan| !plan.1.is_empty()) {
+            cluster.commit_offsets(group, &Generation::NONE, offsets)?;
+        }
+    } else if !arguments.dry_run {
+        notice("This is a dry run: add --execute to commit these offsets.");
+    }
+    let rows = plans.iter().flat_map(|(&group, offsets)| {
+        offsets.iter().map(move |(partition, offset)| {
+            vec![
+                group.clone(),
+                partition.topic.clone(),
+                partition.partition.to_string(),
+                offset.to_string(),
+            ]
+        })
+    });
+    if arguments.export {
+        for row in rows {
+            let group = if selection.group.len() == 1 {
+                String::new()
+            } else {
+                quote(&row[0]) + ","
+            };
+            output.line(group + &row[1..].join(","))?;
+        }
+        return Ok(());
+    }
+    output.end_line()?;
+    let columns = [
+        ("GROUP", 15),
+        ("TOPIC", 15),
+        ("PARTITION", 10),
+        ("NEW-OFFSET", 0),
+    ];
+    Ok(output.table(&columns, &Vec::from_iter(rows))?)
+}
+
+/// With no `partitions`, plans for those in which the group has offsets.
+fn plan(
+    cluster: &mut Cluster,
+    arguments: &Arguments,
+    group: &str,
+    partitions: &[TopicPartition],
+) -> Result<Offsets> {
+    let committed = cluster.committed_offsets(group)?;
+    let mut partitions = partitions.to_vec();
+    if partitions.is_empty() {
+        partitions = available(cluster, committed.keys().cloned().collect())?;
+        for left_out in committed
+            .keys()
+            .filter(|one| partitions.binary_search(one).is_err())
+        {
+            notice(format_args!(
+                "Leaving out {left_out}, which is deleted or has no leader."
+            ));
+        }
+    }
+    let place = match arguments.to_datetime.or(arguments.by_duration) {
+        Some(time) => Place::Time(time),
+        None if arguments.to_earliest => Place::Earliest,
+        None => Place::Latest,
+    };
+    let mut offsets = cluster.list_offsets(&partitions, place)?;
+    for (partition, offset) in &mut offsets {
+        let current = committed.get(partition).copied();
+        if let Some(shift) = arguments.shift_by {
+            let current = current.with_context(|| {
+                format!("group '{group}' has no offset in {partition} to shift")
+            })?;
+            *offset = current.saturating_add(shift);
+        } else if let Some(chosen) = arguments
+            .to_offset
+            .or(current.filter(|_| arguments.to_current))
+        {
+            *offset = chosen;
+        }
+    }
+    Ok(offsets)
+}
+
+fn within_logs(cluster: &mut Cluster, mut offsets: Offsets) -> Result<Offsets> {
+    let partitions = Vec::from_iter(offsets.keys().cloned());
+    let starts = cluster.list_offsets(&partitions, Place::Earliest)?;
+    let ends = cluster.list_offsets(&partitions, Place::Latest)?;
+    for (partition, offset) in &mut offsets {
+        let nearest = (*offset).min(ends[partition]).max(starts[partition]);
+        if nearest != *offset {
+            notice(format_args!(
+                "{partition} has no offset {offset}: using {nearest}."
+            ));
+            *offset = nearest;
+        }
+    }
+    Ok(offsets)
+}
+
+/// Reads lines of `[GROUP,]TOPIC,PARTITION,OFFSET`. Any `partitions` narrow the plan.
+fn read_plan(
+    cluster: &mut Cluster,
+    path: &Path,
+    group: &str,
+    partitions: &[TopicPartition],
+) -> Result<Offsets> {
+    let text = fs::read_to_string(path)?;
+    let mut offsets = Offsets::new();
+    for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        // Only a group's id can hold a comma.
+        let (offset, partition, topic) = match Vec::from_iter(line.rsplitn(4, ','))[..] {
+            [only] if only.trim().is_empty() => continue,
+            [_, _, _, other] if other != group && unquote(other) != group => continue,
+            [offset, partition, topic, ..] => (unquote(offset), unquote(partition), unquote(topic)),
+            _ => bail!("line {number} is not TOPIC,PARTITION,OFFSET"),
+        };
+        let offset = offset
+            .parse()
+            .with_context(|| format!("line {number}: '{offset}' is not an offset"))?;
+        let named = selected_partitions(cluster, &format!("{topic}:{partition}"));
+        for partition in named.with_context(|| format!("line {number}"))? {
+            if partitions.is_empty() || partitions.contains(&partition) {
+                offsets.insert(partition, offset);
+            }
+        }
+    }
+    Ok(offsets)
+}
+
+fn quote(field: &str) -> String {
+    if field.contains([',', '"']) {
+        format!("\"{}\"", field.replace('"', "\"\""))
+    } else {
+        field.into()
+    }
+}
+
+fn unquote(field: &str) -> String {
+    let field = field.trim();
+    let quoted = field
+        .strip_prefix('"')
+        .and_then(|field| field.strip_suffix('"'));
+    quoted.map_or(field.into(), |field| field.replace("\"\"", "\""))
+}

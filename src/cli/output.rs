@@ -1,0 +1,140 @@
+//! Printing text that came from a broker or a file.
+
+use std::fmt::{self, Write as _};
+use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
+use std::process::ExitCode;
+
+/// Standard output. On a terminal, nothing that passes through can move the cursor or change
+/// the window; into a pipe or a file, every byte passes unchanged.
+pub struct Output {
+    writer: BufWriter<StdoutLock<'static>>,
+    terminal: bool,
+}
+
+/// Runs a command. A reader that has seen enough, such as `head`, is not an error.
+pub fn run(command: impl FnOnce(&mut Output) -> anyhow::Result<()>) -> anyhow::Result<ExitCode> {
+    let stdout = io::stdout();
+    let mut output = Output {
+        terminal: stdout.is_terminal(),
+        writer: BufWriter::with_capacity(64 << 10, stdout.lock()),
+    };
+    let result = command(&mut output);
+    let flushed = output.flush();
+    match result.and_then(|()| Ok(flushed?)) {
+        Err(error) if !error.downcast_ref().is_some_and(WriteError::is_closed_pipe) => {
+            Err(anyhow::Error::msg(escape(format!("{error:#}").as_bytes())))
+        }
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+/// Writes a line to standard error.
+pub fn notice(message: impl fmt::Display) {
+    // There is nowhere left to report a failure.
+    let _ = writeln!(io::stderr(), "{}", escape(message.to_string().as_bytes()));
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write to standard output: {0}")]
+pub struct WriteError(io::Error);
+
+impl WriteError {
+    fn is_closed_pipe(&self) -> bool {
+        self.0.kind() == io::ErrorKind::BrokenPipe
+    }
+}
+
+pub type Written = Result<(), WriteError>;
+
+impl Output {
+    pub fn bytes(&mut self, bytes: &[u8]) -> Written {
+        if self.terminal {
+            self.writer.write_all(escape(bytes).as_bytes())
+        } else {
+            self.writer.write_all(bytes)
+        }
+        .map_err(WriteError)
+    }
+
+    pub fn text(&mut self, text: impl fmt::Display) -> Written {
+        self.bytes(text.to_string().as_bytes())
+    }
+
+    pub fn end_line(&mut self) -> Written {
+        self.writer.write_all(b"\n").map_err(WriteError)
+    }
+
+    pub fn line(&mut self, text: impl fmt::Display) -> Written {
+        self.text(text)?;
+        self.end_line()
+    }
+
+    pub fn flush(&mut self) -> Written {
+        self.writer.flush().map_err(WriteError)
+    }
+
+    /// Left-aligned columns, each with a title and a least width, as Kafka's tools print them.
+    pub fn table(&mut self, columns: &[(&str, usize)], rows: &[Vec<String>]) -> Written {
+        let titles = columns.iter().map(|column| column.0.to_owned()).collect();
+        let rows: Vec<Vec<String>> = std::iter::once(&titles)
+            .chain(rows)
+            .map(|row| row.iter().map(|cell| escape(cell.as_bytes())).collect())
+            .collect();
+        let mut widths: Vec<_> = columns.iter().map(|column| column.1).collect();
+        for row in &rows {
+            for (width, cell) in widths.iter_mut().zip(row) {
+                *width = cell.chars().count().max(*width);
+            }
+        }
+        for row in rows {
+            let padded = row
+                .iter()
+                .zip(&widths)
+                .map(|(cell, width)| cell.clone() + &" ".repeat(width + 1 - cell.chars().count()));
+            self.line(padded.collect::<String>().trim_end())?;
+        }
+        Ok(())
+    }
+}
+
+pub fn joined<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
+    Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(separator)
+}
+
+/// Spells out control characters other than the tab, and bytes that are not UTF-8. Characters
+/// take JSON's notation, so that escaped JSON is still JSON.
+fn escape(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            let reorders_text =
+                matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+            match character {
+                '\t' => text.push('\t'),
+                '\n' => text.push_str("\\n"),
+                '\r' => text.push_str("\\r"),
+                _ if character.is_control() || reorders_text => {
+                    let _ = write!(text, "\\u{:04x}", u32::from(character));
+                }
+                _ => text.push(character),
+            }
+        }
+        text.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::escape;
+
+    #[test]
+    fn only_what_a_terminal_would_obey_is_escaped() {
+        assert_eq!(
+            escape("grüße\t消费 \"a\\b\"".as_bytes()),
+            "grüße\t消费 \"a\\b\""
+        );
+        assert_eq!(escape(b"\x1b[2J\r\n\x7f\xff"), r"\u001b[2J\r\n\u007f\xff");
+        assert_eq!(escape("\u{9b}\u{202e}".as_bytes()), r"\u009b\u202e");
+    }
+}

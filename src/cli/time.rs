@@ -1,0 +1,75 @@
+//! Times as people write them, in milliseconds since 1970.
+
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp, civil};
+
+pub fn now() -> i64 {
+    Timestamp::now().as_millisecond()
+}
+
+/// A duration back from now, or a date. Without a zone a date is in UTC, as in Kafka's tools.
+pub fn parse_moment(text: &str) -> Result<i64, &'static str> {
+    moment(text, Timestamp::now())
+        .map(Timestamp::as_millisecond)
+        .ok_or(
+            "expected a duration such as 90s, 24h, 7d or PT1H, \
+         or a date such as 2026-01-31 or 2026-01-31T08:00:00+01:00",
+        )
+}
+
+fn moment(text: &str, now: Timestamp) -> Option<Timestamp> {
+    if let Ok(span) = text.parse::<Span>() {
+        return Some(
+            now.to_zoned_datetime(TimeZone::UTC)
+                .checked_sub(span.abs())
+                .ok()?
+                .timestamp(),
+        );
+    }
+    text.parse().ok().or_else(|| {
+        let date_time: civil::DateTime = text.parse().ok()?;
+        Some(date_time.to_zoned_datetime(TimeZone::UTC).ok()?.timestamp())
+    })
+}
+
+/// The two largest units, with no space, so that it stays one column.
+pub fn format_duration(milliseconds: i64) -> String {
+    match milliseconds.max(0) / 1000 {
+        0 => format!("{}ms", milliseconds.max(0)),
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m{}s", seconds / 60, seconds % 60),
+        seconds @ ..86_400 => format!("{}h{}m", seconds / 3600, seconds % 3600 / 60),
+        seconds => format!("{}d{}h", seconds / 86_400, seconds % 86_400 / 3600),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_moment_is_a_duration_or_a_date() {
+        let now = "2026-03-10T12:00:00Z".parse().unwrap();
+        for (text, expected) in [
+            ("24h", "2026-03-09T12:00:00Z"),
+            ("7d", "2026-03-03T12:00:00Z"),
+            ("1h30m", "2026-03-10T10:30:00Z"),
+            ("PT90S", "2026-03-10T11:58:30Z"),
+            ("2026-01-31", "2026-01-31T00:00:00Z"),
+            ("2026-01-31 08:15", "2026-01-31T08:15:00Z"),
+            ("2026-01-31T08:00:00.250", "2026-01-31T08:00:00.250Z"),
+            ("2026-01-31T08:00:00+01:00", "2026-01-31T07:00:00Z"),
+        ] {
+            assert_eq!(moment(text, now), Some(expected.parse().unwrap()), "{text}");
+        }
+        for text in ["", "24", "yesterday", "2026-02-30", "19000y"] {
+            assert_eq!(moment(text, now), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_duration_shows_its_two_largest_units() {
+        let shown = [-5, 999, 59_999, 61_000, 7_380_000, 90_000_000].map(format_duration);
+        assert_eq!(shown, ["0ms", "999ms", "59s", "1m1s", "2h3m", "1d1h"]);
+    }
+}

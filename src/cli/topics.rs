@@ -1,0 +1,275 @@
+//! `skidway topics`: Kafka's `kafka-topics`.
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::ArgGroup;
+use regex_lite::Regex;
+
+use super::configs::{Source, parse_setting};
+use super::output::{Output, joined};
+use super::zookeeper::ConnectionOrZooKeeper;
+use crate::client::{Cluster, ConfigResource, check};
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::*;
+
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("action").required(true)))]
+pub struct Arguments {
+    /// Create a topic
+    #[arg(long, group = "action", requires = "topic")]
+    create: bool,
+    /// Show topics' partitions, replicas and settings
+    #[arg(long, group = "action")]
+    describe: bool,
+    /// Show topics' names
+    #[arg(long, group = "action")]
+    list: bool,
+    /// Raise topics' partition count
+    #[arg(long, group = "action", requires_all = ["topic", "partitions"])]
+    alter: bool,
+    /// Delete topics
+    #[arg(long, group = "action", requires = "topic")]
+    delete: bool,
+
+    /// A topic's name; except with --create, also a list of names or a regular expression
+    #[arg(long)]
+    topic: Option<String>,
+    /// The number of partitions [default: the broker's num.partitions]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(i32).range(1..))]
+    #[arg(allow_negative_numbers = true, conflicts_with_all = ["describe", "list", "delete"])]
+    partitions: Option<i32>,
+    /// The copies of each partition [default: the broker's default.replication.factor]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(i16).range(1..))]
+    #[arg(allow_negative_numbers = true, conflicts_with_all = ["describe", "list", "alter", "delete"])]
+    replication_factor: Option<i16>,
+    /// Each partition's brokers, as in 0:1,1:2,2:0
+    #[arg(long, value_name = "BROKERS", value_delimiter = ',', value_parser = parse_replicas)]
+    #[arg(conflicts_with_all = ["describe", "list", "delete", "replication_factor"])]
+    replica_assignment: Vec<Replicas>,
+    /// A setting of the new topic; may be repeated. To change one, see `skidway configs`
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_setting)]
+    #[arg(conflicts_with_all = ["describe", "list", "alter", "delete"])]
+    config: Vec<(String, String)>,
+    /// Do nothing if the topic exists
+    #[arg(long, conflicts_with_all = ["describe", "list", "alter", "delete"])]
+    if_not_exists: bool,
+    /// Do nothing if no topic matches
+    #[arg(long, conflicts_with = "create")]
+    if_exists: bool,
+    /// Leave out internal topics
+    #[arg(long, conflicts_with = "create")]
+    exclude_internal: bool,
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    connection: ConnectionOrZooKeeper,
+}
+
+#[derive(clap::Args, Default, PartialEq)]
+#[group(conflicts_with_all = ["create", "list", "alter", "delete"])]
+struct Filter {
+    /// Describe only partitions with a replica that is out of sync
+    #[arg(long)]
+    under_replicated_partitions: bool,
+    /// Describe only partitions without a leader
+    #[arg(long)]
+    unavailable_partitions: bool,
+    /// Describe only partitions with fewer in-sync replicas than min.insync.replicas
+    #[arg(long)]
+    under_min_isr_partitions: bool,
+    /// Describe only partitions with exactly min.insync.replicas in sync
+    #[arg(long)]
+    at_min_isr_partitions: bool,
+    /// Describe only topics with settings that are not defaults, without their partitions
+    #[arg(long)]
+    topics_with_overrides: bool,
+}
+
+#[derive(Clone)]
+struct Replicas(Vec<i32>);
+
+fn parse_replicas(text: &str) -> Result<Replicas, &'static str> {
+    let brokers: Result<_, _> = text
+        .split(':')
+        .map(|broker| broker.trim().parse())
+        .collect();
+    brokers
+        .map(Replicas)
+        .map_err(|_| "expected broker ids, such as 0:1,1:2")
+}
+
+pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
+    let mut cluster = arguments.connection.connect()?;
+    if arguments.create {
+        return create(&mut cluster, arguments, output);
+    }
+    for (name, topic) in matching(&mut cluster, &arguments)? {
+        if arguments.list {
+            output.line(name)?;
+        } else if arguments.delete {
+            cluster.delete_topic(&name)?;
+        } else if let Some(count) = arguments.partitions {
+            // As in Kafka, the assignment also lists the partitions that exist.
+            let added = arguments
+                .replica_assignment
+                .iter()
+                .skip(topic.partitions.len());
+            let added = added.map(|replicas| CreatePartitionsAssignment {
+                broker_ids: replicas.0.clone(),
+            });
+            let assignments = (!arguments.replica_assignment.is_empty()).then(|| added.collect());
+            cluster.create_partitions(CreatePartitionsTopic {
+                name,
+                count,
+                assignments,
+            })?;
+        } else {
+            describe(&mut cluster, &name, topic, &arguments.filter, output)?;
+        }
+    }
+    Ok(())
+}
+
+fn create(cluster: &mut Cluster, arguments: Arguments, output: &mut Output) -> Result<()> {
+    ensure!(
+        arguments.replica_assignment.is_empty() || arguments.partitions.is_none(),
+        "--replica-assignment sets the number of partitions: leave out --partitions"
+    );
+    let assignments = (0..)
+        .zip(arguments.replica_assignment)
+        .map(|(partition_index, replicas)| CreatableReplicaAssignment {
+            partition_index,
+            broker_ids: replicas.0,
+        });
+    let configs = arguments.config.into_iter();
+    let created = cluster.create_topic(CreatableTopic {
+        name: arguments.topic.unwrap_or_default(),
+        num_partitions: arguments.partitions.unwrap_or(-1),
+        replication_factor: arguments.replication_factor.unwrap_or(-1),
+        assignments: assignments.collect(),
+        configs: configs
+            .map(|(name, value)| CreatableTopicConfig {
+                name,
+                value: Some(value),
+            })
+            .collect(),
+    });
+    match created {
+        Err(error)
+            if arguments.if_not_exists && error.code() == Some(ErrorCode::TOPIC_ALREADY_EXISTS) =>
+        {
+            Ok(())
+        }
+        created => Ok(output.line(format_args!("Created topic {}.", created?.name))?),
+    }
+}
+
+/// The topics that the arguments name, sorted.
+fn matching(
+    cluster: &mut Cluster,
+    arguments: &Arguments,
+) -> Result<Vec<(String, MetadataResponseTopic)>> {
+    let pattern = arguments.topic.as_deref().map(topic_pattern).transpose()?;
+    let all = cluster
+        .retry(|cluster| cluster.metadata(None, false))?
+        .topics;
+    let mut topics: Vec<_> = all
+        .into_iter()
+        .filter(|topic| !(arguments.exclude_internal && topic.is_internal))
+        .filter_map(|mut topic| Some((topic.name.take()?, topic)))
+        .filter(|(name, _)| {
+            pattern
+                .as_ref()
+                .is_none_or(|pattern| pattern.is_match(name))
+        })
+        .collect();
+    topics.sort_by(|left, right| left.0.cmp(&right.0));
+    match &arguments.topic {
+        Some(name) if topics.is_empty() && !arguments.list && !arguments.if_exists => {
+            bail!("topic '{name}' does not exist")
+        }
+        _ => Ok(topics),
+    }
+}
+
+/// Plain names match only themselves, so that deleting `a.b` never takes `a-b` with it.
+fn topic_pattern(text: &str) -> Result<Regex> {
+    let plain = |character: char| character.is_ascii_alphanumeric() || "._-, ".contains(character);
+    let mut pattern = text.replace(' ', "").replace(',', "|");
+    if text.chars().all(plain) {
+        pattern = pattern.replace('.', r"\.");
+    }
+    Regex::new(&format!("^(?:{pattern})$"))
+        .with_context(|| format!("--topic '{text}' is neither a name nor a regular expression"))
+}
+
+fn describe(
+    cluster: &mut Cluster,
+    name: &str,
+    mut topic: MetadataResponseTopic,
+    filter: &Filter,
+    output: &mut Output,
+) -> Result<()> {
+    check(topic.error_code, || {
+        format!("cannot describe topic '{name}'")
+    })?;
+    let configs = match cluster.describe_configs(&ConfigResource::Topic(name.into())) {
+        // It has been deleted since it was listed.
+        Err(error) if error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => return Ok(()),
+        configs => configs?,
+    };
+    let overrides: Vec<_> = configs
+        .iter()
+        .filter(|config| Source(config.config_source) != Source::DEFAULT)
+        .map(|config| {
+            format!(
+                "{}={}",
+                config.name,
+                config.value.as_deref().unwrap_or("null")
+            )
+        })
+        .collect();
+    let in_sync_min = configs
+        .iter()
+        .find(|config| config.name == "min.insync.replicas");
+    let in_sync_min = in_sync_min
+        .and_then(|config| config.value.as_ref()?.parse().ok())
+        .unwrap_or(1);
+    topic
+        .partitions
+        .sort_by_key(|partition| partition.partition_index);
+
+    let everything = *filter == Filter::default();
+    if everything || filter.topics_with_overrides && !overrides.is_empty() {
+        output.line(format_args!(
+            "Topic: {name}\tPartitionCount: {}\tReplicationFactor: {}\tConfigs: {}",
+            topic.partitions.len(),
+            topic
+                .partitions
+                .first()
+                .map_or(0, |first| first.replica_nodes.len()),
+            overrides.join(","),
+        ))?;
+    }
+    for partition in &topic.partitions {
+        let (in_sync, leaderless) = (partition.isr_nodes.len(), partition.leader_id < 0);
+        if everything
+            || filter.under_replicated_partitions && in_sync < partition.replica_nodes.len()
+            || filter.unavailable_partitions && leaderless
+            || filter.under_min_isr_partitions && (leaderless || in_sync < in_sync_min)
+            || filter.at_min_isr_partitions && in_sync == in_sync_min
+        {
+            output.line(format_args!(
+                "\tTopic: {name}\tPartition: {}\tLeader: {}\tReplicas: {}\tIsr: {}",
+                partition.partition_index,
+                if leaderless {
+                    "none".into()
+                } else {
+                    partition.leader_id.to_string()
+                },
+                joined(&partition.replica_nodes, ","),
+                joined(&partition.isr_nodes, ","),
+            ))?;
+        }
+    }
+    Ok(())
+}
