@@ -54,6 +54,16 @@ macro_rules! apis {
             const FIRST_FLEXIBLE: i16 = $flexible;
             type Response = messages::$response;
         })*
+
+        #[test]
+        fn every_message_agrees_with_another_codec() {
+            $(super::tests::compare_api::<messages::$request, kafka_protocol::messages::$request>();)*
+        }
+
+        #[test]
+        fn every_message_survives_damage() {
+            $(super::tests::damage_api::<messages::$request>();)*
+        }
     };
 }
 

@@ -38,6 +38,17 @@ macro_rules! message {
             }
         }
 
+        #[cfg(test)]
+        impl $crate::protocol::tests::Random for $name {
+            fn random(rng: &mut fastrand::Rng) -> Self {
+                let mut message = Self::default();
+                $(if rng.u8(..4) > 0 {
+                    message.$field = $crate::protocol::tests::Random::random(rng);
+                })*
+                message
+            }
+        }
+
         impl $crate::protocol::Wire for $name {
             #[inline]
             fn read(

@@ -10,6 +10,8 @@ mod frame;
 pub mod messages;
 mod reader;
 mod records;
+#[cfg(test)]
+pub mod tests;
 mod wire;
 mod writer;
 
