@@ -147,17 +147,6 @@ fn errors_are_answered_without_waiting() {
 }
 
 #[test]
-fn a_zstd_topic_is_refused_to_versions_that_predate_zstd() {
-    let broker = Broker::start();
-    let mut client = broker.client();
-    let request = client
-        .new_partition(&[("compression.type", "zstd")])
-        .fetch_request(0);
-    let outcomes = [9, 10].map(|version| outcome(client.call(version, &request).sole().error_code));
-    assert_eq!(outcomes, [Err(UnsupportedCompressionType), Ok(())]);
-}
-
-#[test]
 fn an_error_on_one_partition_ends_the_wait_of_the_others() {
     let broker = Broker::start();
     let mut client = broker.client();

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod bad_batches;
 mod bad_frames;
 mod bench;
 mod big_log;

@@ -203,3 +203,20 @@ fn concurrent_producers_each_get_the_offsets_of_their_own_records() {
                 .collect::<Vec<_>>()
     );
 }
+
+#[test]
+fn snappy_is_read_raw_and_in_xerial_framing() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    let partition = client.new_partition(&[("compression.type", "uncompressed")]);
+    let records = [Record::new("spans several blocks ".repeat(5_000))];
+    let plain = Batch::new(&records);
+    let raw = snap::raw::Encoder::new()
+        .compress_vec(plain.payload())
+        .unwrap();
+    let framed = Batch::compressed(Compression::Snappy, &records);
+    assert!(framed.payload().starts_with(b"\x82SNAPPY"));
+    client.produce(&partition, &plain.with_payload(Compression::Snappy, &raw));
+    client.produce(&partition, &framed);
+    assert!(client.read_records(&partition) == [(0, records[0].clone()), (1, records[0].clone())]);
+}
