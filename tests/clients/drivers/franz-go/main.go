@@ -1,0 +1,90 @@
+// The franz-go driver. docs/testing.md describes the commands.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+type command struct {
+	Command    string
+	Properties map[string]string
+	Topic      string
+	Partition  int32
+	Partitions int32
+	Offset     int64
+	Timestamp  int64
+	Count      int
+	Codec      string
+	Idempotent bool
+	Records    []record
+	Configs    map[string]*string
+	Group      string
+	Assignor   string
+}
+
+type object = map[string]any
+
+var output sync.Mutex
+
+func emit(line object) {
+	output.Lock()
+	defer output.Unlock()
+	if err := json.NewEncoder(os.Stdout).Encode(line); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func connect(properties map[string]string, options ...kgo.Opt) (*kgo.Client, error) {
+	// Short waits, so that the client is back soon after a broker restarts.
+	options = append(options,
+		kgo.MetadataMinAge(20*time.Millisecond),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond }),
+	)
+	for name, value := range properties {
+		switch name {
+		case "bootstrap.servers":
+			options = append(options, kgo.SeedBrokers(value))
+		default:
+			return nil, fmt.Errorf("the driver has no property %s", name)
+		}
+	}
+	return kgo.NewClient(options...)
+}
+
+func run(c command) (any, error) {
+	if c.Command == "join" {
+		return nil, join(context.Background(), c)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	switch c.Command {
+	case "produce":
+		return produce(ctx, c)
+	case "consume":
+		return consume(ctx, c)
+	default:
+		return administer(ctx, c)
+	}
+}
+
+func main() {
+	for input := json.NewDecoder(os.Stdin); input.More(); {
+		var c command
+		if err := input.Decode(&c); err != nil {
+			log.Fatal(err)
+		}
+		if result, err := run(c); err != nil {
+			emit(object{"error": err.Error()})
+		} else {
+			emit(object{"result": result})
+		}
+	}
+}
