@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Checks the format of every language here, and runs its linter.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# This also compiles the Java, with warnings as errors.
+scripts/install-test-tools.sh
+
+files() {
+    git ls-files -z --cached --others --exclude-standard -- "$@"
+}
+
+cargo fmt --check
+cargo clippy --locked --all-targets -- -D warnings
+
+files '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+
+files '*.py' | xargs -0 target/venv/bin/ruff format --config scripts/pyproject.toml --check
+files '*.py' | xargs -0 target/venv/bin/ruff check --config scripts/pyproject.toml
+files '*.py' ':!tests' | xargs -0 target/venv/bin/mypy --config-file scripts/pyproject.toml
+
+files '*.go' | xargs -0 gofmt -d | diff /dev/null -
+go vet -C tests/clients/drivers/franz-go

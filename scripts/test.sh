@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# Installs what the tests need and runs them all, on a debug build. docs/testing.md says what they are.
+#
+#   scripts/test.sh                        everything
+#   scripts/test.sh rust|clients|soaks     one part; further arguments go to cargo test or pytest
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+export CARGO_TARGET_DIR=$PWD/target
+export SKIDWAY_BIN=$PWD/target/debug/skidway
+export PYTHONPYCACHEPREFIX=$PWD/target/pycache
+
+part=${1:-all}
+shift || true
+if [[ ! $part =~ ^(all|rust|clients|soaks)$ ]]; then
+    echo "Usage: scripts/test.sh [rust|clients|soaks] [ARGS...]" >&2
+    exit 2
+fi
+
+if [[ $part =~ all|rust ]]; then
+    cargo test --locked --no-fail-fast "$@"
+fi
+
+if [[ $part != rust ]]; then
+    scripts/install-test-tools.sh
+    # The binary as `cargo test` builds it; a plain `cargo build` would compile dependencies again.
+    cargo build --locked --quiet --bins --test broker
+fi
+
+if [[ $part =~ all|clients ]]; then
+    target/venv/bin/pytest --config-file scripts/pyproject.toml --rootdir . tests/clients "$@"
+fi
+
+if [[ $part =~ all|soaks ]]; then
+    # The limit is loose because a shared machine's disk can pause for a long time.
+    scripts/soak.sh stall --runs 6 --seconds 1 --limit-ms 3000
+    scripts/soak.sh crash --kills 15
+    scripts/soak.sh full-disk --size-mib 96 --reserve-mib 16
+fi
