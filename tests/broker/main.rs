@@ -7,6 +7,7 @@ mod bad_batches;
 mod bad_frames;
 mod bench;
 mod big_log;
+mod cli;
 mod descriptors;
 mod epochs;
 mod fetch;

@@ -77,7 +77,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
     };
     let mut producer = Producer::new(cluster, topic, settings)?;
     let result = copy(&format, &mut producer);
-    result.with_context(|| format!("stopped with {} records written", producer.written()))
+    result.with_context(|| match producer.written() {
+        1 => "stopped with 1 record written".into(),
+        count => format!("stopped with {count} records written"),
+    })
 }
 
 fn copy(format: &LineFormat, producer: &mut Producer) -> Result<()> {
