@@ -6,6 +6,7 @@
 mod append;
 mod cache;
 mod checkpoint;
+mod cleaner;
 pub mod disk;
 mod epochs;
 mod files;
@@ -32,6 +33,7 @@ mod upkeep;
 mod writer;
 
 pub use append::{Append, Appended};
+pub use cleaner::Cleaner;
 pub use lifecycle::Description;
 pub use names::PartitionId;
 pub use partition::Log;

@@ -88,7 +88,10 @@ pub struct Scanned<'a> {
 
 impl Scanner {
     pub fn open(fs: &dyn Fs, directory: &Path, base_offset: i64) -> io::Result<Self> {
-        let path = Kind::Log.path(directory, base_offset);
+        Self::open_path(fs, Kind::Log.path(directory, base_offset), base_offset)
+    }
+
+    pub fn open_path(fs: &dyn Fs, path: PathBuf, base_offset: i64) -> io::Result<Self> {
         let file = fs.open(&path)?;
         Ok(Self {
             size: file.size()?,

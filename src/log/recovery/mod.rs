@@ -67,7 +67,8 @@ pub fn recover(
         mut journaled,
         is_unclean,
     } = leftovers;
-    let (names, has_identity) = claim_directory(fs, directory, id)?;
+    let (mut names, has_identity) = claim_directory(fs, directory, id)?;
+    super::cleaner::finish_swaps(fs, directory, config.index_interval_bytes, &mut names)?;
     let offsets_of = |kind: Kind| {
         let mut offsets: Vec<i64> = names.iter().filter_map(|name| kind.parse(name)).collect();
         offsets.sort_unstable();

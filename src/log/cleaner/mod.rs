@@ -1,0 +1,259 @@
+//! Compaction: keeps the latest record of each key, and never changes an offset.
+//!
+//! A pass maps the keys of the sealed segments that are new since the last one, then rewrites the
+//! log from its start, a group of neighbouring segments at a time. The reading and writing happen
+//! on a background thread; the core only plans, and exchanges segments in the live log.
+
+mod filter;
+mod offset_map;
+mod output;
+mod pass;
+mod plan;
+mod progress;
+mod swap;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use foldhash::HashMap;
+use futures_lite::future;
+
+use super::disk::{Fs, Priority, is_shortage};
+use super::names::PartitionId;
+use super::partition::Log;
+use super::scan::Fault;
+use super::segment::{Segment, Summary};
+use filter::Filter;
+use offset_map::OffsetMap;
+use pass::Pass;
+use plan::{Plan, Source};
+use progress::Progress;
+pub use swap::finish_swaps;
+
+/// A log whose pass failed is left alone this long, since the cause is likely to last.
+const RETRY_AFTER_MS: i64 = 60_000;
+
+/// Compacts one core's logs, one at a time.
+pub struct Cleaner {
+    map_bytes: usize,
+    known: HashMap<PartitionId, Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    /// Read from the log's directory when first needed.
+    progress: Option<Progress>,
+    rests_until_ms: i64,
+}
+
+impl Cleaner {
+    /// `map_bytes` bounds the memory for keys. A log with more keys takes more passes.
+    pub fn new(map_bytes: usize) -> Self {
+        Self {
+            map_bytes,
+            known: HashMap::default(),
+        }
+    }
+
+    /// Gives one pass to each of `logs` that needs it, and logs what fails. Says whether one of
+    /// them could use another at once.
+    ///
+    /// Closing a log ends its pass. Do not drop this future while a log is still in service.
+    pub async fn clean(&mut self, logs: &[Rc<Log>], now_ms: impl Fn() -> i64) -> bool {
+        let mut earlier = std::mem::take(&mut self.known);
+        let mut has_more = false;
+        for log in logs.iter().filter(|log| log.config().compact) {
+            let mut known = earlier.remove(&log.id).unwrap_or_default();
+            if known.rests_until_ms <= now_ms() && log.check_writable().is_ok() {
+                match log
+                    .compact(&mut known.progress, self.map_bytes, now_ms())
+                    .await
+                {
+                    Ok(is_unfinished) => has_more |= is_unfinished,
+                    Err(_) if log.check_readable().is_err() => {}
+                    Err(fault) => {
+                        tracing::error!("cannot compact {}: {fault}", log.directory.display());
+                        known.rests_until_ms = now_ms() + RETRY_AFTER_MS;
+                    }
+                }
+            }
+            self.known.insert(log.id, known);
+        }
+        has_more
+    }
+}
+
+impl Log {
+    /// Runs a pass if one is due. Says whether it left work that is due too.
+    async fn compact(
+        self: &Rc<Self>,
+        progress: &mut Option<Progress>,
+        map_bytes: usize,
+        now_ms: i64,
+    ) -> Result<bool, Fault> {
+        self.seal_if_overdue(now_ms).await;
+        let mut segments = self.committed_segments();
+        let Some(end_offset) = segments.last().map(|last| last.end_offset()) else {
+            return Ok(false);
+        };
+        let progress = match progress {
+            Some(progress) => progress,
+            None => progress.insert(self.blocking(Priority::Normal, Progress::load).await?),
+        };
+        if progress.first_dirty > end_offset {
+            // The log has been cut back, so what is there now was never cleaned.
+            *progress = Progress::default();
+        }
+        let config = self.config();
+        let sources = segments
+            .iter()
+            .map(|segment| Source::from(&*segment.summary.borrow()));
+        let Some(plan) = Plan::choose(sources.collect(), progress, &config, now_ms) else {
+            return Ok(false);
+        };
+        let filter = Filter {
+            map: OffsetMap::new(map_bytes, progress.first_dirty),
+            producers: self.state.borrow().producers.clone(),
+            now_ms,
+            delete_retention_ms: config.delete_retention_ms,
+        };
+        // Compaction frees space, so it may borrow from the reserve; but not all of it.
+        let pass = Pass::new(plan, filter, config, self.store.settings.reserve_bytes / 2);
+        match self.run_pass(pass, &mut segments).await {
+            Ok(reached) => *progress = reached,
+            // Retention took a segment from under the pass.
+            Err(_) if segments.first().is_some_and(|first| first.is_retired()) => return Ok(true),
+            Err(fault) => return Err(fault),
+        }
+        Ok(progress.is_unfinished)
+    }
+
+    /// No append may come to roll an idle log, whose records `max.compaction.lag.ms` covers too.
+    async fn seal_if_overdue(self: &Rc<Self>, now_ms: i64) {
+        let end = {
+            let state = &mut *self.state.borrow_mut();
+            let active = Source::from(&*state.active().summary.borrow());
+            if active.size == 0 || !active.is_overdue(&state.config, now_ms) {
+                return;
+            }
+            self.roll(state, now_ms);
+            self.start_writer(state);
+            self.ask_for_upkeep(state);
+            active.end_offset
+        };
+        // The writer reports its own failures.
+        let _ = self
+            .reach(|state| state.segments[state.sealed_count()].base_offset >= end)
+            .await;
+    }
+
+    /// A record may supersede another only once nothing can take it back.
+    fn committed_segments(&self) -> Vec<Rc<Segment>> {
+        let state = self.state.borrow();
+        let high_watermark = state.progress.high_watermark();
+        let sealed = state.segments.range(..state.sealed_count());
+        sealed
+            .take_while(|segment| segment.end_offset() <= high_watermark)
+            .cloned()
+            .collect()
+    }
+
+    /// Removes from `segments` those that the pass is done with.
+    async fn run_pass(
+        &self,
+        mut pass: Pass,
+        segments: &mut Vec<Rc<Segment>>,
+    ) -> Result<Progress, Fault> {
+        let stop = pass.stop.clone();
+        loop {
+            let step = move |fs: &dyn Fs, directory: &Path| {
+                Ok((pass.write_next_group(fs, directory), pass))
+            };
+            let (written, returned) = self.in_background(&stop, step).await?;
+            pass = returned;
+            let Some(cleaned) = written? else { break };
+            segments.retain(|segment| segment.base_offset >= cleaned.base_offset);
+            let count =
+                segments.partition_point(|segment| segment.base_offset < cleaned.end_offset);
+            let replaced = self
+                .replace_segments(&segments[..count], cleaned, pass.now_ms())
+                .await;
+            let swept = self
+                .blocking(Priority::Background, swap::remove_leftovers)
+                .await;
+            replaced?;
+            segments.drain(..count);
+            swept?;
+        }
+        Ok(self
+            .blocking(Priority::Background, move |fs, directory| {
+                pass.finish(fs, directory)
+            })
+            .await?)
+    }
+
+    /// Runs a long job, and raises `stop` if the log closes meanwhile.
+    async fn in_background<T: Send + 'static>(
+        &self,
+        stop: &Arc<AtomicBool>,
+        job: impl FnOnce(&dyn Fs, &Path) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let stop_when_closed = async {
+            self.changed
+                .until_true(|| self.check_readable().is_err())
+                .await;
+            stop.store(true, Ordering::Relaxed);
+            future::pending().await
+        };
+        future::or(self.blocking(Priority::Background, job), stop_when_closed).await
+    }
+
+    /// Puts the written segment in the place of `old`, on disk and then in memory.
+    async fn replace_segments(
+        &self,
+        old: &[Rc<Segment>],
+        cleaned: Summary,
+        now_ms: i64,
+    ) -> io::Result<()> {
+        // This keeps retention out, and makes readers of the old segments wait for the new one.
+        let _maintenance = self.maintenance.lock().await;
+        if old.iter().any(|segment| segment.is_retired()) {
+            return Err(io::Error::other("the segments are gone"));
+        }
+        let base_offset = cleaned.base_offset;
+        let commit = self.blocking(Priority::Normal, move |fs, directory| {
+            swap::commit(fs, directory, base_offset)
+        });
+        // A rename that lacked space did not happen. Of any other failure we cannot be sure.
+        commit.await.inspect_err(|error| {
+            if !is_shortage(error) {
+                self.fail(error)
+            }
+        })?;
+
+        old.iter().for_each(|segment| segment.retire());
+        let bases: Vec<i64> = old.iter().map(|segment| segment.base_offset).collect();
+        let install = self.blocking(Priority::Normal, move |fs, directory| {
+            swap::install(fs, directory, base_offset, &bases)
+        });
+        // The files are between two states, and only the next start can tell which they reached.
+        install.await.inspect_err(|error| self.fail(error))?;
+
+        let state = &mut *self.state.borrow_mut();
+        while let Some(chunk) = state.tail.pop_before(cleaned.end_offset) {
+            self.store.cache.release(chunk.cost);
+        }
+        state.cursors.clear();
+        let first = state
+            .segments
+            .partition_point(|segment| segment.base_offset < base_offset);
+        state.segments.drain(first + 1..first + old.len());
+        state.segments[first] = Segment::new(cleaned, now_ms);
+        Ok(())
+    }
+}
