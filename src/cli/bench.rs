@@ -12,6 +12,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::connection::ConnectionArguments;
+use super::output::{self, Output};
 use crate::batch::Codec;
 use crate::client::Options;
 use crate::loadgen::{self, Acks, Bench, LocalBroker, Rate, Size, Span, Workload};
@@ -134,6 +135,7 @@ struct Settings {
 
 impl Settings {
     fn apply(&self, workload: &mut Workload) -> Result<()> {
+        let shape = workload.to_string();
         macro_rules! override_with {
             ($($setting:ident),*) => { $(workload.$setting = self.$setting.unwrap_or(workload.$setting);)* };
         }
@@ -164,22 +166,32 @@ impl Settings {
                 .topic_config
                 .insert(key.to_owned(), value.to_owned());
         }
+        if workload.to_string() != shape {
+            // It describes another workload now.
+            workload.description.clear();
+        }
         Ok(())
     }
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let mut out = std::io::stdout();
-    if arguments.list {
-        for (name, _) in loadgen::BUILT_IN {
-            writeln!(
-                out,
-                "{name:<14}{}",
-                Workload::load(name.as_ref())?.description
-            )?;
-        }
-        return Ok(ExitCode::SUCCESS);
+    output::run(|output| match arguments.list {
+        true => list(output),
+        false => measure(&arguments, output),
+    })
+}
+
+fn list(output: &mut Output) -> Result<()> {
+    for (name, _) in loadgen::BUILT_IN {
+        output.line(format!(
+            "{name:<14}{}",
+            Workload::load(name.as_ref())?.description
+        ))?;
     }
+    Ok(())
+}
+
+fn measure(arguments: &Arguments, output: &mut Output) -> Result<()> {
     let mut workload = arguments
         .workload
         .as_deref()
@@ -204,7 +216,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
         .flatten()
         .try_for_each(|path| ensure_writable(path))?;
 
-    let bench = prepare(&arguments)?;
+    let bench = prepare(arguments)?;
     let (outcome, measurements) = match arguments.max_p99 {
         Some(limit) => loadgen::highest_rate(&workload, limit, |trial| bench.run(trial))?,
         None => bench.run(&workload)?,
@@ -212,11 +224,13 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     drop(bench);
 
     let json = serde_json::to_string(&outcome)? + "\n";
-    let printed = if results.json {
-        out.write_all(json.as_bytes())
+    let text = if results.json {
+        &json
     } else {
-        write!(out, "{outcome}")
+        &outcome.to_string()
     };
+    // A reader that has gone must neither cost the files nor hide a failed check.
+    let printed = text.lines().try_for_each(|line| output.line(line));
     if let Some(path) = &results.output {
         std::fs::write(path, json).with_context(|| format!("cannot write {path:?}"))?;
     }
@@ -226,18 +240,16 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
             loadgen::write_histogram_log(&measurements, &mut file).and_then(|()| Ok(file.flush()?));
         written.with_context(|| format!("cannot write {path:?}"))?;
     }
-    printed?;
     if let Some(faults) = outcome.failure() {
         bail!("the check failed: {faults}");
     }
-    let none_held = outcome
-        .search
-        .is_some_and(|search| search.highest_records_per_second.is_none());
-    Ok(if none_held {
-        ExitCode::FAILURE
-    } else {
-        ExitCode::SUCCESS
-    })
+    if let Some(search) = outcome.search {
+        ensure!(
+            search.highest_records_per_second.is_some(),
+            "no rate held the p99"
+        );
+    }
+    Ok(printed?)
 }
 
 fn prepare(arguments: &Arguments) -> Result<Bench> {

@@ -4,10 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 
+use super::output;
+use crate::loadgen::Outcome;
 use crate::loadgen::report::Report;
-use crate::loadgen::{Outcome, printable};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,6 +24,10 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    output::run(|_| write(&arguments))
+}
+
+fn write(arguments: &Arguments) -> Result<()> {
     let runs = arguments
         .results
         .iter()
@@ -34,17 +39,13 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     for (name, contents) in report.files() {
         let path = directory.join(name);
         fs::write(&path, contents).with_context(|| format!("cannot write {path:?}"))?;
-        eprintln!("Wrote {}", printable(&path.to_string_lossy()));
+        output::notice(format!("Wrote {}", path.display()));
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn read(path: &Path) -> Result<Outcome> {
     let text = fs::read_to_string(path).with_context(|| format!("cannot read {path:?}"))?;
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
-        anyhow!(
-            "{path:?} is not a result of `skidway bench`: {}",
-            printable(&error.to_string())
-        )
-    })
+    serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .with_context(|| format!("{path:?} is not a result of `skidway bench`"))
 }

@@ -29,6 +29,5 @@ pub use histogram_log::write_histogram_log;
 pub use local_broker::LocalBroker;
 pub use outcome::Outcome;
 pub use search::highest_rate;
-pub use table::printable;
 pub use units::{Rate, Size, Span};
 pub use workload::{Acks, BUILT_IN, Workload};

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::stamp::Stamp;
@@ -126,7 +126,15 @@ impl Workload {
 
     fn parse(name: &str, text: &str) -> Result<Self> {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        let mut workload: Self = toml::from_str(&text)?;
+        let mut workload: Self = toml::from_str(&text).map_err(|error| {
+            let position = error.span().map_or(0, |span| span.start);
+            let line = 1 + text
+                .bytes()
+                .take(position)
+                .filter(|byte| *byte == b'\n')
+                .count();
+            anyhow!("line {line}: {}", error.message())
+        })?;
         if workload.name == Self::default().name {
             name.clone_into(&mut workload.name);
         }
@@ -330,7 +338,7 @@ mod tests {
     #[test]
     fn mistakes_are_named() {
         for (text, cause) in [
-            ("producer = 1", "unknown field `producer`"),
+            ("\nproducer = 1", "line 2: unknown field `producer`"),
             ("producers = 0", "producers is 0"),
             ("acks = 2", "0, 1 or all"),
             ("record_size = 8", "16 bytes or more"),

@@ -1,0 +1,218 @@
+"""Runs each workload against Skidway and Apache Kafka in turn, and writes results/.
+
+The default takes about 15 minutes and needs a quiet machine, fio, Java 17 and Maven.
+"""
+
+import argparse
+import json
+import shutil
+import sys
+from collections import defaultdict
+from contextlib import closing
+from pathlib import Path
+
+from . import machine, measure, page, retention, text
+from .measure import Length
+from .results import DEFAULT_DIRECTORY, Results, Sample
+from .rig import FAILURES, Json, Rig, parser, positive, prepared, say, subset_of
+from .rows import ROWS, Contender, Row
+from .servers import KAFKA_JVM_TUNING, KAFKA_SCRIPT, Kafka, Server
+from .targets import COMPARED, PUBLISHED
+
+BROKERS = ("skidway", "kafka")
+
+
+class Comparison:
+    """Keeps one process of each broker for the whole run, paused while it is not being measured."""
+
+    def __init__(self, rig: Rig, options: argparse.Namespace, results: Results) -> None:
+        self.rig = rig
+        self.options = options
+        self.results = results
+        self.rows = [ROWS[name] for name in options.only]
+        self.length = Length(options.seconds)
+        self.servers: dict[tuple[str, int], Server] = {}
+        self.filler = None if options.no_cache_fill else machine.CacheFiller(rig.directory)
+        self.outcomes: defaultdict[tuple[str, str], list[Json]] = defaultdict(list)
+        self.provenance = rig.provenance() | {"seconds": options.seconds}
+        if "kafka" in options.brokers:
+            libraries = Path(machine.output_of(KAFKA_SCRIPT, "classpath").strip()).parent
+            self.provenance |= {
+                "kafka": next(libraries.glob("kafka-clients-*.jar")).stem.removeprefix("kafka-clients-"),
+                "java": machine.output_of("java", "--version").splitlines()[0],
+                "kafka_warmup_seconds": options.kafka_warmup,
+                "cache_filled": self.filler is not None,
+            }
+
+    def close(self) -> None:
+        while self.servers:
+            self.servers.popitem()[1].close()
+
+    def run_round(self, number: int) -> None:
+        for row in self.rows:
+            if row.kind == "cross-check" and number > 0:
+                continue
+            contenders = [contender for contender in row.contenders if contender.broker in self.options.brokers]
+            self.results.renew(row.name, self.provenance)
+            # Neither broker is always the one that follows the other's deletions.
+            for contender in contenders[:: -1 if number % 2 else 1]:
+                try:
+                    self._measure(row, contender, check=number == 0 or row.kind != "flat out")
+                except FAILURES as error:
+                    self._fail(row, contender.name, error)
+                    self._discard(contender)
+            if row.fio:
+                self._measure_disk(row, row.fio)
+
+    def _measure(self, row: Row, contender: Contender, check: bool) -> None:
+        if row.kind == "start":
+            # Kafka's own default heap: the tuned one would be resident from the start.
+            fresh = self.rig.skidway() if contender.broker == "skidway" else self._kafka(jvm_options="")
+            self._add(row, contender.name, measure.start(fresh))
+            return
+        server = self._server(contender)
+        with server.awake():
+            if row.kind == "cross-check":
+                ours, theirs = measure.cross_check(self.rig, server, self.length)
+                self._add(row, contender.name, ours)
+                self._add(row, f"{contender.name}-by-kafka-tools", theirs)
+            else:
+                sample, outcome = measure.workload(self.rig, server, row, contender, self.length, check)
+                self._add(row, contender.name, sample)
+                self.outcomes[row.name, contender.name].append(outcome)
+        self._fill_cache(contender)
+
+    def _measure_disk(self, row: Row, direction: str) -> None:
+        size = self.length.backlog if direction == "read" else 32 * machine.GIB
+        size = min(size, int(self.length.flat_out * 4 * machine.GIB))
+        seconds = self.length.warmup + self.length.flat_out
+        try:
+            rate = machine.fio(self.rig.directory, self.rig.cores[0], direction, seconds, size)
+            self._add(row, "fio", {"mib_per_second": rate})
+        except FAILURES as error:
+            self._fail(row, "fio", error)
+
+    def _add(self, row: Row, name: str, sample: Sample) -> None:
+        self.results.add(row.name, name, sample)
+        say(f"{row.name}, {name}: {text.in_one_line(sample)}")
+
+    def _fail(self, row: Row, name: str, error: Exception) -> None:
+        self.results.add_error(row.name, name, error)
+        say(f"{row.name}, {name} FAILED: {error}")
+
+    def _kafka(self, jvm_options: str) -> Kafka:
+        return Kafka(self.rig.directory, self.rig.cores[:1], jvm_options)
+
+    def _server(self, contender: Contender) -> Server:
+        key = (contender.broker, contender.core_count)
+        if key not in self.servers:
+            if contender.broker == "skidway":
+                self.servers[key] = self.rig.skidway(self.options.override, contender.core_count)
+                self.servers[key].start()
+            else:
+                self.servers[key] = self._kafka(KAFKA_JVM_TUNING)
+                self.servers[key].start()
+                self._warm_up(self.servers[key], contender)
+        return self.servers[key]
+
+    def _discard(self, contender: Contender) -> None:
+        """A failure must not spoil later rows. Kafka takes minutes to warm again, so it stays if it lives."""
+        key = (contender.broker, contender.core_count)
+        if key in self.servers and (contender.broker == "skidway" or not self.servers[key].is_running()):
+            self.servers.pop(key).close()
+
+    def _warm_up(self, kafka: Server, contender: Contender) -> None:
+        """Small requests call the common code most often; then every path that a row takes gets its turn."""
+        say(f"Warming Kafka up for {self.options.kafka_warmup:g} s")
+        half = self.options.kafka_warmup / 2
+        runs = [
+            f"{row.name} {each.arguments}"
+            for row in self.rows
+            for each in row.contenders
+            if each.broker == "kafka" and row.kind in ("flat out", "paced")
+        ]
+        schedule = [(run, min(half / len(runs), 5)) for run in runs]
+        rest = 2 * half - sum(seconds for _, seconds in schedule)
+        for arguments, seconds in [("small --consumers 1", rest / 2), *schedule, ("small", rest / 2)]:
+            self.rig.bench(kafka, f"{arguments} --warmup 0 --duration {seconds:.3f}s --no-check")
+        with kafka.awake():
+            pass
+        self._fill_cache(contender)
+
+    def _fill_cache(self, contender: Contender) -> None:
+        if self.filler and contender.broker == "kafka":
+            self.filler.top_up()
+
+    def save_runs(self, directory: Path) -> None:
+        """Keeps the whole results of each row's middle round by publish p99, and draws those that the page shows."""
+        (directory / "runs").mkdir(parents=True, exist_ok=True)
+        for row in self.rows:
+            paths = []
+            for contender in row.contenders:
+                path = directory / "runs" / f"{row.name}.{contender.name}.json"
+                if rounds := self.outcomes[row.name, contender.name]:
+                    rounds.sort(
+                        key=lambda outcome: measure.figures(outcome).get("publish_p99") or float(outcome["seconds"])
+                    )
+                    path.write_text(json.dumps(rounds[len(rounds) // 2], separators=(",", ":")) + "\n")
+                    paths.append(path)
+            if row.charted and paths:
+                report = directory / "reports" / row.name
+                shutil.rmtree(report, ignore_errors=True)
+                machine.output_of(self.rig.binary, "report", *paths, "--output", report, "--title", row.name)
+
+
+def parse_options() -> argparse.Namespace:
+    flags = parser("scripts/compare.sh", __doc__)
+    flags.add_argument(
+        "--only", type=subset_of(list(ROWS)), default=list(ROWS), metavar="ROW,...", help=", ".join(ROWS)
+    )
+    flags.add_argument(
+        "--brokers",
+        type=subset_of(BROKERS),
+        default=list(BROKERS),
+        metavar="LIST",
+        help="with one alone, its figures are printed beside the other's saved ones, and nothing is written",
+    )
+    flags.add_argument(
+        "--override", action="append", default=[], metavar="KEY=VALUE", help="a Skidway setting; nothing is written"
+    )
+    flags.add_argument("--kafka-warmup", type=positive(float), default=80, metavar="SECONDS", help="(80)")
+    flags.add_argument("--no-cache-fill", action="store_true", help="do not keep the page cache full for Kafka")
+    flags.add_argument(
+        "--retention", metavar="TIME", help="instead, run Skidway for this long (30m) while retention deletes"
+    )
+    flags.add_argument("--page", action="store_true", help="measure nothing, and write the page again")
+    return flags.parse_args()
+
+
+def main() -> int:
+    options = parse_options()
+    directory = options.results or DEFAULT_DIRECTORY
+    if options.page:
+        page.write(directory)
+        return 0
+    if options.retention:
+        with prepared(options.data_dir) as rig:
+            return retention.run(rig, options.retention, directory)
+
+    publish = len(options.brokers) == len(BROKERS) and not options.override
+    results, saved = Results(directory, "compare"), Results(directory, "compare")
+    programs = ["fio"] if any(ROWS[name].fio for name in options.only) else []
+    programs += ["java"] if "kafka" in options.brokers else []
+    with prepared(options.data_dir, programs) as rig, closing(Comparison(rig, options, results)) as comparison:
+        for number in range(options.rounds):
+            say(f"Round {number + 1} of {options.rounds}")
+            comparison.run_round(number)
+            if publish:
+                results.save()
+                comparison.save_runs(directory)
+                page.write(directory)
+    for name in options.only:
+        results.rows[name]["samples"] = saved.rows.get(name, {}).get("samples", {}) | results.rows[name]["samples"]
+    print(text.table(results, [line for line in COMPARED + PUBLISHED if line.row in options.only]))
+    return int(results.has_new_errors())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,134 @@
+"""One round of one row on one broker."""
+
+import re
+import time
+from dataclasses import dataclass
+
+from harness.broker import Fault
+
+from . import machine
+from .machine import GIB, MIB
+from .results import Sample
+from .rig import Json, Rig
+from .rows import Contender, Row
+from .servers import KAFKA_SCRIPT, Server
+
+# At the 3 GiB/s that one core might write, this keeps a run's data under 40 GiB.
+LONGEST_FLAT_OUT = 10
+LARGEST_BACKLOG = 16 * GIB
+
+
+@dataclass(frozen=True)
+class Length:
+    """How long a run is. Backlogs grow with the window, so that reading them takes about as long."""
+
+    seconds: float
+
+    @property
+    def warmup(self) -> float:
+        return min(self.seconds / 4, 2)
+
+    @property
+    def flat_out(self) -> float:
+        return min(self.seconds, LONGEST_FLAT_OUT)
+
+    @property
+    def backlog(self) -> int:
+        return min(int(self.seconds * 512 * MIB), LARGEST_BACKLOG)
+
+    def arguments(self, row: Row) -> str:
+        match row.kind:
+            case "cold backlog":
+                return f"--backlog {self.backlog} --duration 2m"
+            case "warm backlog":
+                return f"--backlog {min(self.backlog, 256 * MIB)}"
+            case kind:
+                seconds = self.flat_out if kind == "flat out" else self.seconds
+                return f"--warmup {self.warmup:.3f}s --duration {seconds:.3f}s"
+
+
+def workload(
+    rig: Rig, server: Server, row: Row, contender: Contender, length: Length, check: bool
+) -> tuple[Sample, Json]:
+    meters: list[machine.CpuMeter] = []
+    costs: Sample = {}
+
+    def before() -> None:
+        if row.kind == "cold backlog":
+            machine.evict(server.data)
+        machine.flush()
+        meters.append(machine.CpuMeter(server.process.pid, server.cores))
+
+    def after() -> None:
+        costs.update(flush_seconds=machine.flush(), cpu_seconds=meters[0].seconds())
+
+    arguments = f"{row.workload or row.name} {length.arguments(row)} {contender.arguments}"
+    outcome = rig.bench(server, arguments if check else f"{arguments} --no-check", before, after)
+    sample = figures(outcome)
+    moved = outcome["all_produced_records"]
+    if row.kind == "flat out":
+        # A write counts once it is on the disk, so the wait for that is spread over the run.
+        running = length.warmup + outcome["seconds"]
+        share = running / (running + costs["flush_seconds"])
+        sample |= {name: outcome["produced"][name] * share for name in ("batches_per_second", "mib_per_second")}
+        sample["flush_seconds"] = costs["flush_seconds"]
+    elif row.kind != "paced":
+        sample["mib_per_second"] = outcome["consumed"]["mib_per_second"]
+        moved += outcome["all_consumed_records"]
+    # On a core that it shares with the generator, the broker's time cannot be told apart.
+    if moved and rig.cores[-1] not in server.cores:
+        sample["cpu_seconds_per_gib"] = costs["cpu_seconds"] / (moved * outcome["workload"]["record_size"] / GIB)
+    return sample, outcome
+
+
+def figures(outcome: Json) -> Sample:
+    sample = {"generator_busy": outcome["generator"]["busy_share"]}
+    if outcome["generator"]["limit"]:
+        sample["generator_was_limit"] = 1
+    if outcome["unsent_records"]:
+        sample["unsent_records"] = outcome["unsent_records"]
+    for kind in ("publish", "end_to_end"):
+        if latency := outcome[f"{kind}_latency"]:
+            sample |= {f"{kind}_{percentile}": latency[percentile] for percentile in ("p50", "p99", "p99_9")}
+    return sample
+
+
+def start(server: Server) -> Sample:
+    with server:
+        seconds = server.start()
+        time.sleep(1)
+        return {"start_ms": seconds * 1000, "resident_mib": server.resident_mib()}
+
+
+def cross_check(rig: Rig, server: Server, length: Length) -> tuple[Sample, Sample]:
+    """One producer and one consumer of 1 KiB records in 16 KiB batches: ours, then Kafka's."""
+    topic = "bench-cross-check"
+    shape = "--producers 1 --batch-records 15 --record-size 1KiB --acks 1"
+    written = rig.bench(server, f"{shape} --warmup 0 --duration {length.flat_out / 2:.3f}s --no-check")
+    read = rig.bench(
+        server, f"{shape} --consumers 1 --backlog {length.backlog // 2} --duration 2m --topic {topic} --keep-topic"
+    )
+    records = read["check"]["records_read"]
+    ours = {"produce": written["produced"]["mib_per_second"], "consume": read["consumed"]["mib_per_second"]}
+
+    target = ("--bootstrap-server", server.address, "--topic", topic)
+    payload = rig.directory / "payload"
+    payload.write_text("x" * 1024 + "\n")
+    try:
+        table = machine.output_of(KAFKA_SCRIPT, "consumer-perf-test", *target, "--num-records", str(records))
+        lines = [[cell.strip() for cell in line.split(",")] for line in table.splitlines() if line.count(",") > 5]
+        consumed = dict(zip(*lines[-2:], strict=True))
+        if int(consumed["data.consumed.in.nMsg"]) != records:
+            raise Fault(f"we counted {records} records, and Kafka's consumer {consumed['data.consumed.in.nMsg']}")
+        settings = ("acks=1", "enable.idempotence=false", "batch.size=16384", "linger.ms=5")
+        summary = machine.output_of(
+            *(KAFKA_SCRIPT, "producer-perf-test", *target, "--num-records", str(records), "--throughput", "-1"),
+            *("--payload-file", payload, "--command-property", *settings),
+        )
+        produced = float(re.findall(r"\(([\d.]+) MB/sec\)", summary)[-1])
+        theirs = {"produce": produced, "consume": float(consumed["fetch.MB.sec"])}
+    except (LookupError, ValueError) as error:
+        raise Fault(f"cannot read what Kafka's tools printed: {error!r}") from error
+    finally:
+        machine.output_of(rig.binary, "topics", "--delete", *target)
+    return {**ours, "records": records}, {**theirs, "records": int(consumed["data.consumed.in.nMsg"])}

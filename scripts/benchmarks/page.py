@@ -1,0 +1,144 @@
+"""results/README.md, written from the JSON files beside it."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote
+
+from . import headline
+from .machine import FIO_OPTIONS
+from .results import Results
+from .rows import ROWS
+from .servers import KAFKA_JVM_TUNING, KAFKA_TUNING
+from .targets import COMPARED, CROSS_CHECKED, PUBLISHED, RETENTION, SCALE
+from .text import figure, grid, plain, table
+
+INTRODUCTION = """\
+# Results
+
+Written by `scripts/compare.sh` and `scripts/scale.sh` from the JSON files in this directory. A figure is the median
+of its rounds, with the lowest and highest in brackets. A ratio is Skidway's median divided by the other.
+† marks a figure that the load generator limited, and ‡ a rate that the broker did not sustain.
+[The benchmarking page](../docs/benchmarking.md) describes the workloads and how to run them."""
+
+METHOD = f"""\
+## Method
+
+- The broker has one core and `skidway bench` has another. The brokers take turns in each row, and the one that is
+  not being measured is paused. On a machine with two cores, the broker's second core is the generator's.
+- Skidway runs on its defaults, where `acks=all` means synced to disk. "Kafka, synced" has `flush.messages=1`;
+  otherwise Kafka syncs nothing before it answers.
+- Kafka has {", ".join(f"`{setting}`" for setting in KAFKA_TUNING)} and
+  `{KAFKA_JVM_TUNING}`.
+  One process serves all rounds, after a warm-up on the same workloads.
+- A write rate counts the time until the writes are on the disk. CPU is the larger of two counts: the busy time of the
+  broker's core, and the broker's process, io_uring workers included, plus all kernel threads.
+- At a fixed rate, latency counts from when a record was due. Every acknowledged record is read back and checked,
+  though flat-out rows do so in their first round only.
+- Before a backlog is read from disk, the broker's files are synced and dropped from the page cache.
+- `fio` runs in the same round on the broker's core, with `{" ".join(FIO_OPTIONS)}`.
+- Start is from launch on an empty data directory, which for Kafka is already formatted, to the first Metadata answer.
+  Idle memory is resident memory a second later. For these two, Kafka has its default heap of 1 GiB."""
+
+
+def write(directory: Path) -> None:
+    compare, scale, retention = (Results(directory, name) for name in ("compare", "scale", "retention"))
+    directory.mkdir(parents=True, exist_ok=True)
+    blocks = [INTRODUCTION]
+    if chart := headline.draw(compare):
+        (directory / "headline.svg").write_text(chart)
+        blocks.append("![Skidway and Apache Kafka side by side](headline.svg)")
+    blocks += [*comparison(compare), *growth(scale), *long_run(retention), METHOD]
+    blocks += other_files(directory, {compare.path, scale.path, retention.path})
+    (directory / "README.md").write_text("\n\n".join(blocks) + "\n")
+
+
+def comparison(results: Results) -> Iterator[str]:
+    yield "## Against Apache Kafka"
+    yield from origin(results, "scripts/compare.sh")
+    if not results.rows:
+        return
+    yield table(results, COMPARED)
+    yield "### Without a target"
+    yield table(results, PUBLISHED)
+    yield "### Latency by percentile"
+    yield "Each chart is the round with the middle p99, and links to its report. `runs/` has that round of every row."
+    for name in (name for name, row in ROWS.items() if row.charted):
+        if (results.path.parent / "reports" / name / "publish-latency.svg").exists():
+            yield f"`{name}`:\n\n[![Publish latency](reports/{name}/publish-latency.svg)](reports/{name}/index.html)"
+    yield "### Cross-check with Kafka's own tools"
+    yield (
+        "One producer and one consumer of 1 KiB records in 16 KiB batches, by `skidway bench` and by\n"
+        "`kafka-producer-perf-test` and `kafka-consumer-perf-test`. The counts must be equal. The Java tools spend\n"
+        "more on each record and start cold on their one core, so their rates are a floor for the broker's."
+    )
+    yield table(results, CROSS_CHECKED, ours="`skidway bench`")
+
+
+def growth(results: Results) -> Iterator[str]:
+    yield "## As partitions, data and connections grow"
+    yield from origin(results, "scripts/scale.sh")
+    if results.rows:
+        yield table(results, SCALE)
+        yield (
+            "All under `ulimit -n 20000`. A start ends when every partition answers. The kill comes during writes at\n"
+            "100 MiB/s, and the page cache is dropped after it. Each of the million connections gets one answer."
+        )
+
+
+def long_run(results: Results) -> Iterator[str]:
+    yield "## While retention deletes"
+    yield from origin(results, "scripts/compare.sh --retention 30m")
+    if not results.rows:
+        return
+    yield "100 MiB/s with consumers at the tail, and retention checked every 5 s. Medians of each sixth of the run."
+    columns = {
+        "minute": "Up to minute",
+        "written_mib": "Written, MiB",
+        "disk_mib": "On disk, MiB",
+        "resident_mib": "Memory, MiB",
+        "publish_p99": "Publish p99, ms",
+        "end_to_end_p99": "End-to-end p99, ms",
+    }
+    periods = [samples[0] for samples in results.rows["retention"]["samples"].values()]
+    cells = [[figure(period[name]) if name in period else "" for name in columns] for period in periods]
+    yield grid(list(columns.values()), cells)
+    yield table(results, RETENTION)
+    yield "[![Publish p99 over time](reports/retention/publish-p99.svg)](reports/retention/index.html)"
+
+
+def origin(results: Results, command: str) -> Iterator[str]:
+    """Where and when the rows were measured, and what went wrong."""
+    if not results.rows:
+        yield f"Not measured yet: run `{command}`."
+        return
+    rows_by_origin = defaultdict(list)
+    for name, row in results.rows.items():
+        words = (
+            f"Skidway {row['version']} on {row['date']}, in windows of {figure(row['seconds'])} s. {row['machine']}."
+        )
+        if "kafka" in row:
+            words += f" Kafka {row['kafka']} on {row['java']}, warmed for {figure(row['kafka_warmup_seconds'])} s"
+            words += ", with the page cache kept full." if row["cache_filled"] else "."
+        rows_by_origin[plain(words)].append(name)
+    for words, names in rows_by_origin.items():
+        yield words if len(rows_by_origin) == 1 else f"Rows {', '.join(names)}: {words}"
+    yield f"Every round is in [{results.path.name}]({results.path.name})."
+    if errors := [
+        f"- **{name} failed.** {plain(error)}" for name, row in results.rows.items() for error in row["errors"]
+    ]:
+        yield "\n".join(errors)
+
+
+def other_files(directory: Path, ours: set[Path]) -> Iterator[str]:
+    items = []
+    for path in sorted(set(directory.glob("*.json")) - ours):
+        item = f"- [{plain(path.name)}]({quote(path.name)})"
+        with suppress(ValueError, LookupError, TypeError):
+            item += f": {plain(json.loads(path.read_bytes())['summary'])}"
+        items.append(item)
+    if items:
+        yield "## Other measurements"
+        yield "\n".join(items)

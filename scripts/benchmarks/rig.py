@@ -1,0 +1,133 @@
+"""What every benchmark script needs: the binary, cores, a directory, and `skidway bench`."""
+
+import argparse
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from harness.broker import ROOT, TARGET, Fault, tied_to_us, usable_cores
+
+from . import machine
+from .servers import Server, Skidway
+
+Json = dict[str, Any]
+Hook = Callable[[], object]
+
+# What makes one measurement fail and lets the others go on.
+FAILURES = (Fault, OSError, subprocess.SubprocessError)
+
+
+@dataclass
+class Rig:
+    binary: Path
+    directory: Path
+    # The broker has the first, and the generator and this script have the last.
+    cores: list[int]
+
+    def skidway(self, overrides: Sequence[str] = (), core_count: int = 1) -> Skidway:
+        return Skidway(self.binary, self.directory, self.cores[:core_count], overrides)
+
+    def provenance(self) -> Json:
+        version = machine.output_of(self.binary, "--version").split()[-1]
+        commit = subprocess.run(["git", "-C", ROOT, "rev-parse", "--short", "HEAD"], capture_output=True, text=True)
+        return {
+            "date": f"{datetime.now(UTC):%Y-%m-%d}",
+            "version": f"{version} {commit.stdout}".strip(),
+            "machine": machine.describe(self.directory),
+        }
+
+    def bench(self, server: Server, arguments: str, before: Hook | None = None, after: Hook | None = None) -> Json:
+        """The results of one run. The generator waits while a hook runs."""
+        results = self.directory / "run.json"
+        command = [str(self.binary), "bench", "--bootstrap-server", server.address, "--label", server.label]
+        command += ["--output", str(results), *arguments.split()]
+        hooks = {name: hook for name, hook in (("--before", before), ("--after", after)) if hook}
+        for name in hooks:
+            command += [f"{name}=echo {name}; read -r line"]
+        pipe, said = subprocess.PIPE, []
+        process = subprocess.Popen(tied_to_us(command), stdin=pipe, stdout=subprocess.DEVNULL, stderr=pipe, text=True)
+        with process:
+            assert process.stdin and process.stderr
+            try:
+                for line in map(str.strip, process.stderr):
+                    if line in hooks:
+                        hooks[line]()
+                        print(file=process.stdin, flush=True)
+                    else:
+                        said.append(line)
+            except BaseException:
+                process.kill()
+                raise
+        if process.returncode != 0:
+            raise Fault(said[-1] if said else f"the generator ended with status {process.returncode}")
+        outcome: Json = json.loads(results.read_text())
+        return outcome
+
+
+def parser(program: str, description: str) -> argparse.ArgumentParser:
+    flags = argparse.ArgumentParser(
+        program,
+        description=description,
+        epilog="SKIDWAY_BIN names a binary to measure. Without it, a release build is made.",
+    )
+    flags.add_argument("--rounds", type=positive(int), default=3, help="times each figure is measured (3)")
+    flags.add_argument("--seconds", type=positive(float), default=4, help="length of a measured window (4)")
+    flags.add_argument("--results", type=Path, metavar="DIR", help="where results are merged into (results/)")
+    flags.add_argument("--data-dir", type=Path, default=TARGET / "tmp", metavar="DIR", help="the disk to measure")
+    return flags
+
+
+def positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def positive_number(text: str) -> float:
+        if not 0 < (number := kind(text)) < 1e9:
+            raise ValueError
+        return number
+
+    return positive_number
+
+
+def subset_of(names: Sequence[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        if unknown := set(text.split(",")) - set(names):
+            raise argparse.ArgumentTypeError(f"{min(unknown)!r} is not one of {', '.join(names)}")
+        return [name for name in names if name in text.split(",")]
+
+    return parse
+
+
+@contextmanager
+def prepared(data_dir: Path, programs: Sequence[str] = ()) -> Iterator[Rig]:
+    """Ends the script with one line if it cannot run, and removes its data however it ends."""
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
+    try:
+        if missing := [name for name in ("taskset", "setpriv", "findmnt", "git", *programs) if not shutil.which(name)]:
+            raise Fault(f"install {' and '.join(missing)} first")
+        cores = usable_cores()
+        if len(cores) < 2:
+            raise Fault("two cores are needed: one for the broker and one for the generator")
+        binary = Path(os.environ.get("SKIDWAY_BIN", TARGET / "release" / "skidway")).absolute()
+        if "SKIDWAY_BIN" not in os.environ:
+            subprocess.run(["cargo", "build", "--release", "--locked"], cwd=ROOT, check=True)
+        os.sched_setaffinity(0, cores[-1:])
+        data_dir.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix="benchmarks-", dir=data_dir) as directory:
+            yield Rig(binary, Path(directory).absolute(), cores)
+    except FAILURES as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit("interrupted")
+
+
+def say(text: str) -> None:
+    print(f"{datetime.now():%H:%M:%S} {text}", file=sys.stderr, flush=True)

@@ -1,0 +1,139 @@
+"""Skidway and Apache Kafka as processes that are held to their cores and can be paused."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Self
+
+from harness.broker import PATIENCE, ROOT, Fault, tied_to_us, wait_for
+
+from . import machine, wire
+
+KAFKA_SCRIPT = ROOT / "scripts" / "kafka.sh"
+
+KAFKA_TUNING = (
+    "num.network.threads=1",
+    "num.io.threads=4",
+    "socket.send.buffer.bytes=-1",
+    "socket.receive.buffer.bytes=-1",
+)
+# Large regions keep a 512 KiB request from being a humongous object.
+KAFKA_JVM_TUNING = (
+    "-Xms2g -Xmx2g -XX:+AlwaysPreTouch -XX:+UseG1GC -XX:MaxGCPauseMillis=20 "
+    "-XX:InitiatingHeapOccupancyPercent=35 -XX:G1HeapRegionSize=16M"
+)
+# A pause must not look like a crash, and a deleted topic must free the disk at once.
+KAFKA_BETWEEN_RUNS = ("broker.session.timeout.ms=86400000", "log.segment.delete.delay.ms=500")
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as sockets:
+        return [sockets.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+class Server:
+    """A broker with a data directory of its own. Leaving the `with` block removes both."""
+
+    label: str
+
+    def __init__(self, parent: Path, cores: list[int]) -> None:
+        self.directory = Path(tempfile.mkdtemp(dir=parent))
+        self.data = self.directory / "data"
+        self.cores = cores
+        self.core_list = ",".join(map(str, cores))
+        self.port, self.second_port = free_ports(2)
+        self.address = f"127.0.0.1:{self.port}"
+        self.command: list[str] = []
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.stop(signal.SIGKILL)
+        shutil.rmtree(self.directory)
+
+    @property
+    def process(self) -> subprocess.Popen[bytes]:
+        if self._process is None or self._process.poll() is not None:
+            log = (self.directory / "log").read_text(errors="replace").strip().splitlines()
+            raise Fault(f"{self.label} is not running; its log ends: {' | '.join(log[-3:])}")
+        return self._process
+
+    def is_running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def start(self, is_ready: Callable[[], object] | None = None) -> float:
+        """Returns the seconds from launch until `is_ready`, by default until a Metadata request is answered."""
+        launched = time.monotonic()
+        with (self.directory / "log").open("ab") as log:
+            command = tied_to_us(["taskset", "--cpu-list", self.core_list, *self.command])
+            self._process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+        launched = self._wait_for_launch() or launched
+        while not (is_ready() if is_ready else wire.ask(self.port, wire.METADATA_OF_NO_TOPICS)):
+            if self.process and time.monotonic() - launched > 3 * PATIENCE:
+                raise Fault(f"{self.label} did not become ready")
+            time.sleep(0.001)
+        return time.monotonic() - launched
+
+    def _wait_for_launch(self) -> float | None:
+        return None
+
+    def stop(self, how: signal.Signals) -> None:
+        if self._process is not None and self._process.poll() is None:
+            os.killpg(self._process.pid, how)
+            self._process.wait(PATIENCE)
+
+    def pause(self) -> None:
+        if self.is_running():
+            self.process.send_signal(signal.SIGSTOP)
+
+    @contextmanager
+    def awake(self) -> Iterator[None]:
+        """Lets a paused broker run, and pauses it again once it has removed its deleted topics."""
+        self.process.send_signal(signal.SIGCONT)
+        try:
+            yield
+            with suppress(Fault):
+                wait_for("the topics are gone", lambda: not any(self.data.glob("*bench-*")))
+            machine.flush()
+        finally:
+            self.pause()
+
+    def resident_mib(self) -> float:
+        return machine.bytes_in(f"/proc/{self.process.pid}/status", "VmRSS") / machine.MIB
+
+
+class Skidway(Server):
+    label = "Skidway"
+
+    def __init__(self, binary: Path, parent: Path, cores: list[int], overrides: Sequence[str] = ()) -> None:
+        super().__init__(parent, cores)
+        self.command = [str(binary), "serve", "--data-dir", str(self.data), "--listen", self.address]
+        self.command += ["--cores", self.core_list, "--admin", f"127.0.0.1:{self.second_port}"]
+        self.command += [word for setting in overrides for word in ("--override", setting)]
+
+
+class Kafka(Server):
+    label = "Apache Kafka"
+
+    def __init__(self, parent: Path, cores: list[int], jvm_options: str) -> None:
+        super().__init__(parent, cores)
+        self.command = ["env", f"KAFKA_OPTS={jvm_options}", str(KAFKA_SCRIPT), "start", "--data-dir", str(self.data)]
+        self.command += ["--port", str(self.port), "--controller-port", str(self.second_port)]
+        self.command += [word for setting in KAFKA_TUNING + KAFKA_BETWEEN_RUNS for word in ("--override", setting)]
+
+    def _wait_for_launch(self) -> float:
+        """The script first formats the directory, which is no part of Kafka's start."""
+        wait_for("Kafka is launched", lambda: Path(f"/proc/{self.process.pid}/comm").read_text() == "java\n")
+        return time.monotonic()

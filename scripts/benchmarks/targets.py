@@ -1,0 +1,137 @@
+"""The lines of the page: which two figures each compares, and the ratio that it must reach."""
+
+from dataclasses import dataclass
+
+from .results import Results
+
+RETENTION_PERIODS = 6
+
+# Each metric's unit, and whether more is better.
+METRICS = {
+    "mib_per_second": ("MiB/s", True),
+    "batches_per_second": ("batches/s", True),
+    "cpu_seconds_per_gib": ("CPU s/GiB", False),
+    "publish_p50": ("ms", False),
+    "publish_p99": ("ms", False),
+    "publish_p99_9": ("ms", False),
+    "end_to_end_p99": ("ms", False),
+    "end_to_end_p99_9": ("ms", False),
+    "start_ms": ("ms", False),
+    "resident_mib": ("MiB", False),
+    "produce": ("MiB/s", True),
+    "consume": ("MiB/s", True),
+    "records": ("records", True),
+}
+
+NAMES = {
+    "kafka": "Kafka",
+    "kafka-synced": "Kafka, synced",
+    "skidway": "one core",
+    "1": "1 partition",
+    "1000": "1,000",
+    "1-gib": "1 GiB",
+    "tenth-1": "100,000",
+    "period-2": "second sixth",
+    "skidway-by-kafka-tools": "Kafka's tool",
+    "kafka-by-kafka-tools": "Kafka's tool",
+}
+
+
+@dataclass(frozen=True)
+class Line:
+    title: str
+    row: str
+    metric: str
+    # Ours divided by theirs: at least this where more is better, and otherwise at most.
+    target: float | None = None
+    theirs: str = "kafka"
+    ours: str = "skidway"
+
+    @property
+    def unit(self) -> str:
+        return METRICS[self.metric][0]
+
+    @property
+    def more_is_better(self) -> bool:
+        return METRICS[self.metric][1]
+
+    def ratio(self, results: Results) -> float | None:
+        ours, theirs = (results.median(self.row, side, self.metric) for side in (self.ours, self.theirs))
+        return ours / theirs if ours is not None and theirs else None
+
+    def verdict(self, results: Results) -> str:
+        if results.rows.get(self.row, {}).get("errors"):
+            return "FAILED"
+        ratio = self.ratio(results)
+        if ratio is None:
+            return "not measured"
+        if self.target is None:
+            return ""
+        return "met" if (ratio >= self.target if self.more_is_better else ratio <= self.target) else "MISSED"
+
+
+COMPARED = [
+    Line("Bulk, `acks=1`", "bulk", "mib_per_second", 0.9, "fio"),
+    Line("Bulk, CPU", "bulk", "cpu_seconds_per_gib", 1 / 2),
+    Line("Small requests", "small", "batches_per_second", 2.5),
+    Line("Wide, synced", "wide", "batches_per_second", 30, "kafka-synced"),
+    Line("Wide, synced, against Kafka syncing nothing", "wide", "batches_per_second", 3),
+    Line("Synced at 1,000 requests/s, p99", "synced", "publish_p99", 1 / 2, "kafka-synced"),
+    Line("100 MiB/s, publish p99", "tail", "publish_p99", 1 / 3),
+    Line("100 MiB/s, publish p99.9", "tail", "publish_p99_9", 1 / 3),
+    Line("100 MiB/s, end-to-end p99", "tail", "end_to_end_p99", 1 / 3),
+    Line("100 MiB/s, end-to-end p99.9", "tail", "end_to_end_p99_9", 1 / 3),
+    Line("Reading a backlog from disk", "backlog", "mib_per_second", 1),
+    Line("Publish p99 at 100 MiB/s while a backlog is read", "backlog-busy", "publish_p99", 1 / 3),
+    Line("Start to first answer", "start", "start_ms", 1 / 20),
+    Line("Idle memory", "start", "resident_mib", 1 / 8),
+]
+
+PUBLISHED = [
+    Line("Bulk, `acks=1`", "bulk", "mib_per_second"),
+    Line("Reading a backlog from disk", "backlog", "mib_per_second", theirs="fio"),
+    Line("Reading a backlog while producers write", "backlog-busy", "mib_per_second"),
+    Line("Median latency at 5,000 requests/s, `acks=1`", "latency", "publish_p50"),
+    Line("Reading recent data again", "reread", "mib_per_second"),
+    Line("zstd batches, before compression", "zstd", "mib_per_second"),
+    Line("lz4 batches, before compression", "lz4", "mib_per_second"),
+    Line("1,000 producer connections", "connections", "batches_per_second"),
+    Line("Small requests on two cores", "cores", "batches_per_second", theirs="skidway", ours="two-cores"),
+]
+
+CROSS_CHECKED = [
+    Line(f"{what} {name}", "cross-check", metric, theirs=f"{broker}-by-kafka-tools", ours=broker)
+    for broker, name in (("skidway", "Skidway"), ("kafka", "Kafka"))
+    for what, metric in (("Producing to", "produce"), ("Consuming from", "consume"), ("Records counted in", "records"))
+]
+
+SCALE = [
+    Line("`acks=all`, 1 KiB batches, 100 partitions", "partitions", "batches_per_second", 1 / 2, "1", "100"),
+    Line("`acks=all`, 1 KiB batches, 1,000 partitions", "partitions", "batches_per_second", 1 / 2, "1", "1000"),
+    Line("Restart after `kill -9` with 10 GiB", "restart", "start_ms", 2, "1-gib", "10-gib"),
+    Line("Memory with 10,000 partitions and connections", "size", "resident_mib", 10, "1000", "10000"),
+    Line("Start with 10,000 partitions", "size", "start_ms", 10, "1000", "10000"),
+    Line("Memory after 1,000,000 connections", "churn", "resident_mib", 1.1, "tenth-1", "tenth-10"),
+]
+
+# The first period is left out, since the cache and the log are still filling in it.
+RETENTION = [
+    Line(f"{title} in the last sixth", "retention", metric, target, "period-2", f"period-{RETENTION_PERIODS}")
+    for title, metric, target in (
+        ("Memory", "resident_mib", 1.1),
+        ("Publish p99", "publish_p99", 1.5),
+        ("End-to-end p99", "end_to_end_p99", 1.5),
+    )
+]
+
+HEADLINE = [
+    Line("Bulk writes", "bulk", "mib_per_second"),
+    Line("Small requests", "small", "batches_per_second"),
+    Line("100 partitions, both syncing", "wide", "batches_per_second", theirs="kafka-synced"),
+    Line("Reading a backlog from disk", "backlog", "mib_per_second"),
+    Line("p99 of a synced write", "synced", "publish_p99", theirs="kafka-synced"),
+    Line("End-to-end p99 at 100 MiB/s", "tail", "end_to_end_p99"),
+    Line("Median at acks=1, light load", "latency", "publish_p50"),
+    Line("Start to first answer", "start", "start_ms"),
+    Line("Idle memory", "start", "resident_mib"),
+]

@@ -1,0 +1,38 @@
+"""The few requests that the scripts send by themselves, where a client's start-up would be in the way."""
+
+import socket
+import struct
+
+from harness.broker import PATIENCE
+
+
+def request(key: int, version: int, body: bytes = b"") -> bytes:
+    message = struct.pack(">hhih", key, version, 0, -1) + body
+    return struct.pack(">i", len(message)) + message
+
+
+API_VERSIONS = request(18, 0)
+METADATA_OF_NO_TOPICS = request(3, 4, struct.pack(">i?", 0, False))
+
+
+def ask(port: int, question: bytes) -> bytes | None:
+    """The body of the answer, or None if nothing answers on the port."""
+    try:
+        with socket.create_connection(("127.0.0.1", port), PATIENCE) as connection, connection.makefile("rb") as answer:
+            connection.sendall(question)
+            (length,) = struct.unpack(">i", answer.read(4))
+            return answer.read(length)[4:]
+    except (ConnectionError, struct.error):
+        return None
+
+
+def records_held(port: int, topic: str, partitions: int) -> int | None:
+    """The sum of a topic's end offsets, once every partition answers."""
+    latest = -1
+    front = struct.pack(">ih", 1, len(topic)) + topic.encode() + struct.pack(">i", partitions)
+    wanted = b"".join(struct.pack(">iq", partition, latest) for partition in range(partitions))
+    answer = ask(port, request(2, 1, struct.pack(">i", -1) + front + wanted))
+    if answer is None:
+        return None
+    ends = [offset for _, error, _, offset in struct.iter_unpack(">ihqq", answer[len(front) :]) if not error]
+    return sum(ends) if len(ends) == partitions else None
