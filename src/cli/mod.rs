@@ -9,6 +9,7 @@ mod groups;
 mod output;
 mod produce;
 mod report;
+mod serve;
 mod time;
 mod topics;
 mod zookeeper;
@@ -26,6 +27,8 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a broker
+    Serve(Box<serve::Arguments>),
     /// Measure any Kafka-compatible broker, or one started for the purpose
     Bench(Box<bench::Arguments>),
     /// Draw the results of benchmarks side by side, as an HTML page and SVG charts
@@ -49,6 +52,7 @@ enum Command {
 /// Runs the `skidway` command with the process's arguments.
 pub fn run() -> ExitCode {
     let result: anyhow::Result<ExitCode> = match CommandLine::parse().command {
+        Command::Serve(arguments) => serve::run(*arguments),
         Command::Bench(arguments) => bench::run(*arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::Topics(arguments) => output::run(|out| topics::run(arguments, out)),

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::mpsc;
-use std::thread::{self, JoinHandle};
+use std::thread;
 
 use anyhow::{Context, anyhow, bail};
 use glommio::{Latency, LocalExecutorBuilder, Placement, PoolPlacement, Shares, TaskQueueHandle};
@@ -31,7 +31,7 @@ pub fn allowed_cpus() -> Vec<usize> {
 pub fn start_core<F: Future<Output = ()>>(
     cpu: usize,
     main: impl FnOnce() -> F + Send + 'static,
-) -> anyhow::Result<JoinHandle<()>> {
+) -> anyhow::Result<()> {
     check_locked_memory()?;
     let (report, started) = mpsc::channel();
     let run = move || {
@@ -62,12 +62,11 @@ pub fn start_core<F: Future<Output = ()>>(
             Err(error) => drop(report.send(Err(error))),
         }
     };
-    let thread = thread::Builder::new()
+    thread::Builder::new()
         .name(format!("core-{cpu}"))
         .spawn(run)
         .context("cannot start a core's thread")?;
-    started.recv().context("a core's thread ended early")??;
-    Ok(thread)
+    started.recv().context("a core's thread ended early")?
 }
 
 fn check_locked_memory() -> anyhow::Result<()> {

@@ -47,6 +47,11 @@ impl Socket {
         Poll::Ready(Ok(count))
     }
 
+    /// Makes the next read wait for the reactor, which first submits the disk work that is queued.
+    pub fn pause_reading(&mut self) {
+        self.drained = true;
+    }
+
     fn poll_receive(
         &mut self,
         context: &mut Context<'_>,

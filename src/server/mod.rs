@@ -1,1 +1,19 @@
 //! Start-up, listeners, connections and request handlers.
+
+mod acceptor;
+mod connection;
+mod context;
+mod descriptors;
+mod dispatch;
+mod handlers;
+mod lifecycle;
+
+use context::Context;
+pub use lifecycle::serve;
+
+use crate::cluster::Controller;
+
+/// What the connections of every core share.
+struct Server {
+    controller: Controller,
+}

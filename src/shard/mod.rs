@@ -1,1 +1,111 @@
-//! What one core owns.
+//! What one core owns: its partitions and its memory. Other cores reach them only by message.
+
+mod budget;
+pub mod fetch;
+mod housekeeping;
+mod mailbox;
+mod partitions;
+pub mod produce;
+mod routing;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::config::BrokerConfig;
+use crate::log::disk::RealDisk;
+use crate::log::{self, Log, PartitionId, Store};
+use crate::metadata::Image;
+pub use budget::{Budget, Charge, Class, Waiting};
+pub use mailbox::Shards;
+pub use partitions::describe;
+pub use routing::{Location, owner};
+
+/// How a core's memory is shared out, in sixteenths. Groups take two, and the rest is left for
+/// the partitions' own state and the allocator.
+const CACHE_SHARE: usize = 4;
+const REQUEST_SHARE: usize = 3;
+const RESPONSE_SHARE: usize = 2;
+const READ_AHEAD_SHARE: usize = 1;
+const CLEANER_SHARE: usize = 2;
+
+pub struct Shard {
+    /// This core's number among the broker's, from 0.
+    pub core: usize,
+    pub config: Arc<BrokerConfig>,
+    pub store: Rc<Store>,
+    /// Memory for requests that are being read or served, and for answers not yet sent.
+    pub requests: Rc<Budget>,
+    pub responses: Rc<Budget>,
+    shards: Shards,
+    /// What clients are told, and the possibly newer image that `partitions` follows.
+    announced: RefCell<Arc<Image>>,
+    applied: RefCell<Arc<Image>>,
+    /// `None` for a partition that is offline.
+    partitions: RefCell<HashMap<PartitionId, Option<Rc<Log>>>>,
+    is_stopping: Cell<bool>,
+}
+
+impl Shard {
+    fn new(
+        core: usize,
+        shards: Shards,
+        config: Arc<BrokerConfig>,
+        image: Arc<Image>,
+        max_open_files: usize,
+    ) -> Rc<Self> {
+        let cores = shards.count();
+        let sixteenth = config.memory_bytes_per_core(cores) / 16;
+        let settings = log::Settings {
+            data_dir: config.data_dir.clone(),
+            core,
+            cores,
+            journal_bytes: config.journal_bytes,
+            cache_bytes: CACHE_SHARE * sixteenth,
+            read_ahead_bytes: READ_AHEAD_SHARE * sixteenth,
+            max_open_files,
+            max_producers: config.max_producers,
+            reserve_bytes: config.disk_reserve_bytes,
+        };
+        Rc::new(Self {
+            core,
+            config,
+            store: Store::new(Rc::new(RealDisk), settings),
+            requests: Budget::new(REQUEST_SHARE * sixteenth),
+            responses: Budget::new(RESPONSE_SHARE * sixteenth),
+            shards,
+            announced: image.clone().into(),
+            applied: image.into(),
+            partitions: RefCell::default(),
+            is_stopping: false.into(),
+        })
+    }
+
+    pub fn cores(&self) -> usize {
+        self.shards.count()
+    }
+
+    pub fn image(&self) -> Arc<Image> {
+        self.announced.borrow().clone()
+    }
+
+    /// Lets clients see an image that every core has applied.
+    pub fn announce(&self, image: Arc<Image>) {
+        self.announced.replace(image);
+    }
+
+    /// Starts the journal and the background work. Every core must have opened its partitions.
+    pub async fn start(self: Rc<Self>) -> std::io::Result<()> {
+        self.store.start().await?;
+        self.start_housekeeping();
+        Ok(())
+    }
+
+    /// Refuses further work, and leaves every partition whole in its segments.
+    pub async fn stop(self: Rc<Self>) -> std::io::Result<()> {
+        self.is_stopping.set(true);
+        self.store.close(&self.logs()).await
+    }
+}

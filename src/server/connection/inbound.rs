@@ -1,0 +1,197 @@
+//! Cuts a connection's bytes into frames, within the core's budget for requests.
+//!
+//! Small frames arrive many to a read, through a buffer that the core's connections share, so an
+//! idle connection holds none. A large frame is read straight into an allocation of its own.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+use std::time::Instant;
+
+use bytes::{Bytes, BytesMut};
+
+use super::Ending;
+use crate::runtime::Socket;
+use crate::shard::{Budget, Charge, Class, Waiting};
+
+const SHARED_BUFFER_BYTES: usize = 64 << 10;
+/// What is read when a large frame is likely next, or when memory is short.
+const GLIMPSE_BYTES: usize = 1 << 10;
+/// A frame is charged in steps as it arrives, so that announcing a huge one reserves little.
+const CHARGE_STEP: usize = 2 << 20;
+/// A decoded request and its future, beyond the frame.
+const REQUEST_OVERHEAD: usize = 1 << 10;
+
+thread_local! {
+    static SHARED_BUFFER: RefCell<BytesMut> = BytesMut::with_capacity(SHARED_BUFFER_BYTES).into();
+}
+
+pub struct Frame {
+    pub bytes: Bytes,
+    pub charge: Charge,
+}
+
+struct Partial {
+    bytes: BytesMut,
+    size: usize,
+    charge: Charge,
+    began: Instant,
+}
+
+pub struct Inbound {
+    budget: Rc<Budget>,
+    max_frame: usize,
+    pub frames: VecDeque<Frame>,
+    /// The bytes of a length prefix, so far.
+    prefix: ([u8; 4], usize),
+    partial: Option<Partial>,
+    last_was_large: bool,
+    waiting: Waiting,
+}
+
+impl Inbound {
+    pub fn new(budget: Rc<Budget>, max_frame: usize) -> Self {
+        Self {
+            max_frame: max_frame.min(budget.limit(Class::Large)),
+            budget,
+            frames: VecDeque::new(),
+            prefix: ([0; 4], 0),
+            partial: None,
+            last_was_large: false,
+            waiting: Waiting::default(),
+        }
+    }
+
+    /// Since when an unfinished frame has held memory worth taking back.
+    pub fn holding_since(&self) -> Option<Instant> {
+        let holding = self
+            .partial
+            .as_ref()
+            .filter(|partial| partial.charge.bytes() > 2 * GLIMPSE_BYTES);
+        holding.map(|partial| partial.began)
+    }
+
+    /// Reads once, and says how many bytes came.
+    pub fn poll_read(
+        &mut self,
+        context: &mut Context<'_>,
+        socket: &mut Socket,
+    ) -> Poll<Result<usize, Ending>> {
+        let count = match &mut self.partial {
+            Some(partial) if partial.size > SHARED_BUFFER_BYTES => {
+                if partial.bytes.len() == partial.charge.bytes() {
+                    ready!(
+                        self.budget
+                            .poll_room(context, Class::Large, &mut self.waiting)
+                    );
+                    partial.grow();
+                }
+                let room = partial.charge.bytes() - partial.bytes.len();
+                let count = ready!(socket.poll_read(context, &mut partial.bytes, room))?;
+                self.finish_partial();
+                count
+            }
+            _ => {
+                ready!(
+                    self.budget
+                        .poll_room(context, Class::Small, &mut self.waiting)
+                );
+                let glimpse = self.last_was_large || !self.budget.has_room(Class::Large);
+                let limit = if glimpse {
+                    GLIMPSE_BYTES
+                } else {
+                    SHARED_BUFFER_BYTES
+                };
+                ready!(SHARED_BUFFER.with_borrow_mut(|buffer| {
+                    buffer.clear();
+                    let count = ready!(socket.poll_read(context, buffer, limit))?;
+                    Poll::Ready(self.take_in(buffer).map(|()| count))
+                }))?
+            }
+        };
+        Poll::Ready(if count == 0 {
+            Err(Ending::HungUp)
+        } else {
+            Ok(count)
+        })
+    }
+
+    fn take_in(&mut self, mut bytes: &[u8]) -> Result<(), Ending> {
+        while !bytes.is_empty() {
+            if let Some(partial) = &mut self.partial {
+                let (part, rest) =
+                    bytes.split_at(bytes.len().min(partial.size - partial.bytes.len()));
+                partial.bytes.extend_from_slice(part);
+                partial
+                    .charge
+                    .resize(partial.charge.bytes().max(partial.bytes.len()));
+                bytes = rest;
+                self.finish_partial();
+                continue;
+            }
+            let (prefix, filled) = &mut self.prefix;
+            let (part, rest) = bytes.split_at(bytes.len().min(prefix.len() - *filled));
+            prefix[*filled..][..part.len()].copy_from_slice(part);
+            *filled = (*filled + part.len()) % prefix.len();
+            bytes = rest;
+            if *filled > 0 {
+                break;
+            }
+            let announced = i32::from_be_bytes(*prefix);
+            let size = usize::try_from(announced)
+                .ok()
+                .filter(|&size| size <= self.max_frame);
+            let size = size.ok_or(Ending::FrameSize {
+                announced,
+                limit: self.max_frame,
+            })?;
+            self.last_was_large = size > SHARED_BUFFER_BYTES;
+            if let Some((whole, rest)) = bytes.split_at_checked(size) {
+                let charge = self.budget.charge(size + REQUEST_OVERHEAD);
+                self.frames.push_back(Frame {
+                    bytes: Bytes::copy_from_slice(whole),
+                    charge,
+                });
+                bytes = rest;
+            } else {
+                let mut partial = Partial {
+                    bytes: BytesMut::new(),
+                    size,
+                    charge: self.budget.charge(0),
+                    began: Instant::now(),
+                };
+                if self.budget.has_room(Class::Large) {
+                    partial.grow();
+                }
+                self.partial = Some(partial);
+            }
+        }
+        Ok(())
+    }
+
+    fn finish_partial(&mut self) {
+        if let Some(mut whole) = self
+            .partial
+            .take_if(|partial| partial.bytes.len() == partial.size)
+        {
+            whole.charge.resize(whole.size + REQUEST_OVERHEAD);
+            self.frames.push_back(Frame {
+                bytes: whole.bytes.freeze(),
+                charge: whole.charge,
+            });
+        }
+    }
+}
+
+impl Partial {
+    fn grow(&mut self) {
+        if self.bytes.len() <= SHARED_BUFFER_BYTES {
+            self.began = Instant::now();
+        }
+        // Pages that are allocated but not yet written take no memory.
+        self.bytes.reserve(self.size - self.bytes.len());
+        self.charge
+            .resize(self.size.min(self.bytes.len() + CHARGE_STEP));
+    }
+}

@@ -1,0 +1,294 @@
+//! One client connection: it reads ahead while earlier requests wait, and answers in order.
+
+mod inbound;
+mod outbound;
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::{SocketAddr, TcpStream};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use futures_lite::future::poll_fn;
+
+use super::Server;
+use super::acceptor::Seat;
+use super::context::Peer;
+use super::dispatch::{Refusal, Serving, dispatch};
+use crate::runtime::{self, Sleep, Socket};
+use crate::shard::{Charge, Class, Shard, Waiting};
+use inbound::Inbound;
+use outbound::Outbound;
+
+/// What one connection may have under way before it stops reading.
+const MAX_REQUESTS: usize = 1024;
+const MAX_REQUEST_BYTES: usize = 32 << 20;
+const MAX_UNSENT_BYTES: usize = 256 << 10;
+/// After this much a connection lets the reactor run, which starts the writes that it has queued.
+const READ_BYTES_PER_TURN: usize = 256 << 10;
+/// While memory is short, a connection that sits on some for this long is closed.
+const MAX_HOLDING: Duration = Duration::from_secs(3);
+const HOLDING_CHECK: Duration = Duration::from_secs(1);
+
+pub struct Accepted {
+    pub stream: TcpStream,
+    pub address: SocketAddr,
+    pub listener: usize,
+    pub seat: Seat,
+    pub server: Arc<Server>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Ending {
+    #[error("the client hung up")]
+    HungUp,
+    #[error("it was idle")]
+    Idle,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(
+        "a frame of {announced} bytes is outside the limit of {limit}; see socket.request.max.bytes and --memory"
+    )]
+    FrameSize { announced: i32, limit: usize },
+    #[error("it neither finished its request nor read its answers while memory was short")]
+    Stalled,
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+}
+
+struct InFlight {
+    serving: Serving,
+    charge: Charge,
+}
+
+struct Connection {
+    peer: Rc<Peer>,
+    socket: Socket,
+    inbound: Inbound,
+    outbound: Outbound,
+    /// Oldest first. Only the oldest, and the newest until it passes, are polled.
+    in_flight: VecDeque<InFlight>,
+    in_flight_bytes: usize,
+    /// Why nothing more is read. The requests before that point are still served.
+    ending: Option<Ending>,
+    waiting: Waiting,
+    last_active: Instant,
+    timer: Sleep,
+    is_timer_short: bool,
+}
+
+pub fn start(shard: Rc<Shard>, accepted: Accepted) {
+    let Accepted {
+        stream,
+        address,
+        listener,
+        seat,
+        server,
+    } = accepted;
+    let Ok(socket) = Socket::new(stream) else {
+        return;
+    };
+    let mut connection = Connection {
+        socket,
+        inbound: Inbound::new(
+            shard.requests.clone(),
+            shard.config.socket_request_max_bytes,
+        ),
+        outbound: Outbound::new(shard.responses.charge(0)),
+        in_flight: VecDeque::new(),
+        in_flight_bytes: 0,
+        ending: None,
+        waiting: Waiting::default(),
+        last_active: Instant::now(),
+        timer: runtime::sleep(Duration::ZERO),
+        is_timer_short: false,
+        peer: Rc::new(Peer {
+            shard,
+            server,
+            address,
+            listener,
+            output: Default::default(),
+            answered: 0.into(),
+            passed: 0.into(),
+            has_hung_up: false.into(),
+            hangup: Default::default(),
+        }),
+    };
+    runtime::spawn(async move {
+        match poll_fn(|context| connection.poll(context)).await {
+            Ending::HungUp | Ending::Idle | Ending::Io(_) => {}
+            ending => tracing::warn!("closed the connection from {address}: {ending}"),
+        }
+        let (peer, in_flight) = connection.close();
+        drop(seat);
+        // Requests are never cancelled: they may hold locks, and their memory is still in use.
+        for request in in_flight {
+            let _ = request.serving.await;
+            peer.answered.set(peer.answered.get() + 1);
+            peer.output.take();
+        }
+    });
+}
+
+impl Connection {
+    fn close(self) -> (Rc<Peer>, VecDeque<InFlight>) {
+        self.hang_up();
+        (self.peer, self.in_flight)
+    }
+
+    fn hang_up(&self) {
+        self.peer.has_hung_up.set(true);
+        self.peer.hangup.notify();
+    }
+
+    fn poll(&mut self, context: &mut Context<'_>) -> Poll<Ending> {
+        let mut read = 0;
+        let mut is_active = false;
+        loop {
+            let mut progressed = self.read(context, &mut read);
+            match self.serve(context) {
+                Ok(served) => progressed |= served,
+                Err(refusal) => {
+                    self.inbound.frames.clear();
+                    self.ending = Some(refusal.into());
+                    progressed = true;
+                }
+            }
+            self.outbound.collect(&mut self.peer.output.borrow_mut());
+            match self.outbound.poll_write(context, &mut self.socket) {
+                Poll::Ready(Ok(())) => progressed = true,
+                Poll::Ready(Err(error)) => return Poll::Ready(error.into()),
+                Poll::Pending => {}
+            }
+            if !progressed {
+                break;
+            }
+            is_active = true;
+        }
+        if is_active {
+            self.last_active = Instant::now();
+            runtime::note_activity();
+        }
+        let is_done =
+            self.in_flight.is_empty() && self.inbound.frames.is_empty() && self.outbound.len() == 0;
+        match self.ending.take_if(|_| is_done) {
+            Some(ending) => Poll::Ready(ending),
+            None => self.poll_timer(context),
+        }
+    }
+
+    /// Says whether anything happened.
+    fn read(&mut self, context: &mut Context<'_>, read: &mut usize) -> bool {
+        if self.ending.is_some() || !self.inbound.frames.is_empty() {
+            return false;
+        }
+        if *read >= READ_BYTES_PER_TURN {
+            self.socket.pause_reading();
+        }
+        match self.inbound.poll_read(context, &mut self.socket) {
+            Poll::Pending => return false,
+            Poll::Ready(Ok(count)) => *read += count,
+            Poll::Ready(Err(ending)) => {
+                self.ending = Some(ending);
+                self.hang_up();
+            }
+        }
+        true
+    }
+
+    /// Finishes and begins what requests it can, and says whether there were any.
+    fn serve(&mut self, context: &mut Context<'_>) -> Result<bool, Refusal> {
+        let mut progressed = false;
+        while self.has_room_to_answer()
+            && let Some(oldest) = self.in_flight.front_mut()
+            && let Poll::Ready(result) = oldest.serving.as_mut().poll(context)
+        {
+            self.in_flight_bytes -= oldest.charge.bytes();
+            self.in_flight.pop_front();
+            let answered = self.peer.answered.get() + 1;
+            self.peer.answered.set(answered);
+            self.peer.passed.set(self.peer.passed.get().max(answered));
+            progressed = true;
+            result?;
+        }
+        loop {
+            let begun = self.peer.answered.get() + self.in_flight.len() as u64;
+            if self.peer.passed.get() < begun && self.in_flight.len() > 1 {
+                let newest = self.in_flight.len() - 1;
+                let polled = self.in_flight[newest].serving.as_mut().poll(context);
+                assert!(polled.is_pending(), "a request ends only in its turn");
+            }
+            let has_room =
+                self.in_flight.len() < MAX_REQUESTS && self.in_flight_bytes < MAX_REQUEST_BYTES;
+            if self.peer.passed.get() < begun || !has_room || self.inbound.frames.is_empty() {
+                return Ok(progressed);
+            }
+            if self
+                .peer
+                .shard
+                .responses
+                .poll_room(context, Class::Small, &mut self.waiting)
+                .is_pending()
+            {
+                return Ok(progressed);
+            }
+            let Some(frame) = self.inbound.frames.pop_front() else {
+                return Ok(progressed);
+            };
+            let serving = dispatch(&self.peer, begun, &frame.bytes)?;
+            self.in_flight_bytes += frame.charge.bytes();
+            self.in_flight.push_back(InFlight {
+                serving,
+                charge: frame.charge,
+            });
+            progressed = true;
+        }
+    }
+
+    fn has_room_to_answer(&self) -> bool {
+        self.outbound.len() + self.peer.output.borrow().len() < MAX_UNSENT_BYTES
+    }
+
+    /// The timer is moved only when it fires, so that a busy connection pays nothing for it.
+    fn poll_timer(&mut self, context: &mut Context<'_>) -> Poll<Ending> {
+        let shard = &self.peer.shard;
+        let holding = [self.inbound.holding_since(), self.outbound.blocked_since];
+        let is_holding = holding.iter().any(Option::is_some);
+        if is_holding && !self.is_timer_short {
+            self.timer = runtime::sleep(Duration::ZERO);
+        }
+        while Pin::new(&mut self.timer).poll(context).is_ready() {
+            let is_short =
+                !shard.requests.has_room(Class::Large) || !shard.responses.has_room(Class::Large);
+            if is_short
+                && holding
+                    .iter()
+                    .flatten()
+                    .any(|since| since.elapsed() > MAX_HOLDING)
+            {
+                return Poll::Ready(Ending::Stalled);
+            }
+            let max_idle = u64::try_from(shard.config.connections_max_idle_ms)
+                .map_or(Duration::MAX, Duration::from_millis);
+            let is_serving = !self.in_flight.is_empty() && self.outbound.len() == 0;
+            let left = if is_serving {
+                max_idle.max(HOLDING_CHECK)
+            } else {
+                max_idle.saturating_sub(self.last_active.elapsed())
+            };
+            if left.is_zero() {
+                return Poll::Ready(Ending::Idle);
+            }
+            self.is_timer_short = is_holding;
+            self.timer = runtime::sleep(if is_holding {
+                left.min(HOLDING_CHECK)
+            } else {
+                left
+            });
+        }
+        Poll::Pending
+    }
+}

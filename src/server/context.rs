@@ -1,0 +1,94 @@
+//! What a handler knows of its request, its connection and the broker.
+
+use std::cell::{Cell, RefCell};
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Poll;
+
+use futures_lite::future::poll_fn;
+
+use super::Server;
+use crate::cluster::Controller;
+use crate::config::BrokerConfig;
+use crate::metadata::Image;
+use crate::protocol::{ClientId, Writer};
+use crate::runtime::Notify;
+use crate::shard::Shard;
+
+/// The state that a connection shares with its requests.
+pub struct Peer {
+    pub shard: Rc<Shard>,
+    pub server: Arc<Server>,
+    pub address: SocketAddr,
+    /// An index into the configured listeners.
+    pub listener: usize,
+    /// Answers, in request order, that the connection has yet to collect.
+    pub output: RefCell<Writer>,
+    /// How many requests are answered, and how many have let their successor begin.
+    pub answered: Cell<u64>,
+    pub passed: Cell<u64>,
+    /// The client will send nothing more, so no request should wait for its sake.
+    pub has_hung_up: Cell<bool>,
+    pub hangup: Notify,
+}
+
+pub struct Context {
+    pub version: i16,
+    pub client_id: ClientId,
+    pub frame_size: usize,
+    /// The request's number on its connection, from 0.
+    pub sequence: u64,
+    pub peer: Rc<Peer>,
+}
+
+impl Context {
+    pub fn shard(&self) -> &Rc<Shard> {
+        &self.peer.shard
+    }
+
+    pub fn image(&self) -> Arc<Image> {
+        self.shard().image()
+    }
+
+    pub fn config(&self) -> &BrokerConfig {
+        &self.shard().config
+    }
+
+    pub fn controller(&self) -> &Controller {
+        &self.peer.server.controller
+    }
+
+    pub fn listener_name(&self) -> &str {
+        &self.config().listeners[self.peer.listener].name
+    }
+
+    /// Waits until every earlier request of the connection is answered.
+    pub async fn turn(&self) {
+        // It needs no waker: the connection polls a request when it becomes the oldest.
+        poll_fn(|_| {
+            if self.peer.answered.get() == self.sequence {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
+        })
+        .await;
+    }
+
+    /// For pipelined handlers, once their work is queued in order: lets the next request begin,
+    /// and waits for this one's turn.
+    pub async fn pass(&self) {
+        self.peer
+            .passed
+            .set(self.peer.passed.get().max(self.sequence + 1));
+        self.turn().await;
+    }
+
+    pub async fn hangup(&self) {
+        self.peer
+            .hangup
+            .until_true(|| self.peer.has_hung_up.get())
+            .await;
+    }
+}

@@ -1,0 +1,45 @@
+//! Shares the process's file descriptors between segments and connections, so that neither can
+//! starve the other.
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// Standard streams, listeners, the lock and the metadata log.
+const FOR_THE_PROCESS: usize = 24;
+/// Rings, the journal, and what the blocking threads have open.
+const FOR_EACH_CORE: usize = 24;
+const LEAST_FILES_PER_CORE: usize = 4;
+
+pub struct Descriptors {
+    pub segments: usize,
+    pub connections: usize,
+}
+
+impl Descriptors {
+    /// Raises the soft limit to the hard one, and gives a quarter of what is spare to segments.
+    pub fn share_out(cores: usize) -> anyhow::Result<Self> {
+        let hard = getrlimit(Resource::Nofile).maximum;
+        // The limit that is in force afterwards counts, whether or not this works.
+        let _ = setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: hard,
+                maximum: hard,
+            },
+        );
+        let limit = getrlimit(Resource::Nofile)
+            .current
+            .map_or(usize::MAX, |limit| limit as usize);
+        let fixed = FOR_THE_PROCESS + cores * FOR_EACH_CORE;
+        let least = fixed + 4 * cores * LEAST_FILES_PER_CORE;
+        anyhow::ensure!(
+            limit >= least,
+            "{cores} cores need at least {least} file descriptors and the limit is {limit}; \
+             raise it with `ulimit -n` or systemd's LimitNOFILE"
+        );
+        let segments = (limit - fixed) / 4;
+        Ok(Self {
+            segments,
+            connections: limit - fixed - segments,
+        })
+    }
+}

@@ -1,0 +1,159 @@
+//! The table of served requests, which both routes them and tells clients what is served.
+
+use std::ops::RangeInclusive;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use futures_util::future::LocalBoxFuture;
+
+use super::context::{Context, Peer};
+use super::handlers::{self, api_versions, produce};
+use crate::protocol::messages::ApiVersionsRequest;
+use crate::protocol::{
+    ApiKey, DecodeError, Reader, Request, RequestHeader, read_request, write_response,
+};
+
+/// Why a request ends its connection.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("malformed request: {0}")]
+    Malformed(#[from] DecodeError),
+    #[error("{0:?} version {1} is not served")]
+    NotServed(ApiKey, i16),
+    #[error("an append with acks=0 failed with {0}, and there is no other way to say so")]
+    UnacknowledgedFailure(crate::protocol::ErrorCode),
+}
+
+/// Serves one request, and writes its answer to the connection's output when its turn comes.
+pub type Serving = LocalBoxFuture<'static, Result<(), Refusal>>;
+
+macro_rules! served {
+    ($($order:ident $key:ident => $handler:ident,)*) => {
+        /// What ApiVersions advertises.
+        pub const SERVED: &[(ApiKey, RangeInclusive<i16>)] = &[
+            (ApiKey::Produce, produce::VERSIONS),
+            $((ApiKey::$key, handlers::$handler::VERSIONS),)*
+        ];
+
+        fn route(key: ApiKey, reader: &mut Reader, context: Context, correlation_id: i32) -> Result<Serving, Refusal> {
+            let version = context.version;
+            match key {
+                ApiKey::Produce if produce::VERSIONS.contains(&version) => serve_produce(reader, context, correlation_id),
+                $(ApiKey::$key if handlers::$handler::VERSIONS.contains(&version) => {
+                    serve(Order::$order, reader, context, correlation_id, handlers::$handler::handle)
+                })*
+                ApiKey::ApiVersions => Ok(Box::pin(async move {
+                    context.turn().await;
+                    answer::<ApiVersionsRequest>(&context, 0, correlation_id, &api_versions::unsupported());
+                    Ok(())
+                })),
+                _ => Err(Refusal::NotServed(key, version)),
+            }
+        }
+    };
+}
+
+served! {
+    Alone Fetch => fetch,
+    Alone ListOffsets => list_offsets,
+    Alone Metadata => metadata,
+    Alone ApiVersions => api_versions,
+    Alone CreateTopics => create_topics,
+    Alone DeleteTopics => delete_topics,
+    Alone DeleteRecords => delete_records,
+    Alone InitProducerId => init_producer_id,
+    Alone OffsetForLeaderEpoch => offset_for_leader_epoch,
+    Alone DescribeConfigs => describe_configs,
+    Alone AlterConfigs => alter_configs,
+    Alone DescribeLogDirs => describe_log_dirs,
+    Alone CreatePartitions => create_partitions,
+    Alone IncrementalAlterConfigs => incremental_alter_configs,
+    Alone ListPartitionReassignments => list_partition_reassignments,
+    Alone DescribeCluster => describe_cluster,
+    Alone DescribeTopicPartitions => describe_topic_partitions,
+}
+
+#[derive(PartialEq, Eq)]
+enum Order {
+    /// Begins when the earlier requests are answered, and holds back later ones, as in Kafka.
+    Alone,
+    /// Begins at once, and calls [`Context::pass`] as soon as later requests may follow it.
+    Pipelined,
+}
+
+pub fn dispatch(peer: &Rc<Peer>, sequence: u64, frame: &Bytes) -> Result<Serving, Refusal> {
+    let mut reader = Reader::new(frame);
+    let RequestHeader {
+        api_key,
+        api_version,
+        correlation_id,
+        client_id,
+    } = RequestHeader::read(&mut reader)?;
+    let context = Context {
+        version: api_version,
+        client_id,
+        frame_size: frame.len(),
+        sequence,
+        peer: peer.clone(),
+    };
+    route(api_key, &mut reader, context, correlation_id)
+}
+
+fn serve<R: Request + 'static>(
+    order: Order,
+    reader: &mut Reader,
+    context: Context,
+    correlation_id: i32,
+    handle: impl AsyncFnOnce(&Context, R) -> R::Response + 'static,
+) -> Result<Serving, Refusal> {
+    let request = read_request::<R>(reader, context.version)?;
+    Ok(Box::pin(async move {
+        if order == Order::Alone {
+            context.turn().await;
+        }
+        let response = handle(&context, request).await;
+        context.pass().await;
+        answer::<R>(&context, context.version, correlation_id, &response);
+        Ok(())
+    }))
+}
+
+/// Produce alone may have no answer.
+fn serve_produce(
+    reader: &mut Reader,
+    context: Context,
+    correlation_id: i32,
+) -> Result<Serving, Refusal> {
+    use crate::protocol::messages::ProduceRequest;
+    let request = read_request::<ProduceRequest>(reader, context.version)?;
+    Ok(Box::pin(async move {
+        let wants_answer = request.acks != 0;
+        let response = produce::handle(&context, request).await;
+        if wants_answer {
+            answer::<ProduceRequest>(&context, context.version, correlation_id, &response);
+            return Ok(());
+        }
+        let partitions = response
+            .responses
+            .iter()
+            .flat_map(|topic| &topic.partition_responses);
+        let failure = partitions
+            .map(|partition| partition.error_code)
+            .find(|code| code.is_error());
+        failure.map_or(Ok(()), |code| Err(Refusal::UnacknowledgedFailure(code)))
+    }))
+}
+
+fn answer<R: Request>(
+    context: &Context,
+    version: i16,
+    correlation_id: i32,
+    response: &R::Response,
+) {
+    write_response::<R>(
+        &mut context.peer.output.borrow_mut(),
+        version,
+        correlation_id,
+        response,
+    );
+}

@@ -1,0 +1,127 @@
+//! Fetch (key 1). Sessions are declined, so every request names all its partitions.
+
+use std::ops::RangeInclusive;
+use std::time::{Duration, Instant};
+
+use futures_lite::FutureExt;
+
+use crate::metadata::{Image, Topic};
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::{
+    DivergingEpoch, FetchRequest, FetchResponse, FetchTopic, FetchableTopicResponse, PartitionData,
+};
+use crate::server::Context;
+use crate::shard::Class;
+use crate::shard::fetch::{Fetched, LongPoll, Wanted};
+
+pub const VERSIONS: RangeInclusive<i16> = 4..=18;
+const FIRST_WITH_STORAGE_ERROR: i16 = 6;
+const FIRST_WITH_TOPIC_IDS: i16 = 13;
+const READ_COMMITTED: i8 = 1;
+
+pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
+    if !matches!(request.session_epoch, -1 | 0) {
+        return FetchResponse {
+            error_code: ErrorCode::FETCH_SESSION_ID_NOT_FOUND,
+            ..Default::default()
+        };
+    }
+    let shard = context.shard();
+    let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64);
+    shard.responses.room(Class::Large).await;
+
+    let mut partitions = Vec::new();
+    let image = context.image();
+    for named in &request.topics {
+        let topic = find_topic(context, &image, named);
+        partitions.extend(named.partitions.iter().map(|partition| {
+            let wanted = Wanted {
+                offset: partition.fetch_offset,
+                max_bytes: partition.partition_max_bytes.max(0) as usize,
+                current_leader_epoch: partition.current_leader_epoch,
+                last_fetched_epoch: partition.last_fetched_epoch,
+            };
+            (
+                topic.and_then(|topic| shard.locate(topic, partition.partition)),
+                wanted,
+            )
+        }));
+    }
+    drop(image);
+
+    let max_bytes = (request.max_bytes.max(0) as usize).min(context.config().fetch_max_bytes);
+    let min_bytes = (request.min_bytes.max(0) as usize).min(max_bytes.max(1));
+    let long_poll = LongPoll::new(shard, min_bytes, deadline);
+    let end_on_hangup = async {
+        context.hangup().await;
+        long_poll.end();
+        std::future::pending().await
+    };
+    let mut results = shard
+        .fetch(&partitions, max_bytes, &long_poll)
+        .or(end_on_hangup)
+        .await
+        .into_iter();
+
+    let answer_topic = |topic: FetchTopic| {
+        let answers = topic.partitions.iter().zip(results.by_ref());
+        let partitions = answers.map(|(partition, result)| PartitionData {
+            partition_index: partition.partition,
+            aborted_transactions: (request.isolation_level == READ_COMMITTED).then(Vec::new),
+            ..answer(result, context.version)
+        });
+        FetchableTopicResponse {
+            partitions: partitions.collect(),
+            topic: topic.topic,
+            topic_id: topic.topic_id,
+        }
+    };
+    FetchResponse {
+        responses: request.topics.into_iter().map(answer_topic).collect(),
+        ..Default::default()
+    }
+}
+
+fn find_topic<'a>(
+    context: &Context,
+    image: &'a Image,
+    named: &FetchTopic,
+) -> Result<&'a Topic, ErrorCode> {
+    let topic = match context.version {
+        FIRST_WITH_TOPIC_IDS.. => image
+            .topic_by_id(named.topic_id)
+            .ok_or(ErrorCode::UNKNOWN_TOPIC_ID),
+        _ => image
+            .topic(&named.topic)
+            .ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
+    };
+    topic.map(|topic| &**topic)
+}
+
+fn answer(result: Result<Fetched, ErrorCode>, version: i16) -> PartitionData {
+    match result {
+        Ok(Fetched {
+            records,
+            high_watermark,
+            log_start_offset,
+            diverging,
+        }) => PartitionData {
+            high_watermark,
+            last_stable_offset: high_watermark,
+            log_start_offset,
+            diverging_epoch: diverging.map_or_else(Default::default, |(epoch, end_offset)| {
+                DivergingEpoch { epoch, end_offset }
+            }),
+            records,
+            ..Default::default()
+        },
+        Err(ErrorCode::KAFKA_STORAGE_ERROR) if version < FIRST_WITH_STORAGE_ERROR => {
+            answer(Err(ErrorCode::NOT_LEADER_OR_FOLLOWER), version)
+        }
+        Err(error_code) => PartitionData {
+            error_code,
+            high_watermark: -1,
+            ..Default::default()
+        },
+    }
+}

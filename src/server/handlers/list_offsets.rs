@@ -1,0 +1,117 @@
+//! ListOffsets (key 2).
+
+use std::ops::RangeInclusive;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use crate::log::Log;
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::{
+    ListOffsetsPartition, ListOffsetsPartitionResponse, ListOffsetsRequest, ListOffsetsResponse,
+    ListOffsetsTopic, ListOffsetsTopicResponse,
+};
+use crate::server::Context;
+use crate::shard::fetch::check_leader_epoch;
+
+pub const VERSIONS: RangeInclusive<i16> = 0..=11;
+
+const LATEST: i64 = -1;
+const EARLIEST: i64 = -2;
+const LARGEST_TIMESTAMP: i64 = -3;
+const EARLIEST_LOCAL: i64 = -4;
+const LATEST_TIERED: i64 = -5;
+const EARLIEST_PENDING_UPLOAD: i64 = -6;
+
+pub async fn handle(context: &Context, request: ListOffsetsRequest) -> ListOffsetsResponse {
+    let named = || {
+        request.topics.iter().flat_map(|topic| {
+            topic
+                .partitions
+                .iter()
+                .map(move |partition| (&topic.name, partition))
+        })
+    };
+    let mut mentions: HashMap<_, u32> = HashMap::default();
+    named().for_each(|(topic, partition)| {
+        *mentions
+            .entry((topic, partition.partition_index))
+            .or_default() += 1
+    });
+    let items = named().map(|(topic, partition)| {
+        let location = if mentions[&(topic, partition.partition_index)] > 1 {
+            Err(ErrorCode::INVALID_REQUEST)
+        } else if context.version < first_version_with(partition.timestamp) {
+            Err(ErrorCode::UNSUPPORTED_VERSION)
+        } else {
+            context
+                .shard()
+                .locate_by_name(topic, partition.partition_index)
+        };
+        (location, partition.clone())
+    });
+    let mut results = context.shard().on_logs(items, look_up).await.into_iter();
+
+    let answer_topic = |topic: &ListOffsetsTopic| {
+        let answers = topic.partitions.iter().zip(results.by_ref());
+        let partitions = answers.map(|(partition, result)| ListOffsetsPartitionResponse {
+            partition_index: partition.partition_index,
+            ..result.unwrap_or_else(|error_code| ListOffsetsPartitionResponse {
+                error_code,
+                ..Default::default()
+            })
+        });
+        ListOffsetsTopicResponse {
+            name: topic.name.clone(),
+            partitions: partitions.collect(),
+        }
+    };
+    ListOffsetsResponse {
+        topics: request.topics.iter().map(answer_topic).collect(),
+        ..Default::default()
+    }
+}
+
+fn first_version_with(timestamp: i64) -> i16 {
+    match timestamp {
+        EARLIEST.. => 0,
+        LARGEST_TIMESTAMP => 7,
+        EARLIEST_LOCAL => 8,
+        LATEST_TIERED => 9,
+        EARLIEST_PENDING_UPLOAD => 11,
+        _ => i16::MAX,
+    }
+}
+
+async fn look_up(
+    log: Rc<Log>,
+    asked: ListOffsetsPartition,
+) -> Result<ListOffsetsPartitionResponse, ErrorCode> {
+    log.check_readable()?;
+    check_leader_epoch(&log, asked.current_leader_epoch)?;
+    let found = match asked.timestamp {
+        LATEST => Some((log.offsets().high_watermark, -1)),
+        EARLIEST | EARLIEST_LOCAL => Some((log.offsets().start, -1)),
+        LATEST_TIERED | EARLIEST_PENDING_UPLOAD => None,
+        LARGEST_TIMESTAMP => log
+            .find_largest_timestamp()
+            .await?
+            .map(|found| (found.offset, found.timestamp)),
+        target => log
+            .find_timestamp(target)
+            .await?
+            .map(|found| (found.offset, found.timestamp)),
+    };
+    Ok(found.map_or_else(Default::default, |(offset, timestamp)| {
+        ListOffsetsPartitionResponse {
+            old_style_offsets: Vec::from_iter((asked.max_num_offsets > 0).then_some(offset)),
+            timestamp,
+            offset,
+            leader_epoch: match asked.timestamp {
+                LATEST => log.leader_epoch(),
+                _ => log.epoch_at(offset).unwrap_or(-1),
+            },
+            ..Default::default()
+        }
+    }))
+}

@@ -1,0 +1,198 @@
+//! Produce (key 0). A failure is reported for its partition and spares the others.
+
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+
+use crate::batch::{self, Header, Rejection, Rules};
+use crate::log::{Append, Durability};
+use crate::metadata::{self, Image, Topic};
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::{
+    BatchIndexAndErrorMessage, PartitionProduceResponse, ProduceRequest, ProduceResponse,
+    TopicProduceData, TopicProduceResponse,
+};
+use crate::runtime;
+use crate::server::Context;
+use crate::shard::Location;
+use crate::shard::produce::Appends;
+
+/// As in Kafka, versions 0 to 2 are advertised and refused: without them librdkafka does not compress.
+pub const VERSIONS: RangeInclusive<i16> = 0..=13;
+const FIRST_WITH_BATCHES: i16 = 3;
+const FIRST_WITH_ZSTD: i16 = 7;
+const FIRST_WITH_TOPIC_IDS: i16 = 13;
+
+pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceResponse {
+    let image = context.image();
+    let now_ms = runtime::now_ms();
+    let mut appends = Appends::default();
+    let mut responses = Vec::with_capacity(request.topic_data.len());
+    for (data, topic_slot) in request.topic_data.into_iter().zip(0..) {
+        let topic = find_topic(context, &image, &data);
+        // A successful append replaces this with the time that the batch was given.
+        let time_marker = if topic.is_ok_and(|topic| topic.config.log_append_time) {
+            now_ms
+        } else {
+            -1
+        };
+        let mut partition_responses = Vec::with_capacity(data.partition_data.len());
+        for (partition, slot) in data.partition_data.into_iter().zip(0..) {
+            let mut response = PartitionProduceResponse {
+                index: partition.index,
+                base_offset: -1,
+                ..Default::default()
+            };
+            let records = partition.records.into_bytes();
+            let admitted = topic.map_err(plain).and_then(|topic| {
+                admit(
+                    context,
+                    topic,
+                    partition.index,
+                    records,
+                    request.acks,
+                    now_ms,
+                )
+            });
+            match admitted {
+                Ok((location, append)) => {
+                    response.log_append_time_ms = time_marker;
+                    appends.push((topic_slot, slot), location, append);
+                }
+                Err(rejection) => reject(&mut response, rejection),
+            }
+            partition_responses.push(response);
+            // Checking a compressed batch can take long.
+            runtime::yield_if_needed().await;
+        }
+        responses.push(TopicProduceResponse {
+            name: data.name,
+            topic_id: data.topic_id,
+            partition_responses,
+        });
+    }
+
+    let cores = appends.submit(context.shard(), now_ms);
+    context.pass().await;
+    for core in cores {
+        for ((topic_slot, slot), outcome) in core.await {
+            let response = &mut responses[topic_slot as usize].partition_responses[slot as usize];
+            match outcome {
+                Ok(receipt) => {
+                    response.base_offset = receipt.appended.base_offset;
+                    response.log_start_offset = receipt.log_start_offset;
+                    if response.log_append_time_ms >= 0 {
+                        response.log_append_time_ms = receipt.appended.max_timestamp;
+                    }
+                }
+                Err(code) => {
+                    response.error_code = for_version(code, context.version);
+                    response.log_append_time_ms = -1;
+                }
+            }
+        }
+    }
+    ProduceResponse {
+        responses,
+        ..Default::default()
+    }
+}
+
+fn find_topic<'a>(
+    context: &Context,
+    image: &'a Image,
+    data: &TopicProduceData,
+) -> Result<&'a Topic, ErrorCode> {
+    let topic = match context.version {
+        ..FIRST_WITH_BATCHES => Err(ErrorCode::UNSUPPORTED_VERSION),
+        FIRST_WITH_TOPIC_IDS.. => image
+            .topic_by_id(data.topic_id)
+            .ok_or(ErrorCode::UNKNOWN_TOPIC_ID),
+        _ => image
+            .topic(&data.name)
+            .ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
+    };
+    topic.map(|topic| &**topic)
+}
+
+fn admit(
+    context: &Context,
+    topic: &Topic,
+    index: i32,
+    records: Bytes,
+    acks: i16,
+    now_ms: i64,
+) -> Result<(Location, Append), Rejection> {
+    let location = context.shard().locate(topic, index).map_err(plain)?;
+    let durability = match acks {
+        -1 if context.config().acks_all_sync => Durability::Synced,
+        -1..=1 => Durability::Written,
+        _ => return Err(plain(ErrorCode::INVALID_REQUIRED_ACKS)),
+    };
+    if metadata::is_internal(&topic.name) {
+        return Err(explained(
+            ErrorCode::INVALID_TOPIC_EXCEPTION,
+            "Clients cannot append to an internal topic",
+        ));
+    }
+    let config = &topic.config;
+    let rules = Rules {
+        max_batch_bytes: config.max_message_bytes as usize,
+        segment_bytes: config.segment_bytes as usize,
+        codec: config.compression,
+        log_append_time: config.log_append_time,
+        timestamp_before_max_ms: config.timestamp_before_max_ms,
+        timestamp_after_max_ms: config.timestamp_after_max_ms,
+        requires_keys: config.compact,
+        allows_zstd: context.version >= FIRST_WITH_ZSTD,
+        max_decompressed_bytes: context.config().max_decompressed_bytes,
+    };
+    let batch = batch::check(records, &rules, now_ms)?;
+    if Header::read(&batch).is_some_and(Header::is_transactional) {
+        return Err(explained(
+            ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+            "This broker does not serve transactions",
+        ));
+    }
+    let owns_allocation = batch.len() >= context.frame_size / 8 * 7;
+    Ok((
+        location,
+        Append {
+            batch,
+            durability,
+            is_internal: false,
+            owns_allocation,
+        },
+    ))
+}
+
+fn plain(code: ErrorCode) -> Rejection {
+    explained(code, "")
+}
+
+fn explained(code: ErrorCode, message: &str) -> Rejection {
+    Rejection {
+        code,
+        message: message.into(),
+        record_errors: Vec::new(),
+    }
+}
+
+fn reject(response: &mut PartitionProduceResponse, rejection: Rejection) {
+    response.error_code = rejection.code;
+    response.error_message = Some(rejection.message).filter(|message| !message.is_empty());
+    for error in rejection.record_errors {
+        response.record_errors.push(BatchIndexAndErrorMessage {
+            batch_index: error.index,
+            batch_index_error_message: Some(error.message),
+        });
+    }
+}
+
+/// Clients older than KAFKA_STORAGE_ERROR would not know that they may retry it.
+fn for_version(code: ErrorCode, version: i16) -> ErrorCode {
+    match code {
+        ErrorCode::KAFKA_STORAGE_ERROR if version < 4 => ErrorCode::NOT_LEADER_OR_FOLLOWER,
+        _ => code,
+    }
+}

@@ -1,0 +1,129 @@
+//! A broker's life: start-up and recovery, serving, and a clean shutdown.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use futures_lite::future::block_on;
+use futures_util::future::try_join_all;
+
+use super::Server;
+use super::acceptor::Acceptor;
+use super::descriptors::Descriptors;
+use crate::cluster::{self, Controller, DataDir};
+use crate::config::BrokerConfig;
+use crate::log::disk::RealFs;
+use crate::log::startup;
+use crate::metadata::Image;
+use crate::runtime;
+use crate::shard::{self, Shards};
+
+/// Runs a broker until SIGTERM or SIGINT.
+pub fn serve(mut config: BrokerConfig) -> Result<()> {
+    stop_process_on_panic();
+    let cpus = choose_cpus(&config)?;
+    let descriptors = Descriptors::share_out(cpus.len())?;
+    let mut acceptor = Acceptor::bind(&mut config.listeners)?;
+    let data_dir = DataDir::open(&config)?;
+    let config = Arc::new(config);
+
+    let mut metadata = cluster::Store::open(&data_dir, &config)?;
+    if !startup::was_shut_down_cleanly(&RealFs, data_dir.path())? {
+        // Records that consumers have read may be gone, and a new epoch is how they learn of it.
+        metadata.commit(metadata.image().raise_leader_epochs())?;
+    }
+    let shards = Shards::start(&cpus, &config, &metadata.image(), descriptors.segments)?;
+    recover(&shards, &data_dir, &metadata.image())
+        .with_context(|| format!("cannot open the logs in {}", data_dir.path().display()))?;
+    let cores = shards.clone();
+    let controller = Controller::start(metadata, move |image| publish(&cores, image))?;
+    let server = Arc::new(Server { controller });
+
+    announce_ready(&config, cpus.len());
+    let served = acceptor.run(&shards, &server, &config, descriptors.connections);
+    drop(acceptor);
+
+    server.controller.stop();
+    let stopped: std::io::Result<()> = shards.on_each(|shard| shard.stop()).into_iter().collect();
+    stopped.context("the shutdown was not clean, so the next start will recover")?;
+    startup::mark_clean_shutdown(&RealFs, data_dir.path())?;
+    tracing::info!("shut down cleanly");
+    served.context("cannot accept connections")
+}
+
+/// A panic would otherwise end one core only, and half a broker is worse than none.
+fn stop_process_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
+}
+
+fn choose_cpus(config: &BrokerConfig) -> Result<Vec<usize>> {
+    let allowed = runtime::allowed_cpus();
+    let cpus = config.cores.clone().unwrap_or_else(|| allowed.clone());
+    ensure!(
+        !cpus.is_empty(),
+        "cannot tell which cores this process may use"
+    );
+    for cpu in &cpus {
+        ensure!(
+            allowed.contains(cpu),
+            "core {cpu} is not available to this process; choose among {allowed:?} with --cores"
+        );
+    }
+    Ok(cpus)
+}
+
+/// No journal is emptied before every partition has taken its records from all of them, and
+/// nothing is appended before every journal is emptied.
+fn recover(shards: &Shards, data_dir: &DataDir, image: &Image) -> std::io::Result<()> {
+    let partitions: Vec<_> = image
+        .topics()
+        .flat_map(|topic| shard::describe(topic))
+        .collect();
+    let mut leftovers = startup::gather_leftovers(&RealFs, data_dir.path(), &partitions, |id| {
+        image.was_deleted(id)
+    })?;
+    let mut by_core = vec![Vec::new(); shards.count()];
+    for topic in image.topics() {
+        for partition in shard::describe(topic) {
+            let leftovers = leftovers.remove(&partition.id).unwrap_or_default();
+            by_core[shard::owner(topic, partition.id.index, shards.count())]
+                .push((partition, leftovers));
+        }
+    }
+    let opening = by_core
+        .into_iter()
+        .enumerate()
+        .map(|(core, partitions)| shards.call(core, |shard| shard.open_partitions(partitions)));
+    block_on(try_join_all(opening))?;
+    startup::remove_spare_journals(&RealFs, data_dir.path(), shards.count())?;
+    shards.on_each(|shard| shard.start()).into_iter().collect()
+}
+
+/// A topic is announced only once its partitions exist on every core.
+fn publish(shards: &Shards, image: Arc<Image>) {
+    let applied = image.clone();
+    shards.on_each(move |shard| shard.apply(applied));
+    shards.on_each(move |shard| async move { shard.announce(image) });
+}
+
+fn announce_ready(config: &BrokerConfig, cores: usize) {
+    let addresses: Vec<_> = config
+        .listeners
+        .iter()
+        .map(|listener| listener.bind.to_string())
+        .collect();
+    // Nobody may be reading, which is no reason to stop.
+    let _ = writeln!(
+        std::io::stdout(),
+        "Skidway {} is ready on {} (node {}, {cores} core{}, data in {})",
+        env!("CARGO_PKG_VERSION"),
+        addresses.join(", "),
+        config.node_id,
+        if cores == 1 { "" } else { "s" },
+        config.data_dir.display()
+    );
+}

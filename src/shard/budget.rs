@@ -1,0 +1,103 @@
+//! A share of a core's memory, which connections draw on and wait for.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+
+use crate::runtime::{Listener, Notify};
+
+/// Large takers stop at three quarters, so that small requests are served whatever they hold.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    Small,
+    Large,
+}
+
+pub struct Budget {
+    limit: usize,
+    used: Cell<usize>,
+    room: [Notify; 2],
+}
+
+impl Budget {
+    pub fn new(limit: usize) -> Rc<Self> {
+        Rc::new(Self {
+            limit,
+            used: 0.into(),
+            room: Default::default(),
+        })
+    }
+
+    pub fn limit(&self, class: Class) -> usize {
+        match class {
+            Class::Small => self.limit,
+            Class::Large => self.limit / 4 * 3,
+        }
+    }
+
+    pub fn has_room(&self, class: Class) -> bool {
+        self.used.get() < self.limit(class)
+    }
+
+    pub async fn room(&self, class: Class) {
+        self.room[class as usize]
+            .until_true(|| self.has_room(class))
+            .await;
+    }
+
+    /// As [`Self::room`], for a task that polls by hand.
+    pub fn poll_room(
+        &self,
+        context: &Context<'_>,
+        class: Class,
+        waiting: &mut Waiting,
+    ) -> Poll<()> {
+        if self.has_room(class) {
+            waiting.0 = None;
+            return Poll::Ready(());
+        }
+        waiting.0 = Some(self.room[class as usize].listen(context.waker()));
+        Poll::Pending
+    }
+
+    /// Never waits: callers wait for room first, and may overshoot by one step.
+    pub fn charge(self: &Rc<Self>, bytes: usize) -> Charge {
+        self.used.set(self.used.get() + bytes);
+        Charge {
+            budget: self.clone(),
+            bytes,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Waiting(Option<Listener>);
+
+/// Memory that counts against a budget until this is dropped.
+pub struct Charge {
+    budget: Rc<Budget>,
+    bytes: usize,
+}
+
+impl Charge {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn resize(&mut self, bytes: usize) {
+        let budget = &self.budget;
+        let before = budget.used.replace(budget.used.get() + bytes - self.bytes);
+        self.bytes = bytes;
+        for class in [Class::Small, Class::Large] {
+            if before >= budget.limit(class) && budget.has_room(class) {
+                budget.room[class as usize].notify();
+            }
+        }
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.resize(0);
+    }
+}

@@ -1,0 +1,244 @@
+//! A fetch across cores. Each core gets one message, waits in place, reads and replies.
+//!
+//! The cores pool their byte counts in a shared [`LongPoll`], so that whichever of them completes
+//! `min_bytes` ends the wait for all.
+
+use std::pin::pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::task::Poll;
+use std::time::Instant;
+
+use futures_lite::future::poll_fn;
+use futures_util::future::join_all;
+use futures_util::task::AtomicWaker;
+
+use super::routing::ByCore;
+use super::{Class, Location, Shard};
+use crate::log::{Log, PartitionId};
+use crate::protocol::{ErrorCode, Records};
+use crate::runtime;
+
+/// A core's part of `max_bytes` is never cut below this.
+const LEAST_SHARE: usize = 1 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub offset: i64,
+    pub max_bytes: usize,
+    pub current_leader_epoch: i32,
+    pub last_fetched_epoch: i32,
+}
+
+pub struct Fetched {
+    pub records: Records,
+    pub high_watermark: i64,
+    pub log_start_offset: i64,
+    /// The epoch and offset at which the reader's history leaves the log's.
+    pub diverging: Option<(i32, i64)>,
+}
+
+pub struct LongPoll {
+    min_bytes: usize,
+    deadline: Instant,
+    found: AtomicUsize,
+    is_over: AtomicBool,
+    /// One for each core.
+    wakers: Box<[AtomicWaker]>,
+}
+
+impl LongPoll {
+    pub fn new(shard: &Shard, min_bytes: usize, deadline: Instant) -> Arc<Self> {
+        let wakers = (0..shard.cores()).map(|_| AtomicWaker::new()).collect();
+        Arc::new(Self {
+            min_bytes,
+            deadline,
+            found: 0.into(),
+            is_over: false.into(),
+            wakers,
+        })
+    }
+
+    pub fn end(&self) {
+        if !self.is_over.swap(true, Ordering::AcqRel) {
+            self.wakers.iter().for_each(AtomicWaker::wake);
+        }
+    }
+
+    async fn wait(&self, core: usize, readers: &[Reader]) {
+        let mut timeout = pin!(runtime::sleep_until(self.deadline));
+        let mut listeners = Vec::new();
+        let mut counted = 0;
+        poll_fn(|context| {
+            let readable =
+                |sum: usize, reader: &Reader| Some(sum + reader.readable_bytes(self.min_bytes)?);
+            let is_enough = readers.iter().try_fold(0, readable).is_none_or(|bytes| {
+                let more = bytes.saturating_sub(counted);
+                counted += more;
+                self.found.fetch_add(more, Ordering::AcqRel) + more >= self.min_bytes
+            });
+            if is_enough || timeout.as_mut().poll(context).is_ready() {
+                self.wakers[core].take();
+                self.end();
+                return Poll::Ready(());
+            }
+            if listeners.is_empty() {
+                let logs = readers.iter().filter_map(|reader| reader.log.as_ref().ok());
+                listeners.extend(logs.map(|log| log.changed().listen(context.waker())));
+            }
+            self.wakers[core].register(context.waker());
+            if self.is_over.load(Ordering::Acquire) {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
+        })
+        .await;
+    }
+}
+
+/// One partition of a fetch, on its own core.
+struct Reader {
+    slot: usize,
+    log: Result<Rc<Log>, ErrorCode>,
+    wanted: Wanted,
+}
+
+impl Reader {
+    /// `None` if it has something to say at once.
+    fn readable_bytes(&self, enough: usize) -> Option<usize> {
+        let log = self
+            .log
+            .as_ref()
+            .ok()
+            .filter(|log| self.divergence(log) == Ok(None))?;
+        log.readable_bytes(self.wanted.offset, enough).ok()
+    }
+
+    fn divergence(&self, log: &Log) -> Result<Option<(i32, i64)>, ErrorCode> {
+        let Wanted {
+            offset,
+            last_fetched_epoch,
+            ..
+        } = self.wanted;
+        if last_fetched_epoch < 0 {
+            return Ok(None);
+        }
+        let known = log
+            .end_of_epoch(last_fetched_epoch)
+            .filter(|_| offset >= log.offsets().start);
+        let (epoch, end) = known.ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)?;
+        Ok((epoch < last_fetched_epoch || end < offset).then_some((epoch, end)))
+    }
+
+    async fn read(&self, max_bytes: usize, at_least_one: bool) -> Result<Fetched, ErrorCode> {
+        let log = self.log.as_ref().map_err(|&code| code)?;
+        let diverging = self.divergence(log)?;
+        let (offset, max_bytes) = (self.wanted.offset, max_bytes.min(self.wanted.max_bytes));
+        let records = match diverging {
+            Some(_) => Records::default(),
+            None => match log.read_cached(offset, max_bytes, at_least_one)? {
+                Some(records) => records,
+                // Boxed, so that fetches at the tail do not carry the disk path's large future.
+                None => Box::pin(log.read(offset, max_bytes, at_least_one)).await?,
+            },
+        };
+        let offsets = log.offsets();
+        Ok(Fetched {
+            records,
+            high_watermark: offsets.high_watermark,
+            log_start_offset: offsets.start,
+            diverging,
+        })
+    }
+}
+
+/// Compares a request's idea of the leader epoch with the log's. A negative one is not checked.
+pub fn check_leader_epoch(log: &Log, claimed: i32) -> Result<(), ErrorCode> {
+    match log.leader_epoch() {
+        current if claimed < 0 || claimed == current => Ok(()),
+        current if claimed < current => Err(ErrorCode::FENCED_LEADER_EPOCH),
+        _ => Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
+    }
+}
+
+impl Shard {
+    /// Results keep the order of `partitions`, and are filled in that order up to `max_bytes`.
+    pub async fn fetch(
+        self: &Rc<Self>,
+        partitions: &[(Result<Location, ErrorCode>, Wanted)],
+        max_bytes: usize,
+        long_poll: &Arc<LongPoll>,
+    ) -> Vec<Result<Fetched, ErrorCode>> {
+        let mut by_core = ByCore::default();
+        let mut results = Vec::with_capacity(partitions.len());
+        for (slot, &(location, wanted)) in partitions.iter().enumerate() {
+            results.push(Err(location
+                .err()
+                .unwrap_or(ErrorCode::UNKNOWN_SERVER_ERROR)));
+            match location {
+                Ok(location) => by_core.push(location.core, (slot, location.id, wanted)),
+                Err(_) => long_poll.end(),
+            }
+        }
+        let share = (max_bytes / by_core.0.len().max(1))
+            .max(LEAST_SHARE)
+            .min(max_bytes);
+        let calls = by_core.0.into_iter().map(|(core, wanted)| {
+            let long_poll = long_poll.clone();
+            self.call(core, move |owner| owner.fetch_own(wanted, share, long_poll))
+        });
+        for (slot, result) in join_all(calls).await.into_iter().flatten() {
+            results[slot] = result;
+        }
+
+        // Every core let its first batch exceed the limits. Only the first of them all may.
+        let mut total = 0;
+        for (result, (_, wanted)) in results.iter_mut().zip(partitions) {
+            let Ok(Fetched { records, .. }) = result else {
+                continue;
+            };
+            if total > 0 && (records.len() > wanted.max_bytes || total + records.len() > max_bytes)
+            {
+                *records = Records::default();
+            }
+            total += records.len();
+        }
+        results
+    }
+
+    async fn fetch_own(
+        self: Rc<Self>,
+        partitions: Vec<(usize, PartitionId, Wanted)>,
+        max_bytes: usize,
+        long_poll: Arc<LongPoll>,
+    ) -> Vec<(usize, Result<Fetched, ErrorCode>)> {
+        let open = |(slot, id, wanted): (usize, PartitionId, Wanted)| {
+            let log = self.log(id).and_then(|log| {
+                check_leader_epoch(&log, wanted.current_leader_epoch).map(|()| log)
+            });
+            Reader { slot, log, wanted }
+        };
+        let readers: Vec<Reader> = partitions.into_iter().map(open).collect();
+        long_poll.wait(self.core, &readers).await;
+
+        self.responses.room(Class::Large).await;
+        let max_bytes = max_bytes.min(self.responses.limit(Class::Large) / 4);
+        let most = readers
+            .iter()
+            .map(|reader| reader.wanted.max_bytes)
+            .sum::<usize>();
+        let _charge = self.responses.charge(most.min(max_bytes));
+        let mut results = Vec::with_capacity(readers.len());
+        let mut total = 0;
+        for reader in &readers {
+            let result = reader
+                .read(max_bytes.saturating_sub(total), total == 0)
+                .await;
+            total += result.as_ref().map_or(0, |fetched| fetched.records.len());
+            results.push((reader.slot, result));
+        }
+        results
+    }
+}

@@ -1,0 +1,78 @@
+//! A core's periodic work.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::{CLEANER_SHARE, Shard};
+use crate::log;
+use crate::runtime::{self, now_ms};
+
+const PRODUCER_CHECK_INTERVAL: Duration = Duration::from_secs(30);
+/// At the limit on producers, those idle this long make way. Clients give up retrying much sooner.
+const CROWDED_PRODUCER_EXPIRATION_MS: i64 = 15 * 60 * 1000;
+
+impl Shard {
+    pub(super) fn start_housekeeping(self: &Rc<Self>) {
+        runtime::spawn(
+            self.clone()
+                .every(log::TICK, async |shard| shard.store.tick()),
+        );
+        let retention_interval =
+            Duration::from_millis(self.config.log_retention_check_interval_ms as u64);
+        runtime::spawn_background(
+            self.clone()
+                .every(retention_interval, Self::enforce_retention),
+        );
+        runtime::spawn_background(
+            self.clone()
+                .every(PRODUCER_CHECK_INTERVAL, Self::expire_producers),
+        );
+        if self.config.log_cleaner_enable {
+            runtime::spawn_background(self.clone().compact());
+        }
+    }
+
+    async fn compact(self: Rc<Self>) {
+        let share = self.config.memory_bytes_per_core(self.cores()) / 16 * CLEANER_SHARE;
+        let map_bytes = share.min(self.config.log_cleaner_dedupe_buffer_size / self.cores());
+        let backoff = Duration::from_millis(self.config.log_cleaner_backoff_ms as u64);
+        let mut cleaner = log::Cleaner::new(map_bytes);
+        while !self.is_stopping.get() {
+            if !cleaner.clean(&self.logs(), now_ms).await {
+                runtime::sleep(backoff).await;
+            }
+        }
+    }
+
+    async fn every(self: Rc<Self>, interval: Duration, work: impl AsyncFn(&Self)) {
+        loop {
+            runtime::sleep(interval).await;
+            if self.is_stopping.get() {
+                return;
+            }
+            work(&self).await;
+        }
+    }
+
+    async fn enforce_retention(&self) {
+        for log in self.logs().iter().take_while(|_| !self.is_stopping.get()) {
+            if let Err(error) = log.enforce_retention(now_ms()).await
+                && log.check_readable().is_ok()
+            {
+                tracing::error!("cannot delete old segments: {error}");
+            }
+            runtime::yield_if_needed().await;
+        }
+    }
+
+    async fn expire_producers(&self) {
+        let mut expiration_ms = self.config.producer_id_expiration_ms;
+        if self.store.has_too_many_producers() {
+            expiration_ms = expiration_ms.min(CROWDED_PRODUCER_EXPIRATION_MS);
+        }
+        for log in self.logs() {
+            log.expire_producers(now_ms(), expiration_ms);
+            runtime::yield_if_needed().await;
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Carries one request's batches to the cores that own their partitions.
+
+use std::rc::Rc;
+
+use smallvec::SmallVec;
+
+use super::routing::ByCore;
+use super::{Location, Shard};
+use crate::log::{Append, Appended, PartitionId};
+use crate::protocol::ErrorCode;
+
+/// The position of a partition in its request: the topic's, then its own.
+pub type Slot = (u32, u32);
+
+pub struct Receipt {
+    pub appended: Appended,
+    pub log_start_offset: i64,
+}
+
+type Outcomes = SmallVec<[(Slot, Result<Receipt, ErrorCode>); 1]>;
+
+#[derive(Default)]
+pub struct Appends(ByCore<(Slot, PartitionId, Append)>);
+
+impl Appends {
+    pub fn push(&mut self, slot: Slot, location: Location, append: Append) {
+        self.0.push(location.core, (slot, location.id, append));
+    }
+
+    /// Queues the appends now, which fixes their order. Each future waits for one core's disk.
+    pub fn submit(
+        self,
+        shard: &Rc<Shard>,
+        now_ms: i64,
+    ) -> SmallVec<[impl Future<Output = Outcomes> + use<>; 1]> {
+        let submit =
+            |(core, appends)| shard.call(core, move |owner| owner.append_all(appends, now_ms));
+        self.0.0.into_iter().map(submit).collect()
+    }
+}
+
+impl Shard {
+    fn append_all(
+        &self,
+        appends: Vec<(Slot, PartitionId, Append)>,
+        now_ms: i64,
+    ) -> impl Future<Output = Outcomes> + use<> {
+        let queue = |(slot, id, append)| {
+            let queued = self
+                .log(id)
+                .and_then(|log| Ok((log.append(append, now_ms)?, log)));
+            (slot, queued)
+        };
+        let queued: SmallVec<[_; 1]> = appends.into_iter().map(queue).collect();
+        async move {
+            let mut outcomes = Outcomes::with_capacity(queued.len());
+            for (slot, queued) in queued {
+                let outcome = match queued {
+                    Ok((appended, log)) => {
+                        let acknowledged = log.acknowledged(appended).await;
+                        acknowledged.map(|()| Receipt {
+                            appended,
+                            log_start_offset: log.offsets().start,
+                        })
+                    }
+                    Err(code) => Err(code),
+                };
+                outcomes.push((slot, outcome));
+            }
+            outcomes
+        }
+    }
+}
