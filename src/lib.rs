@@ -12,6 +12,11 @@ mod cluster;
 
 mod config;
 
+#[cfg(fuzzing)]
+pub mod fuzzing;
+#[cfg(all(test, not(fuzzing)))]
+mod fuzzing;
+
 mod group;
 
 mod loadgen;

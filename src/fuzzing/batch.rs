@@ -1,0 +1,92 @@
+//! The check of a produced batch.
+
+use super::Input;
+use crate::batch::{self, BatchBuilder, Codec, HEADER_SIZE, Records, Rules};
+
+const NOW_MS: i64 = 1_700_000_000_000;
+
+/// Checks a batch. Whatever is accepted must be fit to store, to read and to check again.
+pub fn batch(input: &[u8]) {
+    accepts(input);
+}
+
+pub(super) fn accepts(input: &[u8]) -> bool {
+    let mut input = Input(input);
+    let rules = rules(&mut input);
+    let mut sent = build(&mut input);
+    let mut seals = true;
+    while !input.0.is_empty() {
+        seals = input.byte() != u8::MAX;
+        input.mutate(&mut sent);
+    }
+    if seals && sent.len() >= HEADER_SIZE {
+        batch::seal(&mut sent);
+    }
+    // Recovery and compaction read batches that were never checked.
+    let _ = batch::find_timestamp(&sent, NOW_MS, 0);
+    let Ok(stored) = batch::check(sent.into(), &rules, NOW_MS) else {
+        return false;
+    };
+    assert_fit(&stored, &rules);
+    let again = batch::check(
+        stored.clone(),
+        &Rules {
+            allows_zstd: true,
+            ..rules
+        },
+        NOW_MS,
+    );
+    assert!(again.is_ok() || rules.log_append_time, "{again:?}");
+    true
+}
+
+fn rules(input: &mut Input) -> Rules {
+    Rules {
+        max_batch_bytes: input.choose(&[1 << 20, 1 << 20, 200]),
+        segment_bytes: input.choose(&[1 << 30, 1 << 30, 300]),
+        codec: input.flag().then(|| input.choose(&Codec::ALL)),
+        log_append_time: input.flag(),
+        timestamp_before_max_ms: input.choose(&[i64::MAX, 1000]),
+        timestamp_after_max_ms: input.choose(&[i64::MAX, 1000]),
+        requires_keys: input.flag(),
+        allows_zstd: !input.flag(),
+        max_decompressed_bytes: 1 << 20,
+    }
+}
+
+fn build(input: &mut Input) -> Vec<u8> {
+    let mut builder = BatchBuilder::new(input.choose(&Codec::ALL));
+    if input.flag() {
+        builder.set_producer(7, 0, input.choose(&[0, 5, -1, i32::MAX]));
+    }
+    for _ in 0..=input.byte() % 4 {
+        let timestamp = input.choose(&[NOW_MS, NOW_MS + 1, -1, 0, i64::MIN, i64::MAX]);
+        let key = input.choose(&[Some(&b"key"[..]), None]);
+        let headers = input.choose(&[&[][..], &[(&b"name"[..], key)]]).to_vec();
+        let size = input.byte().into();
+        builder.push_with_headers(timestamp, key, Some(input.bytes(size)), &headers);
+    }
+    builder.finish().into()
+}
+
+fn assert_fit(stored: &[u8], rules: &Rules) {
+    // The log gives it its offset.
+    let mut stored = stored.to_vec();
+    batch::stamp(&mut stored, 100, 0);
+    let (header, whole) = batch::first(&stored).expect("recovery would accept it");
+    assert!(whole.len() == stored.len() && batch::crc_matches(whole));
+    assert!(whole.len() <= rules.max_batch_bytes.min(rules.segment_bytes));
+    assert!(!header.is_control() && header.delete_horizon().is_none());
+    assert!(
+        rules
+            .codec
+            .is_none_or(|codec| header.codec() == Some(codec))
+    );
+    let records = Records::decode(whole).unwrap();
+    let records: Vec<_> = records.iter().map(Result::unwrap).collect();
+    let offsets = records.iter().map(|record| record.offset);
+    assert!(offsets.eq(100..header.next_offset()));
+    assert!(!rules.requires_keys || records.iter().all(|record| record.key.is_some()));
+    let largest = records.iter().map(|record| record.timestamp).max().unwrap();
+    assert_eq!(header.max_timestamp().max(-1), largest.max(-1));
+}
