@@ -25,6 +25,8 @@ mod recovery;
 mod retention;
 mod scan;
 mod segment;
+#[cfg(any(test, fuzzing))]
+pub mod simulation;
 mod space;
 pub mod startup;
 mod store;

@@ -1,0 +1,15 @@
+//! The real log code on the simulated disk, crashed again and again and held to a model.
+
+#[cfg(test)]
+mod model;
+mod node;
+#[cfg(test)]
+mod tamper;
+#[cfg(test)]
+mod tests;
+#[cfg(test)]
+mod workload;
+#[cfg(test)]
+mod world;
+
+pub use node::{DATA_DIR, Node, new_disk, small_settings};
