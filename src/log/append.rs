@@ -39,6 +39,9 @@ pub struct Appended {
 impl Log {
     /// Queues a batch, or recognises it as a retry. Appends take effect in the order of calls.
     pub fn append(self: &Rc<Self>, append: Append, now_ms: i64) -> Result<Appended, ErrorCode> {
+        if self.store.is_closing.get() {
+            return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER);
+        }
         self.check_writable()?;
         let header = *batch::first(&append.batch)
             .ok_or(ErrorCode::CORRUPT_MESSAGE)?

@@ -216,14 +216,26 @@ impl Indexer {
         base_offset: i64,
         size: Size,
     ) -> io::Result<()> {
-        self.offsets.write(fs, directory, base_offset, size)?;
-        self.times.write(fs, directory, base_offset, size)
+        // Recovery takes an offset entry to vouch for the time entries before it.
+        self.times.write(fs, directory, base_offset, size)?;
+        self.offsets.write(fs, directory, base_offset, size)
     }
 
     pub fn mark_all_stored(&mut self) {
         self.offsets.mark_stored(self.offsets.pending.len());
         self.times.mark_stored(self.times.pending.len());
     }
+}
+
+/// Comes before a rebuild, so that a crash cannot leave old offset entries to vouch for a
+/// half-written time index.
+pub fn discard(fs: &dyn Fs, directory: &Path, base_offset: i64) -> io::Result<()> {
+    let file = fs.open_or_create(&Kind::Index.path(directory, base_offset))?;
+    if file.size()? > 0 {
+        file.set_size(0)?;
+        file.sync()?;
+    }
+    Ok(())
 }
 
 /// The largest timestamp of a batch's records. Compaction can leave a batch with none.

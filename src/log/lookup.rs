@@ -4,7 +4,7 @@ use std::io;
 use std::rc::Rc;
 
 use super::disk::Priority;
-use super::index::{Entry, IndexFile, Indexer, OffsetEntry, Size, TimeEntry, record_time};
+use super::index::{self, Entry, IndexFile, Indexer, OffsetEntry, Size, TimeEntry, record_time};
 use super::partition::Log;
 use super::scan::{Fault, Scanner};
 use super::segment::Segment;
@@ -137,6 +137,7 @@ impl Log {
                 index.index_largest_timestamp();
                 size = Size::Trimmed;
             }
+            index::discard(fs, directory, base_offset)?;
             index.write(fs, directory, base_offset, size)?;
             Ok(Ok((index.offsets.len(), index.times.len())))
         });

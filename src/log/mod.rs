@@ -4,6 +4,7 @@
 //! machine only through [`disk`], and are handed the time.
 
 mod append;
+mod ballast;
 mod cache;
 mod checkpoint;
 mod cleaner;

@@ -41,6 +41,8 @@ impl Log {
         let point = self.state.borrow().retention_point(now_ms);
         // Sealed segments go first: sealing another may need the space that they free.
         self.delete_segments_before(point).await?;
+        // Appends may have given the active segment a reason to stay.
+        let point = point.min(self.state.borrow().retention_point(now_ms));
         {
             let state = &mut *self.state.borrow_mut();
             if point <= state.segments[0].base_offset {

@@ -6,6 +6,7 @@ use std::path::Path;
 use foldhash::HashMap;
 use uuid::Uuid;
 
+pub use super::ballast::release_ballast;
 use super::checkpoint::Checkpoints;
 use super::disk::{Fs, if_found, is_shortage};
 use super::files::{self, DELETED_SUFFIX, STRAY_SUFFIX};

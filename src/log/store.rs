@@ -10,9 +10,10 @@ use std::time::Duration;
 use async_lock::Mutex;
 use futures_util::{StreamExt, stream};
 
+use super::ballast;
 use super::cache::Cache;
 use super::checkpoint::{self, AllMarks};
-use super::disk::{Disk, Priority, Space};
+use super::disk::{Disk, Fs, Priority, Space};
 use super::handles::Handles;
 use super::journal::{self, Journal};
 use super::names::PartitionId;
@@ -58,6 +59,9 @@ pub struct Store {
     has_unsaved_marks: Cell<bool>,
     saving_marks: Mutex<()>,
     is_measuring: Cell<bool>,
+    /// The ballast's size, which the first core looks after once it has started.
+    ballast_bytes: Cell<Option<u64>>,
+    pub(super) is_closing: Cell<bool>,
 }
 
 impl Store {
@@ -74,6 +78,8 @@ impl Store {
             has_unsaved_marks: false.into(),
             saving_marks: Mutex::new(()),
             is_measuring: false.into(),
+            ballast_bytes: None.into(),
+            is_closing: false.into(),
             disk,
             settings,
         })
@@ -84,7 +90,18 @@ impl Store {
     pub async fn start(&self) -> io::Result<()> {
         let path = journal::format::path(&self.settings.data_dir, self.settings.core);
         self.journal.open(path, self.settings.journal_bytes).await?;
+        self.top_up_ballast().await?;
         self.measure_space().await.map(drop)
+    }
+
+    async fn top_up_ballast(&self) -> io::Result<()> {
+        if self.settings.core == 0 {
+            let (settings, held) = (self.settings.clone(), self.ballast_bytes.get());
+            let top_up = move |fs: &dyn Fs| ballast::top_up(fs, &settings, held);
+            let held = self.disk.blocking(Priority::Normal, top_up).await?;
+            self.ballast_bytes.set(Some(held));
+        }
+        Ok(())
     }
 
     pub async fn measure_space(&self) -> io::Result<Space> {
@@ -127,7 +144,8 @@ impl Store {
         if !self.is_measuring.replace(true) {
             let store = self.clone();
             let measure = async move {
-                // The last measurement stands if this one fails.
+                // The last ballast and measurement stand if these fail.
+                let _ = store.top_up_ballast().await;
                 let _ = store.measure_space().await;
                 store.is_measuring.set(false);
             };
@@ -137,6 +155,8 @@ impl Store {
 
     /// Closes `logs`, which must be all of this core's. On success the segments hold everything.
     pub async fn close(&self, logs: &[Rc<Log>]) -> io::Result<()> {
+        // An append could otherwise be acknowledged from a journal that is then marked empty.
+        self.is_closing.set(true);
         let closing = stream::iter(logs).map(|log| async move {
             let closed = log.close().await;
             self.note_marks(log);

@@ -53,6 +53,8 @@ pub trait File: Send {
     fn write_at(&self, bytes: &[u8], position: u64) -> io::Result<()>;
     fn size(&self) -> io::Result<u64>;
     fn set_size(&self, size: u64) -> io::Result<()>;
+    /// Extends the file with zeros to `size`, and reserves their blocks.
+    fn allocate(&self, size: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
     fn modified_ms(&self) -> io::Result<i64>;
 }

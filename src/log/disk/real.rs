@@ -100,6 +100,15 @@ impl File for fs::File {
         self.set_len(size)
     }
 
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        Ok(rustix::fs::fallocate(
+            self,
+            rustix::fs::FallocateFlags::empty(),
+            0,
+            size,
+        )?)
+    }
+
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
     }

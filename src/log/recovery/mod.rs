@@ -17,7 +17,7 @@ use super::checkpoint::Marks;
 use super::disk::{Fs, if_found, is_shortage};
 use super::epochs::Epochs;
 use super::files;
-use super::index::Size;
+use super::index::{self, Size};
 use super::names::{Kind, LEADER_EPOCHS, PartitionId, UNREPLAYED};
 use super::producers::Producers;
 use super::scan::{Damage, Fault, Scanner};
@@ -101,6 +101,10 @@ pub fn recover(
     let mut snapshots = offsets_of(Kind::Snapshot);
     let mut producers = load_snapshot(fs, directory, &mut snapshots)?;
     let point = snapshots.last().copied().unwrap_or(0);
+    if point < bases[0] {
+        // The batches that would bring the snapshot up to date have been deleted.
+        producers = Producers::default();
+    }
     let mut unsnapshotted_bytes = 0;
     let mut remember = |header: &Header| {
         if header.base_offset() >= point {
@@ -262,7 +266,8 @@ fn reopen_active(
             other => other?,
         }
     }
-    if stopped.is_some() || is_unclean && summary.size > 0 {
+    // A clean shutdown says nothing of a partition that was offline in that run.
+    if stopped.is_some() || summary.size > 0 && (is_unclean || point < summary.end_offset) {
         files::trim_segment(fs, directory, &summary)?;
     }
     let was_short = summary
@@ -273,6 +278,9 @@ fn reopen_active(
         .is_some_and(|entry| entry.offset < point);
     if was_short || !had_indexes {
         segment::log_rebuilt(directory, summary.base_offset);
+    }
+    if !had_indexes {
+        index::discard(fs, directory, summary.base_offset)?;
     }
     summary.index.write(
         fs,

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::batch::{HEADER_SIZE, Header};
 use crate::log::disk::Fs;
-use crate::log::index::{IndexFile, Indexer, OffsetEntry, Size, TimeEntry, record_time};
+use crate::log::index::{self, IndexFile, Indexer, OffsetEntry, Size, TimeEntry, record_time};
 use crate::log::scan::{Damage, Fault, Scanner};
 use crate::log::segment::Summary;
 
@@ -121,7 +121,8 @@ fn resume(
     ) else {
         return Ok(false);
     };
-    if indexed.last_offset() != last.offset || record_time(&indexed) > index.largest.timestamp {
+    let latest = record_time(&first).max(record_time(&indexed));
+    if indexed.last_offset() != last.offset || latest > index.largest.timestamp {
         return Ok(false);
     }
     summary.first_timestamp = first.max_timestamp();
@@ -198,6 +199,9 @@ pub fn open_sealed(
         _ => false,
     };
     if !is_right {
+        if !had_indexes {
+            index::discard(fs, directory, base_offset)?;
+        }
         summary
             .index
             .write(fs, directory, base_offset, Size::Trimmed)?;

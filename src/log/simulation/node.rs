@@ -50,6 +50,7 @@ impl Node {
         deleted: &[Uuid],
     ) -> io::Result<(Self, Vec<Option<Rc<Log>>>)> {
         let (fs, data_dir) = (disk.fs(), Path::new(DATA_DIR));
+        startup::release_ballast(&*fs, data_dir)?;
         let was_deleted = |topic| deleted.contains(&topic);
         let mut leftovers = startup::gather_leftovers(&*fs, data_dir, partitions, was_deleted)?;
         let store = |core| {

@@ -20,6 +20,7 @@ pub fn files_in(fs: &dyn Fs, directory: &Path, wanted: impl Fn(&str) -> bool) ->
 }
 
 pub fn spoil_derived_files(world: &World) {
+    world.set_full(false);
     let is_derived = |name: &str| DERIVED.iter().any(|part| name.contains(part));
     let mut paths = files_in(&world.fs, Path::new(DATA_DIR), is_derived);
     for (_, model) in world.partitions() {

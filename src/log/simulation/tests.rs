@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use super::model::LOST;
 use super::world::{Faults, SEED_VARIABLE, World};
+use crate::log::disk::Fs;
 
 const CRASHES_PER_SEED: usize = 8;
 
@@ -47,6 +48,7 @@ fn crash_repeatedly(world: &Rc<World>) {
     while crashes < CRASHES_PER_SEED {
         crashes += usize::from(world.run_once());
     }
+    world.set_full(false);
     assert!(world.start().is_some());
 }
 
@@ -74,6 +76,41 @@ fn a_full_disk_loses_nothing_and_writing_resumes() {
 }
 
 #[test]
+fn the_broker_starts_after_a_kill_although_the_last_byte_is_taken() {
+    let faults = Faults {
+        journal_bytes: Some(512 << 10),
+        ..Faults::default()
+    };
+    for_seeds(10, faults, |world| {
+        let mut run = world.start().unwrap();
+        // The second time, the ballast is what could be reserved on a full disk.
+        for round in 0..2 {
+            if round == 0 {
+                world.work(&run);
+            }
+            run.finish_requests();
+            world.kill(run);
+            world.after_run(false);
+            world.fs.set_available(0);
+            run = world.start().unwrap();
+        }
+        let ballast = || {
+            world
+                .fs
+                .open(Path::new("/data/skidway-ballast"))
+                .unwrap()
+                .size()
+                .unwrap()
+        };
+        assert!(ballast() < 1 << 20);
+        world.set_full(false);
+        run.settle();
+        assert!(ballast() >= 1 << 20);
+        world.work(&run);
+    });
+}
+
+#[test]
 fn wrong_indexes_snapshots_and_checkpoints_are_rebuilt() {
     let faults = Faults {
         wrong_derived_files: true,
@@ -88,6 +125,7 @@ fn all_faults_at_once_lose_nothing_acknowledged() {
         io_errors: true,
         full_disk: true,
         wrong_derived_files: true,
+        journal_bytes: None,
     };
     for_seeds(40, faults, crash_repeatedly);
 }

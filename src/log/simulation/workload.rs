@@ -35,7 +35,9 @@ impl Served {
         world.note_failures();
         let is_deleted = world.deleted.borrow().contains(&self.log.id.topic);
         let is_struck = self.model.borrow().may_fail || world.was_full.get();
-        let is_excused = is_deleted || is_struck && code == ErrorCode::KAFKA_STORAGE_ERROR;
+        let is_closing = self.log.store.is_closing.get();
+        let is_excused =
+            is_deleted || is_closing || is_struck && code == ErrorCode::KAFKA_STORAGE_ERROR;
         assert!(
             is_excused,
             "{LOST} or refused: topic{} gives {code}",
@@ -168,9 +170,9 @@ impl Run {
         let Some((index, sent)) = model.idempotent().nth_back(back) else {
             return;
         };
-        // A snapshot has only the newest batch, and nothing else remembers a deleted one.
-        let is_old = index < model.recovered;
-        if is_old && (back > 0 || sent.header.base_offset() < model.start_at_most) {
+        // Only a snapshot remembers a deleted batch.
+        let is_deleted = index < model.recovered && sent.header.base_offset() < model.start_at_most;
+        if is_deleted && self.world.faults.wrong_derived_files {
             return;
         }
         let (header, durability) = (sent.header, Durability::Synced);

@@ -6,13 +6,14 @@ use std::path::Path;
 use std::rc::Rc;
 
 use fastrand::Rng;
+use futures_lite::future::zip;
 use uuid::Uuid;
 
 use super::model::{LOST, Partition};
 use super::workload::{Run, Served};
 use super::{DATA_DIR, Node, new_disk, small_settings, tamper};
-use crate::log::disk::Fs;
 use crate::log::disk::simulated::{Process, SimulatedFs};
+use crate::log::disk::{Fs, Priority};
 use crate::log::{Description, Durability, Settings, files};
 
 /// Names the one seed to run, with every step printed.
@@ -25,6 +26,8 @@ pub struct Faults {
     pub io_errors: bool,
     pub full_disk: bool,
     pub wrong_derived_files: bool,
+    /// By default it is small, and changes from run to run.
+    pub journal_bytes: Option<u64>,
 }
 
 pub struct World {
@@ -45,7 +48,7 @@ pub struct World {
     /// Whether a failed sync may have taken what was only written.
     unsynced_may_be_lost: Cell<bool>,
     topic_count: Cell<u128>,
-    faults: Faults,
+    pub faults: Faults,
     traces: bool,
 }
 
@@ -111,8 +114,9 @@ impl World {
             let name = path.file_name().unwrap().to_string_lossy();
             let is_journal = name.starts_with("skidway-journal");
             let is_shared = name == "data" || name.starts_with("skidway-checkpoint");
-            self.unsynced_may_be_lost
-                .set(is_journal || name.ends_with(".log"));
+            if is_journal || name.ends_with(".log") {
+                self.unsynced_may_be_lost.set(true);
+            }
             for (_, model) in self.partitions() {
                 let mut model = model.borrow_mut();
                 model.may_fail |= is_shared || path.starts_with(model.directory());
@@ -127,6 +131,7 @@ impl World {
 
     /// One run of the broker, to its end. Says whether that was a crash.
     pub fn run_once(self: &Rc<Self>) -> bool {
+        self.set_full(false);
         let crashes_at_start = self.below(5) == 0;
         if crashes_at_start {
             self.fs.crash_after(self.below(60) as u64);
@@ -178,10 +183,11 @@ impl World {
         }
     }
 
-    pub fn settings(&self) -> Settings {
+    fn settings(&self) -> Settings {
+        let journal_bytes = [32 << 10, 32 << 10, 96 << 10][self.below(3)];
         Settings {
             cores: 1 + self.below(3),
-            journal_bytes: [32 << 10, 32 << 10, 96 << 10][self.below(3)],
+            journal_bytes: self.faults.journal_bytes.unwrap_or(journal_bytes),
             cache_bytes: [0, 8000, 1 << 20][self.below(3)],
             max_open_files: [2, 8, 64][self.below(3)],
             reserve_bytes: [0, 32 << 10][self.below(2)],
@@ -197,8 +203,7 @@ impl World {
                 self.create(slot);
             }
         }
-        self.set_full(false);
-        self.was_full.set(false);
+        self.was_full.set(self.is_full.get());
         self.pace.set([4, 16, 60][self.below(3)]);
         let (settings, deleted) = (self.settings(), self.deleted.borrow().clone());
         self.trace(format_args!("start on {} cores", settings.cores));
@@ -254,7 +259,7 @@ impl World {
         }
     }
 
-    fn set_full(&self, is_full: bool) {
+    pub fn set_full(&self, is_full: bool) {
         let available = [0, 4096, 20_000, 60_000][self.below(4)];
         self.trace(format_args!("the disk is full: {is_full}"));
         self.fs
@@ -265,11 +270,27 @@ impl World {
 
     /// Shuts down cleanly, unless a crash or a fault comes first.
     pub fn close(&self, run: &Run) -> bool {
-        run.finish_requests();
+        // Other requests may overlap the shutdown, but no creation or deletion does.
+        if run.served.borrow().len() < self.slots.borrow().len() {
+            run.finish_requests();
+        }
         self.trace(format_args!("shut down"));
         let served = run.served.borrow().clone();
         let logs: Vec<_> = served.iter().map(|served| served.log.clone()).collect();
-        match run.process.block_on(run.node.close(&logs)) {
+        let late_appends = async {
+            for served in &served {
+                run.process
+                    .disk()
+                    .run(Priority::Normal, Box::new(|| {}))
+                    .await
+                    .unwrap();
+                run.append(served.clone());
+            }
+        };
+        let closed = run
+            .process
+            .block_on(zip(run.node.close(&logs), late_appends));
+        match closed.map(|(closed, ())| closed) {
             Some(Ok(())) => {}
             Some(Err(error)) if !self.has_excuse() => panic!("the broker cannot stop: {error}"),
             _ => return false,

@@ -192,6 +192,11 @@ impl File for Handle {
             .set_size(self.node, &self.path, size)
     }
 
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        self.machine_to_write()?
+            .allocate(self.node, &self.path, size)
+    }
+
     fn sync(&self) -> io::Result<()> {
         self.machine()?.sync(self.node, &self.path, u64::MAX)
     }

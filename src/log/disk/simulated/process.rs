@@ -280,6 +280,6 @@ impl DirectFile for SimulatedDirectFile {
 
     fn allocate(&self, size: u64) -> Pending<'_, ()> {
         let handle = self.handle.clone();
-        (self.scheduler).submit(move || handle.machine()?.allocate(handle.node, &handle.path, size))
+        (self.scheduler).submit(move || handle.allocate(size))
     }
 }
