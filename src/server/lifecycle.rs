@@ -25,6 +25,7 @@ pub fn serve(mut config: BrokerConfig) -> Result<()> {
     let descriptors = Descriptors::share_out(cpus.len())?;
     let mut acceptor = Acceptor::bind(&mut config.listeners)?;
     let data_dir = DataDir::open(&config)?;
+    startup::release_ballast(&RealFs, data_dir.path())?;
     let config = Arc::new(config);
 
     let mut metadata = cluster::Store::open(&data_dir, &config)?;
