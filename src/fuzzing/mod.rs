@@ -5,11 +5,13 @@
 
 mod batch;
 mod request;
+mod storage;
 #[cfg(test)]
 mod tests;
 
 pub use batch::batch;
 pub use request::request;
+pub use storage::{index, journal, segment};
 
 /// Takes values from the front of a fuzzer's input. Past its end they are zeros.
 struct Input<'a>(&'a [u8]);

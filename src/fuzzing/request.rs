@@ -18,7 +18,7 @@ pub fn request(input: &[u8]) {
 pub(super) fn decodes(input: &[u8]) -> bool {
     // A byte each for the key and the version, or nearly every input would end at them.
     let mut input = Input(input);
-    let front = [0, input.byte() % 128, 0, input.byte() % 32, 0, 0, 0, 0];
+    let front = [0, input.byte() % 96, 0, input.byte() % 20, 0, 0, 0, 0];
     let frame = Bytes::from([&front, input.0].concat());
     let mut reader = Reader::new(&frame);
     let Ok(header) = RequestHeader::read(&mut reader) else {

@@ -41,8 +41,14 @@ impl Log {
         let point = self.state.borrow().retention_point(now_ms);
         // Sealed segments go first: sealing another may need the space that they free.
         self.delete_segments_before(point).await?;
-        // Appends may have given the active segment a reason to stay.
-        let point = point.min(self.state.borrow().retention_point(now_ms));
+        // Appends may have given the active segment a reason to stay, or taken it past the point.
+        let point = {
+            let state = self.state.borrow();
+            match point.min(state.retention_point(now_ms)) {
+                point if point == state.progress.end => point,
+                point => state.segment_holding(point).base_offset,
+            }
+        };
         {
             let state = &mut *self.state.borrow_mut();
             if point <= state.segments[0].base_offset {

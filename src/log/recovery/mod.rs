@@ -236,7 +236,7 @@ fn scan_headers(
 fn batches_following(mut batches: Vec<Bytes>, mut offset: i64) -> (Vec<Bytes>, i64) {
     batches.sort_by_key(|batch| Header::read(batch).map(Header::base_offset));
     batches.retain(|batch| match Header::read(batch) {
-        Some(header) if header.base_offset() == offset => {
+        Some(header) if header.base_offset() == offset && batch::crc_matches(batch) => {
             offset = header.next_offset();
             true
         }

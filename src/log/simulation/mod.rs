@@ -4,6 +4,9 @@
 mod model;
 mod node;
 #[cfg(test)]
+mod regressions;
+mod single;
+#[cfg(test)]
 mod tamper;
 #[cfg(test)]
 mod tests;
@@ -13,3 +16,4 @@ mod workload;
 mod world;
 
 pub use node::{DATA_DIR, Node, new_disk, small_settings};
+pub use single::Single;

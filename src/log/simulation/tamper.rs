@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::DATA_DIR;
 use super::world::World;
 use crate::log::disk::{Fs, if_found};
+use crate::log::files;
 
 const DERIVED: [&str; 4] = ["index", ".snapshot", "checkpoint", "partition.metadata"];
 
@@ -24,7 +25,11 @@ pub fn spoil_derived_files(world: &World) {
     let is_derived = |name: &str| DERIVED.iter().any(|part| name.contains(part));
     let mut paths = files_in(&world.fs, Path::new(DATA_DIR), is_derived);
     for (_, model) in world.partitions() {
-        paths.extend(files_in(&world.fs, &model.borrow().directory(), is_derived));
+        let (directory, id) = (model.borrow().directory(), model.borrow().description.id);
+        // Only `partition.metadata` tells a deleted topic's directory from its namesake's.
+        if files::read_identity(&world.fs, &directory).unwrap() == Some(id.topic) {
+            paths.extend(files_in(&world.fs, &directory, is_derived));
+        }
     }
     for path in paths.into_iter().filter(|_| world.below(5) == 0) {
         world.trace(format_args!("spoil {path:?}"));

@@ -36,11 +36,12 @@ pub fn for_seeds(count: u64, faults: Faults, story: impl Fn(&Rc<World>)) {
         let logger = tracing_subscriber::fmt().with_test_writer().finish();
         _logging = Some(tracing::subscriber::set_default(logger));
     }
-    for seed in seeds {
-        if let Some(complaint) = try_seed(seed, faults, &story) {
-            panic!("seed {seed} fails: {complaint}\nrepeat it with {SEED_VARIABLE}={seed}");
-        }
-    }
+    let complain = |seed| {
+        let complaint = try_seed(seed, faults, &story)?;
+        Some(format!("{SEED_VARIABLE}={seed} fails: {complaint}"))
+    };
+    let complaints: Vec<_> = seeds.filter_map(complain).take(5).collect();
+    assert!(complaints.is_empty(), "{}", complaints.join("\n"));
 }
 
 fn crash_repeatedly(world: &Rc<World>) {

@@ -1,0 +1,143 @@
+//! Recovery of a partition whose files the input has spoiled, on the simulated disk.
+
+use std::path::{Path, PathBuf};
+
+use super::Input;
+use crate::batch::{self, HEADER_SIZE, Header};
+use crate::log::disk::simulated::SimulatedFs;
+use crate::log::disk::{BLOCK, Fs};
+use crate::log::simulation::{DATA_DIR, Single, new_disk};
+
+/// Two sealed segments and an active one.
+const BASES: [i64; 3] = [0, 10, 20];
+const END: i64 = 26;
+
+/// Whatever a segment holds, no wrong batch is served, and no acknowledged one silently goes.
+pub fn segment(input: &[u8]) {
+    segment_is_online(input);
+}
+
+/// Whatever the indexes, snapshots and checkpoints hold, every record is found.
+pub fn index(input: &[u8]) {
+    index_is_online(input);
+}
+
+/// Whatever a journal holds, what is replayed follows the segments without a gap.
+pub fn journal(input: &[u8]) {
+    journal_is_online(input);
+}
+
+pub(super) fn segment_is_online(input: &[u8]) -> bool {
+    let (fs, mut input) = (stopped_broker(), Input(input));
+    let seals = input.flag();
+    while !input.0.is_empty() {
+        spoil(&fs, &segment_file(input.choose(&BASES), "log"), |content| {
+            input.mutate(content);
+            if seals {
+                seal_batches(content);
+            }
+        });
+    }
+    let Some(broker) = Single::start(&fs) else {
+        return false;
+    };
+    assert!(broker.log.offsets().end >= END);
+    for offset in 0..END {
+        broker.find(1000 + offset);
+        let Some(read) = broker.read(offset) else {
+            continue;
+        };
+        let (header, bytes) = batch::first(&read).expect("a read gives a whole batch");
+        assert!(batch::crc_matches(bytes) && header.last_offset() >= offset);
+    }
+    true
+}
+
+pub(super) fn index_is_online(input: &[u8]) -> bool {
+    let (fs, mut input) = (stopped_broker(), Input(input));
+    while !input.0.is_empty() {
+        let path = match input.byte() % 8 {
+            0..3 => segment_file(input.choose(&BASES), "index"),
+            3..6 => segment_file(input.choose(&BASES), "timeindex"),
+            6 => segment_file(input.choose(&[20, END]), "snapshot"),
+            _ => Path::new(DATA_DIR).join("skidway-checkpoint-0"),
+        };
+        spoil(&fs, &path, |content| input.mutate(content));
+    }
+    let broker = Single::start(&fs).expect("derived files take no partition offline");
+    assert_eq!(broker.log.offsets().end, END);
+    for offset in 0..END {
+        assert_eq!(broker.read(offset), Some(Single::batch(offset)));
+        assert_eq!(broker.find(1000 + offset), Some(offset));
+    }
+    true
+}
+
+pub(super) fn journal_is_online(input: &[u8]) -> bool {
+    let (fs, mut input) = (new_disk(0), Input(input));
+    // The first batch goes to the segment, and each of the others to a frame of its own.
+    Single::start(&fs).unwrap().fill(4);
+    let seals = input.flag();
+    let path = Path::new(DATA_DIR).join("skidway-journal-0");
+    spoil(&fs, &path, |content| {
+        while !input.0.is_empty() {
+            let start = usize::from(input.byte() % 6) * BLOCK;
+            let block = &mut content[start..][..BLOCK];
+            let mut front = block[..256].to_vec();
+            input.mutate(&mut front);
+            front.resize(BLOCK, 0);
+            block.copy_from_slice(&front);
+            if seals {
+                seal_frame(block);
+            }
+        }
+    });
+    let Some(broker) = Single::start(&fs) else {
+        return false;
+    };
+    let (mut offset, end) = (0, broker.log.offsets().end);
+    assert!(end >= 1);
+    while offset < end {
+        let read = broker.read(offset).expect("what is replayed can be read");
+        assert!(batch::crc_matches(&read) && (seals || read == Single::batch(offset)));
+        offset = Header::read(&read).unwrap().next_offset();
+    }
+    true
+}
+
+fn stopped_broker() -> SimulatedFs {
+    let fs = new_disk(0);
+    let broker = Single::start(&fs).unwrap();
+    broker.fill(END as usize);
+    broker.close();
+    fs
+}
+
+fn segment_file(base_offset: i64, extension: &str) -> PathBuf {
+    Single::directory().join(format!("{base_offset:020}.{extension}"))
+}
+
+fn spoil(fs: &dyn Fs, path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
+    let mut content = fs.read(path, u64::MAX).unwrap().expect("the file exists");
+    change(&mut content);
+    fs.write(path, &content).unwrap();
+}
+
+fn seal_batches(mut content: &mut [u8]) {
+    while let Some(size) = Header::read(content).map(Header::size)
+        && (HEADER_SIZE..=content.len()).contains(&size)
+    {
+        let (front, rest) = content.split_at_mut(size);
+        batch::seal(front);
+        content = rest;
+    }
+}
+
+/// A frame begins with its checksum and its size.
+fn seal_frame(block: &mut [u8]) {
+    let size = u32::from_be_bytes([block[4], block[5], block[6], block[7]]);
+    if let Some(covered) = block.get(4..size as usize) {
+        let crc = crc32c::crc32c(covered);
+        block[..4].copy_from_slice(&crc.to_be_bytes());
+    }
+}

@@ -1,0 +1,63 @@
+//! Faults that need one exact order of events.
+
+use futures_lite::future::zip;
+
+use super::{Single, new_disk};
+use crate::log::disk::Fs;
+use crate::log::disk::simulated::SimulatedFs;
+use crate::log::index::{IndexFile, OffsetEntry, TimeEntry};
+use crate::log::names::Kind;
+use crate::protocol::ErrorCode;
+
+#[test]
+fn no_append_is_taken_once_the_shutdown_has_begun() {
+    let fs = new_disk(0);
+    let broker = Single::start(&fs).unwrap();
+    broker.fill(3);
+    let logs = [broker.log.clone()];
+    let late = async { broker.log.append(broker.next_append(), 0) };
+    let both = zip(broker.node.close(&logs), late);
+    let (closed, late) = broker.process.block_on(both).unwrap();
+    closed.unwrap();
+    assert_eq!(late.err(), Some(ErrorCode::NOT_LEADER_OR_FOLLOWER));
+}
+
+fn assert_indexed(fs: &SimulatedFs, base_offset: i64) {
+    let directory = Single::directory();
+    let offsets = IndexFile::<OffsetEntry>::open(fs, &directory, base_offset);
+    let times = IndexFile::<TimeEntry>::open(fs, &directory, base_offset);
+    let (offsets, times) = (offsets.unwrap().unwrap(), times.unwrap().unwrap());
+    for (slot, offset) in (base_offset + 1..base_offset + 10).enumerate() {
+        assert_eq!(offsets.get(slot).unwrap().offset, offset);
+        let timestamp = 1000 + offset;
+        assert_eq!(times.get(slot).unwrap(), TimeEntry { timestamp, offset });
+    }
+}
+
+#[test]
+fn a_crash_inside_an_index_rebuild_leaves_no_pair_that_is_taken_for_whole() {
+    let losses = [&[Kind::TimeIndex][..], &[Kind::Index, Kind::TimeIndex]];
+    for (lost, loses_power) in losses.into_iter().flat_map(|l| [(l, false), (l, true)]) {
+        for step in 0.. {
+            let fs = new_disk(step);
+            let broker = Single::start(&fs).unwrap();
+            broker.fill(20);
+            broker.close();
+            for (kind, base) in lost.iter().flat_map(|kind| [(kind, 0), (kind, 10)]) {
+                fs.remove(&kind.path(&Single::directory(), base)).unwrap();
+            }
+            fs.sync_directory(&Single::directory()).unwrap();
+            fs.crash_after(step);
+            if Single::start(&fs).is_some() {
+                assert!(step > 20);
+                break;
+            }
+            if loses_power {
+                fs.lose_power();
+            }
+            let _broker = Single::start(&fs).unwrap();
+            assert_indexed(&fs, 0);
+            assert_indexed(&fs, 10);
+        }
+    }
+}
