@@ -10,13 +10,13 @@ report=${SKIDWAY_FUZZ_REPORT:-$root/results/fuzz.json}
 seconds=${1:-600}
 host=$(rustc -vV | sed -n 's/^host: //p')
 
-if [[ $# -gt 1 || ! $seconds =~ ^[1-9][0-9]*$ ]]; then
+if [[ $# -gt 1 || ! $seconds =~ ^([1-9][0-9]*|--build)$ ]]; then
     cat <<USAGE
-Usage: scripts/fuzz.sh [SECONDS]
+Usage: scripts/fuzz.sh [SECONDS | --build]
 
 Runs each of the targets (${TARGETS[*]}) for SECONDS, 600 by default, and
 writes results/fuzz.json, or \$SKIDWAY_FUZZ_REPORT. Exits with 1 if one of them finds a fault.
-Corpora, logs and failing inputs stay in target/fuzz. To replay an input:
+--build only builds them. Corpora, logs and failing inputs stay in target/fuzz. To replay an input:
 
   target/fuzz/$host/release/TARGET FILE
 USAGE
@@ -40,7 +40,7 @@ run() {
     local target=$1 TIMEFORMAT='%1R %1U %1S'
     mkdir -p "$work/corpus/$target" "$work/findings/$target"
     {
-        time "$work/$host/release/$target" "$work/corpus/$target" -max_total_time="$seconds" \
+        time nice -n 19 "$work/$host/release/$target" "$work/corpus/$target" -max_total_time="$seconds" \
             -max_len=2048 -timeout=60 -malloc_limit_mb=512 -print_final_stats=1 \
             -artifact_prefix="$work/findings/$target/" >"$work/$target.log" 2>&1
     } 2>"$work/$target.time"
@@ -62,8 +62,20 @@ describe() {
         "$(figure "$target" cov:)" "$(figure "$target" corp:)" "${findings[$target]}"
 }
 
+summarise() {
+    local target executions=0 faults=0 cpu
+    for target in "${TARGETS[@]}"; do
+        executions=$((executions + $(figure "$target" number_of_executed_units:)))
+        faults=$((faults + findings[$target]))
+    done
+    cpu=$(awk '{ sum += $2 + $3 } END { printf "%d", sum }' "$work"/*.time)
+    printf '%s targets for %s s each: %s executions in %s CPU seconds, and %s found a fault' \
+        "${#TARGETS[@]}" "$seconds" "$executions" "$cpu" "$faults"
+}
+
 commit=$(git -C "$root" describe --always --dirty 2>/dev/null || echo unknown)
 build
+[[ $seconds == --build ]] && exit 0
 declare -A jobs findings
 for target in "${TARGETS[@]}"; do
     run "$target" &
@@ -80,7 +92,8 @@ done
 
 mkdir -p "$(dirname "$report")"
 {
-    printf '{\n  "command": "scripts/fuzz.sh %s",\n  "commit": "%s",\n' "$seconds" "$commit"
+    printf '{\n  "summary": "%s",\n' "$(summarise)"
+    printf '  "command": "scripts/fuzz.sh %s",\n  "commit": "%s",\n' "$seconds" "$commit"
     printf '  "date": "%s",\n  "cores": %s,\n  "targets": {\n' "$(date -u +%F)" "$(nproc)"
     separator=
     for target in "${TARGETS[@]}"; do

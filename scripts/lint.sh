@@ -12,6 +12,9 @@ files() {
 
 cargo fmt --check
 cargo clippy --locked --all-targets -- -D warnings
+# The fuzz targets only call `src/fuzzing`, so libFuzzer need not be built to check them.
+cargo fmt --check --manifest-path fuzz/Cargo.toml
+cargo clippy --locked --lib -- --cfg fuzzing -D warnings
 
 files '*.sh' .ci/run | xargs -0 shellcheck --external-sources
 

@@ -5,6 +5,10 @@
 
 mod real;
 #[cfg(any(test, fuzzing))]
+#[cfg_attr(
+    not(test),
+    allow(dead_code, reason = "the fuzz targets inject no faults")
+)]
 pub mod simulated;
 
 use std::io;
