@@ -1,7 +1,8 @@
 //! A core's deadline queue, driven by a single glommio timer.
 //!
-//! glommio scans every live timer on each reactor turn, so there is only ever one. That timer
-//! also never stops: glommio can park while tasks are runnable, and the next tick wakes it.
+//! glommio scans every live timer on each reactor turn, so there is only ever one, which ticks
+//! while the core is busy. glommio can also park while tasks are runnable, even the task that
+//! would set that timer again. So a second, slow tick comes from another thread and never stops.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -9,10 +10,10 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use futures_lite::{FutureExt, future::poll_fn};
+use futures_lite::future::poll_fn;
 
 pub const BUSY_TICK: Duration = Duration::from_millis(1);
-const IDLE_TICK: Duration = Duration::from_millis(20);
+const SLOW_TICK: Duration = Duration::from_millis(20);
 /// How many ticks without activity make a core idle.
 const TICKS_UNTIL_IDLE: u32 = 200;
 
@@ -23,7 +24,7 @@ struct Deadlines {
     queue: RefCell<BTreeMap<Key, Waker>>,
     next_id: Cell<u64>,
     busy_ticks_left: Cell<u32>,
-    /// Present while the driver is in a slow tick.
+    /// Present while the core is idle.
     idle_driver: Cell<Option<Waker>>,
 }
 
@@ -52,8 +53,27 @@ pub(super) async fn drive() {
         if busy_ticks > 0 {
             glommio::timer::sleep(BUSY_TICK).await;
         } else {
-            glommio::timer::sleep(IDLE_TICK).or(activity()).await;
+            activity().await;
         }
+    }
+}
+
+/// A task that never ends. Its first poll hands `connect` the waker for [`send_slow_ticks`].
+pub(super) fn receive_slow_ticks(connect: impl FnOnce(Waker)) -> impl Future<Output = ()> {
+    let mut connect = Some(connect);
+    poll_fn(move |context| {
+        if let Some(connect) = connect.take() {
+            connect(context.waker().clone());
+        }
+        DEADLINES.with(|deadlines| deadlines.wake_due(Instant::now()));
+        Poll::Pending
+    })
+}
+
+pub(super) fn send_slow_ticks(core: Waker) {
+    loop {
+        std::thread::sleep(SLOW_TICK);
+        core.wake_by_ref();
     }
 }
 

@@ -45,7 +45,10 @@ pub fn start_core<F: Future<Output = ()>>(
         };
         match executor {
             Ok(executor) => {
-                let _ = report.send(Ok(()));
+                let connect = move |waker| drop(report.send(Ok(waker)));
+                executor
+                    .spawn(deadlines::receive_slow_ticks(connect))
+                    .detach();
                 executor.run(async {
                     BACKGROUND.set(glommio::executor().create_task_queue(
                         Shares::Static(BACKGROUND_SHARES),
@@ -66,7 +69,12 @@ pub fn start_core<F: Future<Output = ()>>(
         .name(format!("core-{cpu}"))
         .spawn(run)
         .context("cannot start a core's thread")?;
-    started.recv().context("a core's thread ended early")?
+    let core = started.recv().context("a core's thread ended early")??;
+    thread::Builder::new()
+        .name(format!("tick-{cpu}"))
+        .spawn(|| deadlines::send_slow_ticks(core))
+        .context("cannot start a core's tick")?;
+    Ok(())
 }
 
 fn check_locked_memory() -> anyhow::Result<()> {

@@ -128,7 +128,7 @@ impl Broker {
         });
         let address = line
             .split_once(" is ready on ")
-            .and_then(|(_, rest)| rest.split(' ').next());
+            .and_then(|(_, rest)| rest.split([',', ' ']).next());
         self.address = address
             .expect("the ready line names an address")
             .parse()
