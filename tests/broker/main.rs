@@ -11,6 +11,7 @@ mod cli;
 mod descriptors;
 mod epochs;
 mod fetch;
+mod groups;
 mod handshake;
 mod idempotence;
 mod list_offsets;
