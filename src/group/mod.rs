@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 use uuid::Uuid;
 
 pub use budget::Budget;
-pub use classic::Joiner;
+pub use classic::{Joiner, join_error, sync_error};
 pub use coordinator::{Coordinator, Replay};
 pub use placement::partition_for;
 pub use record::display_record;

@@ -33,10 +33,6 @@ impl Outbox {
         open.push(timestamp, Some(&key), value.as_deref());
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.finished.is_empty() && self.open.is_none()
-    }
-
     pub fn take(&mut self) -> Vec<Bytes> {
         self.finished
             .extend(self.open.take().map(|mut open| open.finish()));

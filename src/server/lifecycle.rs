@@ -36,6 +36,7 @@ pub fn serve(mut config: BrokerConfig) -> Result<()> {
     let shards = Shards::start(&cpus, &config, &metadata.image(), descriptors.segments)?;
     recover(&shards, &data_dir, &metadata.image())
         .with_context(|| format!("cannot open the logs in {}", data_dir.path().display()))?;
+    shards.on_each(|shard| async move { shard.load_own_groups() });
     let cores = shards.clone();
     let controller = Controller::start(metadata, move |image| publish(&cores, image))?;
     let server = Arc::new(Server { controller });

@@ -2,6 +2,7 @@
 
 mod budget;
 pub mod fetch;
+mod groups;
 mod housekeeping;
 mod mailbox;
 mod partitions;
@@ -23,13 +24,14 @@ pub use mailbox::Shards;
 pub use partitions::describe;
 pub use routing::{Location, owner};
 
-/// How a core's memory is shared out, in sixteenths. Groups take two, and the rest is left for
+/// How a core's memory is shared out, in sixteenths. The rest is left for
 /// the partitions' own state and the allocator.
 const CACHE_SHARE: usize = 4;
 const REQUEST_SHARE: usize = 3;
 const RESPONSE_SHARE: usize = 2;
 const READ_AHEAD_SHARE: usize = 1;
 const CLEANER_SHARE: usize = 2;
+const GROUP_SHARE: usize = 2;
 
 pub struct Shard {
     /// This core's number among the broker's, from 0.
@@ -45,6 +47,7 @@ pub struct Shard {
     applied: RefCell<Arc<Image>>,
     /// `None` for a partition that is offline.
     partitions: RefCell<HashMap<PartitionId, Option<Rc<Log>>>>,
+    groups: groups::Groups,
     is_stopping: Cell<bool>,
 }
 
@@ -71,6 +74,7 @@ impl Shard {
         };
         Rc::new(Self {
             core,
+            groups: groups::Groups::new(config.max_groups, GROUP_SHARE * sixteenth),
             config,
             store: Store::new(Rc::new(RealDisk), settings),
             requests: Budget::new(REQUEST_SHARE * sixteenth),
@@ -106,6 +110,7 @@ impl Shard {
     /// Refuses further work, and leaves every partition whole in its segments.
     pub async fn stop(self: Rc<Self>) -> std::io::Result<()> {
         self.is_stopping.set(true);
+        self.unload_all_groups();
         self.store.close(&self.logs()).await
     }
 }

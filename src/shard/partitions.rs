@@ -52,7 +52,7 @@ impl Shard {
             .collect()
     }
 
-    fn own(&self, topic: &Topic) -> impl Iterator<Item = Description> {
+    pub(super) fn own(&self, topic: &Topic) -> impl Iterator<Item = Description> {
         describe(topic)
             .filter(move |partition| owner(topic, partition.id.index, self.cores()) == self.core)
     }
@@ -81,9 +81,13 @@ impl Shard {
     pub async fn apply(self: Rc<Self>, image: Arc<Image>) {
         let previous = self.applied.replace(image.clone());
         // Deletions come first, since a new topic may take an old one's name.
-        let deleted = previous
+        let mut deleted = previous
             .topics()
-            .filter(|topic| image.topic_by_id(topic.id).is_none());
+            .filter(|topic| image.topic_by_id(topic.id).is_none())
+            .peekable();
+        if deleted.peek().is_some() {
+            self.remove_offsets_of_deleted_topics();
+        }
         let delete = async |partition: Description| {
             let log = self.partitions.borrow_mut().remove(&partition.id).flatten();
             if let Err(error) = self.store.delete_log(&partition, log).await {
@@ -115,8 +119,9 @@ impl Shard {
                 None => created.push((partition, Leftovers::default())),
             }
         }
-        if let Err(error) = self.open_partitions(created).await {
+        if let Err(error) = self.clone().open_partitions(created).await {
             tracing::error!("cannot create partitions: {error}");
         }
+        self.load_own_groups();
     }
 }

@@ -58,10 +58,6 @@ struct Group {
 }
 
 impl Coordinator {
-    pub fn has_batches(&self) -> bool {
-        !self.outbox.is_empty()
-    }
-
     /// The records decided since the last call.
     pub fn take_batches(&mut self) -> Vec<Bytes> {
         self.outbox.take()

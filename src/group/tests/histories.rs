@@ -262,9 +262,9 @@ impl History {
                 .collect::<Vec<_>>()
         };
         for log in [self.world.log.clone(), compact(&self.world.log)] {
-            let twin = self.world.replay(&log, &Budget::new(0, 0), 0);
+            let mut twin = self.world.replay(&log, &Budget::new(0, 0), 0);
             assert_eq!(stored_state(&twin), stored_state(&self.world.coordinator));
-            assert!(!twin.has_batches());
+            assert!(twin.take_batches().is_empty());
         }
     }
 

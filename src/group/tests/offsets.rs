@@ -128,7 +128,7 @@ fn a_recreated_topic_inherits_no_offsets_even_across_a_crash() {
     world.topics.0.insert("a", Uuid::from_u128(3));
     world.restart();
     assert_eq!((world.committed("a"), world.committed("b")), (-1, 1));
-    assert!(world.coordinator.has_batches());
+    assert!(!world.coordinator.take_batches().is_empty());
 }
 
 #[test]

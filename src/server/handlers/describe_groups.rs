@@ -1,0 +1,59 @@
+//! DescribeGroups (key 15).
+
+use std::ops::RangeInclusive;
+
+use super::admin::{self, Mention};
+use crate::group::{Coordinator, Now};
+use crate::metadata::Image;
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse, DescribedGroup};
+use crate::server::Context;
+
+pub const VERSIONS: RangeInclusive<i16> = 0..=6;
+const FIRST_WITH_NOT_FOUND: i16 = 6;
+
+/// A bit set by Kafka's ACL operation codes: all that can be done to a group.
+const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
+
+pub async fn handle(context: &Context, request: DescribeGroupsRequest) -> DescribeGroupsResponse {
+    let shard = context.shard();
+    let mentions = admin::distinct(request.groups, String::clone);
+    let steps = mentions.iter().map(|Mention { item: id, .. }| {
+        let (location, id) = (shard.locate_group(id), id.clone());
+        let step =
+            move |coordinator: &mut Coordinator, _: &Image, _: Now| coordinator.describe(&id);
+        (location, step)
+    });
+    let found = shard.on_groups(steps).await;
+    let authorized_operations =
+        admin::operations_if(request.include_authorized_operations, GROUP_OPERATIONS);
+    let answer = |(id, found): (Mention<String>, Result<Option<_>, _>)| match found {
+        Ok(group) => DescribedGroup {
+            authorized_operations,
+            ..group.unwrap_or_else(|| unknown(id.item, context.version))
+        },
+        Err(error_code) => DescribedGroup {
+            group_id: id.item,
+            error_code,
+            ..Default::default()
+        },
+    };
+    DescribeGroupsResponse {
+        groups: mentions.into_iter().zip(found).map(answer).collect(),
+        ..Default::default()
+    }
+}
+
+fn unknown(group_id: String, version: i16) -> DescribedGroup {
+    let mut group = DescribedGroup {
+        group_id,
+        group_state: "Dead".into(),
+        ..Default::default()
+    };
+    if version >= FIRST_WITH_NOT_FOUND {
+        group.error_code = ErrorCode::GROUP_ID_NOT_FOUND;
+        // Cut short, so that the message fits in a protocol string.
+        group.error_message = Some(format!("Group {:.1000} not found.", group.group_id));
+    }
+    group
+}

@@ -1,0 +1,42 @@
+//! ListGroups (key 16). It fails while any partition is loading, since it would be incomplete.
+
+use std::collections::HashSet;
+use std::ops::RangeInclusive;
+
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::{ListGroupsRequest, ListGroupsResponse};
+use crate::server::Context;
+
+pub const VERSIONS: RangeInclusive<i16> = 0..=5;
+
+pub async fn handle(context: &Context, request: ListGroupsRequest) -> ListGroupsResponse {
+    let has_state = filter(&request.states_filter);
+    let has_type = filter(&request.types_filter);
+    let mut response = ListGroupsResponse::default();
+    for listed in context.shard().list_groups().await {
+        match listed {
+            Ok(mut groups) => {
+                groups.retain(|group| has_state(&group.group_state) && has_type(&group.group_type));
+                response.groups.append(&mut groups);
+            }
+            // Clients retry this one, and would give up on `NOT_COORDINATOR`.
+            Err(ErrorCode::NOT_COORDINATOR) => {
+                response.error_code = ErrorCode::COORDINATOR_LOAD_IN_PROGRESS;
+            }
+            Err(code) => response.error_code = code,
+        }
+    }
+    if response.error_code.is_error() {
+        response.groups.clear();
+    }
+    response
+}
+
+/// An empty filter lets everything through, and case does not matter.
+fn filter(names: &[String]) -> impl Fn(&str) -> bool + use<> {
+    let names: HashSet<_> = names
+        .iter()
+        .map(|name| name.trim().to_ascii_lowercase())
+        .collect();
+    move |name| names.is_empty() || names.contains(&name.to_ascii_lowercase())
+}

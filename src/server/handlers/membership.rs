@@ -1,0 +1,33 @@
+//! What the handlers of a group's members share.
+
+use futures_channel::oneshot::Receiver;
+use futures_lite::FutureExt;
+
+use crate::group::{Coordinator, Now};
+use crate::protocol::ErrorCode;
+use crate::server::Context;
+use crate::shard::Location;
+
+/// As in Kafka, a group with an empty id may hold offsets, but not members.
+pub fn locate(context: &Context, group_id: &str) -> Result<Location, ErrorCode> {
+    if group_id.is_empty() {
+        return Err(ErrorCode::INVALID_GROUP_ID);
+    }
+    context.shard().locate_group(group_id)
+}
+
+/// Waits for the other members, unless the client hangs up first.
+pub async fn wait<R: Send + 'static>(
+    context: &Context,
+    location: Location,
+    step: impl FnOnce(&mut Coordinator, Now) -> Receiver<R> + Send + 'static,
+) -> Result<R, ErrorCode> {
+    let answer = context
+        .shard()
+        .wait_on_group(location, |coordinator, _, now| step(coordinator, now));
+    let hangup = async {
+        context.hangup().await;
+        Err(ErrorCode::REBALANCE_IN_PROGRESS)
+    };
+    answer.or(hangup).await
+}

@@ -1,0 +1,140 @@
+//! One offsets partition from its loading to its unloading: replay, serve, and after a failed
+//! write replay again.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use futures_lite::FutureExt;
+
+use super::term::{Term, batch_bytes_max};
+use super::{now, settings};
+use crate::batch;
+use crate::group::Replay;
+use crate::log::{Log, PartitionId};
+use crate::metadata::OFFSETS_TOPIC;
+use crate::protocol::ErrorCode;
+use crate::runtime::{self, Notify};
+use crate::shard::Shard;
+
+const READ_BYTES: usize = 1 << 20;
+/// Keeps a disk that stays full from turning every commit into a replay.
+const RELOAD_DELAY: Duration = Duration::from_millis(500);
+const UNREADABLE_RETRY_DELAY: Duration = Duration::from_secs(10);
+
+enum State {
+    Loading,
+    Unreadable,
+    Serving(Rc<Term>),
+    Unloaded,
+}
+
+pub struct OffsetsPartition {
+    id: PartitionId,
+    state: RefCell<State>,
+    unloading: Notify,
+}
+
+impl OffsetsPartition {
+    pub fn load(shard: &Rc<Shard>, id: PartitionId) -> Rc<Self> {
+        let partition = Rc::new(Self {
+            id,
+            state: State::Loading.into(),
+            unloading: Notify::default(),
+        });
+        runtime::spawn_background(partition.clone().run(shard.clone()));
+        partition
+    }
+
+    pub fn unload(&self) {
+        if let State::Serving(term) = self.state.replace(State::Unloaded) {
+            term.end();
+        }
+        self.unloading.notify();
+    }
+
+    pub fn term(&self) -> Result<Rc<Term>, ErrorCode> {
+        match &*self.state.borrow() {
+            State::Serving(term) if !term.has_ended() => Ok(term.clone()),
+            State::Serving(_) | State::Loading => Err(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS),
+            State::Unreadable => Err(ErrorCode::COORDINATOR_NOT_AVAILABLE),
+            State::Unloaded => Err(ErrorCode::NOT_COORDINATOR),
+        }
+    }
+
+    fn is_unloaded(&self) -> bool {
+        matches!(*self.state.borrow(), State::Unloaded)
+    }
+
+    async fn unloaded(&self) {
+        self.unloading.until_true(|| self.is_unloaded()).await;
+    }
+
+    async fn run(self: Rc<Self>, shard: Rc<Shard>) {
+        let index = self.id.index;
+        while !self.is_unloaded() {
+            let delay = match self.replay(&shard).await {
+                _ if self.is_unloaded() => return,
+                Ok((log, replay)) => {
+                    let term = Term::begin(log, replay.finish(&*shard.applied(), now()));
+                    self.state.replace(State::Serving(term.clone()));
+                    term.ended().await;
+                    if !self.is_unloaded() {
+                        tracing::error!(
+                            "{OFFSETS_TOPIC}-{index}: a write failed, so its groups are loaded again"
+                        );
+                    }
+                    RELOAD_DELAY
+                }
+                Err(error) => {
+                    if !matches!(self.state.replace(State::Unreadable), State::Unreadable) {
+                        tracing::error!(
+                            "{OFFSETS_TOPIC}-{index}: cannot load its groups: {error:#}"
+                        );
+                    }
+                    UNREADABLE_RETRY_DELAY
+                }
+            };
+            runtime::sleep(delay).or(self.unloaded()).await;
+        }
+    }
+
+    async fn replay(&self, shard: &Shard) -> Result<(Rc<Log>, Replay)> {
+        let log = shard.log(self.id).context("the partition is offline")?;
+        // What was appended before a failure may yet become durable, and then it counts.
+        let end = log.offsets().end;
+        let is_settled = || log.offsets().high_watermark >= end || log.check_readable().is_err();
+        let settled = log.changed().until_true(is_settled);
+        settled.or(self.unloaded()).await;
+        log.check_readable().context("the partition is offline")?;
+
+        let settings = settings(&shard.config, batch_bytes_max(&log));
+        let budget = shard.groups.budget.clone();
+        let mut replay = Replay::new(settings, budget, fastrand::u64(..), now());
+        let mut offset = log.offsets().start;
+        let (mut unreadable_count, mut first_unreadable) = (0, None);
+        while offset < end && !self.is_unloaded() {
+            let from = offset;
+            let records = log.read(from, READ_BYTES, true).await;
+            let records = records.with_context(|| format!("cannot read offset {from}"))?;
+            for (header, batch) in batch::batches(&records.into_bytes()) {
+                let unreadable = replay
+                    .batch(batch)
+                    .with_context(|| format!("at offset {}", header.base_offset()))?;
+                unreadable_count += unreadable.len();
+                first_unreadable = first_unreadable.or(unreadable.first().copied());
+                offset = header.next_offset();
+                runtime::yield_if_needed().await;
+            }
+            ensure!(offset > from, "offsets {from} to {end} are missing");
+        }
+        if let Some(first) = first_unreadable {
+            tracing::error!(
+                "{OFFSETS_TOPIC}-{}: skipped {unreadable_count} unreadable records, the first at offset {first}",
+                self.id.index
+            );
+        }
+        Ok((log, replay))
+    }
+}

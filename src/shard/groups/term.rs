@@ -1,0 +1,126 @@
+//! Drives one [`Coordinator`], from the end of its replay until a write fails or it is unloaded.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Instant;
+
+use futures_lite::FutureExt;
+
+use super::now;
+use crate::group::{Coordinator, Now};
+use crate::log::{Append, Appended, Durability, Log};
+use crate::protocol::ErrorCode;
+use crate::runtime::{self, Notify};
+
+pub struct Term {
+    log: Rc<Log>,
+    /// `None` once the term has ended.
+    coordinator: RefCell<Option<Coordinator>>,
+    last_append: Cell<Option<Appended>>,
+    /// When the timer fires. It is only ever made earlier, so a heartbeat does not touch it.
+    alarm: Cell<Option<Instant>>,
+    alarm_changed: Notify,
+    ending: Notify,
+}
+
+pub fn batch_bytes_max(log: &Log) -> usize {
+    let config = log.config();
+    config.max_message_bytes.min(config.segment_bytes) as usize
+}
+
+impl Term {
+    pub fn begin(log: Rc<Log>, coordinator: Coordinator) -> Rc<Self> {
+        let term = Rc::new(Self {
+            log,
+            coordinator: Some(coordinator).into(),
+            last_append: None.into(),
+            alarm: None.into(),
+            alarm_changed: Notify::default(),
+            ending: Notify::default(),
+        });
+        // This also appends what the end of the replay decided.
+        term.decide(Coordinator::tick);
+        runtime::spawn(term.clone().keep_time());
+        term
+    }
+
+    /// Dropping the coordinator wakes the joins and syncs that wait in it.
+    pub fn end(&self) {
+        self.coordinator.take();
+        self.ending.notify();
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.coordinator.borrow().is_none()
+    }
+
+    pub async fn ended(&self) {
+        self.ending.until_true(|| self.has_ended()).await;
+    }
+
+    /// Runs one step and queues its records. No client may learn the outcome before
+    /// [`Self::durable`] allows it. `None` if the term has ended.
+    pub fn decide<R>(&self, step: impl FnOnce(&mut Coordinator, Now) -> R) -> Option<R> {
+        let mut guard = self.coordinator.borrow_mut();
+        let coordinator = guard.as_mut()?;
+        let now = now();
+        coordinator.set_batch_bytes_max(batch_bytes_max(&self.log));
+        let outcome = step(coordinator, now);
+        let (batches, deadline) = (coordinator.take_batches(), coordinator.next_deadline());
+        drop(guard);
+        for batch in batches {
+            let append = Append {
+                batch,
+                durability: Durability::Synced,
+                is_internal: true,
+                owns_allocation: false,
+            };
+            let Ok(appended) = self.log.append(append, now.timestamp) else {
+                self.end();
+                return None;
+            };
+            self.last_append.set(Some(appended));
+        }
+        if deadline.is_some_and(|deadline| self.alarm.get().is_none_or(|alarm| deadline < alarm)) {
+            self.alarm.set(deadline);
+            self.alarm_changed.notify();
+        }
+        Some(outcome)
+    }
+
+    /// Waits for everything that was decided before this call.
+    pub fn durable(self: &Rc<Self>) -> impl Future<Output = Result<(), ErrorCode>> + use<> {
+        let (term, last_append) = (self.clone(), self.last_append.get());
+        async move {
+            let written = async {
+                if let Some(appended) = last_append
+                    && term.log.acknowledged(appended).await.is_err()
+                {
+                    term.end();
+                }
+            };
+            written.or(term.ended()).await;
+            match term.has_ended() {
+                true => Err(ErrorCode::NOT_COORDINATOR),
+                false => Ok(()),
+            }
+        }
+    }
+
+    async fn keep_time(self: Rc<Self>) {
+        while !self.has_ended() {
+            let alarm = self.alarm.get();
+            let due = async {
+                match alarm {
+                    Some(alarm) => runtime::sleep_until(alarm).await,
+                    None => std::future::pending().await,
+                }
+                self.alarm.set(None);
+                self.decide(Coordinator::tick);
+            };
+            let moved = self.alarm_changed.until_true(|| self.alarm.get() != alarm);
+            due.or(moved).or(self.ended()).await;
+            runtime::yield_if_needed().await;
+        }
+    }
+}
