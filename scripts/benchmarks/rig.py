@@ -74,14 +74,15 @@ class Rig:
         return outcome
 
 
-def parser(program: str, description: str) -> argparse.ArgumentParser:
+def parser(program: str, description: str, has_windows: bool = True) -> argparse.ArgumentParser:
     flags = argparse.ArgumentParser(
         program,
         description=description,
         epilog="SKIDWAY_BIN names a binary to measure. Without it, a release build is made.",
     )
     flags.add_argument("--rounds", type=positive(int), default=3, help="times each figure is measured (3)")
-    flags.add_argument("--seconds", type=positive(float), default=4, help="length of a measured window (4)")
+    if has_windows:
+        flags.add_argument("--seconds", type=positive(float), default=4, help="length of a measured window (4)")
     flags.add_argument("--results", type=Path, metavar="DIR", help="where results are merged into (results/)")
     flags.add_argument("--data-dir", type=Path, default=TARGET / "tmp", metavar="DIR", help="the disk to measure")
     return flags

@@ -2,6 +2,7 @@
 
 import socket
 import struct
+from typing import BinaryIO
 
 from harness.broker import PATIENCE
 
@@ -11,8 +12,18 @@ def request(key: int, version: int, body: bytes = b"") -> bytes:
     return struct.pack(">i", len(message)) + message
 
 
+def string(text: str) -> bytes:
+    return struct.pack(">h", len(text.encode())) + text.encode()
+
+
 API_VERSIONS = request(18, 0)
 METADATA_OF_NO_TOPICS = request(3, 4, struct.pack(">i?", 0, False))
+
+
+def read_answer(stream: BinaryIO) -> bytes | None:
+    """The body of the next answer, or None if the broker has hung up."""
+    length = stream.read(4)
+    return stream.read(int.from_bytes(length))[4:] if len(length) == 4 else None
 
 
 def ask(port: int, question: bytes) -> bytes | None:
@@ -20,16 +31,15 @@ def ask(port: int, question: bytes) -> bytes | None:
     try:
         with socket.create_connection(("127.0.0.1", port), PATIENCE) as connection, connection.makefile("rb") as answer:
             connection.sendall(question)
-            (length,) = struct.unpack(">i", answer.read(4))
-            return answer.read(length)[4:]
-    except (ConnectionError, struct.error):
+            return read_answer(answer)
+    except ConnectionError:
         return None
 
 
 def records_held(port: int, topic: str, partitions: int) -> int | None:
     """The sum of a topic's end offsets, once every partition answers."""
     latest = -1
-    front = struct.pack(">ih", 1, len(topic)) + topic.encode() + struct.pack(">i", partitions)
+    front = struct.pack(">i", 1) + string(topic) + struct.pack(">i", partitions)
     wanted = b"".join(struct.pack(">iq", partition, latest) for partition in range(partitions))
     answer = ask(port, request(2, 1, struct.pack(">i", -1) + front + wanted))
     if answer is None:

@@ -1,5 +1,6 @@
 //! Consumer groups and committed offsets.
 
+mod faults;
 mod membership;
 mod offsets;
 mod restart;

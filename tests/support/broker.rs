@@ -196,6 +196,10 @@ impl Broker {
         self.directory.path().join("stderr")
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(self.process.as_ref().expect("the broker is running"))
+    }
+
     /// A number that the kernel keeps for the process, such as `("io", "read_bytes")`.
     pub fn statistic(&self, file: &str, name: &str) -> u64 {
         let pid = self.process.as_ref().expect("the broker is running").id();

@@ -81,6 +81,23 @@ fn a_group_carries_on_after_what_it_printed() {
 }
 
 #[test]
+fn a_dump_of_the_offsets_topic_decodes_its_records() {
+    let mut broker = start();
+    let mut client = broker.client();
+    let partition = client.create_topic("t", 1, &[]).partition(0);
+    client.produce(&partition, &Batch::of(["a", "b"]));
+    Cli(&broker).ok("consume --topic t --group my-group --from-beginning --exit-at-end");
+    broker.terminate();
+    let segment = format!("__consumer_offsets-12/{:020}.log", 0);
+    let mut dump = command("dump --print-data-log");
+    let dumped = dump.arg(broker.data_dir().join(segment)).output().unwrap();
+    let dumped = stdout_of_success(dumped);
+    let key = r#"group="my-group" topic="t" partition=0"#;
+    let is_the_commit = |line: &str| line.contains(key) && line.contains("offset=2 ");
+    assert!(dumped.lines().any(is_the_commit), "{dumped}");
+}
+
+#[test]
 fn a_reset_changes_nothing_without_execute() {
     let broker = start();
     let (cli, mut client) = (Cli(&broker), broker.client());

@@ -305,6 +305,8 @@ fn a_flood_of_groups_is_refused_and_the_rest_carry_on() {
         .filter(|outcome| **outcome == Err(PolicyViolation))
         .count();
     assert_eq!(40 - refused + 1, 3 * broker.cores.len());
-    assert!(broker.stderr().contains("skidway.max.groups"));
+    wait_until("the log names the cause", || {
+        broker.stderr().contains("skidway.max.groups")
+    });
     assert_eq!(first.commit(&topic, 2), Ok(()));
 }
