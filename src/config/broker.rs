@@ -116,6 +116,8 @@ broker_settings! {
     max_groups: usize = "skidway.max.groups", int(1), "100000";
     /// The most pairs of idempotent producer and partition that one core remembers.
     max_producers: usize = "skidway.max.producers", int(1), "200000";
+    /// The most array items, such as topics and partitions, in one request.
+    max_request_items: usize = "skidway.max.request.items", int(1), "250000";
     /// The most that one compressed batch may expand to.
     max_decompressed_bytes: usize = "skidway.max.decompressed.bytes", Kind::Size(1024), "67108864";
 }

@@ -5,6 +5,7 @@ mod describe;
 mod environment;
 mod foreign;
 mod listener;
+mod memory;
 pub mod properties;
 mod setting;
 mod topic;

@@ -20,7 +20,7 @@ pub enum DecodeError {
     StringTooLong,
     #[error("a field that cannot be null is null")]
     UnexpectedNull,
-    #[error("the message has more than {ELEMENTS_PER_FRAME_MAX} array elements")]
+    #[error("the message has too many array items")]
     TooManyElements,
     #[error("API key {0} is not supported")]
     UnknownApiKey(i16),
@@ -45,6 +45,17 @@ impl<'a> Reader<'a> {
             rest: frame,
             elements_left: ELEMENTS_PER_FRAME_MAX,
         }
+    }
+
+    /// Refuses a message of more than `limit` array elements in all.
+    #[inline]
+    pub fn limit_elements(&mut self, limit: usize) {
+        self.elements_left = limit;
+    }
+
+    #[inline]
+    pub fn elements_left(&self) -> usize {
+        self.elements_left
     }
 
     /// Reads any field type or message.

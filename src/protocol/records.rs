@@ -33,6 +33,29 @@ impl Records {
         &self.0
     }
 
+    /// Keeps as many whole batches from the front as fit in `limit` bytes.
+    pub fn keep_batches_within(&mut self, limit: usize) {
+        // A batch begins with its offset, and then the length of all that follows the length.
+        const OFFSET_BYTES: usize = 8;
+        const LENGTH_BYTES: usize = 4;
+        let mut bytes = self.0.iter().flatten();
+        let mut kept = 0;
+        while bytes.nth(OFFSET_BYTES - 1).is_some() {
+            let digits = bytes.by_ref().take(LENGTH_BYTES);
+            let length = digits.fold(0, |length, &byte| length << 8 | usize::from(byte));
+            let end = kept + OFFSET_BYTES + LENGTH_BYTES + length;
+            if end > limit || length == 0 || bytes.nth(length - 1).is_none() {
+                break;
+            }
+            kept = end;
+        }
+        self.0.retain(|chunk| {
+            chunk.truncate(kept);
+            kept -= chunk.len();
+            !chunk.is_empty()
+        });
+    }
+
     /// Copies only when there is more than one chunk.
     #[inline]
     pub fn into_bytes(mut self) -> Bytes {

@@ -92,8 +92,15 @@ enum Order {
     Pipelined,
 }
 
-pub fn dispatch(peer: &Rc<Peer>, sequence: u64, frame: &Bytes) -> Result<Serving, Refusal> {
+/// Also gives the number of array items in the request. Nothing is done until it is polled.
+pub fn dispatch(
+    peer: &Rc<Peer>,
+    sequence: u64,
+    frame: &Bytes,
+) -> Result<(Serving, usize), Refusal> {
+    let max_items = peer.shard.config.max_request_items;
     let mut reader = Reader::new(frame);
+    reader.limit_elements(max_items);
     let RequestHeader {
         api_key,
         api_version,
@@ -107,7 +114,8 @@ pub fn dispatch(peer: &Rc<Peer>, sequence: u64, frame: &Bytes) -> Result<Serving
         sequence,
         peer: peer.clone(),
     };
-    route(api_key, &mut reader, context, correlation_id)
+    let serving = route(api_key, &mut reader, context, correlation_id)?;
+    Ok((serving, max_items - reader.elements_left()))
 }
 
 fn serve<R: Request + 'static>(

@@ -22,6 +22,7 @@ use crate::shard::{self, Shards};
 pub fn serve(mut config: BrokerConfig) -> Result<()> {
     stop_process_on_panic();
     let cpus = choose_cpus(&config)?;
+    config.fit_limits_to_memory(cpus.len());
     let descriptors = Descriptors::share_out(cpus.len())?;
     let mut acceptor = Acceptor::bind(&mut config.listeners)?;
     let data_dir = DataDir::open(&config)?;

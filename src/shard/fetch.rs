@@ -199,9 +199,9 @@ impl Shard {
             let Ok(Fetched { records, .. }) = result else {
                 continue;
             };
-            if total > 0 && (records.len() > wanted.max_bytes || total + records.len() > max_bytes)
-            {
-                *records = Records::default();
+            let room = wanted.max_bytes.min(max_bytes.saturating_sub(total));
+            if total > 0 && records.len() > room {
+                records.keep_batches_within(room);
             }
             total += records.len();
         }

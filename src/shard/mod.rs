@@ -29,6 +29,7 @@ pub use routing::{Location, owner};
 const CACHE_SHARE: usize = 4;
 const REQUEST_SHARE: usize = 3;
 const RESPONSE_SHARE: usize = 2;
+const WIDE_REQUEST_SHARE: usize = 1;
 const READ_AHEAD_SHARE: usize = 1;
 const CLEANER_SHARE: usize = 2;
 const GROUP_SHARE: usize = 2;
@@ -41,6 +42,8 @@ pub struct Shard {
     /// Memory for requests that are being read or served, and for answers not yet sent.
     pub requests: Rc<Budget>,
     pub responses: Rc<Budget>,
+    /// Memory for the decoded form of requests that have many items.
+    pub wide_requests: Rc<Budget>,
     shards: Shards,
     /// What clients are told, and the possibly newer image that `partitions` follows.
     announced: RefCell<Arc<Image>>,
@@ -79,6 +82,7 @@ impl Shard {
             store: Store::new(Rc::new(RealDisk), settings),
             requests: Budget::new(REQUEST_SHARE * sixteenth),
             responses: Budget::new(RESPONSE_SHARE * sixteenth),
+            wide_requests: Budget::new(WIDE_REQUEST_SHARE * sixteenth),
             shards,
             announced: image.clone().into(),
             applied: image.into(),

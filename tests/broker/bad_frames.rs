@@ -10,54 +10,10 @@ use kafka_protocol::ResponseError::*;
 use kafka_protocol::messages::{ApiKey, MetadataRequest};
 use kafka_protocol::records::Compression;
 
+use crate::support::bystander::Bystander;
 use crate::support::client::frame;
 use crate::support::requests::{FETCH_VERSION, PRODUCE_VERSION};
-use crate::support::{Batch, Broker, Client, Partition};
-
-const MEMORY: u64 = 128 << 20;
-
-/// A broker with little memory, and a well-behaved client that must not notice the others.
-struct Bystander {
-    broker: Broker,
-    client: Client,
-    partition: Partition,
-}
-
-impl Bystander {
-    fn start() -> Self {
-        let broker = Broker::start_with(&[("skidway.memory.bytes", &MEMORY.to_string())]);
-        let mut client = broker.client();
-        let partition = client.new_topic(2, &[]).partition(0);
-        Self {
-            broker,
-            client,
-            partition,
-        }
-    }
-
-    #[track_caller]
-    fn assert_unharmed(&mut self) {
-        // New connections reach every core, and the large batch needs its share of memory.
-        for batch in [Batch::of(["small"]), Batch::filler(900_000)] {
-            for client in [
-                &mut self.client,
-                &mut self.broker.client(),
-                &mut self.broker.client(),
-            ] {
-                let offset = client.produce(&self.partition, &batch);
-                assert!(
-                    client.fetch(&self.partition, offset).unwrap()[0].content() == batch.content()
-                );
-            }
-        }
-        let peak = self.broker.statistic("status", "VmHWM") << 10;
-        assert!(
-            peak < MEMORY + (64 << 20),
-            "memory reached {} MiB",
-            peak >> 20
-        );
-    }
-}
+use crate::support::{Batch, Client};
 
 /// A frame with a request header of the old kind, which has no tagged fields.
 fn request(key: i16, version: i16, body: &[u8]) -> Vec<u8> {

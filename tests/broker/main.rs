@@ -12,6 +12,7 @@ mod compaction;
 mod descriptors;
 mod epochs;
 mod fetch;
+mod floods;
 mod groups;
 mod handshake;
 mod idempotence;

@@ -2,6 +2,7 @@
 
 pub mod batch;
 pub mod broker;
+pub mod bystander;
 pub mod client;
 pub mod files;
 pub mod requests;

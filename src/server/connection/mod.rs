@@ -29,6 +29,10 @@ const MAX_REQUEST_BYTES: usize = 32 << 20;
 const MAX_UNSENT_BYTES: usize = 256 << 10;
 /// After this much a connection lets the reactor run, which starts the writes that it has queued.
 const READ_BYTES_PER_TURN: usize = 256 << 10;
+/// A request of more items is wide. An item may be two bytes on the wire, but takes about
+/// `ITEM_BYTES` once it is decoded and answered.
+const FEW_ITEMS: usize = 256;
+const ITEM_BYTES: usize = 512;
 /// While memory is short, a connection that sits on some for this long is closed.
 const MAX_HOLDING: Duration = Duration::from_secs(3);
 const HOLDING_CHECK: Duration = Duration::from_secs(1);
@@ -62,6 +66,7 @@ enum Ending {
 struct InFlight {
     serving: Serving,
     charge: Charge,
+    _items: Option<Charge>,
 }
 
 struct Connection {
@@ -75,6 +80,8 @@ struct Connection {
     /// Why nothing more is read. The requests before that point are still served.
     ending: Option<Ending>,
     waiting: Waiting,
+    /// The next frame is known to be wide, and waits for memory.
+    is_next_wide: bool,
     last_active: Instant,
     timer: Sleep,
     is_timer_short: bool,
@@ -102,6 +109,7 @@ pub fn start(shard: Rc<Shard>, accepted: Accepted) {
         in_flight_bytes: 0,
         ending: None,
         waiting: Waiting::default(),
+        is_next_wide: false,
         last_active: Instant::now(),
         timer: runtime::sleep(Duration::ZERO),
         is_timer_short: false,
@@ -235,14 +243,28 @@ impl Connection {
             {
                 return Ok(progressed);
             }
+            let wide = &self.peer.shard.wide_requests;
+            if self.is_next_wide
+                && wide
+                    .poll_room(context, Class::Small, &mut self.waiting)
+                    .is_pending()
+            {
+                return Ok(progressed);
+            }
             let Some(frame) = self.inbound.frames.pop_front() else {
                 return Ok(progressed);
             };
-            let serving = dispatch(&self.peer, begun, &frame.bytes)?;
+            let (serving, items) = dispatch(&self.peer, begun, &frame.bytes)?;
+            self.is_next_wide = items > FEW_ITEMS && !wide.has_room(Class::Small);
+            if self.is_next_wide {
+                self.inbound.frames.push_front(frame);
+                continue;
+            }
             self.in_flight_bytes += frame.charge.bytes();
             self.in_flight.push_back(InFlight {
                 serving,
                 charge: frame.charge,
+                _items: (items > FEW_ITEMS).then(|| wide.charge(items * ITEM_BYTES)),
             });
             progressed = true;
         }
@@ -261,8 +283,9 @@ impl Connection {
             self.timer = runtime::sleep(Duration::ZERO);
         }
         while Pin::new(&mut self.timer).poll(context).is_ready() {
-            let is_short =
-                !shard.requests.has_room(Class::Large) || !shard.responses.has_room(Class::Large);
+            let is_short = !shard.requests.has_room(Class::Large)
+                || !shard.responses.has_room(Class::Large)
+                || !shard.wide_requests.has_room(Class::Small);
             if is_short
                 && holding
                     .iter()

@@ -18,6 +18,8 @@ pub const VERSIONS: RangeInclusive<i16> = 4..=18;
 const FIRST_WITH_STORAGE_ERROR: i16 = 6;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
 const READ_COMMITTED: i8 = 1;
+/// While wide requests wait for memory, a fetch must not sit on it.
+const CROWDED_MAX_WAIT_MS: i32 = 100;
 
 pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
     if !matches!(request.session_epoch, -1 | 0) {
@@ -27,7 +29,11 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
         };
     }
     let shard = context.shard();
-    let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64);
+    let mut max_wait_ms = request.max_wait_ms.max(0);
+    if !shard.wide_requests.has_room(Class::Small) {
+        max_wait_ms = max_wait_ms.min(CROWDED_MAX_WAIT_MS);
+    }
+    let deadline = Instant::now() + Duration::from_millis(max_wait_ms as u64);
     shard.responses.room(Class::Large).await;
 
     let mut partitions = Vec::new();
