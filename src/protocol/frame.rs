@@ -11,9 +11,22 @@ use super::{ApiKey, DecodeError, Reader, Request, Version, Writer};
 /// The client id keeps its old layout in flexible headers, so that any broker can read it.
 const CLIENT_ID_LAYOUT: Version = Version::classic(0);
 
-/// A client's name for itself, as a slice of its request; null is empty. `to_string` gives the text.
+const LARGE_BODY_BYTES: usize = 16 << 10;
+
+/// A client's name for itself; null is empty. `to_string` gives the text.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClientId(Bytes);
+
+impl ClientId {
+    /// Beside a large body the name is copied: a batch that shares its frame with nothing else can
+    /// be stamped where it is.
+    fn new(name: Bytes, body_bytes: usize) -> Self {
+        match body_bytes {
+            ..LARGE_BODY_BYTES => Self(name),
+            _ => Self(Bytes::copy_from_slice(&name)),
+        }
+    }
+}
 
 impl fmt::Display for ClientId {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -39,7 +52,7 @@ impl RequestHeader {
         let api_version = reader.i16()?;
         let correlation_id = reader.i32()?;
         let length = reader.string_length(CLIENT_ID_LAYOUT)?;
-        let client_id = ClientId(reader.shared(length.unwrap_or(0))?);
+        let client_id = ClientId::new(reader.shared(length.unwrap_or(0))?, reader.remaining());
         if api_version >= api_key.first_flexible() && api_key.versions().contains(&api_version) {
             reader.tagged_fields(|_, _| Ok(()))?;
         }

@@ -89,6 +89,10 @@ impl<'a> Reader<'a> {
         self.rest.split_off(..length).ok_or(DecodeError::Truncated)
     }
 
+    pub(super) fn remaining(&self) -> usize {
+        self.rest.len()
+    }
+
     #[inline]
     pub(super) fn shared(&mut self, length: usize) -> Result<Bytes> {
         Ok(self.frame.slice_ref(self.take(length)?))
