@@ -21,7 +21,8 @@ def plaintext() -> Iterator[Access]:
     if peer := os.environ.get("SKIDWAY_TEST_PEER"):
         yield Access(peer)
         return
-    with running_broker({"group.min.session.timeout.ms": 1000, "group.initial.rebalance.delay.ms": 0}) as broker:
+    quick = {"group.min.session.timeout.ms": 1000, "group.initial.rebalance.delay.ms": 0, "log.cleaner.backoff.ms": 100}
+    with running_broker(quick) as broker:
         yield Access(broker.address)
 
 

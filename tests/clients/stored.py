@@ -19,22 +19,32 @@ class Header:
 
 
 def stored_headers(plaintext: Access, topic: str) -> list[Header]:
-    """Of the first 16 MiB of partition 0, with one Fetch v4."""
+    """Of all of partition 0."""
+    headers, offset, high_watermark = [], 0, 1
+    while offset < high_watermark:
+        batches, high_watermark = fetch(plaintext, topic, offset)
+        position = 0
+        while position < len(batches):
+            fields = HEADER.unpack_from(batches, position)
+            base_offset, length, _, _, _, attributes, last_delta, _, _, producer_id, _, sequence, count = fields
+            headers.append(Header(CODECS[attributes & 7], producer_id, sequence, count))
+            position += 12 + length
+            offset = base_offset + last_delta + 1
+    return headers
+
+
+def fetch(plaintext: Access, topic: str, offset: int) -> tuple[bytes, int]:
+    """One Fetch v4, which ends with its segment. Gives the batches and the high watermark."""
     name = struct.pack(">h", len(topic)) + topic.encode()
     limit = 16 << 20
     request = struct.pack(">hhihiiiibi", 1, 4, 0, -1, -1, 0, 0, limit, 0, 1) + name
-    request += struct.pack(">iiqi", 1, 0, 0, limit)
+    request += struct.pack(">iiqi", 1, 0, offset, limit)
     host, port = plaintext.address.rsplit(":", 1)
     with socket.create_connection((host, int(port)), PATIENCE) as connection, connection.makefile("rb") as stream:
         connection.sendall(struct.pack(">i", len(request)) + request)
         answer = stream.read(int.from_bytes(stream.read(4)))
-    partition = struct.Struct(f">{12 + len(name) + 8}xh16xii")
-    error, aborted, size = partition.unpack_from(answer)
+    partition = struct.Struct(f">{12 + len(name) + 8}xhq8xii")
+    error, high_watermark, aborted, size = partition.unpack_from(answer)
     assert error == 0 and aborted <= 0 and len(answer) == partition.size + size
-
-    headers, position = [], partition.size
-    while position < len(answer):
-        _, length, _, _, _, attributes, _, _, _, producer_id, _, sequence, count = HEADER.unpack_from(answer, position)
-        headers.append(Header(CODECS[attributes & 7], producer_id, sequence, count))
-        position += 12 + length
-    return headers
+    assert size > 0 or offset == high_watermark
+    return answer[partition.size :], high_watermark
