@@ -25,7 +25,7 @@ impl ConnectionArguments {
     }
 }
 
-fn parse_address(text: &str) -> Result<String, &'static str> {
+pub fn parse_address(text: &str) -> Result<String, &'static str> {
     // Kafka's tools accept a listener's name in front, and ignore it.
     let address = text
         .split_once("://")

@@ -8,6 +8,7 @@ mod dump;
 mod groups;
 mod output;
 mod produce;
+mod profile;
 mod report;
 mod serve;
 mod time;
@@ -33,6 +34,8 @@ enum Command {
     Bench(Box<bench::Arguments>),
     /// Draw the results of benchmarks side by side, as an HTML page and SVG charts
     Report(report::Arguments),
+    /// Show where a running broker's time goes, and its slowest requests
+    Profile(profile::Arguments),
     /// Create, describe, list, grow or delete topics
     Topics(topics::Arguments),
     /// Show or change the settings of topics and brokers
@@ -55,6 +58,7 @@ pub fn run() -> ExitCode {
         Command::Serve(arguments) => serve::run(*arguments),
         Command::Bench(arguments) => bench::run(*arguments),
         Command::Report(arguments) => report::run(arguments),
+        Command::Profile(arguments) => output::run(|out| profile::run(arguments, out)),
         Command::Topics(arguments) => output::run(|out| topics::run(arguments, out)),
         Command::Configs(arguments) => output::run(|out| configs::run(arguments, out)),
         Command::Produce(arguments) => output::run(|_| produce::run(arguments)),

@@ -32,7 +32,7 @@ pub struct Arguments {
     /// The ceiling for buffers and caches, such as 512M [default: 1G for each core]
     #[arg(long, value_name = "SIZE")]
     memory: Option<String>,
-    /// Where to serve metrics and health checks over HTTP [default: nowhere]
+    /// Where to serve metrics, health and profiles; '' for nowhere [default: 127.0.0.1:9644, or a free port]
     #[arg(long, value_name = "HOST:PORT")]
     admin: Option<String>,
     /// Any setting, by its name; wins over all else, and may be repeated

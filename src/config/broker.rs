@@ -9,6 +9,8 @@ use super::listener::{self, Address, Listener};
 use super::setting::{ConfigError, Kind, Setting, excerpt, int, list_items, long, nearest};
 use super::{Settings, TopicConfig, topic};
 
+pub const ADMIN_LISTENER: &str = "skidway.admin.listener";
+
 /// Makes a field of [`BrokerConfig`] and a row of `ROWS` out of each line.
 macro_rules! broker_settings {
     ($(#[doc = $doc:literal] $field:ident: $type:ty = $name:literal, $kind:expr $(, $default:literal)?;)*) => {
@@ -100,7 +102,7 @@ broker_settings! {
     cores: Option<Vec<usize>> = "skidway.cores", Kind::Text;
     /// The ceiling for requests, write buffers and caches, over all cores. Unset: 1 GiB a core.
     memory_bytes: Option<usize> = "skidway.memory.bytes", Kind::Size(16 << 20);
-    /// HOST:PORT for metrics and health checks over HTTP. Unset: none.
+    /// HOST:PORT for metrics, health and profiles. Unset: loopback, on 9644 or else any free port. Empty: none.
     admin_listener: Option<Address> = "skidway.admin.listener", Kind::Text;
     /// The form of the broker's own log lines.
     log_format: LogFormat = "skidway.log.format", Kind::Choice(&["text", "json"]), "text";

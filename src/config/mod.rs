@@ -10,7 +10,7 @@ pub mod properties;
 mod setting;
 mod topic;
 
-pub use broker::{BrokerConfig, LogFormat, broker_setting};
+pub use broker::{ADMIN_LISTENER, BrokerConfig, LogFormat, broker_setting};
 pub use describe::{BrokerLayers, Description, Source};
 pub use environment::from_environment;
 pub use listener::{Address, Listener};

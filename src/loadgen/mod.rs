@@ -4,6 +4,7 @@
 //! some of the partitions with their producers and consumers, so threads share nothing.
 
 mod bench;
+pub mod breakdown;
 mod check;
 mod consumer;
 mod crew;

@@ -109,6 +109,7 @@ impl Store {
             cursors: Vec::new(),
             pins_journal: false,
             awaits_journal_sync: false,
+            disk_history: Default::default(),
         };
         let log = Rc::new(Log {
             id,

@@ -32,6 +32,7 @@ mod space;
 pub mod startup;
 mod store;
 mod tail;
+mod timing;
 mod upkeep;
 mod writer;
 

@@ -23,6 +23,7 @@ use super::tail::Tail;
 use super::upkeep::Upkeep;
 use super::writer::Writer;
 use crate::config::TopicConfig;
+use crate::metrics::DiskHistory;
 use crate::protocol::ErrorCode;
 use crate::runtime::Notify;
 
@@ -67,6 +68,7 @@ pub(super) struct State {
     /// Whether the journal has it among those that it must sync before reusing space.
     pub pins_journal: bool,
     pub awaits_journal_sync: bool,
+    pub disk_history: DiskHistory,
 }
 
 impl State {

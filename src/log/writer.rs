@@ -15,6 +15,8 @@ use super::files;
 use super::index::Size;
 use super::partition::{Health, Log, State};
 use super::segment::Segment;
+use super::timing::Span;
+use crate::metrics;
 use crate::protocol::ErrorCode;
 
 /// Journaled batches go to their segment once there are this many bytes of them.
@@ -164,6 +166,7 @@ impl Log {
 
     async fn write_while_needed(self: &Rc<Self>) -> io::Result<()> {
         while self.check_readable().is_ok() && self.state.borrow().needs_writer() {
+            let began = metrics::now();
             self.prepare().await?;
             let segment = self.state.borrow().segment_being_written();
             if segment.stored.get() < segment.size() {
@@ -172,7 +175,7 @@ impl Log {
                 self.seal(&segment).await?;
             }
             self.start_syncer(&mut self.state.borrow_mut());
-            self.advance();
+            self.advance_after(Span::since(began));
         }
         Ok(())
     }
@@ -318,6 +321,7 @@ impl Log {
                 let state = self.state.borrow();
                 (state.segment_being_written(), state.progress.in_segments)
             };
+            let began = metrics::now();
             let synced = match self.file(&segment).await {
                 Ok(file) => file.sync().await,
                 Err(error) => {
@@ -330,7 +334,7 @@ impl Log {
                 Ok(()) => self.state.borrow_mut().progress.synced_in_segments = offset,
                 Err(error) => self.fail(&error),
             }
-            self.advance();
+            self.advance_after(Span::since(began));
         }
         self.state.borrow_mut().writer.syncing = false;
         self.changed.notify();

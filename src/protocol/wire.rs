@@ -112,7 +112,21 @@ fixed_width! {
     i64: i64::from_be_bytes, i64::to_be_bytes;
     bool: |[byte]: [u8; 1]| byte != 0, |value| [u8::from(value)];
     Uuid: Uuid::from_bytes, Uuid::into_bytes;
-    ErrorCode: |bytes| ErrorCode(i16::from_be_bytes(bytes)), |code: ErrorCode| code.0.to_be_bytes();
+}
+
+impl Wire for ErrorCode {
+    #[inline]
+    fn read(reader: &mut Reader, _: Version) -> Result<Self, DecodeError> {
+        reader.i16().map(Self)
+    }
+
+    #[inline]
+    fn write(&self, writer: &mut Writer, _: Version) {
+        if self.is_error() {
+            writer.first_error.get_or_insert(*self);
+        }
+        writer.i16(self.0);
+    }
 }
 
 /// The methods shared by types that start with a length, where null is a special length.

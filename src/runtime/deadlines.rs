@@ -24,6 +24,7 @@ struct Deadlines {
     queue: RefCell<BTreeMap<Key, Waker>>,
     next_id: Cell<u64>,
     busy_ticks_left: Cell<u32>,
+    next_tick: Cell<Option<Instant>>,
     /// Present while the core is idle.
     idle_driver: Cell<Option<Waker>>,
 }
@@ -91,6 +92,11 @@ fn activity() -> impl Future<Output = ()> {
 
 impl Deadlines {
     fn wake_due(&self, now: Instant) {
+        let is_busy = self.busy_ticks_left.get() > 0;
+        let next_tick = now + if is_busy { BUSY_TICK } else { SLOW_TICK };
+        if let Some(due) = self.next_tick.replace(Some(next_tick)) {
+            crate::metrics::note_lateness(now.saturating_duration_since(due));
+        }
         let mut queue = self.queue.borrow_mut();
         while let Some(first) = queue.first_entry().filter(|first| first.key().0 <= now) {
             first.remove().wake();

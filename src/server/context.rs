@@ -12,6 +12,7 @@ use super::Server;
 use crate::cluster::Controller;
 use crate::config::BrokerConfig;
 use crate::metadata::Image;
+use crate::metrics::{self, Meter, Stage, Timeline};
 use crate::protocol::{ClientId, Writer};
 use crate::runtime::Notify;
 use crate::shard::Shard;
@@ -31,6 +32,7 @@ pub struct Peer {
     /// The client will send nothing more, so no request should wait for its sake.
     pub has_hung_up: Cell<bool>,
     pub hangup: Notify,
+    pub meter: Meter,
 }
 
 pub struct Context {
@@ -61,6 +63,17 @@ impl Context {
 
     pub fn listener_name(&self) -> &str {
         &self.config().listeners[self.peer.listener].name
+    }
+
+    /// Gives `stage` the request's time since its last lap. It reads the clock.
+    pub fn lap(&self, stage: Stage) {
+        self.timeline(|timeline| {
+            timeline.lap(stage, metrics::now());
+        });
+    }
+
+    pub fn timeline(&self, change: impl FnOnce(&mut Timeline)) {
+        self.peer.meter.with(self.sequence, change);
     }
 
     /// Waits until every earlier request of the connection is answered.

@@ -3,8 +3,8 @@
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-/// Standard streams, listeners, the lock and the metadata log.
-const FOR_THE_PROCESS: usize = 24;
+/// Standard streams, listeners, the lock, the metadata log and the admin listener's clients.
+const FOR_THE_PROCESS: usize = 24 + super::admin::MAX_CONNECTIONS;
 /// Rings, the journal, and what the blocking threads have open.
 const FOR_EACH_CORE: usize = 24;
 const LEAST_FILES_PER_CORE: usize = 4;

@@ -8,6 +8,7 @@ use futures_util::future::LocalBoxFuture;
 
 use super::context::{Context, Peer};
 use super::handlers::{self, api_versions, produce};
+use crate::metrics::{self, Stage};
 use crate::protocol::messages::ApiVersionsRequest;
 use crate::protocol::{
     ApiKey, DecodeError, Reader, Request, RequestHeader, read_request, write_response,
@@ -107,6 +108,7 @@ pub fn dispatch(
         correlation_id,
         client_id,
     } = RequestHeader::read(&mut reader)?;
+    peer.meter.begin(sequence, api_key, &client_id);
     let context = Context {
         version: api_version,
         client_id,
@@ -126,11 +128,18 @@ fn serve<R: Request + 'static>(
     handle: impl AsyncFnOnce(&Context, R) -> R::Response + 'static,
 ) -> Result<Serving, Refusal> {
     let request = read_request::<R>(reader, context.version)?;
+    context.lap(Stage::Check);
     Ok(Box::pin(async move {
         if order == Order::Alone {
             context.turn().await;
+            context.lap(Stage::Queue);
         }
         let response = handle(&context, request).await;
+        context.lap(match R::KEY {
+            // These wait for the group's other members.
+            ApiKey::JoinGroup | ApiKey::SyncGroup => Stage::Wait,
+            _ => Stage::Handle,
+        });
         context.pass().await;
         answer::<R>(&context, context.version, correlation_id, &response);
         Ok(())
@@ -158,7 +167,8 @@ fn serve_produce(
             .flat_map(|topic| &topic.partition_responses);
         let failure = partitions
             .map(|partition| partition.error_code)
-            .find(|code| code.is_error());
+            .find(|code| code.is_error())
+            .inspect(|&code| metrics::count_error(ApiKey::Produce, code));
         failure.map_or(Ok(()), |code| Err(Refusal::UnacknowledgedFailure(code)))
     }))
 }
@@ -169,10 +179,9 @@ fn answer<R: Request>(
     correlation_id: i32,
     response: &R::Response,
 ) {
-    write_response::<R>(
-        &mut context.peer.output.borrow_mut(),
-        version,
-        correlation_id,
-        response,
-    );
+    let output = &mut *context.peer.output.borrow_mut();
+    write_response::<R>(output, version, correlation_id, response);
+    if let Some(code) = output.first_error.take() {
+        metrics::count_error(R::KEY, code);
+    }
 }

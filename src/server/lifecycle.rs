@@ -9,6 +9,7 @@ use futures_util::future::try_join_all;
 
 use super::Server;
 use super::acceptor::Acceptor;
+use super::admin::Admin;
 use super::descriptors::Descriptors;
 use crate::cluster::{self, Controller, DataDir};
 use crate::config::BrokerConfig;
@@ -27,6 +28,7 @@ pub fn serve(mut config: BrokerConfig) -> Result<()> {
     let mut acceptor = Acceptor::bind(&mut config.listeners)?;
     let data_dir = DataDir::open(&config)?;
     startup::release_ballast(&RealFs, data_dir.path())?;
+    let admin = Admin::start(&mut config)?;
     let config = Arc::new(config);
 
     let mut metadata = cluster::Store::open(&data_dir, &config)?;
@@ -42,8 +44,10 @@ pub fn serve(mut config: BrokerConfig) -> Result<()> {
     let controller = Controller::start(metadata, move |image| publish(&cores, image))?;
     let server = Arc::new(Server { controller });
 
+    admin.serving(&shards);
     announce_ready(&config, cpus.len());
     let served = acceptor.run(&shards, &server, &config, descriptors.connections);
+    admin.stopping();
     drop(acceptor);
 
     server.controller.stop();

@@ -1,6 +1,7 @@
 //! Start-up, listeners, connections and request handlers.
 
 mod acceptor;
+mod admin;
 mod connection;
 mod context;
 mod descriptors;

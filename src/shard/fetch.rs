@@ -17,6 +17,7 @@ use futures_util::task::AtomicWaker;
 use super::routing::ByCore;
 use super::{Class, Location, Shard};
 use crate::log::{Log, PartitionId};
+use crate::metrics::{self, Counter, Laps, Stage};
 use crate::protocol::{ErrorCode, Records};
 use crate::runtime;
 
@@ -132,16 +133,28 @@ impl Reader {
         Ok((epoch < last_fetched_epoch || end < offset).then_some((epoch, end)))
     }
 
-    async fn read(&self, max_bytes: usize, at_least_one: bool) -> Result<Fetched, ErrorCode> {
+    async fn read(
+        &self,
+        max_bytes: usize,
+        at_least_one: bool,
+        stage: &mut Stage,
+    ) -> Result<Fetched, ErrorCode> {
         let log = self.log.as_ref().map_err(|&code| code)?;
         let diverging = self.divergence(log)?;
         let (offset, max_bytes) = (self.wanted.offset, max_bytes.min(self.wanted.max_bytes));
         let records = match diverging {
             Some(_) => Records::default(),
             None => match log.read_cached(offset, max_bytes, at_least_one)? {
-                Some(records) => records,
-                // Boxed, so that fetches at the tail do not carry the disk path's large future.
-                None => Box::pin(log.read(offset, max_bytes, at_least_one)).await?,
+                Some(records) => {
+                    metrics::count(Counter::CacheHits, (!records.is_empty()).into());
+                    records
+                }
+                None => {
+                    metrics::count(Counter::CacheMisses, 1);
+                    *stage = Stage::DiskRead;
+                    // Boxed, so that fetches at the tail do not carry the disk path's large future.
+                    Box::pin(log.read(offset, max_bytes, at_least_one)).await?
+                }
             },
         };
         let offsets = log.offsets();
@@ -165,12 +178,13 @@ pub fn check_leader_epoch(log: &Log, claimed: i32) -> Result<(), ErrorCode> {
 
 impl Shard {
     /// Results keep the order of `partitions`, and are filled in that order up to `max_bytes`.
+    /// The laps are those of the core that finished last.
     pub async fn fetch(
         self: &Rc<Self>,
         partitions: &[(Result<Location, ErrorCode>, Wanted)],
         max_bytes: usize,
         long_poll: &Arc<LongPoll>,
-    ) -> Vec<Result<Fetched, ErrorCode>> {
+    ) -> (Vec<Result<Fetched, ErrorCode>>, Laps) {
         let mut by_core = ByCore::default();
         let mut results = Vec::with_capacity(partitions.len());
         for (slot, &(location, wanted)) in partitions.iter().enumerate() {
@@ -187,10 +201,26 @@ impl Shard {
             .min(max_bytes);
         let calls = by_core.0.into_iter().map(|(core, wanted)| {
             let long_poll = long_poll.clone();
-            self.call(core, move |owner| owner.fetch_own(wanted, share, long_poll))
+            let journey = if core == self.core {
+                Stage::Handle
+            } else {
+                Stage::Hop
+            };
+            let call = self.call(core, move |owner| {
+                owner.fetch_own(wanted, share, long_poll, journey)
+            });
+            async move {
+                let (results, mut laps) = call.await;
+                laps.take(journey);
+                (results, laps)
+            }
         });
-        for (slot, result) in join_all(calls).await.into_iter().flatten() {
-            results[slot] = result;
+        let mut last_laps = Laps::default();
+        for (own_results, laps) in join_all(calls).await {
+            last_laps = std::cmp::max_by_key(last_laps, laps, Laps::end);
+            for (slot, result) in own_results {
+                results[slot] = result;
+            }
         }
 
         // Every core let its first batch exceed the limits. Only the first of them all may.
@@ -205,7 +235,7 @@ impl Shard {
             }
             total += records.len();
         }
-        results
+        (results, last_laps)
     }
 
     async fn fetch_own(
@@ -213,7 +243,10 @@ impl Shard {
         partitions: Vec<(usize, PartitionId, Wanted)>,
         max_bytes: usize,
         long_poll: Arc<LongPoll>,
-    ) -> Vec<(usize, Result<Fetched, ErrorCode>)> {
+        journey: Stage,
+    ) -> (Vec<(usize, Result<Fetched, ErrorCode>)>, Laps) {
+        let mut laps = Laps::default();
+        laps.take(journey);
         let open = |(slot, id, wanted): (usize, PartitionId, Wanted)| {
             let log = self.log(id).and_then(|log| {
                 check_leader_epoch(&log, wanted.current_leader_epoch).map(|()| log)
@@ -222,8 +255,11 @@ impl Shard {
         };
         let readers: Vec<Reader> = partitions.into_iter().map(open).collect();
         long_poll.wait(self.core, &readers).await;
+        laps.take(Stage::Wait);
 
         self.responses.room(Class::Large).await;
+        laps.take(Stage::Queue);
+        let mut stage = Stage::Handle;
         let max_bytes = max_bytes.min(self.responses.limit(Class::Large) / 4);
         let most = readers
             .iter()
@@ -234,11 +270,12 @@ impl Shard {
         let mut total = 0;
         for reader in &readers {
             let result = reader
-                .read(max_bytes.saturating_sub(total), total == 0)
+                .read(max_bytes.saturating_sub(total), total == 0, &mut stage)
                 .await;
             total += result.as_ref().map_or(0, |fetched| fetched.records.len());
             results.push((reader.slot, result));
         }
-        results
+        laps.take(stage);
+        (results, laps)
     }
 }

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::routing::ByCore;
 use super::{Location, Shard};
 use crate::log::{Append, Appended, PartitionId};
+use crate::metrics::{self, AppendTimes, Counter};
 use crate::protocol::ErrorCode;
 
 /// The position of a partition in its request: the topic's, then its own.
@@ -15,6 +16,7 @@ pub type Slot = (u32, u32);
 pub struct Receipt {
     pub appended: Appended,
     pub log_start_offset: i64,
+    pub times: AppendTimes,
 }
 
 type Outcomes = SmallVec<[(Slot, Result<Receipt, ErrorCode>); 1]>;
@@ -33,8 +35,10 @@ impl Appends {
         shard: &Rc<Shard>,
         now_ms: i64,
     ) -> SmallVec<[impl Future<Output = Outcomes> + use<>; 1]> {
-        let submit =
-            |(core, appends)| shard.call(core, move |owner| owner.append_all(appends, now_ms));
+        let submit = |(core, appends)| {
+            let hops = core != shard.core;
+            shard.call(core, move |owner| owner.append_all(appends, now_ms, hops))
+        };
         self.0.0.into_iter().map(submit).collect()
     }
 }
@@ -44,7 +48,9 @@ impl Shard {
         &self,
         appends: Vec<(Slot, PartitionId, Append)>,
         now_ms: i64,
+        hops: bool,
     ) -> impl Future<Output = Outcomes> + use<> {
+        let arrived = hops.then(metrics::now);
         let queue = |(slot, id, append)| {
             let queued = self
                 .log(id)
@@ -58,9 +64,12 @@ impl Shard {
                 let outcome = match queued {
                     Ok((appended, log)) => {
                         let acknowledged = log.acknowledged(appended).await;
+                        let records = appended.next_offset - appended.base_offset;
+                        metrics::count(Counter::RecordsAppended, records as u64);
                         acknowledged.map(|()| Receipt {
                             appended,
                             log_start_offset: log.offsets().start,
+                            times: log.append_times(appended, arrived),
                         })
                     }
                     Err(code) => Err(code),

@@ -16,6 +16,8 @@ use bytes::Bytes;
 
 use super::disk::{BLOCK, DirectFile, Disk, Priority};
 use super::partition::{Log, State};
+use super::timing::Span;
+use crate::metrics;
 use crate::runtime::Notify;
 use format::{ENTRY_OVERHEAD, Entry, FRAME_OVERHEAD, MAX_FRAME_BYTES, RING_START};
 
@@ -176,11 +178,13 @@ impl Journal {
             }
             let (written, synced) = self.frames_done();
             if wants_sync && written > synced {
+                let began = metrics::now();
                 ring.file.sync().await?;
+                let span = Span::since(began);
                 self.last_synced.set(written);
                 for log in self.awaiting_sync.take() {
                     log.state.borrow_mut().awaits_journal_sync = false;
-                    log.advance();
+                    log.advance_after(span);
                 }
             }
         }
@@ -197,6 +201,7 @@ impl Journal {
             self.start_reclaiming();
             self.reclaimed.until_true(has_room).await;
         }
+        let began = metrics::now();
         let buffer = format::frame(ring.generation, frame.sequence, frame.size, &frame.entries);
         drop(frame.entries);
         let file = if through {
@@ -206,6 +211,7 @@ impl Journal {
         };
         file.write_at(buffer, RING_START + start % ring.capacity)
             .await?;
+        let span = Span::since(began);
 
         self.head.set(start + size);
         self.last_written.set(frame.sequence);
@@ -213,7 +219,7 @@ impl Journal {
             self.last_synced.set(frame.sequence);
         }
         for log in frame.logs {
-            log.advance();
+            log.advance_after(span);
             if !through && !std::mem::replace(&mut log.state.borrow_mut().awaits_journal_sync, true)
             {
                 self.awaiting_sync.borrow_mut().push(log.clone());

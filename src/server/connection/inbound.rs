@@ -63,6 +63,10 @@ impl Inbound {
         }
     }
 
+    pub fn is_mid_frame(&self) -> bool {
+        self.partial.is_some() || self.prefix.1 > 0
+    }
+
     /// Since when an unfinished frame has held memory worth taking back.
     pub fn holding_since(&self) -> Option<Instant> {
         let holding = self

@@ -18,6 +18,7 @@ use super::Server;
 use super::acceptor::Seat;
 use super::context::Peer;
 use super::dispatch::{Refusal, Serving, dispatch};
+use crate::metrics::{self, Meter};
 use crate::runtime::{self, Sleep, Socket};
 use crate::shard::{Charge, Class, Shard, Waiting};
 use inbound::Inbound;
@@ -123,6 +124,7 @@ pub fn start(shard: Rc<Shard>, accepted: Accepted) {
             passed: 0.into(),
             has_hung_up: false.into(),
             hangup: Default::default(),
+            meter: Meter::new(address),
         }),
     };
     runtime::spawn(async move {
@@ -155,6 +157,7 @@ impl Connection {
     fn poll(&mut self, context: &mut Context<'_>) -> Poll<Ending> {
         let mut read = 0;
         let mut is_active = false;
+        metrics::now();
         loop {
             let mut progressed = self.read(context, &mut read);
             match self.serve(context) {
@@ -166,11 +169,15 @@ impl Connection {
                 }
             }
             self.outbound.collect(&mut self.peer.output.borrow_mut());
+            let unsent = self.outbound.len();
             match self.outbound.poll_write(context, &mut self.socket) {
                 Poll::Ready(Ok(())) => progressed = true,
                 Poll::Ready(Err(error)) => return Poll::Ready(error.into()),
                 Poll::Pending => {}
             }
+            self.peer
+                .meter
+                .sent(unsent.saturating_sub(self.outbound.len()));
             if !progressed {
                 break;
             }
@@ -198,7 +205,13 @@ impl Connection {
         }
         match self.inbound.poll_read(context, &mut self.socket) {
             Poll::Pending => return false,
-            Poll::Ready(Ok(count)) => *read += count,
+            Poll::Ready(Ok(count)) => {
+                *read += count;
+                let has_frames = !self.inbound.frames.is_empty();
+                self.peer
+                    .meter
+                    .received(count, has_frames, self.inbound.is_mid_frame());
+            }
             Poll::Ready(Err(ending)) => {
                 self.ending = Some(ending);
                 self.hang_up();
@@ -216,6 +229,7 @@ impl Connection {
         {
             self.in_flight_bytes -= oldest.charge.bytes();
             self.in_flight.pop_front();
+            self.peer.meter.answered(self.unsent());
             let answered = self.peer.answered.get() + 1;
             self.peer.answered.set(answered);
             self.peer.passed.set(self.peer.passed.get().max(answered));
@@ -271,7 +285,11 @@ impl Connection {
     }
 
     fn has_room_to_answer(&self) -> bool {
-        self.outbound.len() + self.peer.output.borrow().len() < MAX_UNSENT_BYTES
+        self.unsent() < MAX_UNSENT_BYTES
+    }
+
+    fn unsent(&self) -> usize {
+        self.outbound.len() + self.peer.output.borrow().len()
     }
 
     /// The timer is moved only when it fires, so that a busy connection pays nothing for it.

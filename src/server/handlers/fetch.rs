@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use futures_lite::FutureExt;
 
 use crate::metadata::{Image, Topic};
+use crate::metrics::Stage;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     DivergingEpoch, FetchRequest, FetchResponse, FetchTopic, FetchableTopicResponse, PartitionData,
@@ -35,6 +36,7 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
     }
     let deadline = Instant::now() + Duration::from_millis(max_wait_ms as u64);
     shard.responses.room(Class::Large).await;
+    context.lap(Stage::Queue);
 
     let mut partitions = Vec::new();
     let image = context.image();
@@ -63,11 +65,18 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
         long_poll.end();
         std::future::pending().await
     };
-    let mut results = shard
+    let (results, laps) = shard
         .fetch(&partitions, max_bytes, &long_poll)
         .or(end_on_hangup)
-        .await
-        .into_iter();
+        .await;
+    let size = |slot: &usize| results[*slot].as_ref().map_or(0, |it| it.records.len());
+    let largest = (0..results.len()).max_by_key(size);
+    let largest = largest.and_then(|slot| partitions[slot].0.ok());
+    context.timeline(|timeline| {
+        timeline.lap_all(&laps);
+        timeline.partition = largest.map(|location| (location.id.topic, location.id.index));
+    });
+    let mut results = results.into_iter();
 
     let answer_topic = |topic: FetchTopic| {
         let answers = topic.partitions.iter().zip(results.by_ref());

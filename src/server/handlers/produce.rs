@@ -7,6 +7,7 @@ use bytes::Bytes;
 use crate::batch::{self, Header, Rejection, Rules};
 use crate::log::{Append, Durability};
 use crate::metadata::{self, Image, Topic};
+use crate::metrics::{self, Stage};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     BatchIndexAndErrorMessage, PartitionProduceResponse, ProduceRequest, ProduceResponse,
@@ -73,12 +74,15 @@ pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceRespon
     }
 
     let cores = appends.submit(context.shard(), now_ms);
+    context.lap(Stage::Check);
     context.pass().await;
+    let turn = metrics::recent();
     for core in cores {
         for ((topic_slot, slot), outcome) in core.await {
             let response = &mut responses[topic_slot as usize].partition_responses[slot as usize];
             match outcome {
                 Ok(receipt) => {
+                    context.timeline(|timeline| timeline.lap_append(&receipt.times, turn));
                     response.base_offset = receipt.appended.base_offset;
                     response.log_start_offset = receipt.log_start_offset;
                     if response.log_append_time_ms >= 0 {

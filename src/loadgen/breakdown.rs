@@ -1,0 +1,197 @@
+//! A broker's profile as tables, for the terminal and for the report.
+
+use super::units::{MIB, count, figure};
+use crate::metrics::{Counter, Profile, RequestProfile, Stage};
+
+pub struct Table {
+    pub title: String,
+    /// The first holds the headings.
+    pub rows: Vec<Vec<String>>,
+    /// The columns of numbers, which align to the right.
+    pub numbers: std::ops::Range<usize>,
+}
+
+pub fn text(profile: &Profile) -> String {
+    let tables: Vec<_> = tables(profile).iter().map(Table::text).collect();
+    tables.join("\n")
+}
+
+pub fn tables(profile: &Profile) -> Vec<Table> {
+    let mut tables = vec![cores(profile)];
+    if !profile.requests.is_empty() {
+        tables.push(requests(profile));
+        let moves_records = |it: &&RequestProfile| matches!(&*it.request, "Produce" | "Fetch");
+        tables.extend(profile.requests.iter().filter(moves_records).map(stages));
+        tables.push(slowest(profile));
+    }
+    tables
+}
+
+fn headed(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Vec<Vec<String>> {
+    let headings = headings.iter().map(|&heading| heading.to_owned()).collect();
+    std::iter::once(headings).chain(rows).collect()
+}
+
+fn cores(profile: &Profile) -> Table {
+    let rows = profile.cores.iter().enumerate().map(|(number, core)| {
+        let counted = |counter| core.counters.get(&counter).copied().unwrap_or(0) as f64;
+        let rate = |counter, unit| figure(counted(counter) / unit / profile.seconds);
+        let requests: f64 = core.requests.iter().map(|it| it.count as f64).sum();
+        let hits = counted(Counter::CacheHits);
+        vec![
+            number.to_string(),
+            percent(core.busy, 1.0),
+            count(core.connections),
+            figure(requests / profile.seconds),
+            rate(Counter::RecordsAppended, 1.0),
+            rate(Counter::BytesReceived, MIB),
+            rate(Counter::BytesSent, MIB),
+            rate(Counter::DiskOperations, 1.0),
+            percent(hits, hits + counted(Counter::CacheMisses)),
+            match core.stalls {
+                0 => "0".to_owned(),
+                stalls => format!("{stalls}, up to {}", time(core.longest_stall_us)),
+            },
+        ]
+    });
+    let headings = [
+        "Core",
+        "busy",
+        "clients",
+        "requests/s",
+        "records/s",
+        "MiB/s in",
+        "MiB/s out",
+        "disk ops/s",
+        "cache hits",
+        "stalls",
+    ];
+    Table {
+        title: format!(
+            "Node {} over {} s",
+            profile.node_id,
+            figure(profile.seconds)
+        ),
+        rows: headed(&headings, rows),
+        numbers: 1..9,
+    }
+}
+
+fn requests(profile: &Profile) -> Table {
+    let rows = profile.requests.iter().map(|request| {
+        let errors = request.errors.iter();
+        let errors: Vec<_> = errors.map(|(code, n)| format!("{n} {code}")).collect();
+        vec![
+            request.request.clone(),
+            figure(request.count as f64 / profile.seconds),
+            time(request.total.mean_us),
+            time(request.total.p50_us),
+            time(request.total.p99_us),
+            time(request.total.max_us),
+            errors.join(", "),
+        ]
+    });
+    let headings = ["Request", "a second", "mean", "p50", "p99", "max", "errors"];
+    Table {
+        title: "Time in the broker, without long polls".to_owned(),
+        rows: headed(&headings, rows),
+        numbers: 1..6,
+    }
+}
+
+fn stages(request: &RequestProfile) -> Table {
+    let spent = request.stages.iter().filter(|(_, it)| it.mean_us > 0.0);
+    let rows = spent.map(|(&stage, it)| {
+        let share = match stage {
+            Stage::Wait => "apart".to_owned(),
+            _ => percent(it.mean_us, request.total.mean_us),
+        };
+        let times = [it.mean_us, it.p50_us, it.p99_us, it.p99_9_us, it.max_us].map(time);
+        [label(stage), share].into_iter().chain(times).collect()
+    });
+    let headings = ["Stage", "share", "mean", "p50", "p99", "p99.9", "max"];
+    Table {
+        title: format!("Stages of {}", request.request),
+        rows: headed(&headings, rows),
+        numbers: 1..7,
+    }
+}
+
+fn slowest(profile: &Profile) -> Table {
+    let rows = profile.slowest.iter().map(|slow| {
+        let mut stages: Vec<_> = slow.stages_us.iter().collect();
+        stages.retain(|&(&stage, &spent)| stage != Stage::Wait && spent >= slow.total_us / 20.0);
+        stages.sort_by(|left, right| right.1.total_cmp(left.1));
+        let stages: Vec<_> = (stages.into_iter())
+            .map(|(&stage, &spent)| format!("{} {}", label(stage), time(spent)))
+            .collect();
+        vec![
+            slow.request.clone(),
+            time(slow.total_us),
+            slow.core.to_string(),
+            slow.partition.clone().unwrap_or_default(),
+            format!("{} {}", slow.client_id, slow.client_address),
+            stages.join(", "),
+        ]
+    });
+    let headings = ["Request", "total", "core", "partition", "client", "mostly"];
+    Table {
+        title: "Slowest requests".to_owned(),
+        rows: headed(&headings, rows),
+        numbers: 1..3,
+    }
+}
+
+fn label(stage: Stage) -> String {
+    stage.name().replace('_', " ")
+}
+
+fn percent(part: f64, whole: f64) -> String {
+    match whole > 0.0 {
+        true => format!("{:.0}%", 100.0 * part / whole),
+        false => "-".to_owned(),
+    }
+}
+
+fn time(microseconds: f64) -> String {
+    match microseconds {
+        0.0 => "0".to_owned(),
+        ..999.5 => format!("{} µs", figure(microseconds)),
+        ..999_500.0 => format!("{} ms", figure(microseconds / 1e3)),
+        _ => format!("{} s", figure(microseconds / 1e6)),
+    }
+}
+
+impl Table {
+    fn text(&self) -> String {
+        // Clients choose their own names.
+        let shown = |row: &Vec<String>| Vec::from_iter(row.iter().map(|it| printable(it)));
+        let rows: Vec<_> = self.rows.iter().map(shown).collect();
+        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+        let mut text = format!("{}\n", self.title);
+        for row in &rows {
+            let cells = row.iter().enumerate().map(|(column, cell)| {
+                let width = width(column).unwrap_or(0);
+                match self.numbers.contains(&column) {
+                    true => format!("  {cell:>width$}"),
+                    false => format!("  {cell:<width$}"),
+                }
+            });
+            text += cells.collect::<String>().trim_end();
+            text.push('\n');
+        }
+        text
+    }
+}
+
+fn printable(cell: &str) -> String {
+    const MAX_CHARACTERS: usize = 400;
+    let mut text = String::new();
+    for character in cell.chars().take(MAX_CHARACTERS) {
+        match character {
+            '"' | '\'' | '\\' => text.push(character),
+            _ => text.extend(character.escape_debug()),
+        }
+    }
+    text
+}

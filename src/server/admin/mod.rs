@@ -1,0 +1,137 @@
+//! The admin listener: metrics, health and profiles over HTTP, on threads beside the cores.
+
+mod cores;
+mod http;
+
+use std::net::{IpAddr, TcpListener};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use async_lock::Semaphore;
+
+use super::acceptor::listen;
+use crate::config::{ADMIN_LISTENER, Address, BrokerConfig};
+use crate::metrics::Profile;
+use crate::shard::Shards;
+use cores::Cores;
+pub use http::MAX_CONNECTIONS;
+use http::{BAD_REQUEST, NOT_FOUND, OK, Response, UNAVAILABLE};
+
+const DEFAULT_PORT: u16 = 9644;
+const DEFAULT_PROFILE_SECONDS: f64 = 10.0;
+const MAX_PROFILE_SECONDS: f64 = 300.0;
+/// Each holds a connection while it waits, and probes need the others.
+const MAX_PROFILES: usize = 2;
+
+#[derive(Clone)]
+enum Phase {
+    Recovering,
+    Serving(Arc<Cores>),
+    Stopping,
+}
+
+pub struct Admin {
+    phase: Mutex<Phase>,
+    profiles: Semaphore,
+}
+
+impl Admin {
+    /// Starts to listen, and puts the address in `config`, where clients can ask for it.
+    pub fn start(config: &mut BrokerConfig) -> Result<Arc<Self>> {
+        let admin = Arc::new(Self {
+            phase: Phase::Recovering.into(),
+            profiles: Semaphore::new(MAX_PROFILES),
+        });
+        if let Some(listener) = bind(config)? {
+            let address = listener.local_addr()?.to_string();
+            tracing::info!("metrics, health and profiles are at http://{address}");
+            config.given.insert(ADMIN_LISTENER.into(), address);
+            let admin = admin.clone();
+            http::serve(listener, move |path, query| admin.respond(path, query))
+                .context("cannot start the admin listener's threads")?;
+        }
+        Ok(admin)
+    }
+
+    pub fn serving(&self, shards: &Shards) {
+        self.enter(Phase::Serving(Cores::new(shards.clone())));
+    }
+
+    pub fn stopping(&self) {
+        self.enter(Phase::Stopping);
+    }
+
+    fn enter(&self, phase: Phase) {
+        *self.phase.lock().unwrap_or_else(PoisonError::into_inner) = phase;
+    }
+
+    fn respond(&self, path: &str, query: &str) -> Response {
+        let phase = Phase::clone(&self.phase.lock().unwrap_or_else(PoisonError::into_inner));
+        let cores = match &phase {
+            Phase::Recovering => Err("recovering".to_owned()),
+            Phase::Serving(cores) => Ok(&**cores),
+            Phase::Stopping => Err("stopping".to_owned()),
+        };
+        let response = match (path, cores) {
+            // A broker that is restarted for a long recovery never finishes it.
+            ("/healthz", Err(phase)) => Ok(Response::line(OK, &phase)),
+            ("/healthz" | "/readyz", cores) => cores
+                .and_then(Cores::ping)
+                .map(|()| Response::line(OK, "ok")),
+            ("/snapshot", cores) => cores.and_then(Cores::snapshot).and_then(json),
+            ("/profile", cores) => cores.and_then(|cores| self.profile(cores, query)),
+            _ => Ok(Response::line(
+                NOT_FOUND,
+                "try /metrics, /healthz, /readyz or /profile?seconds=10",
+            )),
+        };
+        response.unwrap_or_else(|reason| Response::line(UNAVAILABLE, &reason))
+    }
+
+    fn profile(&self, cores: &Cores, query: &str) -> Result<Response, String> {
+        let seconds = match query {
+            "" => Some(DEFAULT_PROFILE_SECONDS),
+            _ => (query.strip_prefix("seconds=")).and_then(|seconds| seconds.parse().ok()),
+        };
+        let Some(seconds) = seconds.filter(|&s| s > 0.0 && s <= MAX_PROFILE_SECONDS) else {
+            let expected = format!("expected seconds=N, above 0 and up to {MAX_PROFILE_SECONDS}");
+            return Ok(Response::line(BAD_REQUEST, &expected));
+        };
+        let _place = (self.profiles.try_acquire()).ok_or("too many profiles are being taken")?;
+        let earlier = cores.snapshot()?;
+        std::thread::sleep(Duration::from_secs_f64(seconds));
+        json(Profile::between(&earlier, &cores.snapshot()?).map_err(|error| error.to_string())?)
+    }
+}
+
+fn json(value: impl serde::Serialize) -> Result<Response, String> {
+    Ok(Response {
+        status: OK,
+        content_type: "application/json",
+        body: serde_json::to_string(&value).map_err(|error| error.to_string())? + "\n",
+    })
+}
+
+fn bind(config: &BrokerConfig) -> Result<Option<TcpListener>> {
+    if config.given.contains_key(ADMIN_LISTENER) {
+        let address = config.admin_listener.as_ref();
+        return address.map(|asked| listen(asked, "--admin")).transpose();
+    }
+    let clients = &config.listeners[0].bind;
+    let is_loopback = clients
+        .host
+        .parse()
+        .is_ok_and(|ip: IpAddr| ip.is_loopback());
+    let at_port = |port| {
+        let host = if is_loopback {
+            &clients.host
+        } else {
+            "127.0.0.1"
+        }
+        .into();
+        listen(&Address { host, port }, "--admin")
+    };
+    // Nobody asked for this port, so another broker that has it is no reason to stop.
+    at_port(DEFAULT_PORT).or_else(|_| at_port(0)).map(Some)
+}
