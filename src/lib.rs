@@ -23,6 +23,8 @@ mod loadgen;
 
 mod log;
 
+mod logging;
+
 mod metadata;
 
 mod metrics;
@@ -34,5 +36,7 @@ mod runtime;
 mod server;
 
 mod shard;
+
+mod terminal;
 
 pub use cli::run;

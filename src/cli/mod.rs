@@ -15,6 +15,7 @@ mod time;
 mod topics;
 mod zookeeper;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -72,7 +73,8 @@ pub fn run() -> ExitCode {
         }
     };
     result.unwrap_or_else(|error| {
-        eprintln!("skidway: {error:#}");
+        // Unlike `eprintln`, this does not panic when standard error is full.
+        let _ = writeln!(std::io::stderr(), "skidway: {error:#}");
         ExitCode::FAILURE
     })
 }

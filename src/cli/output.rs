@@ -1,8 +1,10 @@
 //! Printing text that came from a broker or a file.
 
-use std::fmt::{self, Write as _};
+use std::fmt;
 use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 use std::process::ExitCode;
+
+use crate::terminal::escape;
 
 /// Standard output. On a terminal, nothing that passes through can move the cursor or change
 /// the window; into a pipe or a file, every byte passes unchanged.
@@ -99,42 +101,4 @@ impl Output {
 
 pub fn joined<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
     Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(separator)
-}
-
-/// Spells out control characters other than the tab, and bytes that are not UTF-8. Characters
-/// take JSON's notation, so that escaped JSON is still JSON.
-fn escape(bytes: &[u8]) -> String {
-    let mut text = String::with_capacity(bytes.len());
-    for chunk in bytes.utf8_chunks() {
-        for character in chunk.valid().chars() {
-            let reorders_text =
-                matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-            match character {
-                '\t' => text.push('\t'),
-                '\n' => text.push_str("\\n"),
-                '\r' => text.push_str("\\r"),
-                _ if character.is_control() || reorders_text => {
-                    let _ = write!(text, "\\u{:04x}", u32::from(character));
-                }
-                _ => text.push(character),
-            }
-        }
-        text.extend(chunk.invalid().escape_ascii().map(char::from));
-    }
-    text
-}
-
-#[cfg(test)]
-mod tests {
-    use super::escape;
-
-    #[test]
-    fn only_what_a_terminal_would_obey_is_escaped() {
-        assert_eq!(
-            escape("grüße\t消费 \"a\\b\"".as_bytes()),
-            "grüße\t消费 \"a\\b\""
-        );
-        assert_eq!(escape(b"\x1b[2J\r\n\x7f\xff"), r"\u001b[2J\r\n\u007f\xff");
-        assert_eq!(escape("\u{9b}\u{202e}".as_bytes()), r"\u009b\u202e");
-    }
 }

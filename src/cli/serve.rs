@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use crate::config::{self, BrokerConfig, LogFormat, Settings};
-use crate::server;
+use crate::{logging, server};
 
 /// Each flag stands for a setting, and is checked as that setting.
 #[derive(clap::Args, Debug)]
@@ -42,12 +42,21 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let (config, notices) = BrokerConfig::new(&arguments.into_settings()?)?;
-    start_logging(config.log_format);
+    let format = config.log_format;
+    logging::start(format).context("cannot start the log's thread")?;
     for notice in notices {
         tracing::info!("{notice}");
     }
-    server::serve(config)?;
-    Ok(ExitCode::SUCCESS)
+    let result = match server::serve(config) {
+        // Whatever collects JSON lines should get the most important one too.
+        Err(error) if format == LogFormat::Json => {
+            tracing::error!("{error:#}");
+            Ok(ExitCode::FAILURE)
+        }
+        served => served.map(|()| ExitCode::SUCCESS),
+    };
+    logging::flush();
+    result
 }
 
 impl Arguments {
@@ -89,16 +98,4 @@ fn as_listener(address: String) -> String {
 fn parse_override(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
     Ok((name.trim().into(), value.into()))
-}
-
-fn start_logging(format: LogFormat) {
-    let logger = tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        // Reporting a failed write to stderr, on stderr, would panic.
-        .log_internal_errors(false);
-    match format {
-        LogFormat::Text => logger.init(),
-        LogFormat::Json => logger.json().flatten_event(true).init(),
-    }
 }

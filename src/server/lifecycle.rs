@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures_lite::future::block_on;
@@ -11,13 +12,17 @@ use super::Server;
 use super::acceptor::Acceptor;
 use super::admin::Admin;
 use super::descriptors::Descriptors;
+use super::systemd;
 use crate::cluster::{self, Controller, DataDir};
 use crate::config::BrokerConfig;
 use crate::log::disk::RealFs;
 use crate::log::startup;
+use crate::logging;
 use crate::metadata::Image;
 use crate::runtime;
 use crate::shard::{self, Shards};
+
+const LONGEST_PANIC_REPORT: Duration = Duration::from_secs(5);
 
 /// Runs a broker until SIGTERM or SIGINT.
 pub fn serve(mut config: BrokerConfig) -> Result<()> {
@@ -37,7 +42,7 @@ pub fn serve(mut config: BrokerConfig) -> Result<()> {
         metadata.commit(metadata.image().raise_leader_epochs())?;
     }
     let shards = Shards::start(&cpus, &config, &metadata.image(), descriptors.segments)?;
-    recover(&shards, &data_dir, &metadata.image())
+    systemd::while_recovering(|| recover(&shards, &data_dir, &metadata.image()))
         .with_context(|| format!("cannot open the logs in {}", data_dir.path().display()))?;
     shards.on_each(|shard| async move { shard.load_own_groups() });
     let cores = shards.clone();
@@ -45,9 +50,12 @@ pub fn serve(mut config: BrokerConfig) -> Result<()> {
     let server = Arc::new(Server { controller });
 
     admin.serving(&shards);
+    logging::begin_limiting();
     announce_ready(&config, cpus.len());
+    systemd::ready();
     let served = acceptor.run(&shards, &server, &config, descriptors.connections);
     admin.stopping();
+    systemd::stopping();
     drop(acceptor);
 
     server.controller.stop();
@@ -62,6 +70,12 @@ pub fn serve(mut config: BrokerConfig) -> Result<()> {
 fn stop_process_on_panic() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
+        // The report may block on standard error, which must not keep the process alive.
+        let _ = std::thread::Builder::new().spawn(|| {
+            std::thread::sleep(LONGEST_PANIC_REPORT);
+            std::process::abort();
+        });
+        logging::flush();
         report(panic);
         std::process::abort();
     }));

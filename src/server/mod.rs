@@ -8,6 +8,7 @@ mod descriptors;
 mod dispatch;
 mod handlers;
 mod lifecycle;
+mod systemd;
 
 use context::Context;
 pub use lifecycle::serve;

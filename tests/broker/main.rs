@@ -18,6 +18,7 @@ mod handshake;
 mod idempotence;
 mod list_offsets;
 mod log_dirs;
+mod logs;
 mod pipelining;
 mod produce;
 mod produce_errors;

@@ -239,11 +239,7 @@ fn edits_keep_other_settings_and_the_older_request_resets_them() {
             .unwrap()
             .contains("no effect")
     );
-    assert!(
-        broker
-            .stderr()
-            .contains("no effect in Skidway: preallocate")
-    );
+    broker.wait_for_log("no effect in Skidway: preallocate");
 }
 
 #[test]

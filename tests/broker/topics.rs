@@ -431,5 +431,5 @@ fn a_transactional_producer_is_refused_for_good_and_the_log_says_why() {
     let answer = broker.client().call(4, &request);
     assert!(!outcome(answer.error_code).unwrap_err().is_retriable());
     assert_eq!(answer.producer_id.0, -1);
-    assert!(broker.stderr().contains("no transactions"));
+    broker.wait_for_log("no transactions");
 }

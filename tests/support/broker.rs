@@ -192,6 +192,13 @@ impl Broker {
         String::from_utf8_lossy(&fs::read(self.stderr_path()).unwrap_or_default()).into_owned()
     }
 
+    /// A line reaches the log a little after the answer that it belongs to.
+    #[track_caller]
+    pub fn wait_for_log(&self, text: &str) {
+        let what = format!("the log holds {text:?}");
+        wait_for(&what, || self.stderr().contains(text).then_some(()));
+    }
+
     fn stderr_path(&self) -> PathBuf {
         self.directory.path().join("stderr")
     }

@@ -1,0 +1,45 @@
+//! Tells systemd how the broker is doing. Without `NOTIFY_SOCKET`, this does nothing.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use sd_notify::NotifyState;
+
+const EXTEND_EVERY: Duration = Duration::from_secs(5);
+const EXTEND_BY_MICROSECONDS: u32 = 30_000_000;
+
+/// Runs `recovery`, and keeps systemd from timing it out: a killed recovery would only begin again.
+pub fn while_recovering<T>(recovery: impl FnOnce() -> T) -> T {
+    let (done, finished) = mpsc::channel::<()>();
+    thread::scope(|scope| {
+        scope.spawn(move || {
+            loop {
+                notify(&[
+                    NotifyState::Status("Opening the logs"),
+                    NotifyState::ExtendTimeoutUsec(EXTEND_BY_MICROSECONDS),
+                ]);
+                if finished.recv_timeout(EXTEND_EVERY) != Err(RecvTimeoutError::Timeout) {
+                    break;
+                }
+            }
+        });
+        let result = recovery();
+        drop(done);
+        result
+    })
+}
+
+pub fn ready() {
+    notify(&[NotifyState::Ready, NotifyState::Status("Serving")]);
+}
+
+pub fn stopping() {
+    notify(&[NotifyState::Stopping, NotifyState::Status("Shutting down")]);
+}
+
+fn notify(states: &[NotifyState<'_>]) {
+    if let Err(error) = sd_notify::notify(states) {
+        tracing::warn!("cannot reach systemd through NOTIFY_SOCKET: {error}");
+    }
+}
