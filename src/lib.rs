@@ -12,6 +12,8 @@ mod cluster;
 
 mod config;
 
+mod doctor;
+
 #[cfg(fuzzing)]
 pub mod fuzzing;
 #[cfg(all(test, not(fuzzing)))]

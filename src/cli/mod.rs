@@ -4,8 +4,10 @@ mod bench;
 mod configs;
 mod connection;
 mod consume;
+mod doctor;
 mod dump;
 mod groups;
+mod man;
 mod output;
 mod produce;
 mod profile;
@@ -18,7 +20,7 @@ mod zookeeper;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -31,6 +33,8 @@ struct CommandLine {
 enum Command {
     /// Run a broker
     Serve(Box<serve::Arguments>),
+    /// Check that a broker would run well here, and measure the disk
+    Doctor(Box<serve::Arguments>),
     /// Measure any Kafka-compatible broker, or one started for the purpose
     Bench(Box<bench::Arguments>),
     /// Draw the results of benchmarks side by side, as an HTML page and SVG charts
@@ -51,12 +55,16 @@ enum Command {
     Dump(dump::Arguments),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// Write the manual pages
+    Man(man::Arguments),
 }
 
 /// Runs the `skidway` command with the process's arguments.
 pub fn run() -> ExitCode {
     let result: anyhow::Result<ExitCode> = match CommandLine::parse().command {
         Command::Serve(arguments) => serve::run(*arguments),
+        Command::Doctor(arguments) => output::run(|out| doctor::run(*arguments, out)),
+        Command::Man(arguments) => output::run(|_| man::run(arguments, CommandLine::command())),
         Command::Bench(arguments) => bench::run(*arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::Profile(arguments) => output::run(|out| profile::run(arguments, out)),
@@ -67,7 +75,7 @@ pub fn run() -> ExitCode {
         Command::Groups(arguments) => output::run(|out| groups::run(arguments, out)),
         Command::Dump(arguments) => output::run(|out| dump::run(arguments, out)),
         Command::Completions { shell } => {
-            let mut command = <CommandLine as clap::CommandFactory>::command();
+            let mut command = CommandLine::command();
             clap_complete::generate(shell, &mut command, "skidway", &mut std::io::stdout());
             Ok(ExitCode::SUCCESS)
         }

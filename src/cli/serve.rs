@@ -42,6 +42,8 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let (config, notices) = BrokerConfig::new(&arguments.into_settings()?)?;
+    // `systemctl reload` sends SIGHUP, which by default would end the process.
+    signal_hook::flag::register(signal_hook::consts::SIGHUP, Default::default())?;
     let format = config.log_format;
     logging::start(format).context("cannot start the log's thread")?;
     for notice in notices {
@@ -60,7 +62,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 }
 
 impl Arguments {
-    fn into_settings(self) -> Result<Settings> {
+    pub(super) fn into_settings(self) -> Result<Settings> {
         let mut settings = Settings::new();
         if let Some(path) = &self.config {
             let unreadable = || format!("cannot read the settings in {path:?}");

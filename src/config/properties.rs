@@ -6,9 +6,9 @@ const BLANKS: [char; 3] = [' ', '\t', '\x0c'];
 
 /// Reads a file's bytes. The last of a repeated key wins, and blanks around a value are dropped.
 pub fn parse(bytes: &[u8]) -> Result<Settings, ConfigError> {
-    let text = decode(bytes).replace("\r\n", "\n");
+    let text = decode(bytes);
     let mut lines = text
-        .split(['\n', '\r'])
+        .split('\n')
         .map(|line| line.trim_start_matches(BLANKS))
         .zip(1..);
     let mut settings = Settings::new();
@@ -35,20 +35,22 @@ pub fn parse(bytes: &[u8]) -> Result<Settings, ConfigError> {
     Ok(settings)
 }
 
-/// UTF-16 if a byte order mark says so, UTF-8 if it is valid, and otherwise Latin-1 as in Java.
-fn decode(bytes: &[u8]) -> String {
+/// A file's text, with `\n` for every kind of line end. It is UTF-16 if a byte order mark says so,
+/// UTF-8 if it is valid, and otherwise Latin-1 as in Java.
+pub fn decode(bytes: &[u8]) -> String {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
         String::from_utf16_lossy(&units)
     };
-    match bytes {
+    let text = match bytes {
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
         [0xef, 0xbb, 0xbf, rest @ ..] | rest => match str::from_utf8(rest) {
             Ok(text) => text.into(),
             Err(_) => rest.iter().copied().map(char::from).collect(),
         },
-    }
+    };
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 fn without_continuation(line: &str) -> Option<&str> {

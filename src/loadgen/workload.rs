@@ -110,9 +110,9 @@ impl Workload {
     /// Takes a built-in workload's name, or else a file's path.
     pub fn load(source: &Path) -> Result<Self> {
         let built_in = BUILT_IN.iter().find(|(name, _)| Path::new(name) == source);
-        let text = match built_in {
-            Some((_, text)) => (*text).to_owned(),
-            None => std::fs::read_to_string(source).with_context(|| {
+        let bytes = match built_in {
+            Some((_, text)) => text.as_bytes().to_vec(),
+            None => std::fs::read(source).with_context(|| {
                 let names: Vec<_> = BUILT_IN.iter().map(|(name, _)| *name).collect();
                 format!(
                     "{source:?} is neither a built-in workload ({}) nor a readable file",
@@ -121,11 +121,11 @@ impl Workload {
             })?,
         };
         let name = source.file_stem().unwrap_or_default().to_string_lossy();
-        Self::parse(&name, &text).with_context(|| format!("cannot read the workload {source:?}"))
+        Self::parse(&name, &bytes).with_context(|| format!("cannot read the workload {source:?}"))
     }
 
-    fn parse(name: &str, text: &str) -> Result<Self> {
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    fn parse(name: &str, bytes: impl AsRef<[u8]>) -> Result<Self> {
+        let text = crate::config::properties::decode(bytes.as_ref());
         let mut workload: Self = toml::from_str(&text).map_err(|error| {
             let position = error.span().map_or(0, |span| span.start);
             let line = 1 + text

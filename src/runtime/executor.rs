@@ -77,7 +77,7 @@ pub fn start_core<F: Future<Output = ()>>(
     Ok(())
 }
 
-fn check_locked_memory() -> anyhow::Result<()> {
+pub fn check_locked_memory() -> anyhow::Result<()> {
     match getrlimit(Resource::Memlock).current {
         Some(limit) if limit < MIN_LOCKED_MEMORY => bail!(
             "io_uring needs {} KiB of locked memory and the limit is {} KiB; \

@@ -81,7 +81,7 @@ fn stop_process_on_panic() {
     }));
 }
 
-fn choose_cpus(config: &BrokerConfig) -> Result<Vec<usize>> {
+pub fn choose_cpus(config: &BrokerConfig) -> Result<Vec<usize>> {
     let allowed = runtime::allowed_cpus();
     let cpus = config.cores.clone().unwrap_or_else(|| allowed.clone());
     ensure!(

@@ -11,7 +11,8 @@ mod lifecycle;
 mod systemd;
 
 use context::Context;
-pub use lifecycle::serve;
+pub use descriptors::Descriptors;
+pub use lifecycle::{choose_cpus, serve};
 
 use crate::cluster::Controller;
 

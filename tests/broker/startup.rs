@@ -45,7 +45,7 @@ fn check(result: libc::c_int) -> io::Result<()> {
 }
 
 /// Holds root to file permissions and the locked-memory limit, like any other user.
-fn unprivileged(mut command: Command) -> Command {
+pub fn unprivileged(mut command: Command) -> Command {
     const CAP_DAC_OVERRIDE: libc::c_ulong = 1;
     const CAP_IPC_LOCK: libc::c_ulong = 14;
     if rustix::process::geteuid().is_root() {
@@ -61,7 +61,7 @@ fn unprivileged(mut command: Command) -> Command {
 }
 
 /// Fails `io_uring_setup` with `errno`, as a container's seccomp profile does.
-fn without_io_uring(mut command: Command, errno: i32) -> Command {
+pub fn without_io_uring(mut command: Command, errno: i32) -> Command {
     let step = |code: u32, k: u32, skip_if_false: u8| libc::sock_filter {
         code: code as u16,
         jt: 0,

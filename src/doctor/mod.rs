@@ -1,0 +1,78 @@
+//! Finds out whether a broker with given settings would run well on this machine.
+
+mod disk;
+mod machine;
+mod speed;
+
+use crate::config::BrokerConfig;
+
+pub struct Finding {
+    pub subject: &'static str,
+    pub verdict: Verdict,
+    /// What was seen and, unless it is fine, what to change.
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Fine,
+    /// The broker would run, but worse than it could.
+    Warning,
+    /// The broker would not start, or would take no records.
+    Failure,
+}
+
+/// What one check saw. An error is a [`Verdict::Failure`].
+type Checked = anyhow::Result<(Verdict, String)>;
+
+/// Runs every check that the earlier ones leave possible.
+pub fn examine(config: &BrokerConfig) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut passes = |subject, checked: Checked| {
+        let (verdict, text) =
+            checked.unwrap_or_else(|error| (Verdict::Failure, format!("{error:#}")));
+        findings.push(Finding {
+            subject,
+            verdict,
+            text,
+        });
+        verdict != Verdict::Failure
+    };
+
+    passes("kernel", machine::kernel());
+    let cpus = match crate::server::choose_cpus(config) {
+        Ok(cpus) => cpus,
+        Err(error) => {
+            passes("cores", Err(error));
+            return findings;
+        }
+    };
+    passes("cores", machine::cores(&cpus));
+    passes("memory", machine::memory(config, cpus.len()));
+    passes("open files", machine::open_files(cpus.len()));
+    let has_io_uring = passes("locked memory", machine::locked_memory())
+        && passes("io_uring", machine::io_uring(&cpus));
+
+    let directory = disk::nearest_existing(&config.data_dir);
+    if passes("directory", disk::directory(&config.data_dir, directory))
+        && passes("file system", disk::file_system(directory))
+        && passes("space", disk::space(config, cpus.len(), directory))
+        && has_io_uring
+    {
+        let _ = passes("write rate", speed::write_rate(cpus[0], directory))
+            && passes("sync time", speed::sync_time(cpus[0], directory));
+    }
+    findings
+}
+
+/// Fine, unless there is advice to add.
+fn judged(seen: String, advice: Option<impl std::fmt::Display>) -> Checked {
+    Ok(match advice {
+        None => (Verdict::Fine, seen),
+        Some(advice) => (Verdict::Warning, format!("{seen}; {advice}")),
+    })
+}
+
+fn amount(bytes: u64) -> String {
+    indicatif::BinaryBytes(bytes).to_string()
+}
