@@ -6,13 +6,17 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # Each program, and the Debian package that has it.
 declare -rA PACKAGES=(
     [cc]=build-essential
+    [dpkg-shlibdeps]=dpkg-dev
+    [ip]=iproute2
     [javac]=default-jdk-headless
     [kcat]=kcat
     [mkfs.ext4]=e2fsprogs
     [mvn]=maven
+    [ps]=procps
     [python3]=python3
     [setpriv]=util-linux
     [shellcheck]=shellcheck
+    [systemd-analyze]=systemd
 )
 
 missing=()

@@ -16,7 +16,7 @@ cargo clippy --locked --all-targets -- -D warnings
 cargo fmt --check --manifest-path fuzz/Cargo.toml
 cargo clippy --locked --lib -- --cfg fuzzing -D warnings
 
-files '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+files '*.sh' .ci/run packaging/deb | xargs -0 shellcheck --external-sources
 
 files '*.py' | xargs -0 target/venv/bin/ruff format --config scripts/pyproject.toml --check
 files '*.py' | xargs -0 target/venv/bin/ruff check --config scripts/pyproject.toml
