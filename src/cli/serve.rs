@@ -2,8 +2,11 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
+use signal_hook::consts::SIGHUP;
 
 use crate::config::{self, BrokerConfig, LogFormat, Settings};
 use crate::{logging, server};
@@ -43,7 +46,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let (config, notices) = BrokerConfig::new(&arguments.into_settings()?)?;
     // `systemctl reload` sends SIGHUP, which by default would end the process.
-    signal_hook::flag::register(signal_hook::consts::SIGHUP, Default::default())?;
+    signal_hook::flag::register(SIGHUP, Arc::new(AtomicBool::new(false)))?;
     let format = config.log_format;
     logging::start(format).context("cannot start the log's thread")?;
     for notice in notices {
