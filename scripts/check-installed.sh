@@ -45,6 +45,8 @@ if [[ $1 != deb ]]; then
 fi
 
 unit=/lib/systemd/system/skidway.service
+# Indexing every manual page of the system would take minutes.
+rm -f /var/lib/man-db/auto-update
 # Slim images tell dpkg to leave out manuals.
 dpkg --path-include '/*' --install /run/check/skidway.deb
 [[ $(stat -c %U:%a /var/lib/skidway) == skidway:750 && $(stat -c %G:%a /etc/skidway) == skidway:750 ]]
