@@ -25,7 +25,14 @@ Partition = tuple[str, int]
 
 def properties(address: str) -> dict[str, Any]:
     """Quick to reconnect, and silent about the lost connections that the soaks cause."""
-    return {"bootstrap.servers": address, "reconnect.backoff.ms": 20, "reconnect.backoff.max.ms": 50, "log_level": 0}
+    return {
+        "bootstrap.servers": address,
+        "reconnect.backoff.ms": 20,
+        "reconnect.backoff.max.ms": 50,
+        "log_level": 0,
+        # After bootstrapping again, librdkafka sends a group's requests to a connection that it has given up.
+        "metadata.recovery.strategy": "none",
+    }
 
 
 def sole(futures: Mapping[Any, Future[Any]]) -> Future[Any]:

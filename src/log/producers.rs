@@ -27,9 +27,6 @@ pub enum Admission {
 #[derive(Clone, Debug, Default)]
 pub struct Producers {
     by_id: HashMap<i64, Producer>,
-    /// (last offset, id) of every producer at some past moment, oldest last. Those that have
-    /// written since are skipped. It spares a flood of new ids a search for each eviction.
-    eviction_order: Vec<(i64, i64)>,
 }
 
 #[derive(Clone, Debug)]
@@ -124,28 +121,7 @@ impl Producers {
         self.by_id.retain(|_, producer| {
             now_ms.saturating_sub(producer.newest().timestamp) < expiration_ms
         });
-        self.eviction_order = Vec::new();
         self.by_id.shrink_to(2 * self.by_id.len());
-    }
-
-    /// Forgets the producer that has gone longest without an append, if there is one.
-    pub fn evict_oldest(&mut self) {
-        while !self.by_id.is_empty() {
-            let Some((last_offset, id)) = self.eviction_order.pop() else {
-                let all = self
-                    .by_id
-                    .iter()
-                    .map(|(&id, producer)| (producer.newest().last_offset, id));
-                self.eviction_order.extend(all);
-                self.eviction_order
-                    .sort_unstable_by(|left, right| right.cmp(left));
-                continue;
-            };
-            if self.last_offset_of(id) == Some(last_offset) {
-                self.by_id.remove(&id);
-                return;
-            }
-        }
     }
 
     /// The last offset of the producer's newest batch, which compaction must keep.

@@ -24,10 +24,6 @@ impl Notify {
         }
     }
 
-    pub fn has_listeners(&self) -> bool {
-        !self.0.borrow().is_empty()
-    }
-
     pub fn listen(&self, waker: &Waker) -> Listener {
         let key = self.0.borrow_mut().insert(waker.clone());
         Listener {

@@ -264,3 +264,18 @@ fn kills_during_compaction_lose_nothing_and_leave_nothing_behind() {
         temporary_files(&broker) == 0
     });
 }
+
+#[test]
+fn a_batch_that_loses_its_last_records_still_ends_where_it_did() {
+    let broker = eager_broker();
+    let mut client = broker.client();
+    let partition = eager_partition(&mut client, &[]);
+    let first = [Record::keyed("kept", "1"), Record::keyed("changed", "1")];
+    client.produce(&partition, &Batch::new(&first));
+    client.produce(&partition, &Batch::new(&[Record::keyed("changed", "2")]));
+    let thinned = wait_for("the older value is gone", || {
+        let batch = client.fetch(&partition, 0).unwrap().remove(0);
+        (batch.records().len() == 1).then_some(batch)
+    });
+    assert_eq!((thinned.base_offset(), thinned.next_offset()), (0, 2));
+}

@@ -2,11 +2,12 @@
 
 import re
 import shutil
+from contextlib import ExitStack, closing
 
 import pytest
 
 from harness.broker import running_broker, wait_for
-from harness.drivers import CODECS, KAFKA_SCRIPT, Access, record
+from harness.drivers import CLIENTS, CODECS, KAFKA_SCRIPT, Access, Driver, record
 from tools import run
 
 # The tool exits with 0 on a fault, so every line that it prints must be one of these.
@@ -14,6 +15,8 @@ HEALTHY = re.compile(
     r"Dumping .*|Log starting offset: \d+|.* is empty\.|baseOffset: .* isvalid: true|\| offset: .*"
     r"|offset: \d+ position: \d+|timestamp: \d+ offset: \d+"
 )
+# It counts from -1 in each file, and so sees a gap before every segment that begins where its name says.
+FIRST_OFFSET = re.compile(r"Non-consecutive offsets in .*/0*(\d+)\.log\n  -1 is followed by \1\n(?!  )")
 SMALL_SEGMENTS = {"internal.segment.bytes": "30000", "index.interval.bytes": "500"}
 TOPICS = {
     "created": SMALL_SEGMENTS,
@@ -28,14 +31,16 @@ def dump(directories):
     suffixes = (".log", ".index", ".timeindex")
     files = sorted(str(path) for directory in directories for path in directory.iterdir() if path.suffix in suffixes)
     done = run([KAFKA_SCRIPT, "dump-log", "--deep-iteration", "--files", ",".join(files)])
-    lines = (done.stdout + done.stderr).splitlines()
+    lines = FIRST_OFFSET.sub("", done.stdout + done.stderr).splitlines()
     return [line for line in lines if HEALTHY.fullmatch(line)], [line for line in lines if not HEALTHY.fullmatch(line)]
 
 
 @pytest.fixture(scope="module")
-def written(drivers):
+def written():
     """A stopped broker that every client wrote to in every codec, with a kill on the way."""
-    with running_broker({"log.cleaner.backoff.ms": 50}) as broker:
+    with running_broker({"log.cleaner.backoff.ms": 50}) as broker, ExitStack() as stack:
+        # The shared drivers would go on trying to reach this broker for the rest of the run.
+        drivers = {client: stack.enter_context(closing(Driver(client))) for client in CLIENTS}
         access = Access(broker.address)
         for topic, configs in TOPICS.items():
             drivers["franz-go"].call(access, "create_topic", topic=topic, partitions=1, configs=configs)
@@ -52,6 +57,7 @@ def written(drivers):
                 count += PER_BATCH
         reader = drivers["franz-go"]
         wait_for("the first record is compacted away", lambda: reader.consume(access, "compacted", 1)[0]["offset"] > 0)
+        stack.close()
         broker.terminate()
         yield broker.data_dir, count
 
@@ -69,7 +75,7 @@ def test_segments_and_indexes_are_sound(written):
 def test_compacted_segments_have_gaps_and_no_other_fault(written):
     data_dir, count = written
     healthy, faults = dump([data_dir / "compacted-0"])
-    gap = re.compile(r"Non-consecutive offsets in .*|  \d+ is followed by \d+")
+    gap = re.compile(r"Non-consecutive offsets in .*|  (-1|\d+) is followed by \d+")
     assert [line for line in faults if not gap.fullmatch(line)] == []
     assert 0 < sum(line.startswith("| offset:") for line in healthy) < count
 

@@ -104,25 +104,6 @@ fn plain_batches_and_expired_producers_hold_no_memory() {
 }
 
 #[test]
-fn eviction_takes_the_producer_that_wrote_longest_ago() {
-    let mut random = fastrand::Rng::with_seed(1);
-    let mut producers = Producers::default();
-    let mut oldest_first = Vec::new();
-    producers.evict_oldest();
-    for offset in 0..2000 {
-        let id = random.i64(0..30);
-        producers.record(&header(id, 0, 0, 1, random.i64(0..1000)), offset);
-        oldest_first.retain(|&other| other != id);
-        oldest_first.push(id);
-        if producers.len() > 10 {
-            producers.evict_oldest();
-            assert_eq!(producers.last_offset_of(oldest_first.remove(0)), None);
-        }
-        assert_eq!(producers.len(), oldest_first.len());
-    }
-}
-
-#[test]
 fn any_damage_to_a_snapshot_is_noticed() {
     let snapshot = six_batches().to_snapshot();
     assert_eq!(snapshot.len(), 10 + 5 * 46);

@@ -39,7 +39,7 @@ impl Outbound {
 
     pub fn collect(&mut self, output: &mut Writer) {
         let size = output.len();
-        if size > 0 {
+        if !output.is_empty() {
             self.charge.resize(self.len() + size);
             output.drain_into(&mut self.chunks);
         }
