@@ -83,7 +83,10 @@ class Soak:
             self.collect_acknowledgements()
             return len(self.counts - before) == len(CLIENTS)
 
-        wait_for("every client has had an acknowledgement", all_busy)
+        try:
+            wait_for("every client has had an acknowledgement", all_busy)
+        except Fault as fault:
+            raise Fault(f"{fault}; new: {dict(self.counts - before)}; before: {dict(before)}") from None
 
     def kill(self) -> None:
         self.broker.kill()
