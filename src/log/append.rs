@@ -14,6 +14,7 @@ use crate::protocol::ErrorCode;
 
 /// Smaller batches share the journal's writes. Larger ones are worth a write of their own.
 const JOURNAL_BELOW: usize = 64 << 10;
+const STREAMING_BYTES_PER_TICK: u64 = 4 << 20;
 /// A `flush.ms` below this cannot be left to the periodic sync.
 const PERIODIC_SYNC_MS: i64 = 1000;
 
@@ -69,7 +70,8 @@ impl Log {
                 self.check_limits(state, &header, append.is_internal)?;
                 let (base_offset, epoch) = (state.progress.end, state.leader_epoch);
                 // The first append goes to the segment, whose writer creates `partition.metadata`.
-                let frame = (header.size() < JOURNAL_BELOW && state.writer.has_identity)
+                let frame = (suits_journal(state, &header, durability)
+                    && state.writer.has_identity)
                     .then(|| {
                         self.store
                             .journal
@@ -190,8 +192,9 @@ impl Log {
 
         let size = header.size() as u64;
         self.store.space.appended(size);
+        self.store.cold_reads.appended(size);
         state.writer.appended(size, next_offset, frame.is_none());
-        state.upkeep.bytes_since_recovery_point += size;
+        state.upkeep.appended(size);
         self.ask_for_upkeep(state);
     }
 
@@ -219,6 +222,13 @@ impl Log {
         self.store.journal.request_sync(state.progress.last_frame);
         self.request_segment_sync(state, state.progress.last_direct);
     }
+}
+
+/// A partition that streams fills writes of its own. Unless it waits for syncs, the journal would
+/// only write its bytes twice.
+fn suits_journal(state: &State, header: &Header, durability: Durability) -> bool {
+    let is_streaming = state.upkeep.bytes_last_tick >= STREAMING_BYTES_PER_TICK;
+    header.size() < JOURNAL_BELOW && !(is_streaming && durability == Durability::Written)
 }
 
 /// `flush.messages` and `flush.ms` can ask for more than the producer did.

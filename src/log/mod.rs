@@ -8,6 +8,7 @@ mod ballast;
 mod cache;
 mod checkpoint;
 mod cleaner;
+mod cold_reads;
 pub mod disk;
 mod epochs;
 mod files;

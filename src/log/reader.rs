@@ -163,7 +163,8 @@ impl Log {
         offset: i64,
         size: usize,
     ) -> Result<Run, Fault> {
-        let size = size.clamp(2 * BLOCK, MAX_READ_BYTES);
+        let limit = self.store.cold_reads.limit().unwrap_or(u64::MAX);
+        let size = (size.min(limit as usize)).clamp(2 * BLOCK, MAX_READ_BYTES);
         loop {
             // Neighbouring batches are often alike, so whole multiples waste the least.
             let span = place
@@ -205,6 +206,7 @@ impl Log {
             return Ok(Bytes::new());
         }
         let start = place.position - place.position % BLOCK as u64;
+        let _permit = self.store.cold_reads.admit(end - start).await;
         let file = self.file(&place.segment).await?;
         let blocks = file
             .read_at(start, ((end - start) as usize).next_multiple_of(BLOCK))

@@ -1,10 +1,12 @@
 //! Deleting a log's oldest records: by age, by size, and on request.
 
 use std::io;
+use std::path::Path;
 use std::rc::Rc;
 
-use super::disk::Priority;
+use super::disk::{Fs, Priority};
 use super::files;
+use super::names::Kind;
 use super::partition::{Log, State};
 use crate::protocol::ErrorCode;
 
@@ -89,14 +91,19 @@ impl Log {
         // With the new start on record, a crash brings back no deleted record. On a full disk the
         // deletion matters more.
         let _ = self.store.save_marks_of(self).await;
-        self.blocking(Priority::Normal, move |fs, directory| {
-            // One at a time, so that a power loss leaves no hole in the log.
-            bases.into_iter().try_for_each(|base_offset| {
+        // One at a time, so that a power loss leaves no hole in the log.
+        for base_offset in bases {
+            let remove = move |fs: &dyn Fs, directory: &Path| {
+                let file = fs.open_or_create(&Kind::Log.path(directory, base_offset));
                 files::remove_segment(fs, directory, base_offset)?;
-                fs.sync_directory(directory)
-            })
-        })
-        .await
+                fs.sync_directory(directory).map(|()| file.ok())
+            };
+            if let Some(file) = self.blocking(Priority::Normal, remove).await? {
+                let free = Box::new(|| file.free_in_steps());
+                self.store.disk.run(Priority::Normal, free).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Raises the log start offset durably, to the high watermark if `offset` is -1, and gives it.

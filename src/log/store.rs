@@ -13,6 +13,7 @@ use futures_util::{StreamExt, stream};
 use super::ballast;
 use super::cache::Cache;
 use super::checkpoint::{self, AllMarks};
+use super::cold_reads::ColdReads;
 use super::disk::{Disk, Fs, Priority, Space};
 use super::handles::Handles;
 use super::journal::{self, Journal};
@@ -51,13 +52,14 @@ pub struct Store {
     pub(super) journal: Rc<Journal>,
     pub(super) cache: Cache,
     pub(super) read_ahead: read_ahead::Budget,
+    pub(super) cold_reads: ColdReads,
     pub(super) handles: Handles,
     pub(super) space: SpaceBudget,
     producers: Cell<usize>,
     needing_upkeep: RefCell<VecDeque<Rc<Log>>>,
     marks: RefCell<AllMarks>,
     has_unsaved_marks: Cell<bool>,
-    saving_marks: Mutex<()>,
+    saving_marks: Mutex<checkpoint::Slots>,
     is_measuring: Cell<bool>,
     /// The ballast's size, which the first core looks after once it has started.
     ballast_bytes: Cell<Option<u64>>,
@@ -70,13 +72,14 @@ impl Store {
             journal: Journal::new(disk.clone()),
             cache: Cache::new(settings.cache_bytes),
             read_ahead: Rc::new(Cell::new(settings.read_ahead_bytes as isize)),
+            cold_reads: ColdReads::default(),
             handles: Handles::new(settings.max_open_files),
             space: SpaceBudget::new(settings.reserve_bytes, settings.cores),
             producers: 0.into(),
             needing_upkeep: RefCell::default(),
             marks: RefCell::default(),
             has_unsaved_marks: false.into(),
-            saving_marks: Mutex::new(()),
+            saving_marks: Mutex::default(),
             is_measuring: false.into(),
             ballast_bytes: None.into(),
             is_closing: false.into(),
@@ -133,6 +136,7 @@ impl Store {
         self.needing_upkeep.replace(waiting);
         self.journal.start_reclaiming();
         self.cache.tick();
+        self.cold_reads.tick();
 
         if self.has_unsaved_marks.get() && self.saving_marks.try_lock().is_some() {
             let store = self.clone();
@@ -197,20 +201,22 @@ impl Store {
     }
 
     async fn save_marks(&self) -> io::Result<()> {
-        let _saving = self.saving_marks.lock().await;
+        let mut saved = self.saving_marks.lock().await;
         if !self.has_unsaved_marks.replace(false) {
             return Ok(());
         }
-        let content = checkpoint::encode(&self.marks.borrow());
-        let (data_dir, core) = (self.settings.data_dir.clone(), self.settings.core);
-        let save = self.disk.blocking(Priority::Normal, move |fs| {
-            fs.replace(&checkpoint::core_path(&data_dir, core), &content)?;
-            fs.sync_directory(&data_dir)
-        });
-        save.await.inspect_err(|error| {
+        let entries = checkpoint::encode(&self.marks.borrow());
+        let core = self.settings.core;
+        let path = checkpoint::core_path(&self.settings.data_dir, core);
+        // After a failure nothing is known of the file, so the next save replaces it.
+        let slots = std::mem::take(&mut *saved);
+        let save = move |fs: &dyn Fs| slots.save(fs, &path, &entries);
+        let result = self.disk.blocking(Priority::Normal, save).await;
+        *saved = result.inspect_err(|error| {
             tracing::warn!("cannot save the checkpoint of core {core}: {error}");
             self.has_unsaved_marks.set(true);
-        })
+        })?;
+        Ok(())
     }
 
     pub(super) fn count_producers(&self, before: usize, after: usize) {

@@ -11,10 +11,12 @@ use super::names::Kind;
 use super::partition::{Health, Log, State};
 use super::progress::Durability;
 
-/// Recovery rereads a partition from its last recovery point. A busy partition gets one every
-/// second, and a quiet one after half a minute, unless there is too little to matter.
-const BUSY_POINT: (u64, u64) = (4 << 20, 4);
-const QUIET_POINT: (u64, u64) = (64 << 10, 120);
+/// Recovery rereads a partition from its last recovery point. A point costs several syncs, so one
+/// is due only after so many bytes and ticks: sooner when much would be reread, or when the
+/// partition has paused.
+const POINT_DUE: [(u64, u64); 3] = [(128 << 20, 4), (4 << 20, 40), (LEAST_FOR_A_POINT, 120)];
+const POINT_DUE_IN_A_PAUSE: (u64, u64) = (4 << 20, 4);
+const LEAST_FOR_A_POINT: u64 = 64 << 10;
 /// The older one serves if the newer is damaged.
 const KEPT_SNAPSHOTS: usize = 2;
 /// Journaled batches reach their segment after this many ticks, where people can see them.
@@ -23,6 +25,8 @@ const TICKS_UNTIL_STORED: u64 = 2;
 #[derive(Default)]
 pub(super) struct Upkeep {
     pub bytes_since_recovery_point: u64,
+    pub bytes_last_tick: u64,
+    bytes_this_tick: u64,
     /// The offsets of the snapshot files, rising.
     snapshots: Vec<i64>,
     is_listed: bool,
@@ -38,6 +42,11 @@ impl Upkeep {
             bytes_since_recovery_point,
             ..Self::default()
         }
+    }
+
+    pub fn appended(&mut self, size: u64) {
+        self.bytes_since_recovery_point += size;
+        self.bytes_this_tick += size;
     }
 
     pub fn has_snapshot_at(&self, offset: i64) -> bool {
@@ -101,10 +110,12 @@ impl Log {
 
         let upkeep = &mut state.upkeep;
         upkeep.ticks_since_point += 1;
+        upkeep.bytes_last_tick = std::mem::take(&mut upkeep.bytes_this_tick);
         let is_due = |(bytes, ticks)| {
             upkeep.bytes_since_recovery_point >= bytes && upkeep.ticks_since_point >= ticks
         };
-        if (is_due(BUSY_POINT) || is_due(QUIET_POINT))
+        let has_paused = upkeep.bytes_last_tick == 0;
+        if (POINT_DUE.into_iter().any(is_due) || has_paused && is_due(POINT_DUE_IN_A_PAUSE))
             && !upkeep.is_saving
             && allowance.recovery_points > 0
         {
@@ -119,7 +130,8 @@ impl Log {
 
         upkeep.is_listed = !is_stored
             || state.progress.reached(Durability::Synced) < state.progress.end
-            || upkeep.bytes_since_recovery_point >= QUIET_POINT.0
+            || upkeep.bytes_since_recovery_point >= LEAST_FOR_A_POINT
+            || !has_paused
             || !state.cursors.is_empty()
             || !state.writer.unsealed.is_empty()
             || self.health.get() == Health::Stalled;

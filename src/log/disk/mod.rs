@@ -61,6 +61,8 @@ pub trait File: Send {
     fn allocate(&self, size: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
     fn modified_ms(&self) -> io::Result<i64>;
+    /// Closes a file whose removal is durable, leaving the disk time for other work meanwhile.
+    fn free_in_steps(self: Box<Self>) {}
 }
 
 /// A file that bypasses the page cache. Positions and sizes are multiples of [`BLOCK`].

@@ -6,12 +6,16 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use futures_util::future::LocalBoxFuture;
 
 use super::{AlignedBuffer, DirectFile, DirectoryEntry, Disk, File, Fs, Pending, Priority, Space};
 use crate::runtime::{self, DmaFile};
+
+/// Where the file system discards freed blocks, freeing a gibibyte can hold up the disk for a second.
+const FREED_AT_ONCE: u64 = 4 << 20;
 
 pub struct RealFs;
 
@@ -111,6 +115,20 @@ impl File for fs::File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    fn free_in_steps(self: Box<Self>) {
+        // With a hard link elsewhere, the bytes are still somebody's.
+        let status = self.metadata().ok().filter(|status| status.nlink() == 0);
+        let mut size = status.map_or(0, |status| status.len());
+        while size > FREED_AT_ONCE {
+            size -= FREED_AT_ONCE;
+            let began = Instant::now();
+            if self.set_len(size).is_err() {
+                break;
+            }
+            std::thread::sleep(began.elapsed());
+        }
     }
 
     fn modified_ms(&self) -> io::Result<i64> {
