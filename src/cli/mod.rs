@@ -14,6 +14,7 @@ mod profile;
 mod report;
 mod serve;
 mod time;
+mod top;
 mod topics;
 mod zookeeper;
 
@@ -41,6 +42,8 @@ enum Command {
     Report(report::Arguments),
     /// Show where a running broker's time goes, and its slowest requests
     Profile(profile::Arguments),
+    /// Show where a running broker's time goes, live
+    Top(top::Arguments),
     /// Create, describe, list, grow or delete topics
     Topics(topics::Arguments),
     /// Show or change the settings of topics and brokers
@@ -68,6 +71,7 @@ pub fn run() -> ExitCode {
         Command::Bench(arguments) => bench::run(*arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::Profile(arguments) => output::run(|out| profile::run(arguments, out)),
+        Command::Top(arguments) => output::run(|_| top::run(arguments)),
         Command::Topics(arguments) => output::run(|out| topics::run(arguments, out)),
         Command::Configs(arguments) => output::run(|out| configs::run(arguments, out)),
         Command::Produce(arguments) => output::run(|_| produce::run(arguments)),

@@ -20,7 +20,7 @@ use uuid::Uuid;
 
 pub use budget::Budget;
 pub use classic::{Joiner, join_error, sync_error};
-pub use coordinator::{Coordinator, Replay};
+pub use coordinator::{Coordinator, Positions, Replay};
 pub use placement::partition_for;
 pub use record::display_record;
 

@@ -10,6 +10,7 @@ use super::crew::Crew;
 use super::local_broker::LocalBroker;
 use super::outcome::{Check, Measurements, Outcome};
 use super::pacing::{self, SECOND};
+use super::profiler::Profiler;
 use super::progress::{Goal, Progress};
 use super::recorder::Recorder;
 use super::units::{Rate, figure};
@@ -115,6 +116,7 @@ impl Bench {
 
         crew.connect_consumers(cluster, workload.consumers)?;
         self.run_hook("--before", &self.before)?;
+        let profiler = Profiler::begin(cluster, topic);
         let start = pacing::now() + HEAD_START;
         let warmup = if workload.has_backlog() {
             0
@@ -128,8 +130,10 @@ impl Bench {
             Rate::Records(rate) => format!("Measuring at {} records/s", figure(rate)),
             _ => "Measuring".to_owned(),
         };
-        phase(&mut crew, name, goal, &|thread, worker| {
-            worker.measure(start, warmup, timetables[thread])
+        let broker_profiles = profiler.around(std::time::Duration::from_nanos(warmup), || {
+            phase(&mut crew, name, goal, &|thread, worker| {
+                worker.measure(start, warmup, timetables[thread])
+            })
         })?;
         self.run_hook("--after", &self.after)?;
 
@@ -171,6 +175,7 @@ impl Bench {
                 .map(|worker| worker.unsent_records)
                 .sum(),
             check,
+            broker_profiles,
         })
     }
 

@@ -1,7 +1,10 @@
 //! A broker's profile as tables, for the terminal and for the report.
 
+use super::table::printable;
 use super::units::{MIB, count, figure};
 use crate::metrics::{Counter, Profile, RequestProfile, Stage};
+
+const MAX_CELL_CHARACTERS: usize = 400;
 
 pub struct Table {
     pub title: String,
@@ -58,12 +61,12 @@ fn cores(profile: &Profile) -> Table {
         "Core",
         "busy",
         "clients",
-        "requests/s",
+        "req/s",
         "records/s",
         "MiB/s in",
         "MiB/s out",
-        "disk ops/s",
-        "cache hits",
+        "IOPS",
+        "cached",
         "stalls",
     ];
     Table {
@@ -165,10 +168,11 @@ fn time(microseconds: f64) -> String {
 impl Table {
     fn text(&self) -> String {
         // Clients choose their own names.
-        let shown = |row: &Vec<String>| Vec::from_iter(row.iter().map(|it| printable(it)));
+        let cell = |text: &String| printable(&format!("{text:.MAX_CELL_CHARACTERS$}"));
+        let shown = |row: &Vec<String>| Vec::from_iter(row.iter().map(cell));
         let rows: Vec<_> = self.rows.iter().map(shown).collect();
         let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-        let mut text = format!("{}\n", self.title);
+        let mut text = format!("{}\n", printable(&self.title));
         for row in &rows {
             let cells = row.iter().enumerate().map(|(column, cell)| {
                 let width = width(column).unwrap_or(0);
@@ -182,16 +186,4 @@ impl Table {
         }
         text
     }
-}
-
-fn printable(cell: &str) -> String {
-    const MAX_CHARACTERS: usize = 400;
-    let mut text = String::new();
-    for character in cell.chars().take(MAX_CHARACTERS) {
-        match character {
-            '"' | '\'' | '\\' => text.push(character),
-            _ => text.extend(character.escape_debug()),
-        }
-    }
-    text
 }

@@ -6,6 +6,7 @@ use super::check::Faults;
 use super::recorder::{Latencies, Recorder, empty_latencies, merge};
 use super::units::{MIB, figure};
 use super::workload::Workload;
+use crate::metrics::Profile;
 
 /// Above this share of its core, the generator is in the way.
 const SATURATED: f64 = 0.9;
@@ -31,6 +32,9 @@ pub struct Outcome {
     pub check: Option<Check>,
     pub generator: Generator,
     pub search: Option<Search>,
+    /// Of each leader of the topic that is Skidway.
+    #[serde(default)]
+    pub broker_profiles: Vec<Profile>,
 }
 
 /// Bytes are those of the records' values, before compression.
@@ -113,6 +117,7 @@ pub struct Measurements {
     pub busy_shares: Vec<f64>,
     pub unsent_records: u64,
     pub check: Option<Check>,
+    pub broker_profiles: Vec<Profile>,
 }
 
 impl Outcome {
@@ -167,6 +172,7 @@ impl Outcome {
                 p99(&publish),
             ),
             search: None,
+            broker_profiles: measurements.broker_profiles.clone(),
         }
     }
 

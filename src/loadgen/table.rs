@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::breakdown;
 use super::outcome::{Latency, Outcome};
 use super::units::{count, figure};
 
@@ -82,6 +83,9 @@ impl fmt::Display for Outcome {
         }
         for (name, latency) in self.latencies() {
             write_row(out, &format!("  {name}"), latency.columns().map(figure))?;
+        }
+        for profile in &self.broker_profiles {
+            write!(out, "\n{}", breakdown::text(profile))?;
         }
         if let Some(search) = &self.search {
             writeln!(out)?;

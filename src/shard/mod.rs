@@ -1,6 +1,7 @@
 //! What one core owns: its partitions and its memory. Other cores reach them only by message.
 
 mod budget;
+mod census;
 pub mod fetch;
 mod groups;
 mod housekeeping;
@@ -20,6 +21,7 @@ use crate::log::disk::RealDisk;
 use crate::log::{self, Log, PartitionId, Store};
 use crate::metadata::Image;
 pub use budget::{Budget, Charge, Class, Waiting};
+pub use census::Extent;
 pub use mailbox::Shards;
 pub use partitions::describe;
 pub use routing::{Location, owner};

@@ -20,6 +20,7 @@ mod idempotence;
 mod list_offsets;
 mod log_dirs;
 mod logs;
+mod monitoring;
 mod pipelining;
 mod produce;
 mod produce_errors;

@@ -5,6 +5,7 @@ mod cleanup;
 mod commit;
 mod fetch;
 mod membership;
+mod positions;
 mod replay;
 
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
+pub use positions::Positions;
 pub use replay::Replay;
 
 use super::budget::{Budget, Charge, Growth};

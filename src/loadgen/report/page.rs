@@ -4,6 +4,7 @@ use std::fmt::{self, Formatter};
 
 use super::chart::colour;
 use super::{Report, escape};
+use crate::loadgen::breakdown::{self, Table};
 use crate::loadgen::outcome::{Latency, Outcome, Throughput};
 use crate::loadgen::units::figure;
 
@@ -38,7 +39,9 @@ impl fmt::Display for Report<'_> {
             .try_for_each(|(_, drawing)| out.write_str(drawing))?;
         writeln!(out, r#"</div><h2>Runs</h2><div class="cards">"#)?;
         (0..self.runs.len()).try_for_each(|index| self.run_card(out, index))?;
-        writeln!(out, "</div></html>")
+        writeln!(out, "</div>")?;
+        (0..self.runs.len()).try_for_each(|index| self.profiles(out, index))?;
+        writeln!(out, "</html>")
     }
 }
 
@@ -123,6 +126,19 @@ impl Report<'_> {
         markup
     }
 
+    fn profiles(&self, out: &mut Formatter<'_>, index: usize) -> fmt::Result {
+        for profile in &self.runs[index].outcome.broker_profiles {
+            let name = escape(&self.runs[index].name);
+            writeln!(out, "<h2>Where the time went: {name}</h2>")?;
+            writeln!(out, r#"<section class="card profile">"#)?;
+            for table in breakdown::tables(profile) {
+                profile_table(out, &table)?;
+            }
+            writeln!(out, "</section>")?;
+        }
+        Ok(())
+    }
+
     fn run_card(&self, out: &mut Formatter<'_>, index: usize) -> fmt::Result {
         let outcome = self.runs[index].outcome;
         writeln!(
@@ -148,6 +164,27 @@ impl Report<'_> {
             .try_for_each(|note| writeln!(out, "<li>{}</li>", escape(note)))?;
         writeln!(out, "</ul></section>")
     }
+}
+
+fn profile_table(out: &mut Formatter<'_>, table: &Table) -> fmt::Result {
+    writeln!(out, "<h3>{}</h3><table>", escape(&table.title))?;
+    for (index, row) in table.rows.iter().enumerate() {
+        let (before, tag, after) = match index {
+            0 => ("<thead>", "th", "</thead>"),
+            _ => ("", "td", ""),
+        };
+        write!(out, "{before}<tr>")?;
+        for (column, cell) in row.iter().enumerate() {
+            let class = if table.numbers.contains(&column) {
+                ""
+            } else {
+                r#" class="words""#
+            };
+            write!(out, "<{tag}{class}>{}</{tag}>", escape(cell))?;
+        }
+        writeln!(out, "</tr>{after}")?;
+    }
+    writeln!(out, "</table>")
 }
 
 fn cells(values: &[f64]) -> String {

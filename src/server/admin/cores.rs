@@ -29,8 +29,9 @@ impl Cores {
     }
 
     /// The answers in the cores' order, or why there are none.
-    pub fn ask<F>(&self, question: fn(Rc<Shard>) -> F) -> Result<Vec<F::Output>, String>
+    pub fn ask<Q, F>(&self, question: Q) -> Result<Vec<F::Output>, String>
     where
+        Q: FnOnce(Rc<Shard>) -> F + Clone + Send + 'static,
         F: Future<Output: Send> + 'static,
     {
         if Arc::strong_count(&self.unanswered) > MAX_UNANSWERED {
@@ -40,6 +41,7 @@ impl Cores {
         let ticket = Arc::new(self.unanswered.clone());
         let send = |core| {
             let ((reply, answer), ticket) = (mpsc::sync_channel(1), ticket.clone());
+            let question = question.clone();
             self.shards.send(core, move |shard| {
                 runtime::spawn(async move {
                     let _ = reply.send(question(shard).await);

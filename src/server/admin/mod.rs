@@ -1,7 +1,10 @@
 //! The admin listener: metrics, health and profiles over HTTP, on threads beside the cores.
 
 mod cores;
+mod exposition;
 mod http;
+mod lag;
+mod scrape;
 
 use std::net::{IpAddr, TcpListener};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -34,6 +37,8 @@ enum Phase {
 pub struct Admin {
     phase: Mutex<Phase>,
     profiles: Semaphore,
+    /// Its lock also keeps scrapes to one at a time.
+    lag_meter: Mutex<lag::LagMeter>,
 }
 
 impl Admin {
@@ -42,6 +47,7 @@ impl Admin {
         let admin = Arc::new(Self {
             phase: Phase::Recovering.into(),
             profiles: Semaphore::new(MAX_PROFILES),
+            lag_meter: Mutex::default(),
         });
         if let Some(listener) = bind(config)? {
             let address = listener.local_addr()?.to_string();
@@ -79,6 +85,7 @@ impl Admin {
             ("/healthz" | "/readyz", cores) => cores
                 .and_then(Cores::ping)
                 .map(|()| Response::line(OK, "ok")),
+            ("/metrics", cores) => cores.and_then(|cores| self.metrics(cores)),
             ("/snapshot", cores) => cores.and_then(Cores::snapshot).and_then(json),
             ("/profile", cores) => cores.and_then(|cores| self.profile(cores, query)),
             _ => Ok(Response::line(
@@ -87,6 +94,18 @@ impl Admin {
             )),
         };
         response.unwrap_or_else(|reason| Response::line(UNAVAILABLE, &reason))
+    }
+
+    fn metrics(&self, cores: &Cores) -> Result<Response, String> {
+        let mut lag_meter = self
+            .lag_meter
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        Ok(Response {
+            status: OK,
+            content_type: exposition::CONTENT_TYPE,
+            body: scrape::scrape(cores, &mut lag_meter)?,
+        })
     }
 
     fn profile(&self, cores: &Cores, query: &str) -> Result<Response, String> {
@@ -134,4 +153,14 @@ fn bind(config: &BrokerConfig) -> Result<Option<TcpListener>> {
     };
     // Nobody asked for this port, so another broker that has it is no reason to stop.
     at_port(DEFAULT_PORT).or_else(|_| at_port(0)).map(Some)
+}
+
+#[test]
+fn a_stopping_broker_is_healthy_but_not_ready() {
+    let mut config = BrokerConfig::default();
+    config.given.insert(ADMIN_LISTENER.into(), String::new());
+    let admin = Admin::start(&mut config).unwrap();
+    admin.stopping();
+    let statuses = ["/healthz", "/readyz"].map(|path| admin.respond(path, "").status);
+    assert_eq!(statuses, [OK, UNAVAILABLE]);
 }

@@ -89,6 +89,23 @@ impl Shard {
         }
     }
 
+    /// Up to `limit` of this core's committed offsets, and whether those are all.
+    pub async fn group_positions(&self, limit: usize) -> (Vec<group::Positions>, bool) {
+        let (mut all, mut count, mut is_complete) = (Vec::new(), 0, true);
+        for index in self.groups.indexes() {
+            let term = self.groups.term(index).ok();
+            let gather = |coordinator: &mut group::Coordinator, _: Now| {
+                all.extend(coordinator.positions().take_while(|positions| {
+                    count += positions.offsets.len();
+                    count <= limit
+                }));
+            };
+            is_complete &= term.and_then(|term| term.decide(gather)).is_some();
+            runtime::yield_if_needed().await;
+        }
+        (all, is_complete && count <= limit)
+    }
+
     /// Groups go by this image, since no core has announced a newer one.
     fn applied(&self) -> Arc<Image> {
         self.applied.borrow().clone()

@@ -1,0 +1,68 @@
+# Prometheus alert rules for Skidway. They expect the scrape job to be named "skidway".
+groups:
+  - name: skidway
+    rules:
+      - alert: SkidwayDown
+        expr: up{job="skidway"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is stopped, still recovering, or has a core that does not answer."
+
+      - alert: SkidwayPartitionsOffline
+        expr: skidway_offline_partitions > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} partitions are offline on {{ $labels.instance }}. Its log names them and the cause."
+
+      - alert: SkidwayUnderReplicated
+        expr: skidway_under_replicated_partitions > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} partitions that {{ $labels.instance }} leads have a replica out of sync."
+
+      - alert: SkidwayDiskFull
+        expr: skidway_disk_available_bytes <= skidway_disk_reserve_bytes
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses producers, because its disk is full."
+
+      - alert: SkidwayDiskFilling
+        expr: >-
+          predict_linear(skidway_disk_available_bytes[1h], 6 * 3600) < skidway_disk_reserve_bytes
+          and skidway_disk_available_bytes < 0.3 * skidway_disk_size_bytes
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "At this rate the disk of {{ $labels.instance }} is full within six hours."
+
+      - alert: SkidwayProduceErrors
+        expr: >-
+          sum by (instance) (rate(skidway_request_errors_total{request="Produce"}[5m]))
+          > 0.01 * sum by (instance) (rate(skidway_request_seconds_count{request="Produce"}[5m]))
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 1% of the Produce requests to {{ $labels.instance }} fail."
+
+      - alert: SkidwayProduceSlow
+        expr: histogram_quantile(0.99, rate(skidway_request_seconds_bucket{request="Produce"}[5m])) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Produce has a p99 of {{ $value | humanizeDuration }} on {{ $labels.instance }}. `skidway profile` shows why."
+
+      - alert: SkidwayCoreStalling
+        expr: rate(skidway_core_stall_seconds_sum[5m]) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Core {{ $labels.core }} of {{ $labels.instance }} is overloaded, or shares its CPU with other work."
+
+      - alert: SkidwayGroupBehind
+        expr: skidway_group_lag_seconds > 600
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Group {{ $labels.group }} is {{ $value | humanizeDuration }} behind in {{ $labels.topic }}."

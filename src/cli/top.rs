@@ -1,0 +1,142 @@
+//! `skidway top`: a broker's profile, drawn again and again.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex, Termios};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
+use super::profile::BrokerArguments;
+use crate::loadgen::{Span, breakdown, printable};
+use crate::metrics::Profile;
+
+const LEAST_INTERVAL: Duration = Duration::from_millis(100);
+const SIGNAL_CHECK: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 50_000_000,
+};
+/// `q`, Ctrl-C and Ctrl-D.
+const QUIT_KEYS: &[u8] = b"qQ\x03\x04";
+/// The alternate screen, no cursor, and long lines cut rather than wrapped; and back.
+const ENTER: &str = "\x1b[?1049h\x1b[?25l\x1b[?7l";
+const LEAVE: &str = "\x1b[?7h\x1b[?25h\x1b[?1049l";
+
+#[derive(clap::Args, Debug)]
+pub struct Arguments {
+    #[command(flatten)]
+    broker: BrokerArguments,
+    /// The time that each screen covers
+    #[arg(long, value_name = "TIME", default_value = "1s")]
+    interval: Span,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let interval = arguments.interval.0;
+    ensure!(
+        interval >= LEAST_INTERVAL,
+        "--interval must be 100ms or more"
+    );
+    ensure!(
+        io::stdin().is_terminal() && io::stdout().is_terminal(),
+        "top needs a terminal; `skidway profile` prints the same once"
+    );
+    let observer = arguments.broker.observer()?;
+    let mut earlier = observer.snapshot()?;
+    let stop = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] {
+        signal_hook::flag::register(signal, stop.clone())?;
+    }
+    let screen = Screen::enter()?;
+    screen.draw("Measuring")?;
+    while !wants_to_quit(interval, &stop)? {
+        let profile = observer.snapshot().and_then(|later| {
+            let earlier = std::mem::replace(&mut earlier, later.clone());
+            Ok(Profile::between(&earlier, &later)?)
+        });
+        screen.draw(&match profile {
+            Ok(profile) => breakdown::text(&profile),
+            Err(error) => {
+                format!("{error:#}")
+                    .replace(": ", ":\n  ")
+                    .replace(", ", ",\n  ")
+                    + "\n\nTrying again"
+            }
+        })?;
+    }
+    Ok(())
+}
+
+/// Waits for `interval`, unless a key or a signal says to stop.
+fn wants_to_quit(interval: Duration, stop: &AtomicBool) -> io::Result<bool> {
+    let (stdin, began) = (io::stdin(), Instant::now());
+    while began.elapsed() < interval && !stop.load(Relaxed) {
+        let mut keys = [0; 64];
+        match poll(
+            &mut [PollFd::new(&stdin, PollFlags::IN)],
+            Some(&SIGNAL_CHECK),
+        ) {
+            Ok(0) | Err(rustix::io::Errno::INTR) => continue,
+            ready => ready?,
+        };
+        let count = rustix::io::read(&stdin, &mut keys)?;
+        if count == 0 || keys[..count].iter().any(|key| QUIT_KEYS.contains(key)) {
+            return Ok(true);
+        }
+    }
+    Ok(stop.load(Relaxed))
+}
+
+/// Puts the terminal back as it was when dropped.
+struct Screen(Termios);
+
+impl Screen {
+    fn enter() -> io::Result<Self> {
+        let screen = Self(termios::tcgetattr(io::stdin())?);
+        let mut keys = screen.0.clone();
+        // Without ISIG, Ctrl-Z cannot leave the shell on our screen.
+        keys.local_modes -= LocalModes::ICANON | LocalModes::ECHO | LocalModes::ISIG;
+        keys.special_codes[SpecialCodeIndex::VMIN] = 1;
+        termios::tcsetattr(io::stdin(), OptionalActions::Now, &keys)?;
+        show(ENTER)?;
+        Ok(screen)
+    }
+
+    fn draw(&self, text: &str) -> io::Result<()> {
+        let (rows, columns) = match termios::tcgetwinsize(io::stdout())? {
+            size if size.ws_row > 0 && size.ws_col > 0 => (size.ws_row, size.ws_col),
+            _ => (24, 80),
+        };
+        let (room, columns) = (usize::from(rows) - 1, usize::from(columns));
+        let mut frame = String::from("\x1b[H");
+        for line in text.lines().take(room) {
+            let weight = if line.starts_with(' ') { "" } else { "\x1b[1m" };
+            let line = printable(line);
+            frame += &format!("\x1b[K{weight}{line:.columns$}\x1b[m\r\n");
+        }
+        let more = match text.lines().count().saturating_sub(room) {
+            0 => String::new(),
+            hidden => format!("; {hidden} more lines need a taller window"),
+        };
+        show(&format!(
+            "{frame}\x1b[J\x1b[{rows}H\x1b[7m q quits{more} \x1b[m"
+        ))
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        // The terminal may have gone.
+        let _ = show(LEAVE);
+        let _ = termios::tcsetattr(io::stdin(), OptionalActions::Flush, &self.0);
+    }
+}
+
+fn show(text: &str) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text.as_bytes())?;
+    stdout.flush()
+}

@@ -1,0 +1,123 @@
+"""A real Prometheus scrapes a broker, and answers the queries of the dashboard and the alert rules."""
+
+import functools
+import json
+import re
+import socket
+import subprocess
+import urllib.error
+import urllib.parse
+import urllib.request
+
+import pytest
+
+from harness.broker import BINARY, PATIENCE, ROOT, running_broker, tied_to_us, wait_for
+from tools import run
+
+MONITORING = ROOT / "packaging" / "monitoring"
+ODD_GROUP = 'a "group"\\ of\ntwo lines, {ü}'
+# Not through a proxy that the environment may name.
+OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def get(url):
+    with OPENER.open(url, timeout=PATIENCE) as response:
+        return response.read().decode()
+
+
+@pytest.fixture(scope="module")
+def admin():
+    """The admin listener of a broker that has seen records, an error and a group that is behind."""
+    with running_broker({"skidway.admin.listener": "127.0.0.1:0", "group.initial.rebalance.delay.ms": 0}) as broker:
+
+        def skidway(*arguments, **options):
+            return run([str(BINARY), *arguments, "--bootstrap-server", broker.address], **options).stdout
+
+        skidway("topics", "--create", "--topic", "orders", "--config", "max.message.bytes=1000")
+        skidway("produce", "--topic", "orders", stdin="a\nb\nc\n")
+        skidway("produce", "--topic", "orders", stdin="x" * 2000 + "\n", status=1)
+        skidway("consume", "--topic", "orders", "--group", ODD_GROUP, "--from-beginning", "--max-messages", "1")
+        yield wait_for("the log names it", lambda: re.search(r"http://(\S+)", broker.log_path.read_text()))[1]
+
+
+@pytest.fixture(scope="module")
+def prometheus(admin, tmp_path_factory):
+    """Calls the API of a Prometheus that has scraped the broker a few times."""
+    directory = tmp_path_factory.mktemp("prometheus")
+    config = {
+        "global": {"scrape_interval": "1s"},
+        "rule_files": [str(MONITORING / "alerts.yml")],
+        "scrape_configs": [{"job_name": "skidway", "static_configs": [{"targets": [admin]}]}],
+    }
+    (directory / "prometheus.yml").write_text(json.dumps(config))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+
+    def call(path, **parameters):
+        return json.loads(get(f"http://{address}/api/v1/{path}?{urllib.parse.urlencode(parameters)}"))["data"]
+
+    def time_of_a_good_scrape():
+        assert process.poll() is None, "Prometheus has stopped"
+        try:
+            return call("query", query="timestamp(up) and up == 1 and sum_over_time(up[1m]) >= 3")["result"]
+        except urllib.error.URLError:
+            return None
+
+    command = ["prometheus", f"--config.file={directory}/prometheus.yml", f"--storage.tsdb.path={directory}/data"]
+    with subprocess.Popen(tied_to_us([*command, f"--web.listen-address={address}"])) as process:
+        try:
+            [scrape] = wait_for("Prometheus has scraped the broker", time_of_a_good_scrape)
+            # On a busy machine a later scrape may time out, which makes every series stale.
+            yield functools.partial(call, time=scrape["value"][1])
+        finally:
+            process.kill()
+
+
+def assert_selects_only_what_exists(prometheus, query):
+    """Prometheus answers a query about a misspelt metric or label with nothing, so each is tried alone."""
+    prometheus("query", query=query)
+    without_lists = re.sub(r"\b(by|on) \([^)]*\)|\band\b", "", query)
+    selectors = re.findall(r"\b[a-z][a-z_]*\b(?:\{[^}]*\}|(?!\s*\())", without_lists)
+    assert selectors, query
+    for selector in selectors:
+        assert prometheus("query", query=selector)["result"], f"{selector} in {query}"
+
+
+def test_promtool_finds_nothing_to_object_to(admin):
+    run(["promtool", "check", "metrics"], stdin=get(f"http://{admin}/metrics"))
+    run(["promtool", "check", "rules", str(MONITORING / "alerts.yml")])
+
+
+def test_a_group_keeps_its_name_and_its_lag(prometheus):
+    [sample] = prometheus("query", query="skidway_group_lag_records")["result"]
+    assert (sample["metric"]["group"], sample["metric"]["topic"], sample["value"][1]) == (ODD_GROUP, "orders", "2")
+
+
+def test_every_panel_has_data_with_the_labels_of_its_legend(prometheus):
+    panels = json.loads((MONITORING / "dashboard.json").read_text())["panels"]
+    assert panels
+    for target in (target for panel in panels for target in panel["targets"]):
+        query = target["expr"].replace("$instance", ".+").replace("$__rate_interval", "1m")
+        assert_selects_only_what_exists(prometheus, query)
+        series = prometheus("query", query=query)["result"]
+        assert series, query
+        assert set(re.findall(r"\{\{(\w+)\}\}", target["legendFormat"])) <= set(series[0]["metric"]), query
+
+
+def test_every_alert_rests_on_real_metrics(prometheus):
+    [group] = prometheus("rules")["groups"]
+    assert group["rules"]
+    for rule in group["rules"]:
+        assert_selects_only_what_exists(prometheus, rule["query"])
+
+
+def test_a_misspelt_query_would_be_noticed(prometheus):
+    for query in ["sum(rate(skidway_sent_byte_total[1m]))", 'up and skidway_request_seconds_count{request="produce"}']:
+        with pytest.raises(AssertionError):
+            assert_selects_only_what_exists(prometheus, query)
+
+
+def test_the_manual_lists_exactly_the_metrics_that_exist(admin):
+    served = set(re.findall(r"^# TYPE (\w+)", get(f"http://{admin}/metrics"), re.MULTILINE))
+    manual = (ROOT / "docs" / "monitoring.md").read_text()
+    assert set(re.findall(r"`((?:skidway|process)_\w+)`", manual)) == served
