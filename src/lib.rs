@@ -35,6 +35,8 @@ mod protocol;
 
 mod runtime;
 
+mod security;
+
 mod server;
 
 mod shard;

@@ -287,7 +287,9 @@ fn prepare(arguments: &Arguments) -> Result<Bench> {
         },
     );
 
-    let (options, local_broker, label) = if arguments.connection.bootstrap_server.is_empty() {
+    let (options, local_broker, label) = if arguments.connection.bootstrap_server.is_empty()
+        && arguments.connection.command_config.is_none()
+    {
         let others: Vec<_> = usable
             .iter()
             .copied()
@@ -305,11 +307,9 @@ fn prepare(arguments: &Arguments) -> Result<Bench> {
             "Skidway".to_owned(),
         )
     } else {
-        (
-            arguments.connection.options()?,
-            None,
-            arguments.connection.bootstrap_server.join(","),
-        )
+        let options = arguments.connection.options()?;
+        let label = options.bootstrap_servers.join(",");
+        (options, None, label)
     };
     Ok(Bench {
         options,

@@ -1,5 +1,6 @@
 //! The command line: one file per subcommand, which parses, calls and prints.
 
+mod acls;
 mod bench;
 mod configs;
 mod connection;
@@ -16,6 +17,7 @@ mod serve;
 mod time;
 mod top;
 mod topics;
+mod users;
 mod zookeeper;
 
 use std::io::Write;
@@ -54,6 +56,10 @@ enum Command {
     Consume(consume::Arguments),
     /// List, describe or delete consumer groups, or move their offsets
     Groups(groups::Arguments),
+    /// List the users, or set or remove their passwords
+    Users(users::Arguments),
+    /// List, add or remove ACLs
+    Acls(Box<acls::Arguments>),
     /// Print a segment or an index file
     Dump(dump::Arguments),
     /// Print a shell's completion script
@@ -77,6 +83,8 @@ pub fn run() -> ExitCode {
         Command::Produce(arguments) => output::run(|_| produce::run(arguments)),
         Command::Consume(arguments) => output::run(|out| consume::run(arguments, out)),
         Command::Groups(arguments) => output::run(|out| groups::run(arguments, out)),
+        Command::Users(arguments) => output::run(|out| users::run(arguments, out)),
+        Command::Acls(arguments) => output::run(|out| acls::run(*arguments, out)),
         Command::Dump(arguments) => output::run(|out| dump::run(arguments, out)),
         Command::Completions { shell } => {
             let mut command = CommandLine::command();

@@ -101,7 +101,14 @@ impl Cluster {
     /// One attempt, on any broker. Brokers pass administrative requests to their controller.
     pub fn call_any<R: Request>(&mut self, request: &R) -> Result<R::Response> {
         let mut connection = self.any.take().map_or_else(|| self.connect_to_any(), Ok)?;
-        let response = connection.call(request)?;
+        let response = connection.call(request);
+        if matches!(response, Err(Error::Disconnected { .. }))
+            && self.addresses.is_empty()
+            && self.options.security.account.is_none()
+        {
+            self.connect_to_any()?.check_needs_no_login()?;
+        }
+        let response = response?;
         self.any = Some(connection);
         Ok(response)
     }

@@ -7,11 +7,12 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{Error, Options, Result, Stream, check};
-use crate::protocol::messages::{ApiVersion, ApiVersionsRequest};
+use crate::protocol::messages::{ApiVersion, ApiVersionsRequest, SaslHandshakeRequest};
 use crate::protocol::{ApiKey, ErrorCode, Request, Writer, read_response, write_request};
 
 /// Far above any answer to our requests, and below what "HTTP" or a TLS alert reads as.
 const RESPONSE_LENGTH_MAX: usize = 256 << 20;
+const TLS_ALERT: [u8; 2] = [21, 3];
 
 /// The versions in which this client's requests mean what they should. It names topics
 /// rather than giving their ids, and asks about one group at a time.
@@ -28,6 +29,8 @@ fn spoken_versions(key: ApiKey) -> RangeInclusive<i16> {
         ApiKey::DescribeGroups => 0..=5,
         ApiKey::DescribeConfigs => 1..=4,
         ApiKey::ApiVersions => 0..=3,
+        ApiKey::SaslHandshake => 1..=1,
+        ApiKey::DescribeAcls | ApiKey::CreateAcls | ApiKey::DeleteAcls => 1..=3,
         _ => key.versions(),
     }
 }
@@ -66,12 +69,40 @@ impl Connection {
             correlation_id: 0,
         };
         connection.set_timeout(options.connect_timeout)?;
-        connection.negotiate().map_err(|error| match error {
+        connection.open(options).map_err(|error| match error {
             Error::Disconnected { cause, .. } => unreachable(cause),
             error => error,
         })?;
         connection.set_timeout(options.request_timeout)?;
         Ok(connection)
+    }
+
+    fn open(&mut self, options: &Options) -> Result<()> {
+        let address = self.address.clone();
+        if let Some(config) = &options.security.tls {
+            self.stream
+                .start_tls(&address, config.clone())
+                .map_err(|cause| self.disconnected(cause))?;
+        }
+        self.negotiate()?;
+        let account = options.security.account.as_ref();
+        account.map_or(Ok(()), |account| account.log_in(self, &address))
+    }
+
+    /// A SASL listener hangs up on every other request, which would look like a passing fault.
+    /// Any other listener says that a handshake is out of place. The connection is used up.
+    pub(super) fn check_needs_no_login(mut self) -> Result<()> {
+        match self.call(&SaslHandshakeRequest::default()) {
+            Ok(offer)
+                if !offer.mechanisms.is_empty()
+                    && offer.error_code == ErrorCode::UNSUPPORTED_SASL_MECHANISM =>
+            {
+                Err(Error::LoginNeeded {
+                    address: self.address,
+                })
+            }
+            _ => Ok(()),
+        }
     }
 
     fn negotiate(&mut self) -> Result<()> {
@@ -160,7 +191,11 @@ impl Connection {
             .read_exact(&mut prefix)
             .map_err(|cause| self.disconnected(cause))?;
         let length = u32::from_be_bytes(prefix) as usize;
-        if length > RESPONSE_LENGTH_MAX {
+        if prefix.starts_with(&TLS_ALERT) {
+            return Err(self.malformed(
+                "it speaks TLS; give --command-config a file with its security.protocol".into(),
+            ));
+        } else if length > RESPONSE_LENGTH_MAX {
             return Err(self.malformed(format!("its answer begins \"{}\"", prefix.escape_ascii())));
         }
         let mut frame = vec![0; length];
@@ -187,6 +222,12 @@ impl Connection {
 
     fn disconnected(&self, cause: io::Error) -> Error {
         let cause = match cause.kind() {
+            ErrorKind::InvalidData => {
+                return Error::Tls {
+                    address: self.address.clone(),
+                    cause,
+                };
+            }
             ErrorKind::UnexpectedEof => io::Error::other("the other side closed the connection"),
             ErrorKind::WouldBlock | ErrorKind::TimedOut => {
                 io::Error::other(format!("no answer within {:?}", self.timeout))

@@ -13,6 +13,12 @@ pub enum Error {
     Unreachable { address: String, cause: io::Error },
     #[error("cannot reach the broker at {address}, the address that it advertises: {cause}")]
     BadAdvertisedAddress { address: String, cause: io::Error },
+    #[error("TLS with {address} failed: {cause}")]
+    Tls { address: String, cause: io::Error },
+    #[error(
+        "{address} needs a login; give --command-config a file with a security.protocol for SASL"
+    )]
+    LoginNeeded { address: String },
     #[error("lost the connection to {address}: {cause}")]
     Disconnected { address: String, cause: io::Error },
     #[error("{address} does not answer in Kafka's protocol: {cause}")]

@@ -1,5 +1,6 @@
 //! A blocking Kafka-protocol client, for the command line and the load generator.
 
+mod access;
 mod admin;
 mod assignor;
 mod cluster;
@@ -13,6 +14,8 @@ mod options;
 mod partitioner;
 mod partitions;
 mod producer;
+mod properties;
+mod security;
 mod stream;
 
 pub use admin::ConfigResource;
@@ -27,4 +30,5 @@ pub use options::Options;
 pub use partitioner::partition_for_key;
 pub use partitions::{Offsets, Place};
 pub use producer::{Acks, NewRecord, Producer, ProducerSettings};
+pub use security::Security;
 pub use stream::Stream;

@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
+use super::Security;
+
 #[derive(Clone, Debug)]
 pub struct Options {
     /// `HOST:PORT` of brokers to ask first. One that answers is enough.
     pub bootstrap_servers: Vec<String>,
     pub client_id: String,
+    pub security: Security,
     /// For each address, and again for the broker's first answer.
     pub connect_timeout: Duration,
     pub request_timeout: Duration,
@@ -19,6 +22,7 @@ impl Options {
         Self {
             bootstrap_servers,
             client_id: "skidway".into(),
+            security: Security::default(),
             connect_timeout: Duration::from_secs(4),
             request_timeout: Duration::from_secs(30),
             retry_timeout: Duration::from_secs(30),

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -222,6 +223,10 @@ pub(super) fn replace_file(directory: &Path, name: &str, contents: &[u8]) -> io:
     let temporary = directory.join(format!("{name}.tmp"));
     let replace = || {
         let mut file = File::create(&temporary)?;
+        if name == metadata_log::FILE {
+            // It holds the hashes of passwords.
+            file.set_permissions(fs::Permissions::from_mode(0o600))?;
+        }
         file.write_all(contents)?;
         file.sync_all()?;
         fs::rename(&temporary, directory.join(name))?;

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use super::foreign::{self, Foreign};
 use super::listener::{self, Address, Listener};
 use super::setting::{ConfigError, Kind, Setting, excerpt, int, list_items, long, nearest};
-use super::{Settings, TopicConfig, topic};
+use super::{Settings, TopicConfig, security, topic};
 
 pub const ADMIN_LISTENER: &str = "skidway.admin.listener";
 
@@ -77,6 +77,19 @@ broker_settings! {
     /// How long a partition remembers an idle idempotent producer.
     producer_id_expiration_ms: i64 = "producer.id.expiration.ms", int(1), "86400000";
 
+    /// Kafka's StandardAuthorizer, by its full class name, turns ACLs on. Unset: everyone may do everything.
+    authorizer: Option<String> = "authorizer.class.name", Kind::Choice(&["org.apache.kafka.metadata.authorizer.StandardAuthorizer", ""]);
+    /// Who is above ACLs, as User:NAME with semicolons between.
+    super_users: String = "super.users", Kind::Text;
+    /// Whether a resource that no ACL mentions is open to everyone.
+    allow_everyone_if_no_acl_found: bool = "allow.everyone.if.no.acl.found", Kind::Boolean, "false";
+    /// The largest request before a client has logged in.
+    sasl_server_max_receive_size: usize = "sasl.server.max.receive.size", Kind::Int(256, 1 << 20), "16384";
+    /// How long a client waits to hear that its password is wrong.
+    failed_authentication_delay_ms: u64 = "connection.failed.authentication.delay.ms", int(0), "100";
+    /// How long a new connection may take over TLS and SASL together.
+    authentication_timeout_ms: u64 = "skidway.authentication.timeout.ms", int(1), "10000";
+
     /// The partition count of __consumer_offsets, fixed when that topic is created.
     offsets_topic_num_partitions: i32 = "offsets.topic.num.partitions", int(1), "50";
     /// The replica count of __consumer_offsets, capped at the number of nodes.
@@ -140,7 +153,7 @@ const COMBINED_ROWS: &[Setting] = &[
         "Listeners of Kafka's controller, which are not opened."),
 ];
 
-const fn row(
+pub(super) const fn row(
     name: &'static str,
     kind: Kind,
     default: &[&'static str],
@@ -160,6 +173,7 @@ pub(super) static BROKER_SETTINGS: LazyLock<BTreeMap<&str, Setting>> = LazyLock:
     let rows = ROWS
         .iter()
         .chain(COMBINED_ROWS)
+        .chain(security::ROWS)
         .copied()
         .chain(topic::broker_rows());
     rows.map(|setting| (setting.name, setting)).collect()
@@ -186,6 +200,9 @@ impl BrokerConfig {
         let mut given = Settings::new();
         let mut without_effect = Vec::new();
         for (name, value) in settings {
+            if security::per_listener(name).is_some() {
+                continue;
+            }
             let setting = broker_setting(name);
             match setting {
                 Some(setting) => drop(given.insert(name.clone(), setting.check(value)?)),
@@ -205,12 +222,27 @@ impl BrokerConfig {
             let names = without_effect.join(", ");
             notices.push(format!("these settings have no effect in Skidway: {names}"));
         }
-        let listeners = listener::from_settings(&given, &mut notices)?;
+        let mut listeners = listener::from_settings(&given, &mut notices)?;
+        security::share_out(settings, &mut given, &mut listeners, &mut notices)?;
         let data_dir = data_dir(&given)?;
         let config = Self::with_fields(given, data_dir, listeners)?;
         if config.group_min_session_timeout_ms > config.group_max_session_timeout_ms {
             let conflict = "group.min.session.timeout.ms is above group.max.session.timeout.ms";
             return Err(ConfigError(conflict.into()));
+        }
+        let is_malformed =
+            |user: &&str| !user.is_empty() && !user.starts_with("User:") || user.contains(",User:");
+        if let Some(user) = config
+            .super_users
+            .split(';')
+            .map(str::trim)
+            .find(is_malformed)
+        {
+            return Err(ConfigError::invalid(
+                "super.users",
+                user,
+                "Expected User:NAME;User:NAME",
+            ));
         }
         Ok((config, notices))
     }

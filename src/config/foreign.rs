@@ -17,13 +17,19 @@ pub(super) fn classify(name: &str, value: &str) -> Foreign {
         .strip_prefix("listener.name.")
         .and_then(|rest| rest.split_once('.'));
     let plain_name = per_listener.map_or(name, |(_, setting)| setting);
+    if BETWEEN_NODES.contains(&name) {
+        return Foreign::Harmless;
+    }
     let is_security = SECURITY.contains(&plain_name)
         || SECURITY_PREFIXES
             .iter()
             .any(|prefix| plain_name.starts_with(prefix))
         || (per_listener.is_some() && plain_name.contains(".sasl."));
     if is_security {
-        let is_off = is("") || (name == "security.inter.broker.protocol" && is("PLAINTEXT"));
+        let is_off = is("")
+            || AS_IF_UNSET
+                .iter()
+                .any(|&(known, value)| known == plain_name && is(value));
         return if is_off {
             Foreign::Harmless
         } else {
@@ -47,8 +53,23 @@ pub(super) fn classify(name: &str, value: &str) -> Foreign {
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
     let harmless = KAFKA_4.split_whitespace().chain(KAFKA_3.split_whitespace());
-    harmless.chain(SECURITY.iter().copied())
+    harmless.chain(SECURITY.iter().chain(BETWEEN_NODES).copied())
 }
+
+/// A lone node connects to no other.
+const BETWEEN_NODES: &[&str] = &[
+    "sasl.mechanism.controller.protocol",
+    "sasl.mechanism.inter.broker.protocol",
+    "security.inter.broker.protocol",
+    "ssl.endpoint.identification.algorithm",
+];
+
+/// Values that ask for what Skidway does anyway.
+const AS_IF_UNSET: &[(&str, &str)] = &[
+    ("connections.max.reauth.ms", "0"),
+    ("ssl.protocol", "TLS"),
+    ("ssl.protocol", "TLSv1.3"),
+];
 
 const SECURITY_PREFIXES: &[&str] = &["ssl.", "sasl.", "delegation.token.", "password.encoder."];
 
@@ -59,7 +80,6 @@ const SECURITY: &[&str] = &[
     "connections.max.reauth.ms",
     "create.topic.policy.class.name",
     "principal.builder.class",
-    "security.inter.broker.protocol",
     "security.providers",
     "super.users",
 ];
@@ -89,7 +109,7 @@ const KAFKA_4: &str = "
     alter.log.dirs.replication.quota.window.num alter.log.dirs.replication.quota.window.size.seconds
     auto.leader.rebalance.enable background.threads broker.heartbeat.interval.ms
     broker.session.timeout.ms client.quota.callback.class config.providers
-    connection.failed.authentication.delay.ms controlled.shutdown.enable
+    controlled.shutdown.enable
     controller.performance.always.log.threshold.ms controller.performance.sample.period.ms
     controller.quorum.append.linger.ms controller.quorum.auto.join.enable
     controller.quorum.bootstrap.servers controller.quorum.election.backoff.max.ms

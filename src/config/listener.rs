@@ -6,9 +6,9 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
 use super::broker::text;
 use super::setting::{ConfigError, excerpt, list_items};
+use super::{SecuritySettings, Settings};
 
 /// `HOST:PORT`. An IPv6 host is written in brackets and held without them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,6 +66,29 @@ impl fmt::Display for Address {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SecurityProtocol {
     Plaintext,
+    Ssl,
+    SaslPlaintext,
+    SaslSsl,
+}
+
+impl SecurityProtocol {
+    pub fn named(name: &str) -> Option<Self> {
+        match name {
+            "PLAINTEXT" => Some(Self::Plaintext),
+            "SSL" => Some(Self::Ssl),
+            "SASL_PLAINTEXT" => Some(Self::SaslPlaintext),
+            "SASL_SSL" => Some(Self::SaslSsl),
+            _ => None,
+        }
+    }
+
+    pub fn has_tls(self) -> bool {
+        matches!(self, Self::Ssl | Self::SaslSsl)
+    }
+
+    pub fn has_sasl(self) -> bool {
+        matches!(self, Self::SaslPlaintext | Self::SaslSsl)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,6 +96,7 @@ pub struct Listener {
     /// In upper case.
     pub name: String,
     pub protocol: SecurityProtocol,
+    pub security: SecuritySettings,
     pub bind: Address,
     /// Its host is never a wildcard. Its port is 0 when the bound port is meant.
     pub advertised: Address,
@@ -109,6 +133,7 @@ pub(super) fn from_settings(
         let explicit = position.map(|position| advertised.remove(position).1);
         listeners.push(Listener {
             protocol: protocol(given, &name)?,
+            security: SecuritySettings::default(),
             advertised: advertised_address(&bind, explicit)?,
             name,
             bind,
@@ -160,16 +185,12 @@ fn protocol(given: &Settings, listener: &str) -> Result<SecurityProtocol, Config
             protocol = mapped.trim().to_uppercase();
         }
     }
-    match protocol.as_str() {
-        "PLAINTEXT" => Ok(SecurityProtocol::Plaintext),
-        "SSL" | "SASL_PLAINTEXT" | "SASL_SSL" => Err(ConfigError(format!(
-            "listener {listener} uses the security protocol {protocol}, which Skidway does not support"
-        ))),
-        _ => Err(ConfigError(format!(
-            "{} is not a security protocol; add {listener}:PLAINTEXT to {MAP}",
+    SecurityProtocol::named(&protocol).ok_or_else(|| {
+        ConfigError(format!(
+            "{} is not a security protocol; add {listener}:PLAINTEXT or another to {MAP}",
             excerpt(&protocol)
-        ))),
-    }
+        ))
+    })
 }
 
 fn advertised_address(bind: &Address, explicit: Option<Address>) -> Result<Address, ConfigError> {

@@ -7,13 +7,15 @@ mod foreign;
 mod listener;
 mod memory;
 pub mod properties;
+mod security;
 mod setting;
 mod topic;
 
 pub use broker::{ADMIN_LISTENER, BrokerConfig, LogFormat, broker_setting};
 pub use describe::{BrokerLayers, Description, Source};
 pub use environment::from_environment;
-pub use listener::{Address, Listener};
+pub use listener::{Address, Listener, SecurityProtocol};
+pub use security::SecuritySettings;
 pub use setting::{ConfigError, Kind, Setting};
 pub use topic::{TopicConfig, check_dynamic_default, topic_setting};
 

@@ -26,6 +26,8 @@ pub enum Kind {
     /// At least this many bytes, with an optional K, M, G or T.
     Size(i64),
     Text,
+    /// Text that is never shown.
+    Secret,
     Choice(&'static [&'static str]),
     /// Comma-separated items out of these; any items, if none are named.
     List(&'static [&'static str]),
@@ -62,6 +64,7 @@ impl Setting {
 fn canonical(kind: Kind, value: &str) -> Result<String, String> {
     let not_a = |type_name: &str| format!("Not a number of type {type_name}");
     match kind {
+        Kind::Secret => Ok(value.into()),
         // The protocol could not carry it back to a client.
         _ if value.len() > i16::MAX as usize => Err("Longer than 32767 bytes".into()),
         Kind::Boolean => match value.to_ascii_lowercase() {

@@ -95,7 +95,13 @@ fn bad_values_are_refused_with_their_cause() {
             "different name",
         ),
         ("listeners", "INSIDE://:1", "add INSIDE:PLAINTEXT"),
-        ("listeners", "SASL_SSL://:1", "does not support"),
+        ("ssl.keystore.type", "JKS", "PEM"),
+        (
+            "authorizer.class.name",
+            "com.example.Own",
+            "StandardAuthorizer",
+        ),
+        ("super.users", "User:a,User:b", "User:NAME;User:NAME"),
         ("listeners", "CONTROLLER://:1", "for clients"),
         ("advertised.listeners", "PLAINTEXT://0.0.0.0:1", "wildcard"),
         (
@@ -123,10 +129,12 @@ fn bad_values_are_refused_with_their_cause() {
 fn security_settings_stop_start_up_without_showing_their_values() {
     for name in [
         "ssl.keystore.password",
-        "authorizer.class.name",
-        "security.inter.broker.protocol",
+        "ssl.cipher.suites",
+        "principal.builder.class",
+        "connections.max.reauth.ms",
+        "listener.name.plaintext.gssapi.sasl.jaas.config",
         "listener.name.inside.plain.sasl.jaas.config",
-        "listener.name.inside.ssl.client.auth",
+        "listener.name.inside.ssl.key.password",
     ] {
         let message = refusal(&[(name, "hunter2")]);
         assert!(

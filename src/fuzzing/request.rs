@@ -66,6 +66,7 @@ pub(super) fn decodes(input: &[u8]) -> bool {
         OffsetDelete OffsetDeleteRequest
         DescribeUserScramCredentials DescribeUserScramCredentialsRequest
         AlterUserScramCredentials AlterUserScramCredentialsRequest
+        DescribeClientQuotas DescribeClientQuotasRequest
         DescribeCluster DescribeClusterRequest
         DescribeTopicPartitions DescribeTopicPartitionsRequest
     }

@@ -40,7 +40,7 @@ pub struct Link<R> {
 impl<R: Request> Link<R> {
     pub fn new(connection: Connection, registry: &Registry, token: Token) -> Result<Self> {
         let version = connection.version::<R>()?;
-        let stream = connection.into_stream();
+        let mut stream = connection.into_stream();
         stream.set_nonblocking(true)?;
         registry.register(
             &mut SourceFd(&stream.as_raw_fd()),

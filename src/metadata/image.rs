@@ -8,8 +8,9 @@ use foldhash::fast::RandomState;
 use rpds::{HashTrieMapSync, HashTrieSetSync};
 use uuid::Uuid;
 
-use super::{PartitionState, Record};
+use super::{PartitionState, Record, Users};
 use crate::config::{Address, BrokerConfig, BrokerLayers, Settings, TopicConfig};
+use crate::security::authorizer::Acls;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Topic {
@@ -36,6 +37,8 @@ pub struct Broker {
 #[derive(Clone, Debug)]
 pub struct Image {
     pub cluster_id: Arc<str>,
+    pub users: Arc<Users>,
+    pub acls: Arc<Acls>,
     pub(super) config: Arc<BrokerConfig>,
     brokers: Arc<[Broker]>,
     by_name: HashTrieMapSync<Arc<str>, Arc<Topic>, RandomState>,
@@ -71,6 +74,8 @@ impl Image {
         };
         Self {
             cluster_id: cluster_id.into(),
+            users: Arc::default(),
+            acls: Arc::default(),
             config: Arc::new(config.clone()),
             brokers: Arc::new([broker]),
             by_name: Default::default(),
@@ -214,6 +219,11 @@ impl Image {
                     }
                 }
             }
+            Record::AclCreated { acl } => Arc::make_mut(&mut self.acls).insert(acl),
+            Record::AclDeleted { acl } => Arc::make_mut(&mut self.acls).remove(acl),
+            Record::CredentialSet { .. }
+            | Record::CredentialRemoved { .. }
+            | Record::DecoySeedChosen { .. } => Arc::make_mut(&mut self.users).apply(record),
             Record::ProducerIdsReserved { end } => {
                 self.producer_ids_end = self.producer_ids_end.max(*end)
             }
@@ -244,6 +254,12 @@ impl Image {
                 settings: settings.clone(),
             }
         }));
+        records.extend(self.users.snapshot());
+        records.extend(
+            self.acls
+                .iter()
+                .map(|acl| Record::AclCreated { acl: acl.clone() }),
+        );
         let mut topics: Vec<_> = self.topics().collect();
         topics.sort_by_key(|topic| topic.spread);
         records.extend(topics.into_iter().map(|topic| Record::TopicCreated {

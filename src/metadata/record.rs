@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::config::{self, Settings};
+use crate::security::acl::Acl;
+use crate::security::scram::{Credential, Hash};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PartitionState {
@@ -40,6 +42,24 @@ pub enum Record {
     BrokerSettingsReplaced {
         node: Option<i32>,
         settings: Settings,
+    },
+    AclCreated {
+        acl: Acl,
+    },
+    AclDeleted {
+        acl: Acl,
+    },
+    CredentialSet {
+        user: String,
+        credential: Credential,
+    },
+    CredentialRemoved {
+        user: String,
+        hash: Hash,
+    },
+    /// The secret from which unknown users get their salts.
+    DecoySeedChosen {
+        seed: Uuid,
     },
     /// Any producer id below `end` may have been issued.
     ProducerIdsReserved {

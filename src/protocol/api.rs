@@ -100,6 +100,7 @@ apis! {
     IncrementalAlterConfigs = 44, 0..=1, flexible 1: IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse;
     ListPartitionReassignments = 46, 0..=0, flexible 0: ListPartitionReassignmentsRequest => ListPartitionReassignmentsResponse;
     OffsetDelete = 47, 0..=0, flexible NEVER: OffsetDeleteRequest => OffsetDeleteResponse;
+    DescribeClientQuotas = 48, 0..=1, flexible 1: DescribeClientQuotasRequest => DescribeClientQuotasResponse;
     DescribeUserScramCredentials = 50, 0..=0, flexible 0: DescribeUserScramCredentialsRequest => DescribeUserScramCredentialsResponse;
     AlterUserScramCredentials = 51, 0..=0, flexible 0: AlterUserScramCredentialsRequest => AlterUserScramCredentialsResponse;
     DescribeCluster = 60, 0..=2, flexible 0: DescribeClusterRequest => DescribeClusterResponse;

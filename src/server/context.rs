@@ -15,6 +15,7 @@ use crate::metadata::Image;
 use crate::metrics::{self, Meter, Stage, Timeline};
 use crate::protocol::{ClientId, Writer};
 use crate::runtime::Notify;
+use crate::security::authorizer::Caller;
 use crate::shard::Shard;
 
 /// The state that a connection shares with its requests.
@@ -22,6 +23,8 @@ pub struct Peer {
     pub shard: Rc<Shard>,
     pub server: Arc<Server>,
     pub address: SocketAddr,
+    /// `None` if no ACL applies to the client.
+    pub limited_caller: Option<Arc<Caller>>,
     /// An index into the configured listeners.
     pub listener: usize,
     /// Answers, in request order, that the connection has yet to collect.

@@ -12,6 +12,7 @@ use super::Server;
 use super::acceptor::Acceptor;
 use super::admin::Admin;
 use super::descriptors::Descriptors;
+use super::gates::Gates;
 use super::systemd;
 use crate::cluster::{self, Controller, DataDir};
 use crate::config::BrokerConfig;
@@ -27,6 +28,8 @@ const LONGEST_PANIC_REPORT: Duration = Duration::from_secs(5);
 /// Runs a broker until SIGTERM or SIGINT.
 pub fn serve(mut config: BrokerConfig) -> Result<()> {
     stop_process_on_panic();
+    crate::security::keep_new_files_private();
+    let gates = Gates::open(&config)?;
     let cpus = choose_cpus(&config)?;
     config.fit_limits_to_memory(cpus.len());
     let descriptors = Descriptors::share_out(cpus.len())?;
@@ -45,9 +48,10 @@ pub fn serve(mut config: BrokerConfig) -> Result<()> {
     systemd::while_recovering(|| recover(&shards, &data_dir, &metadata.image()))
         .with_context(|| format!("cannot open the logs in {}", data_dir.path().display()))?;
     shards.on_each(|shard| async move { shard.load_own_groups() });
+    gates.warn(&config, &metadata.image());
     let cores = shards.clone();
     let controller = Controller::start(metadata, move |image| publish(&cores, image))?;
-    let server = Arc::new(Server { controller });
+    let server = Arc::new(Server { gates, controller });
 
     admin.serving(&shards);
     logging::begin_limiting();

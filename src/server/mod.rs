@@ -1,11 +1,13 @@
 //! Start-up, listeners, connections and request handlers.
 
 mod acceptor;
+mod access;
 mod admin;
 mod connection;
 mod context;
 mod descriptors;
 mod dispatch;
+mod gates;
 mod handlers;
 mod lifecycle;
 mod systemd;
@@ -19,4 +21,5 @@ use crate::cluster::Controller;
 /// What the connections of every core share.
 struct Server {
     controller: Controller,
+    gates: std::sync::Arc<gates::Gates>,
 }

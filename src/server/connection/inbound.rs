@@ -12,7 +12,7 @@ use std::time::Instant;
 use bytes::{Bytes, BytesMut};
 
 use super::Ending;
-use crate::runtime::Socket;
+use super::transport::Transport;
 use crate::shard::{Budget, Charge, Class, Waiting};
 
 const SHARED_BUFFER_BYTES: usize = 64 << 10;
@@ -80,7 +80,7 @@ impl Inbound {
     pub fn poll_read(
         &mut self,
         context: &mut Context<'_>,
-        socket: &mut Socket,
+        socket: &mut Transport,
     ) -> Poll<Result<usize, Ending>> {
         let count = match &mut self.partial {
             Some(partial) if partial.size > SHARED_BUFFER_BYTES => {

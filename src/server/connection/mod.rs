@@ -1,7 +1,10 @@
 //! One client connection: it reads ahead while earlier requests wait, and answers in order.
 
+mod admission;
 mod inbound;
+mod login;
 mod outbound;
+mod transport;
 
 use std::collections::VecDeque;
 use std::io;
@@ -19,10 +22,13 @@ use super::acceptor::Seat;
 use super::context::Peer;
 use super::dispatch::{Refusal, Serving, dispatch};
 use crate::metrics::{self, Meter};
-use crate::runtime::{self, Sleep, Socket};
+use crate::runtime::{self, Sleep};
 use crate::shard::{Charge, Class, Shard, Waiting};
+use admission::Admitted;
+pub use admission::start;
 use inbound::Inbound;
 use outbound::Outbound;
+use transport::Transport;
 
 /// What one connection may have under way before it stops reading.
 const MAX_REQUESTS: usize = 1024;
@@ -72,7 +78,7 @@ struct InFlight {
 
 struct Connection {
     peer: Rc<Peer>,
-    socket: Socket,
+    socket: Transport,
     inbound: Inbound,
     outbound: Outbound,
     /// Oldest first. Only the oldest, and the newest until it passes, are polled.
@@ -88,17 +94,15 @@ struct Connection {
     is_timer_short: bool,
 }
 
-pub fn start(shard: Rc<Shard>, accepted: Accepted) {
-    let Accepted {
-        stream,
+fn serve(shard: Rc<Shard>, admitted: Admitted) {
+    let Admitted {
+        socket,
+        user,
         address,
         listener,
         seat,
         server,
-    } = accepted;
-    let Ok(socket) = Socket::new(stream) else {
-        return;
-    };
+    } = admitted;
     let mut connection = Connection {
         socket,
         inbound: Inbound::new(
@@ -115,6 +119,7 @@ pub fn start(shard: Rc<Shard>, accepted: Accepted) {
         timer: runtime::sleep(Duration::ZERO),
         is_timer_short: false,
         peer: Rc::new(Peer {
+            limited_caller: super::access::limited_caller(&shard.config, &user, address.ip()),
             shard,
             server,
             address,

@@ -8,8 +8,8 @@ use std::time::Instant;
 use bytes::{Buf, Bytes};
 use smallvec::SmallVec;
 
+use super::transport::Transport;
 use crate::protocol::Writer;
-use crate::runtime::Socket;
 use crate::shard::Charge;
 
 const SLICES_PER_WRITE: usize = 256;
@@ -52,7 +52,7 @@ impl Outbound {
     pub fn poll_write(
         &mut self,
         context: &mut Context<'_>,
-        socket: &mut Socket,
+        socket: &mut Transport,
     ) -> Poll<io::Result<()>> {
         if self.chunks.is_empty() {
             return Poll::Pending;

@@ -10,21 +10,22 @@ use crate::protocol::ErrorCode;
 use crate::protocol::messages::AlterConfigsResourceResponse;
 use crate::server::Context;
 
-/// Bit sets by Kafka's ACL operation codes: all that can be done to a topic, and to the cluster.
-pub const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-pub const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
-
 /// Bounds the work that one request gives the controller, and the size of its answer.
 pub const ITEMS_PER_CHANGE_MAX: usize = 10_000;
-
-pub fn operations_if(asked: bool, operations: i32) -> i32 {
-    if asked { operations } else { i32::MIN }
-}
 
 /// The first mention of something in a request.
 pub struct Mention<T> {
     pub item: T,
     pub is_repeated: bool,
+}
+
+/// For items that may well come twice.
+pub fn each<T>(items: impl IntoIterator<Item = T>) -> Vec<Mention<T>> {
+    let mention = |item| Mention {
+        item,
+        is_repeated: false,
+    };
+    items.into_iter().map(mention).collect()
 }
 
 /// Drops later mentions, so that repeating a name cannot multiply an answer.

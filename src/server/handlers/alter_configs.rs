@@ -6,12 +6,16 @@ use super::admin;
 use crate::metadata::{Change, Edit, Operation, Resource};
 use crate::protocol::messages::{AlterConfigsRequest, AlterConfigsResource, AlterConfigsResponse};
 use crate::server::Context;
+use crate::server::access::{self, Target};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=2;
 
 pub async fn handle(context: &Context, request: AlterConfigsRequest) -> AlterConfigsResponse {
+    let access = context.access();
     let node_id = context.config().node_id;
     let replace = move |change: &mut Change, resource: &AlterConfigsResource| {
+        let owner = Target::owning_settings(resource.resource_type, &resource.resource_name);
+        access.require(access::Operation::AlterConfigs, owner)?;
         let edits = resource.configs.iter().map(|given| Edit {
             name: &given.name,
             operation: Operation::Set,

@@ -10,11 +10,15 @@ use crate::server::dispatch::SERVED;
 pub const VERSIONS: RangeInclusive<i16> = 0..=4;
 
 pub async fn handle(context: &Context, request: ApiVersionsRequest) -> ApiVersionsResponse {
+    answer(context.version, &request)
+}
+
+pub fn answer(version: i16, request: &ApiVersionsRequest) -> ApiVersionsResponse {
     let names = [
         &request.client_software_name,
         &request.client_software_version,
     ];
-    if context.version >= 3 && !names.into_iter().all(|name| is_valid(name)) {
+    if version >= 3 && !names.into_iter().all(|name| is_valid(name)) {
         return ApiVersionsResponse {
             error_code: ErrorCode::INVALID_REQUEST,
             ..Default::default()

@@ -9,6 +9,7 @@ use crate::protocol::messages::{
     CreatePartitionsTopicResult,
 };
 use crate::server::Context;
+use crate::server::access::{Operation, Target};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=3;
 
@@ -16,6 +17,11 @@ pub async fn handle(
     context: &Context,
     request: CreatePartitionsRequest,
 ) -> CreatePartitionsResponse {
+    let access = context.access();
+    let grow = move |change: &mut Change, topic: &CreatePartitionsTopic| {
+        access.require(Operation::Alter, Target::Topic(&topic.name))?;
+        grow(change, topic)
+    };
     let mentions = admin::distinct(request.topics, |topic| topic.name.clone());
     let results = admin::change_each(context, mentions, request.validate_only, grow, answer).await;
     CreatePartitionsResponse {

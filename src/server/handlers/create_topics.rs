@@ -5,15 +5,32 @@ use std::sync::Arc;
 
 use super::admin;
 use crate::metadata::{Change, Image, NewTopic, Refusal, Topic};
+use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     CreatableTopic, CreatableTopicConfigs, CreatableTopicResult, CreateTopicsRequest,
     CreateTopicsResponse,
 };
 use crate::server::Context;
+use crate::server::access::{Operation, Target};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=7;
 
 pub async fn handle(context: &Context, request: CreateTopicsRequest) -> CreateTopicsResponse {
+    let access = context.access();
+    let create = move |change: &mut Change, topic: &CreatableTopic| {
+        access.require_on_cluster_or_topic(Operation::Create, &topic.name)?;
+        let created = create(change, topic)?;
+        if access.may(Operation::DescribeConfigs, Target::Topic(&topic.name)) {
+            return Ok(created);
+        }
+        Ok(CreatableTopicResult {
+            name: created.name,
+            topic_id: created.topic_id,
+            topic_config_error_code: ErrorCode::TOPIC_AUTHORIZATION_FAILED,
+            configs: Some(Vec::new()),
+            ..Default::default()
+        })
+    };
     let mentions = admin::distinct(request.topics, |topic| topic.name.clone());
     let topics = admin::change_each(context, mentions, request.validate_only, create, answer).await;
     CreateTopicsResponse {

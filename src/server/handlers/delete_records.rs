@@ -9,19 +9,26 @@ use crate::protocol::messages::{
     DeleteRecordsTopicResult,
 };
 use crate::server::Context;
+use crate::server::access::{Operation, Target};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=2;
 
 pub async fn handle(context: &Context, request: DeleteRecordsRequest) -> DeleteRecordsResponse {
     let shard = context.shard();
+    let access = context.access();
     let items = request.topics.iter().flat_map(|topic| {
+        let permitted = access.permit(Operation::Delete, Target::Topic(&topic.name));
         topic
             .partitions
             .iter()
-            .map(|asked| match metadata::is_internal(&topic.name) {
-                true => (Err(ErrorCode::INVALID_TOPIC_EXCEPTION), asked.offset),
+            .map(move |asked| match metadata::is_internal(&topic.name) {
+                true => (
+                    permitted.and(Err(ErrorCode::INVALID_TOPIC_EXCEPTION)),
+                    asked.offset,
+                ),
                 false => (
-                    shard.locate_by_name(&topic.name, asked.partition_index),
+                    permitted
+                        .and_then(|()| shard.locate_by_name(&topic.name, asked.partition_index)),
                     asked.offset,
                 ),
             })

@@ -4,12 +4,13 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::admin;
-use crate::metadata::{Change, Refusal, Topic};
+use crate::metadata::{Change, Image, Refusal, Topic};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     DeletableTopicResult, DeleteTopicState, DeleteTopicsRequest, DeleteTopicsResponse,
 };
 use crate::server::Context;
+use crate::server::access::{Access, Operation, Target};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=6;
 
@@ -22,6 +23,11 @@ pub async fn handle(context: &Context, request: DeleteTopicsRequest) -> DeleteTo
     topics.extend(request.topic_names.into_iter().map(by_name));
     let mentions = admin::distinct(topics, |topic| (topic.name.clone(), topic.topic_id));
     let responses = if context.config().delete_topic_enable {
+        let access = context.access();
+        let delete = move |change: &mut Change, wanted: &DeleteTopicState| {
+            authorize(&access, change.image(), wanted)?;
+            delete(change, wanted)
+        };
         admin::change_each(context, mentions, false, delete, answer).await
     } else {
         let code = if context.version < 3 {
@@ -38,6 +44,21 @@ pub async fn handle(context: &Context, request: DeleteTopicsRequest) -> DeleteTo
     DeleteTopicsResponse {
         responses,
         ..Default::default()
+    }
+}
+
+/// Someone who may see a topic, but not delete it, still learns that it does not exist.
+fn authorize(access: &Access, image: &Image, wanted: &DeleteTopicState) -> Result<(), Refusal> {
+    let by_id = || Some(&*image.topic_by_id(wanted.topic_id)?.name);
+    match wanted.name.as_deref().or_else(by_id) {
+        None => Ok(()),
+        Some(name)
+            if image.topic(name).is_none()
+                && access.may(Operation::Describe, Target::Topic(name)) =>
+        {
+            Ok(())
+        }
+        Some(name) => access.require_on_cluster_or_topic(Operation::Delete, name),
     }
 }
 

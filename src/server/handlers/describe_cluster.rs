@@ -2,12 +2,12 @@
 
 use std::ops::RangeInclusive;
 
-use super::admin::{self, CLUSTER_OPERATIONS};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     DescribeClusterBroker, DescribeClusterRequest, DescribeClusterResponse,
 };
 use crate::server::Context;
+use crate::server::access::Target;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=2;
 
@@ -41,9 +41,9 @@ pub async fn handle(context: &Context, request: DescribeClusterRequest) -> Descr
         cluster_id: image.cluster_id.to_string(),
         controller_id: context.config().node_id,
         brokers: brokers.collect(),
-        cluster_authorized_operations: admin::operations_if(
+        cluster_authorized_operations: context.access().operations_if(
             request.include_cluster_authorized_operations,
-            CLUSTER_OPERATIONS,
+            Target::Cluster,
         ),
         ..Default::default()
     }

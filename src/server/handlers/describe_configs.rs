@@ -11,6 +11,7 @@ use crate::protocol::messages::{
     DescribeConfigsResponse, DescribeConfigsResult, DescribeConfigsSynonym,
 };
 use crate::server::Context;
+use crate::server::access::{Operation, Target};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=4;
 
@@ -18,7 +19,7 @@ pub async fn handle(
     context: &Context,
     mut request: DescribeConfigsRequest,
 ) -> DescribeConfigsResponse {
-    let image = context.image();
+    let (image, access) = (context.image(), context.access());
     let resources = std::mem::take(&mut request.resources);
     let mut results = Vec::new();
     for mention in admin::distinct(resources, |resource| {
@@ -26,7 +27,9 @@ pub async fn handle(
     }) {
         let resource = mention.item;
         let mut result = DescribeConfigsResult::default();
-        match describe(&image, &resource, context.config().node_id) {
+        let owner = Target::owning_settings(resource.resource_type, &resource.resource_name);
+        let permitted = access.require(Operation::DescribeConfigs, owner);
+        match permitted.and_then(|()| describe(&image, &resource, context.config().node_id)) {
             Ok(all) => {
                 let keys = resource.configuration_keys.unwrap_or_default();
                 let wanted = |found: &Description| {
@@ -81,22 +84,23 @@ fn describe(
 
 fn entry(found: Description, request: &DescribeConfigsRequest) -> DescribeConfigsResourceResult {
     let source = found.source();
+    let is_sensitive = matches!(found.setting.kind, Kind::Secret);
     let synonyms = found
         .synonyms
         .into_iter()
         .filter(|_| request.include_synonyms);
     let synonyms = synonyms.map(|synonym| DescribeConfigsSynonym {
         name: synonym.name.into(),
-        value: Some(synonym.value),
+        value: Some(synonym.value).filter(|_| !is_sensitive),
         source: synonym.source as i8,
     });
     DescribeConfigsResourceResult {
         name: found.setting.name.into(),
-        value: found.value,
+        value: found.value.filter(|_| !is_sensitive),
         read_only: found.read_only,
         is_default: source == Source::Default,
         config_source: source as i8,
-        is_sensitive: false,
+        is_sensitive,
         synonyms: synonyms.collect(),
         config_type: type_code(found.setting.kind),
         documentation: request
@@ -114,5 +118,6 @@ fn type_code(kind: Kind) -> i8 {
         Kind::Long(..) | Kind::Size(_) => 5,
         Kind::Ratio => 6,
         Kind::List(_) => 7,
+        Kind::Secret => 9,
     }
 }

@@ -8,28 +8,28 @@ use crate::metadata::Image;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse, DescribedGroup};
 use crate::server::Context;
+use crate::server::access::{Operation, Target};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=6;
 const FIRST_WITH_NOT_FOUND: i16 = 6;
 
-/// A bit set by Kafka's ACL operation codes: all that can be done to a group.
-const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
-
 pub async fn handle(context: &Context, request: DescribeGroupsRequest) -> DescribeGroupsResponse {
-    let shard = context.shard();
+    let (shard, access) = (context.shard(), context.access());
     let mentions = admin::distinct(request.groups, String::clone);
     let steps = mentions.iter().map(|Mention { item: id, .. }| {
-        let (location, id) = (shard.locate_group(id), id.clone());
+        let permitted = access.permit(Operation::Describe, Target::Group(id));
+        let (location, id) = (permitted.and_then(|()| shard.locate_group(id)), id.clone());
         let step =
             move |coordinator: &mut Coordinator, _: &Image, _: Now| coordinator.describe(&id);
         (location, step)
     });
     let found = shard.on_groups(steps).await;
-    let authorized_operations =
-        admin::operations_if(request.include_authorized_operations, GROUP_OPERATIONS);
     let answer = |(id, found): (Mention<String>, Result<Option<_>, _>)| match found {
         Ok(group) => DescribedGroup {
-            authorized_operations,
+            authorized_operations: access.operations_if(
+                request.include_authorized_operations,
+                Target::Group(&id.item),
+            ),
             ..group.unwrap_or_else(|| unknown(id.item, context.version))
         },
         Err(error_code) => DescribedGroup {

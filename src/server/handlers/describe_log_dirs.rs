@@ -9,10 +9,20 @@ use crate::protocol::messages::{
     DescribeLogDirsResult, DescribeLogDirsTopic,
 };
 use crate::server::Context;
+use crate::server::access::{Operation, Target};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=5;
 
 pub async fn handle(context: &Context, request: DescribeLogDirsRequest) -> DescribeLogDirsResponse {
+    if let Err(error_code) = context
+        .access()
+        .permit(Operation::Describe, Target::Cluster)
+    {
+        return DescribeLogDirsResponse {
+            error_code,
+            ..Default::default()
+        };
+    }
     let (shard, image) = (context.shard(), context.image());
     let mut asked = BTreeSet::new();
     match &request.topics {

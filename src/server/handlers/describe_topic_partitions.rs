@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use super::admin::{self, TOPIC_OPERATIONS};
+use super::admin;
 use crate::metadata::{self, Topic};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
@@ -10,6 +10,7 @@ use crate::protocol::messages::{
     DescribeTopicPartitionsResponsePartition, DescribeTopicPartitionsResponseTopic,
 };
 use crate::server::Context;
+use crate::server::access::{Access, Operation, Target};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=0;
 
@@ -17,13 +18,14 @@ pub async fn handle(
     context: &Context,
     request: DescribeTopicPartitionsRequest,
 ) -> DescribeTopicPartitionsResponse {
-    let image = context.image();
+    let (image, access) = (context.image(), context.access());
     let wants_all = request.topics.is_empty();
     let mut names: Vec<&str> = if wants_all {
         image.topics().map(|topic| &*topic.name).collect()
     } else {
         request.topics.iter().map(|topic| &*topic.name).collect()
     };
+    names.retain(|name| !wants_all || access.may(Operation::Describe, Target::Topic(name)));
     names.sort_unstable();
     names.dedup();
 
@@ -47,6 +49,10 @@ pub async fn handle(
         .into_iter()
         .filter(|name| **name >= *cursor.topic_name)
     {
+        if let Err(code) = access.permit(Operation::Describe, Target::Topic(name)) {
+            response.topics.push(refuse(name, code));
+            continue;
+        }
         let Some(topic) = image.topic(name) else {
             response.topics.push(refuse(name, admin::absence_of(name)));
             continue;
@@ -59,7 +65,7 @@ pub async fn handle(
         };
         let end = count.min(start + room);
         if room > 0 {
-            response.topics.push(describe(topic, start..end));
+            response.topics.push(describe(topic, start..end, &access));
         }
         room -= end - start;
         if end < count {
@@ -73,7 +79,11 @@ pub async fn handle(
     response
 }
 
-fn describe(topic: &Topic, indexes: Range<usize>) -> DescribeTopicPartitionsResponseTopic {
+fn describe(
+    topic: &Topic,
+    indexes: Range<usize>,
+    access: &Access,
+) -> DescribeTopicPartitionsResponseTopic {
     let partitions = indexes.map(|index| {
         let state = &topic.partitions[index];
         DescribeTopicPartitionsResponsePartition {
@@ -93,7 +103,7 @@ fn describe(topic: &Topic, indexes: Range<usize>) -> DescribeTopicPartitionsResp
         topic_id: topic.id,
         is_internal: metadata::is_internal(&topic.name),
         partitions: partitions.collect(),
-        topic_authorized_operations: TOPIC_OPERATIONS,
+        topic_authorized_operations: access.operations_if(true, Target::Topic(&topic.name)),
     }
 }
 

@@ -12,6 +12,7 @@ use crate::protocol::messages::{
     DivergingEpoch, FetchRequest, FetchResponse, FetchTopic, FetchableTopicResponse, PartitionData,
 };
 use crate::server::Context;
+use crate::server::access::{Operation, Target};
 use crate::shard::Class;
 use crate::shard::fetch::{Fetched, LongPoll, Wanted};
 
@@ -40,8 +41,16 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
 
     let mut partitions = Vec::new();
     let image = context.image();
+    let access = context.access();
+    let is_follower = request.replica_id >= 0 || request.replica_state.replica_id >= 0;
     for named in &request.topics {
-        let topic = find_topic(context, &image, named);
+        let permitted = match is_follower {
+            true => access
+                .permit(Operation::ClusterAction, Target::Cluster)
+                .map_err(|_| ErrorCode::TOPIC_AUTHORIZATION_FAILED),
+            false => access.permit_topic(Operation::Read, &image, &named.topic, named.topic_id),
+        };
+        let topic = permitted.and_then(|()| find_topic(context, &image, named));
         partitions.extend(named.partitions.iter().map(|partition| {
             let wanted = Wanted {
                 offset: partition.fetch_offset,
@@ -55,7 +64,7 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
             )
         }));
     }
-    drop(image);
+    drop((image, access));
 
     let max_bytes = (request.max_bytes.max(0) as usize).min(context.config().fetch_max_bytes);
     let min_bytes = (request.min_bytes.max(0) as usize).min(max_bytes.max(1));

@@ -8,6 +8,7 @@ use crate::metadata::{Image, OFFSETS_TOPIC};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{Coordinator, FindCoordinatorRequest, FindCoordinatorResponse};
 use crate::server::Context;
+use crate::server::access::{Operation, Target};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=6;
 const FIRST_WITH_MANY_KEYS: i16 = 4;
@@ -18,9 +19,28 @@ const TRANSACTION: i8 = 1;
 type Failure = (ErrorCode, &'static str);
 
 pub async fn handle(context: &Context, request: FindCoordinatorRequest) -> FindCoordinatorResponse {
-    let prepared = prepare(context, request.key_type).await;
+    let access = context.access();
+    let is_open = |key: &String| {
+        request.key_type != GROUP || access.may(Operation::Describe, Target::Group(key))
+    };
+    let is_any_open = match context.version {
+        FIRST_WITH_MANY_KEYS.. => request.coordinator_keys.iter().any(is_open),
+        _ => is_open(&request.key),
+    };
+    let prepared = if is_any_open {
+        prepare(context, request.key_type).await
+    } else {
+        Ok(())
+    };
+    let permit = |key: &str| {
+        let permitted = access.permit(Operation::Describe, Target::Group(key));
+        permitted.map_err(|code| (code, "Group authorization failed."))
+    };
     let image = context.image();
-    let answer = |key: String| match prepared.and_then(|()| find(context, &image, &key)) {
+    let answer = |key: String| match prepared
+        .and_then(|()| permit(&key))
+        .and_then(|()| find(context, &image, &key))
+    {
         Ok(found) => Coordinator { key, ..found },
         Err((error_code, message)) => Coordinator {
             key,

@@ -6,6 +6,7 @@ use super::membership;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{HeartbeatRequest, HeartbeatResponse};
 use crate::server::Context;
+use crate::server::access::Operation;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=4;
 
@@ -22,7 +23,7 @@ pub async fn handle(context: &Context, request: HeartbeatRequest) -> HeartbeatRe
 }
 
 async fn beat(context: &Context, request: HeartbeatRequest) -> Result<ErrorCode, ErrorCode> {
-    let location = membership::locate(context, &request.group_id)?;
+    let location = membership::locate(context, &request.group_id, Operation::Read)?;
     let outcome = context
         .shard()
         .on_group(location, move |coordinator, _, now| {

@@ -10,6 +10,7 @@ use crate::protocol::messages::{
     IncrementalAlterConfigsResponse, IncrementalAlterableConfig,
 };
 use crate::server::Context;
+use crate::server::access::{self, Target};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=1;
 
@@ -17,8 +18,11 @@ pub async fn handle(
     context: &Context,
     request: IncrementalAlterConfigsRequest,
 ) -> IncrementalAlterConfigsResponse {
+    let access = context.access();
     let node_id = context.config().node_id;
     let alter = move |change: &mut Change, resource: &IncrementalAlterConfigsResource| {
+        let owner = Target::owning_settings(resource.resource_type, &resource.resource_name);
+        access.require(access::Operation::AlterConfigs, owner)?;
         let target = Resource::parse(resource.resource_type, &resource.resource_name, node_id)?;
         let edits: Result<Vec<_>, _> = resource.configs.iter().map(edit).collect();
         change.edit_settings(target, &edits?)

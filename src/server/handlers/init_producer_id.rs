@@ -6,6 +6,7 @@ use std::sync::Once;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
 use crate::server::Context;
+use crate::server::access::{Operation, Target};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=5;
 
@@ -13,7 +14,10 @@ pub async fn handle(context: &Context, request: InitProducerIdRequest) -> InitPr
     let has_half_an_identity = (request.producer_id == -1) != (request.producer_epoch == -1);
     let outcome = match request.transactional_id.as_deref() {
         _ if has_half_an_identity => Err(ErrorCode::INVALID_REQUEST),
-        None => context.controller().new_producer_id().await,
+        None => match authorize(context) {
+            Ok(()) => context.controller().new_producer_id().await,
+            Err(code) => Err(code),
+        },
         Some("") => Err(ErrorCode::INVALID_REQUEST),
         Some(_) => {
             // The answer has no room for a message, and clients retry most other codes for ever.
@@ -38,4 +42,12 @@ pub async fn handle(context: &Context, request: InitProducerIdRequest) -> InitPr
             ..Default::default()
         },
     }
+}
+
+fn authorize(context: &Context) -> Result<(), ErrorCode> {
+    let access = context.access();
+    if access.may_write_somewhere() {
+        return Ok(());
+    }
+    access.permit(Operation::IdempotentWrite, Target::Cluster)
 }

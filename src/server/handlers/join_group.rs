@@ -7,6 +7,7 @@ use crate::group::{Joiner, join_error};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 use crate::server::Context;
+use crate::server::access::Operation;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=9;
 
@@ -20,7 +21,7 @@ async fn join(
     context: &Context,
     request: JoinGroupRequest,
 ) -> Result<JoinGroupResponse, ErrorCode> {
-    let location = membership::locate(context, &request.group_id)?;
+    let location = membership::locate(context, &request.group_id, Operation::Read)?;
     let joiner = Joiner {
         version: context.version,
         client_id: context.client_id.to_string(),

@@ -8,6 +8,7 @@ use crate::protocol::messages::{
     LeaveGroupRequest, LeaveGroupResponse, MemberIdentity, MemberResponse,
 };
 use crate::server::Context;
+use crate::server::access::Operation;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=5;
 const FIRST_WITH_MANY_MEMBERS: i16 = 3;
@@ -29,7 +30,7 @@ async fn leave(
     context: &Context,
     mut request: LeaveGroupRequest,
 ) -> Result<Vec<MemberResponse>, ErrorCode> {
-    let location = membership::locate(context, &request.group_id)?;
+    let location = membership::locate(context, &request.group_id, Operation::Read)?;
     if context.version < FIRST_WITH_MANY_MEMBERS {
         request.members = vec![MemberIdentity {
             member_id: request.member_id,

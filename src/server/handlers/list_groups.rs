@@ -6,17 +6,23 @@ use std::ops::RangeInclusive;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{ListGroupsRequest, ListGroupsResponse};
 use crate::server::Context;
+use crate::server::access::{Operation, Target};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=5;
 
 pub async fn handle(context: &Context, request: ListGroupsRequest) -> ListGroupsResponse {
     let has_state = filter(&request.states_filter);
     let has_type = filter(&request.types_filter);
+    let access = context.access();
+    let sees_all = access.may(Operation::Describe, Target::Cluster);
     let mut response = ListGroupsResponse::default();
     for listed in context.shard().list_groups().await {
         match listed {
             Ok(mut groups) => {
                 groups.retain(|group| has_state(&group.group_state) && has_type(&group.group_type));
+                groups.retain(|group| {
+                    sees_all || access.may(Operation::Describe, Target::Group(&group.group_id))
+                });
                 response.groups.append(&mut groups);
             }
             // Clients retry this one, and would give up on `NOT_COORDINATOR`.

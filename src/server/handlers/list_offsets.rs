@@ -12,6 +12,7 @@ use crate::protocol::messages::{
     ListOffsetsTopic, ListOffsetsTopicResponse,
 };
 use crate::server::Context;
+use crate::server::access::{Operation, Target};
 use crate::shard::fetch::check_leader_epoch;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=11;
@@ -38,8 +39,11 @@ pub async fn handle(context: &Context, request: ListOffsetsRequest) -> ListOffse
             .entry((topic, partition.partition_index))
             .or_default() += 1
     });
+    let access = context.access();
     let items = named().map(|(topic, partition)| {
-        let location = if mentions[&(topic, partition.partition_index)] > 1 {
+        let location = if let Err(code) = access.permit(Operation::Describe, Target::Topic(topic)) {
+            Err(code)
+        } else if mentions[&(topic, partition.partition_index)] > 1 {
             Err(ErrorCode::INVALID_REQUEST)
         } else if context.version < first_version_with(partition.timestamp) {
             Err(ErrorCode::UNSUPPORTED_VERSION)

@@ -6,10 +6,18 @@ use futures_lite::FutureExt;
 use crate::group::{Coordinator, Now};
 use crate::protocol::ErrorCode;
 use crate::server::Context;
+use crate::server::access::{Operation, Target};
 use crate::shard::Location;
 
 /// As in Kafka, a group with an empty id may hold offsets, but not members.
-pub fn locate(context: &Context, group_id: &str) -> Result<Location, ErrorCode> {
+pub fn locate(
+    context: &Context,
+    group_id: &str,
+    operation: Operation,
+) -> Result<Location, ErrorCode> {
+    context
+        .access()
+        .permit(operation, Target::Group(group_id))?;
     if group_id.is_empty() {
         return Err(ErrorCode::INVALID_GROUP_ID);
     }

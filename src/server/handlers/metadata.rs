@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use uuid::Uuid;
 
-use super::admin::{self, CLUSTER_OPERATIONS, ITEMS_PER_CHANGE_MAX, Mention, TOPIC_OPERATIONS};
+use super::admin::{self, ITEMS_PER_CHANGE_MAX};
 use crate::metadata::{self, Change, Image, NewTopic, OFFSETS_TOPIC, PartitionState, Topic};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
@@ -12,17 +12,22 @@ use crate::protocol::messages::{
     MetadataResponsePartition, MetadataResponseTopic,
 };
 use crate::server::Context;
+use crate::server::access::{Access, Operation, Target};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=13;
 
 pub async fn handle(context: &Context, request: MetadataRequest) -> MetadataResponse {
-    let image = context.image();
+    let (image, access) = (context.image(), context.access());
     // Version 0 has no null, and asks for every topic with an empty list.
     let named = request
         .topics
         .filter(|topics| context.version > 0 || !topics.is_empty());
     let mut topics: Vec<_> = match named {
-        None => image.topics().map(|topic| describe(topic)).collect(),
+        None => image
+            .topics()
+            .filter(|topic| access.may(Operation::Describe, Target::Topic(&topic.name)))
+            .map(|topic| describe(topic))
+            .collect(),
         Some(named) => {
             let key = |topic: &MetadataRequestTopic| {
                 (
@@ -32,7 +37,7 @@ pub async fn handle(context: &Context, request: MetadataRequest) -> MetadataResp
             };
             let mentions = admin::distinct(named, key).into_iter();
             mentions
-                .map(|mention| look_up(&image, mention.item))
+                .map(|mention| look_up(&image, &access, mention.item))
                 .collect()
         }
     };
@@ -40,9 +45,11 @@ pub async fn handle(context: &Context, request: MetadataRequest) -> MetadataResp
         create_missing(context, &mut topics).await;
     }
     if request.include_topic_authorized_operations {
-        topics
-            .iter_mut()
-            .for_each(|topic| topic.topic_authorized_operations = TOPIC_OPERATIONS);
+        for topic in &mut topics {
+            let target = Target::Topic(topic.name.as_deref().unwrap_or_default());
+            let is_visible = topic.error_code != ErrorCode::TOPIC_AUTHORIZATION_FAILED;
+            topic.topic_authorized_operations = access.operations_if(is_visible, target);
+        }
     }
     let brokers = image
         .endpoints(context.listener_name())
@@ -57,15 +64,23 @@ pub async fn handle(context: &Context, request: MetadataRequest) -> MetadataResp
         cluster_id: Some(image.cluster_id.to_string()),
         controller_id: context.config().node_id,
         topics,
-        cluster_authorized_operations: admin::operations_if(
+        cluster_authorized_operations: access.operations_if(
             request.include_cluster_authorized_operations,
-            CLUSTER_OPERATIONS,
+            Target::Cluster,
         ),
         ..Default::default()
     }
 }
 
-fn look_up(image: &Image, wanted: MetadataRequestTopic) -> MetadataResponseTopic {
+fn look_up(image: &Image, access: &Access, wanted: MetadataRequestTopic) -> MetadataResponseTopic {
+    let name = wanted.name.as_deref().unwrap_or_default();
+    if let Err(code) = access.permit_topic(Operation::Describe, image, name, wanted.topic_id) {
+        return refuse(
+            wanted.name.filter(|_| wanted.topic_id.is_nil()),
+            wanted.topic_id,
+            code,
+        );
+    }
     let (found, name, error_code) = match wanted.name.filter(|_| wanted.topic_id.is_nil()) {
         None => (
             image.topic_by_id(wanted.topic_id),
@@ -101,14 +116,11 @@ async fn create_missing(context: &Context, topics: &mut [MetadataResponseTopic])
     let names = missing
         .iter()
         .map(|topic| topic.name.clone().unwrap_or_default());
-    let names = names
-        .map(|item| Mention {
-            item,
-            is_repeated: false,
-        })
-        .collect();
+    let names = admin::each(names);
+    let access = context.access();
     // Another client may have been first.
-    let create = |change: &mut Change, name: &String| {
+    let create = move |change: &mut Change, name: &String| {
+        access.require_on_cluster_or_topic(Operation::Create, name)?;
         change
             .existing_topic(name)
             .or_else(|_| change.create_topic(NewTopic::with_defaults(name)))

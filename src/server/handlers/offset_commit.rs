@@ -2,18 +2,37 @@
 
 use std::ops::RangeInclusive;
 
+use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     OffsetCommitRequest, OffsetCommitRequestTopic, OffsetCommitResponse,
     OffsetCommitResponsePartition, OffsetCommitResponseTopic,
 };
 use crate::server::Context;
+use crate::server::access::{Operation, Target};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=10;
 
-pub async fn handle(context: &Context, request: OffsetCommitRequest) -> OffsetCommitResponse {
+pub async fn handle(context: &Context, mut request: OffsetCommitRequest) -> OffsetCommitResponse {
     let (shard, version) = (context.shard(), context.version);
-    let mut topics: Vec<_> = request.topics.iter().map(blank_answer).collect();
-    let queued = shard.locate_group(&request.group_id).map(|location| {
+    let access = context.access();
+    let permitted = access.permit(Operation::Read, Target::Group(&request.group_id));
+    let mut refused = Vec::new();
+    if permitted.is_ok() {
+        let image = context.image();
+        request.topics.retain(|topic| {
+            let outcome = access.permit_topic(Operation::Read, &image, &topic.name, topic.topic_id);
+            outcome
+                .map_err(|code| refused.push(answer(topic, code)))
+                .is_ok()
+        });
+    }
+    let mut topics: Vec<_> = request
+        .topics
+        .iter()
+        .map(|topic| answer(topic, ErrorCode::NONE))
+        .collect();
+    let location = permitted.and_then(|()| shard.locate_group(&request.group_id));
+    let queued = location.map(|location| {
         shard.on_group(location, move |coordinator, image, now| {
             coordinator.commit(&request, version, image, now)
         })
@@ -27,19 +46,20 @@ pub async fn handle(context: &Context, request: OffsetCommitRequest) -> OffsetCo
             Err(code) => *code,
         };
     }
+    topics.append(&mut refused);
     OffsetCommitResponse {
         topics,
         ..Default::default()
     }
 }
 
-fn blank_answer(topic: &OffsetCommitRequestTopic) -> OffsetCommitResponseTopic {
+fn answer(topic: &OffsetCommitRequestTopic, error_code: ErrorCode) -> OffsetCommitResponseTopic {
     let partitions = topic
         .partitions
         .iter()
         .map(|partition| OffsetCommitResponsePartition {
             partition_index: partition.partition_index,
-            ..Default::default()
+            error_code,
         });
     OffsetCommitResponseTopic {
         name: topic.name.clone(),

@@ -9,9 +9,10 @@ use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     OffsetFetchRequest, OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchRequestTopics,
     OffsetFetchResponse, OffsetFetchResponseGroup, OffsetFetchResponsePartition,
-    OffsetFetchResponseTopic, OffsetFetchResponseTopics,
+    OffsetFetchResponsePartitions, OffsetFetchResponseTopic, OffsetFetchResponseTopics,
 };
 use crate::server::Context;
+use crate::server::access::{Access, Operation, Target};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=10;
 const FIRST_WITH_GROUP_ERROR: i16 = 2;
@@ -48,7 +49,7 @@ async fn fetch(
     context: &Context,
     groups: Vec<OffsetFetchRequestGroup>,
 ) -> Vec<OffsetFetchResponseGroup> {
-    let shard = context.shard();
+    let (shard, access) = (context.shard(), context.access());
     let mentions = admin::distinct(groups, |group| group.group_id.clone());
     let ids: Vec<_> = mentions
         .iter()
@@ -57,10 +58,13 @@ async fn fetch(
     let steps = mentions.into_iter().map(|Mention { item, is_repeated }| {
         let location = match is_repeated {
             true => Err(ErrorCode::INVALID_REQUEST),
-            false => shard.locate_group(&item.group_id),
+            false => access
+                .permit(Operation::Describe, Target::Group(&item.group_id))
+                .and_then(|()| shard.locate_group(&item.group_id)),
         };
+        let access = context.access();
         let step = move |coordinator: &mut Coordinator, image: &Image, _: Now| {
-            coordinator.fetch(&item.group_id, item.topics.as_deref(), image)
+            fetch_permitted(coordinator, item, &access, image)
         };
         (location, step)
     });
@@ -71,6 +75,47 @@ async fn fetch(
         topics: found.unwrap_or_default(),
     };
     ids.into_iter().zip(found).map(answer).collect()
+}
+
+fn fetch_permitted(
+    coordinator: &Coordinator,
+    group: OffsetFetchRequestGroup,
+    access: &Access,
+    image: &Image,
+) -> Vec<OffsetFetchResponseTopics> {
+    let Some(mut wanted) = group.topics else {
+        let mut all = coordinator.fetch(&group.group_id, None, image);
+        all.retain(|topic| access.may(Operation::Describe, Target::Topic(&topic.name)));
+        return all;
+    };
+    let mut refused = Vec::new();
+    wanted.retain(|topic| {
+        let Err(error_code) =
+            access.permit_topic(Operation::Describe, image, &topic.name, topic.topic_id)
+        else {
+            return true;
+        };
+        let partitions =
+            topic
+                .partition_indexes
+                .iter()
+                .map(|&partition_index| OffsetFetchResponsePartitions {
+                    partition_index,
+                    committed_offset: -1,
+                    metadata: Some(String::new()),
+                    error_code,
+                    ..Default::default()
+                });
+        refused.push(OffsetFetchResponseTopics {
+            name: topic.name.clone(),
+            topic_id: topic.topic_id,
+            partitions: partitions.collect(),
+        });
+        false
+    });
+    let mut found = coordinator.fetch(&group.group_id, Some(&wanted), image);
+    found.append(&mut refused);
+    found
 }
 
 fn in_new_form(topic: &OffsetFetchRequestTopic) -> OffsetFetchRequestTopics {

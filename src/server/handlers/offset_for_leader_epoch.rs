@@ -10,6 +10,7 @@ use crate::protocol::messages::{
     OffsetForLeaderPartition, OffsetForLeaderTopic, OffsetForLeaderTopicResult,
 };
 use crate::server::Context;
+use crate::server::access::{Operation, Target};
 use crate::shard::fetch::check_leader_epoch;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=4;
@@ -19,10 +20,15 @@ pub async fn handle(
     request: OffsetForLeaderEpochRequest,
 ) -> OffsetForLeaderEpochResponse {
     let shard = context.shard();
+    let access = context.access();
     let items = request.topics.iter().flat_map(|topic| {
-        topic.partitions.iter().map(|asked| {
+        let permitted = match access.may(Operation::ClusterAction, Target::Cluster) {
+            true => Ok(()),
+            false => access.permit(Operation::Describe, Target::Topic(&topic.topic)),
+        };
+        topic.partitions.iter().map(move |asked| {
             (
-                shard.locate_by_name(&topic.topic, asked.partition),
+                permitted.and_then(|()| shard.locate_by_name(&topic.topic, asked.partition)),
                 asked.clone(),
             )
         })

@@ -15,6 +15,7 @@ use crate::protocol::messages::{
 };
 use crate::runtime;
 use crate::server::Context;
+use crate::server::access::Operation;
 use crate::shard::Location;
 use crate::shard::produce::Appends;
 
@@ -26,11 +27,13 @@ const FIRST_WITH_TOPIC_IDS: i16 = 13;
 
 pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceResponse {
     let image = context.image();
+    let access = context.access();
     let now_ms = runtime::now_ms();
     let mut appends = Appends::default();
     let mut responses = Vec::with_capacity(request.topic_data.len());
     for (data, topic_slot) in request.topic_data.into_iter().zip(0..) {
-        let topic = find_topic(context, &image, &data);
+        let permitted = access.permit_topic(Operation::Write, &image, &data.name, data.topic_id);
+        let topic = permitted.and_then(|()| find_topic(context, &image, &data));
         // A successful append replaces this with the time that the batch was given.
         let time_marker = if topic.is_ok_and(|topic| topic.config.log_append_time) {
             now_ms

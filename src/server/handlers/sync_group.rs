@@ -7,6 +7,7 @@ use crate::group::sync_error;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{SyncGroupRequest, SyncGroupResponse};
 use crate::server::Context;
+use crate::server::access::Operation;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=5;
 const FIRST_WITH_PROTOCOL: i16 = 5;
@@ -31,7 +32,7 @@ async fn sync(
     {
         return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
     }
-    let location = membership::locate(context, &request.group_id)?;
+    let location = membership::locate(context, &request.group_id, Operation::Read)?;
     membership::wait(context, location, move |coordinator, now| {
         coordinator.sync(&request, now)
     })

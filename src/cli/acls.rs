@@ -1,0 +1,345 @@
+//! `skidway acls`: Kafka's `kafka-acls`.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+
+use anyhow::{Result, ensure};
+use clap::ArgGroup;
+
+use super::connection::ConnectionArguments;
+use super::output::{Output, joined, notice};
+use crate::client::Cluster;
+use crate::protocol::STRING_LENGTH_MAX;
+use crate::protocol::messages::AclCreation;
+use crate::security::acl::{
+    ANY, CLUSTER_NAME, Filter, Hosts, MATCH, Operation, PatternType, Permission, ResourceType,
+    WILDCARD,
+};
+
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("action").required(true)))]
+#[command(group(ArgGroup::new("resource").multiple(true)))]
+#[command(group(ArgGroup::new("who").multiple(true).conflicts_with("list")))]
+#[command(group(ArgGroup::new("role").multiple(true).requires_all(["topic", "allow_principal"])
+    .conflicts_with_all(["operation", "deny_principal", "deny_host"])))]
+pub struct Arguments {
+    /// Add ACLs
+    #[arg(long, group = "action", requires_all = ["resource", "who"])]
+    add: bool,
+    /// Remove ACLs; without a principal, all those of the resources
+    #[arg(long, group = "action", requires = "resource")]
+    remove: bool,
+    /// Show ACLs [default: of every resource]
+    #[arg(long, group = "action")]
+    list: bool,
+
+    /// A topic, or * for all; may be repeated, as may the flags below
+    #[arg(long, group = "resource", value_parser = parse_name)]
+    topic: Vec<String>,
+    /// A consumer group, or * for all
+    #[arg(long, group = "resource", value_parser = parse_name)]
+    group: Vec<String>,
+    /// A transactional id, or * for all
+    #[arg(long, group = "resource", value_name = "ID", value_parser = parse_name)]
+    transactional_id: Vec<String>,
+    /// The cluster
+    #[arg(long, group = "resource")]
+    cluster: bool,
+    /// How names are meant. With --list or --remove, `any` is either kind, and `match` is every
+    /// pattern that applies to the name
+    #[arg(
+        long,
+        value_name = "TYPE",
+        default_value = "literal",
+        ignore_case = true
+    )]
+    resource_pattern_type: Pattern,
+
+    /// Who is allowed, as User:NAME, or User:* for everyone
+    #[arg(long, group = "who", value_name = "PRINCIPAL", value_parser = parse_principal)]
+    allow_principal: Vec<String>,
+    /// Who is denied; a denial wins
+    #[arg(long, group = "who", value_name = "PRINCIPAL", value_parser = parse_principal)]
+    deny_principal: Vec<String>,
+    /// From which address or network they are allowed [default: *]
+    #[arg(long, value_name = "ADDRESS", requires = "allow_principal", value_parser = parse_name)]
+    allow_host: Vec<String>,
+    /// From which address or network they are denied [default: *]
+    #[arg(long, value_name = "ADDRESS", requires = "deny_principal", value_parser = parse_name)]
+    deny_host: Vec<String>,
+    /// Read, Write, Create, Delete, Alter, Describe, ClusterAction, DescribeConfigs, AlterConfigs,
+    /// IdempotentWrite or All [default: All]
+    #[arg(long, requires = "who", value_parser = parse_operation)]
+    operation: Vec<Operation>,
+    /// Write, Describe and Create on the topics
+    #[arg(long, group = "role")]
+    producer: bool,
+    /// Read and Describe on the topics, and Read on the groups
+    #[arg(long, group = "role", requires = "group")]
+    consumer: bool,
+    /// With --producer, also IdempotentWrite on the cluster
+    #[arg(long, requires = "producer")]
+    idempotent: bool,
+    /// With --list, only the ACLs of this principal
+    #[arg(long, conflicts_with_all = ["add", "remove"], value_parser = parse_principal)]
+    principal: Vec<String>,
+    /// Remove without asking
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    connection: ConnectionArguments,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Pattern {
+    Any = ANY as isize,
+    Match = MATCH as isize,
+    Literal = PatternType::Literal as isize,
+    Prefixed = PatternType::Prefixed as isize,
+}
+
+const EVERYTHING: Filter = Filter {
+    resource_type: ANY,
+    pattern_type: ANY,
+    name: None,
+    principal: None,
+    host: None,
+    operation: ANY,
+    permission: ANY,
+};
+
+impl Arguments {
+    fn resources(&self) -> Vec<(ResourceType, Filter)> {
+        let cluster =
+            Vec::from_iter((self.cluster || self.idempotent).then(|| CLUSTER_NAME.to_owned()));
+        let mut resources = Vec::new();
+        for (resource_type, names) in [
+            (ResourceType::Topic, &self.topic),
+            (ResourceType::Group, &self.group),
+            (ResourceType::TransactionalId, &self.transactional_id),
+            (ResourceType::Cluster, &cluster),
+        ] {
+            let pattern = match resource_type {
+                ResourceType::Cluster => Pattern::Literal,
+                _ => self.resource_pattern_type,
+            };
+            let filter = Filter {
+                resource_type: resource_type as i8,
+                pattern_type: pattern as i8,
+                ..EVERYTHING
+            };
+            resources.extend(names.iter().map(|name| {
+                (
+                    resource_type,
+                    Filter {
+                        name: Some(name.clone()),
+                        ..filter.clone()
+                    },
+                )
+            }));
+        }
+        resources
+    }
+
+    fn operations(&self, resource_type: ResourceType) -> Result<BTreeSet<Operation>> {
+        use Operation::*;
+        let mut operations = BTreeSet::from_iter(self.operation.iter().copied());
+        for (is_wanted, on, implied) in [
+            (
+                self.producer,
+                ResourceType::Topic,
+                &[Write, Describe, Create][..],
+            ),
+            (
+                self.producer,
+                ResourceType::TransactionalId,
+                &[Write, Describe],
+            ),
+            (self.idempotent, ResourceType::Cluster, &[IdempotentWrite]),
+            (self.consumer, ResourceType::Topic, &[Read, Describe]),
+            (self.consumer, ResourceType::Group, &[Read]),
+            (
+                !self.producer && !self.consumer && self.operation.is_empty(),
+                resource_type,
+                &[All],
+            ),
+        ] {
+            operations.extend(implied.iter().filter(|_| is_wanted && on == resource_type));
+        }
+        ensure!(
+            !operations.is_empty(),
+            "that role has no operation on a {resource_type}"
+        );
+        for &operation in &operations {
+            let applies = operation.denies() & resource_type.operations() != 0;
+            ensure!(
+                applies || self.remove,
+                "{operation} is not an operation on a {resource_type}"
+            );
+        }
+        Ok(operations)
+    }
+
+    /// One filter, with nothing left open, for each entry that the flags spell out.
+    fn entries(&self) -> Result<Vec<Filter>> {
+        let every_host = [WILDCARD.to_owned()];
+        let mut who = Vec::new();
+        for (permission, principals, hosts) in [
+            (Permission::Allow, &self.allow_principal, &self.allow_host),
+            (Permission::Deny, &self.deny_principal, &self.deny_host),
+        ] {
+            for host in if hosts.is_empty() {
+                &every_host[..]
+            } else {
+                hosts
+            } {
+                ensure!(
+                    self.remove || Hosts::parse(host).is_some(),
+                    "'{host}' is not an IP address, a network or *"
+                );
+                who.extend(
+                    principals
+                        .iter()
+                        .map(|principal| (permission, principal, host)),
+                );
+            }
+        }
+        let mut entries = Vec::new();
+        for (resource_type, resource) in self.resources() {
+            for operation in self.operations(resource_type)? {
+                entries.extend(who.iter().map(|&(permission, principal, host)| Filter {
+                    principal: Some(principal.clone()),
+                    host: Some(host.clone()),
+                    operation: operation as i8,
+                    permission: permission as i8,
+                    ..resource.clone()
+                }));
+            }
+        }
+        Ok(entries)
+    }
+}
+
+pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
+    let is_one_kind = matches!(
+        arguments.resource_pattern_type,
+        Pattern::Literal | Pattern::Prefixed
+    );
+    ensure!(
+        is_one_kind || !arguments.add,
+        "--add needs --resource-pattern-type literal or prefixed"
+    );
+    let entries = arguments.entries()?;
+    let mut resources: Vec<_> = arguments
+        .resources()
+        .into_iter()
+        .map(|(_, filter)| filter)
+        .collect();
+    let mut cluster = arguments.connection.connect()?;
+    if arguments.add {
+        cluster.create_acls(entries.into_iter().map(creation).collect())?;
+    } else if arguments.remove {
+        let doomed = if entries.is_empty() {
+            resources.clone()
+        } else {
+            entries
+        };
+        if !arguments.force {
+            list(&mut cluster, &doomed, &[], output)?;
+            output.flush()?;
+            notice("Remove these ACLs? (y/n)");
+            let answer = std::io::stdin()
+                .lines()
+                .next()
+                .transpose()?
+                .unwrap_or_default();
+            ensure!(
+                answer.trim().eq_ignore_ascii_case("y"),
+                "nothing was removed; answer y, or give --force"
+            );
+        }
+        let count = cluster.delete_acls(doomed)?;
+        output.line(format_args!(
+            "Removed {count} ACL{}.",
+            if count == 1 { "" } else { "s" }
+        ))?;
+    } else if resources.is_empty() {
+        resources.push(EVERYTHING);
+    }
+    list(&mut cluster, &resources, &arguments.principal, output)
+}
+
+fn creation(entry: Filter) -> AclCreation {
+    AclCreation {
+        resource_type: entry.resource_type,
+        resource_name: entry.name.unwrap_or_default(),
+        resource_pattern_type: entry.pattern_type,
+        principal: entry.principal.unwrap_or_default(),
+        host: entry.host.unwrap_or_default(),
+        operation: entry.operation,
+        permission_type: entry.permission,
+    }
+}
+
+fn list(
+    cluster: &mut Cluster,
+    filters: &[Filter],
+    principals: &[String],
+    output: &mut Output,
+) -> Result<()> {
+    fn named(known: Option<impl Display>) -> String {
+        known.map_or("UNKNOWN".into(), |known| known.to_string())
+    }
+    let mut lines = BTreeSet::new();
+    for filter in filters {
+        for resource in cluster.describe_acls(filter.clone())? {
+            let title = format!(
+                "Current ACLs for resource `ResourcePattern(resourceType={}, name={}, patternType={})`:",
+                named(ResourceType::from_code(resource.resource_type)),
+                resource.resource_name,
+                named(PatternType::from_code(resource.pattern_type)),
+            );
+            for acl in resource.acls {
+                let line = format!(
+                    "\t(principal={}, host={}, operation={}, permissionType={})",
+                    acl.principal,
+                    acl.host,
+                    named(Operation::from_code(acl.operation)),
+                    named(Permission::from_code(acl.permission_type)),
+                );
+                if principals.is_empty() || principals.contains(&acl.principal) {
+                    lines.insert((title.clone(), line));
+                }
+            }
+        }
+    }
+    for resource in Vec::from_iter(lines).chunk_by(|left, right| left.0 == right.0) {
+        output.line(&resource[0].0)?;
+        resource
+            .iter()
+            .try_for_each(|(_, line)| output.line(line))?;
+        output.end_line()?;
+    }
+    Ok(())
+}
+
+fn parse_name(text: &str) -> Result<String, &'static str> {
+    let is_valid = (1..=STRING_LENGTH_MAX).contains(&text.trim().len());
+    is_valid
+        .then(|| text.trim().into())
+        .ok_or("expected 1 to 32767 bytes")
+}
+
+fn parse_principal(text: &str) -> Result<String, &'static str> {
+    parse_name(text)
+        .ok()
+        .filter(|name| name.contains(':'))
+        .ok_or("expected User:NAME")
+}
+
+fn parse_operation(text: &str) -> Result<Operation, String> {
+    let squeeze = |name: &str| name.trim().replace('_', "").to_uppercase();
+    let mut known = Operation::ALL.iter().copied();
+    let found = known.find(|operation| squeeze(&operation.to_string()) == squeeze(text));
+    found.ok_or_else(|| format!("expected one of {}", joined(Operation::ALL, ", ")))
+}

@@ -1,0 +1,113 @@
+//! TLS and SASL for a client, from Kafka's client properties.
+
+use std::fmt;
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use bytes::Bytes;
+use rustls::ClientConfig;
+
+use super::{Connection, Error, Result, check};
+use crate::config::{SecurityProtocol, SecuritySettings};
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
+use crate::security::sasl::{self, Mechanism};
+use crate::security::{jaas, scram, tls};
+
+/// The default is PLAINTEXT.
+#[derive(Clone, Debug, Default)]
+pub struct Security {
+    pub(super) tls: Option<Arc<ClientConfig>>,
+    pub(super) account: Option<Account>,
+}
+
+#[derive(Clone)]
+pub(super) struct Account {
+    mechanism: Mechanism,
+    user: String,
+    password: String,
+}
+
+impl fmt::Debug for Account {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{:?} by {}", self.user, self.mechanism)
+    }
+}
+
+impl Security {
+    /// Reads the files that `ssl.*` names, and `sasl.mechanism` with `sasl.jaas.config`.
+    pub fn new(protocol: SecurityProtocol, settings: &SecuritySettings) -> anyhow::Result<Self> {
+        Ok(Self {
+            tls: protocol
+                .has_tls()
+                .then(|| tls::client_config(settings))
+                .transpose()?,
+            account: protocol
+                .has_sasl()
+                .then(|| Account::new(settings))
+                .transpose()?,
+        })
+    }
+}
+
+impl Account {
+    fn new(settings: &SecuritySettings) -> anyhow::Result<Self> {
+        let Some(mechanism) = settings.get("sasl.mechanism").and_then(Mechanism::named) else {
+            bail!("sasl.mechanism must be SCRAM-SHA-256, SCRAM-SHA-512 or PLAIN");
+        };
+        let text = settings.get("sasl.jaas.config").unwrap_or_default();
+        let mut options = jaas::parse(text, mechanism).context("sasl.jaas.config")?;
+        let mut take = |name| options.remove(name).unwrap_or_default();
+        let (user, password) = (take("username"), take("password"));
+        ensure!(
+            !user.is_empty() && !password.is_empty(),
+            "sasl.jaas.config needs a username and a password"
+        );
+        Ok(Self {
+            mechanism,
+            user,
+            password,
+        })
+    }
+
+    pub(super) fn log_in(&self, connection: &mut Connection, address: &str) -> Result<()> {
+        let Self {
+            mechanism,
+            user,
+            password,
+        } = self;
+        let offer = connection.call(&SaslHandshakeRequest {
+            mechanism: mechanism.to_string(),
+        })?;
+        check(offer.error_code, || match &offer.mechanisms[..] {
+            [] => format!("{address} does not use SASL; check security.protocol"),
+            offered => format!(
+                "{address} takes {}, not {mechanism}",
+                offered.join(" or ").escape_debug()
+            ),
+        })?;
+        let mut exchange = |message: String| {
+            let answer = connection.call(&SaslAuthenticateRequest {
+                auth_bytes: Bytes::from(message),
+            })?;
+            check(answer.error_code, || {
+                format!("{address} refused the name {user:?} or its password")
+            })?;
+            Ok(String::from_utf8_lossy(&answer.auth_bytes).into_owned())
+        };
+        let Mechanism::Scram(hash) = *mechanism else {
+            return exchange(sasl::plain_message(user, password)).map(drop);
+        };
+        let impostor = || Error::Refused {
+            code: ErrorCode::SASL_AUTHENTICATION_FAILED,
+            message: format!("{address} did not prove that it knows the user {user:?}"),
+        };
+        let login = scram::Login::new(hash, user);
+        let challenge = exchange(login.first_message())?;
+        let (last, expected) = login.respond(&challenge, password).ok_or_else(impostor)?;
+        if exchange(last)?.split(',').next() != Some(&expected) {
+            return Err(impostor());
+        }
+        Ok(())
+    }
+}

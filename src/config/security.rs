@@ -1,0 +1,131 @@
+//! The settings of TLS and SASL, which each listener may have its own values for.
+
+use std::fmt;
+
+use super::broker::row;
+use super::listener::{Listener, SecurityProtocol};
+use super::setting::{ConfigError, Kind, Setting, excerpt};
+use super::{Settings, broker_setting};
+
+const PER_LISTENER: &str = "listener.name.";
+const CLIENT_AUTH: &str = "ssl.client.auth";
+/// Stands in the broker's general settings for a secret, which only its listener holds.
+const HIDDEN: &str = "[hidden]";
+
+#[rustfmt::skip]
+pub(super) const ROWS: &[Setting] = &[
+    row("ssl.keystore.type", Kind::Choice(&["PEM"]), &["PEM"], "The form of the key and its certificates."),
+    row("ssl.keystore.location", Kind::Text, &[], "A file with the private key and its certificate chain."),
+    row("ssl.keystore.key", Kind::Secret, &[], "The private key itself, in place of a file."),
+    row("ssl.keystore.certificate.chain", Kind::Secret, &[], "The certificate chain itself, in place of a file."),
+    row("ssl.key.password", Kind::Secret, &[], "The password of an encrypted PKCS#8 key."),
+    row("ssl.truststore.type", Kind::Choice(&["PEM"]), &["PEM"], "The form of the trusted certificates."),
+    row("ssl.truststore.location", Kind::Text, &[], "A file with the authorities that sign clients' certificates."),
+    row("ssl.truststore.certificates", Kind::Secret, &[], "Those authorities themselves, in place of a file."),
+    row(CLIENT_AUTH, Kind::Choice(&["none", "requested", "required"]), &["none"],
+        "Whether clients show a certificate. A SASL_SSL listener heeds it only under its own prefix."),
+    row("ssl.enabled.protocols", Kind::List(&["TLSv1.2", "TLSv1.3"]), &["TLSv1.2,TLSv1.3"], "The versions of TLS."),
+    row("ssl.principal.mapping.rules", Kind::Text, &["DEFAULT"], "How a certificate's subject becomes a user's name."),
+    row("sasl.enabled.mechanisms", Kind::List(&["SCRAM-SHA-256", "SCRAM-SHA-512", "PLAIN"]), &["SCRAM-SHA-256,SCRAM-SHA-512"],
+        "How clients of a SASL listener may log in."),
+];
+
+/// These exist only under a listener's prefix.
+#[rustfmt::skip]
+const JAAS_ROWS: &[Setting] = &[
+    row("plain.sasl.jaas.config", Kind::Secret, &[], ""),
+    row("scram-sha-256.sasl.jaas.config", Kind::Secret, &[], ""),
+    row("scram-sha-512.sasl.jaas.config", Kind::Secret, &[], ""),
+];
+
+/// The `ssl.*` and `sasl.*` settings of one listener or client. They are never printed.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct SecuritySettings(pub Settings);
+
+impl SecuritySettings {
+    /// A blank value counts as none.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0
+            .get(name)
+            .map(String::as_str)
+            .filter(|value| !value.is_empty())
+    }
+
+    pub fn get_or_default(&self, name: &str) -> &str {
+        self.get(name)
+            .or_else(|| broker_setting(name)?.default)
+            .unwrap_or_default()
+    }
+
+    pub fn is_blank(&self, name: &str) -> bool {
+        self.0.get(name).is_some_and(String::is_empty)
+    }
+}
+
+impl fmt::Debug for SecuritySettings {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_list().entries(self.0.keys()).finish()
+    }
+}
+
+/// Splits `listener.name.<listener>.<setting>`, for the settings of this file.
+pub(super) fn per_listener(name: &str) -> Option<(&str, &'static Setting)> {
+    let (listener, rest) = name.strip_prefix(PER_LISTENER)?.split_once('.')?;
+    let setting = ROWS
+        .iter()
+        .chain(JAAS_ROWS)
+        .find(|setting| setting.name == rest)?;
+    Some((listener, setting))
+}
+
+/// Gives each listener its values, and takes the secrets out of `given`.
+pub(super) fn share_out(
+    settings: &Settings,
+    given: &mut Settings,
+    listeners: &mut [Listener],
+    notices: &mut Vec<String>,
+) -> Result<(), ConfigError> {
+    for setting in ROWS {
+        let Some(value) = given.get_mut(setting.name) else {
+            continue;
+        };
+        for listener in listeners.iter_mut() {
+            if setting.name != CLIENT_AUTH || listener.protocol != SecurityProtocol::SaslSsl {
+                listener
+                    .security
+                    .0
+                    .insert(setting.name.into(), value.clone());
+            } else if value != "none" {
+                let (name, prefix) = (&listener.name, listener.name.to_lowercase());
+                notices.push(format!(
+                    "as in Kafka, listener {name} heeds {PER_LISTENER}{prefix}.{CLIENT_AUTH} and not {CLIENT_AUTH}"
+                ));
+            }
+        }
+        if matches!(setting.kind, Kind::Secret) {
+            *value = HIDDEN.into();
+        }
+    }
+    let controllers = super::broker::text(given, "controller.listener.names");
+    for (name, value) in settings {
+        let Some((owner, setting)) = per_listener(name) else {
+            continue;
+        };
+        let is_owner = |name: &str| name.trim().eq_ignore_ascii_case(owner);
+        let value = setting.check(value)?;
+        match listeners
+            .iter_mut()
+            .find(|listener| is_owner(&listener.name))
+        {
+            Some(listener) => drop(listener.security.0.insert(setting.name.into(), value)),
+            None if controllers.split(',').any(is_owner) => {}
+            None => {
+                return Err(ConfigError(format!(
+                    "{} is a security setting for a listener that does not exist; see listeners",
+                    excerpt(name)
+                )));
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,175 @@
+//! The users who may log in with a password.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use uuid::Uuid;
+
+use super::{Change, Record, Refusal, id};
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::{CredentialInfo, ScramCredentialUpsertion};
+use crate::security::scram::{Credential, Hash, ITERATIONS};
+
+const SALT_BYTES_MAX: usize = 1024;
+
+#[derive(Clone, Debug, Default)]
+pub struct Users {
+    by_name: BTreeMap<String, BTreeMap<Hash, Credential>>,
+    /// Chosen with the first user, so that a restart changes no unknown user's salt.
+    decoy_seed: Uuid,
+}
+
+impl Users {
+    /// In order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.by_name.keys().map(String::as_str)
+    }
+
+    pub fn describe(&self, user: &str) -> Vec<CredentialInfo> {
+        let describe = |credential: &Credential| CredentialInfo {
+            mechanism: credential.hash as i8,
+            iterations: credential.iterations as i32,
+        };
+        self.credentials(user).map(describe).collect()
+    }
+
+    fn credentials(&self, user: &str) -> impl Iterator<Item = &Credential> {
+        self.by_name
+            .get(user)
+            .into_iter()
+            .flat_map(BTreeMap::values)
+    }
+
+    /// What a login is checked against: the user's credential for `hash`, or for any hash, or
+    /// else a decoy that no password matches.
+    pub fn credential_or_decoy(&self, user: &str, hash: Option<Hash>) -> Credential {
+        let fits = |credential: &&Credential| hash.is_none_or(|hash| hash == credential.hash);
+        // Made for known users too, so that both take as long.
+        let model = self.by_name.values().flat_map(BTreeMap::values).find(fits);
+        let decoy_hash = hash
+            .or(model.map(|model| model.hash))
+            .unwrap_or(Hash::Sha256);
+        let decoy = Credential::decoy(decoy_hash, user, self.decoy_seed.as_bytes(), model);
+        self.credentials(user).find(fits).unwrap_or(&decoy).clone()
+    }
+
+    pub(super) fn apply(&mut self, record: &Record) {
+        match record {
+            Record::CredentialSet { user, credential } => {
+                let credentials = self.by_name.entry(user.clone()).or_default();
+                credentials.insert(credential.hash, credential.clone());
+            }
+            Record::CredentialRemoved { user, hash } => {
+                let credentials = self.by_name.entry(user.clone()).or_default();
+                credentials.remove(hash);
+                if credentials.is_empty() {
+                    self.by_name.remove(user);
+                }
+            }
+            Record::DecoySeedChosen { seed } => self.decoy_seed = *seed,
+            _ => {}
+        }
+    }
+
+    pub(super) fn snapshot(&self) -> impl Iterator<Item = Record> {
+        let seed = Some(self.decoy_seed).filter(|seed| !seed.is_nil());
+        let credentials = self.by_name.iter().flat_map(|(user, credentials)| {
+            credentials
+                .values()
+                .map(|credential| Record::CredentialSet {
+                    user: user.clone(),
+                    credential: credential.clone(),
+                })
+        });
+        seed.map(|seed| Record::DecoySeedChosen { seed })
+            .into_iter()
+            .chain(credentials)
+    }
+}
+
+/// Changes to one user.
+#[derive(Default)]
+pub struct UserEdit {
+    /// The codes of mechanisms.
+    pub removed: Vec<i8>,
+    pub set: Vec<ScramCredentialUpsertion>,
+}
+
+impl Change {
+    pub fn edit_user(&mut self, user: &str, edit: &UserEdit) -> Result<(), Refusal> {
+        if user.is_empty() {
+            return Err(unacceptable("Username must not be empty".into()));
+        }
+        let mut named = BTreeSet::new();
+        let mut hash_of = |code| match Hash::from_code(code) {
+            None => Err(Refusal::new(
+                ErrorCode::UNSUPPORTED_SASL_MECHANISM,
+                "Unknown SCRAM mechanism",
+            )),
+            Some(hash) if named.insert(hash) => Ok(hash),
+            Some(_) => Err(Refusal::new(
+                ErrorCode::DUPLICATE_RESOURCE,
+                "A user credential cannot be altered twice in the same request",
+            )),
+        };
+        let users = &self.image.users;
+        let mut records = Vec::new();
+        for &code in &edit.removed {
+            let hash = hash_of(code)?;
+            if !users
+                .credentials(user)
+                .any(|credential| credential.hash == hash)
+            {
+                return Err(Refusal::new(
+                    ErrorCode::RESOURCE_NOT_FOUND,
+                    "Attempt to delete a user credential that does not exist",
+                ));
+            }
+            records.push(Record::CredentialRemoved {
+                user: user.into(),
+                hash,
+            });
+        }
+        for given in &edit.set {
+            let credential = credential(hash_of(given.mechanism)?, given)?;
+            records.push(Record::CredentialSet {
+                user: user.into(),
+                credential,
+            });
+        }
+        if users.decoy_seed.is_nil() {
+            records.push(Record::DecoySeedChosen { seed: id::random() });
+        }
+        records.into_iter().for_each(|record| self.push(record));
+        Ok(())
+    }
+}
+
+fn credential(hash: Hash, given: &ScramCredentialUpsertion) -> Result<Credential, Refusal> {
+    let iterations = u32::try_from(given.iterations).unwrap_or(0);
+    if !ITERATIONS.contains(&iterations) {
+        let (least, most) = ITERATIONS.into_inner();
+        Err(unacceptable(format!(
+            "Iterations must be from {least} to {most}"
+        )))
+    } else if !(1..=SALT_BYTES_MAX).contains(&given.salt.len()) {
+        Err(unacceptable(format!(
+            "The salt must have 1 to {SALT_BYTES_MAX} bytes"
+        )))
+    } else if given.salted_password.len() != hash.output_bytes() {
+        Err(unacceptable(format!(
+            "The salted password must have {} bytes",
+            hash.output_bytes()
+        )))
+    } else {
+        Ok(Credential::new(
+            hash,
+            iterations,
+            &given.salt,
+            &given.salted_password,
+        ))
+    }
+}
+
+fn unacceptable(message: String) -> Refusal {
+    Refusal::new(ErrorCode::UNACCEPTABLE_CREDENTIAL, message)
+}

@@ -1,0 +1,174 @@
+//! What a request may do. Every handler asks here before it reads or changes anything.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::Context;
+use crate::config::BrokerConfig;
+use crate::metadata::{Image, Refusal};
+use crate::protocol::ErrorCode;
+pub use crate::security::acl::Operation;
+use crate::security::acl::{CLUSTER_NAME, Operations, ResourceType};
+use crate::security::authorizer::{Acls, Caller};
+
+#[derive(Clone, Copy)]
+pub enum Target<'a> {
+    Topic(&'a str),
+    Group(&'a str),
+    Cluster,
+}
+
+impl<'a> Target<'a> {
+    /// What guards the settings of a resource, by its type in the requests about settings.
+    pub fn owning_settings(resource_type: i8, name: &'a str) -> Self {
+        match resource_type {
+            2 => Self::Topic(name),
+            32 => Self::Group(name),
+            _ => Self::Cluster,
+        }
+    }
+
+    fn parts(self) -> (ResourceType, &'a str, ErrorCode) {
+        match self {
+            Self::Topic(name) => (
+                ResourceType::Topic,
+                name,
+                ErrorCode::TOPIC_AUTHORIZATION_FAILED,
+            ),
+            Self::Group(name) => (
+                ResourceType::Group,
+                name,
+                ErrorCode::GROUP_AUTHORIZATION_FAILED,
+            ),
+            Self::Cluster => (
+                ResourceType::Cluster,
+                CLUSTER_NAME,
+                ErrorCode::CLUSTER_AUTHORIZATION_FAILED,
+            ),
+        }
+    }
+}
+
+/// `None` for someone whom no ACL limits: a super user, or anyone when there is no authorizer.
+pub fn limited_caller(config: &BrokerConfig, user: &str, address: IpAddr) -> Option<Arc<Caller>> {
+    config.authorizer.as_ref()?;
+    let principal = format!("User:{user}");
+    let mut super_users = config.super_users.split(';');
+    (!super_users.any(|listed| listed.trim() == principal)).then(|| {
+        Arc::new(Caller {
+            principal,
+            address,
+            may_use_unguarded: config.allow_everyone_if_no_acl_found,
+        })
+    })
+}
+
+/// A caller's rights at one moment.
+pub struct Access(Option<(Arc<Caller>, Arc<Acls>)>);
+
+impl Context {
+    #[inline]
+    pub fn access(&self) -> Access {
+        let caller = self.peer.limited_caller.as_ref();
+        Access(caller.map(|caller| (caller.clone(), self.image().acls.clone())))
+    }
+}
+
+impl Access {
+    /// Asks quietly, as for what to leave out of a list.
+    #[inline]
+    pub fn may(&self, operation: Operation, target: Target) -> bool {
+        self.allowed(target) & operation.bit() != 0
+    }
+
+    /// Asks for something that the client has named, and logs a refusal.
+    #[inline]
+    pub fn permit(&self, operation: Operation, target: Target) -> Result<(), ErrorCode> {
+        match &self.0 {
+            Some((caller, _)) if !self.may(operation, target) => {
+                Err(deny(caller, operation, target))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// As [`Self::permit`], for an answer that has room for a message.
+    pub fn require(&self, operation: Operation, target: Target) -> Result<(), Refusal> {
+        self.permit(operation, target).map_err(|code| {
+            Refusal::new(
+                code,
+                format!(
+                    "Authorization failed: this needs {operation} on the {}.",
+                    target.parts().0
+                ),
+            )
+        })
+    }
+
+    /// For requests that give a topic's name in some versions, and its id in others.
+    #[inline]
+    pub fn permit_topic(
+        &self,
+        operation: Operation,
+        image: &Image,
+        name: &str,
+        id: Uuid,
+    ) -> Result<(), ErrorCode> {
+        if self.0.is_none() || id.is_nil() {
+            return self.permit(operation, Target::Topic(name));
+        }
+        let topic = image.topic_by_id(id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)?;
+        self.permit(operation, Target::Topic(&topic.name))
+    }
+
+    /// For the operations on a topic that a right on the cluster also grants.
+    pub fn require_on_cluster_or_topic(
+        &self,
+        operation: Operation,
+        name: &str,
+    ) -> Result<(), Refusal> {
+        if self.may(operation, Target::Cluster) {
+            return Ok(());
+        }
+        self.require(operation, Target::Topic(name))
+    }
+
+    pub fn may_write_somewhere(&self) -> bool {
+        self.0
+            .as_ref()
+            .is_none_or(|(caller, acls)| acls.allow_writing_somewhere(caller))
+    }
+
+    /// The field `authorized_operations` of an answer.
+    pub fn operations_if(&self, asked: bool, target: Target) -> Operations {
+        match target {
+            _ if !asked => i32::MIN,
+            Target::Cluster if !self.may(Operation::Describe, target) => 0,
+            _ => self.allowed(target) & target.parts().0.operations(),
+        }
+    }
+
+    #[inline]
+    fn allowed(&self, target: Target) -> Operations {
+        self.0.as_ref().map_or(!0, |(caller, acls)| {
+            let (resource_type, name, _) = target.parts();
+            acls.allowed(caller, resource_type, name)
+        })
+    }
+}
+
+#[cold]
+fn deny(caller: &Caller, operation: Operation, target: Target) -> ErrorCode {
+    const SHOWN_BYTES: usize = 256;
+    let (resource_type, name, code) = target.parts();
+    let name = &name[..name.floor_char_boundary(SHOWN_BYTES)];
+    let Caller {
+        principal, address, ..
+    } = caller;
+    tracing::info!(
+        "{principal:?} from {address} is denied {operation} on {resource_type} {name:?}"
+    );
+    code
+}

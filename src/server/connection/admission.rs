@@ -1,0 +1,95 @@
+//! A connection before it is authenticated. None of its requests reaches a handler.
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use futures_lite::FutureExt;
+
+use super::Accepted;
+use super::login::Login;
+use super::transport::Transport;
+use crate::runtime::{self, Socket};
+use crate::server::Server;
+use crate::server::acceptor::Seat;
+use crate::shard::Shard;
+
+const ANONYMOUS: &str = "ANONYMOUS";
+
+pub struct Admitted {
+    pub socket: Transport,
+    pub user: String,
+    pub address: SocketAddr,
+    pub listener: usize,
+    pub seat: Seat,
+    pub server: Arc<Server>,
+}
+
+pub fn start(shard: Rc<Shard>, accepted: Accepted) {
+    let Accepted {
+        stream,
+        address,
+        listener,
+        seat,
+        server,
+    } = accepted;
+    let Ok(socket) = Socket::new(stream) else {
+        return;
+    };
+    let mut client = Admitted {
+        socket: Transport::new(socket),
+        user: ANONYMOUS.into(),
+        address,
+        listener,
+        seat,
+        server,
+    };
+    let protocol = shard.config.listeners[listener].protocol;
+    if !protocol.has_tls() && !protocol.has_sasl() {
+        return super::serve(shard, client);
+    }
+    runtime::spawn(async move {
+        let deadline = async {
+            runtime::sleep(Duration::from_millis(
+                shard.config.authentication_timeout_ms,
+            ))
+            .await;
+            bail!("it did not authenticate within skidway.authentication.timeout.ms")
+        };
+        // The deadline comes first, so that a client which keeps sending cannot outrun it.
+        match deadline.or(authenticate(&shard, &mut client)).await {
+            Ok(()) => super::serve(shard, client),
+            Err(error) if error.downcast_ref().is_some_and(is_hangup) => {}
+            Err(error) => tracing::warn!("refused the connection from {address}: {error:#}"),
+        }
+    });
+}
+
+fn is_hangup(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe
+    )
+}
+
+async fn authenticate(shard: &Shard, client: &mut Admitted) -> Result<()> {
+    let gates = &client.server.gates;
+    let gate = &gates.by_listener[client.listener];
+    if let Some(config) = gate.tls() {
+        let shaken = client.socket.start_tls(config).await;
+        let certificate = shaken
+            .map_err(|error| anyhow::Error::new(error).context("the TLS handshake failed"))?;
+        if let Some(certificate) = certificate.filter(|_| gate.mechanisms.is_empty()) {
+            client.user = gate.mapping_rules.user(certificate)?;
+        }
+    }
+    if !gate.mechanisms.is_empty() {
+        client.user = Login::new(shard, gates, gate, &mut client.socket)
+            .run()
+            .await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,206 @@
+//! What each listener asks of a new connection, and the reloading of certificates.
+
+use std::collections::BTreeMap;
+use std::net::ToSocketAddrs;
+use std::sync::mpsc::{self, SyncSender};
+use std::sync::{Arc, PoisonError, RwLock};
+use std::thread;
+
+use anyhow::{Context, Result, ensure};
+use futures_channel::oneshot;
+use rustls::ServerConfig;
+use signal_hook::consts::SIGHUP;
+use signal_hook::iterator::Signals;
+
+use crate::config::{BrokerConfig, Listener};
+use crate::metadata::{Image, Users};
+use crate::security::jaas;
+use crate::security::sasl::Mechanism;
+use crate::security::scram::{Credential, Hash};
+use crate::security::tls::{self, MappingRules};
+
+const WAITING_PASSWORDS_MAX: usize = 4096;
+
+type PasswordCheck = (Credential, String, oneshot::Sender<bool>);
+
+pub struct Gates {
+    /// In the order of the configured listeners.
+    pub by_listener: Vec<Gate>,
+    passwords: SyncSender<PasswordCheck>,
+}
+
+pub struct Gate {
+    listener: Listener,
+    tls: Option<RwLock<Arc<ServerConfig>>>,
+    pub mapping_rules: MappingRules,
+    /// Empty without SASL.
+    pub mechanisms: Vec<Mechanism>,
+    /// From the listener's JAAS setting. If there are any, PLAIN admits no others.
+    plain_users: BTreeMap<String, Credential>,
+}
+
+impl Gates {
+    /// Reads every key, and from then on reads them again at each SIGHUP.
+    pub fn open(config: &BrokerConfig) -> Result<Arc<Self>> {
+        let mut hangups = Signals::new([SIGHUP])?;
+        let open = |listener: &Listener| {
+            Gate::new(listener).with_context(|| format!("cannot secure listener {}", listener.name))
+        };
+        let (passwords, checks) = mpsc::sync_channel(WAITING_PASSWORDS_MAX);
+        let gates = Arc::new(Self {
+            by_listener: config.listeners.iter().map(open).collect::<Result<_>>()?,
+            passwords,
+        });
+        let reloaded = gates.clone();
+        thread::Builder::new()
+            .name("reload".into())
+            .spawn(move || {
+                for _ in hangups.forever() {
+                    reloaded.by_listener.iter().for_each(Gate::reload);
+                }
+            })?;
+        thread::Builder::new()
+            .name("passwords".into())
+            .spawn(move || {
+                for (credential, password, verdict) in checks {
+                    if !verdict.is_canceled() {
+                        let _ = verdict.send(credential.matches_password(&password));
+                    }
+                }
+            })?;
+        Ok(gates)
+    }
+
+    /// One thread hashes for all cores, so that a flood of logins slows only logins.
+    pub async fn check_password(&self, credential: Credential, password: &str) -> Result<bool> {
+        let (verdict, answer) = oneshot::channel();
+        let queued = self
+            .passwords
+            .try_send((credential, password.into(), verdict));
+        ensure!(queued.is_ok(), "too many logins are waiting");
+        Ok(answer.await?)
+    }
+
+    /// Logs what the operator may not have meant.
+    pub fn warn(&self, config: &BrokerConfig, image: &Image) {
+        let users = &image.users;
+        if config.authorizer.is_none()
+            && (!config.super_users.is_empty() || image.acls.iter().next().is_some())
+        {
+            tracing::warn!(
+                "everyone may do everything: ACLs and super.users count only with authorizer.class.name"
+            );
+        }
+        for gate in &self.by_listener {
+            let Listener {
+                name,
+                bind,
+                security,
+                ..
+            } = &gate.listener;
+            let host = &bind.host;
+            let resolved = (host.as_str(), bind.port).to_socket_addrs();
+            let is_local = resolved
+                .is_ok_and(|mut all| all.all(|address| address.ip().to_canonical().is_loopback()));
+            let needs_certificate =
+                gate.tls.is_some() && security.get("ssl.client.auth") == Some("required");
+            if gate.mechanisms.is_empty() {
+                if !is_local && !needs_certificate {
+                    tracing::warn!(
+                        "listener {name} is open beyond this machine without authentication; \
+                         use SASL_SSL, or SSL with ssl.client.auth=required"
+                    );
+                }
+            } else if users.names().next().is_none() && gate.plain_users.is_empty() {
+                tracing::warn!(
+                    "nobody can log in on listener {name} yet; create a user with `skidway users`"
+                );
+            }
+            if !is_local && gate.tls.is_none() && gate.mechanisms.contains(&Mechanism::Plain) {
+                tracing::warn!(
+                    "listener {name} takes PLAIN passwords without TLS, so the network can read them"
+                );
+            }
+        }
+    }
+}
+
+impl Gate {
+    fn new(listener: &Listener) -> Result<Self> {
+        let settings = &listener.security;
+        let enabled = settings
+            .get_or_default("sasl.enabled.mechanisms")
+            .split(',');
+        let mechanisms: Vec<_> = enabled
+            .filter(|_| listener.protocol.has_sasl())
+            .filter_map(Mechanism::named)
+            .collect();
+        ensure!(
+            mechanisms.is_empty() != listener.protocol.has_sasl(),
+            "sasl.enabled.mechanisms names no mechanism"
+        );
+        let mut plain_users = BTreeMap::new();
+        for &mechanism in &mechanisms {
+            let name = format!("{mechanism}.sasl.jaas.config").to_lowercase();
+            let Some(text) = settings.get(&name) else {
+                continue;
+            };
+            for (option, password) in jaas::parse(text, mechanism).context(name)? {
+                if let Some(user) = option
+                    .strip_prefix("user_")
+                    .filter(|_| mechanism == Mechanism::Plain)
+                {
+                    plain_users.insert(
+                        user.into(),
+                        Credential::from_password(Hash::Sha256, &password),
+                    );
+                }
+            }
+        }
+        let tls = listener
+            .protocol
+            .has_tls()
+            .then(|| tls::server_config(settings));
+        Ok(Self {
+            listener: listener.clone(),
+            tls: tls.transpose()?.map(RwLock::new),
+            mapping_rules: MappingRules::parse(
+                settings.get_or_default("ssl.principal.mapping.rules"),
+            )
+            .context("ssl.principal.mapping.rules")?,
+            mechanisms,
+            plain_users,
+        })
+    }
+
+    pub fn tls(&self) -> Option<Arc<ServerConfig>> {
+        Some(
+            self.tls
+                .as_ref()?
+                .read()
+                .unwrap_or_else(PoisonError::into_inner)
+                .clone(),
+        )
+    }
+
+    /// A decoy, if the user is unknown.
+    pub fn plain_credential(&self, user: &str, users: &Users) -> Credential {
+        if self.plain_users.is_empty() {
+            return users.credential_or_decoy(user, None);
+        }
+        let decoy = Credential::decoy(Hash::Sha256, user, &[], None);
+        self.plain_users.get(user).unwrap_or(&decoy).clone()
+    }
+
+    fn reload(&self) {
+        let Some(current) = &self.tls else { return };
+        let name = &self.listener.name;
+        match tls::server_config(&self.listener.security) {
+            Ok(config) => {
+                *current.write().unwrap_or_else(PoisonError::into_inner) = config;
+                tracing::info!("listener {name} has reloaded its certificates");
+            }
+            Err(error) => tracing::error!("listener {name} keeps its old certificates: {error:#}"),
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! CreateAcls (key 30). The answer comes once every core enforces them.
+
+use std::ops::RangeInclusive;
+
+use super::{acls, admin};
+use crate::metadata::Change;
+use crate::protocol::messages::{
+    AclCreation, AclCreationResult, CreateAclsRequest, CreateAclsResponse,
+};
+use crate::server::Context;
+use crate::server::access::Operation;
+
+pub const VERSIONS: RangeInclusive<i16> = 0..=3;
+
+pub async fn handle(context: &Context, request: CreateAclsRequest) -> CreateAclsResponse {
+    let admitted = acls::admit(context, Operation::Alter);
+    let create = move |change: &mut Change, creation: &AclCreation| {
+        admitted.clone()?;
+        change.create_acl(creation)
+    };
+    let results = admin::change_each(
+        context,
+        admin::each(request.creations),
+        false,
+        create,
+        |_, outcome| {
+            let (error_code, error_message) = admin::code_and_message(outcome);
+            AclCreationResult {
+                error_code,
+                error_message,
+            }
+        },
+    );
+    CreateAclsResponse {
+        results: results.await,
+        ..Default::default()
+    }
+}
