@@ -117,6 +117,7 @@ fn every_advertised_version_is_answered() {
         OffsetDeleteRequest,
         DescribeClusterRequest,
         DescribeTopicPartitionsRequest,
+        DescribeClientQuotasRequest,
         DescribeAclsRequest,
         CreateAclsRequest,
         DeleteAclsRequest,

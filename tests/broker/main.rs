@@ -26,6 +26,7 @@ mod produce;
 mod produce_errors;
 mod recovery;
 mod retention;
+mod security;
 mod segments;
 mod settings;
 mod settings_sources;

@@ -1,0 +1,292 @@
+//! Every served request, from a stranger, from a user who lacks one right, and from one who has them.
+
+use std::collections::BTreeSet;
+
+use kafka_protocol::messages::*;
+use kafka_protocol::protocol::Request;
+
+use super::{guarded_broker, log_in};
+use crate::support::client::text;
+use crate::support::{Batch, Client, Topic, wait_until};
+
+const READ: i8 = 3;
+const WRITE: i8 = 4;
+const CREATE: i8 = 5;
+const DELETE: i8 = 6;
+const ALTER: i8 = 7;
+const DESCRIBE: i8 = 8;
+const CLUSTER_ACTION: i8 = 9;
+const DESCRIBE_CONFIGS: i8 = 10;
+const ALTER_CONFIGS: i8 = 11;
+const IDEMPOTENT_WRITE: i8 = 12;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Right {
+    resource_type: i8,
+    name: &'static str,
+    operation: i8,
+    /// The error without it.
+    refusal: i16,
+}
+
+fn topic(operation: i8) -> Right {
+    Right {
+        resource_type: 2,
+        name: "orders",
+        operation,
+        refusal: 29,
+    }
+}
+
+fn new_topic(operation: i8) -> Right {
+    Right {
+        name: "new",
+        ..topic(operation)
+    }
+}
+
+fn group(operation: i8) -> Right {
+    Right {
+        resource_type: 3,
+        name: "billing",
+        operation,
+        refusal: 30,
+    }
+}
+
+fn cluster(operation: i8) -> Right {
+    Right {
+        resource_type: 4,
+        name: "kafka-cluster",
+        operation,
+        refusal: 31,
+    }
+}
+
+/// Gives every error code in the answer, or nothing if the broker hangs up.
+type Send = Box<dyn Fn(&mut Client) -> Option<Vec<i16>>>;
+
+struct Row {
+    key: i16,
+    needs: Vec<Right>,
+    send: Send,
+}
+
+fn row<R: Request + 'static>(version: i16, needs: &[Right], request: R) -> Row
+where
+    R::Response: std::fmt::Debug,
+{
+    let send = move |client: &mut Client| {
+        let answer = format!("{:?}", client.try_call(version, &request).ok()?);
+        let codes = answer.split(" error_code: ").skip(1);
+        Some(
+            codes
+                .map(|rest| rest.split([',', ' ']).next().unwrap().parse().unwrap())
+                .collect(),
+        )
+    };
+    Row {
+        key: R::KEY,
+        needs: needs.into(),
+        send: Box::new(send),
+    }
+}
+
+/// A message with defaults, but for the given fields.
+macro_rules! with {
+    ($type:ty $(, $field:ident: $value:expr)*) => {{
+        let mut message = <$type>::default();
+        $(message.$field = $value;)*
+        message
+    }};
+}
+
+fn commit() -> OffsetCommitRequest {
+    let partitions = vec![Default::default()];
+    let topic = with!(offset_commit_request::OffsetCommitRequestTopic, name: text("orders"), partitions: partitions);
+    with!(OffsetCommitRequest, group_id: text("billing"), topics: vec![topic])
+}
+
+#[rustfmt::skip]
+fn rows(orders: &Topic) -> Vec<Row> {
+    let partition = orders.partition(0);
+    let produce = partition.produce_request(1, &Batch::of(["x"]));
+    let fetch = partition.fetch_request(0);
+    let follower = Right { refusal: 29, ..cluster(CLUSTER_ACTION) };
+    let metadata = |topic| with!(MetadataRequest, topics: Some(vec![topic]));
+    let by_name = |name| metadata(with!(metadata_request::MetadataRequestTopic, name: Some(text(name))));
+    let describe_configs = |kind, name| with!(DescribeConfigsRequest, resources: vec![
+        with!(describe_configs_request::DescribeConfigsResource, resource_type: kind, resource_name: text(name))]);
+    let alter_configs = |kind, name| with!(AlterConfigsRequest, resources: vec![
+        with!(alter_configs_request::AlterConfigsResource, resource_type: kind, resource_name: text(name))]);
+    let edit_configs = |kind, name| with!(IncrementalAlterConfigsRequest, resources: vec![
+        with!(incremental_alter_configs_request::AlterConfigsResource, resource_type: kind, resource_name: text(name))]);
+    let create = with!(CreateTopicsRequest, topics: vec![
+        with!(create_topics_request::CreatableTopic, name: text("new"), num_partitions: 1, replication_factor: 1)]);
+    let idempotent = with!(InitProducerIdRequest, transactional_id: None);
+    vec![
+        row(0, &[], ApiVersionsRequest::default()),
+        row(1, &[], SaslHandshakeRequest::default()),
+        row(2, &[], SaslAuthenticateRequest::default()),
+        row(0, &[], DescribeClusterRequest::default()),
+        // It leaves out what the user may not see; see `lists_show_only_what_may_be_described`.
+        row(4, &[], ListGroupsRequest::default()),
+
+        row(11, &[topic(WRITE)], produce.clone()),
+        row(13, &[topic(WRITE)], produce),
+        row(4, &[cluster(IDEMPOTENT_WRITE)], idempotent.clone()),
+        row(4, &[Right { refusal: 31, ..topic(WRITE) }], idempotent),
+        row(12, &[topic(READ)], fetch.clone()),
+        row(13, &[topic(READ)], fetch.clone()),
+        row(12, &[follower], fetch.with_replica_id(BrokerId(7))),
+        row(7, &[topic(DESCRIBE)], partition.list_offsets_request(-1)),
+        row(4, &[topic(DESCRIBE)], with!(OffsetForLeaderEpochRequest, topics: vec![
+            with!(offset_for_leader_epoch_request::OffsetForLeaderTopic, topic: text("orders"), partitions: vec![Default::default()])])),
+        row(2, &[topic(DELETE)], with!(DeleteRecordsRequest, topics: vec![
+            with!(delete_records_request::DeleteRecordsTopic, name: text("orders"), partitions: vec![Default::default()])])),
+
+        row(12, &[topic(DESCRIBE)], by_name("orders")),
+        row(12, &[topic(DESCRIBE)], metadata(with!(metadata_request::MetadataRequestTopic, name: None, topic_id: orders.id))),
+        row(12, &[new_topic(DESCRIBE), new_topic(CREATE)], by_name("new")),
+        row(5, &[new_topic(DELETE)], with!(DeleteTopicsRequest, topic_names: vec![text("new")])),
+        row(7, &[new_topic(CREATE)], create.clone()),
+        row(7, &[Right { refusal: 29, ..cluster(CREATE) }], create),
+        row(0, &[topic(DESCRIBE)], with!(DescribeTopicPartitionsRequest, topics: vec![
+            with!(describe_topic_partitions_request::TopicRequest, name: text("orders"))])),
+        row(3, &[topic(ALTER)], with!(CreatePartitionsRequest, topics: vec![
+            with!(create_partitions_request::CreatePartitionsTopic, name: text("orders"), count: 2, assignments: None)])),
+        row(4, &[topic(DESCRIBE_CONFIGS)], describe_configs(2, "orders")),
+        row(4, &[cluster(DESCRIBE_CONFIGS)], describe_configs(4, "0")),
+        row(2, &[topic(ALTER_CONFIGS)], alter_configs(2, "orders")),
+        row(2, &[cluster(ALTER_CONFIGS)], alter_configs(4, "")),
+        row(1, &[topic(ALTER_CONFIGS)], edit_configs(2, "orders")),
+        row(1, &[cluster(ALTER_CONFIGS)], edit_configs(4, "")),
+        row(4, &[cluster(DESCRIBE)], DescribeLogDirsRequest::default()),
+        row(0, &[cluster(DESCRIBE)], ListPartitionReassignmentsRequest::default()),
+
+        row(3, &[group(DESCRIBE)], with!(FindCoordinatorRequest, key: text("billing"))),
+        row(4, &[group(DESCRIBE)], with!(FindCoordinatorRequest, coordinator_keys: vec![text("billing")])),
+        row(5, &[group(READ)], with!(JoinGroupRequest, group_id: text("billing"))),
+        row(3, &[group(READ)], with!(SyncGroupRequest, group_id: text("billing"))),
+        row(3, &[group(READ)], with!(HeartbeatRequest, group_id: text("billing"))),
+        row(3, &[group(READ)], with!(LeaveGroupRequest, group_id: text("billing"))),
+        row(8, &[group(READ), topic(READ)], commit()),
+        row(7, &[group(DESCRIBE), topic(DESCRIBE)], with!(OffsetFetchRequest, group_id: text("billing"), topics: Some(vec![
+            with!(offset_fetch_request::OffsetFetchRequestTopic, name: text("orders"), partition_indexes: vec![0])]))),
+        row(5, &[group(DESCRIBE)], with!(DescribeGroupsRequest, groups: vec![text("billing")])),
+        row(0, &[group(DELETE), topic(READ)], with!(OffsetDeleteRequest, group_id: text("billing"), topics: vec![
+            with!(offset_delete_request::OffsetDeleteRequestTopic, name: text("orders"), partitions: vec![Default::default()])])),
+        row(2, &[group(DELETE)], with!(DeleteGroupsRequest, groups_names: vec![text("billing")])),
+
+        row(3, &[cluster(DESCRIBE)], DescribeAclsRequest::default()),
+        row(3, &[cluster(ALTER)], with!(CreateAclsRequest, creations: vec![Default::default()])),
+        row(3, &[cluster(ALTER)], with!(DeleteAclsRequest, filters: vec![Default::default()])),
+        row(1, &[cluster(DESCRIBE_CONFIGS)], DescribeClientQuotasRequest::default()),
+        row(0, &[cluster(DESCRIBE)], DescribeUserScramCredentialsRequest::default()),
+        row(0, &[cluster(ALTER)], with!(AlterUserScramCredentialsRequest, deletions: vec![Default::default()])),
+
+        row(6, &[topic(DELETE)], with!(DeleteTopicsRequest, topics: vec![
+            with!(delete_topics_request::DeleteTopicState, name: None, topic_id: orders.id)])),
+    ]
+}
+
+/// Afterwards `app` has these rights and no others.
+fn grant_only<'a>(admin: &mut Client, rights: impl IntoIterator<Item = &'a Right>) {
+    let all = with!(delete_acls_request::DeleteAclsFilter, resource_type_filter: 1, resource_name_filter: None,
+        pattern_type_filter: 1, principal_filter: None, host_filter: None, operation: 1, permission_type: 1);
+    assert_eq!(
+        admin
+            .call(3, &with!(DeleteAclsRequest, filters: vec![all]))
+            .filter_results[0]
+            .error_code,
+        0
+    );
+    let allow = |right: &Right| {
+        with!(create_acls_request::AclCreation, resource_type: right.resource_type, resource_name: text(right.name),
+            principal: text("User:app"), host: text("*"), operation: right.operation, permission_type: 3)
+    };
+    let created = admin.call(
+        3,
+        &with!(CreateAclsRequest, creations: rights.into_iter().map(allow).collect()),
+    );
+    assert!(created.results.iter().all(|result| result.error_code == 0));
+}
+
+fn create_topic_and_group(admin: &mut Client) -> Topic {
+    let orders = admin.create_topic("orders", 1, &[]);
+    admin.call(3, &with!(FindCoordinatorRequest, key: text("billing")));
+    wait_until("the group has an offset", || {
+        admin.call(8, &commit()).topics[0].partitions[0].error_code == 0
+    });
+    orders
+}
+
+#[test]
+fn every_request_needs_a_login_and_exactly_its_rights() {
+    let broker = guarded_broker();
+    let (mut admin, mut app) = (log_in(&broker, "admin"), log_in(&broker, "app"));
+    let rows = rows(&create_topic_and_group(&mut admin));
+    let served = admin.call(0, &ApiVersionsRequest::default()).api_keys;
+    assert_eq!(
+        BTreeSet::from_iter(rows.iter().map(|row| row.key)),
+        BTreeSet::from_iter(served.iter().map(|api| api.api_key)),
+        "each served request has a row"
+    );
+    for Row { key, needs, send } in rows {
+        let key = ApiKey::try_from(key).unwrap();
+        let is_for_strangers = matches!(key, ApiKey::ApiVersions | ApiKey::SaslHandshake);
+        assert_eq!(
+            send(&mut broker.client()).is_some(),
+            is_for_strangers,
+            "{key:?} without a login"
+        );
+        for missing in &needs {
+            grant_only(&mut admin, needs.iter().filter(|right| *right != missing));
+            let codes = send(&mut app).unwrap();
+            assert!(
+                codes.contains(&missing.refusal),
+                "{key:?} without {missing:?}: {codes:?}"
+            );
+        }
+        grant_only(&mut admin, &needs);
+        let codes = send(&mut app).unwrap();
+        assert!(
+            !codes.iter().any(|code| (29..=31).contains(code)),
+            "{key:?} with {needs:?}: {codes:?}"
+        );
+    }
+}
+
+#[test]
+fn lists_show_only_what_may_be_described() {
+    let broker = guarded_broker();
+    let (mut admin, mut app) = (log_in(&broker, "admin"), log_in(&broker, "app"));
+    create_topic_and_group(&mut admin);
+    for (rights, topics, groups, offsets) in [
+        (vec![], 0, 0, 0),
+        (vec![cluster(DESCRIBE)], 0, 1, 0),
+        (vec![group(READ)], 0, 1, 0),
+        (vec![group(READ), topic(WRITE)], 1, 1, 1),
+    ] {
+        grant_only(&mut admin, &rights);
+        let seen = [
+            app.call(12, &with!(MetadataRequest, topics: None))
+                .topics
+                .len(),
+            app.call(0, &DescribeTopicPartitionsRequest::default())
+                .topics
+                .len(),
+            app.call(4, &ListGroupsRequest::default()).groups.len(),
+            app.call(
+                7,
+                &with!(OffsetFetchRequest, group_id: text("billing"), topics: None),
+            )
+            .topics
+            .len(),
+        ];
+        assert_eq!(seen, [topics, topics, groups, offsets], "{rights:?}");
+    }
+    let hidden = app.describe_topic("__consumer_offsets");
+    assert_eq!((hidden.error_code, hidden.topic_id.is_nil()), (29, true));
+    assert_eq!(app.describe_topic("absent").error_code, 29);
+}

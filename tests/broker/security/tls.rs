@@ -1,0 +1,198 @@
+//! TLS, with certificates that each test makes.
+
+use std::fs;
+use std::path::PathBuf;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustix::process::{Signal, kill_process};
+
+use super::{AUTHORIZER, assert_refused, await_log, broker_with, run_as};
+use crate::support::{Broker, scratch_directory};
+
+struct Authority {
+    issuer: CertifiedIssuer<'static, KeyPair>,
+    directory: tempfile::TempDir,
+}
+
+impl Authority {
+    fn new() -> Self {
+        let mut parameters = CertificateParams::default();
+        parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        let issuer =
+            CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap();
+        Self {
+            issuer,
+            directory: scratch_directory(),
+        }
+    }
+
+    /// A key and its certificate, in PEM.
+    fn issue(&self, name: &str) -> [String; 2] {
+        let mut parameters = CertificateParams::new([name.to_owned()]).unwrap();
+        parameters.distinguished_name.push(DnType::CommonName, name);
+        let key = KeyPair::generate().unwrap();
+        [
+            key.serialize_pem(),
+            parameters.signed_by(&key, &self.issuer).unwrap().pem(),
+        ]
+    }
+
+    fn store(&self) -> PathBuf {
+        self.directory.path().join("broker.pem")
+    }
+
+    /// Not yet running.
+    fn broker(&self) -> Broker {
+        let mut broker = broker_with("SSL");
+        fs::write(
+            self.store(),
+            self.issue(&broker.address.ip().to_string()).concat(),
+        )
+        .unwrap();
+        broker.set("ssl.keystore.location", self.store().to_str().unwrap());
+        broker
+    }
+
+    fn trusting(&self) -> String {
+        format!(
+            "security.protocol=SSL\n{}",
+            inline("ssl.truststore.certificates", &self.issuer.pem())
+        )
+    }
+
+    fn identity(&self, name: &str) -> String {
+        let [key, chain] = self.issue(name);
+        inline("ssl.keystore.key", &key) + &inline("ssl.keystore.certificate.chain", &chain)
+    }
+}
+
+/// With continued lines, as in Kafka's examples.
+fn inline(name: &str, pem: &str) -> String {
+    format!("{name}={}\n", pem.trim().replace('\n', " \\\r\n    "))
+}
+
+#[test]
+fn large_and_small_records_pass_through_either_version() {
+    let authority = Authority::new();
+    let mut broker = authority.broker();
+    broker.run();
+    let sizes = [1, 16_300, 900_000, 7, 70_000, 900_000, 900_000];
+    let lines: String = sizes
+        .iter()
+        .map(|&size| format!("{}\n", format!("{size:x}g").repeat(size).split_at(size).0))
+        .collect();
+    for version in ["TLSv1.2", "TLSv1.3"] {
+        let properties = format!("{}ssl.enabled.protocols={version}", authority.trusting());
+        run_as(
+            &broker,
+            &properties,
+            &format!("produce --topic {version}"),
+            &lines,
+        )
+        .unwrap();
+        let consume = format!("consume --topic {version} --from-beginning --max-messages 7");
+        assert!(run_as(&broker, &properties, &consume, "").unwrap() == lines);
+    }
+    let bench = "bench --producers 2 --consumers 1 --batch-records 500 --record-size 1KiB --warmup 0 --duration 1s --json";
+    let results: serde_json::Value =
+        serde_json::from_str(&run_as(&broker, &authority.trusting(), bench, "").unwrap()).unwrap();
+    assert!(
+        results["check"]["records_read"].as_u64().unwrap() > 0,
+        "{results}"
+    );
+    assert_refused(run_as(&broker, "", "topics --list", ""), "speaks TLS");
+}
+
+#[test]
+fn a_certificate_names_its_user_and_only_the_trusted_get_in() {
+    let (ours, theirs) = (Authority::new(), Authority::new());
+    let mut broker = ours.broker();
+    broker.set("ssl.truststore.certificates", &ours.issuer.pem());
+    broker.set("listener.name.plaintext.ssl.client.auth", "required");
+    broker.set("authorizer.class.name", AUTHORIZER);
+    broker.set("super.users", "User:CN=admin");
+    broker.run();
+    let run = |broker: &Broker, identity: &str, line| {
+        run_as(broker, &(ours.trusting() + identity), line, "")
+    };
+    let settings = run(
+        &broker,
+        &ours.identity("admin"),
+        "configs --describe --all --broker 0",
+    )
+    .unwrap();
+    assert!(
+        settings.contains("ssl.truststore.certificates=null sensitive=true"),
+        "{settings}"
+    );
+    assert_refused(
+        run(&broker, &ours.identity("app"), "acls --list"),
+        "AUTHORIZATION_FAILED",
+    );
+    run(&broker, &theirs.identity("admin"), "topics --list").unwrap_err();
+    run(&broker, "", "topics --list").unwrap_err();
+    await_log(&broker, "peer sent no certificates");
+
+    broker.set("listener.name.plaintext.ssl.client.auth", "requested");
+    broker.set("ssl.principal.mapping.rules", "RULE:^CN=(.*)$/$1/U");
+    broker.set("super.users", "User:APP");
+    broker.restart();
+    run(&broker, &ours.identity("app"), "acls --list").unwrap();
+    assert_refused(run(&broker, "", "acls --list"), "AUTHORIZATION_FAILED");
+}
+
+#[test]
+fn sighup_takes_new_certificates_but_not_bad_ones() {
+    let (old, new) = (Authority::new(), Authority::new());
+    let mut broker = old.broker();
+    broker.run();
+    let list = |properties: String| run_as(&broker, &properties, "topics --list", "");
+    let reload = |contents: &str, logged| {
+        fs::write(old.store(), contents).unwrap();
+        kill_process(broker.pid(), Signal::HUP).unwrap();
+        await_log(&broker, logged);
+    };
+    assert_refused(list(new.trusting()), "invalid peer certificate");
+    let ([key, chain], [other_key, _]) = (new.issue("elsewhere.example"), new.issue("other"));
+    reload(&format!("{key}{}", &chain[..100]), "cut short");
+    reload(&format!("{other_key}{chain}"), "does not belong to the key");
+    list(old.trusting()).unwrap();
+
+    reload(&format!("{chain}{key}"), "has reloaded");
+    assert_refused(list(old.trusting()), "invalid peer certificate");
+    assert_refused(list(new.trusting()), "not valid for name");
+    list(new.trusting() + "ssl.endpoint.identification.algorithm=").unwrap();
+}
+
+#[test]
+fn a_listener_that_cannot_be_secured_stops_start_up() {
+    let authority = Authority::new();
+    for (setting, value, cause) in [
+        (
+            "ssl.keystore.location",
+            "",
+            "it needs ssl.keystore.location",
+        ),
+        ("ssl.keystore.location", "absent.pem", "absent.pem"),
+        ("ssl.keystore.key", "hunter2", "not both"),
+        (
+            "ssl.client.auth",
+            "required",
+            "needs ssl.truststore.location",
+        ),
+        (
+            "listener.name.misspelt.ssl.client.auth",
+            "required",
+            "does not exist",
+        ),
+    ] {
+        let mut broker = authority.broker();
+        broker.set(setting, value);
+        let output = broker.command().output().unwrap();
+        let complaint = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            !output.status.success() && complaint.contains(cause) && !complaint.contains("hunter2"),
+            "{complaint}"
+        );
+    }
+}
