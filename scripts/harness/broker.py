@@ -58,6 +58,7 @@ class Broker:
         self.overrides: dict[str, object] = {"skidway.journal.bytes": 1 << 20, **overrides}
         self.cores = usable_cores()[:2]
         self.address = "127.0.0.1:0"
+        self.addresses: list[str] = []
         self.process: subprocess.Popen[str] | None = None
 
     def launch(self) -> subprocess.Popen[str]:
@@ -77,7 +78,8 @@ class Broker:
         line = read_line(self.launch())
         if " is ready on " not in line:
             raise Fault("the broker did not start")
-        self.address = line.split(" is ready on ")[1].split()[0]
+        self.addresses = line.split(" is ready on ")[1].split(" (")[0].split(", ")
+        self.address = self.addresses[0]
 
     def kill(self) -> None:
         process = self._take_running()

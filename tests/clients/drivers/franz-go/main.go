@@ -52,6 +52,13 @@ func connect(properties map[string]string, options ...kgo.Opt) (*kgo.Client, err
 		switch name {
 		case "bootstrap.servers":
 			options = append(options, kgo.SeedBrokers(value))
+		case "security.protocol":
+			security, err := secure(properties)
+			if err != nil {
+				return nil, err
+			}
+			options = append(options, security...)
+		case "ssl.ca.location", "ssl.certificate.location", "ssl.key.location", "sasl.mechanism", "sasl.username", "sasl.password":
 		default:
 			return nil, fmt.Errorf("the driver has no property %s", name)
 		}
