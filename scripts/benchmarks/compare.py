@@ -108,10 +108,12 @@ class Comparison:
         if key not in self.servers:
             if contender.broker == "skidway":
                 self.servers[key] = self.rig.skidway(self.options.override, contender.core_count)
-                self.servers[key].start()
             else:
                 self.servers[key] = self._kafka(KAFKA_JVM_TUNING)
-                self.servers[key].start()
+            if "tls" in self.options.only:
+                self.servers[key].offer_tls()
+            self.servers[key].start()
+            if contender.broker == "kafka":
                 self._warm_up(self.servers[key], contender)
         return self.servers[key]
 
@@ -126,15 +128,19 @@ class Comparison:
         say(f"Warming Kafka up for {self.options.kafka_warmup:g} s")
         half = self.options.kafka_warmup / 2
         runs = [
-            f"{row.name} {each.arguments}"
+            (f"{row.workload or row.name} {each.arguments}", each.tls)
             for row in self.rows
             for each in row.contenders
             if each.broker == "kafka" and row.kind in ("flat out", "paced")
         ]
         schedule = [(run, min(half / len(runs), 5)) for run in runs]
         rest = 2 * half - sum(seconds for _, seconds in schedule)
-        for arguments, seconds in [("small --consumers 1", rest / 2), *schedule, ("small", rest / 2)]:
-            self.rig.bench(kafka, f"{arguments} --warmup 0 --duration {seconds:.3f}s --no-check")
+        for (arguments, tls), seconds in [
+            (("small --consumers 1", False), rest / 2),
+            *schedule,
+            (("small", False), rest / 2),
+        ]:
+            self.rig.bench(kafka, f"{arguments} --warmup 0 --duration {seconds:.3f}s --no-check", tls=tls)
         with kafka.awake():
             pass
         self._fill_cache(contender)
@@ -199,6 +205,7 @@ def main() -> int:
     publish = len(options.brokers) == len(BROKERS) and not options.override
     results, saved = Results(directory, "compare"), Results(directory, "compare")
     programs = ["fio"] if any(ROWS[name].fio for name in options.only) else []
+    programs += ["openssl"] if "tls" in options.only else []
     programs += ["java"] if "kafka" in options.brokers else []
     with prepared(options.data_dir, programs) as rig, closing(Comparison(rig, options, results)) as comparison:
         for number in range(options.rounds):

@@ -63,7 +63,7 @@ def workload(
         costs.update(flush_seconds=machine.flush(), cpu_seconds=meters[0].seconds())
 
     arguments = f"{row.workload or row.name} {length.arguments(row)} {contender.arguments}"
-    outcome = rig.bench(server, arguments if check else f"{arguments} --no-check", before, after)
+    outcome = rig.bench(server, arguments if check else f"{arguments} --no-check", before, after, contender.tls)
     sample = figures(outcome)
     moved = outcome["all_produced_records"]
     if row.kind == "flat out":

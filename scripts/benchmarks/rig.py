@@ -46,10 +46,12 @@ class Rig:
             "machine": machine.describe(self.directory),
         }
 
-    def bench(self, server: Server, arguments: str, before: Hook | None = None, after: Hook | None = None) -> Json:
+    def bench(
+        self, server: Server, arguments: str, before: Hook | None = None, after: Hook | None = None, tls: bool = False
+    ) -> Json:
         """The results of one run. The generator waits while a hook runs."""
         results = self.directory / "run.json"
-        command = [str(self.binary), "bench", "--bootstrap-server", server.address, "--label", server.label]
+        command = [str(self.binary), "bench", *server.connection(tls), "--label", server.label]
         command += ["--output", str(results), *arguments.split()]
         hooks = {name: hook for name, hook in (("--before", before), ("--after", after)) if hook}
         for name in hooks:

@@ -10,11 +10,14 @@ class Contender:
     broker: Literal["skidway", "kafka"]
     arguments: str = ""
     core_count: int = 1
+    tls: bool = False
 
 
 SKIDWAY = Contender("skidway", "skidway")
 KAFKA = Contender("kafka", "kafka")
 KAFKA_SYNCED = Contender("kafka-synced", "kafka", "--topic-config flush.messages=1")
+SKIDWAY_TLS = Contender("skidway-tls", "skidway", tls=True)
+KAFKA_TLS = Contender("kafka-tls", "kafka", tls=True)
 TWO_CORES = Contender("two-cores", "skidway", core_count=2)
 
 
@@ -45,6 +48,7 @@ ROWS = {
         Row("reread", "warm backlog"),
         Row("zstd", "flat out"),
         Row("lz4", "flat out"),
+        Row("tls", "flat out", (SKIDWAY, SKIDWAY_TLS, KAFKA, KAFKA_TLS), workload="bulk"),
         Row("connections", "flat out"),
         Row("cores", "flat out", (SKIDWAY, TWO_CORES), workload="small"),
         Row("cross-check", "cross-check"),

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Self
 
 from harness.broker import PATIENCE, ROOT, Fault, tied_to_us, wait_for
+from harness.certificates import Authority
 
 from . import machine, wire
 
@@ -48,7 +49,7 @@ class Server:
         self.data = self.directory / "data"
         self.cores = cores
         self.core_list = ",".join(map(str, cores))
-        self.port, self.second_port = free_ports(2)
+        self.port, self.second_port, self.tls_port = free_ports(3)
         self.address = f"127.0.0.1:{self.port}"
         self.command: list[str] = []
         self._process: subprocess.Popen[bytes] | None = None
@@ -62,6 +63,26 @@ class Server:
     def close(self) -> None:
         self.stop(signal.SIGKILL)
         shutil.rmtree(self.directory)
+
+    def offer_tls(self) -> None:
+        """Before the start: adds an SSL listener, with the same settings for either broker."""
+        authority = Authority(self.directory)
+        listeners = [f"PLAINTEXT://{self.address}", f"SSL://127.0.0.1:{self.tls_port}", *self._inner_listeners()]
+        store = authority.issue("broker", "/CN=broker")
+        for setting in (f"listeners={','.join(listeners)}", "ssl.keystore.type=PEM", f"ssl.keystore.location={store}"):
+            self.command += ["--override", setting]
+        trust = f"security.protocol=SSL\nssl.truststore.location={authority.certificate}\n"
+        (self.directory / "client.properties").write_text(trust)
+
+    def _inner_listeners(self) -> list[str]:
+        return []
+
+    def connection(self, tls: bool) -> list[str]:
+        """The flags with which a `skidway` command reaches it."""
+        if not tls:
+            return ["--bootstrap-server", self.address]
+        properties = str(self.directory / "client.properties")
+        return ["--bootstrap-server", f"127.0.0.1:{self.tls_port}", "--command-config", properties]
 
     @property
     def process(self) -> subprocess.Popen[bytes]:
@@ -132,6 +153,16 @@ class Kafka(Server):
         self.command = ["env", f"KAFKA_OPTS={jvm_options}", str(KAFKA_SCRIPT), "start", "--data-dir", str(self.data)]
         self.command += ["--port", str(self.port), "--controller-port", str(self.second_port)]
         self.command += [word for setting in KAFKA_TUNING + KAFKA_BETWEEN_RUNS for word in ("--override", setting)]
+
+    def _inner_listeners(self) -> list[str]:
+        return [f"CONTROLLER://127.0.0.1:{self.second_port}"]
+
+    def offer_tls(self) -> None:
+        super().offer_tls()
+        self.command += [
+            "--override",
+            "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SSL:SSL,CONTROLLER:PLAINTEXT",
+        ]
 
     def _wait_for_launch(self) -> float:
         """The script first formats the directory, which is no part of Kafka's start."""

@@ -26,6 +26,7 @@ METRICS = {
 NAMES = {
     "kafka": "Kafka",
     "kafka-synced": "Kafka, synced",
+    "kafka-tls": "Kafka, TLS",
     "skidway": "one core",
     "1": "1 partition",
     "1000": "1,000",
@@ -95,6 +96,10 @@ PUBLISHED = [
     Line("Reading recent data again", "reread", "mib_per_second"),
     Line("zstd batches, before compression", "zstd", "mib_per_second"),
     Line("lz4 batches, before compression", "lz4", "mib_per_second"),
+    Line("Bulk over TLS", "tls", "mib_per_second", theirs="kafka-tls", ours="skidway-tls"),
+    Line("Bulk over TLS, CPU", "tls", "cpu_seconds_per_gib", theirs="kafka-tls", ours="skidway-tls"),
+    Line("Bulk without TLS, in the same rounds", "tls", "mib_per_second"),
+    Line("Bulk without TLS, CPU", "tls", "cpu_seconds_per_gib"),
     Line("1,000 producer connections", "connections", "batches_per_second"),
     Line("Small requests on two cores", "cores", "batches_per_second", theirs="skidway", ours="two-cores"),
 ]
