@@ -69,7 +69,7 @@ fn acls_take_effect_at_once_and_survive_a_crash() {
     broker.restart();
     run(&broker, "app", "produce --topic unguarded", "x\n").unwrap();
     assert_refused(
-        run(&broker, "app", "topics --delete --topic shop.orders", ""),
+        run(&broker, "app", "configs --describe --topic shop.orders", ""),
         "AUTHORIZATION_FAILED",
     );
 
