@@ -30,7 +30,8 @@ class Listeners:
     def _access(self, address, protocol, java, others):
         java |= {"ssl.truststore.type": "PEM", "ssl.truststore.location": str(self.trusted)}
         others |= {"ssl.ca.location": str(self.trusted)}
-        each = {"java": java, "librdkafka": others, "franz-go": others}
+        # librdkafka looks for its group's coordinator even when it is given its partitions.
+        each = {"java": java, "librdkafka": others | {"group.id": "test-readers"}, "franz-go": others}
         return Access(address, {client: own | {"security.protocol": protocol} for client, own in each.items()})
 
     def with_password(self, mechanism, user="app", password=PASSWORD):
