@@ -148,6 +148,16 @@ impl Rewriter {
     }
 }
 
+/// A batch with no records that stands for `offsets`, of which there are at most 2^31.
+pub fn placeholder(offsets: &std::ops::Range<i64>, leader_epoch: i32) -> Vec<u8> {
+    let (mut header, mut batch) = (Header::empty(Codec::None), Vec::new());
+    let last_offset_delta = offsets.end - 1 - offsets.start;
+    header.last_offset_delta.set(last_offset_delta as i32);
+    assemble(header, Codec::None, &[], &mut batch);
+    super::stamp(&mut batch, offsets.start, leader_epoch);
+    batch
+}
+
 /// Appends to `out` a sealed batch of the encoded records in `body`, compressed with `codec`.
 pub(super) fn assemble(mut header: Header, codec: Codec, body: &[u8], out: &mut Vec<u8>) {
     let start = out.len();

@@ -12,7 +12,7 @@ mod varint;
 
 use bytes::Bytes;
 
-pub use builder::{BatchBuilder, Rewriter};
+pub use builder::{BatchBuilder, Rewriter, placeholder};
 pub use check::{Rejection, Rules, check};
 pub use codec::Codec;
 pub use header::{HEADER_SIZE, Header, crc_matches, seal, stamp};

@@ -18,6 +18,7 @@ mod time;
 mod top;
 mod topics;
 mod users;
+mod verify;
 mod zookeeper;
 
 use std::io::Write;
@@ -62,6 +63,8 @@ enum Command {
     Acls(Box<acls::Arguments>),
     /// Print a segment or an index file
     Dump(dump::Arguments),
+    /// Check a stopped broker's files, and repair damage
+    Verify(verify::Arguments),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages
@@ -86,6 +89,7 @@ pub fn run() -> ExitCode {
         Command::Users(arguments) => output::run(|out| users::run(arguments, out)),
         Command::Acls(arguments) => output::run(|out| acls::run(*arguments, out)),
         Command::Dump(arguments) => output::run(|out| dump::run(arguments, out)),
+        Command::Verify(arguments) => output::run(|out| verify::run(arguments, out)),
         Command::Completions { shell } => {
             let mut command = CommandLine::command();
             clap_complete::generate(shell, &mut command, "skidway", &mut std::io::stdout());

@@ -6,7 +6,8 @@ use super::Input;
 use crate::batch::{self, HEADER_SIZE, Header};
 use crate::log::disk::simulated::SimulatedFs;
 use crate::log::disk::{BLOCK, Fs};
-use crate::log::simulation::{DATA_DIR, Single, new_disk};
+use crate::log::simulation::{DATA_DIR, Single, new_disk, verify};
+use crate::log::verify::Finding;
 
 /// Two sealed segments and an active one.
 const BASES: [i64; 3] = [0, 10, 20];
@@ -29,7 +30,7 @@ pub fn journal(input: &[u8]) {
 
 pub(super) fn segment_is_online(input: &[u8]) -> bool {
     let (fs, mut input) = (stopped_broker(), Input(input));
-    let seals = input.flag();
+    let (seals, starts_first) = (input.flag(), input.byte() % 4 != 3);
     while !input.0.is_empty() {
         spoil(&fs, &segment_file(input.choose(&BASES), "log"), |content| {
             input.mutate(content);
@@ -38,19 +39,46 @@ pub(super) fn segment_is_online(input: &[u8]) -> bool {
             }
         });
     }
-    let Some(broker) = Single::start(&fs) else {
+    let is_online = starts_first && serves_only_sound_batches(&fs);
+    repair_and_read(&fs, seals);
+    is_online
+}
+
+fn serves_only_sound_batches(fs: &SimulatedFs) -> bool {
+    let Some(broker) = Single::start(fs) else {
         return false;
     };
     assert!(broker.log.offsets().end >= END);
     for offset in 0..END {
         broker.find(1000 + offset);
-        let Some(read) = broker.read(offset) else {
-            continue;
-        };
-        let (header, bytes) = batch::first(&read).expect("a read gives a whole batch");
-        assert!(batch::crc_matches(bytes) && header.last_offset() >= offset);
+        if let Some(read) = broker.read(offset) {
+            let (header, bytes) = batch::first(&read).expect("a read gives a whole batch");
+            assert!(batch::crc_matches(bytes) && header.last_offset() >= offset);
+        }
     }
     true
+}
+
+/// After a repair every offset can be read, and holds its record unless repair said otherwise.
+fn repair_and_read(fs: &SimulatedFs, is_forged: bool) {
+    let partitions = [Single::description()];
+    let (totals, findings) = verify(fs, &partitions, true).unwrap();
+    assert_eq!(totals.damaged, 0);
+    assert_eq!(verify(fs, &partitions, false).unwrap().0.damaged, 0);
+    let broker = Single::start(fs).expect("a repaired partition is online");
+    for offset in 0..END {
+        let read = broker.read(offset).expect("a repaired log can be read");
+        let is_gone =
+            |finding: &Finding| matches!(finding, Finding::Gone(_, gone) if gone.contains(&offset));
+        let (header, _) = batch::first(&read).expect("a read gives a whole batch");
+        if findings.iter().any(is_gone) {
+            assert!(header.record_count() == 0 && header.base_offset() <= offset);
+        } else if !is_forged {
+            // No checksum covers the leader epoch.
+            assert_eq!(header.base_offset(), offset);
+            assert_eq!(read[16..], Single::batch(offset)[16..]);
+        }
+    }
 }
 
 pub(super) fn index_is_online(input: &[u8]) -> bool {

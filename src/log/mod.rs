@@ -35,6 +35,7 @@ mod store;
 mod tail;
 mod timing;
 mod upkeep;
+pub mod verify;
 mod writer;
 
 pub use append::{Append, Appended};

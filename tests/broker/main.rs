@@ -9,6 +9,7 @@ mod bench;
 mod big_log;
 mod cli;
 mod compaction;
+mod damage;
 mod descriptors;
 mod doctor;
 mod epochs;

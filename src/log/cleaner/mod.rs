@@ -30,10 +30,11 @@ use super::scan::Fault;
 use super::segment::{Segment, Summary};
 use filter::Filter;
 use offset_map::OffsetMap;
+pub use output::Output;
 use pass::Pass;
 use plan::{Plan, Source};
-use progress::Progress;
-pub use swap::finish_swaps;
+pub use progress::Progress;
+pub use swap::{Stage, commit, finish_swaps, summarise};
 
 /// A log whose pass failed is left alone this long, since the cause is likely to last.
 const RETRY_AFTER_MS: i64 = 60_000;

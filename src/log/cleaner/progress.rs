@@ -3,7 +3,7 @@
 //! Without the file the whole log counts as dirty, which costs time and loses nothing.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use zerocopy::big_endian::I64;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
@@ -45,6 +45,14 @@ impl Progress {
             );
             Self::default()
         }))
+    }
+
+    /// The file's path, if it is there and wrong.
+    pub fn wrong_file(fs: &dyn Fs, directory: &Path) -> io::Result<Option<PathBuf>> {
+        let path = directory.join(FILE_NAME);
+        let content = fs.read(&path, 1024)?;
+        let is_wrong = content.is_some_and(|bytes| Self::decode(&bytes).is_none());
+        Ok(is_wrong.then_some(path))
     }
 
     fn decode(bytes: &[u8]) -> Option<Self> {

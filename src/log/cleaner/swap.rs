@@ -42,7 +42,7 @@ impl Stage {
             .with_added_extension(self.extension())
     }
 
-    fn parse(self, kind: Kind, name: &str) -> Option<i64> {
+    pub fn parse(self, kind: Kind, name: &str) -> Option<i64> {
         kind.parse(name.strip_suffix(self.extension())?.strip_suffix('.')?)
     }
 }
@@ -156,7 +156,7 @@ pub fn finish_swaps(
 }
 
 /// Checks the whole file, since old segments are about to be removed on its word.
-fn summarise(
+pub fn summarise(
     fs: &dyn Fs,
     path: &Path,
     base_offset: i64,

@@ -26,8 +26,8 @@ use crate::batch::{self, Header};
 use crate::config::TopicConfig;
 use segment::Inspection;
 
-const MAX_SNAPSHOT_BYTES: u64 = 256 << 20;
-const MAX_EPOCHS_BYTES: u64 = 16 << 20;
+pub const MAX_SNAPSHOT_BYTES: u64 = 256 << 20;
+pub const MAX_EPOCHS_BYTES: u64 = 16 << 20;
 const MAX_UNREPLAYED_BYTES: u64 = 4 << 30;
 
 /// What the broker's own files say of one partition.
@@ -169,7 +169,7 @@ pub fn recover(
 
 /// Makes sure that the directory exists and is not another topic's. Gives the names in it, and
 /// whether it has its `partition.metadata`.
-fn claim_directory(
+pub fn claim_directory(
     fs: &dyn Fs,
     directory: &Path,
     id: PartitionId,
@@ -233,7 +233,7 @@ fn scan_headers(
 }
 
 /// The batches that continue a log from `offset` without a gap, and where they end.
-fn batches_following(mut batches: Vec<Bytes>, mut offset: i64) -> (Vec<Bytes>, i64) {
+pub fn batches_following(mut batches: Vec<Bytes>, mut offset: i64) -> (Vec<Bytes>, i64) {
     batches.sort_by_key(|batch| Header::read(batch).map(Header::base_offset));
     batches.retain(|batch| match Header::read(batch) {
         Some(header) if header.base_offset() == offset && batch::crc_matches(batch) => {

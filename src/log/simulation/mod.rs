@@ -15,5 +15,5 @@ mod workload;
 #[cfg(test)]
 mod world;
 
-pub use node::{DATA_DIR, Node, new_disk, small_settings};
+pub use node::{DATA_DIR, Node, new_disk, small_settings, verify};
 pub use single::Single;

@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use crate::log::disk::simulated::SimulatedFs;
 use crate::log::disk::{Disk, Fs};
+use crate::log::verify::{self, Finding, Observer, Totals};
 use crate::log::{Description, Log, PartitionId, Settings, Store, startup};
 
 pub const DATA_DIR: &str = "/data";
@@ -33,6 +34,27 @@ pub fn small_settings() -> Settings {
         max_open_files: 64,
         max_producers: 100,
         reserve_bytes: 0,
+    }
+}
+
+/// What `skidway verify` makes of the disk.
+pub fn verify(
+    fs: &SimulatedFs,
+    partitions: &[Description],
+    repairs: bool,
+) -> io::Result<(Totals, Vec<Finding>)> {
+    let mut findings = Vec::new();
+    let totals = verify::verify(fs, Path::new(DATA_DIR), partitions, repairs, &mut findings)?;
+    Ok((totals, findings))
+}
+
+impl Observer for Vec<Finding> {
+    fn progress(&mut self, done: u64, total: u64) {
+        assert!(done <= total);
+    }
+
+    fn found(&mut self, finding: Finding) {
+        self.push(finding);
     }
 }
 

@@ -1,8 +1,11 @@
 //! Faults that need one exact order of events.
 
+use std::path::PathBuf;
+
 use futures_lite::future::zip;
 
-use super::{Single, new_disk};
+use super::tamper::files_in;
+use super::{Single, new_disk, verify};
 use crate::log::disk::Fs;
 use crate::log::disk::simulated::SimulatedFs;
 use crate::log::index::{IndexFile, OffsetEntry, TimeEntry};
@@ -58,6 +61,41 @@ fn a_crash_inside_an_index_rebuild_leaves_no_pair_that_is_taken_for_whole() {
             let _broker = Single::start(&fs).unwrap();
             assert_indexed(&fs, 0);
             assert_indexed(&fs, 10);
+        }
+    }
+}
+
+#[test]
+fn an_interrupted_repair_loses_no_more_and_can_be_run_again() {
+    let partitions = [Single::description()];
+    let size = Single::batch(0).len() as u64;
+    for step in 0.. {
+        let fs = new_disk(step);
+        let broker = Single::start(&fs).unwrap();
+        broker.fill(20);
+        broker.close();
+        for base in [0, 10] {
+            let file = fs.open_or_create(&Kind::Log.path(&Single::directory(), base));
+            let file = file.unwrap();
+            file.write_at(b"rot", 4 * size + 65).unwrap();
+            file.sync().unwrap();
+        }
+        fs.crash_after(step);
+        let _ = verify(&fs, &partitions, true);
+        let was_interrupted = fs.has_crashed();
+        fs.lose_power();
+        assert_eq!(verify(&fs, &partitions, true).unwrap().0.damaged, 0);
+
+        let broker = Single::start(&fs).unwrap();
+        for offset in 0..20 {
+            let is_kept = broker.read(offset).unwrap() == Single::batch(offset);
+            assert_eq!(is_kept, offset % 10 != 4, "step {step}, offset {offset}");
+        }
+        let is_copy = |path: &PathBuf| fs.open(path).unwrap().size().unwrap() == size;
+        let aside = files_in(&fs, &Single::directory(), |name| name.ends_with(".damaged"));
+        assert!(aside.into_iter().filter(is_copy).count() >= 2);
+        if !was_interrupted {
+            return assert!(step > 20);
         }
     }
 }

@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::model::{LOST, Partition};
 use super::workload::{Run, Served};
-use super::{DATA_DIR, Node, new_disk, small_settings, tamper};
+use super::{DATA_DIR, Node, new_disk, small_settings, tamper, verify};
 use crate::log::disk::simulated::{Process, SimulatedFs};
 use crate::log::disk::{Fs, Priority};
 use crate::log::{Description, Durability, Settings, files};
@@ -156,7 +156,17 @@ impl World {
         if self.faults.wrong_derived_files {
             tamper::spoil_derived_files(self);
         }
+        if self.below(4) == 0 {
+            self.expect_no_damage();
+        }
         !is_clean
+    }
+
+    /// No crash or failed write leaves anything that `skidway verify` takes for damage.
+    fn expect_no_damage(&self) {
+        let (totals, findings) = verify(&self.fs, &self.descriptions(), false).unwrap();
+        let findings: Vec<_> = findings.iter().map(ToString::to_string).collect();
+        assert!(totals.damaged == 0, "verify finds {findings:?}");
     }
 
     pub fn kill(&self, run: Run) {

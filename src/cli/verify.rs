@@ -1,0 +1,92 @@
+//! `skidway verify`: checks a stopped broker's files, and repairs them on request.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::output::{Output, Written};
+use crate::cluster::{self, DataDir};
+use crate::log::disk::RealFs;
+use crate::log::verify::{Finding, Observer, verify};
+use crate::shard;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The data directory of a stopped broker
+    #[arg(long, value_name = "DIR")]
+    data_dir: PathBuf,
+    /// Set damaged bytes aside, so that the rest can be served, and say which offsets are gone
+    #[arg(long)]
+    repair: bool,
+}
+
+struct Terminal<'a> {
+    bar: ProgressBar,
+    out: &'a mut Output,
+    written: Written,
+}
+
+impl Observer for Terminal<'_> {
+    fn progress(&mut self, done: u64, total: u64) {
+        self.bar.set_length(total);
+        self.bar.set_position(done);
+    }
+
+    fn found(&mut self, finding: Finding) {
+        if self.written.is_ok() {
+            let print = || self.out.line(finding).and_then(|()| self.out.flush());
+            self.written = self.bar.suspend(print);
+        }
+    }
+}
+
+pub fn run(arguments: Arguments, out: &mut Output) -> Result<()> {
+    let data_dir = DataDir::open_stopped(&arguments.data_dir)?;
+    let image = cluster::Store::read(&data_dir)?;
+    let topics = image.topics();
+    let mut partitions: Vec<_> = topics.flat_map(|topic| shard::describe(topic)).collect();
+    partitions.sort_by_key(|partition| (partition.topic_name.clone(), partition.id.index));
+
+    let template = "Checking [{bar:24}] {bytes} of {total_bytes}, {eta} left";
+    let style = ProgressStyle::with_template(template)?.progress_chars("=> ");
+    let bar = ProgressBar::new(0).with_style(style);
+    let mut terminal = Terminal {
+        bar: bar.with_finish(ProgressFinish::AndClear),
+        out,
+        written: Ok(()),
+    };
+    let (path, repairs) = (data_dir.path(), arguments.repair);
+    let totals = verify(&RealFs, path, &partitions, repairs, &mut terminal)
+        .with_context(|| format!("cannot check {}", path.display()))?;
+    terminal.bar.finish_and_clear();
+
+    let verdict = match (totals.damaged, totals.repaired) {
+        (0, 0) => "no damage".into(),
+        (damaged, 0) => format!("{} damaged", count(damaged, "partition")),
+        (_, repaired) => format!("{} repaired", count(repaired, "partition")),
+    };
+    let written = terminal.written.and_then(|()| {
+        out.line(format_args!(
+            "Checked the metadata, {}, {} and {}: {verdict}",
+            count(totals.partitions, "partition"),
+            count(totals.segments, "segment"),
+            HumanBytes(totals.bytes),
+        ))
+    });
+    // A reader that has gone must not turn damage into success.
+    ensure!(
+        totals.damaged == 0,
+        match repairs {
+            true => format!("could not repair {}", count(totals.damaged, "partition")),
+            false =>
+                "there is damage; restore the files from a copy, or run this again with --repair"
+                    .into(),
+        }
+    );
+    Ok(written?)
+}
+
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
