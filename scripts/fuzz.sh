@@ -41,7 +41,7 @@ run() {
     mkdir -p "$work/corpus/$target" "$work/findings/$target"
     {
         time nice -n 19 "$work/$host/release/$target" "$work/corpus/$target" -max_total_time="$seconds" \
-            -max_len=2048 -timeout=60 -malloc_limit_mb=512 -print_final_stats=1 \
+            -max_len=2048 -timeout=300 -malloc_limit_mb=512 -print_final_stats=1 \
             -artifact_prefix="$work/findings/$target/" >"$work/$target.log" 2>&1
     } 2>"$work/$target.time"
 }

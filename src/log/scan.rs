@@ -12,6 +12,8 @@ const FIRST_READ: usize = 16 << 10;
 const LARGEST_READ: usize = 1 << 20;
 /// No larger batch is stored, so a larger length is damage and sizes no allocation.
 pub const MAX_BATCH_BYTES: usize = 128 << 20;
+pub const BACKWARDS: &str = "the batch's offset goes backwards";
+pub const TOO_LARGE: &str = "the batch's offset is too large";
 
 /// Bytes of a segment that are not the batch that belongs there.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -56,7 +58,7 @@ pub fn check_header(
     } else if header.size() as u64 > remaining {
         Err("the batch runs past the end of the file")
     } else if header.base_offset() < min_offset {
-        Err("the batch's offset goes backwards")
+        Err(BACKWARDS)
     } else {
         Ok(header)
     }
@@ -76,6 +78,8 @@ pub struct Scanner {
     /// Where the next batch starts, and the least offset that it may have.
     position: u64,
     next_offset: i64,
+    /// Where the last batch starts, if it skipped offsets.
+    jumped_at: Option<u64>,
     window: Vec<u8>,
     window_start: u64,
 }
@@ -100,6 +104,7 @@ impl Scanner {
             base_offset,
             position: 0,
             next_offset: base_offset,
+            jumped_at: None,
             window: Vec::new(),
             window_start: 0,
         })
@@ -116,6 +121,7 @@ impl Scanner {
     pub fn seek(&mut self, position: u64) {
         self.position = position;
         self.next_offset = self.base_offset;
+        self.jumped_at = None;
     }
 
     pub fn damage(&self, position: u64, reason: &'static str) -> Fault {
@@ -138,13 +144,20 @@ impl Scanner {
             self.size - position,
             self.next_offset,
         )
-        .map_err(|reason| self.damage(position, reason))?;
+        .map_err(|reason| match self.jumped_at {
+            // The checksum leaves out the base offset, so the jump is the likelier fault.
+            Some(jump) if reason == BACKWARDS => self.damage(jump, TOO_LARGE),
+            _ => self.damage(position, reason),
+        })?;
         if header.last_offset() - self.base_offset > i32::MAX.into() {
             return Err(self.damage(position, "the batch's offset is too large for its segment"));
         }
         let start = self.load(header.size())?;
         let checked = check_content(&self.window[start..]);
         checked.map_err(|reason| self.damage(position, reason))?;
+        let follows_another = position == 0 || self.next_offset > self.base_offset;
+        let jumps = follows_another && header.base_offset() > self.next_offset;
+        self.jumped_at = jumps.then_some(position);
         self.position += header.size() as u64;
         self.next_offset = header.next_offset();
         let batch = batch::first(&self.window[start..]);

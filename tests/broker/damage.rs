@@ -212,7 +212,7 @@ fn a_torn_tail_is_no_damage_and_its_bytes_are_kept() {
 #[test]
 fn damage_is_named_left_alone_and_then_repaired() {
     // A record's byte, the length, and the offset, which no checksum covers.
-    for (offset, place) in [(14, 100), (10, 9), (19, 6), (24, 6), (29, 100)] {
+    for (offset, place) in [(14, 100), (10, 9), (19, 6), (24, 6), (29, 6), (29, 100)] {
         let (mut broker, partition) = stopped();
         let path = broker.segment_file(&partition, offset / 10 * 10, "log");
         overwrite(&path, position(offset) + place, b"!");

@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 
 use crate::batch::{HEADER_SIZE, Header};
-use crate::log::scan::{Fault, Scanner};
+use crate::log::scan::{BACKWARDS, Fault, Scanner, TOO_LARGE};
 
 const SEARCH_STEP: usize = 1 << 20;
 
@@ -91,7 +91,7 @@ impl Survey {
             Err(Fault::Io(error)) => return Err(error),
         };
         if header.base_offset() < self.offset {
-            return Ok(Err("the batch's offset goes backwards"));
+            return Ok(Err(BACKWARDS));
         }
         let mut limit = match self.extent {
             Extent::Sealed(end) => end,
@@ -109,7 +109,7 @@ impl Survey {
             }
         }
         Ok(match header.next_offset() > limit {
-            true => Err("the batch's offset is too large"),
+            true => Err(TOO_LARGE),
             false => Ok(header),
         })
     }
