@@ -36,14 +36,26 @@ build() {
         --target "$host" --target-dir "$work"
 }
 
+fuzz() {
+    local target=$1 end=$((SECONDS + seconds)) inputs=-1
+    # A broker that is killed in the simulation frees nothing, so its process is renewed.
+    [[ $target =~ request|batch ]] || inputs=4000
+    while ((SECONDS < end)); do
+        nice -n 19 "$work/$host/release/$target" "$work/corpus/$target" -runs="$inputs" \
+            -max_total_time=$((end - SECONDS + 1)) -max_len=2048 -timeout=300 \
+            -malloc_limit_mb=512 -print_final_stats=1 -artifact_prefix="$work/findings/$target/" ||
+            return
+    done
+}
+
 run() {
     local target=$1 TIMEFORMAT='%1R %1U %1S'
     mkdir -p "$work/corpus/$target" "$work/findings/$target"
-    {
-        time nice -n 19 "$work/$host/release/$target" "$work/corpus/$target" -max_total_time="$seconds" \
-            -max_len=2048 -timeout=300 -malloc_limit_mb=512 -print_final_stats=1 \
-            -artifact_prefix="$work/findings/$target/" >"$work/$target.log" 2>&1
-    } 2>"$work/$target.time"
+    { time fuzz "$target" >"$work/$target.log" 2>&1; } 2>"$work/$target.time"
+}
+
+executions() {
+    awk '/number_of_executed_units:/ { sum += $2 } END { printf "%d", sum }' "$work/$1.log"
 }
 
 # Prints the number that last follows a label in a target's log.
@@ -57,20 +69,21 @@ describe() {
     local target=$1 wall cpu
     read -r wall cpu < <(awk 'END { print $1, $2 + $3 }' "$work/$target.time")
     printf '    "%s": {"wall_seconds": %s, "cpu_seconds": %s, "executions": %s, ' \
-        "$target" "$wall" "$cpu" "$(figure "$target" number_of_executed_units:)"
+        "$target" "$wall" "$cpu" "$(executions "$target")"
+    printf '"runs": %s, ' "$(grep -c number_of_executed_units: "$work/$target.log")"
     printf '"edges_covered": %s, "corpus_inputs": %s, "findings": %s}' \
         "$(figure "$target" cov:)" "$(figure "$target" corp:)" "${findings[$target]}"
 }
 
 summarise() {
-    local target executions=0 faults=0 cpu
+    local target total=0 faults=0 cpu
     for target in "${TARGETS[@]}"; do
-        executions=$((executions + $(figure "$target" number_of_executed_units:)))
+        total=$((total + $(executions "$target")))
         faults=$((faults + findings[$target]))
     done
     cpu=$(awk '{ sum += $2 + $3 } END { printf "%d", sum }' "$work"/*.time)
     printf '%s targets for %s s each: %s executions in %s CPU seconds, and %s found a fault' \
-        "${#TARGETS[@]}" "$seconds" "$executions" "$cpu" "$faults"
+        "${#TARGETS[@]}" "$seconds" "$total" "$cpu" "$faults"
 }
 
 commit=$(git -C "$root" describe --always --dirty 2>/dev/null || echo unknown)

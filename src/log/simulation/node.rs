@@ -104,6 +104,7 @@ impl Node {
         &self.stores[id.topic.as_u128() as usize % self.stores.len()]
     }
 
+    #[cfg(test)]
     pub fn tick(&self) {
         self.stores.iter().for_each(Store::tick);
     }
