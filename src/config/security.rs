@@ -85,6 +85,18 @@ pub(super) fn share_out(
     listeners: &mut [Listener],
     notices: &mut Vec<String>,
 ) -> Result<(), ConfigError> {
+    let has_tls = listeners.iter().any(|listener| listener.protocol.has_tls());
+    let has_sasl = listeners
+        .iter()
+        .any(|listener| listener.protocol.has_sasl());
+    for (family, is_used, protocols) in [
+        ("ssl.", has_tls, "SSL"),
+        ("sasl.", has_sasl, "SASL_PLAINTEXT"),
+    ] {
+        if !is_used && given.keys().any(|name| name.starts_with(family)) {
+            notices.push(format!("the {family}* settings have no effect, since no listener is {protocols} or SASL_SSL"));
+        }
+    }
     for setting in ROWS {
         let Some(value) = given.get_mut(setting.name) else {
             continue;

@@ -150,6 +150,17 @@ fn security_settings_stop_start_up_without_showing_their_values() {
 }
 
 #[test]
+fn tls_settings_without_a_tls_listener_get_a_notice() {
+    let notices = |listeners| {
+        let given = [("ssl.client.auth", "required"), ("listeners", listeners)];
+        BrokerConfig::new(&settings(&given)).unwrap().1
+    };
+    assert!(notices("PLAINTEXT://:1")[0].contains("ssl.* settings have no effect"));
+    assert!(notices("SASL_SSL://:1")[0].contains("listener.name.sasl_ssl.ssl.client.auth"));
+    assert!(notices("SSL://:1").is_empty());
+}
+
+#[test]
 fn settings_without_effect_share_one_notice() {
     let given = [
         ("num.io.threads", "8"),
