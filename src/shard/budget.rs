@@ -39,6 +39,10 @@ impl Budget {
         self.used.get() < self.limit(class)
     }
 
+    pub fn left(&self, class: Class) -> usize {
+        self.limit(class).saturating_sub(self.used.get())
+    }
+
     pub async fn room(&self, class: Class) {
         self.room[class as usize]
             .until_true(|| self.has_room(class))

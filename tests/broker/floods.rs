@@ -3,13 +3,13 @@
 use std::io::Write;
 
 use kafka_protocol::ResponseError::*;
-use kafka_protocol::messages::MetadataRequest;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::{ApiVersionsRequest, MetadataRequest};
 
-use crate::support::Batch;
 use crate::support::bystander::Bystander;
 use crate::support::client::{frame, text};
-use crate::support::requests::{FETCH_VERSION, PRODUCE_VERSION, outcome};
+use crate::support::requests::{FETCH_VERSION, PRODUCE_VERSION, fetched_batches, outcome};
+use crate::support::{Batch, Client};
 
 /// The least that the broker accepts, which allows this many partitions, and producers on a core.
 const LITTLE_MEMORY: u64 = 16 << 20;
@@ -83,4 +83,73 @@ fn wide_fetches_that_ask_to_wait_for_ever_take_turns() {
         }
     });
     bystander.assert_unharmed();
+}
+
+#[test]
+fn requests_queued_behind_an_endless_fetch_hold_up_nobody() {
+    let mut bystander = Bystander::start();
+    let idle = bystander.partition.topic.partition(1).fetch_request(0);
+    let endless = idle.with_min_bytes(1).with_max_wait_ms(i32::MAX);
+    let client = &mut bystander.client;
+    let endless = frame(&client.encode(FETCH_VERSION, &endless).0);
+    let queued = frame(&client.encode(0, &ApiVersionsRequest::default()).0).repeat(3_500);
+    let bytes = [endless, queued].concat();
+    for _ in 0..8 {
+        bystander.broker.client().stream.write_all(&bytes).unwrap();
+    }
+    bystander.broker.wait_for_log("while memory was short");
+    bystander.assert_unharmed();
+}
+
+#[test]
+fn unread_answers_from_another_core_stay_inside_the_memory() {
+    // Connections are dealt out in turn, so in one round all readers are off the partition's core.
+    for first in 0..2 {
+        let mut bystander = Bystander::start();
+        let backlog = bystander
+            .client
+            .new_partition(&[("max.message.bytes", "9000000")]);
+        bystander
+            .client
+            .produce(&backlog, &Batch::filler(8_000_000));
+        // After a restart the answers come from the disk, so each one takes memory of its own.
+        bystander.broker.restart();
+        bystander.client = bystander.broker.client();
+        let mut crowd: Vec<_> = (0..80).map(|_| bystander.broker.client()).collect();
+        for client in crowd.iter_mut().skip(first).step_by(2) {
+            client.send(FETCH_VERSION, &backlog.fetch_request(0));
+        }
+        bystander.broker.wait_for_log("while memory was short");
+        drop(crowd);
+        bystander.assert_unharmed();
+    }
+}
+
+#[test]
+fn a_few_slow_readers_of_large_answers_are_not_cut_off() {
+    let mut bystander = Bystander::with_memory(512 << 20);
+    let topic = bystander.client.new_topic(16, &[]);
+    for index in 0..16 {
+        bystander
+            .client
+            .produce(&topic.partition(index), &Batch::filler(900_000));
+    }
+    let request = topic.fetch_request(&Vec::from_iter((0..16).map(|index| (index, 0))));
+    let mut readers: Vec<_> = (0..8).map(|_| bystander.broker.client()).collect();
+    // Each has the start of its answer while all before it have yet to read theirs.
+    let begin = |client: &mut Client| {
+        let pending = client.send(FETCH_VERSION, &request);
+        client.stream.peek(&mut [0]).unwrap();
+        pending
+    };
+    let pending: Vec<_> = readers.iter_mut().map(begin).collect();
+    for (client, pending) in readers.iter_mut().zip(pending) {
+        let answer = client.receive(pending);
+        assert_eq!(
+            fetched_batches(&answer.responses[0].partitions[0])
+                .unwrap()
+                .len(),
+            1
+        );
+    }
 }

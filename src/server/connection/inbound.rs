@@ -13,6 +13,7 @@ use bytes::{Bytes, BytesMut};
 
 use super::Ending;
 use super::transport::Transport;
+use crate::protocol::ApiKey;
 use crate::shard::{Budget, Charge, Class, Waiting};
 
 const SHARED_BUFFER_BYTES: usize = 64 << 10;
@@ -30,6 +31,15 @@ thread_local! {
 pub struct Frame {
     pub bytes: Bytes,
     pub charge: Charge,
+}
+
+impl Frame {
+    /// Whether it is a request whose client chooses how long it waits.
+    pub fn may_linger(&self) -> bool {
+        let keys = [ApiKey::Fetch, ApiKey::JoinGroup, ApiKey::SyncGroup];
+        let is = |key| self.bytes.starts_with(&(key as i16).to_be_bytes());
+        keys.into_iter().any(is)
+    }
 }
 
 struct Partial {

@@ -42,6 +42,8 @@ const FEW_ITEMS: usize = 256;
 const ITEM_BYTES: usize = 512;
 /// While memory is short, a connection that sits on some for this long is closed.
 const MAX_HOLDING: Duration = Duration::from_secs(3);
+/// What a waiting request, and those behind it, may hold for as long as it likes.
+const LINGERING_BYTES: usize = 16 << 10;
 const HOLDING_CHECK: Duration = Duration::from_secs(1);
 
 pub struct Accepted {
@@ -64,7 +66,7 @@ enum Ending {
         "a frame of {announced} bytes is outside the limit of {limit}; see socket.request.max.bytes and --memory"
     )]
     FrameSize { announced: i32, limit: usize },
-    #[error("it neither finished its request nor read its answers while memory was short")]
+    #[error("it held memory with an unfinished request or an unread answer while memory was short")]
     Stalled,
     #[error(transparent)]
     Refused(#[from] Refusal),
@@ -72,6 +74,7 @@ enum Ending {
 
 struct InFlight {
     serving: Serving,
+    may_linger: bool,
     charge: Charge,
     _items: Option<Charge>,
 }
@@ -89,6 +92,7 @@ struct Connection {
     waiting: Waiting,
     /// The next frame is known to be wide, and waits for memory.
     is_next_wide: bool,
+    lingering_since: Option<Instant>,
     last_active: Instant,
     timer: Sleep,
     is_timer_short: bool,
@@ -115,6 +119,7 @@ fn serve(shard: Rc<Shard>, admitted: Admitted) {
         ending: None,
         waiting: Waiting::default(),
         is_next_wide: false,
+        lingering_since: None,
         last_active: Instant::now(),
         timer: runtime::sleep(Duration::ZERO),
         is_timer_short: false,
@@ -282,6 +287,7 @@ impl Connection {
             self.in_flight_bytes += frame.charge.bytes();
             self.in_flight.push_back(InFlight {
                 serving,
+                may_linger: frame.may_linger(),
                 charge: frame.charge,
                 _items: (items > FEW_ITEMS).then(|| wide.charge(items * ITEM_BYTES)),
             });
@@ -297,10 +303,26 @@ impl Connection {
         self.outbound.len() + self.peer.output.borrow().len()
     }
 
+    /// Whether a request that may wait for days holds up memory worth taking back.
+    fn is_lingering(&self) -> bool {
+        let queued = self.inbound.frames.iter().map(|frame| frame.charge.bytes());
+        self.in_flight
+            .front()
+            .is_some_and(|oldest| oldest.may_linger)
+            && self.in_flight_bytes + queued.sum::<usize>() > LINGERING_BYTES
+    }
+
     /// The timer is moved only when it fires, so that a busy connection pays nothing for it.
     fn poll_timer(&mut self, context: &mut Context<'_>) -> Poll<Ending> {
+        self.lingering_since = self
+            .is_lingering()
+            .then(|| self.lingering_since.unwrap_or_else(Instant::now));
         let shard = &self.peer.shard;
-        let holding = [self.inbound.holding_since(), self.outbound.blocked_since];
+        let holding = [
+            self.inbound.holding_since(),
+            self.outbound.blocked_since,
+            self.lingering_since,
+        ];
         let is_holding = holding.iter().any(Option::is_some);
         if is_holding && !self.is_timer_short {
             self.timer = runtime::sleep(Duration::ZERO);

@@ -1,20 +1,22 @@
 //! Fetch (key 1). Sessions are declined, so every request names all its partitions.
 
 use std::ops::RangeInclusive;
+use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_lite::FutureExt;
 
 use crate::metadata::{Image, Topic};
-use crate::metrics::Stage;
+use crate::metrics::{Laps, Stage};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     DivergingEpoch, FetchRequest, FetchResponse, FetchTopic, FetchableTopicResponse, PartitionData,
 };
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
-use crate::shard::Class;
 use crate::shard::fetch::{Fetched, LongPoll, Wanted};
+use crate::shard::{Class, Location, Shard};
 
 pub const VERSIONS: RangeInclusive<i16> = 4..=18;
 const FIRST_WITH_STORAGE_ERROR: i16 = 6;
@@ -22,6 +24,8 @@ const FIRST_WITH_TOPIC_IDS: i16 = 13;
 const READ_COMMITTED: i8 = 1;
 /// While wide requests wait for memory, a fetch must not sit on it.
 const CROWDED_MAX_WAIT_MS: i32 = 100;
+/// Answers shrink with the memory that is left for them, but not below this.
+const LEAST_MAX_BYTES: usize = 1 << 20;
 
 pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
     if !matches!(request.session_epoch, -1 | 0) {
@@ -74,8 +78,7 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
         long_poll.end();
         std::future::pending().await
     };
-    let (results, laps) = shard
-        .fetch(&partitions, max_bytes, &long_poll)
+    let (results, laps) = fetch_within_memory(shard, &partitions, max_bytes, &long_poll)
         .or(end_on_hangup)
         .await;
     let size = |slot: &usize| results[*slot].as_ref().map_or(0, |it| it.records.len());
@@ -103,6 +106,30 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
     FetchResponse {
         responses: request.topics.into_iter().map(answer_topic).collect(),
         ..Default::default()
+    }
+}
+
+/// An answer waits for its client on this core, whichever cores have read it.
+async fn fetch_within_memory(
+    shard: &Rc<Shard>,
+    partitions: &[(Result<Location, ErrorCode>, Wanted)],
+    max_bytes: usize,
+    long_poll: &Arc<LongPoll>,
+) -> (Vec<Result<Fetched, ErrorCode>>, Laps) {
+    let memory = &shard.responses;
+    loop {
+        // A few slow readers of large answers would otherwise take it all, and be cut off for that.
+        let share = (memory.left(Class::Large) / 4).max(LEAST_MAX_BYTES);
+        let (results, laps) = shard
+            .fetch(partitions, max_bytes.min(share), long_poll)
+            .await;
+        let size: usize = results.iter().flatten().map(|it| it.records.len()).sum();
+        if memory.has_room(Class::Large) || size <= memory.left(Class::Small) {
+            return (results, laps);
+        }
+        // Other answers took the room meanwhile.
+        drop(results);
+        memory.room(Class::Large).await;
     }
 }
 
