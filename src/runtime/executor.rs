@@ -16,6 +16,9 @@ const RING_DEPTH: usize = 256;
 const MIN_LOCKED_MEMORY: u64 = 512 << 10;
 /// Against the default queue's 1000.
 const BACKGROUND_SHARES: usize = 200;
+/// The same proportion for a thread: Linux weighs it 215 against 1024. The lowest priority would
+/// leave compaction a seventieth of a busy core, and its logs would outgrow it.
+const BACKGROUND_NICENESS: i32 = 7;
 
 thread_local! {
     static BACKGROUND: Cell<TaskQueueHandle> = Cell::default();
@@ -140,14 +143,14 @@ pub async fn on_blocking_thread(job: impl FnOnce() + Send + 'static) {
     glommio::executor().spawn_blocking(job).await;
 }
 
-/// Runs a long job on a thread of its own, which gets what time the core leaves over.
-pub async fn on_idle_thread(job: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+/// Runs a long job on a thread of its own, which gets about a sixth of a saturated core.
+pub async fn on_background_thread(job: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
     let (done, finished) = futures_channel::oneshot::channel::<()>();
     thread::Builder::new()
         .name("background".into())
         .spawn(move || {
             // On Linux a priority belongs to the calling thread. Keeping the old one is harmless.
-            let _ = rustix::process::nice(19);
+            let _ = rustix::process::nice(BACKGROUND_NICENESS);
             job();
             drop(done);
         })?;

@@ -8,8 +8,8 @@ mod socket;
 
 pub use deadlines::{Sleep, note_activity, sleep, sleep_until};
 pub use executor::{
-    allowed_cpus, check_locked_memory, on_blocking_thread, on_idle_thread, spawn, spawn_background,
-    start_core, yield_if_needed,
+    allowed_cpus, check_locked_memory, on_background_thread, on_blocking_thread, spawn,
+    spawn_background, start_core, yield_if_needed,
 };
 pub use file::{AlignedBuffer, BLOCK, DmaFile};
 pub use notify::{Listener, Notify};

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use kafka_protocol::records::Compression;
+use rustix::process::getpriority_process;
 
 use crate::support::batch::CODECS;
 use crate::support::{Batch, Broker, Client, Partition, Record, now, wait_for, wait_until};
@@ -262,6 +263,28 @@ fn kills_during_compaction_lose_nothing_and_leave_nothing_behind() {
     await_only_latest(&mut broker.client(), &partition, &sent);
     wait_until("no temporary file is left", || {
         temporary_files(&broker) == 0
+    });
+}
+
+#[test]
+fn the_cleaner_yields_to_its_core_but_keeps_a_share() {
+    let broker = eager_broker();
+    let mut client = broker.client();
+    let partition = eager_partition(&mut client, &[]);
+    let expected = (getpriority_process(Some(broker.pid())).unwrap() + 7).min(19);
+    let threads = format!("/proc/{}/task", broker.pid().as_raw_nonzero());
+    let niceness = |thread: std::fs::DirEntry| {
+        let status = std::fs::read_to_string(thread.path().join("stat")).ok()?;
+        let (_, fields) = status.split_once("(background) ")?;
+        fields.split(' ').nth(16)?.parse::<i32>().ok()
+    };
+    let mut sent = Records::new();
+    wait_until("a cleaning runs at that priority", || {
+        (0..20).any(|_| {
+            produce_random(&mut client, &partition, 1, 100, &mut sent);
+            let threads = std::fs::read_dir(&threads).unwrap().flatten();
+            threads.filter_map(niceness).any(|found| found == expected)
+        })
     });
 }
 

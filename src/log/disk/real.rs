@@ -184,7 +184,7 @@ impl Disk for RealDisk {
         Box::pin(async move {
             match priority {
                 Priority::Normal => runtime::on_blocking_thread(job).await,
-                Priority::Background => runtime::on_idle_thread(job).await?,
+                Priority::Background => runtime::on_background_thread(job).await?,
             }
             Ok(())
         })
