@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::{Arguments, available};
 use crate::cli::output::{Output, joined, notice};
@@ -12,20 +12,37 @@ use crate::group::partition_for;
 use crate::metadata::OFFSETS_TOPIC;
 use crate::protocol::messages::{DescribedGroup, DescribedGroupMember};
 
+/// A group that does not exist fails the command, but only after the others are shown.
 pub fn run(
     cluster: &mut Cluster,
     arguments: &Arguments,
-    id: &str,
+    ids: &[String],
     output: &mut Output,
 ) -> Result<()> {
-    let states = arguments.state.as_deref();
     ensure!(
-        states.is_none_or(<[_]>::is_empty),
+        arguments.state.as_deref().is_none_or(<[_]>::is_empty),
         "with --describe, --state takes no value"
     );
-    let mut group = cluster
-        .describe_group(id)?
-        .with_context(|| format!("group '{id}' does not exist"))?;
+    let mut missing = Vec::new();
+    for id in ids {
+        match cluster.describe_group(id)? {
+            Some(group) => show(cluster, arguments, group, output)?,
+            // It went after it was listed.
+            None if arguments.all_groups => {}
+            None => missing.push(format!("group '{id}' does not exist")),
+        }
+    }
+    ensure!(missing.is_empty(), missing.join("; "));
+    Ok(())
+}
+
+fn show(
+    cluster: &mut Cluster,
+    arguments: &Arguments,
+    mut group: DescribedGroup,
+    output: &mut Output,
+) -> Result<()> {
+    let id = &group.group_id;
     group
         .members
         .sort_by(|left, right| left.member_id.cmp(&right.member_id));
@@ -40,7 +57,7 @@ pub fn run(
     output.end_line()?;
     if arguments.members {
         members(&group, arguments.verbose, output)
-    } else if states.is_some() {
+    } else if arguments.state.is_some() {
         state(cluster, &group, output)
     } else {
         offsets(cluster, &group, output)

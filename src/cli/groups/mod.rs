@@ -3,6 +3,9 @@
 mod describe;
 mod reset;
 
+use std::collections::BTreeSet;
+use std::time::Duration;
+
 use anyhow::{Context, Result, bail, ensure};
 use clap::ArgGroup;
 
@@ -58,6 +61,10 @@ pub struct Arguments {
     #[arg(long, group = "view", num_args = 0..=1, value_delimiter = ',', ignore_case = true)]
     #[arg(value_parser = STATES)]
     state: Option<Vec<String>>,
+    /// With --list, show the type. With a value, list only groups of those types
+    #[arg(long = "type", value_name = "TYPE", num_args = 0..=1, value_delimiter = ',', ignore_case = true)]
+    #[arg(value_parser = ["Classic", "Consumer"], conflicts_with = "groups")]
+    types: Option<Vec<String>>,
     /// With --members, also show each member's partitions
     #[arg(long, conflicts_with_all = ["list", "delete", "reset_offsets", "delete_offsets"])]
     verbose: bool,
@@ -67,6 +74,9 @@ pub struct Arguments {
     /// Every topic for which the group has offsets
     #[arg(long, group = "topics", conflicts_with = "delete_offsets")]
     all_topics: bool,
+    /// How long to wait for an answer, and to retry [default: 30000]
+    #[arg(long, value_name = "MILLISECONDS", value_parser = clap::value_parser!(u32).range(1..))]
+    timeout: Option<u32>,
     #[command(flatten)]
     connection: ConnectionArguments,
     #[command(flatten)]
@@ -74,53 +84,72 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
-    let mut cluster = arguments.connection.connect()?;
-    if arguments.list {
-        return list(&mut cluster, arguments.state.as_deref(), output);
+    let mut options = arguments.connection.options()?;
+    if let Some(timeout) = arguments.timeout {
+        options.request_timeout = Duration::from_millis(timeout.into());
+        options.retry_timeout = options.request_timeout;
+        options.connect_timeout = options.connect_timeout.min(options.request_timeout);
     }
-    let groups = if arguments.all_groups {
-        cluster
-            .list_groups()?
-            .into_iter()
-            .map(|group| group.group_id)
-            .collect()
-    } else {
-        arguments.group.clone()
-    };
+    let mut cluster = Cluster::connect(&options)?;
+    if arguments.list {
+        return list(&mut cluster, &arguments, output);
+    }
+    let mut groups = BTreeSet::from_iter(arguments.group.iter().cloned());
+    if arguments.all_groups {
+        groups.extend(
+            cluster
+                .list_groups()?
+                .into_iter()
+                .map(|group| group.group_id),
+        );
+    }
+    let groups = Vec::from_iter(groups);
     if arguments.delete {
         return delete(&mut cluster, &groups, output);
+    } else if arguments.describe {
+        return describe::run(&mut cluster, &arguments, &groups, output);
     }
-    let mut partitions = Vec::new();
+    // A broker refuses a request that names a partition twice.
+    let mut partitions = BTreeSet::new();
     for selection in &arguments.topic {
         partitions.extend(selected_partitions(&mut cluster, selection)?);
     }
+    let partitions = Vec::from_iter(partitions);
     if arguments.reset_offsets {
         return reset::run(&mut cluster, &arguments, &groups, &partitions, output);
     }
     for group in &groups {
-        if arguments.describe {
-            describe::run(&mut cluster, &arguments, group, output)?;
-        } else {
-            delete_offsets(&mut cluster, group, &partitions, output)?;
-        }
+        delete_offsets(&mut cluster, group, &partitions, output)?;
     }
     Ok(())
 }
 
-fn list(cluster: &mut Cluster, states: Option<&[String]>, output: &mut Output) -> Result<()> {
-    let groups = cluster.list_groups()?.into_iter();
-    let Some(states) = states else {
-        return Ok(groups
-            .into_iter()
-            .try_for_each(|group| output.line(group.group_id))?);
+fn list(cluster: &mut Cluster, arguments: &Arguments, output: &mut Output) -> Result<()> {
+    let (types, states) = (arguments.types.as_deref(), arguments.state.as_deref());
+    let mut groups = cluster.list_groups()?.into_iter();
+    if types.is_none() && states.is_none() {
+        return Ok(groups.try_for_each(|group| output.line(group.group_id))?);
+    }
+    let passes = |filter: Option<&[String]>, name: &str| {
+        let wanted = filter.unwrap_or_default();
+        wanted.is_empty() || wanted.iter().any(|one| one.eq_ignore_ascii_case(name))
     };
-    let wanted =
-        |state: &str| states.is_empty() || states.iter().any(|one| one.eq_ignore_ascii_case(state));
-    let groups = groups.filter(|group| wanted(&group.group_state));
-    let rows: Vec<_> = groups
-        .map(|group| vec![group.group_id, group.group_state])
-        .collect();
-    Ok(output.table(&[("GROUP", 25), ("STATE", 20)], &rows)?)
+    let mut columns = vec![("GROUP", 25)];
+    columns.extend(types.map(|_| ("TYPE", 20)));
+    columns.extend(states.map(|_| ("STATE", 20)));
+    let rows = groups
+        .filter(|group| passes(types, &group.group_type) && passes(states, &group.group_state))
+        .map(|mut group| {
+            // Brokers send "classic", and Kafka's tool prints "Classic".
+            if let Some(initial) = group.group_type.get_mut(..1) {
+                initial.make_ascii_uppercase();
+            }
+            let mut row = vec![group.group_id];
+            row.extend(types.map(|_| group.group_type));
+            row.extend(states.map(|_| group.group_state));
+            row
+        });
+    Ok(output.table(&columns, &Vec::from_iter(rows))?)
 }
 
 fn delete(cluster: &mut Cluster, groups: &[String], output: &mut Output) -> Result<()> {

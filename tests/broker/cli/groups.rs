@@ -151,6 +151,31 @@ fn a_reset_changes_nothing_without_execute() {
     assert_eq!(rows(&cli.ok("groups --describe --all-groups"))[0][3], "4");
 }
 
+#[test]
+fn repeated_and_missing_names_do_not_hide_the_others() {
+    let broker = start();
+    let cli = Cli(&broker);
+    broker.client().create_topic("t", 2, &[]);
+    let reset = "groups --reset-offsets --group g --topic t --topic t:0 --to-earliest --execute";
+    assert_eq!(
+        rows(&cli.ok(reset)),
+        [["g", "t", "0", "0"], ["g", "t", "1", "0"]]
+    );
+
+    let described = cli.feed("groups --describe --group absent --group g", b"");
+    assert!(!described.status.success());
+    assert_eq!(rows(str::from_utf8(&described.stdout).unwrap()).len(), 2);
+    let complaint = String::from_utf8(described.stderr).unwrap();
+    assert!(complaint.contains("group 'absent' does not exist"));
+
+    assert_eq!(
+        rows(&cli.ok("groups --list --type classic --state --timeout 60000")),
+        [["g", "Classic", "Empty"]]
+    );
+    assert!(rows(&cli.ok("groups --list --type consumer")).is_empty());
+    cli.ok("groups --delete --group g --group g");
+}
+
 /// Ends its process also when a test fails.
 struct Running(Child);
 
