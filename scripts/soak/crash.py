@@ -14,6 +14,7 @@ import random
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import Future
@@ -64,7 +65,10 @@ class Soak:
                 self.logs[topic.name, index] = Log(f"{topic.name}-{index}", topic.compacted, topic.retention_bytes)
         self.acknowledged = Acknowledgements()
         access = Access(broker.address)
-        self.writers = [Worker(partial(workload.write, client, access, seed, self.acknowledged)) for client in CLIENTS]
+        all_started = threading.Barrier(len(CLIENTS))
+        self.writers = [
+            Worker(partial(workload.write, client, access, seed, self.acknowledged, all_started)) for client in CLIENTS
+        ]
 
     def collect_acknowledgements(self) -> None:
         for writer in self.writers:
