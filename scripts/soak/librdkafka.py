@@ -17,7 +17,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, OffsetSpec
 from confluent_kafka.cimpl import NewTopic
 
-from harness.broker import PATIENCE, Fault
+from harness.broker import PATIENCE, Fault, wait_for
 
 # A topic's name and a partition's index.
 Partition = tuple[str, int]
@@ -77,8 +77,13 @@ class Admin:
         return sole(self.client.alter_consumer_group_offsets([request]))
 
     def committed(self, group: str) -> dict[Partition, int]:
-        future = sole(self.client.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)]))
-        answer = succeed(f"fetch the offsets of {group}", future)
+        # Unlike a consumer, the admin client does not retry while the broker replays its offsets.
+        def answered() -> Future[Any] | None:
+            future = sole(self.client.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)]))
+            error = error_of(future)
+            return None if error and error.code() == KafkaError.COORDINATOR_LOAD_IN_PROGRESS else future
+
+        answer = succeed(f"fetch the offsets of {group}", wait_for(f"group {group} is loaded", answered))
         return {(entry.topic, entry.partition): entry.offset for entry in answer.topic_partitions}
 
     def log_starts(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
