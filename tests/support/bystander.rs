@@ -44,7 +44,9 @@ impl Bystander {
                 );
             }
         }
-        let peak = self.broker.statistic("status", "VmHWM") << 10;
+        // The program's code is left out: a debug build's is several times that of a release.
+        let kib = |name| self.broker.statistic("status", name);
+        let peak = (kib("VmHWM") - kib("RssFile")) << 10;
         assert!(
             peak < self.memory + OVERHEAD,
             "memory reached {} MiB",
