@@ -55,6 +55,8 @@ impl Options {
                         "{name} must be PEM; convert the store with keytool and `openssl pkcs12`"
                     )
                 }
+                // These ask for what happens anyway.
+                "ssl.protocol" if matches!(value.as_str(), "TLS" | "TLSv1.3") => {}
                 known if SECURITY.contains(&known) => drop(security.0.insert(name, value)),
                 other
                     if ["ssl.", "sasl.", "security."]

@@ -197,6 +197,13 @@ pub enum LogFormat {
 impl BrokerConfig {
     /// Checks settings whose layers are already merged. Also returns notices for the operator.
     pub fn new(settings: &Settings) -> Result<(Self, Vec<String>), ConfigError> {
+        if let Some(name) = foreign::first_with_placeholder(settings) {
+            return Err(ConfigError(format!(
+                "{} holds a placeholder for config.providers, which Skidway does not run; \
+                 give the value itself, in the file or in a SKIDWAY_ variable",
+                excerpt(name)
+            )));
+        }
         let mut given = Settings::new();
         let mut without_effect = Vec::new();
         for (name, value) in settings {
@@ -267,10 +274,13 @@ fn check_foreign(name: &str, value: &str) -> Result<(), ConfigError> {
     // The value stays out of these messages: it may be a password.
     Err(ConfigError(match foreign::classify(name, value) {
         Foreign::Harmless => return Ok(()),
-        Foreign::Security => format!(
-            "{shown} is a security setting that Skidway does not support; starting without it \
-             would leave the broker more open than you intend, so remove it if that is acceptable"
-        ),
+        Foreign::Security => match security::meant_by(name) {
+            Some(right) => format!("unknown setting {shown}; did you mean {right}?"),
+            None => format!(
+                "{shown} is a security setting that Skidway does not support; starting without it \
+                 would leave the broker more open than you intend, so remove it if that is acceptable"
+            ),
+        },
         Foreign::TieredStorage => format!("{shown} cannot be true: Skidway has no tiered storage"),
         Foreign::Unknown => {
             let synonym = topic::topic_setting(name)

@@ -1,5 +1,7 @@
 //! Kafka's broker settings that Skidway has no row for. A row in `broker.rs` wins over this file.
 
+use super::Settings;
+
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Foreign {
     /// Accepted with a notice.
@@ -49,6 +51,18 @@ pub(super) fn classify(name: &str, value: &str) -> Foreign {
     } else {
         Foreign::Unknown
     }
+}
+
+/// Kafka replaces `${file:/path:key}` with a secret. Taken as written, it would be the password.
+pub(super) fn first_with_placeholder(settings: &Settings) -> Option<&str> {
+    let providers = settings.get("config.providers")?.split(',');
+    let openings: Vec<_> = providers
+        .map(|name| format!("${{{}:", name.trim()))
+        .collect();
+    let (name, _) = settings
+        .iter()
+        .find(|(_, value)| openings.iter().any(|opening| value.contains(opening)))?;
+    Some(name)
 }
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {

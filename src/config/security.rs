@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::broker::row;
 use super::listener::{Listener, SecurityProtocol};
-use super::setting::{ConfigError, Kind, Setting, excerpt};
+use super::setting::{ConfigError, Kind, Setting, excerpt, nearest};
 use super::{Settings, broker_setting};
 
 const PER_LISTENER: &str = "listener.name.";
@@ -76,6 +76,18 @@ pub(super) fn per_listener(name: &str) -> Option<(&str, &'static Setting)> {
         .chain(JAAS_ROWS)
         .find(|setting| setting.name == rest)?;
     Some((listener, setting))
+}
+
+/// The setting of this file that `wrong` misses by a typing error or two.
+pub(super) fn meant_by(wrong: &str) -> Option<String> {
+    let owned = wrong
+        .strip_prefix(PER_LISTENER)
+        .and_then(|rest| rest.split_once('.'));
+    let (plain, jaas) = owned.map_or((wrong, &[][..]), |(_, plain)| (plain, JAAS_ROWS));
+    let names = ROWS.iter().chain(jaas).map(|setting| setting.name);
+    let (edits, right) = nearest(plain, names)?;
+    let prefix = excerpt(wrong.strip_suffix(plain)?);
+    (edits <= 2).then(|| format!("{prefix}{right}"))
 }
 
 /// Gives each listener its values, and takes the secrets out of `given`.

@@ -71,7 +71,15 @@ fn a_misspelt_or_unsupported_key_in_a_file_stops_start_up() {
         ("Num.Partitions=1", "did you mean num.partitions?"),
         ("retention.ms=1", "did you mean log.retention.ms?"),
         ("delegation.token.secret.key=hunter2", "security setting"),
-        ("ssl.key.pasword=hunter2", "ssl.key.pasword"),
+        ("ssl.key.pasword=hunter2", "did you mean ssl.key.password?"),
+        (
+            "listener.name.outer.ssl.client.aut=required",
+            "did you mean listener.name.outer.ssl.client.auth?",
+        ),
+        (
+            "config.providers=env, file\nlistener.name.plaintext.plain.sasl.jaas.config=user_a=\"${file:/hunter2:a}\"",
+            "plain.sasl.jaas.config holds a placeholder",
+        ),
     ] {
         let broker = broker_with_file(line.as_bytes());
         let output = broker.command().output().unwrap();

@@ -12,11 +12,6 @@ pub fn content(mut line: &[u8], first: bool) -> Result<Option<&[u8]>> {
         "it is longer than {LINE_BYTES_MAX} bytes"
     );
     if first {
-        let utf16 = line.starts_with(b"\xff\xfe") || line.starts_with(b"\xfe\xff");
-        ensure!(
-            !utf16,
-            "the input is UTF-16: convert it with `iconv -f UTF-16 -t UTF-8`"
-        );
         line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
     }
     let content = line

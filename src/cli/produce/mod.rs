@@ -1,5 +1,6 @@
 //! `skidway produce`: Kafka's `kafka-console-producer`.
 
+mod input;
 mod line;
 
 use std::io::{self, BufRead, BufReader, Read};
@@ -84,7 +85,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
 }
 
 fn copy(format: &LineFormat, producer: &mut Producer) -> Result<()> {
-    let mut input = BufReader::with_capacity(1 << 20, io::stdin().lock());
+    const UNREADABLE: &str = "cannot read standard input";
+    let input = input::open(io::stdin().lock()).context(UNREADABLE)?;
+    let mut input = BufReader::with_capacity(1 << 20, input);
     let mut line = Vec::new();
     for number in 1_u64.. {
         // The next read may wait for a person or a slow pipe.
@@ -93,10 +96,9 @@ fn copy(format: &LineFormat, producer: &mut Producer) -> Result<()> {
         }
         line.clear();
         let mut bounded = input.by_ref().take(LINE_BYTES_MAX as u64 + 1);
-        bounded
-            .read_until(b'\n', &mut line)
-            .context("cannot read standard input")?;
-        let record = line::content(&line, number == 1)
+        let read = bounded.read_until(b'\n', &mut line).context(UNREADABLE);
+        let record = read
+            .and_then(|_| line::content(&line, number == 1))
             .and_then(|content| content.map(|content| format.parse(content)).transpose());
         match record {
             Ok(Some(record)) => producer.send(time::now(), &record)?,

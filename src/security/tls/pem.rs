@@ -10,7 +10,7 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 
-use crate::config::SecuritySettings;
+use crate::config::{SecuritySettings, properties};
 
 /// Decoded PEM blocks with their labels, and where they are from.
 struct Blocks {
@@ -48,7 +48,7 @@ impl Blocks {
             (None, Some(path)) => {
                 let origin = format!("{location} {path:?}");
                 let bytes = std::fs::read(path).with_context(|| format!("cannot read {origin}"))?;
-                Self::parse(&String::from_utf8_lossy(&bytes), origin).map(Some)
+                Self::parse(&properties::decode(&bytes), origin).map(Some)
             }
         }
     }

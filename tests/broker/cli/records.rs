@@ -83,13 +83,37 @@ fn bad_input_stops_at_its_line_and_keeps_what_came_before() {
         "1 record written: line 2",
     );
     assert_failure(cli.feed(&produce, &[b'x'; 2000]), "MESSAGE_TOO_LARGE");
-    assert_failure(cli.feed(&produce, b"\xff\xfea\0\n\0"), "UTF-16");
+    for damaged in [&b"\xff\xfe2\0\n\0x"[..], b"\xff\xfe3\0\n\0\0\xd8x\0\n\0"] {
+        assert_failure(
+            cli.feed(&produce, damaged),
+            "1 record written: line 2: cannot read standard input: it is not valid UTF-16",
+        );
+    }
     cli.fails(&format!("{produce} --partition 1"), "has partitions 0 to 0");
     cli.fails(
         &format!("{produce} --property parse.kye=true"),
         "no property 'parse.kye'",
     );
-    assert_eq!(client.read_values(&partition), ["1"]);
+    assert_eq!(client.read_values(&partition), ["1", "2", "3"]);
+}
+
+#[test]
+fn utf_16_input_is_written_as_utf_8() {
+    let broker = Broker::start();
+    let (cli, mut client) = (Cli(&broker), broker.client());
+    // Reads end within some of these pairs of units. The last line holds the byte of a line feed.
+    let long = "🪵".repeat(20_000);
+    let text = format!("\u{feff}grüße\r\n\r\n{long}\nx{long}\n\u{10a}");
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let partition = client.new_partition(&[]);
+        let input: Vec<_> = text.encode_utf16().flat_map(order).collect();
+        let line = format!("produce --topic {}", partition.topic.name);
+        stdout_of_success(cli.feed(&line, &input));
+        assert_eq!(
+            client.read_values(&partition),
+            ["grüße", "", &long, &format!("x{long}"), "\u{10a}"]
+        );
+    }
 }
 
 #[test]

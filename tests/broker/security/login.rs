@@ -3,12 +3,13 @@
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 
-use kafka_protocol::messages::ApiVersionsRequest;
+use kafka_protocol::messages::{ApiVersionsRequest, SaslHandshakeRequest};
 
 use super::{
     assert_refused, await_log, begin_login, broker_with, guarded_broker, log_in, run_as,
     sasl_properties, say, skidway,
 };
+use crate::support::client::{frame, text};
 use crate::support::{Batch, Broker, Client, wait_until};
 
 const PASSWORD: &str = "grüße, 1=1";
@@ -114,6 +115,24 @@ fn an_unknown_user_is_treated_as_a_wrong_password_even_across_restarts() {
     broker.restart();
     assert_eq!(attempt(&broker, "nobody"), unknown);
     assert_ne!(attempt(&broker, "somebody").0, unknown.0);
+}
+
+#[test]
+fn after_the_oldest_handshake_sasl_messages_are_frames_of_their_own() {
+    let broker = guarded_broker();
+    let attempt = |password: &str| {
+        let mut client = broker.client();
+        let handshake = SaslHandshakeRequest::default().with_mechanism(text("PLAIN"));
+        assert_eq!(client.call(0, &handshake).error_code, 0);
+        let message = frame(format!("\0admin\0{password}").as_bytes());
+        client.stream.write_all(&message).unwrap();
+        client
+    };
+    assert!(attempt("wrong").is_hung_up_on());
+    let mut admin = attempt("secret");
+    assert_eq!(admin.read_frame().unwrap(), "");
+    let partition = admin.new_partition(&[]);
+    assert_eq!(admin.produce(&partition, &Batch::filler(100)), 0);
 }
 
 #[test]

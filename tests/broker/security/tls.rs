@@ -196,3 +196,20 @@ fn a_listener_that_cannot_be_secured_stops_start_up() {
         );
     }
 }
+
+#[test]
+fn a_key_store_may_be_saved_on_windows_and_a_client_may_name_the_default_protocol() {
+    let authority = Authority::new();
+    let mut broker = authority.broker();
+    let text = fs::read_to_string(authority.store()).unwrap();
+    let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    let bytes: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    fs::write(authority.store(), bytes).unwrap();
+    broker.run();
+    let list = |protocol| {
+        let properties = format!("ssl.protocol={protocol}\n{}", authority.trusting());
+        run_as(&broker, &properties, "topics --list", "")
+    };
+    assert_eq!(list("TLSv1.3").unwrap(), "");
+    assert_refused(list("SSLv3"), "does not support");
+}
