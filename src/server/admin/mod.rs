@@ -7,7 +7,7 @@ mod lag;
 mod scrape;
 
 use std::net::{IpAddr, TcpListener};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -35,6 +35,7 @@ enum Phase {
 }
 
 pub struct Admin {
+    address: OnceLock<String>,
     phase: Mutex<Phase>,
     profiles: Semaphore,
     /// Its lock also keeps scrapes to one at a time.
@@ -45,13 +46,14 @@ impl Admin {
     /// Starts to listen, and puts the address in `config`, where clients can ask for it.
     pub fn start(config: &mut BrokerConfig) -> Result<Arc<Self>> {
         let admin = Arc::new(Self {
+            address: OnceLock::new(),
             phase: Phase::Recovering.into(),
             profiles: Semaphore::new(MAX_PROFILES),
             lag_meter: Mutex::default(),
         });
         if let Some(listener) = bind(config)? {
             let address = listener.local_addr()?.to_string();
-            tracing::info!("metrics, health and profiles are at http://{address}");
+            admin.address.get_or_init(|| address.clone());
             config.given.insert(ADMIN_LISTENER.into(), address);
             let admin = admin.clone();
             http::serve(listener, move |path, query| admin.respond(path, query))
@@ -61,6 +63,10 @@ impl Admin {
     }
 
     pub fn serving(&self, shards: &Shards) {
+        // Not said earlier, so that a start that fails prints only its cause.
+        if let Some(address) = self.address.get() {
+            tracing::info!("metrics, health and profiles are at http://{address}");
+        }
         self.enter(Phase::Serving(Cores::new(shards.clone())));
     }
 
