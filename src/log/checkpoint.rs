@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use bytes::Buf;
 use foldhash::HashMap;
 
-use super::disk::{BLOCK, Fs};
+use super::disk::{BLOCK, Fs, if_found};
 use super::names::PartitionId;
 
 const NAME: &str = "skidway-checkpoint";
@@ -71,7 +71,9 @@ impl Slots {
         let mut slot = [&[0; 4], &sequence[..], &size.to_be_bytes(), entries].concat();
         let crc = crc32c::crc32c(&slot[4..]);
         slot[..4].copy_from_slice(&crc.to_be_bytes());
-        if slot.len() <= self.size {
+        // A file that was removed or cut meanwhile no longer has its slots where we left them.
+        let found = if_found(fs.open(path).and_then(|file| file.size()))?;
+        if slot.len() <= self.size && found == Some(2 * self.size as u64) {
             let file = fs.open_or_create(path)?;
             file.write_at(&slot, self.sequence % 2 * self.size as u64)?;
             file.sync()?;
@@ -177,5 +179,12 @@ mod tests {
         std::fs::write(&path, content).unwrap();
         assert_eq!(read().marks, marks_at(501));
         assert!(read().unusable.contains(&path));
+
+        for count in [4, 5] {
+            std::fs::remove_file(&path).unwrap();
+            let entries = encode(&marks_at(count));
+            slots = slots.save(&RealFs, &path, &entries).unwrap();
+            assert_eq!(read().marks, marks_at(count));
+        }
     }
 }

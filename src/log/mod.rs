@@ -43,6 +43,7 @@ pub use cleaner::Cleaner;
 pub use lifecycle::Description;
 pub use names::PartitionId;
 pub use partition::Log;
+pub use producers::RETRY_WINDOW_MS;
 pub use progress::Durability;
 pub use recovery::Leftovers;
 pub use store::{Settings, Store, TICK};

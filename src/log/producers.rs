@@ -12,6 +12,8 @@ use crate::protocol::ErrorCode;
 
 /// An idempotent producer has at most this many requests in flight, so it retries no older batch.
 const REMEMBERED_BATCHES: usize = 5;
+/// Clients give up retrying much sooner than this.
+pub const RETRY_WINDOW_MS: i64 = 15 * 60 * 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Admission {
@@ -34,6 +36,8 @@ struct Producer {
     epoch: i16,
     /// Never zero.
     count: u8,
+    /// The time of the first [`Producers::expire`] since its newest batch; until then, the maximum.
+    quiet_since_ms: i64,
     /// Newest first.
     batches: [StoredBatch; REMEMBERED_BATCHES],
 }
@@ -105,6 +109,7 @@ impl Producers {
         let fresh = || Producer {
             epoch,
             count: 0,
+            quiet_since_ms: i64::MAX,
             batches: [batch; REMEMBERED_BATCHES],
         };
         let producer = self.by_id.entry(id).or_insert_with(fresh);
@@ -113,13 +118,17 @@ impl Producers {
         }
         producer.batches.copy_within(..REMEMBERED_BATCHES - 1, 1);
         producer.batches[0] = batch;
+        producer.quiet_since_ms = i64::MAX;
         producer.count = (producer.count + 1).min(REMEMBERED_BATCHES as u8);
     }
 
-    /// Forgets each producer whose newest batch is `expiration_ms` old or older.
+    /// Forgets each producer whose newest batch is `expiration_ms` old or older. Record times are
+    /// the producer's own and may lie far back, so one that could still retry is kept.
     pub fn expire(&mut self, now_ms: i64, expiration_ms: i64) {
         self.by_id.retain(|_, producer| {
+            producer.quiet_since_ms = producer.quiet_since_ms.min(now_ms);
             now_ms.saturating_sub(producer.newest().timestamp) < expiration_ms
+                || now_ms - producer.quiet_since_ms < expiration_ms.min(RETRY_WINDOW_MS)
         });
         self.by_id.shrink_to(2 * self.by_id.len());
     }

@@ -8,8 +8,6 @@ use crate::log;
 use crate::runtime::{self, now_ms};
 
 const PRODUCER_CHECK_INTERVAL: Duration = Duration::from_secs(30);
-/// At the limit on producers, those idle this long make way. Clients give up retrying much sooner.
-const CROWDED_PRODUCER_EXPIRATION_MS: i64 = 15 * 60 * 1000;
 
 impl Shard {
     pub(super) fn start_housekeeping(self: &Rc<Self>) {
@@ -68,7 +66,8 @@ impl Shard {
     async fn expire_producers(&self) {
         let mut expiration_ms = self.config.producer_id_expiration_ms;
         if self.store.has_too_many_producers() {
-            expiration_ms = expiration_ms.min(CROWDED_PRODUCER_EXPIRATION_MS);
+            // Those that no longer retry make way.
+            expiration_ms = expiration_ms.min(log::RETRY_WINDOW_MS);
         }
         for log in self.logs() {
             log.expire_producers(now_ms(), expiration_ms);

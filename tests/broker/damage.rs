@@ -158,7 +158,9 @@ fn wrong_derived_files_are_noted_and_rebuilt_with_a_log_line() {
     fs::write(directory.join("leader-epoch-checkpoint"), "0\n5\n").unwrap();
     fs::write(directory.join("skidway-compaction"), "?").unwrap();
     for path in named(&broker.data_dir(), "skidway-checkpoint") {
-        overwrite(&path, 1, b"rot");
+        for slot in [0, fs::metadata(&path).unwrap().len() / 2] {
+            overwrite(&path, slot + 1, b"rot");
+        }
     }
     let text = verify(&broker, &[], 0);
     for name in [

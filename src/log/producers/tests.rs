@@ -93,6 +93,7 @@ fn sequences_wrap_between_batches_and_inside_one() {
 #[test]
 fn plain_batches_and_expired_producers_hold_no_memory() {
     let mut producers = six_batches();
+    producers.expire(1010, 500);
     producers.expire(1509, 500);
     assert_eq!(producers.len(), 1);
     producers.expire(1510, 500);
@@ -101,6 +102,24 @@ fn plain_batches_and_expired_producers_hold_no_memory() {
     assert_eq!(producers.check(&plain), Ok(Admission::New));
     assert_eq!(producers.by_id.capacity(), 0);
     assert_eq!(producers.to_snapshot().len(), 10);
+}
+
+#[test]
+fn a_producer_of_old_records_is_kept_while_it_could_retry() {
+    const DAY_MS: i64 = 86_400_000;
+    let mut producers = Producers::default();
+    let mut now_ms = 1000 * DAY_MS;
+    for sequence in 0..3 {
+        let sent = header(1, 0, sequence, 1, 0);
+        producers.record(&sent, sequence.into());
+        producers.expire(now_ms, DAY_MS);
+        now_ms += RETRY_WINDOW_MS - 1;
+        producers.expire(now_ms, DAY_MS);
+        let retry = producers.check(&sent);
+        assert!(matches!(retry, Ok(Admission::Duplicate { .. })));
+    }
+    producers.expire(now_ms + 1, DAY_MS);
+    assert_eq!(producers.len(), 0);
 }
 
 #[test]

@@ -132,6 +132,10 @@ impl Run {
             is_internal: world.below(8) == 0,
             owns_allocation: world.below(2) == 0,
         };
+        if world.below(30) == 0 {
+            // No run appends enough to count as streaming by itself. The next tick ends it.
+            served.log.state.borrow_mut().upkeep.bytes_last_tick = u64::MAX;
+        }
         match served.log.append(append, world.now_ms.get()) {
             Ok(appended) => {
                 let (header, durability) = (sent.header, sent.durability);
