@@ -15,6 +15,7 @@ MIB = 1 << 20
 GIB = 1 << 30
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 KERNEL_THREAD = 0x200000
+SLOW_PROBE_SECONDS = 0.02
 
 
 def output_of(*command: str | Path, timeout: float = 300) -> str:
@@ -100,6 +101,35 @@ def flush() -> float:
     return time.monotonic() - start
 
 
+def settle(directory: Path, calm_seconds: float = 1) -> None:
+    """Waits until the disk has discarded nothing, and has answered small synced writes promptly, for a while.
+
+    Freed blocks can keep a disk busy after their files are gone. A disk that is never calm is measured as it is.
+    """
+    flush()
+    calm_since = time.monotonic()
+    deadline = calm_since + 10 * calm_seconds
+    discarded = sectors_discarded(directory)
+    probe = os.open(directory / "probe", os.O_WRONLY | os.O_CREAT | os.O_DSYNC)
+    try:
+        while (began := time.monotonic()) < min(calm_since + calm_seconds, deadline):
+            os.pwrite(probe, bytes(4096), 0)
+            earlier, discarded = discarded, sectors_discarded(directory)
+            if time.monotonic() - began > SLOW_PROBE_SECONDS or discarded - earlier > MIB // 512:
+                calm_since = time.monotonic()
+            time.sleep(0.01)
+    finally:
+        os.close(probe)
+
+
+def sectors_discarded(directory: Path) -> int:
+    """By the directory's device so far, or 0 if the kernel does not say."""
+    device = directory.stat().st_dev
+    with suppress(OSError, IndexError):
+        return int(Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}/stat").read_text().split()[13])
+    return 0
+
+
 def evict(directory: Path) -> None:
     """Drops a directory's files from the page cache, which needs no privilege."""
     flush()
@@ -143,6 +173,7 @@ def fio(directory: Path, core: int, direction: str, seconds: float, size: int) -
     command += ["--filename=" + str(path).replace(":", r"\:")]
     on_core = ["taskset", "--cpu-list", str(core)]
     try:
+        settle(directory)
         if direction == "read":
             output_of(*on_core, *command, "--rw=write")
         report = output_of(*on_core, *command, f"--rw={direction}", f"--runtime={int(seconds * 1000)}ms")

@@ -42,9 +42,11 @@ class Length:
                 return f"--backlog {self.backlog} --duration 2m"
             case "warm backlog":
                 return f"--backlog {min(self.backlog, 256 * MIB)}"
-            case kind:
-                seconds = self.flat_out if kind == "flat out" else self.seconds
-                return f"--warmup {self.warmup:.3f}s --duration {seconds:.3f}s"
+            case "paced":
+                # A JVM that has just been woken, and given other work than before, compiles again on its one core.
+                return f"--warmup {3 * self.warmup:.3f}s --duration {self.seconds:.3f}s"
+            case _:
+                return f"--warmup {self.warmup:.3f}s --duration {self.flat_out:.3f}s"
 
 
 def workload(
@@ -56,7 +58,8 @@ def workload(
     def before() -> None:
         if row.kind == "cold backlog":
             machine.evict(server.data)
-        machine.flush()
+        # A short stall decides a p99, and hardly moves a rate.
+        machine.settle(rig.directory, 0.3 if row.kind == "flat out" else 1)
         meters.append(machine.CpuMeter(server.process.pid, server.cores))
 
     def after() -> None:
@@ -95,6 +98,7 @@ def figures(outcome: Json) -> Sample:
 
 def start(server: Server) -> Sample:
     with server:
+        machine.settle(server.directory.parent)
         seconds = server.start()
         time.sleep(1)
         return {"start_ms": seconds * 1000, "resident_mib": server.resident_mib()}

@@ -28,6 +28,7 @@ METHOD = f"""\
 
 - The broker has one core and `skidway bench` has another. The brokers take turns in each row, and the one that is
   not being measured is paused. On a machine with two cores, the broker's second core is the generator's.
+- Before each measurement the last one's topic is deleted, and the disk is given time to discard its blocks.
 - Skidway runs on its defaults, where `acks=all` means synced to disk. "Kafka, synced" has `flush.messages=1`;
   otherwise Kafka syncs nothing before it answers.
 - Kafka has {", ".join(f"`{setting}`" for setting in KAFKA_TUNING)} and

@@ -127,9 +127,20 @@ class Server:
             yield
             with suppress(Fault):
                 wait_for("the topics are gone", lambda: not any(self.data.glob("*bench-*")))
+            # Blocks are freed when their file is closed, which must not be left until the next row.
+            deadline = time.monotonic() + 2
+            while self._has_deleted_topic_open() and time.monotonic() < deadline:
+                time.sleep(0.01)
             machine.flush()
         finally:
             self.pause()
+
+    def _has_deleted_topic_open(self) -> bool:
+        for descriptor in Path(f"/proc/{self.process.pid}/fd").iterdir():
+            with suppress(OSError):
+                if descriptor.readlink().parent.name.startswith("bench-"):
+                    return True
+        return False
 
     def resident_mib(self) -> float:
         return machine.bytes_in(f"/proc/{self.process.pid}/status", "VmRSS") / machine.MIB
