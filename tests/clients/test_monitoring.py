@@ -111,6 +111,53 @@ def test_every_alert_rests_on_real_metrics(prometheus):
         assert_selects_only_what_exists(prometheus, rule["query"])
 
 
+def test_each_alert_fires_for_its_fault_alone(tmp_path):
+    """Series are in promtool's notation, a sample a minute. Each fault replaces some of a healthy broker's."""
+    produce = 'skidway_request_seconds_bucket{request="Produce",le="%s"}'
+    errors = 'skidway_request_errors_total{request="Produce",error="CORRUPT_MESSAGE"}'
+    healthy = {
+        'up{job="skidway"}': "1x60",
+        "skidway_offline_partitions": "0x60",
+        "skidway_under_replicated_partitions": "0x60",
+        "skidway_disk_size_bytes": "1000x60",
+        "skidway_disk_available_bytes": "200x60",
+        "skidway_disk_reserve_bytes": "10x60",
+        errors: "0+5x60",
+        'skidway_request_seconds_count{request="Produce"}': "0+1000x60",
+        produce % "0.1": "0+995x60",
+        produce % "1": "0+1000x60",
+        produce % "+Inf": "0+1000x60",
+        "skidway_core_stall_seconds_sum": "0+3x60",
+        "skidway_group_lag_seconds": "500x60",
+    }
+    faults = {
+        "SkidwayDown": {'up{job="skidway"}': "0x60"},
+        "SkidwayPartitionsOffline": {"skidway_offline_partitions": "1x60"},
+        "SkidwayUnderReplicated": {"skidway_under_replicated_partitions": "1x60"},
+        "SkidwayDiskFull": {"skidway_disk_available_bytes": "200x59 10"},
+        "SkidwayDiskFilling": {"skidway_disk_available_bytes": "200-1x60"},
+        "SkidwayProduceErrors": {errors: "0+20x60"},
+        "SkidwayProduceSlow": {produce % "0.1": "0+900x60"},
+        "SkidwayCoreStalling": {"skidway_core_stall_seconds_sum": "0+12x60"},
+        "SkidwayGroupBehind": {"skidway_group_lag_seconds": "700x60"},
+    }
+    assert set(faults) == set(re.findall(r"- alert: (\w+)", (MONITORING / "alerts.yml").read_text()))
+
+    def case(series, alerts):
+        firing = {
+            "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
+            "eval_time": "1h",
+            "exp_samples": [{"labels": f'{{alertname="{alert}"}}', "value": 1} for alert in alerts],
+        }
+        inputs = [{"series": name, "values": values} for name, values in series.items()]
+        return {"interval": "1m", "input_series": inputs, "promql_expr_test": [firing]}
+
+    cases = [case(healthy, []), *(case(healthy | changes, [alert]) for alert, changes in faults.items())]
+    path = tmp_path / "alerts.test.yml"
+    path.write_text(json.dumps({"rule_files": [str(MONITORING / "alerts.yml")], "tests": cases}))
+    run(["promtool", "test", "rules", str(path)])
+
+
 def test_a_misspelt_query_would_be_noticed(prometheus):
     for query in ["sum(rate(skidway_sent_byte_total[1m]))", 'up and skidway_request_seconds_count{request="produce"}']:
         with pytest.raises(AssertionError):
