@@ -4,12 +4,15 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::process::{Command, Output, Stdio};
+use std::time::Duration;
+use std::{io, thread};
 
 use kafka_protocol::messages::FindCoordinatorRequest;
 use kafka_protocol::messages::offset_commit_request::{
     OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic,
 };
 use rustix::fs::{CWD, Mode, mkfifoat};
+use rustix::process::{Signal, kill_process};
 use serde_json::Value;
 
 use crate::support::client::text;
@@ -191,6 +194,77 @@ fn a_recovering_broker_is_healthy_but_not_ready() {
         answers,
         [200, 503, 503].map(|status| (status, "recovering\n".to_owned()))
     );
+}
+
+#[test]
+fn a_pause_counts_as_a_stall() {
+    let broker = Broker::start_with(&[]);
+    let admin = admin_of(&broker);
+    let stalled = || metric(admin, "skidway_core_stall_seconds_sum", &[r#"core="0""#]);
+    let before = stalled();
+    kill_process(broker.pid(), Signal::STOP).unwrap();
+    thread::sleep(Duration::from_secs(2));
+    kill_process(broker.pid(), Signal::CONT).unwrap();
+    let mut last = before;
+    wait_until("one stall is as long as most of the pause", || {
+        let earlier = std::mem::replace(&mut last, stalled());
+        last - earlier > 1.0
+    });
+}
+
+#[test]
+fn a_partition_that_cannot_be_opened_counts_as_offline() {
+    let mut broker = Broker::start_with(&[]);
+    let mut client = broker.client();
+    let topic = client.create_topic("orders", 3, &[]);
+    client.produce(&topic.partition(1), &Batch::of(["a"]));
+    let counts = |admin| {
+        ["skidway_offline_partitions", "skidway_topic_partitions"].map(|it| metric(admin, it, &[]))
+    };
+    assert_eq!(counts(admin_of(&broker)), [0.0, 3.0]);
+    broker.terminate();
+
+    let segment = broker.segment_file(&topic.partition(1), 0, "log");
+    fs::remove_file(&segment).unwrap();
+    fs::create_dir(&segment).unwrap();
+    broker.run();
+    wait_until("the log has the second start", || {
+        broker.stderr().matches("http://").count() == 2
+    });
+    let admin = admin_of(&broker);
+    assert_eq!(counts(admin), [1.0, 2.0]);
+    assert_eq!(get(admin, "/readyz").0, 200);
+}
+
+/// Stops the broker's threads of this name, as a debugger would, until the calling thread ends.
+fn hold_threads(broker: &Broker, name: &str) {
+    let tasks = format!("/proc/{}/task", broker.pid().as_raw_nonzero());
+    for task in fs::read_dir(tasks).unwrap().map(Result::unwrap) {
+        if fs::read_to_string(task.path().join("comm")).is_ok_and(|it| it.trim_end() == name) {
+            let id: libc::pid_t = task.file_name().to_str().unwrap().parse().unwrap();
+            for request in [libc::PTRACE_SEIZE, libc::PTRACE_INTERRUPT] {
+                // SAFETY: neither request reads or writes memory.
+                let result = unsafe { libc::ptrace(request, id, 0usize, 0usize) };
+                assert_eq!(result, 0, "ptrace: {}", io::Error::last_os_error());
+            }
+        }
+    }
+}
+
+#[test]
+fn a_stuck_core_fails_both_probes_until_it_runs_again() {
+    let broker = Broker::start_with(&[]);
+    let (admin, core) = (admin_of(&broker), broker.cores.len() - 1);
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            hold_threads(&broker, &format!("core-{}", broker.cores[core]));
+            for path in ["/healthz", "/readyz"] {
+                let refusal = (503, format!("core {core} has not answered in 3s\n"));
+                wait_until("the probe names the core", || get(admin, path) == refusal);
+            }
+        });
+    });
+    wait_until("it is healthy again", || get(admin, "/healthz").0 == 200);
 }
 
 #[test]
