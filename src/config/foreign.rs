@@ -93,6 +93,7 @@ const SECURITY: &[&str] = &[
     "authorizer.class.name",
     "connections.max.reauth.ms",
     "create.topic.policy.class.name",
+    "max.connections.per.ip.overrides",
     "principal.builder.class",
     "security.providers",
     "super.users",
@@ -172,7 +173,7 @@ const KAFKA_4: &str = "
     log.cleaner.io.buffer.load.factor log.cleaner.io.buffer.size log.cleaner.io.max.bytes.per.second
     log.cleaner.threads log.dir.failure.timeout.ms log.flush.offset.checkpoint.interval.ms
     log.flush.start.offset.checkpoint.interval.ms log.initial.task.delay.ms
-    max.connection.creation.rate max.connections.per.ip.overrides
+    max.connection.creation.rate
     max.incremental.fetch.session.cache.slots metadata.log.dir
     metadata.log.max.record.bytes.between.snapshots metadata.log.max.snapshot.interval.ms
     metadata.log.segment.bytes metadata.log.segment.ms metadata.max.idle.interval.ms
