@@ -9,7 +9,6 @@ mod consumer;
 mod error;
 mod groups;
 mod member;
-mod nodes;
 mod observer;
 mod options;
 mod partitioner;

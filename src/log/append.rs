@@ -54,7 +54,6 @@ impl Log {
         }
         let mut guard = self.state.borrow_mut();
         let state = &mut *guard;
-        state.replication.check_leads()?;
         let durability = strongest(state, &header, append.durability);
         let appended = match state.producers.check(&header)? {
             Admission::Duplicate {
@@ -76,7 +75,7 @@ impl Log {
                     .then(|| {
                         self.store
                             .journal
-                            .push(self, state, &append.batch, base_offset, epoch)
+                            .push(self, state, &append.batch, base_offset)
                     })
                     .flatten();
                 state.writer.has_identity = true;
@@ -85,7 +84,6 @@ impl Log {
                     ..append
                 };
                 self.add(state, append, &header, epoch, frame, now_ms);
-                state.replication.wake_followers();
                 Appended {
                     base_offset,
                     next_offset: state.progress.end,
@@ -110,9 +108,6 @@ impl Log {
 
     /// What [`Self::acknowledged`] gives, if that is known yet.
     pub fn outcome(&self, appended: Appended) -> Option<Result<(), ErrorCode>> {
-        if let Err(code) = self.check_leads() {
-            return Some(Err(code));
-        }
         let reached = self.state.borrow().progress.reached(appended.durability);
         if reached >= appended.next_offset {
             return Some(Ok(()));
@@ -158,7 +153,7 @@ impl Log {
         Ok(())
     }
 
-    pub(super) fn add(
+    fn add(
         self: &Rc<Self>,
         state: &mut State,
         append: Append,
@@ -231,7 +226,7 @@ impl Log {
 
 /// A partition that streams fills writes of its own. Unless it waits for syncs, the journal would
 /// only write its bytes twice.
-pub(super) fn suits_journal(state: &State, header: &Header, durability: Durability) -> bool {
+fn suits_journal(state: &State, header: &Header, durability: Durability) -> bool {
     let is_streaming = state.upkeep.bytes_last_tick >= STREAMING_BYTES_PER_TICK;
     header.size() < JOURNAL_BELOW && !(is_streaming && durability == Durability::Written)
 }

@@ -57,8 +57,6 @@ pub struct Progress {
     pub last_direct: i64,
     /// The last journal frame with records of this partition.
     pub last_frame: u64,
-    /// How far the other replicas let the high watermark go.
-    pub replicated: i64,
     written: Frontier,
     synced: Frontier,
     /// Records that consumers must not see before they are synced.
@@ -77,7 +75,6 @@ impl Progress {
             synced_in_segments: end,
             last_direct: end,
             last_frame: 0,
-            replicated: i64::MAX,
             written: frontier(),
             synced: frontier(),
             promised: VecDeque::new(),
@@ -128,8 +125,7 @@ impl Progress {
             .promised
             .front()
             .map(|first| first.start.max(self.synced.reached));
-        let local = self.written.reached.min(unmet.unwrap_or(i64::MAX));
-        local.min(self.replicated)
+        self.written.reached.min(unmet.unwrap_or(i64::MAX))
     }
 }
 

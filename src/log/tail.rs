@@ -115,15 +115,7 @@ impl Tail {
                 last.content = Content::Final(std::mem::take(bytes).into());
             }
         }
-        let is_kept = owns_allocation && batch.len() >= CHUNK_BYTES;
-        let is_stamped = |header: &Header| {
-            (header.base_offset(), header.leader_epoch()) == (offsets.start, leader_epoch)
-        };
-        let (content, capacity) = if is_kept && Header::read(&batch).is_some_and(is_stamped) {
-            // A follower's batches share their allocation, so stamping would copy them.
-            let size = batch.len();
-            (Content::Final(batch), size)
-        } else if is_kept {
+        let (content, capacity) = if owns_allocation && batch.len() >= CHUNK_BYTES {
             let mut bytes = bytes::BytesMut::from(batch);
             batch::stamp(&mut bytes, offsets.start, leader_epoch);
             let size = bytes.len();

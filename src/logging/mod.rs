@@ -8,7 +8,6 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use tracing::{Event, Subscriber};
-use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
@@ -37,15 +36,11 @@ pub fn start(format: LogFormat) -> io::Result<()> {
         .with_target(false)
         // Reporting a failed write to stderr, on stderr, would panic.
         .log_internal_errors(false);
-    // It reports every lost heartbeat; the quorum's own lines say what matters.
-    let targets = Targets::new()
-        .with_default(LevelFilter::INFO)
-        .with_target("openraft", LevelFilter::OFF);
     match format {
-        LogFormat::Text => logger.finish().with(RateLimit).with(targets).init(),
+        LogFormat::Text => logger.finish().with(RateLimit).init(),
         LogFormat::Json => {
             let logger = logger.json().flatten_event(true);
-            logger.finish().with(RateLimit).with(targets).init();
+            logger.finish().with(RateLimit).init();
         }
     }
     let write_lines = || {

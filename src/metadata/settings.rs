@@ -107,7 +107,6 @@ impl Change {
                         id: topic.id,
                         overrides: settings,
                     });
-                    self.reconsider_elections(Some(topic.id));
                 }
             }
             Resource::Broker(node) => {
@@ -121,7 +120,6 @@ impl Change {
                     .map_err(|error| resource.refuse(error))?;
                 if settings != *self.image.dynamic_settings(node) {
                     self.push(Record::BrokerSettingsReplaced { node, settings });
-                    self.reconsider_elections(None);
                 }
             }
         }

@@ -1,6 +1,3 @@
-mod cluster;
-mod histories;
-
 use std::collections::BTreeMap;
 
 use super::*;

@@ -8,7 +8,6 @@ mod bad_frames;
 mod bench;
 mod big_log;
 mod cli;
-mod cluster;
 mod compaction;
 mod damage;
 mod descriptors;

@@ -2,7 +2,6 @@
 
 use std::ops::RangeInclusive;
 
-use super::admin;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     DescribeClusterBroker, DescribeClusterRequest, DescribeClusterResponse,
@@ -29,19 +28,18 @@ pub async fn handle(context: &Context, request: DescribeClusterRequest) -> Descr
         };
     }
     let image = context.image();
-    let brokers = image.brokers().iter().filter_map(|broker| {
-        let address = broker.endpoints.get(context.listener_name())?;
-        (request.include_fenced_brokers || !broker.is_fenced).then(|| DescribeClusterBroker {
+    let brokers = image
+        .endpoints(context.listener_name())
+        .map(|(broker, address)| DescribeClusterBroker {
             broker_id: broker.id,
             host: address.host.clone(),
             port: address.port.into(),
             rack: broker.rack.clone(),
-            is_fenced: broker.is_fenced,
-        })
-    });
+            is_fenced: false,
+        });
     DescribeClusterResponse {
         cluster_id: image.cluster_id.to_string(),
-        controller_id: admin::controller_id(context, &image),
+        controller_id: context.config().node_id,
         brokers: brokers.collect(),
         cluster_authorized_operations: context.access().operations_if(
             request.include_cluster_authorized_operations,

@@ -11,10 +11,6 @@ use crate::group::{Coordinator, Now};
 use crate::log::{Append, Appended, Durability, Log};
 use crate::protocol::ErrorCode;
 use crate::runtime::{self, Notify};
-use crate::shard::replicas::replicated_by;
-
-/// The default of Kafka's `offsets.commit.timeout.ms`.
-const REPLICATION_TIMEOUT_MS: i64 = 5000;
 
 pub struct Term {
     log: Rc<Log>,
@@ -58,11 +54,6 @@ impl Term {
         self.coordinator.borrow().is_none()
     }
 
-    /// With too few replicas in sync, no request may add to the log.
-    pub fn check_replicas(&self) -> Result<(), ErrorCode> {
-        (self.log.check_enough_replicas()).map_err(|_| ErrorCode::COORDINATOR_NOT_AVAILABLE)
-    }
-
     pub async fn ended(&self) {
         self.ending.until_true(|| self.has_ended()).await;
     }
@@ -102,28 +93,16 @@ impl Term {
         let (term, last_append) = (self.clone(), self.last_append.get());
         async move {
             let written = async {
-                let Some(appended) = last_append else {
-                    return Ok(());
-                };
-                if term.log.acknowledged(appended).await.is_err() {
+                if let Some(appended) = last_append
+                    && term.log.acknowledged(appended).await.is_err()
+                {
                     term.end();
                 }
-                // If this fails the records stay, and every later answer waits for them too.
-                replicated_by(
-                    &term.log,
-                    appended,
-                    runtime::now_ms() + REPLICATION_TIMEOUT_MS,
-                )
-                .await
             };
-            let ended = async {
-                term.ended().await;
-                Ok(())
-            };
-            let replicated = written.or(ended).await;
+            written.or(term.ended()).await;
             match term.has_ended() {
                 true => Err(ErrorCode::NOT_COORDINATOR),
-                false => replicated.map_err(|_| ErrorCode::COORDINATOR_NOT_AVAILABLE),
+                false => Ok(()),
             }
         }
     }

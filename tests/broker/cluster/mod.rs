@@ -1,9 +1,0 @@
-//! Several nodes as one cluster.
-
-mod administration;
-mod copies;
-mod failover;
-mod formation;
-mod refill;
-mod replication;
-mod succession;
