@@ -2,6 +2,7 @@
 
 mod acls;
 mod bench;
+mod cluster;
 mod configs;
 mod connection;
 mod consume;
@@ -51,6 +52,8 @@ enum Command {
     Topics(topics::Arguments),
     /// Show or change the settings of topics and brokers
     Configs(configs::Arguments),
+    /// Show a cluster's nodes, even them out, drain one or replace a voter
+    Cluster(cluster::Arguments),
     /// Write a record for each line of standard input
     Produce(produce::Arguments),
     /// Print a topic's records
@@ -83,6 +86,7 @@ pub fn run() -> ExitCode {
         Command::Top(arguments) => output::run(|_| top::run(arguments)),
         Command::Topics(arguments) => output::run(|out| topics::run(arguments, out)),
         Command::Configs(arguments) => output::run(|out| configs::run(arguments, out)),
+        Command::Cluster(arguments) => output::run(|out| cluster::run(arguments, out)),
         Command::Produce(arguments) => output::run(|_| produce::run(arguments)),
         Command::Consume(arguments) => output::run(|out| consume::run(arguments, out)),
         Command::Groups(arguments) => output::run(|out| groups::run(arguments, out)),

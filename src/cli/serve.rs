@@ -32,6 +32,9 @@ pub struct Arguments {
     /// This node's id [default: 0]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     node_id: Option<String>,
+    /// The nodes that form the cluster, with the port for their own traffic [default: run alone]
+    #[arg(long, value_name = "ID@HOST:PORT,...")]
+    voters: Option<String>,
     /// The ceiling for buffers and caches, such as 512M [default: 1G for each core]
     #[arg(long, value_name = "SIZE")]
     memory: Option<String>,
@@ -78,6 +81,7 @@ impl Arguments {
             ("listeners", self.listen.map(as_listener)),
             ("advertised.listeners", self.advertise.map(as_listener)),
             ("node.id", self.node_id),
+            ("controller.quorum.voters", self.voters),
             ("skidway.cores", self.cores),
             ("skidway.memory.bytes", self.memory),
             ("skidway.admin.listener", self.admin),

@@ -7,8 +7,10 @@ use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::output::{Output, Written};
 use crate::cluster::{self, DataDir};
+use crate::log::Description;
 use crate::log::disk::RealFs;
 use crate::log::verify::{Finding, Observer, verify};
+use crate::metadata::Image;
 use crate::shard;
 
 #[derive(clap::Args)]
@@ -44,8 +46,10 @@ impl Observer for Terminal<'_> {
 pub fn run(arguments: Arguments, out: &mut Output) -> Result<()> {
     let data_dir = DataDir::open_stopped(&arguments.data_dir)?;
     let image = cluster::Store::read(&data_dir)?;
-    let topics = image.topics();
-    let mut partitions: Vec<_> = topics.flat_map(|topic| shard::describe(topic)).collect();
+    let (topics, node) = (image.topics(), data_dir.node_id());
+    let mut partitions: Vec<_> = topics
+        .flat_map(|topic| shard::hosted(topic, node))
+        .collect();
     partitions.sort_by_key(|partition| (partition.topic_name.clone(), partition.id.index));
 
     let template = "Checking [{bar:24}] {bytes} of {total_bytes}, {eta} left";
@@ -57,7 +61,9 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Result<()> {
         written: Ok(()),
     };
     let (path, repairs) = (data_dir.path(), arguments.repair);
-    let totals = verify(&RealFs, path, &partitions, repairs, &mut terminal)
+    // A repaired copy would look whole, and could be elected in place of one that is.
+    let may_repair = |partition: &Description| repairs && !has_other_copy(&image, partition, node);
+    let totals = verify(&RealFs, path, &partitions, may_repair, &mut terminal)
         .with_context(|| format!("cannot check {}", path.display()))?;
     terminal.bar.finish_and_clear();
 
@@ -78,6 +84,10 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Result<()> {
     ensure!(
         totals.damaged == 0,
         match repairs {
+            true if partitions.iter().any(|partition| !may_repair(partition)) => format!(
+                "did not repair {}; one that is whole on another node is refilled when this node starts",
+                count(totals.damaged, "partition")
+            ),
             true => format!("could not repair {}", count(totals.damaged, "partition")),
             false =>
                 "there is damage; restore the files from a copy, or run this again with --repair"
@@ -85,6 +95,12 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Result<()> {
         }
     );
     Ok(written?)
+}
+
+fn has_other_copy(image: &Image, partition: &Description, node: i32) -> bool {
+    let topic = image.topic_by_id(partition.id.topic);
+    let state = topic.and_then(|topic| topic.partition(partition.id.index));
+    state.is_some_and(|state| state.isr.iter().chain(&state.elr).any(|&id| id != node))
 }
 
 fn count(number: usize, noun: &str) -> String {

@@ -172,7 +172,12 @@ pub(super) fn only<T>(results: Vec<T>) -> Result<T> {
     results.into_iter().next().ok_or(Error::Incomplete)
 }
 
-fn explained(code: ErrorCode, reason: Option<String>, action: &str, name: &str) -> Result<()> {
+pub(super) fn explained(
+    code: ErrorCode,
+    reason: Option<String>,
+    action: &str,
+    name: &str,
+) -> Result<()> {
     check(code, || match reason.filter(|reason| !reason.is_empty()) {
         Some(reason) => format!("cannot {action} '{name}': {reason}"),
         None => format!("cannot {action} '{name}'"),

@@ -9,6 +9,7 @@ mod consumer;
 mod error;
 mod groups;
 mod member;
+mod nodes;
 mod observer;
 mod options;
 mod partitioner;

@@ -1,140 +1,211 @@
-//! The thread that decides on every metadata change, one at a time.
+//! How the rest of the broker reads and changes metadata, whether it is alone or in a cluster.
 
-use std::collections::BTreeSet;
-use std::future::poll_fn;
 use std::ops::Range;
 use std::sync::Arc;
-use std::thread::JoinHandle;
+use std::time::Instant;
 
-use futures_channel::{mpsc, oneshot};
-use futures_lite::stream;
 use futures_util::lock::Mutex;
 
 use super::Store;
-use crate::metadata::{Change, Image, NewTopic, Record};
+use super::alone::Alone;
+use super::credentials::Credentials;
+use super::quorum::{Quorum, QuorumGauges, QuorumStatus};
+use crate::config::Address;
+use crate::metadata::{Change, Image, IsrChange, Lease, NewTopic, Record, Refusal, ReplicaFault};
 use crate::protocol::ErrorCode;
 
-const QUEUE_LENGTH: usize = 64;
+/// Where the metadata is kept.
+pub enum Metadata {
+    Alone(Store),
+    Shared(Quorum),
+}
 
-type Job = Box<dyn FnOnce(&mut Writer) + Send>;
+impl Metadata {
+    /// The image to start from. The controller's hook sees every later one.
+    pub fn image(&self) -> Arc<Image> {
+        match self {
+            Self::Alone(store) => store.image(),
+            Self::Shared(quorum) => quorum.first_image(),
+        }
+    }
+}
+
+impl From<Store> for Metadata {
+    fn from(store: Store) -> Self {
+        Self::Alone(store)
+    }
+}
 
 #[derive(Clone)]
 pub struct Controller(Arc<Shared>);
 
 struct Shared {
-    /// Shared rather than cloned, since each clone of a sender widens the queue by one.
-    queue: Mutex<mpsc::Sender<Job>>,
+    writer: Writer,
+    node_id: i32,
     /// Reserved on disk and not yet issued.
     producer_ids: Mutex<Range<i64>>,
-    thread: std::sync::Mutex<Option<(mpsc::Sender<Job>, JoinHandle<()>)>>,
+    lease: Arc<Lease>,
 }
 
-struct Writer {
-    store: Store,
-    hook: Box<dyn FnMut(Arc<Image>) + Send>,
+enum Writer {
+    Alone(Alone),
+    Quorum(Quorum),
 }
 
 impl Controller {
-    /// `hook` runs after each change is durable and before it is answered. When it returns, the
-    /// directories of deleted topics must be out of the way: the image may forget those topics.
+    /// `hook` runs after a change is durable and before it is answered, so it must not wait for
+    /// another change. It may see several changes at once. When it returns, the directories of
+    /// deleted topics must be out of the way: the image may forget those topics.
     pub fn start(
-        store: Store,
+        metadata: impl Into<Metadata>,
         hook: impl FnMut(Arc<Image>) + Send + 'static,
     ) -> std::io::Result<Self> {
-        let (queue, jobs) = mpsc::channel::<Job>(QUEUE_LENGTH);
-        let mut writer = Writer {
-            store,
-            hook: Box::new(hook),
+        let metadata = metadata.into();
+        let node_id = metadata.image().config().node_id;
+        let (lease, writer) = match metadata {
+            Metadata::Alone(store) => (
+                Arc::new(Lease::endless(Instant::now())),
+                Writer::Alone(Alone::start(store, hook)?),
+            ),
+            Metadata::Shared(quorum) => {
+                quorum.publish_with(hook)?;
+                (quorum.lease(), Writer::Quorum(quorum))
+            }
         };
-        let serve = move || stream::block_on(jobs).for_each(|job| job(&mut writer));
-        let thread = std::thread::Builder::new()
-            .name("controller".into())
-            .spawn(serve)?;
         Ok(Self(Arc::new(Shared {
-            queue: Mutex::new(queue.clone()),
+            writer,
+            node_id,
             producer_ids: Mutex::new(0..0),
-            thread: Some((queue, thread)).into(),
+            lease,
         })))
     }
 
-    /// Runs `decide` on the latest image, and returns its answer once its records have taken effect.
+    fn quorum(&self) -> Option<&Quorum> {
+        match &self.0.writer {
+            Writer::Alone(_) => None,
+            Writer::Quorum(quorum) => Some(quorum),
+        }
+    }
+
+    /// Runs `decide` on the latest image, and returns its answer once its records have taken
+    /// effect on this node. If another node's change comes between, `decide` runs again.
     pub async fn change<R: Send + 'static>(
         &self,
-        decide: impl FnOnce(&Image) -> (Vec<Record>, R) + Send + 'static,
+        decide: impl Fn(&Image) -> (Vec<Record>, R) + Send + 'static,
     ) -> Result<R, ErrorCode> {
-        let (reply, answer) = oneshot::channel();
-        let job = move |writer: &mut Writer| {
-            let (records, outcome) = decide(&writer.store.image());
-            // A caller that has gone away needs no answer.
-            let _ = reply.send(writer.commit(records).map(|()| outcome));
-        };
-        let mut queue = self.0.queue.lock().await;
-        let has_room = poll_fn(|context| queue.poll_ready(context)).await;
-        has_room
-            .and_then(|()| queue.start_send(Box::new(job)))
-            .map_err(|_| ErrorCode::NOT_CONTROLLER)?;
-        drop(queue);
-        answer.await.unwrap_or(Err(ErrorCode::NOT_CONTROLLER))
+        match &self.0.writer {
+            Writer::Alone(alone) => alone.change(decide).await,
+            Writer::Quorum(quorum) => quorum.change(decide).await,
+        }
     }
 
     /// Creates a topic with the broker's defaults, unless it exists.
     pub async fn ensure_topic(&self, name: &'static str) -> Result<(), ErrorCode> {
-        let decide = |image: &Image| {
-            let mut change = Change::new(image);
-            let outcome = match change.create_topic(NewTopic::with_defaults(name)) {
-                Err(refusal) if refusal.code != ErrorCode::TOPIC_ALREADY_EXISTS => {
-                    Err(refusal.code)
-                }
-                _ => Ok(()),
-            };
-            (change.into_records(), outcome)
+        let create = move |change: &mut Change| match change
+            .create_topic(NewTopic::with_defaults(name))
+        {
+            Err(refusal) if refusal.code != ErrorCode::TOPIC_ALREADY_EXISTS => Err(refusal.code),
+            _ => Ok(()),
         };
-        self.change(decide).await?
+        self.change(move |image| Change::on(image, create)).await?
     }
 
     /// An id that has never been issued, and never will be again.
     pub async fn new_producer_id(&self) -> Result<i64, ErrorCode> {
         let mut ids = self.0.producer_ids.lock().await;
         if ids.is_empty() {
-            *ids = self.change(Image::reserve_producer_ids).await?;
+            *ids = match self.change(Image::reserve_producer_ids).await {
+                // Every client tries again after this code.
+                Err(ErrorCode::REQUEST_TIMED_OUT | ErrorCode::NOT_CONTROLLER) => {
+                    Err(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS)
+                }
+                other => other,
+            }?;
         }
         ids.next().ok_or(ErrorCode::UNKNOWN_SERVER_ERROR)
     }
 
-    /// Refuses new changes, and blocks until the queued ones are done.
-    pub fn stop(&self) {
-        let running = self
-            .0
-            .thread
-            .lock()
-            .ok()
-            .and_then(|mut thread| thread.take());
-        if let Some((mut queue, thread)) = running {
-            queue.close_channel();
-            if thread.join().is_err() {
-                tracing::error!("the metadata controller had failed");
-            }
+    pub fn lease(&self) -> &Arc<Lease> {
+        &self.0.lease
+    }
+
+    /// Proposes in-sync sets for partitions that this node leads, and gives a code for each. By
+    /// then every core has applied an image that shows the outcome. It retries for as long as it
+    /// takes, and fails only when the node is stopping, with the outcome unknown.
+    pub async fn alter_isr(&self, changes: Vec<IsrChange>) -> Result<Vec<ErrorCode>, ErrorCode> {
+        if let Some(quorum) = self.quorum() {
+            return quorum.alter_isr(changes).await;
+        }
+        let leader = self.0.node_id;
+        self.change(move |image| Change::on(image, |change| change.alter_isr(leader, &changes)))
+            .await
+    }
+
+    /// Takes this node's copies out of their in-sync sets. It retries and fails as `alter_isr`
+    /// does. A node alone has nobody to hand over to, so nothing changes.
+    pub async fn report_faults(&self, faults: Vec<ReplicaFault>) -> Result<(), ErrorCode> {
+        match self.quorum() {
+            Some(quorum) if !faults.is_empty() => quorum.report_faults(faults).await,
+            _ => Ok(()),
         }
     }
-}
 
-impl Writer {
-    fn commit(&mut self, records: Vec<Record>) -> Result<(), ErrorCode> {
-        if records.is_empty() {
-            return Ok(());
+    /// Where this node's followers reach `node`.
+    pub fn address_of(&self, image: &Image, node: i32) -> Option<Address> {
+        let listener = &image.config().replication_listener().name;
+        image.broker(node)?.endpoints.get(listener).cloned()
+    }
+
+    /// `None` for a node alone.
+    pub(super) fn credentials(&self) -> Option<Arc<Credentials>> {
+        self.quorum().map(Quorum::credentials)
+    }
+
+    /// `None` for a node alone.
+    pub fn quorum_gauges(&self) -> Option<QuorumGauges> {
+        self.quorum().map(Quorum::gauges)
+    }
+
+    /// As the quorum's leader sees it.
+    pub async fn describe_quorum(&self) -> Result<QuorumStatus, Refusal> {
+        match self.quorum() {
+            Some(quorum) => quorum.describe().await,
+            None => Ok(QuorumStatus::of_a_node_alone(self.0.node_id)),
         }
-        let without_effect =
-            BTreeSet::from_iter(records.iter().flat_map(Record::settings_without_effect));
-        self.store.commit(records).map_err(|error| {
-            tracing::error!("a metadata change was refused: {error:#}");
-            ErrorCode::KAFKA_STORAGE_ERROR
-        })?;
-        if !without_effect.is_empty() {
-            let names = Vec::from_iter(without_effect).join(", ");
-            tracing::warn!("these settings are stored but have no effect in Skidway: {names}");
+    }
+
+    /// Gives a node a vote in the quorum, or takes it away.
+    pub async fn set_voter(&self, node: i32, is_voter: bool) -> Result<(), Refusal> {
+        let alone = "this node is not in a cluster; start it with --voters";
+        let quorum = self.quorum();
+        let quorum = quorum.ok_or_else(|| Refusal::new(ErrorCode::INVALID_REQUEST, alone))?;
+        quorum.set_voter(node, is_voter).await
+    }
+
+    /// Says that the logs are recovered, and blocks until this node may lead and follow.
+    pub fn begin_serving(&self, is_interrupted: impl Fn() -> bool) {
+        if let Some(quorum) = self.quorum() {
+            quorum.begin_serving(is_interrupted);
         }
-        (self.hook)(self.store.image());
-        self.store.snapshot_if_due();
-        Ok(())
+    }
+
+    /// Blocks, for a bounded time, until other nodes lead what this one led.
+    pub fn hand_over(&self) {
+        if let Some(quorum) = self.quorum() {
+            quorum.hand_over();
+        }
+    }
+
+    /// Refuses new changes, and blocks until the hook has run for the last time.
+    pub fn stop(&self) {
+        match &self.0.writer {
+            Writer::Alone(alone) => alone.stop(),
+            Writer::Quorum(quorum) => quorum.stop(),
+        }
+    }
+
+    /// Why the node had to stop, if the cluster would no longer have it.
+    pub fn expulsion(&self) -> Option<String> {
+        self.quorum()?.expulsion()
     }
 }

@@ -8,23 +8,55 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::fs::FlockOperation;
 use rustix::io::Errno;
+use uuid::Uuid;
 
-use super::metadata_log;
+use super::{metadata_log, quorum};
 use crate::config::{BrokerConfig, properties};
 use crate::metadata::id;
 
 const LOCK_FILE: &str = ".lock";
 const IDENTITY_FILE: &str = "meta.properties";
+const MEMBER_KEY: &str = "skidway.quorum.member";
 const FORMAT_FILE: &str = "skidway-format";
 const FORMAT_VERSION: u32 = 1;
 
 /// A data directory that no other process can use until this is dropped.
 #[derive(Debug)]
 pub struct DataDir {
-    path: PathBuf,
-    pub(super) cluster_id: String,
-    pub(super) node_id: i32,
+    pub(super) identity: Identity,
     _lock: Lock,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Identity {
+    path: PathBuf,
+    pub cluster_id: String,
+    pub node_id: i32,
+    pub directory_id: Uuid,
+    /// Once it has been in a cluster, the node may neither run alone nor found another.
+    pub is_member: bool,
+}
+
+impl Identity {
+    pub fn record_membership(mut self) -> Result<()> {
+        self.is_member = true;
+        let written = self.write();
+        written.with_context(|| format!("cannot write {:?}", self.path.join(IDENTITY_FILE)))
+    }
+
+    fn write(&self) -> io::Result<()> {
+        let mut text = format!(
+            "version=1\ncluster.id={}\nnode.id={}\ndirectory.id={}\n",
+            self.cluster_id,
+            self.node_id,
+            id::to_text(self.directory_id)
+        );
+        if self.is_member {
+            text += &format!("{MEMBER_KEY}=true\n");
+        }
+        replace_file(&self.path, IDENTITY_FILE, text.as_bytes())?;
+        sync_directory(&self.path)
+    }
 }
 
 impl DataDir {
@@ -51,15 +83,15 @@ impl DataDir {
         rustix::fs::access(path, rustix::fs::Access::WRITE_OK)
             .map_err(|errno| unwritable(errno.into()))?;
         if !path.join(IDENTITY_FILE).exists() {
-            let log_length = fs::metadata(path.join(metadata_log::FILE)).map_or(0, |log| log.len());
+            let is_empty = |name| fs::metadata(path.join(name)).map_or(0, |log| log.len()) == 0;
             ensure!(
-                log_length == 0,
+                is_empty(metadata_log::FILE) && is_empty(quorum::FILE),
                 "the data directory {path:?} has lost its {IDENTITY_FILE}; restore that file"
             );
             format(path, config.node_id).map_err(unwritable)?;
         }
         let directory = Self::read_identity(path, lock)?;
-        let (theirs, ours) = (directory.node_id, config.node_id);
+        let (theirs, ours) = (directory.identity.node_id, config.node_id);
         ensure!(
             theirs == ours,
             "the data directory {path:?} belongs to node {theirs}, not node {ours}; \
@@ -92,8 +124,12 @@ impl DataDir {
         )
     }
 
+    pub fn node_id(&self) -> i32 {
+        self.identity.node_id
+    }
+
     pub fn path(&self) -> &Path {
-        &self.path
+        &self.identity.path
     }
 
     fn read_identity(path: &Path, lock: Lock) -> Result<Self> {
@@ -107,10 +143,17 @@ impl DataDir {
         let (Some(cluster_id), Some(node_id)) = (cluster_id, node_id) else {
             bail!("{file:?} is damaged: it needs a cluster.id and a node.id");
         };
+        let directory_id = identity
+            .get("directory.id")
+            .and_then(|id| id::from_text(id));
         Ok(Self {
-            path: path.into(),
-            cluster_id: cluster_id.clone(),
-            node_id,
+            identity: Identity {
+                path: path.into(),
+                cluster_id: cluster_id.clone(),
+                node_id,
+                directory_id: directory_id.unwrap_or_default(),
+                is_member: identity.contains_key(MEMBER_KEY),
+            },
             _lock: lock,
         })
     }
@@ -188,20 +231,19 @@ fn check_format(path: &Path) -> Result<bool> {
 
 /// The identity comes last, so that an interrupted attempt is simply made again.
 fn format(path: &Path, node_id: i32) -> io::Result<()> {
-    let [cluster_id, directory_id] = [id::random(), id::random()].map(id::to_text);
-    let identity = format!(
-        "version=1\ncluster.id={cluster_id}\nnode.id={node_id}\ndirectory.id={directory_id}\n"
-    );
     let version = format!("{FORMAT_VERSION}\n");
-    for (name, contents) in [
-        (FORMAT_FILE, &*version),
-        (metadata_log::FILE, ""),
-        (IDENTITY_FILE, &*identity),
-    ] {
+    for (name, contents) in [(FORMAT_FILE, &*version), (metadata_log::FILE, "")] {
         replace_file(path, name, contents.as_bytes())?;
         sync_directory(path)?;
     }
-    Ok(())
+    let identity = Identity {
+        path: path.into(),
+        cluster_id: id::to_text(id::random()),
+        node_id,
+        directory_id: id::random(),
+        is_member: false,
+    };
+    identity.write()
 }
 
 /// Each new directory is synced into its parent, or power loss could take all that is in it.

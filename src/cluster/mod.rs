@@ -1,13 +1,18 @@
-//! The single writer of metadata, and the files that it keeps. All of it blocks, so it runs at
-//! start-up or on a side thread, never on a core.
+//! Where the metadata is kept: in a file for a node alone, and in a quorum for a cluster. That work
+//! blocks, so it runs at start-up or on side threads, and cores reach it through [`Controller`].
 
+mod alone;
 mod controller;
+mod credentials;
 mod data_dir;
 mod metadata_log;
+mod quorum;
+pub mod replication;
 mod store;
 
-pub use controller::Controller;
+pub use controller::{Controller, Metadata};
 pub use data_dir::DataDir;
+pub use quorum::{CONNECTIONS_MAX as QUORUM_CONNECTIONS_MAX, MemberStatus, Quorum, QuorumGauges};
 pub use store::Store;
 
 #[cfg(test)]

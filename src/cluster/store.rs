@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::DataDir;
 use super::metadata_log::{self, MetadataLog};
@@ -21,8 +21,16 @@ pub struct Store {
 impl Store {
     /// The image advertises `config.listeners`, so bind them first.
     pub fn open(data_dir: &DataDir, config: &BrokerConfig) -> Result<Self> {
-        let mut image = Image::new(&data_dir.cluster_id, config);
-        let log = MetadataLog::open(data_dir.path(), |record| image.apply(record))?;
+        ensure!(
+            !data_dir.identity.is_member,
+            "the data directory {:?} belongs to a cluster, whose quorum keeps its metadata; \
+             start with --voters, and make changes through a running node",
+            data_dir.path()
+        );
+        let mut image = Image::new(&data_dir.identity.cluster_id, config);
+        let log = MetadataLog::open(data_dir.path(), metadata_log::FILE, |record| {
+            image.apply(record)
+        })?;
         Ok(Self {
             log,
             image: Arc::new(image),
@@ -33,11 +41,16 @@ impl Store {
     /// A stopped broker's image, read without writing. Its start-up settings are the defaults.
     pub fn read(data_dir: &DataDir) -> Result<Image> {
         let config = BrokerConfig {
-            node_id: data_dir.node_id,
+            node_id: data_dir.identity.node_id,
             ..BrokerConfig::default()
         };
-        let mut image = Image::new(&data_dir.cluster_id, &config);
-        metadata_log::replay(data_dir.path(), |record| image.apply(record))?;
+        let mut image = Image::new(&data_dir.identity.cluster_id, &config);
+        if data_dir.identity.is_member {
+            return super::quorum::read_image(data_dir.path(), &image);
+        }
+        metadata_log::replay(&data_dir.path().join(metadata_log::FILE), |record| {
+            image.apply(record)
+        })?;
         Ok(image)
     }
 

@@ -89,7 +89,7 @@ fn a_directory_keeps_its_identity_and_has_one_user() {
             .to_string()
             .contains("locked by another process")
     );
-    let cluster_id = first.cluster_id.clone();
+    let cluster_id = first.identity.cluster_id.clone();
     drop(first);
     assert_eq!(
         (cluster_id.len(), &*scratch.open().image().cluster_id),

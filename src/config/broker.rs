@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use super::foreign::{self, Foreign};
 use super::listener::{self, Address, Listener};
 use super::setting::{ConfigError, Kind, Setting, excerpt, int, list_items, long, nearest};
-use super::{Settings, TopicConfig, security, topic};
+use super::{Settings, TopicConfig, Voters, security, topic};
 
 pub const ADMIN_LISTENER: &str = "skidway.admin.listener";
 
@@ -53,6 +53,25 @@ broker_settings! {
     /// Whether topics may be deleted.
     delete_topic_enable: bool = "delete.topic.enable", Kind::Boolean, "true";
 
+    /// The nodes that form the cluster, as ID@HOST:PORT,... Unset: this node runs alone.
+    voters: Voters = "controller.quorum.voters", Kind::Text;
+    /// How long the quorum's leader may be silent. Another is elected within twice this.
+    quorum_election_timeout_ms: u64 = "controller.quorum.election.timeout.ms", int(40), "600";
+    /// How often a node tells the quorum that it is running.
+    broker_heartbeat_interval_ms: u64 = "broker.heartbeat.interval.ms", int(1), "250";
+    /// A node that is silent this long is fenced, and others take its partitions.
+    broker_session_timeout_ms: u64 = "broker.session.timeout.ms", int(100), "2000";
+    /// The listener that followers fetch from. Unset: the first.
+    inter_broker_listener_name: Option<String> = "inter.broker.listener.name", Kind::Text;
+    /// Whether preferred leaders take their partitions back.
+    auto_leader_rebalance_enable: bool = "auto.leader.rebalance.enable", Kind::Boolean, "true";
+    /// How often that is looked into.
+    leader_imbalance_check_interval_seconds: u64 = "leader.imbalance.check.interval.seconds", long(1), "5";
+    /// A file with the secret that the nodes know each other by. A secured cluster needs one.
+    cluster_secret_file: Option<String> = "skidway.cluster.secret.file", Kind::Text;
+    /// How many entries the quorum's log gains between snapshots.
+    quorum_snapshot_entries: u64 = "skidway.quorum.snapshot.entries", int(1), "1000";
+
     /// How often retention looks for segments to delete.
     log_retention_check_interval_ms: i64 = "log.retention.check.interval.ms", long(1), "300000";
     /// Whether compaction runs.
@@ -76,6 +95,15 @@ broker_settings! {
     max_request_partition_size_limit: usize = "max.request.partition.size.limit", int(1), "2000";
     /// How long a partition remembers an idle idempotent producer.
     producer_id_expiration_ms: i64 = "producer.id.expiration.ms", int(1), "86400000";
+
+    /// A follower that has not caught up for this long leaves the in-sync set.
+    replica_lag_time_max_ms: u64 = "replica.lag.time.max.ms", int(1), "10000";
+    /// How long a leader holds a follower's fetch that finds nothing. Keep it well below the lag limit.
+    replica_fetch_wait_max_ms: u64 = "replica.fetch.wait.max.ms", int(1), "500";
+    /// The most that a follower fetches of one partition at once, but for its first batch.
+    replica_fetch_max_bytes: i32 = "replica.fetch.max.bytes", int(0), "8388608";
+    /// The most that a core fetches from one leader at once, but for the first batch.
+    replica_fetch_response_max_bytes: i32 = "replica.fetch.response.max.bytes", int(0), "16777216";
 
     /// Kafka's StandardAuthorizer, by its full class name, turns ACLs on. Unset: everyone may do everything.
     authorizer: Option<String> = "authorizer.class.name", Kind::Choice(&["org.apache.kafka.metadata.authorizer.StandardAuthorizer", ""]);
@@ -150,7 +178,7 @@ const COMBINED_ROWS: &[Setting] = &[
     row("listener.security.protocol.map", Kind::List(&[]), &[],
         "NAME:PROTOCOL,... for listeners that are not named after their protocol."),
     row("controller.listener.names", Kind::List(&[]), &["CONTROLLER"],
-        "Listeners of Kafka's controller, which are not opened."),
+        "The listener for the quorum's traffic. A node alone does not open it."),
 ];
 
 pub(super) const fn row(
@@ -251,6 +279,7 @@ impl BrokerConfig {
                 "Expected User:NAME;User:NAME",
             ));
         }
+        config.check_cluster(settings, &mut notices)?;
         Ok((config, notices))
     }
 
@@ -345,7 +374,9 @@ macro_rules! fields_from_str {
     )*};
 }
 
-fields_from_str!(bool, i16, i32, i64, u32, u64, usize, String, Address);
+fields_from_str!(
+    bool, i16, i32, i64, u32, u64, usize, String, Voters, Address
+);
 
 impl<T: Field> Field for Option<T> {
     fn parse(text: &str) -> Result<Self, String> {

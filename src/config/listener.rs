@@ -11,7 +11,7 @@ use super::setting::{ConfigError, excerpt, list_items};
 use super::{SecuritySettings, Settings};
 
 /// `HOST:PORT`. An IPv6 host is written in brackets and held without them.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Address {
     /// Empty means every interface.
     pub host: String,
@@ -19,7 +19,7 @@ pub struct Address {
 }
 
 impl Address {
-    fn is_wildcard(&self) -> bool {
+    pub(super) fn is_wildcard(&self) -> bool {
         self.host.is_empty()
             || self
                 .host
@@ -124,9 +124,11 @@ pub(super) fn from_settings(
     let mut listeners = Vec::new();
     for (name, bind) in named_addresses(given, "listeners")? {
         if is_controller(&name) {
-            notices.push(format!(
-                "listener {name} is for Kafka's controller and is not opened"
-            ));
+            if text(given, "controller.quorum.voters").is_empty() {
+                notices.push(format!(
+                    "listener {name} is for Kafka's controller and is not opened"
+                ));
+            }
             continue;
         }
         let position = advertised.iter().position(|(other, _)| *other == name);
@@ -154,7 +156,10 @@ pub(super) fn from_settings(
     Ok(listeners)
 }
 
-fn named_addresses(given: &Settings, setting: &str) -> Result<Vec<(String, Address)>, ConfigError> {
+pub(super) fn named_addresses(
+    given: &Settings,
+    setting: &str,
+) -> Result<Vec<(String, Address)>, ConfigError> {
     let mut found: Vec<(String, Address)> = Vec::new();
     for item in list_items(text(given, setting)) {
         let invalid = |reason| ConfigError::invalid(setting, item, reason);
@@ -174,7 +179,7 @@ fn named_addresses(given: &Settings, setting: &str) -> Result<Vec<(String, Addre
     Ok(found)
 }
 
-fn protocol(given: &Settings, listener: &str) -> Result<SecurityProtocol, ConfigError> {
+pub(super) fn protocol(given: &Settings, listener: &str) -> Result<SecurityProtocol, ConfigError> {
     const MAP: &str = "listener.security.protocol.map";
     let mut protocol = listener.to_owned();
     for item in list_items(text(given, MAP)) {
@@ -193,7 +198,10 @@ fn protocol(given: &Settings, listener: &str) -> Result<SecurityProtocol, Config
     })
 }
 
-fn advertised_address(bind: &Address, explicit: Option<Address>) -> Result<Address, ConfigError> {
+pub(super) fn advertised_address(
+    bind: &Address,
+    explicit: Option<Address>,
+) -> Result<Address, ConfigError> {
     let mut address = match explicit {
         Some(address) if address.is_wildcard() && !address.host.is_empty() => {
             let reason = "Clients cannot connect to a wildcard address; give a name or address of this machine";

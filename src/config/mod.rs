@@ -1,6 +1,7 @@
 //! Broker and topic settings, under Kafka's names. Nothing here does I/O.
 
 mod broker;
+mod cluster;
 mod describe;
 mod environment;
 mod foreign;
@@ -12,6 +13,7 @@ mod setting;
 mod topic;
 
 pub use broker::{ADMIN_LISTENER, BrokerConfig, LogFormat, broker_setting};
+pub use cluster::Voters;
 pub use describe::{BrokerLayers, Description, Source};
 pub use environment::from_environment;
 pub use listener::{Address, Listener, SecurityProtocol};

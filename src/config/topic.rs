@@ -29,6 +29,7 @@ pub struct TopicConfig {
     pub max_compaction_lag_ms: i64,
     pub min_cleanable_dirty_ratio: f64,
     pub min_insync_replicas: usize,
+    pub unclean_leader_election: bool,
     pub flush_messages: i64,
     pub flush_ms: i64,
 }
@@ -66,6 +67,8 @@ pub(super) const TOPIC_SETTINGS: &[Setting] = &[
         "The share of a log that must be new before it is compacted."),
     row("min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms", long(0), "0",
         "Compaction leaves records younger than this alone."),
+    row("unclean.leader.election.enable", "unclean.leader.election.enable", Kind::Boolean, "false",
+        "Whether a replica that may lack acknowledged records leads when no other can."),
     row("min.insync.replicas", "min.insync.replicas", int(1), "1",
         "The fewest in-sync replicas that acks=all needs, capped at the replica count."),
     row("retention.bytes", "log.retention.bytes", long(i64::MIN), "-1",
@@ -100,7 +103,6 @@ pub(super) const TOPIC_SETTINGS: &[Setting] = &[
     inert("remote.log.copy.disable", "", Kind::Boolean, "false"),
     inert("remote.log.delete.on.disable", "", Kind::Boolean, "false"),
     inert("remote.storage.enable", "", Kind::Boolean, "false"),
-    inert("unclean.leader.election.enable", "unclean.leader.election.enable", Kind::Boolean, "false"),
 ];
 
 /// A broker setting that stands in, perhaps in a coarser unit, for one that is not given.
@@ -271,6 +273,7 @@ impl TopicConfig {
             min_compaction_lag_ms: values.get("min.compaction.lag.ms"),
             max_compaction_lag_ms: values.get("max.compaction.lag.ms"),
             min_cleanable_dirty_ratio: values.get("min.cleanable.dirty.ratio"),
+            unclean_leader_election: values.get("unclean.leader.election.enable"),
             min_insync_replicas: values.get("min.insync.replicas"),
             flush_messages: values.get("flush.messages"),
             flush_ms: values.get("flush.ms"),

@@ -66,6 +66,12 @@ pub(super) fn decodes(input: &[u8]) -> bool {
         OffsetDelete OffsetDeleteRequest
         DescribeUserScramCredentials DescribeUserScramCredentialsRequest
         AlterUserScramCredentials AlterUserScramCredentialsRequest
+        ElectLeaders ElectLeadersRequest
+        AlterPartitionReassignments AlterPartitionReassignmentsRequest
+        DescribeQuorum DescribeQuorumRequest
+        UnregisterBroker UnregisterBrokerRequest
+        AddRaftVoter AddRaftVoterRequest
+        RemoveRaftVoter RemoveRaftVoterRequest
         DescribeClientQuotas DescribeClientQuotasRequest
         DescribeCluster DescribeClusterRequest
         DescribeTopicPartitions DescribeTopicPartitionsRequest

@@ -54,6 +54,7 @@ impl Log {
         }
         let mut guard = self.state.borrow_mut();
         let state = &mut *guard;
+        state.replication.check_leads()?;
         let durability = strongest(state, &header, append.durability);
         let appended = match state.producers.check(&header)? {
             Admission::Duplicate {
@@ -75,7 +76,7 @@ impl Log {
                     .then(|| {
                         self.store
                             .journal
-                            .push(self, state, &append.batch, base_offset)
+                            .push(self, state, &append.batch, base_offset, epoch)
                     })
                     .flatten();
                 state.writer.has_identity = true;
@@ -84,6 +85,7 @@ impl Log {
                     ..append
                 };
                 self.add(state, append, &header, epoch, frame, now_ms);
+                state.replication.wake_followers();
                 Appended {
                     base_offset,
                     next_offset: state.progress.end,
@@ -108,6 +110,9 @@ impl Log {
 
     /// What [`Self::acknowledged`] gives, if that is known yet.
     pub fn outcome(&self, appended: Appended) -> Option<Result<(), ErrorCode>> {
+        if let Err(code) = self.check_leads() {
+            return Some(Err(code));
+        }
         let reached = self.state.borrow().progress.reached(appended.durability);
         if reached >= appended.next_offset {
             return Some(Ok(()));
@@ -153,7 +158,7 @@ impl Log {
         Ok(())
     }
 
-    fn add(
+    pub(super) fn add(
         self: &Rc<Self>,
         state: &mut State,
         append: Append,
@@ -226,7 +231,7 @@ impl Log {
 
 /// A partition that streams fills writes of its own. Unless it waits for syncs, the journal would
 /// only write its bytes twice.
-fn suits_journal(state: &State, header: &Header, durability: Durability) -> bool {
+pub(super) fn suits_journal(state: &State, header: &Header, durability: Durability) -> bool {
     let is_streaming = state.upkeep.bytes_last_tick >= STREAMING_BYTES_PER_TICK;
     header.size() < JOURNAL_BELOW && !(is_streaming && durability == Durability::Written)
 }

@@ -6,7 +6,7 @@
 //! Each half of a file is a slot, and the two are overwritten in turn: replacing a file several
 //! times a second would put the file system's own writes in the way of appends. A slot holds a
 //! CRC-32C, a u64 sequence number, the u32 size of its entries, the entries, and padding.
-//! An entry has 36 bytes: topic id, i32 partition, i64 start offset, i64 synced end.
+//! An entry has 44 bytes: topic id, i32 partition, i64 start offset, synced end and high watermark.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -18,7 +18,7 @@ use super::disk::{BLOCK, Fs, if_found};
 use super::names::PartitionId;
 
 const NAME: &str = "skidway-checkpoint";
-const ENTRY_SIZE: usize = PartitionId::SIZE + 16;
+const ENTRY_SIZE: usize = PartitionId::SIZE + 24;
 const SLOT_HEADER_SIZE: usize = 16;
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
@@ -27,6 +27,8 @@ pub struct Marks {
     pub start_offset: i64,
     /// Every record before this offset was synced, in a segment or in a journal.
     pub synced_end: i64,
+    /// Every in-sync replica had the records before this offset.
+    pub high_watermark: i64,
 }
 
 pub type AllMarks = HashMap<PartitionId, Marks>;
@@ -41,6 +43,7 @@ pub fn encode(marks: &AllMarks) -> Vec<u8> {
         bytes.extend(id.to_bytes());
         bytes.extend(marks.start_offset.to_be_bytes());
         bytes.extend(marks.synced_end.to_be_bytes());
+        bytes.extend(marks.high_watermark.to_be_bytes());
     }
     bytes
 }
@@ -51,6 +54,7 @@ fn decode(entries: &[u8]) -> impl Iterator<Item = (PartitionId, Marks)> {
         let marks = Marks {
             start_offset: offsets.get_i64(),
             synced_end: offsets.get_i64(),
+            high_watermark: offsets.get_i64(),
         };
         Some((PartitionId::from_bytes(id), marks))
     })

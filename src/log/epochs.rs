@@ -32,17 +32,20 @@ impl Epochs {
         text
     }
 
-    /// Notes that `offset` belongs to `epoch`. Entries that contradict it go.
-    pub fn observe(&mut self, epoch: i32, offset: i64) {
-        if self
-            .0
-            .last()
-            .is_none_or(|&(last, start)| last != epoch || start > offset)
-        {
-            self.0
-                .retain(|&(earlier, start)| earlier < epoch && start < offset);
+    /// Notes that `offset` belongs to `epoch`. Entries that contradict it go. Says if it is news.
+    pub fn observe(&mut self, epoch: i32, offset: i64) -> bool {
+        let is_known = |all: &Self| {
+            (all.0.last()).is_some_and(|&(last, start)| last == epoch && start <= offset)
+        };
+        if is_known(self) {
+            return false;
+        }
+        self.0
+            .retain(|&(earlier, start)| earlier <= epoch && start < offset);
+        if !is_known(self) {
             self.0.push((epoch, offset));
         }
+        true
     }
 
     pub fn epoch_at(&self, offset: i64) -> Option<i32> {

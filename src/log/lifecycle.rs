@@ -14,6 +14,7 @@ use super::names::{self, LEADER_EPOCHS, PartitionId, UNREPLAYED};
 use super::partition::{Health, Log, State};
 use super::progress::Progress;
 use super::recovery::{self, Leftovers, Recovered};
+use super::replication::Replication;
 use super::scan::Fault;
 use super::segment::Segment;
 use super::store::Store;
@@ -33,7 +34,7 @@ pub struct Description {
 }
 
 impl Store {
-    fn directory_of(&self, partition: &Description) -> Arc<Path> {
+    pub(super) fn directory_of(&self, partition: &Description) -> Arc<Path> {
         self.settings
             .data_dir
             .join(names::directory_name(
@@ -76,6 +77,7 @@ impl Store {
         now_ms: i64,
     ) -> Result<Rc<Log>, Fault> {
         let (id, config, path) = (partition.id, partition.config.clone(), directory.clone());
+        let replication = Replication::new(leftovers.marks.high_watermark);
         let recovery = self.disk.blocking(Priority::Normal, move |fs| {
             Ok(recovery::recover(fs, &path, id, &config, leftovers))
         });
@@ -106,6 +108,7 @@ impl Store {
             epochs,
             writer: Writer::new(has_identity),
             upkeep: Upkeep::new(snapshots, unsnapshotted_bytes),
+            replication,
             cursors: Vec::new(),
             pins_journal: false,
             awaits_journal_sync: false,

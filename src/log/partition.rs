@@ -17,6 +17,7 @@ use super::names::PartitionId;
 use super::producers::Producers;
 use super::progress::Progress;
 use super::read_ahead::Cursor;
+use super::replication::Replication;
 use super::segment::Segment;
 use super::store::Store;
 use super::tail::Tail;
@@ -64,6 +65,7 @@ pub(super) struct State {
     pub epochs: Epochs,
     pub writer: Writer,
     pub upkeep: Upkeep,
+    pub replication: Replication,
     pub cursors: Vec<Rc<Cursor>>,
     /// Whether the journal has it among those that it must sync before reusing space.
     pub pins_journal: bool,

@@ -57,6 +57,8 @@ pub struct Progress {
     pub last_direct: i64,
     /// The last journal frame with records of this partition.
     pub last_frame: u64,
+    /// How far the other replicas let the high watermark go.
+    pub replicated: i64,
     written: Frontier,
     synced: Frontier,
     /// Records that consumers must not see before they are synced.
@@ -75,6 +77,7 @@ impl Progress {
             synced_in_segments: end,
             last_direct: end,
             last_frame: 0,
+            replicated: i64::MAX,
             written: frontier(),
             synced: frontier(),
             promised: VecDeque::new(),
@@ -125,7 +128,8 @@ impl Progress {
             .promised
             .front()
             .map(|first| first.start.max(self.synced.reached));
-        self.written.reached.min(unmet.unwrap_or(i64::MAX))
+        let local = self.written.reached.min(unmet.unwrap_or(i64::MAX));
+        local.min(self.replicated)
     }
 }
 

@@ -18,6 +18,14 @@ use crate::protocol::{ErrorCode, Records};
 /// One read from a segment takes no more than this, beyond a single batch.
 const MAX_READ_BYTES: usize = 8 << 20;
 
+/// How far a reader may see.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    HighWatermark,
+    /// For followers, whose disks then work while the leader's does.
+    End,
+}
+
 /// Where a batch starts.
 #[derive(Clone)]
 pub(super) struct Place {
@@ -38,26 +46,40 @@ pub(super) struct Run {
 impl Log {
     fn wanted(
         &self,
+        reach: Reach,
         offset: i64,
         max_bytes: usize,
         at_least_one: bool,
     ) -> Result<Wanted, ErrorCode> {
         self.check_readable()?;
         let offsets = self.offsets();
-        if !(offsets.start..=offsets.end).contains(&offset) {
+        // A follower copies whole batches, and the log may start in the middle of one.
+        let start = match reach {
+            Reach::HighWatermark => offsets.start,
+            Reach::End => self.state.borrow().segments[0].base_offset,
+        };
+        if !(start..=offsets.end).contains(&offset) {
             return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
         }
         Ok(Wanted {
             offset,
-            end_offset: offsets.high_watermark,
+            end_offset: match reach {
+                Reach::HighWatermark => offsets.high_watermark,
+                Reach::End => offsets.end,
+            },
             max_bytes,
             at_least_one,
         })
     }
 
     /// How many bytes a read from `offset` would find, counted only until it reaches `enough`.
-    pub fn readable_bytes(&self, offset: i64, enough: usize) -> Result<usize, ErrorCode> {
-        let wanted = self.wanted(offset, enough, true)?;
+    pub fn readable_bytes(
+        &self,
+        reach: Reach,
+        offset: i64,
+        enough: usize,
+    ) -> Result<usize, ErrorCode> {
+        let wanted = self.wanted(reach, offset, enough, true)?;
         let tail = &self.state.borrow().tail;
         Ok(if offset >= wanted.end_offset {
             0
@@ -71,11 +93,12 @@ impl Log {
     /// As [`Self::read`], but `None` where that would need the disk.
     pub fn read_cached(
         &self,
+        reach: Reach,
         offset: i64,
         max_bytes: usize,
         at_least_one: bool,
     ) -> Result<Option<Records>, ErrorCode> {
-        let wanted = self.wanted(offset, max_bytes, at_least_one)?;
+        let wanted = self.wanted(reach, offset, max_bytes, at_least_one)?;
         if offset >= wanted.end_offset || (max_bytes < HEADER_SIZE && !at_least_one) {
             return Ok(Some(Records::default()));
         }
@@ -91,11 +114,21 @@ impl Log {
         max_bytes: usize,
         at_least_one: bool,
     ) -> Result<Records, ErrorCode> {
+        (self.read_to(Reach::HighWatermark, offset, max_bytes, at_least_one)).await
+    }
+
+    pub async fn read_to(
+        self: &Rc<Self>,
+        reach: Reach,
+        offset: i64,
+        max_bytes: usize,
+        at_least_one: bool,
+    ) -> Result<Records, ErrorCode> {
         loop {
-            if let Some(records) = self.read_cached(offset, max_bytes, at_least_one)? {
+            if let Some(records) = self.read_cached(reach, offset, max_bytes, at_least_one)? {
                 return Ok(records);
             }
-            let wanted = self.wanted(offset, max_bytes, at_least_one)?;
+            let wanted = self.wanted(reach, offset, max_bytes, at_least_one)?;
             let segment = self.state.borrow().segment_holding(offset).clone();
             let result = self.read_ahead(&segment, wanted).await;
             if let Some(records) = self.settle(&segment, result).await? {
@@ -116,6 +149,7 @@ impl Log {
         }
         result.map(Some).map_err(|fault| {
             tracing::error!("cannot read {}: {fault}", self.directory.display());
+            self.state.borrow_mut().replication.is_damaged |= matches!(fault, Fault::Damage(_));
             ErrorCode::KAFKA_STORAGE_ERROR
         })
     }

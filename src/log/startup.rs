@@ -10,7 +10,7 @@ pub use super::ballast::release_ballast;
 use super::checkpoint::Checkpoints;
 use super::disk::{Fs, if_found, is_shortage};
 use super::files::{self, DELETED_SUFFIX, STRAY_SUFFIX};
-use super::journal::format;
+use super::journal::{format, void};
 use super::lifecycle::Description;
 use super::names::{self, Kind, PartitionId};
 use super::recovery::Leftovers;
@@ -91,7 +91,13 @@ pub fn remove_spare_journals(fs: &dyn Fs, data_dir: &Path, cores: usize) -> io::
     let mut spare = journal_cores(fs, data_dir)?
         .into_iter()
         .filter(|&core| core >= cores);
-    spare.try_for_each(|core| fs.remove(&format::path(data_dir, core)))?;
+    spare.try_for_each(|core| {
+        let journal = format::path(data_dir, core);
+        fs.remove(&journal)?;
+        // While the journal could come back, so must the list of its frames that are void.
+        fs.sync_directory(data_dir)?;
+        fs.remove_if_present(&void::path(&journal))
+    })?;
     fs.sync_directory(data_dir)
 }
 

@@ -12,7 +12,7 @@ use futures_util::{StreamExt, stream};
 
 use super::ballast;
 use super::cache::Cache;
-use super::checkpoint::{self, AllMarks};
+use super::checkpoint::{self, AllMarks, Marks};
 use super::cold_reads::ColdReads;
 use super::disk::{Disk, Fs, Priority, Space};
 use super::handles::Handles;
@@ -178,6 +178,9 @@ impl Store {
     }
 
     fn note_marks(&self, log: &Log) {
+        if log.state.borrow().replication.is_superseded {
+            return;
+        }
         let marks = log.marks();
         if self
             .marks
@@ -197,6 +200,13 @@ impl Store {
 
     pub(super) async fn save_marks_of(&self, log: &Log) -> io::Result<()> {
         self.note_marks(log);
+        self.save_marks().await
+    }
+
+    /// Records marks that may be lower than those of the last start.
+    pub(super) async fn replace_marks(&self, id: PartitionId, marks: Marks) -> io::Result<()> {
+        self.marks.borrow_mut().insert(id, marks);
+        self.has_unsaved_marks.set(true);
         self.save_marks().await
     }
 

@@ -115,7 +115,15 @@ impl Tail {
                 last.content = Content::Final(std::mem::take(bytes).into());
             }
         }
-        let (content, capacity) = if owns_allocation && batch.len() >= CHUNK_BYTES {
+        let is_kept = owns_allocation && batch.len() >= CHUNK_BYTES;
+        let is_stamped = |header: &Header| {
+            (header.base_offset(), header.leader_epoch()) == (offsets.start, leader_epoch)
+        };
+        let (content, capacity) = if is_kept && Header::read(&batch).is_some_and(is_stamped) {
+            // A follower's batches share their allocation, so stamping would copy them.
+            let size = batch.len();
+            (Content::Final(batch), size)
+        } else if is_kept {
             let mut bytes = bytes::BytesMut::from(batch);
             batch::stamp(&mut bytes, offsets.start, leader_epoch);
             let size = bytes.len();

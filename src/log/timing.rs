@@ -32,6 +32,7 @@ impl Log {
             partition: (self.id.topic, self.id.index),
             visit: arrived.map(|arrived| (arrived, metrics::now())),
             disk: history.times(appended.next_offset, awaits_sync),
+            replicated: 0,
         }
     }
 }

@@ -53,14 +53,15 @@ impl Upkeep {
         self.snapshots.last() == Some(&offset)
     }
 
-    /// Gives the snapshots that are no longer needed.
-    pub fn snapshot_written(&mut self, offset: i64) -> Vec<i64> {
+    /// Gives the snapshots that are no longer needed. The newest up to `replicated` stays, since a
+    /// truncation may take all later ones.
+    pub fn snapshot_written(&mut self, offset: i64, replicated: i64) -> Vec<i64> {
         if !self.has_snapshot_at(offset) {
             self.snapshots.push(offset);
         }
-        self.snapshots
-            .drain(..self.snapshots.len().saturating_sub(KEPT_SNAPSHOTS))
-            .collect()
+        let safe = self.snapshots.iter().copied().rfind(|&at| at <= replicated);
+        let older = ..self.snapshots.len().saturating_sub(KEPT_SNAPSHOTS);
+        (self.snapshots.extract_if(older, |at| Some(*at) != safe)).collect()
     }
 }
 
@@ -80,9 +81,11 @@ impl Log {
 
     pub(super) fn marks(&self) -> Marks {
         let state = self.state.borrow();
+        let synced_end = state.progress.reached(Durability::Synced);
         Marks {
             start_offset: state.start_offset,
-            synced_end: state.progress.reached(Durability::Synced),
+            synced_end,
+            high_watermark: synced_end.min(state.progress.replicated),
         }
     }
 
@@ -189,10 +192,11 @@ impl Log {
             let index = &mut segment.summary.borrow_mut().index;
             index.offsets.mark_stored(counts.0);
             index.times.mark_stored(counts.1);
+            let replicated = self.state.borrow().progress.replicated;
             let upkeep = &mut self.state.borrow_mut().upkeep;
             upkeep.bytes_since_recovery_point =
                 upkeep.bytes_since_recovery_point.saturating_sub(bytes);
-            upkeep.snapshot_written(offset)
+            upkeep.snapshot_written(offset, replicated)
         };
         self.remove_snapshots(obsolete).await;
         Ok(())

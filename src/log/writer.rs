@@ -168,6 +168,7 @@ impl Log {
         while self.check_readable().is_ok() && self.state.borrow().needs_writer() {
             let began = metrics::now();
             self.prepare().await?;
+            self.save_epochs().await?;
             let segment = self.state.borrow().segment_being_written();
             if segment.stored.get() < segment.size() {
                 self.write_round(&segment).await?;
@@ -309,7 +310,8 @@ impl Log {
             state.writer.unsealed.pop_front();
             state.writer.sealing = false;
             state.progress.synced_in_segments = end_offset;
-            state.upkeep.snapshot_written(end_offset)
+            let replicated = state.progress.replicated;
+            state.upkeep.snapshot_written(end_offset, replicated)
         };
         self.remove_snapshots(obsolete).await;
         Ok(())

@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use tracing::{Event, Subscriber};
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
@@ -36,11 +37,15 @@ pub fn start(format: LogFormat) -> io::Result<()> {
         .with_target(false)
         // Reporting a failed write to stderr, on stderr, would panic.
         .log_internal_errors(false);
+    // It reports every lost heartbeat; the quorum's own lines say what matters.
+    let targets = Targets::new()
+        .with_default(LevelFilter::INFO)
+        .with_target("openraft", LevelFilter::OFF);
     match format {
-        LogFormat::Text => logger.finish().with(RateLimit).init(),
+        LogFormat::Text => logger.finish().with(RateLimit).with(targets).init(),
         LogFormat::Json => {
             let logger = logger.json().flatten_event(true);
-            logger.finish().with(RateLimit).init();
+            logger.finish().with(RateLimit).with(targets).init();
         }
     }
     let write_lines = || {

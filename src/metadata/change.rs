@@ -1,10 +1,12 @@
 //! A change in the making.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Image, Record};
 use crate::protocol::ErrorCode;
 
 /// Why one item of a request was refused, for the client.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Refusal {
     pub code: ErrorCode,
     pub message: String,
@@ -32,6 +34,13 @@ impl Change {
             image: image.clone(),
             records: Vec::new(),
         }
+    }
+
+    /// The records that `decide` adds to a new change, and what it returns.
+    pub fn on<R>(image: &Image, decide: impl FnOnce(&mut Self) -> R) -> (Vec<Record>, R) {
+        let mut change = Self::new(image);
+        let outcome = decide(&mut change);
+        (change.records, outcome)
     }
 
     /// The image as it will be once the records so far are applied.

@@ -18,3 +18,7 @@ pub fn random() -> Uuid {
 pub fn to_text(id: Uuid) -> String {
     URL_SAFE_NO_PAD.encode(id.as_bytes())
 }
+
+pub fn from_text(text: &str) -> Option<Uuid> {
+    Uuid::from_slice(&URL_SAFE_NO_PAD.decode(text).ok()?).ok()
+}

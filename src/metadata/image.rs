@@ -8,7 +8,7 @@ use foldhash::fast::RandomState;
 use rpds::{HashTrieMapSync, HashTrieSetSync};
 use uuid::Uuid;
 
-use super::{PartitionState, Record, Users};
+use super::{Broker, PartitionState, Record, Users};
 use crate::config::{Address, BrokerConfig, BrokerLayers, Settings, TopicConfig};
 use crate::security::authorizer::Acls;
 
@@ -25,12 +25,17 @@ pub struct Topic {
     pub spread: usize,
 }
 
-#[derive(Clone, Debug)]
-pub struct Broker {
-    pub id: i32,
-    pub rack: Option<String>,
-    /// Advertised addresses, by listener name.
-    pub endpoints: BTreeMap<String, Address>,
+impl Topic {
+    pub fn partition(&self, index: i32) -> Option<&PartitionState> {
+        self.partitions.get(usize::try_from(index).ok()?)
+    }
+
+    /// The size below which the in-sync set holds the high watermark still.
+    pub fn min_isr(&self, state: &PartitionState) -> usize {
+        self.config
+            .min_insync_replicas
+            .min(state.replication_factor())
+    }
 }
 
 /// Clones share their maps, so that a change costs the same however many topics there are.
@@ -40,7 +45,8 @@ pub struct Image {
     pub users: Arc<Users>,
     pub acls: Arc<Acls>,
     pub(super) config: Arc<BrokerConfig>,
-    brokers: Arc<[Broker]>,
+    /// Sorted by id.
+    brokers: Arc<Vec<Broker>>,
     by_name: HashTrieMapSync<Arc<str>, Arc<Topic>, RandomState>,
     by_id: HashTrieMapSync<Uuid, Arc<Topic>, RandomState>,
     /// The names that hold a dot or an underscore, by [`metric_name`].
@@ -62,22 +68,15 @@ fn metric_name(name: &str) -> Option<String> {
 }
 
 impl Image {
-    /// An empty cluster of this node alone, whose listeners are already bound.
+    /// An empty cluster. A node alone is its one broker, so its listeners must be bound already.
     pub fn new(cluster_id: &str, config: &BrokerConfig) -> Self {
-        let listeners = config.listeners.iter();
-        let endpoints =
-            listeners.map(|listener| (listener.name.clone(), listener.advertised.clone()));
-        let broker = Broker {
-            id: config.node_id,
-            rack: config.broker_rack.clone(),
-            endpoints: endpoints.collect(),
-        };
+        let alone = (!config.is_clustered()).then(|| Broker::local(config));
         Self {
             cluster_id: cluster_id.into(),
             users: Arc::default(),
             acls: Arc::default(),
             config: Arc::new(config.clone()),
-            brokers: Arc::new([broker]),
+            brokers: Arc::new(Vec::from_iter(alone)),
             by_name: Default::default(),
             by_id: Default::default(),
             by_metric_name: Default::default(),
@@ -90,17 +89,31 @@ impl Image {
         }
     }
 
+    /// The settings that this node started with.
+    pub fn config(&self) -> &BrokerConfig {
+        &self.config
+    }
+
     pub fn brokers(&self) -> &[Broker] {
         &self.brokers
     }
 
-    /// The brokers that have a listener of this name, each with its address there.
+    pub fn broker(&self, id: i32) -> Option<&Broker> {
+        Some(&self.brokers[self.position_of(id).ok()?])
+    }
+
+    fn position_of(&self, broker: i32) -> Result<usize, usize> {
+        self.brokers.binary_search_by_key(&broker, |known| known.id)
+    }
+
+    /// The unfenced brokers that have a listener of this name, each with its address there.
     pub fn endpoints<'a>(
         &'a self,
         listener: &'a str,
     ) -> impl Iterator<Item = (&'a Broker, &'a Address)> {
         self.brokers
             .iter()
+            .filter(|broker| !broker.is_fenced)
             .filter_map(move |broker| Some((broker, broker.endpoints.get(listener)?)))
     }
 
@@ -117,9 +130,10 @@ impl Image {
         self.by_id.values()
     }
 
-    /// Remembered at least until the topic's directories are gone.
+    /// Remembered at least until the topic's directories are gone. A quorum cannot remember for a
+    /// node that is away, but it never loses a topic, so there every unknown one was deleted.
     pub fn was_deleted(&self, id: Uuid) -> bool {
-        self.deleted.contains(&id)
+        self.deleted.contains(&id) || (self.config.is_clustered() && !self.by_id.contains_key(&id))
     }
 
     pub fn forget_deleted(&mut self) {
@@ -236,9 +250,27 @@ impl Image {
                         .filter(|state| state.leader == *leader)
                     {
                         partition.leader_epoch = partition.leader_epoch.saturating_add(1);
+                        partition.partition_epoch = partition.partition_epoch.saturating_add(1);
                     }
                     self.put(topic);
                 }
+            }
+            Record::PartitionsChanged { id, partitions } => {
+                if let Some(mut topic) = self.copy_of(*id) {
+                    for (index, state) in partitions {
+                        if let Some(slot) = topic.partitions.get_mut(*index as usize) {
+                            slot.clone_from(state);
+                        }
+                    }
+                    self.put(topic);
+                }
+            }
+            Record::BrokerChanged(broker) => match self.position_of(broker.id) {
+                Ok(at) => Arc::make_mut(&mut self.brokers)[at] = broker.clone(),
+                Err(at) => Arc::make_mut(&mut self.brokers).insert(at, broker.clone()),
+            },
+            Record::BrokerRemoved { id } => {
+                Arc::make_mut(&mut self.brokers).retain(|broker| broker.id != *id)
             }
         }
     }
@@ -254,6 +286,9 @@ impl Image {
                 settings: settings.clone(),
             }
         }));
+        if self.config.is_clustered() {
+            records.extend(self.brokers.iter().cloned().map(Record::BrokerChanged));
+        }
         records.extend(self.users.snapshot());
         records.extend(
             self.acls
@@ -269,6 +304,19 @@ impl Image {
             overrides: topic.overrides.clone(),
         }));
         records
+    }
+
+    /// The image that a snapshot stands for, with the topics of this one on the same cores.
+    pub fn restored(&self, snapshot: &[Record]) -> Self {
+        let mut image = Self::new(&self.cluster_id, &self.config);
+        snapshot.iter().for_each(|record| image.apply(record));
+        for known in self.topics() {
+            if let Some(topic) = image.copy_of(known.id) {
+                let spread = known.spread;
+                image.put(Topic { spread, ..topic });
+            }
+        }
+        image
     }
 
     fn resolve(&self, overrides: &Settings) -> Arc<TopicConfig> {
@@ -299,7 +347,9 @@ impl Image {
         if let Some(metric_name) = metric_name(&topic.name) {
             self.by_metric_name.remove_mut(&metric_name);
         }
-        self.deleted.insert_mut(id);
+        if !self.config.is_clustered() {
+            self.deleted.insert_mut(id);
+        }
         self.partition_count -= topic.partitions.len();
     }
 }

@@ -4,20 +4,36 @@
 //! them true. Live traffic and restart both come through `apply`, so the two cannot disagree.
 
 mod acls;
+pub mod balance;
+mod broker;
 mod change;
+mod election;
 pub mod id;
 mod image;
+mod in_sync;
+mod lease;
+mod partition;
+mod placement;
+mod reassignment;
 mod record;
+mod registration;
+mod sessions;
 mod settings;
 mod topics;
 mod users;
 
 pub use acls::check_filter;
+pub use broker::Broker;
 pub use change::{Change, Refusal};
+pub use election::Election;
 pub use image::{Image, Topic};
-pub use record::{PartitionState, Record};
+pub use lease::Lease;
+pub use partition::{FaultKind, IsrChange, NO_LEADER, PartitionState, ReplicaFault};
+pub use reassignment::Move;
+pub use record::Record;
+pub use sessions::Sessions;
 pub use settings::{Edit, Operation, Resource};
-pub use topics::{NewTopic, OFFSETS_TOPIC, check_topic_name, is_internal};
+pub use topics::{METADATA_TOPIC, NewTopic, OFFSETS_TOPIC, check_topic_name, is_internal};
 pub use users::{UserEdit, Users};
 
 #[cfg(test)]

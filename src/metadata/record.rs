@@ -6,17 +6,11 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::topics::bad_assignment;
+use super::{Broker, PartitionState, Refusal, check_topic_name};
 use crate::config::{self, Settings};
 use crate::security::acl::Acl;
 use crate::security::scram::{Credential, Hash};
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PartitionState {
-    pub leader: i32,
-    pub leader_epoch: i32,
-    pub replicas: Vec<i32>,
-    pub isr: Vec<i32>,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -69,9 +63,41 @@ pub enum Record {
     LeaderEpochsRaised {
         leader: i32,
     },
+    /// New states, by partition index.
+    PartitionsChanged {
+        id: Uuid,
+        partitions: Vec<(i32, PartitionState)>,
+    },
+    /// A node has registered, or its standing has changed.
+    BrokerChanged(Broker),
+    BrokerRemoved {
+        id: i32,
+    },
 }
 
 impl Record {
+    /// For a record from another node: refuses what no decision makes and no node could act on.
+    pub fn check(&self) -> Result<(), Refusal> {
+        let is_sound = |state: &PartitionState| {
+            state.replication_factor() > 0 && state.removing.len() < state.replicas.len()
+        };
+        let are_sound = match self {
+            Self::TopicCreated {
+                name, partitions, ..
+            } => {
+                check_topic_name(name)?;
+                partitions.iter().all(is_sound)
+            }
+            Self::PartitionsAdded { partitions, .. } => partitions.iter().all(is_sound),
+            Self::PartitionsChanged { partitions, .. } => {
+                partitions.iter().all(|(_, state)| is_sound(state))
+            }
+            _ => true,
+        };
+        let unsound = || bad_assignment("A partition must have a replica.");
+        are_sound.then_some(()).ok_or_else(unsound)
+    }
+
     /// The settings in this record that are stored but do nothing.
     pub fn settings_without_effect(&self) -> Vec<&'static str> {
         let rows: Vec<_> = match self {

@@ -107,6 +107,7 @@ impl Change {
                         id: topic.id,
                         overrides: settings,
                     });
+                    self.reconsider_elections(Some(topic.id));
                 }
             }
             Resource::Broker(node) => {
@@ -120,6 +121,7 @@ impl Change {
                     .map_err(|error| resource.refuse(error))?;
                 if settings != *self.image.dynamic_settings(node) {
                     self.push(Record::BrokerSettingsReplaced { node, settings });
+                    self.reconsider_elections(None);
                 }
             }
         }

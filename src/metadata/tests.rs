@@ -1,3 +1,6 @@
+mod cluster;
+mod histories;
+
 use std::collections::BTreeMap;
 
 use super::*;

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::{Change, PartitionState, Record, Refusal, Topic};
+use super::placement::Placer;
+use super::{Change, Image, PartitionState, Record, Refusal, Topic};
 use crate::config::{self, ConfigError, Settings, TopicConfig};
 use crate::protocol::ErrorCode;
 
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
-const KAFKA_METADATA_TOPIC: &str = "__cluster_metadata";
+pub const METADATA_TOPIC: &str = "__cluster_metadata";
 const NAME_LENGTH_MAX: usize = 249;
 
 pub fn is_internal(name: &str) -> bool {
@@ -67,21 +68,12 @@ impl NewTopic {
     }
 }
 
-fn bad_assignment(message: impl ToString) -> Refusal {
+pub(super) fn bad_assignment(message: impl ToString) -> Refusal {
     Refusal::new(ErrorCode::INVALID_REPLICA_ASSIGNMENT, message)
 }
 
 pub(super) fn bad_config(error: ConfigError) -> Refusal {
     Refusal::new(ErrorCode::INVALID_CONFIG, error)
-}
-
-fn new_partition(replicas: Vec<i32>) -> PartitionState {
-    PartitionState {
-        leader: replicas[0],
-        leader_epoch: 0,
-        isr: replicas.clone(),
-        replicas,
-    }
 }
 
 impl Change {
@@ -134,7 +126,7 @@ impl Change {
         let factor = topic
             .partitions
             .first()
-            .map_or(1, |first| first.replicas.len());
+            .map_or(1, PartitionState::replication_factor);
         self.check_room_for(added)?;
         let partitions = match assignments {
             None => self.place(added, factor)?,
@@ -176,7 +168,7 @@ impl Change {
 
     fn check_name_is_free(&self, name: &str) -> Result<(), Refusal> {
         check_topic_name(name)?;
-        let (code, reason) = if name == KAFKA_METADATA_TOPIC {
+        let (code, reason) = if name == METADATA_TOPIC {
             (
                 ErrorCode::INVALID_REQUEST,
                 format!("Creation of internal topic {name} is prohibited."),
@@ -314,35 +306,49 @@ impl Change {
                 ),
             ));
         }
-        let replicas = |first: usize| {
-            (first..first + factor)
-                .map(|turn| brokers[turn % brokers.len()].id)
-                .collect()
-        };
+        let placer = Placer::new(brokers);
+        if placer.active_count() == 0 {
+            let reason = "Unable to place the partition: all brokers are currently fenced.";
+            return Err(Refusal::new(ErrorCode::INVALID_REPLICATION_FACTOR, reason));
+        }
         let start = self.image.partitions_ever_created;
-        Ok((start..start + count)
-            .map(replicas)
-            .map(new_partition)
-            .collect())
+        (start..start + count)
+            .map(|turn| self.new_partition(placer.place(turn, factor)))
+            .collect()
+    }
+
+    fn new_partition(&self, replicas: Vec<i32>) -> Result<PartitionState, Refusal> {
+        let mut isr = replicas.clone();
+        isr.retain(|id| self.image.is_active(*id));
+        let all_fenced = "All brokers specified in the manual partition assignment are fenced.";
+        Ok(PartitionState {
+            leader: *isr.first().ok_or_else(|| bad_assignment(all_fenced))?,
+            replicas,
+            isr,
+            ..PartitionState::default()
+        })
     }
 
     fn assign(&self, lists: Vec<Vec<i32>>, factor: usize) -> Result<Vec<PartitionState>, Refusal> {
         for replicas in &lists {
-            if let Some(fault) = self.assignment_fault(replicas, factor) {
+            if let Some(fault) = self.image.assignment_fault(replicas, factor) {
                 return Err(bad_assignment(format!(
                     "The manual partition assignment includes {fault}."
                 )));
             }
         }
-        Ok(lists.into_iter().map(new_partition).collect())
+        let lists = lists.into_iter();
+        lists.map(|replicas| self.new_partition(replicas)).collect()
     }
+}
 
-    fn assignment_fault(&self, replicas: &[i32], factor: usize) -> Option<String> {
+impl Image {
+    pub(super) fn assignment_fault(&self, replicas: &[i32], factor: usize) -> Option<String> {
         if replicas.is_empty() {
             return Some("an empty replica list".into());
         }
         for (position, id) in replicas.iter().enumerate() {
-            if !self.image.brokers().iter().any(|broker| broker.id == *id) {
+            if self.broker(*id).is_none() {
                 return Some(format!("broker {id}, but no such broker is registered"));
             }
             if replicas[..position].contains(id) {

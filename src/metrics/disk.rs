@@ -82,6 +82,8 @@ pub struct AppendTimes {
     /// When it reached that core and when it left, unless that is its connection's.
     pub visit: Option<(Moment, Moment)>,
     pub disk: DiskTimes,
+    /// When the in-sync replicas had it, or 0 if it did not wait for any.
+    pub replicated: Moment,
 }
 
 impl Timeline {
@@ -93,7 +95,8 @@ impl Timeline {
         }
         self.lap(Stage::Queue, times.disk.began);
         let is_latest = self.lap(Stage::DiskWrite, times.disk.written)
-            | self.lap(Stage::Sync, times.disk.synced);
+            | self.lap(Stage::Sync, times.disk.synced)
+            | self.lap(Stage::Replicas, times.replicated);
         if is_latest || self.partition.is_none() {
             self.partition = Some(times.partition);
         }

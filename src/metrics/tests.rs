@@ -114,6 +114,7 @@ fn an_append_is_charged_the_write_and_sync_that_covered_it() {
             partition: (Uuid::nil(), 0),
             visit: None,
             disk: history.times(end, awaits_sync),
+            replicated: 0,
         };
         timeline.lap_append(&times, 0);
         [Stage::Queue, Stage::DiskWrite, Stage::Sync].map(|stage| timeline.stages[stage as usize])

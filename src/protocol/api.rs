@@ -97,12 +97,18 @@ apis! {
     SaslAuthenticate = 36, 0..=2, flexible 2: SaslAuthenticateRequest => SaslAuthenticateResponse;
     CreatePartitions = 37, 0..=3, flexible 2: CreatePartitionsRequest => CreatePartitionsResponse;
     DeleteGroups = 42, 0..=3, flexible 2: DeleteGroupsRequest => DeleteGroupsResponse;
+    ElectLeaders = 43, 0..=2, flexible 2: ElectLeadersRequest => ElectLeadersResponse;
     IncrementalAlterConfigs = 44, 0..=1, flexible 1: IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse;
+    AlterPartitionReassignments = 45, 0..=1, flexible 0: AlterPartitionReassignmentsRequest => AlterPartitionReassignmentsResponse;
     ListPartitionReassignments = 46, 0..=0, flexible 0: ListPartitionReassignmentsRequest => ListPartitionReassignmentsResponse;
     OffsetDelete = 47, 0..=0, flexible NEVER: OffsetDeleteRequest => OffsetDeleteResponse;
     DescribeClientQuotas = 48, 0..=1, flexible 1: DescribeClientQuotasRequest => DescribeClientQuotasResponse;
     DescribeUserScramCredentials = 50, 0..=0, flexible 0: DescribeUserScramCredentialsRequest => DescribeUserScramCredentialsResponse;
     AlterUserScramCredentials = 51, 0..=0, flexible 0: AlterUserScramCredentialsRequest => AlterUserScramCredentialsResponse;
+    DescribeQuorum = 55, 0..=2, flexible 0: DescribeQuorumRequest => DescribeQuorumResponse;
     DescribeCluster = 60, 0..=2, flexible 0: DescribeClusterRequest => DescribeClusterResponse;
+    UnregisterBroker = 64, 0..=0, flexible 0: UnregisterBrokerRequest => UnregisterBrokerResponse;
     DescribeTopicPartitions = 75, 0..=0, flexible 0: DescribeTopicPartitionsRequest => DescribeTopicPartitionsResponse;
+    AddRaftVoter = 80, 0..=0, flexible 0: AddRaftVoterRequest => AddRaftVoterResponse;
+    RemoveRaftVoter = 81, 0..=0, flexible 0: RemoveRaftVoterRequest => RemoveRaftVoterResponse;
 }

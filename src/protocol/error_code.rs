@@ -3,7 +3,9 @@
 use std::fmt;
 
 /// An error code on the wire. A peer may send one that has no constant here.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub struct ErrorCode(pub i16);
 
 impl ErrorCode {

@@ -5,6 +5,7 @@ pub mod authorizer;
 pub mod jaas;
 pub mod sasl;
 pub mod scram;
+pub mod secret;
 pub mod tls;
 
 use ring::rand::{SecureRandom, SystemRandom};

@@ -11,6 +11,7 @@ use anyhow::{Context, anyhow};
 use foldhash::HashMap;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
+use rustix::net::RecvFlags;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use socket2::{Domain, Socket, Type};
 
@@ -29,7 +30,7 @@ const ACCEPTS_PER_TURN: usize = 256;
 pub struct Acceptor {
     poll: Poll,
     sockets: Vec<TcpListener>,
-    _signals: UnixStream,
+    signals: UnixStream,
 }
 
 impl Acceptor {
@@ -56,8 +57,14 @@ impl Acceptor {
         Ok(Self {
             poll,
             sockets,
-            _signals: signals,
+            signals,
         })
+    }
+
+    /// Whether a signal has asked the broker to stop. It stays pending for `run`.
+    pub fn is_signalled(&self) -> bool {
+        let flags = RecvFlags::PEEK | RecvFlags::DONTWAIT;
+        rustix::net::recv(&self.signals, &mut [0], flags).is_ok()
     }
 
     /// Returns when a signal asks the broker to stop.

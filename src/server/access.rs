@@ -12,6 +12,7 @@ use crate::protocol::ErrorCode;
 pub use crate::security::acl::Operation;
 use crate::security::acl::{CLUSTER_NAME, Operations, ResourceType};
 use crate::security::authorizer::{Acls, Caller};
+use crate::security::secret::NodeLogin;
 
 #[derive(Clone, Copy)]
 pub enum Target<'a> {
@@ -72,7 +73,14 @@ impl Context {
     #[inline]
     pub fn access(&self) -> Access {
         let caller = self.peer.limited_caller.as_ref();
+        let caller = caller.filter(|_| self.peer.node_login.get() != NodeLogin::Proven);
         Access(caller.map(|caller| (caller.clone(), self.image().acls.clone())))
+    }
+
+    /// Where nodes have a secret, no user's rights can stand in for it.
+    pub fn may_be_a_node(&self) -> bool {
+        self.peer.server.gates.node_secret.is_none()
+            || self.peer.node_login.get() == NodeLogin::Proven
     }
 }
 

@@ -16,6 +16,7 @@ use crate::metrics::{self, Meter, Stage, Timeline};
 use crate::protocol::{ClientId, Writer};
 use crate::runtime::Notify;
 use crate::security::authorizer::Caller;
+use crate::security::secret::NodeLogin;
 use crate::shard::Shard;
 
 /// The state that a connection shares with its requests.
@@ -25,6 +26,7 @@ pub struct Peer {
     pub address: SocketAddr,
     /// `None` if no ACL applies to the client.
     pub limited_caller: Option<Arc<Caller>>,
+    pub node_login: Cell<NodeLogin>,
     /// An index into the configured listeners.
     pub listener: usize,
     /// Answers, in request order, that the connection has yet to collect.
@@ -35,6 +37,8 @@ pub struct Peer {
     /// The client will send nothing more, so no request should wait for its sake.
     pub has_hung_up: Cell<bool>,
     pub hangup: Notify,
+    /// The client has fetched as one of a partition's replicas.
+    pub is_follower: Cell<bool>,
     pub meter: Meter,
 }
 

@@ -17,6 +17,7 @@ use crate::metadata::{Image, Users};
 use crate::security::jaas;
 use crate::security::sasl::Mechanism;
 use crate::security::scram::{Credential, Hash};
+use crate::security::secret::Secret;
 use crate::security::tls::{self, MappingRules};
 
 const WAITING_PASSWORDS_MAX: usize = 4096;
@@ -26,6 +27,7 @@ type PasswordCheck = (Credential, String, oneshot::Sender<bool>);
 pub struct Gates {
     /// In the order of the configured listeners.
     pub by_listener: Vec<Gate>,
+    pub node_secret: Option<Secret>,
     passwords: SyncSender<PasswordCheck>,
 }
 
@@ -49,6 +51,7 @@ impl Gates {
         let (passwords, checks) = mpsc::sync_channel(WAITING_PASSWORDS_MAX);
         let gates = Arc::new(Self {
             by_listener: config.listeners.iter().map(open).collect::<Result<_>>()?,
+            node_secret: Secret::load(config)?,
             passwords,
         });
         let reloaded = gates.clone();

@@ -4,17 +4,17 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use futures_lite::future::block_on;
 use futures_util::future::try_join_all;
 
 use super::Server;
-use super::acceptor::Acceptor;
+use super::acceptor::{self, Acceptor};
 use super::admin::Admin;
 use super::descriptors::Descriptors;
 use super::gates::Gates;
 use super::systemd;
-use crate::cluster::{self, Controller, DataDir};
+use crate::cluster::{self, Controller, DataDir, Metadata, Quorum};
 use crate::config::BrokerConfig;
 use crate::log::disk::RealFs;
 use crate::log::startup;
@@ -32,42 +32,80 @@ pub fn serve(mut config: BrokerConfig) -> Result<()> {
     let gates = Gates::open(&config)?;
     let cpus = choose_cpus(&config)?;
     config.fit_limits_to_memory(cpus.len());
-    let descriptors = Descriptors::share_out(cpus.len())?;
+    let mut descriptors = Descriptors::share_out(cpus.len())?;
+    if config.is_clustered() {
+        // So that clients cannot take the last descriptors from the quorum.
+        descriptors.connections -= cluster::QUORUM_CONNECTIONS_MAX.min(descriptors.connections / 4);
+    }
     let mut acceptor = Acceptor::bind(&mut config.listeners)?;
     let data_dir = DataDir::open(&config)?;
     startup::release_ballast(&RealFs, data_dir.path())?;
     let admin = Admin::start(&mut config)?;
     let config = Arc::new(config);
 
-    let mut metadata = cluster::Store::open(&data_dir, &config)?;
-    if !startup::was_shut_down_cleanly(&RealFs, data_dir.path())? {
-        // Records that consumers have read may be gone, and a new epoch is how they learn of it.
-        metadata.commit(metadata.image().raise_leader_epochs())?;
-    }
+    let Some(metadata) = open_metadata(&data_dir, &config, &acceptor)? else {
+        return Ok(());
+    };
     let shards = Shards::start(&cpus, &config, &metadata.image(), descriptors.segments)?;
-    systemd::while_recovering(|| recover(&shards, &data_dir, &metadata.image()))
+    systemd::while_recovering(|| recover(&shards, &data_dir, &metadata.image(), config.node_id))
         .with_context(|| format!("cannot open the logs in {}", data_dir.path().display()))?;
     shards.on_each(|shard| async move { shard.load_own_groups() });
     gates.warn(&config, &metadata.image());
     let cores = shards.clone();
     let controller = Controller::start(metadata, move |image| publish(&cores, image))?;
+    cluster::replication::start(&shards, &controller);
+    admin.watch(&controller);
     let server = Arc::new(Server { gates, controller });
 
-    admin.serving(&shards);
-    logging::begin_limiting();
-    announce_ready(&config, cpus.len());
-    systemd::ready();
+    server.controller.begin_serving(|| acceptor.is_signalled());
+    if !acceptor.is_signalled() {
+        admin.serving(&shards);
+        logging::begin_limiting();
+        announce_ready(&config, cpus.len());
+        systemd::ready();
+    }
     let served = acceptor.run(&shards, &server, &config, descriptors.connections);
     admin.stopping();
     systemd::stopping();
     drop(acceptor);
 
+    server.controller.hand_over();
     server.controller.stop();
     let stopped: std::io::Result<()> = shards.on_each(|shard| shard.stop()).into_iter().collect();
     stopped.context("the shutdown was not clean, so the next start will recover")?;
     startup::mark_clean_shutdown(&RealFs, data_dir.path())?;
     tracing::info!("shut down cleanly");
+    if let Some(reason) = server.controller.expulsion() {
+        bail!(reason);
+    }
     served.context("cannot accept connections")
+}
+
+/// In a cluster this waits for the quorum, and gives `None` if a signal comes first.
+fn open_metadata(
+    data_dir: &DataDir,
+    config: &Arc<BrokerConfig>,
+    acceptor: &Acceptor,
+) -> Result<Option<Metadata>> {
+    let stopped_cleanly = startup::was_shut_down_cleanly(&RealFs, data_dir.path())?;
+    if config.is_clustered() {
+        let socket =
+            acceptor::listen(&config.quorum_listener()?.bind, "--voters").with_context(|| {
+                format!(
+                    "cannot take the place of node {} in the quorum",
+                    config.node_id
+                )
+            })?;
+        let is_interrupted = || acceptor.is_signalled();
+        let quorum = Quorum::join(data_dir, config, socket, stopped_cleanly, is_interrupted)?;
+        return Ok(quorum.map(Metadata::Shared));
+    }
+    let mut store = cluster::Store::open(data_dir, config)?;
+    if !stopped_cleanly {
+        // Records that consumers have read may be gone, and a new epoch is how they learn of it.
+        store.commit(store.image().raise_leader_epochs())?;
+    }
+    Ok(Some(store.into()))
 }
 
 /// A panic would otherwise end one core only, and half a broker is worse than none.
@@ -103,17 +141,18 @@ pub fn choose_cpus(config: &BrokerConfig) -> Result<Vec<usize>> {
 
 /// No journal is emptied before every partition has taken its records from all of them, and
 /// nothing is appended before every journal is emptied.
-fn recover(shards: &Shards, data_dir: &DataDir, image: &Image) -> std::io::Result<()> {
+fn recover(shards: &Shards, data_dir: &DataDir, image: &Image, node: i32) -> std::io::Result<()> {
     let partitions: Vec<_> = image
         .topics()
-        .flat_map(|topic| shard::describe(topic))
+        .flat_map(|topic| shard::hosted(topic, node))
         .collect();
     let mut leftovers = startup::gather_leftovers(&RealFs, data_dir.path(), &partitions, |id| {
-        image.was_deleted(id)
+        // The replica of a known topic was taken away while this node was down.
+        image.was_deleted(id) || image.topic_by_id(id).is_some() && image.brokers().len() > 1
     })?;
     let mut by_core = vec![Vec::new(); shards.count()];
     for topic in image.topics() {
-        for partition in shard::describe(topic) {
+        for partition in shard::hosted(topic, node) {
             let leftovers = leftovers.remove(&partition.id).unwrap_or_default();
             by_core[shard::owner(topic, partition.id.index, shards.count())]
                 .push((partition, leftovers));

@@ -14,9 +14,10 @@ use futures_lite::future::poll_fn;
 use futures_util::future::join_all;
 use futures_util::task::AtomicWaker;
 
+use super::followers::check_follower;
 use super::routing::ByCore;
 use super::{Class, Location, Shard};
-use crate::log::{Log, PartitionId};
+use crate::log::{Log, PartitionId, Position};
 use crate::metrics::{self, Counter, Laps, Stage};
 use crate::protocol::{ErrorCode, Records};
 use crate::runtime;
@@ -30,9 +31,12 @@ pub struct Wanted {
     pub max_bytes: usize,
     pub current_leader_epoch: i32,
     pub last_fetched_epoch: i32,
+    pub follower: Option<Position>,
 }
 
 pub struct Fetched {
+    /// An error that comes with the offsets.
+    pub error_code: ErrorCode,
     pub records: Records,
     pub high_watermark: i64,
     pub log_start_offset: i64,
@@ -87,6 +91,9 @@ impl LongPoll {
             if listeners.is_empty() {
                 let logs = readers.iter().filter_map(|reader| reader.log.as_ref().ok());
                 listeners.extend(logs.map(|log| log.changed().listen(context.waker())));
+                let following = readers.iter().filter(|one| one.wanted.follower.is_some());
+                let logs = following.filter_map(|reader| reader.log.as_ref().ok());
+                listeners.extend(logs.filter_map(|log| log.listen_for_appends(context.waker())));
             }
             self.wakers[core].register(context.waker());
             if self.is_over.load(Ordering::Acquire) {
@@ -113,8 +120,10 @@ impl Reader {
             .log
             .as_ref()
             .ok()
-            .filter(|log| self.divergence(log) == Ok(None))?;
-        log.readable_bytes(self.wanted.offset, enough).ok()
+            .filter(|log| self.divergence(log) == Ok(None))
+            .filter(|log| !self.wanted.keeps_deleted_records(log))?;
+        log.readable_bytes(self.wanted.reach(), self.wanted.offset, enough)
+            .ok()
     }
 
     fn divergence(&self, log: &Log) -> Result<Option<(i32, i64)>, ErrorCode> {
@@ -123,6 +132,9 @@ impl Reader {
             last_fetched_epoch,
             ..
         } = self.wanted;
+        // The leader may have changed while the fetch waited.
+        check_leader_epoch(log, self.wanted.current_leader_epoch)?;
+        log.check_leads()?;
         if last_fetched_epoch < 0 {
             return Ok(None);
         }
@@ -140,11 +152,11 @@ impl Reader {
         stage: &mut Stage,
     ) -> Result<Fetched, ErrorCode> {
         let log = self.log.as_ref().map_err(|&code| code)?;
-        let diverging = self.divergence(log)?;
+        let (diverging, reach) = (self.divergence(log)?, self.wanted.reach());
         let (offset, max_bytes) = (self.wanted.offset, max_bytes.min(self.wanted.max_bytes));
         let records = match diverging {
             Some(_) => Records::default(),
-            None => match log.read_cached(offset, max_bytes, at_least_one)? {
+            None => match log.read_cached(reach, offset, max_bytes, at_least_one)? {
                 Some(records) => {
                     metrics::count(Counter::CacheHits, (!records.is_empty()).into());
                     records
@@ -153,17 +165,27 @@ impl Reader {
                     metrics::count(Counter::CacheMisses, 1);
                     *stage = Stage::DiskRead;
                     // Boxed, so that fetches at the tail do not carry the disk path's large future.
-                    Box::pin(log.read(offset, max_bytes, at_least_one)).await?
+                    Box::pin(log.read_to(reach, offset, max_bytes, at_least_one)).await?
                 }
             },
         };
         let offsets = log.offsets();
         Ok(Fetched {
+            error_code: ErrorCode::NONE,
             records,
             high_watermark: offsets.high_watermark,
             log_start_offset: offsets.start,
             diverging,
         })
+    }
+}
+
+/// Followers draw on the part of the budget that consumers cannot use up.
+pub fn memory_class(is_follower: bool) -> Class {
+    if is_follower {
+        Class::Small
+    } else {
+        Class::Large
     }
 }
 
@@ -248,16 +270,24 @@ impl Shard {
         let mut laps = Laps::default();
         laps.take(journey);
         let open = |(slot, id, wanted): (usize, PartitionId, Wanted)| {
-            let log = self.log(id).and_then(|log| {
-                check_leader_epoch(&log, wanted.current_leader_epoch).map(|()| log)
+            let log = self.replica(id).and_then(|log| {
+                check_leader_epoch(&log, wanted.current_leader_epoch)?;
+                check_follower(&log, &wanted).map(|()| log)
             });
-            Reader { slot, log, wanted }
+            let reader = Reader { slot, log, wanted };
+            if let (Ok(log), Some(follower)) = (&reader.log, wanted.follower)
+                && reader.divergence(log) == Ok(None)
+            {
+                self.note_follower(log, follower);
+            }
+            reader
         };
         let readers: Vec<Reader> = partitions.into_iter().map(open).collect();
         long_poll.wait(self.core, &readers).await;
         laps.take(Stage::Wait);
 
-        self.responses.room(Class::Large).await;
+        let follower = readers.first().and_then(|first| first.wanted.follower);
+        self.responses.room(memory_class(follower.is_some())).await;
         laps.take(Stage::Queue);
         let mut stage = Stage::Handle;
         let max_bytes = max_bytes.min(self.responses.limit(Class::Large) / 4);
@@ -272,6 +302,10 @@ impl Shard {
             let result = reader
                 .read(max_bytes.saturating_sub(total), total == 0, &mut stage)
                 .await;
+            let result = result.or_else(|code| match &reader.log {
+                Ok(log) => reader.wanted.explain(log, code),
+                Err(_) => Err(code),
+            });
             total += result.as_ref().map_or(0, |fetched| fetched.records.len());
             results.push((reader.slot, result));
         }

@@ -3,11 +3,13 @@
 mod budget;
 mod census;
 pub mod fetch;
+mod followers;
 mod groups;
 mod housekeeping;
 mod mailbox;
 mod partitions;
 pub mod produce;
+mod replicas;
 mod routing;
 
 use std::cell::{Cell, RefCell};
@@ -23,7 +25,8 @@ use crate::metadata::Image;
 pub use budget::{Budget, Charge, Class, Waiting};
 pub use census::Extent;
 pub use mailbox::Shards;
-pub use partitions::describe;
+pub use partitions::hosted;
+pub use replicas::{Correction, Followed, time_out_at};
 pub use routing::{Location, owner};
 
 /// How a core's memory is shared out, in sixteenths. The rest is left for
@@ -46,6 +49,9 @@ pub struct Shard {
     pub responses: Rc<Budget>,
     /// Memory for the decoded form of requests that have many items.
     pub wide_requests: Rc<Budget>,
+    /// Memory for followers' requests. Appends that wait for those may hold all the rest.
+    pub follower_requests: Rc<Budget>,
+    pub replicas: replicas::Replicas,
     shards: Shards,
     /// What clients are told, and the possibly newer image that `partitions` follows.
     announced: RefCell<Arc<Image>>,
@@ -85,6 +91,8 @@ impl Shard {
             requests: Budget::new(REQUEST_SHARE * sixteenth),
             responses: Budget::new(RESPONSE_SHARE * sixteenth),
             wide_requests: Budget::new(WIDE_REQUEST_SHARE * sixteenth),
+            follower_requests: Budget::new(REQUEST_SHARE * sixteenth),
+            replicas: Default::default(),
             shards,
             announced: image.clone().into(),
             applied: image.into(),
@@ -117,6 +125,8 @@ impl Shard {
     pub async fn stop(self: Rc<Self>) -> std::io::Result<()> {
         self.is_stopping.set(true);
         self.unload_all_groups();
+        self.replicas.note_change();
+        let _changing = self.replicas.changing.write().await;
         self.store.close(&self.logs()).await
     }
 }

@@ -8,38 +8,59 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{Shard, owner};
 use crate::log::{Description, Leftovers, Log, PartitionId};
-use crate::metadata::{Image, Topic};
+use crate::metadata::{Image, OFFSETS_TOPIC, PartitionState, Topic};
 use crate::protocol::ErrorCode;
 use crate::runtime;
 
 /// Enough to keep the blocking threads busy, and few enough that other work gets its turn on them.
 const AT_ONCE: usize = 8;
 
+type Created = Vec<(Description, Leftovers)>;
+type Removed = Vec<(Description, Option<Rc<Log>>)>;
+
 /// Each of a topic's partitions.
-pub fn describe(topic: &Topic) -> impl Iterator<Item = Description> {
+fn describe(topic: &Topic) -> impl Iterator<Item = Description> {
     topic
         .partitions
         .iter()
         .zip(0..)
-        .map(|(state, index)| Description {
-            id: PartitionId {
-                topic: topic.id,
-                index,
-            },
-            topic_name: topic.name.clone(),
-            config: topic.config.clone(),
-            leader_epoch: state.leader_epoch,
-        })
+        .map(|(state, index)| describe_one(topic, index, state))
+}
+
+pub(super) fn describe_one(topic: &Topic, index: i32, state: &PartitionState) -> Description {
+    Description {
+        id: PartitionId {
+            topic: topic.id,
+            index,
+        },
+        topic_name: topic.name.clone(),
+        config: topic.config.clone(),
+        leader_epoch: state.leader_epoch,
+    }
+}
+
+/// Each of a topic's partitions that `node` has a replica of.
+pub fn hosted(topic: &Topic, node: i32) -> impl Iterator<Item = Description> {
+    describe(topic).filter(move |partition| is_hosted(topic, partition.id.index, node))
+}
+
+fn is_hosted(topic: &Topic, index: i32, node: i32) -> bool {
+    (topic.partition(index)).is_some_and(|state| state.replicas.contains(&node))
 }
 
 impl Shard {
-    /// One of this core's own partitions.
+    /// One of this core's own partitions, if this node leads it.
     pub fn log(&self, id: PartitionId) -> Result<Rc<Log>, ErrorCode> {
+        let log = self.replica(id)?;
+        log.check_leads().map(|()| log)
+    }
+
+    /// One of this core's own partitions, whoever leads it.
+    pub fn replica(&self, id: PartitionId) -> Result<Rc<Log>, ErrorCode> {
         match self.partitions.borrow().get(&id) {
             _ if self.is_stopping.get() => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
             Some(Some(log)) => Ok(log.clone()),
-            Some(None) => Err(ErrorCode::KAFKA_STORAGE_ERROR),
-            None => Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
+            held => Err(self.refusal(id, held.is_some())),
         }
     }
 
@@ -53,7 +74,7 @@ impl Shard {
     }
 
     pub(super) fn own(&self, topic: &Topic) -> impl Iterator<Item = Description> {
-        describe(topic)
+        hosted(topic, self.config.node_id)
             .filter(move |partition| owner(topic, partition.id.index, self.cores()) == self.core)
     }
 
@@ -67,7 +88,7 @@ impl Shard {
                 .store
                 .open_log(&partition, leftovers, runtime::now_ms())
                 .await?;
-            self.partitions.borrow_mut().insert(partition.id, log);
+            self.install(partition.id, log);
             Ok(())
         };
         stream::iter(partitions)
@@ -79,7 +100,10 @@ impl Shard {
 
     /// Deletes, creates and reconfigures partitions to match `image`.
     pub async fn apply(self: Rc<Self>, image: Arc<Image>) {
+        let _changing = self.replicas.changing.write().await;
         let previous = self.applied.replace(image.clone());
+        // Roles change before anything waits, so that a deposed leader stops at once.
+        let (created, removed) = self.reassign(&previous, &image);
         // Deletions come first, since a new topic may take an old one's name.
         let mut deleted = previous
             .topics()
@@ -90,6 +114,7 @@ impl Shard {
         }
         let delete = async |partition: Description| {
             let log = self.partitions.borrow_mut().remove(&partition.id).flatten();
+            self.replicas.note_deletion();
             if let Err(error) = self.store.delete_log(&partition, log).await {
                 tracing::error!(
                     "cannot remove {}-{}: {error}",
@@ -102,26 +127,53 @@ impl Shard {
             .for_each_concurrent(AT_ONCE, delete)
             .await;
 
-        let is_changed = |topic: &&Arc<Topic>| {
-            previous
-                .topic_by_id(topic.id)
-                .is_none_or(|old| !Arc::ptr_eq(old, topic))
-        };
-        let mut created = Vec::new();
-        for partition in image
-            .topics()
-            .filter(is_changed)
-            .flat_map(|topic| self.own(topic))
-        {
-            match self.partitions.borrow().get(&partition.id) {
-                Some(Some(log)) => log.set_config(partition.config),
-                Some(None) => {}
-                None => created.push((partition, Leftovers::default())),
+        let remove = async |(partition, log): (Description, Option<Rc<Log>>)| {
+            if let Err(error) = self.store.remove_replica(&partition, log).await {
+                let (name, index) = (&partition.topic_name, partition.id.index);
+                tracing::error!("cannot remove the replica of {name}-{index}: {error}");
             }
-        }
+        };
+        (stream::iter(removed).for_each_concurrent(AT_ONCE, remove)).await;
+
         if let Err(error) = self.clone().open_partitions(created).await {
             tracing::error!("cannot create partitions: {error}");
         }
         self.load_own_groups();
+    }
+
+    /// Gives the logs that stay their settings and roles, and takes the others out of service.
+    fn reassign(&self, previous: &Image, image: &Image) -> (Created, Removed) {
+        // A leader heeds which of its followers are fenced.
+        let have_brokers_changed = previous.brokers() != image.brokers();
+        let (mut created, mut removed) = (Vec::new(), Vec::new());
+        for topic in image.topics() {
+            let old = previous.topic_by_id(topic.id);
+            if !have_brokers_changed && old.is_some_and(|old| Arc::ptr_eq(old, topic)) {
+                continue;
+            }
+            for partition in self.own(topic) {
+                let held = self.partitions.borrow().get(&partition.id).cloned();
+                let Some(log) = held else {
+                    created.push((partition, Leftovers::default()));
+                    continue;
+                };
+                log.iter()
+                    .for_each(|log| log.set_config(partition.config.clone()));
+                self.assume_role(partition.id, log.as_ref());
+            }
+            let were_own = old.into_iter().flat_map(|old| self.own(old));
+            let node = self.config.node_id;
+            for partition in were_own.filter(|old| !is_hosted(topic, old.id.index, node)) {
+                if &*topic.name == OFFSETS_TOPIC {
+                    self.unload_groups(partition.id.index);
+                }
+                let log = self.partitions.borrow_mut().remove(&partition.id).flatten();
+                // No fetch that is under way may count under this epoch.
+                log.iter().for_each(|log| log.follow(-1));
+                self.replicas.note_change();
+                removed.push((partition, log));
+            }
+        }
+        (created, removed)
     }
 }

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
+use super::replicas::replicated_by;
 use super::routing::ByCore;
 use super::{Location, Shard};
 use crate::log::{Append, Appended, PartitionId};
@@ -22,9 +23,14 @@ pub struct Receipt {
 type Outcomes = SmallVec<[(Slot, Result<Receipt, ErrorCode>); 1]>;
 
 #[derive(Default)]
-pub struct Appends(ByCore<(Slot, PartitionId, Append)>);
+pub struct Appends(ByCore<(Slot, PartitionId, Append)>, Option<i64>);
 
 impl Appends {
+    /// Makes the appends wait for every in-sync replica, at most until `deadline_ms`.
+    pub fn await_replicas(&mut self, deadline_ms: i64) {
+        self.1 = Some(deadline_ms);
+    }
+
     pub fn push(&mut self, slot: Slot, location: Location, append: Append) {
         self.0.push(location.core, (slot, location.id, append));
     }
@@ -35,9 +41,12 @@ impl Appends {
         shard: &Rc<Shard>,
         now_ms: i64,
     ) -> SmallVec<[impl Future<Output = Outcomes> + use<>; 1]> {
+        let deadline_ms = self.1;
         let submit = |(core, appends)| {
             let hops = core != shard.core;
-            shard.call(core, move |owner| owner.append_all(appends, now_ms, hops))
+            shard.call(core, move |owner| {
+                owner.append_all(appends, now_ms, deadline_ms, hops)
+            })
         };
         self.0.0.into_iter().map(submit).collect()
     }
@@ -48,13 +57,15 @@ impl Shard {
         &self,
         appends: Vec<(Slot, PartitionId, Append)>,
         now_ms: i64,
+        deadline_ms: Option<i64>,
         hops: bool,
     ) -> impl Future<Output = Outcomes> + use<> {
         let arrived = hops.then(metrics::now);
         let queue = |(slot, id, append)| {
-            let queued = self
-                .log(id)
-                .and_then(|log| Ok((log.append(append, now_ms)?, log)));
+            let queued = self.log(id).and_then(|log| {
+                deadline_ms.map_or(Ok(()), |_| log.check_enough_replicas())?;
+                Ok((log.append(append, now_ms)?, log))
+            });
             (slot, queued)
         };
         let queued: SmallVec<[_; 1]> = appends.into_iter().map(queue).collect();
@@ -63,13 +74,23 @@ impl Shard {
             for (slot, queued) in queued {
                 let outcome = match queued {
                     Ok((appended, log)) => {
-                        let acknowledged = log.acknowledged(appended).await;
+                        let mut acknowledged = log.acknowledged(appended).await;
                         let records = appended.next_offset - appended.base_offset;
                         metrics::count(Counter::RecordsAppended, records as u64);
+                        let mut replicated = 0;
+                        if let (Ok(()), Some(deadline_ms)) = (acknowledged, deadline_ms)
+                            && !log.is_alone()
+                        {
+                            acknowledged = replicated_by(&log, appended, deadline_ms).await;
+                            replicated = metrics::now();
+                        }
                         acknowledged.map(|()| Receipt {
                             appended,
                             log_start_offset: log.offsets().start,
-                            times: log.append_times(appended, arrived),
+                            times: AppendTimes {
+                                replicated,
+                                ..log.append_times(appended, arrived)
+                            },
                         })
                     }
                     Err(code) => Err(code),

@@ -12,8 +12,13 @@ use crate::protocol::ErrorCode;
 use crate::runtime;
 
 /// Ownership is never stored, so the number of cores may change between runs.
+///
+/// Each run of `cores` partitions covers every core. Successive runs are turned by the golden
+/// ratio, because in a cluster a node leads every Nth partition, and N may equal `cores`.
 pub fn owner(topic: &Topic, index: i32, cores: usize) -> usize {
-    (topic.spread + index as usize) % cores
+    let run = index as u32 / cores as u32;
+    let turn = (u64::from(run.wrapping_mul(0x9E37_79B9)) * cores as u64) >> 32;
+    (topic.spread + index as usize + turn as usize) % cores
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -75,6 +80,21 @@ impl Shard {
         F: Future<Output = Result<R, ErrorCode>> + 'static,
         R: Send + 'static,
     {
+        self.on_found_logs(items, Self::log, work).await
+    }
+
+    /// As [`Self::on_logs`], with another way to find them.
+    pub async fn on_found_logs<T, F, R>(
+        self: &Rc<Self>,
+        items: impl IntoIterator<Item = (Result<Location, ErrorCode>, T)>,
+        find: fn(&Self, PartitionId) -> Result<Rc<Log>, ErrorCode>,
+        work: fn(Rc<Log>, T) -> F,
+    ) -> Vec<Result<R, ErrorCode>>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<R, ErrorCode>> + 'static,
+        R: Send + 'static,
+    {
         let mut results = Vec::new();
         let mut by_core = ByCore::default();
         for (slot, (location, item)) in items.into_iter().enumerate() {
@@ -87,7 +107,7 @@ impl Shard {
             self.call(core, move |shard| async move {
                 let mut results = Vec::with_capacity(items.len());
                 for (slot, id, item) in items {
-                    results.push((slot, async { work(shard.log(id)?, item).await }.await));
+                    results.push((slot, async { work(find(&shard, id)?, item).await }.await));
                     runtime::yield_if_needed().await;
                 }
                 results

@@ -8,6 +8,7 @@ mod bad_frames;
 mod bench;
 mod big_log;
 mod cli;
+mod cluster;
 mod compaction;
 mod damage;
 mod descriptors;

@@ -19,7 +19,7 @@ use crate::support::client::text;
 use crate::support::{Batch, Broker, PATIENCE, Record, now, wait_for, wait_until};
 
 /// Where the broker's latest run has said that it is.
-fn admin_of(broker: &Broker) -> SocketAddr {
+pub fn admin_of(broker: &Broker) -> SocketAddr {
     wait_for("the log names the admin listener", || {
         let log = broker.stderr();
         log.rsplit_once("http://")?
@@ -46,7 +46,7 @@ fn get(admin: SocketAddr, path: &str) -> (u16, String) {
 }
 
 /// The sum of the samples that start with `name` and have all the `labels`.
-fn metric(admin: SocketAddr, name: &str, labels: &[&str]) -> f64 {
+pub fn metric(admin: SocketAddr, name: &str, labels: &[&str]) -> f64 {
     let (status, body) = get(admin, "/metrics");
     assert_eq!(status, 200, "{body}");
     let chosen = |line: &&str| line.starts_with(name) && labels.iter().all(|it| line.contains(it));

@@ -107,6 +107,25 @@ impl Broker {
     /// Starts the process and waits until it is ready. Later starts keep the first one's port.
     #[track_caller]
     pub fn run(&mut self) {
+        self.spawn();
+        self.wait_until_ready();
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.process.is_some()
+    }
+
+    /// Waits for a process that stops by itself.
+    #[track_caller]
+    pub fn wait_for_exit(&mut self) -> ExitStatus {
+        let process = self.process.as_mut().expect("the broker is running");
+        let status = wait_for("the broker has exited", || process.try_wait().unwrap());
+        self.process = None;
+        status
+    }
+
+    #[track_caller]
+    pub fn spawn(&mut self) {
         assert!(self.process.is_none(), "the broker is already running");
         let stdout = self.directory.path().join("stdout");
         let stderr = File::options()
@@ -117,7 +136,13 @@ impl Broker {
         command
             .stdout(File::create(&stdout).unwrap())
             .stderr(stderr.unwrap());
-        let process = self.process.insert(command.spawn().unwrap());
+        self.process = Some(command.spawn().unwrap());
+    }
+
+    #[track_caller]
+    pub fn wait_until_ready(&mut self) {
+        let stdout = self.directory.path().join("stdout");
+        let process = self.process.as_mut().expect("the broker is running");
         let line = wait_for("the broker is ready", || {
             assert_eq!(
                 process.try_wait().unwrap(),
@@ -169,9 +194,7 @@ impl Broker {
             "the broker had stopped by itself"
         );
         rustix::process::kill_process(Pid::from_child(process), signal).unwrap();
-        let status = wait_for("the broker has exited", || process.try_wait().unwrap());
-        self.process = None;
-        status
+        self.wait_for_exit()
     }
 
     pub fn client(&self) -> Client {

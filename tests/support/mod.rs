@@ -4,6 +4,7 @@ pub mod batch;
 pub mod broker;
 pub mod bystander;
 pub mod client;
+pub mod cluster;
 pub mod files;
 pub mod requests;
 
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant, SystemTime};
 pub use batch::{Batch, Record};
 pub use broker::Broker;
 pub use client::Client;
+pub use cluster::Cluster;
 pub use requests::{Partition, Topic};
 
 /// How long a test waits for anything before it fails. Generous, because test machines are busy.

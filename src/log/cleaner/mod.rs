@@ -16,7 +16,7 @@ mod tests;
 
 use std::io;
 use std::path::Path;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -47,6 +47,8 @@ pub struct Cleaner {
 
 #[derive(Default)]
 struct Known {
+    /// A follower's log may be replaced by one with other records.
+    log: Weak<Log>,
     /// Read from the log's directory when first needed.
     progress: Option<Progress>,
     rests_until_ms: i64,
@@ -69,7 +71,9 @@ impl Cleaner {
         let mut earlier = std::mem::take(&mut self.known);
         let mut has_more = false;
         for log in logs.iter().filter(|log| log.config().compact) {
-            let mut known = earlier.remove(&log.id).unwrap_or_default();
+            let is_same = |known: &Known| known.log.as_ptr() == Rc::as_ptr(log);
+            let mut known = earlier.remove(&log.id).filter(is_same).unwrap_or_default();
+            known.log = Rc::downgrade(log);
             if known.rests_until_ms <= now_ms() && log.check_writable().is_ok() {
                 match log
                     .compact(&mut known.progress, self.map_bytes, now_ms())

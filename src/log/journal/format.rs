@@ -128,14 +128,19 @@ pub fn read(
         Some(generation) => generation,
     };
     let size = file.size()?;
+    let voids = super::void::read(fs, path, generation)?;
     // Windows overlap, so that a frame that starts in one is whole in it.
     for start in (RING_START..size).step_by(STRIDE) {
         let mut window = vec![0; (size - start).min((STRIDE + MAX_FRAME_BYTES) as u64) as usize];
         file.read_at(&mut window, start)?;
         let window = Bytes::from(window);
         for position in (0..window.len().min(STRIDE)).step_by(BLOCK) {
-            if let Some(entries) = entries_in(&window[position..], generation) {
-                split_entries(window.slice_ref(entries), &mut found)?;
+            if let Some((sequence, entries)) = entries_in(&window[position..], generation) {
+                split_entries(window.slice_ref(entries), &mut |id, batch| {
+                    if voids.get(&id) < Some(&sequence) {
+                        found(id, batch);
+                    }
+                })?;
             }
         }
     }
@@ -148,7 +153,7 @@ fn generation_in(block: &[u8]) -> Option<u64> {
     is_whole.then(|| header.generation.get())
 }
 
-fn entries_in(bytes: &[u8], generation: u64) -> Option<&[u8]> {
+fn entries_in(bytes: &[u8], generation: u64) -> Option<(u64, &[u8])> {
     let (header, _) = FrameHeader::ref_from_prefix(bytes).ok()?;
     let frame = bytes
         .get(..header.size.get() as usize)
@@ -156,6 +161,7 @@ fn entries_in(bytes: &[u8], generation: u64) -> Option<&[u8]> {
     frame
         .get(FRAME_OVERHEAD..)
         .filter(|_| header.crc == crc32c::crc32c(&frame[4..]))
+        .map(|entries| (header.sequence.get(), entries))
 }
 
 fn split_entries(mut entries: Bytes, found: &mut impl FnMut(PartitionId, Bytes)) -> io::Result<()> {

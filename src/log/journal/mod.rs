@@ -6,6 +6,7 @@
 pub mod format;
 mod open;
 mod reclaim;
+pub mod void;
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -59,6 +60,7 @@ pub(super) struct Journal {
     /// Space cannot be reclaimed, because a partition cannot write its segment.
     is_stuck: Cell<bool>,
     reclaimed: Notify,
+    voids: void::Voids,
 }
 
 impl Journal {
@@ -79,6 +81,7 @@ impl Journal {
             is_reclaiming: false.into(),
             is_stuck: false.into(),
             reclaimed: Notify::default(),
+            voids: Default::default(),
         })
     }
 
@@ -94,6 +97,7 @@ impl Journal {
         state: &mut State,
         batch: &Bytes,
         base_offset: i64,
+        leader_epoch: i32,
     ) -> Option<u64> {
         // A frame and the gap that it may leave at the ring's end fit in a quarter of the ring.
         let max_frame = MAX_FRAME_BYTES.min(self.ring.borrow().as_ref()?.capacity as usize / 8);
@@ -118,7 +122,7 @@ impl Journal {
             partition: log.id,
             batch: batch.clone(),
             base_offset,
-            leader_epoch: state.leader_epoch,
+            leader_epoch,
         });
         if state.progress.last_frame != frame.sequence {
             frame.logs.push(log.clone());

@@ -32,6 +32,7 @@ impl Journal {
             other => other?,
         }
         let generation = Uuid::new_v4().as_u64_pair().1;
+        self.voids.journal.replace(Some((path.clone(), generation)));
         file.write_at(format::header_blocks(generation), 0).await?;
         file.sync().await?;
         let directory = path.with_file_name("");

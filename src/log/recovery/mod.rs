@@ -25,6 +25,7 @@ use super::segment::Summary;
 use crate::batch::{self, Header};
 use crate::config::TopicConfig;
 use segment::Inspection;
+pub(super) use segment::inspect;
 
 pub const MAX_SNAPSHOT_BYTES: u64 = 256 << 20;
 pub const MAX_EPOCHS_BYTES: u64 = 16 << 20;
@@ -301,7 +302,9 @@ fn warn_uncopied(torn: &Damage, error: &io::Error) {
 
 fn rebuild_epochs(fs: &dyn Fs, directory: &Path, segments: &[Summary]) -> io::Result<Epochs> {
     let mut epochs = Epochs::default();
-    let mut observe = |header: &Header| epochs.observe(header.leader_epoch(), header.base_offset());
+    let mut observe = |header: &Header| {
+        epochs.observe(header.leader_epoch(), header.base_offset());
+    };
     for summary in segments.iter().filter(|summary| summary.size > 0) {
         scan_headers(
             fs,

@@ -1,6 +1,8 @@
 //! The real log code on the simulated disk, crashed again and again and held to a model.
 
 #[cfg(test)]
+mod following;
+#[cfg(test)]
 mod model;
 mod node;
 #[cfg(test)]

@@ -44,7 +44,13 @@ pub fn verify(
     repairs: bool,
 ) -> io::Result<(Totals, Vec<Finding>)> {
     let mut findings = Vec::new();
-    let totals = verify::verify(fs, Path::new(DATA_DIR), partitions, repairs, &mut findings)?;
+    let totals = verify::verify(
+        fs,
+        Path::new(DATA_DIR),
+        partitions,
+        |_| repairs,
+        &mut findings,
+    )?;
     Ok((totals, findings))
 }
 

@@ -60,12 +60,12 @@ struct Check<'a> {
     expected_bytes: u64,
 }
 
-/// Writes nothing unless it `repairs`.
+/// Writes only to the partitions that it `repairs`.
 pub fn verify(
     fs: &dyn Fs,
     data_dir: &Path,
     partitions: &[Description],
-    repairs: bool,
+    repairs: impl Fn(&Description) -> bool,
     observer: &mut dyn Observer,
 ) -> io::Result<Totals> {
     let directory_of = |partition: &Description| {
@@ -85,7 +85,7 @@ pub fn verify(
     let mut leftovers = check.read_leftovers(data_dir, !partitions.is_empty())?;
     for (partition, directory) in partitions.iter().zip(directories) {
         let leftovers = leftovers.remove(&partition.id).unwrap_or_default();
-        if let Err(fault) = check.partition(partition, &directory, leftovers, repairs) {
+        if let Err(fault) = check.partition(partition, &directory, leftovers, repairs(partition)) {
             check.totals.damaged += 1;
             check.observer.found(Finding::Failure(directory, fault));
         }

@@ -24,6 +24,7 @@ random! {
     bool: |rng| rng.bool();
     i8: |rng| rng.i8(..);
     i16: |rng| rng.i16(..);
+    u16: |rng| rng.u16(..);
     i32: |rng| rng.i32(..);
     i64: |rng| rng.i64(..);
     Uuid: |rng| Uuid::from_u128(rng.u128(..));

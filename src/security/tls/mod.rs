@@ -3,6 +3,7 @@
 mod pem;
 mod principal;
 mod session;
+mod transport;
 mod trust;
 
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use rustls::{ClientConfig, ServerConfig, SupportedProtocolVersion};
 use crate::config::SecuritySettings;
 pub use principal::MappingRules;
 pub use session::Session;
+pub use transport::Transport;
 
 /// Reads the files that the settings name.
 pub fn server_config(settings: &SecuritySettings) -> Result<Arc<ServerConfig>> {

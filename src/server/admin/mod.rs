@@ -4,6 +4,8 @@ mod cores;
 mod exposition;
 mod http;
 mod lag;
+mod quorum;
+mod replication;
 mod scrape;
 
 use std::net::{IpAddr, TcpListener};
@@ -14,6 +16,7 @@ use anyhow::{Context, Result};
 use async_lock::Semaphore;
 
 use super::acceptor::listen;
+use crate::cluster::Controller;
 use crate::config::{ADMIN_LISTENER, Address, BrokerConfig};
 use crate::metrics::Profile;
 use crate::shard::Shards;
@@ -37,6 +40,7 @@ enum Phase {
 pub struct Admin {
     address: OnceLock<String>,
     phase: Mutex<Phase>,
+    controller: OnceLock<Controller>,
     profiles: Semaphore,
     /// Its lock also keeps scrapes to one at a time.
     lag_meter: Mutex<lag::LagMeter>,
@@ -48,6 +52,7 @@ impl Admin {
         let admin = Arc::new(Self {
             address: OnceLock::new(),
             phase: Phase::Recovering.into(),
+            controller: OnceLock::new(),
             profiles: Semaphore::new(MAX_PROFILES),
             lag_meter: Mutex::default(),
         });
@@ -60,6 +65,10 @@ impl Admin {
                 .context("cannot start the admin listener's threads")?;
         }
         Ok(admin)
+    }
+
+    pub fn watch(&self, controller: &Controller) {
+        self.controller.get_or_init(|| controller.clone());
     }
 
     pub fn serving(&self, shards: &Shards) {
@@ -107,10 +116,14 @@ impl Admin {
             .lag_meter
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
+        let mut out = exposition::Exposition(scrape::scrape(cores, &mut lag_meter)?);
+        if let Some(gauges) = self.controller.get().and_then(Controller::quorum_gauges) {
+            quorum::write(&mut out, &gauges);
+        }
         Ok(Response {
             status: OK,
             content_type: exposition::CONTENT_TYPE,
-            body: scrape::scrape(cores, &mut lag_meter)?,
+            body: out.0,
         })
     }
 

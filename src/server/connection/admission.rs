@@ -8,11 +8,13 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures_lite::FutureExt;
+use rustls::ServerConnection;
 
 use super::Accepted;
 use super::login::Login;
-use super::transport::Transport;
 use crate::runtime::{self, Socket};
+use crate::security::secret::NodeLogin;
+use crate::security::tls::Transport;
 use crate::server::Server;
 use crate::server::acceptor::Seat;
 use crate::shard::Shard;
@@ -22,6 +24,7 @@ const ANONYMOUS: &str = "ANONYMOUS";
 pub struct Admitted {
     pub socket: Transport,
     pub user: String,
+    pub node_login: NodeLogin,
     pub address: SocketAddr,
     pub listener: usize,
     pub seat: Seat,
@@ -42,6 +45,7 @@ pub fn start(shard: Rc<Shard>, accepted: Accepted) {
     let mut client = Admitted {
         socket: Transport::new(socket),
         user: ANONYMOUS.into(),
+        node_login: NodeLogin::NotBegun,
         address,
         listener,
         seat,
@@ -79,7 +83,10 @@ async fn authenticate(shard: &Shard, client: &mut Admitted) -> Result<()> {
     let gates = &client.server.gates;
     let gate = &gates.by_listener[client.listener];
     if let Some(config) = gate.tls() {
-        let shaken = client.socket.start_tls(config).await;
+        let shaken = client
+            .socket
+            .start_tls(ServerConnection::new(config)?)
+            .await;
         let certificate = shaken
             .map_err(|error| anyhow::Error::new(error).context("the TLS handshake failed"))?;
         if let Some(certificate) = certificate.filter(|_| gate.mechanisms.is_empty()) {
@@ -87,9 +94,13 @@ async fn authenticate(shard: &Shard, client: &mut Admitted) -> Result<()> {
         }
     }
     if !gate.mechanisms.is_empty() {
-        client.user = Login::new(shard, gates, gate, &mut client.socket)
+        match Login::new(shard, gates, gate, &mut client.socket)
             .run()
-            .await?;
+            .await?
+        {
+            Some(user) => client.user = user,
+            None => client.node_login = NodeLogin::Proven,
+        }
     }
     Ok(())
 }

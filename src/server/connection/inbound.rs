@@ -12,8 +12,8 @@ use std::time::Instant;
 use bytes::{Bytes, BytesMut};
 
 use super::Ending;
-use super::transport::Transport;
 use crate::protocol::ApiKey;
+use crate::security::tls::Transport;
 use crate::shard::{Budget, Charge, Class, Waiting};
 
 const SHARED_BUFFER_BYTES: usize = 64 << 10;
@@ -50,7 +50,7 @@ struct Partial {
 }
 
 pub struct Inbound {
-    budget: Rc<Budget>,
+    pub budget: Rc<Budget>,
     max_frame: usize,
     pub frames: VecDeque<Frame>,
     /// The bytes of a length prefix, so far.

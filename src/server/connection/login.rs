@@ -7,7 +7,6 @@ use anyhow::{Result, bail, ensure};
 use bytes::{Buf, Bytes, BytesMut};
 use futures_lite::future::poll_fn;
 
-use super::transport::Transport;
 use crate::protocol::messages::{
     ApiVersionsRequest, SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest,
     SaslHandshakeResponse,
@@ -18,8 +17,10 @@ use crate::protocol::{
 use crate::runtime;
 use crate::security::sasl::{self, Mechanism};
 use crate::security::scram::Challenge;
+use crate::security::secret::{NODE_MECHANISM, Secret};
+use crate::security::tls::Transport;
 use crate::server::gates::{Gate, Gates};
-use crate::server::handlers::api_versions;
+use crate::server::handlers::{api_versions, sasl_authenticate, sasl_handshake};
 use crate::shard::Shard;
 
 /// A client asks again when its first version is too new.
@@ -53,9 +54,15 @@ impl<'a> Login<'a> {
         }
     }
 
-    /// Returns the user's name.
-    pub async fn run(mut self) -> Result<String> {
-        let mechanism = self.agree_on_mechanism().await?;
+    /// Returns the user's name, or `None` for another node.
+    pub async fn run(mut self) -> Result<Option<String>> {
+        let handshake = self.receive_handshake().await?;
+        if let Some(secret) = &self.gates.node_secret
+            && handshake.mechanism == NODE_MECHANISM
+        {
+            return self.admit_node(secret).await.map(|()| None);
+        }
+        let mechanism = self.shake_hands(handshake).await?;
         let first = self.receive_message().await?;
         let users = self.shard.image().users.clone();
         let mut outcome = None;
@@ -81,7 +88,7 @@ impl<'a> Login<'a> {
         }
         if let Some((user, answer)) = outcome {
             self.send_message(&answer).await?;
-            return Ok(user);
+            return Ok(Some(user));
         }
         runtime::sleep(Duration::from_millis(
             self.shard.config.failed_authentication_delay_ms,
@@ -102,7 +109,21 @@ impl<'a> Login<'a> {
         bail!("it gave a wrong name or password for {mechanism}")
     }
 
-    async fn agree_on_mechanism(&mut self) -> Result<Mechanism> {
+    async fn admit_node(&mut self, secret: &Secret) -> Result<()> {
+        let (challenge, response) = sasl_handshake::challenge_a_node();
+        self.answer::<SaslHandshakeRequest>(&response).await?;
+        let proof = secret.admit_follower(challenge, &self.receive_bytes().await?);
+        let is_proven = proof.is_some();
+        let response = sasl_authenticate::answer_a_node(proof);
+        self.answer::<SaslAuthenticateRequest>(&response).await?;
+        ensure!(
+            is_proven,
+            "it claims to be a node, but lacks the cluster's secret"
+        );
+        Ok(())
+    }
+
+    async fn receive_handshake(&mut self) -> Result<SaslHandshakeRequest> {
         for _ in 0..=GREETINGS_MAX {
             let frame = self.read_frame().await?;
             let (key, mut reader) = self.read_header(&frame)?;
@@ -120,7 +141,7 @@ impl<'a> Login<'a> {
                 }
                 ApiKey::SaslHandshake => {
                     self.is_bare = version == 0;
-                    return self.shake_hands(read_request(&mut reader, version)?).await;
+                    return Ok(read_request(&mut reader, version)?);
                 }
                 _ => bail!("it sent {key:?} before logging in; check its security.protocol"),
             }
@@ -141,6 +162,10 @@ impl<'a> Login<'a> {
 
     /// One that is not UTF-8 comes back empty, which no mechanism accepts.
     async fn receive_message(&mut self) -> Result<String> {
+        Ok(String::from_utf8(self.receive_bytes().await?.into()).unwrap_or_default())
+    }
+
+    async fn receive_bytes(&mut self) -> Result<Bytes> {
         let mut message = self.read_frame().await?;
         if !self.is_bare {
             let (key, mut reader) = self.read_header(&message)?;
@@ -151,7 +176,7 @@ impl<'a> Login<'a> {
             message =
                 read_request::<SaslAuthenticateRequest>(&mut reader, self.asked.0)?.auth_bytes;
         }
-        Ok(String::from_utf8(message.into()).unwrap_or_default())
+        Ok(message)
     }
 
     async fn send_message(&mut self, message: &str) -> io::Result<()> {

@@ -4,7 +4,6 @@ mod admission;
 mod inbound;
 mod login;
 mod outbound;
-mod transport;
 
 use std::collections::VecDeque;
 use std::io;
@@ -23,12 +22,12 @@ use super::context::Peer;
 use super::dispatch::{Refusal, Serving, dispatch};
 use crate::metrics::{self, Meter};
 use crate::runtime::{self, Sleep};
+use crate::security::tls::Transport;
 use crate::shard::{Charge, Class, Shard, Waiting};
 use admission::Admitted;
 pub use admission::start;
 use inbound::Inbound;
 use outbound::Outbound;
-use transport::Transport;
 
 /// What one connection may have under way before it stops reading.
 const MAX_REQUESTS: usize = 1024;
@@ -102,6 +101,7 @@ fn serve(shard: Rc<Shard>, admitted: Admitted) {
     let Admitted {
         socket,
         user,
+        node_login,
         address,
         listener,
         seat,
@@ -134,6 +134,8 @@ fn serve(shard: Rc<Shard>, admitted: Admitted) {
             passed: 0.into(),
             has_hung_up: false.into(),
             hangup: Default::default(),
+            node_login: node_login.into(),
+            is_follower: false.into(),
             meter: Meter::new(address),
         }),
     };
@@ -213,6 +215,9 @@ impl Connection {
         if *read >= READ_BYTES_PER_TURN {
             self.socket.pause_reading();
         }
+        if self.peer.is_follower.get() {
+            self.inbound.budget = self.peer.shard.follower_requests.clone();
+        }
         match self.inbound.poll_read(context, &mut self.socket) {
             Poll::Pending => return false,
             Poll::Ready(Ok(count)) => {
@@ -267,7 +272,10 @@ impl Connection {
             {
                 return Ok(progressed);
             }
-            let wide = &self.peer.shard.wide_requests;
+            let wide = match self.peer.is_follower.get() {
+                true => &self.peer.shard.follower_requests,
+                false => &self.peer.shard.wide_requests,
+            };
             if self.is_next_wide
                 && wide
                     .poll_room(context, Class::Small, &mut self.waiting)
@@ -308,7 +316,7 @@ impl Connection {
         let queued = self.inbound.frames.iter().map(|frame| frame.charge.bytes());
         self.in_flight
             .front()
-            .is_some_and(|oldest| oldest.may_linger)
+            .is_some_and(|oldest| oldest.may_linger && !self.peer.is_follower.get())
             && self.in_flight_bytes + queued.sum::<usize>() > LINGERING_BYTES
     }
 

@@ -8,8 +8,8 @@ use std::time::Instant;
 use bytes::{Buf, Bytes};
 use smallvec::SmallVec;
 
-use super::transport::Transport;
 use crate::protocol::Writer;
+use crate::security::tls::Transport;
 use crate::shard::Charge;
 
 const SLICES_PER_WRITE: usize = 256;

@@ -5,10 +5,11 @@ use std::collections::hash_map::Entry;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use crate::metadata::{Change, Image, Refusal};
+use crate::metadata::{Change, Image, Record, Refusal};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::AlterConfigsResourceResponse;
 use crate::server::Context;
+use crate::server::access::{Operation, Target};
 
 /// Bounds the work that one request gives the controller, and the size of its answer.
 pub const ITEMS_PER_CHANGE_MAX: usize = 10_000;
@@ -93,11 +94,48 @@ pub async fn change_each<T: Send + Sync + 'static, R: Send + 'static, A>(
                 .map(|(mention, outcome)| answer(&mention.item, outcome))
                 .collect()
         }
-        Err(code) => refuse_all(
-            code,
-            "The change could not be stored; see the broker's log.",
-        ),
+        Err(code) => refuse_all(code, &not_stored(code).message),
     }
+}
+
+/// For a request about `count` partitions, each of which gets an answer of its own.
+pub async fn change_partitions<R: Send + 'static>(
+    context: &Context,
+    count: usize,
+    decide: impl Fn(&Image) -> (Vec<Record>, R) + Send + 'static,
+) -> Result<R, Refusal> {
+    context
+        .access()
+        .require(Operation::Alter, Target::Cluster)?;
+    let most = context.config().max_partitions;
+    if count > most {
+        let reason = format!("More than {most} partitions in one request.");
+        return Err(Refusal::new(ErrorCode::POLICY_VIOLATION, reason));
+    }
+    context
+        .controller()
+        .change(decide)
+        .await
+        .map_err(not_stored)
+}
+
+pub fn not_stored(code: ErrorCode) -> Refusal {
+    let message = match code {
+        ErrorCode::REQUEST_TIMED_OUT => {
+            "The cluster's quorum did not confirm the change in time; most of its voters must be running."
+        }
+        _ => "The change could not be stored; see the broker's log.",
+    };
+    Refusal::new(code, message)
+}
+
+/// Any node takes any change, so it names itself, unless clients are not told of it.
+pub fn controller_id(context: &Context, image: &Image) -> i32 {
+    let ids = image
+        .endpoints(context.listener_name())
+        .map(|(broker, _)| broker.id);
+    ids.min_by_key(|id| *id != context.config().node_id)
+        .unwrap_or(-1)
 }
 
 pub fn code_and_message(outcome: Result<(), Refusal>) -> (ErrorCode, Option<String>) {

@@ -2,14 +2,18 @@
 
 use std::ops::RangeInclusive;
 
+use futures_lite::FutureExt;
+
 use crate::metadata;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     DeleteRecordsPartitionResult, DeleteRecordsRequest, DeleteRecordsResponse, DeleteRecordsTopic,
     DeleteRecordsTopicResult,
 };
+use crate::runtime;
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
+use crate::shard::time_out_at;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=2;
 
@@ -33,10 +37,23 @@ pub async fn handle(context: &Context, request: DeleteRecordsRequest) -> DeleteR
                 ),
             })
     });
-    let deletion = shard.on_logs(items, |log, offset| async move {
+    let items: Vec<_> = items.collect();
+    let deletion = shard.on_logs(items.clone(), |log, offset| async move {
+        // "Up to the high watermark" must not mean less than it did under the last leader.
+        if !log.is_watermark_current() {
+            return Err(ErrorCode::LEADER_NOT_AVAILABLE);
+        }
         log.delete_records(offset).await
     });
-    let mut results = deletion.await.into_iter();
+    let deadline_ms = runtime::now_ms() + i64::from(request.timeout_ms);
+    let deleted = items.into_iter().zip(deletion.await);
+    let items = deleted
+        .map(|((location, _), start)| (start.and(location), (start.unwrap_or(-1), deadline_ms)));
+    let followed = shard.on_logs(items, |log, (start, deadline_ms)| async move {
+        let everywhere = log.deleted_everywhere(start).or(time_out_at(deadline_ms));
+        everywhere.await.map(|()| start)
+    });
+    let mut results = followed.await.into_iter();
     let answer_topic = |topic: &DeleteRecordsTopic| {
         let partitions = topic
             .partitions

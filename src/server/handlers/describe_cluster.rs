@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::admin;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     DescribeClusterBroker, DescribeClusterRequest, DescribeClusterResponse,
@@ -28,18 +29,19 @@ pub async fn handle(context: &Context, request: DescribeClusterRequest) -> Descr
         };
     }
     let image = context.image();
-    let brokers = image
-        .endpoints(context.listener_name())
-        .map(|(broker, address)| DescribeClusterBroker {
+    let brokers = image.brokers().iter().filter_map(|broker| {
+        let address = broker.endpoints.get(context.listener_name())?;
+        (request.include_fenced_brokers || !broker.is_fenced).then(|| DescribeClusterBroker {
             broker_id: broker.id,
             host: address.host.clone(),
             port: address.port.into(),
             rack: broker.rack.clone(),
-            is_fenced: false,
-        });
+            is_fenced: broker.is_fenced,
+        })
+    });
     DescribeClusterResponse {
         cluster_id: image.cluster_id.to_string(),
-        controller_id: context.config().node_id,
+        controller_id: admin::controller_id(context, &image),
         brokers: brokers.collect(),
         cluster_authorized_operations: context.access().operations_if(
             request.include_cluster_authorized_operations,

@@ -10,6 +10,7 @@ use crate::protocol::messages::{
 };
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
+use crate::shard::Shard;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=5;
 
@@ -42,7 +43,11 @@ pub async fn handle(context: &Context, request: DescribeLogDirsRequest) -> Descr
         .iter()
         .map(|&(topic, index)| (shard.locate_by_name(topic, index), ()));
     let sizes = shard
-        .on_logs(items, |log, ()| async move { Ok(log.size()) })
+        .on_found_logs(
+            items,
+            Shard::replica,
+            |log, ()| async move { Ok(log.size()) },
+        )
         .await;
 
     let mut topics: Vec<DescribeLogDirsTopic> = Vec::new();

@@ -3,7 +3,7 @@
 use std::ops::{Range, RangeInclusive};
 
 use super::admin;
-use crate::metadata::{self, Topic};
+use crate::metadata::{self, Image, Topic};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     Cursor, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse,
@@ -65,7 +65,9 @@ pub async fn handle(
         };
         let end = count.min(start + room);
         if room > 0 {
-            response.topics.push(describe(topic, start..end, &access));
+            response
+                .topics
+                .push(describe(&image, topic, start..end, &access));
         }
         room -= end - start;
         if end < count {
@@ -80,6 +82,7 @@ pub async fn handle(
 }
 
 fn describe(
+    image: &Image,
     topic: &Topic,
     indexes: Range<usize>,
     access: &Access,
@@ -92,8 +95,9 @@ fn describe(
             leader_epoch: state.leader_epoch,
             replica_nodes: state.replicas.clone(),
             isr_nodes: state.isr.clone(),
-            eligible_leader_replicas: Some(Vec::new()),
-            last_known_elr: Some(Vec::new()),
+            eligible_leader_replicas: Some(state.elr.clone()),
+            last_known_elr: Some(state.last_known_elr.clone()),
+            offline_replicas: image.offline_replicas(state),
             ..Default::default()
         }
     });

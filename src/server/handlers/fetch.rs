@@ -7,15 +7,18 @@ use std::time::{Duration, Instant};
 
 use futures_lite::FutureExt;
 
+use super::leader_hint::leader_hint;
+use crate::log::Position;
 use crate::metadata::{Image, Topic};
 use crate::metrics::{Laps, Stage};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     DivergingEpoch, FetchRequest, FetchResponse, FetchTopic, FetchableTopicResponse, PartitionData,
+    ReplicaState,
 };
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
-use crate::shard::fetch::{Fetched, LongPoll, Wanted};
+use crate::shard::fetch::{Fetched, LongPoll, Wanted, memory_class};
 use crate::shard::{Class, Location, Shard};
 
 pub const VERSIONS: RangeInclusive<i16> = 4..=18;
@@ -40,7 +43,9 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
         max_wait_ms = max_wait_ms.min(CROWDED_MAX_WAIT_MS);
     }
     let deadline = Instant::now() + Duration::from_millis(max_wait_ms as u64);
-    shard.responses.room(Class::Large).await;
+    let follower = follower_of(&request).filter(|_| context.may_be_a_node());
+    let class = memory_class(follower.is_some());
+    shard.responses.room(class).await;
     context.lap(Stage::Queue);
 
     let mut partitions = Vec::new();
@@ -49,6 +54,7 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
     let is_follower = request.replica_id >= 0 || request.replica_state.replica_id >= 0;
     for named in &request.topics {
         let permitted = match is_follower {
+            true if !context.may_be_a_node() => Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED),
             true => access
                 .permit(Operation::ClusterAction, Target::Cluster)
                 .map_err(|_| ErrorCode::TOPIC_AUTHORIZATION_FAILED),
@@ -61,6 +67,12 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
                 max_bytes: partition.partition_max_bytes.max(0) as usize,
                 current_leader_epoch: partition.current_leader_epoch,
                 last_fetched_epoch: partition.last_fetched_epoch,
+                follower: follower.map(|replica| Position {
+                    node: replica.replica_id,
+                    broker_epoch: replica.replica_epoch,
+                    start: partition.log_start_offset,
+                    end: partition.fetch_offset,
+                }),
             };
             (
                 topic.and_then(|topic| shard.locate(topic, partition.partition)),
@@ -78,7 +90,7 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
         long_poll.end();
         std::future::pending().await
     };
-    let (results, laps) = fetch_within_memory(shard, &partitions, max_bytes, &long_poll)
+    let (results, laps) = fetch_within_memory(shard, &partitions, max_bytes, class, &long_poll)
         .or(end_on_hangup)
         .await;
     let size = |slot: &usize| results[*slot].as_ref().map_or(0, |it| it.records.len());
@@ -88,12 +100,23 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
         timeline.lap_all(&laps);
         timeline.partition = largest.map(|location| (location.id.topic, location.id.index));
     });
+    if follower.is_some() && results.iter().any(Result::is_ok) {
+        context.peer.is_follower.set(true);
+    }
     let mut results = results.into_iter();
 
+    let mut node_endpoints = Vec::new();
     let answer_topic = |topic: FetchTopic| {
         let answers = topic.partitions.iter().zip(results.by_ref());
         let partitions = answers.map(|(partition, result)| PartitionData {
             partition_index: partition.partition,
+            current_leader: leader_hint(
+                context,
+                result.as_ref().err().copied().unwrap_or(ErrorCode::NONE),
+                |image| find_topic(context, image, &topic).ok(),
+                partition.partition,
+                &mut node_endpoints,
+            ),
             aborted_transactions: (request.isolation_level == READ_COMMITTED).then(Vec::new),
             ..answer(result, context.version)
         });
@@ -105,8 +128,14 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
     };
     FetchResponse {
         responses: request.topics.into_iter().map(answer_topic).collect(),
+        node_endpoints,
         ..Default::default()
     }
+}
+
+/// The node that sent the request, if it is a follower's.
+fn follower_of(request: &FetchRequest) -> Option<&ReplicaState> {
+    Some(&request.replica_state).filter(|replica| replica.replica_id >= 0)
 }
 
 /// An answer waits for its client on this core, whichever cores have read it.
@@ -114,22 +143,23 @@ async fn fetch_within_memory(
     shard: &Rc<Shard>,
     partitions: &[(Result<Location, ErrorCode>, Wanted)],
     max_bytes: usize,
+    class: Class,
     long_poll: &Arc<LongPoll>,
 ) -> (Vec<Result<Fetched, ErrorCode>>, Laps) {
     let memory = &shard.responses;
     loop {
         // A few slow readers of large answers would otherwise take it all, and be cut off for that.
-        let share = (memory.left(Class::Large) / 4).max(LEAST_MAX_BYTES);
+        let share = (memory.left(class) / 4).max(LEAST_MAX_BYTES);
         let (results, laps) = shard
             .fetch(partitions, max_bytes.min(share), long_poll)
             .await;
         let size: usize = results.iter().flatten().map(|it| it.records.len()).sum();
-        if memory.has_room(Class::Large) || size <= memory.left(Class::Small) {
+        if memory.has_room(class) || size <= memory.left(Class::Small) {
             return (results, laps);
         }
         // Other answers took the room meanwhile.
         drop(results);
-        memory.room(Class::Large).await;
+        memory.room(class).await;
     }
 }
 
@@ -152,11 +182,13 @@ fn find_topic<'a>(
 fn answer(result: Result<Fetched, ErrorCode>, version: i16) -> PartitionData {
     match result {
         Ok(Fetched {
+            error_code,
             records,
             high_watermark,
             log_start_offset,
             diverging,
         }) => PartitionData {
+            error_code,
             high_watermark,
             last_stable_offset: high_watermark,
             log_start_offset,

@@ -16,6 +16,7 @@ use crate::server::access::{Operation, Target};
 use crate::shard::fetch::check_leader_epoch;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=11;
+const FIRST_WITH_NOT_AVAILABLE: i16 = 5;
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
@@ -61,7 +62,14 @@ pub async fn handle(context: &Context, request: ListOffsetsRequest) -> ListOffse
         let partitions = answers.map(|(partition, result)| ListOffsetsPartitionResponse {
             partition_index: partition.partition_index,
             ..result.unwrap_or_else(|error_code| ListOffsetsPartitionResponse {
-                error_code,
+                error_code: match error_code {
+                    ErrorCode::OFFSET_NOT_AVAILABLE
+                        if context.version < FIRST_WITH_NOT_AVAILABLE =>
+                    {
+                        ErrorCode::LEADER_NOT_AVAILABLE
+                    }
+                    other => other,
+                },
                 ..Default::default()
             })
         });
@@ -93,6 +101,7 @@ async fn look_up(
 ) -> Result<ListOffsetsPartitionResponse, ErrorCode> {
     log.check_readable()?;
     check_leader_epoch(&log, asked.current_leader_epoch)?;
+    let was_watermark_current = log.is_watermark_current();
     let found = match asked.timestamp {
         LATEST => Some((log.offsets().high_watermark, -1)),
         EARLIEST | EARLIEST_LOCAL => Some((log.offsets().start, -1)),
@@ -106,6 +115,13 @@ async fn look_up(
             .await?
             .map(|found| (found.offset, found.timestamp)),
     };
+    // The answer could be lower than one that the previous leader gave.
+    let needs_watermark = asked.timestamp == LATEST
+        || asked.timestamp == LARGEST_TIMESTAMP
+        || asked.timestamp >= 0 && found.is_none();
+    if needs_watermark && !was_watermark_current {
+        return Err(ErrorCode::OFFSET_NOT_AVAILABLE);
+    }
     Ok(found.map_or_else(Default::default, |(offset, timestamp)| {
         ListOffsetsPartitionResponse {
             old_style_offsets: Vec::from_iter((asked.max_num_offsets > 0).then_some(offset)),

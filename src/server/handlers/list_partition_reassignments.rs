@@ -1,25 +1,67 @@
-//! ListPartitionReassignments (key 46), which `kafka-topics --describe` sends.
+//! ListPartitionReassignments (key 46), which `kafka-topics --describe` sends too.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
+use crate::metadata::{PartitionState, Topic};
 use crate::protocol::messages::{
     ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse,
+    OngoingPartitionReassignment, OngoingTopicReassignment,
 };
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=0;
 
-/// A partition's replicas never change, so none is ever under way.
 pub async fn handle(
     context: &Context,
-    _: ListPartitionReassignmentsRequest,
+    request: ListPartitionReassignmentsRequest,
 ) -> ListPartitionReassignmentsResponse {
-    let permitted = context
+    if let Err(error_code) = context
         .access()
-        .permit(Operation::Describe, Target::Cluster);
+        .permit(Operation::Describe, Target::Cluster)
+    {
+        return ListPartitionReassignmentsResponse {
+            error_code,
+            ..Default::default()
+        };
+    }
+    let wanted = request.topics.map(|topics| {
+        let mut wanted = BTreeMap::<String, BTreeSet<i32>>::new();
+        for topic in topics {
+            wanted
+                .entry(topic.name)
+                .or_default()
+                .extend(topic.partition_indexes);
+        }
+        wanted
+    });
+    let ongoing = |topic: &Arc<Topic>| {
+        let indexes = match &wanted {
+            Some(wanted) => Some(wanted.get(&*topic.name)?),
+            None => None,
+        };
+        let states = topic.partitions.iter().zip(0..).filter(|(state, index)| {
+            state.is_moving() && indexes.is_none_or(|indexes| indexes.contains(index))
+        });
+        let partitions = Vec::from_iter(states.map(describe));
+        (!partitions.is_empty()).then(|| OngoingTopicReassignment {
+            name: topic.name.to_string(),
+            partitions,
+        })
+    };
     ListPartitionReassignmentsResponse {
-        error_code: permitted.err().unwrap_or_default(),
+        topics: context.image().topics().filter_map(ongoing).collect(),
         ..Default::default()
+    }
+}
+
+fn describe((state, partition_index): (&PartitionState, i32)) -> OngoingPartitionReassignment {
+    OngoingPartitionReassignment {
+        partition_index,
+        replicas: state.replicas.clone(),
+        adding_replicas: state.adding.clone(),
+        removing_replicas: state.removing.clone(),
     }
 }

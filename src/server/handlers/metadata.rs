@@ -5,7 +5,9 @@ use std::ops::RangeInclusive;
 use uuid::Uuid;
 
 use super::admin::{self, ITEMS_PER_CHANGE_MAX};
-use crate::metadata::{self, Change, Image, NewTopic, OFFSETS_TOPIC, PartitionState, Topic};
+use crate::metadata::{
+    self, Change, Image, NO_LEADER, NewTopic, OFFSETS_TOPIC, PartitionState, Topic,
+};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     MetadataRequest, MetadataRequestTopic, MetadataResponse, MetadataResponseBroker,
@@ -26,7 +28,7 @@ pub async fn handle(context: &Context, request: MetadataRequest) -> MetadataResp
         None => image
             .topics()
             .filter(|topic| access.may(Operation::Describe, Target::Topic(&topic.name)))
-            .map(|topic| describe(topic))
+            .map(|topic| describe(&image, topic))
             .collect(),
         Some(named) => {
             let key = |topic: &MetadataRequestTopic| {
@@ -62,7 +64,7 @@ pub async fn handle(context: &Context, request: MetadataRequest) -> MetadataResp
     MetadataResponse {
         brokers: brokers.collect(),
         cluster_id: Some(image.cluster_id.to_string()),
-        controller_id: context.config().node_id,
+        controller_id: admin::controller_id(context, &image),
         topics,
         cluster_authorized_operations: access.operations_if(
             request.include_cluster_authorized_operations,
@@ -94,7 +96,7 @@ fn look_up(image: &Image, access: &Access, wanted: MetadataRequestTopic) -> Meta
     };
     found.map_or_else(
         || refuse(name, wanted.topic_id, error_code),
-        |topic| describe(topic),
+        |topic| describe(image, topic),
     )
 }
 
@@ -131,7 +133,13 @@ async fn create_missing(context: &Context, topics: &mut [MetadataResponseTopic])
         false,
         create,
         |name, outcome| match outcome {
-            Ok(topic) => describe(&topic),
+            Ok(topic) => describe(&context.image(), &topic),
+            // Clients ask again after this code.
+            Err(refusal) if refusal.code == ErrorCode::REQUEST_TIMED_OUT => refuse(
+                Some(name.clone()),
+                Uuid::nil(),
+                ErrorCode::LEADER_NOT_AVAILABLE,
+            ),
             Err(refusal) => refuse(Some(name.clone()), Uuid::nil(), refusal.code),
         },
     );
@@ -140,14 +148,18 @@ async fn create_missing(context: &Context, topics: &mut [MetadataResponseTopic])
     }
 }
 
-fn describe(topic: &Topic) -> MetadataResponseTopic {
+fn describe(image: &Image, topic: &Topic) -> MetadataResponseTopic {
     let partition = |(state, partition_index): (&PartitionState, i32)| MetadataResponsePartition {
         partition_index,
         leader_id: state.leader,
         leader_epoch: state.leader_epoch,
         replica_nodes: state.replicas.clone(),
         isr_nodes: state.isr.clone(),
-        ..Default::default()
+        offline_replicas: image.offline_replicas(state),
+        error_code: match state.leader {
+            NO_LEADER => ErrorCode::LEADER_NOT_AVAILABLE,
+            _ => ErrorCode::NONE,
+        },
     };
     MetadataResponseTopic {
         name: Some(topic.name.to_string()),

@@ -1,9 +1,11 @@
 //! Produce (key 0). A failure is reported for its partition and spares the others.
 
 use std::ops::RangeInclusive;
+use std::time::Instant;
 
 use bytes::Bytes;
 
+use super::leader_hint::leader_hint;
 use crate::batch::{self, Header, Rejection, Rules};
 use crate::log::{Append, Durability};
 use crate::metadata::{self, Image, Topic};
@@ -30,6 +32,9 @@ pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceRespon
     let access = context.access();
     let now_ms = runtime::now_ms();
     let mut appends = Appends::default();
+    if request.acks == -1 {
+        appends.await_replicas(now_ms + i64::from(request.timeout_ms));
+    }
     let mut responses = Vec::with_capacity(request.topic_data.len());
     for (data, topic_slot) in request.topic_data.into_iter().zip(0..) {
         let permitted = access.permit_topic(Operation::Write, &image, &data.name, data.topic_id);
@@ -99,8 +104,26 @@ pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceRespon
             }
         }
     }
+    let mut node_endpoints = Vec::new();
+    for topic in &mut responses {
+        for response in &mut topic.partition_responses {
+            response.current_leader = leader_hint(
+                context,
+                response.error_code,
+                |image| {
+                    (image
+                        .topic(&topic.name)
+                        .or(image.topic_by_id(topic.topic_id)))
+                    .map(|topic| &**topic)
+                },
+                response.index,
+                &mut node_endpoints,
+            );
+        }
+    }
     ProduceResponse {
         responses,
+        node_endpoints,
         ..Default::default()
     }
 }
@@ -136,6 +159,11 @@ fn admit(
         -1..=1 => Durability::Written,
         _ => return Err(plain(ErrorCode::INVALID_REQUIRED_ACKS)),
     };
+    // No follower vouches for such an append, so a leader that may have been replaced takes none.
+    let is_replicated = (topic.partition(index)).is_some_and(|state| state.replicas.len() > 1);
+    if acks == 1 && is_replicated && !context.controller().lease().is_good(Instant::now()) {
+        return Err(plain(ErrorCode::NOT_LEADER_OR_FOLLOWER));
+    }
     if metadata::is_internal(&topic.name) {
         return Err(explained(
             ErrorCode::INVALID_TOPIC_EXCEPTION,

@@ -1,14 +1,41 @@
-//! SaslAuthenticate (key 36), out of place. A real login happens in `connection::login`.
+//! SaslAuthenticate (key 36), from a node on a listener without SASL, or else out of place.
+//! A user's login happens in `connection::login`.
 
 use std::ops::RangeInclusive;
 
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{SaslAuthenticateRequest, SaslAuthenticateResponse};
+use crate::security::secret::NodeLogin;
 use crate::server::Context;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=2;
 
-pub async fn handle(_: &Context, _: SaslAuthenticateRequest) -> SaslAuthenticateResponse {
+pub fn answer_a_node(proof: Option<Vec<u8>>) -> SaslAuthenticateResponse {
+    SaslAuthenticateResponse {
+        error_code: match proof {
+            Some(_) => ErrorCode::NONE,
+            None => ErrorCode::SASL_AUTHENTICATION_FAILED,
+        },
+        auth_bytes: proof.unwrap_or_default().into(),
+        ..Default::default()
+    }
+}
+
+pub async fn handle(
+    context: &Context,
+    request: SaslAuthenticateRequest,
+) -> SaslAuthenticateResponse {
+    let peer = &context.peer;
+    if let (NodeLogin::Challenged(challenge), Some(secret)) =
+        (peer.node_login.get(), &peer.server.gates.node_secret)
+    {
+        let proof = secret.admit_follower(challenge, &request.auth_bytes);
+        peer.node_login.set(match proof {
+            Some(_) => NodeLogin::Proven,
+            None => NodeLogin::NotBegun,
+        });
+        return answer_a_node(proof);
+    }
     SaslAuthenticateResponse {
         error_code: ErrorCode::ILLEGAL_SASL_STATE,
         error_message: Some("This connection has logged in, or its listener has no SASL.".into()),

@@ -1,14 +1,33 @@
-//! SaslHandshake (key 17), out of place. A real login happens in `connection::login`.
+//! SaslHandshake (key 17), from a node on a listener without SASL, or else out of place.
+//! A user's login happens in `connection::login`.
 
 use std::ops::RangeInclusive;
 
+use uuid::Uuid;
+
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{SaslHandshakeRequest, SaslHandshakeResponse};
+use crate::security::secret::{NODE_MECHANISM, NodeLogin};
 use crate::server::Context;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=1;
 
-pub async fn handle(_: &Context, _: SaslHandshakeRequest) -> SaslHandshakeResponse {
+pub fn challenge_a_node() -> (Uuid, SaslHandshakeResponse) {
+    let challenge = Uuid::new_v4();
+    let response = SaslHandshakeResponse {
+        error_code: ErrorCode::NONE,
+        mechanisms: vec![challenge.to_string()],
+    };
+    (challenge, response)
+}
+
+pub async fn handle(context: &Context, request: SaslHandshakeRequest) -> SaslHandshakeResponse {
+    let peer = &context.peer;
+    if request.mechanism == NODE_MECHANISM && peer.server.gates.node_secret.is_some() {
+        let (challenge, response) = challenge_a_node();
+        peer.node_login.set(NodeLogin::Challenged(challenge));
+        return response;
+    }
     SaslHandshakeResponse {
         error_code: ErrorCode::ILLEGAL_SASL_STATE,
         mechanisms: Vec::new(),

@@ -68,7 +68,11 @@ impl Shard {
     /// Loading may append, so every core must have started.
     pub fn load_own_groups(self: &Rc<Self>) {
         if let Some(topic) = self.applied().topic(OFFSETS_TOPIC) {
+            let leads = |index| {
+                (topic.partition(index)).is_some_and(|state| state.leader == self.config.node_id)
+            };
             self.own(topic)
+                .filter(|partition| leads(partition.id.index))
                 .for_each(|partition| self.load_groups(partition.id));
         }
     }

@@ -11,6 +11,10 @@ use crate::group::{Coordinator, Now};
 use crate::log::{Append, Appended, Durability, Log};
 use crate::protocol::ErrorCode;
 use crate::runtime::{self, Notify};
+use crate::shard::replicas::replicated_by;
+
+/// The default of Kafka's `offsets.commit.timeout.ms`.
+const REPLICATION_TIMEOUT_MS: i64 = 5000;
 
 pub struct Term {
     log: Rc<Log>,
@@ -54,6 +58,11 @@ impl Term {
         self.coordinator.borrow().is_none()
     }
 
+    /// With too few replicas in sync, no request may add to the log.
+    pub fn check_replicas(&self) -> Result<(), ErrorCode> {
+        (self.log.check_enough_replicas()).map_err(|_| ErrorCode::COORDINATOR_NOT_AVAILABLE)
+    }
+
     pub async fn ended(&self) {
         self.ending.until_true(|| self.has_ended()).await;
     }
@@ -93,16 +102,28 @@ impl Term {
         let (term, last_append) = (self.clone(), self.last_append.get());
         async move {
             let written = async {
-                if let Some(appended) = last_append
-                    && term.log.acknowledged(appended).await.is_err()
-                {
+                let Some(appended) = last_append else {
+                    return Ok(());
+                };
+                if term.log.acknowledged(appended).await.is_err() {
                     term.end();
                 }
+                // If this fails the records stay, and every later answer waits for them too.
+                replicated_by(
+                    &term.log,
+                    appended,
+                    runtime::now_ms() + REPLICATION_TIMEOUT_MS,
+                )
+                .await
             };
-            written.or(term.ended()).await;
+            let ended = async {
+                term.ended().await;
+                Ok(())
+            };
+            let replicated = written.or(ended).await;
             match term.has_ended() {
                 true => Err(ErrorCode::NOT_COORDINATOR),
-                false => Ok(()),
+                false => replicated.map_err(|_| ErrorCode::COORDINATOR_NOT_AVAILABLE),
             }
         }
     }

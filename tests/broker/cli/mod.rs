@@ -41,7 +41,7 @@ fn assert_failure(output: Output, cause: &str) {
     assert!(stderr.contains(cause), "expected {cause:?} in: {stderr}");
 }
 
-struct Cli<'a>(&'a Broker);
+pub struct Cli<'a>(pub &'a Broker);
 
 impl Cli<'_> {
     fn command(&self, line: &str) -> Command {
@@ -56,12 +56,12 @@ impl Cli<'_> {
     }
 
     #[track_caller]
-    fn ok(&self, line: &str) -> String {
+    pub fn ok(&self, line: &str) -> String {
         stdout_of_success(self.feed(line, b""))
     }
 
     #[track_caller]
-    fn fails(&self, line: &str, cause: &str) {
+    pub fn fails(&self, line: &str, cause: &str) {
         assert_failure(self.feed(line, b""), cause);
     }
 }

@@ -163,6 +163,12 @@ fn rows(orders: &Topic) -> Vec<Row> {
         row(1, &[cluster(ALTER_CONFIGS)], edit_configs(4, "")),
         row(4, &[cluster(DESCRIBE)], DescribeLogDirsRequest::default()),
         row(0, &[cluster(DESCRIBE)], ListPartitionReassignmentsRequest::default()),
+        row(0, &[cluster(ALTER)], AlterPartitionReassignmentsRequest::default()),
+        row(2, &[cluster(ALTER)], ElectLeadersRequest::default()),
+        row(2, &[cluster(DESCRIBE)], DescribeQuorumRequest::default()),
+        row(0, &[cluster(ALTER)], AddRaftVoterRequest::default()),
+        row(0, &[cluster(ALTER)], RemoveRaftVoterRequest::default()),
+        row(0, &[cluster(ALTER)], UnregisterBrokerRequest::default()),
 
         row(3, &[group(DESCRIBE)], with!(FindCoordinatorRequest, key: text("billing"))),
         row(4, &[group(DESCRIBE)], with!(FindCoordinatorRequest, coordinator_keys: vec![text("billing")])),

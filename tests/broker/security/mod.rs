@@ -1,6 +1,7 @@
 //! TLS, SASL and ACLs. Real clients are in `tests/clients/test_security.py`.
 
 mod acls;
+mod cluster;
 mod every_request;
 mod login;
 mod tls;

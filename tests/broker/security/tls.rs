@@ -9,13 +9,13 @@ use rustix::process::{Signal, kill_process};
 use super::{AUTHORIZER, assert_refused, await_log, broker_with, run_as};
 use crate::support::{Broker, scratch_directory};
 
-struct Authority {
+pub struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
     directory: tempfile::TempDir,
 }
 
 impl Authority {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let mut parameters = CertificateParams::default();
         parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let issuer =
@@ -53,14 +53,31 @@ impl Authority {
         broker
     }
 
-    fn trusting(&self) -> String {
+    /// One of several, which trusts this authority and asks everyone for a certificate.
+    pub fn node(&self) -> Broker {
+        let mut node = broker_with("SSL");
+        let host = node.address.ip().to_string();
+        let trusted = ("ssl.truststore.location", self.issuer.pem());
+        for (setting, pem) in [
+            ("ssl.keystore.location", self.issue(&host).concat()),
+            trusted,
+        ] {
+            let path = self.directory.path().join(format!("{host}.{setting}"));
+            fs::write(&path, pem).unwrap();
+            node.set(setting, path.to_str().unwrap());
+        }
+        node.set("ssl.client.auth", "required");
+        node
+    }
+
+    pub fn trusting(&self) -> String {
         format!(
             "security.protocol=SSL\n{}",
             inline("ssl.truststore.certificates", &self.issuer.pem())
         )
     }
 
-    fn identity(&self, name: &str) -> String {
+    pub fn identity(&self, name: &str) -> String {
         let [key, chain] = self.issue(name);
         inline("ssl.keystore.key", &key) + &inline("ssl.keystore.certificate.chain", &chain)
     }

@@ -1,15 +1,14 @@
 //! A connection's socket, with or without TLS.
 
 use std::io::{self, ErrorKind, IoSlice, Write};
-use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use bytes::{BufMut, BytesMut};
 use futures_lite::future::poll_fn;
-use rustls::{ServerConfig, ServerConnection};
+use rustls::Connection;
 
+use super::Session;
 use crate::runtime::Socket;
-use crate::security::tls::Session;
 
 pub struct Transport {
     socket: Socket,
@@ -21,9 +20,11 @@ impl Transport {
         Self { socket, tls: None }
     }
 
-    /// Returns the client's verified certificate, if it showed one.
-    pub async fn start_tls(&mut self, config: Arc<ServerConfig>) -> io::Result<Option<&[u8]>> {
-        let connection = ServerConnection::new(config).map_err(io::Error::other)?;
+    /// Returns the other side's verified certificate, if it showed one.
+    pub async fn start_tls(
+        &mut self,
+        connection: impl Into<Connection>,
+    ) -> io::Result<Option<&[u8]>> {
         let session = self.tls.insert(Session::new(connection).into());
         let mut shake_hands = |context: &mut Context<'_>| loop {
             session.flush(&mut Polled(&mut self.socket, context))?;

@@ -1,0 +1,128 @@
+//! `skidway cluster`: shows a cluster's nodes, and changes what they hold and which of them vote.
+
+mod moves;
+mod status;
+
+use anyhow::{Result, ensure};
+
+use super::connection::ConnectionArguments;
+use super::output::{Output, joined};
+use crate::client::{Cluster, TopicPartition, check};
+use crate::protocol::messages::MetadataResponsePartition;
+
+#[derive(clap::Args)]
+#[command(mut_args(|argument| argument.global(true)))]
+pub struct Arguments {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    connection: ConnectionArguments,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show the nodes, the quorum and the health of the partitions (the default)
+    Status,
+    /// Spread replicas and leaders evenly over the running nodes, such as after adding one
+    Rebalance(moves::Pace),
+    /// Move every replica off a node
+    Drain {
+        node: i32,
+        #[command(flatten)]
+        pace: moves::Pace,
+    },
+    /// Give one node's vote in the quorum to another; either may be left out
+    #[group(required = true)]
+    ReplaceVoter {
+        /// The voter that is to lose its vote
+        #[arg(long, value_name = "NODE")]
+        remove: Option<i32>,
+        /// The running node that is to vote
+        #[arg(long, value_name = "NODE")]
+        add: Option<i32>,
+    },
+    /// Forget a node that is drained and stopped, and has no vote
+    Remove { node: i32 },
+}
+
+pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
+    let cluster = &mut arguments.connection.connect()?;
+    match arguments.action.unwrap_or(Action::Status) {
+        Action::Status => status::show(cluster, output),
+        Action::Rebalance(pace) => moves::rebalance(cluster, &pace, output),
+        Action::Drain { node, pace } => moves::drain(cluster, node, &pace, output),
+        Action::ReplaceVoter { remove, add } => replace_voter(cluster, remove, add, output),
+        Action::Remove { node } => {
+            cluster.unregister(node)?;
+            Ok(output.line(format_args!("Removed node {node}."))?)
+        }
+    }
+}
+
+/// The new voter comes first, so that the quorum is never smaller than it was.
+fn replace_voter(
+    cluster: &mut Cluster,
+    remove: Option<i32>,
+    add: Option<i32>,
+    output: &mut Output,
+) -> Result<()> {
+    let voters = |cluster: &mut Cluster| -> Result<Vec<i32>> {
+        let voters = cluster.describe_quorum()?.current_voters;
+        Ok(voters.iter().map(|voter| voter.replica_id).collect())
+    };
+    ensure!(remove != add, "--remove and --add name the same node");
+    if let Some(node) = remove {
+        let voters = voters(cluster)?;
+        ensure!(
+            voters.contains(&node),
+            "node {node} is not among the voters {voters:?}"
+        );
+    }
+    for (node, is_voter, verb) in [(add, true, "now votes"), (remove, false, "no longer votes")] {
+        if let Some(node) = node {
+            cluster.set_voter(node, is_voter)?;
+            output.line(format_args!("Node {node} {verb}."))?;
+            output.flush()?;
+        }
+    }
+    Ok(output.line(format_args!(
+        "The voters are {}. Put them in each node's --voters before its next start.",
+        joined(voters(cluster)?, ", ")
+    ))?)
+}
+
+/// In an order that takes from every topic alike, so that any part of it is a fair sample.
+fn all_partitions(
+    cluster: &mut Cluster,
+) -> Result<Vec<(TopicPartition, MetadataResponsePartition)>> {
+    let mut ranked = Vec::new();
+    for topic in cluster
+        .retry(|cluster| cluster.metadata(None, false))?
+        .topics
+    {
+        let (name, count) = (
+            topic.name.unwrap_or_default(),
+            topic.partitions.len() as i64,
+        );
+        check(topic.error_code, || {
+            format!("cannot describe topic '{name}'")
+        })?;
+        for state in topic
+            .partitions
+            .into_iter()
+            .filter(|state| !state.replica_nodes.is_empty())
+        {
+            let rank = (i64::from(state.partition_index) << 24) / count;
+            ranked.push((
+                rank,
+                TopicPartition::new(&name, state.partition_index),
+                state,
+            ));
+        }
+    }
+    ranked.sort_by(|left, right| (left.0, &left.1).cmp(&(right.0, &right.1)));
+    Ok(ranked
+        .into_iter()
+        .map(|(_, partition, state)| (partition, state))
+        .collect())
+}

@@ -1,0 +1,84 @@
+//! `skidway cluster status`.
+
+use anyhow::Result;
+
+use super::all_partitions;
+use crate::cli::output::Output;
+use crate::client::Cluster;
+use crate::protocol::messages::{
+    DescribeClusterBroker, MetadataResponsePartition, QuorumPartition, QuorumReplica,
+};
+
+const COLUMNS: &[(&str, usize)] = &[
+    ("NODE", 4),
+    ("ADDRESS", 15),
+    ("RACK", 4),
+    ("STATE", 5),
+    ("QUORUM", 7),
+    ("LAG", 3),
+    ("LEADS", 5),
+    ("REPLICAS", 8),
+    ("OUT-OF-SYNC", 0),
+];
+
+/// Without a quorum it shows what the node knew last, and then fails.
+pub fn show(cluster: &mut Cluster, output: &mut Output) -> Result<()> {
+    let quorum = cluster.describe_quorum();
+    let described = cluster.describe_cluster()?;
+    let partitions = all_partitions(cluster)?;
+    let count = |is_counted: &dyn Fn(&MetadataResponsePartition) -> bool| {
+        partitions
+            .iter()
+            .filter(|(_, state)| is_counted(state))
+            .count()
+    };
+    let row = |node: &DescribeClusterBroker| {
+        let id = node.broker_id;
+        let (role, lag) = quorum
+            .as_ref()
+            .ok()
+            .and_then(|quorum| place_in(quorum, id))
+            .unzip();
+        let holds = |state: &MetadataResponsePartition| state.replica_nodes.contains(&id);
+        vec![
+            id.to_string(),
+            format!("{}:{}", node.host, node.port),
+            node.rack.clone().unwrap_or("-".into()),
+            if node.is_fenced { "down" } else { "up" }.into(),
+            role.unwrap_or("-").into(),
+            lag.map_or("-".into(), |lag| lag.to_string()),
+            count(&|state| state.leader_id == id).to_string(),
+            count(&holds).to_string(),
+            count(&|state| holds(state) && !state.isr_nodes.contains(&id)).to_string(),
+        ]
+    };
+    output.line(format_args!("Cluster {}", described.cluster_id))?;
+    output.table(COLUMNS, &Vec::from_iter(described.brokers.iter().map(row)))?;
+    output.line(format_args!(
+        "Partitions: {}, under-replicated: {}, without a leader: {}, moving: {}",
+        partitions.len(),
+        count(&|state| state.isr_nodes.len() < state.replica_nodes.len()),
+        count(&|state| state.leader_id < 0),
+        cluster.count_reassignments()?,
+    ))?;
+    quorum?;
+    Ok(())
+}
+
+/// The node's role, and how many entries it is behind.
+fn place_in(quorum: &QuorumPartition, id: i32) -> Option<(&'static str, i64)> {
+    let lag = |members: &[QuorumReplica]| {
+        let member = members.iter().find(|member| member.replica_id == id)?;
+        Some(
+            quorum
+                .high_watermark
+                .saturating_sub(member.log_end_offset.max(0))
+                .max(0),
+        )
+    };
+    match (lag(&quorum.observers), lag(&quorum.current_voters)) {
+        (Some(lag), _) => Some(("learner", lag)),
+        (_, lag) if id == quorum.leader_id => Some(("leader", lag?)),
+        (_, lag) => Some(("voter", lag?)),
+    }
+}

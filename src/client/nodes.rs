@@ -1,0 +1,128 @@
+//! Requests about a cluster's nodes, its quorum and the moves of replicas between them.
+
+use super::admin::{explained, only};
+use super::{Cluster, Result, TopicPartition, check};
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::*;
+
+impl Cluster {
+    /// Fenced nodes too.
+    pub fn describe_cluster(&mut self) -> Result<DescribeClusterResponse> {
+        let request = DescribeClusterRequest {
+            include_fenced_brokers: true,
+            ..Default::default()
+        };
+        let response = self.retry(|cluster| cluster.call_any(&request))?;
+        check(response.error_code, || "cannot describe the cluster".into())?;
+        Ok(response)
+    }
+
+    pub fn describe_quorum(&mut self) -> Result<QuorumPartition> {
+        let request = DescribeQuorumRequest {
+            topics: vec![DescribeQuorumTopic {
+                topic_name: "__cluster_metadata".into(),
+                partitions: vec![DescribeQuorumPartition::default()],
+            }],
+        };
+        let response = self.retry(|cluster| cluster.call_any(&request))?;
+        check(response.error_code, || {
+            let reason = response
+                .error_message
+                .as_deref()
+                .unwrap_or("no reason given");
+            format!("cannot describe the quorum: {reason}")
+        })?;
+        let quorum = only(only(response.topics)?.partitions)?;
+        check(quorum.error_code, || "cannot describe the quorum".into())?;
+        Ok(quorum)
+    }
+
+    pub fn set_voter(&mut self, voter_id: i32, is_voter: bool) -> Result<()> {
+        self.retry(|cluster| {
+            let (code, reason) = if is_voter {
+                let response = cluster.call_any(&AddRaftVoterRequest {
+                    voter_id,
+                    timeout_ms: cluster.options().broker_timeout_ms(),
+                    ..Default::default()
+                })?;
+                (response.error_code, response.error_message)
+            } else {
+                let response = cluster.call_any(&RemoveRaftVoterRequest {
+                    voter_id,
+                    ..Default::default()
+                })?;
+                (response.error_code, response.error_message)
+            };
+            explained(
+                code,
+                reason,
+                "change the vote of node",
+                &voter_id.to_string(),
+            )
+        })
+    }
+
+    pub fn unregister(&mut self, broker_id: i32) -> Result<()> {
+        let response =
+            self.retry(|cluster| cluster.call_any(&UnregisterBrokerRequest { broker_id }))?;
+        let name = broker_id.to_string();
+        explained(
+            response.error_code,
+            response.error_message,
+            "remove node",
+            &name,
+        )
+    }
+
+    /// Begins the moves. A topic that has been deleted meanwhile needs none.
+    pub fn reassign(&mut self, moves: &[(TopicPartition, Vec<i32>)]) -> Result<()> {
+        let topics = moves.iter().map(|(partition, replicas)| ReassignableTopic {
+            name: partition.topic.to_string(),
+            partitions: vec![ReassignablePartition {
+                partition_index: partition.partition,
+                replicas: Some(replicas.clone()),
+            }],
+        });
+        let request = AlterPartitionReassignmentsRequest {
+            topics: topics.collect(),
+            ..Default::default()
+        };
+        let responses = self.retry(|cluster| {
+            let response = cluster.call_any(&request)?;
+            check(response.error_code, || "cannot move replicas".into())?;
+            Ok(response.responses)
+        })?;
+        for topic in responses {
+            let result = only(topic.partitions)?;
+            if result.error_code != ErrorCode::UNKNOWN_TOPIC_OR_PARTITION {
+                let name = format!("{}-{}", topic.name, result.partition_index);
+                explained(result.error_code, result.error_message, "move", &name)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// How many partitions are being moved.
+    pub fn count_reassignments(&mut self) -> Result<usize> {
+        let request = ListPartitionReassignmentsRequest::default();
+        let response = self.retry(|cluster| cluster.call_any(&request))?;
+        check(response.error_code, || {
+            "cannot list the moves under way".into()
+        })?;
+        Ok(response
+            .topics
+            .iter()
+            .map(|topic| topic.partitions.len())
+            .sum())
+    }
+
+    /// Wherever the preferred replica is in sync.
+    pub fn elect_preferred_leaders(&mut self) -> Result<()> {
+        self.retry(|cluster| {
+            let response = cluster.call_any(&ElectLeadersRequest::default())?;
+            check(response.error_code, || {
+                "cannot elect the preferred leaders".into()
+            })
+        })
+    }
+}

@@ -1,0 +1,211 @@
+//! How a node finds its cluster, or founds it.
+//!
+//! A cluster is founded only when every listed voter answers and none has ever been in one. So a
+//! voter that has lost its disk can only wait for the others, and never starts afresh with some.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use futures_util::future::join_all;
+use openraft::type_config::alias::LeaderIdOf;
+use openraft::vote::RaftLeaderId;
+use openraft::{LogId, Membership, SnapshotMeta, StoredMembership};
+
+use super::messages::{History, Profile, SnapshotData, Types, node_of};
+use super::service::Service;
+use super::storage::StoredSnapshot;
+use super::transport::{Transport, is_stranger};
+use crate::config::Address;
+use crate::metadata::Record;
+
+const SURVEY_INTERVAL: Duration = Duration::from_millis(100);
+const REMINDER_INTERVAL: Duration = Duration::from_secs(5);
+/// How long the only listed voter listens for a cluster that it has forgotten.
+const LISTENING_TIME: Duration = Duration::from_secs(1);
+
+pub enum Outcome {
+    /// With the address of a member.
+    Join {
+        cluster_id: String,
+        through: Address,
+    },
+    /// With every voter, this node among them.
+    Found(Vec<Profile>),
+}
+
+/// What each of the other listed voters says of itself.
+pub struct Survey(Vec<(i32, Address, io::Result<Profile>)>);
+
+impl Survey {
+    /// Fails if most of them say that this node is a stranger.
+    pub async fn take(transport: &Transport) -> Result<Self> {
+        let own = transport.profile.borrow().clone();
+        let others = own
+            .voters
+            .0
+            .into_iter()
+            .filter(|(_, address)| *address != own.address);
+        let ask = async |(id, address): (i32, Address)| {
+            let profile = transport
+                .connect(&address)
+                .await
+                .map(|connection| connection.peer);
+            (id, address, profile)
+        };
+        let survey = Self(join_all(others.map(ask)).await);
+        let refusals = survey.0.iter().filter_map(|(_, address, profile)| {
+            let error = profile.as_ref().err().filter(|error| is_stranger(error))?;
+            Some(format!("{address} refuses this node: {error}"))
+        });
+        let refusals = Vec::from_iter(refusals);
+        if 2 * refusals.len() > survey.0.len() {
+            bail!("{}", refusals[0]);
+        }
+        Ok(survey)
+    }
+
+    fn profiles(&self) -> impl Iterator<Item = &Profile> {
+        self.0
+            .iter()
+            .filter_map(|(_, _, profile)| profile.as_ref().ok())
+    }
+
+    /// What keeps a cluster from being founded.
+    fn obstacles(&self, own: &Profile) -> Vec<String> {
+        let obstacle = |(id, address, profile): &(i32, Address, io::Result<Profile>)| match profile
+        {
+            Err(error) => Some(format!("node {id} at {address}: {error}")),
+            Ok(profile) if node_of(profile.raft_id) != *id => Some(format!(
+                "{address} is node {}, not node {id}",
+                node_of(profile.raft_id)
+            )),
+            Ok(profile) if profile.voters != own.voters => {
+                Some(format!("node {id} was started with other --voters"))
+            }
+            Ok(_) => None,
+        };
+        self.0.iter().filter_map(obstacle).collect()
+    }
+
+    pub fn failures(&self) -> String {
+        let failed = self.0.iter().filter_map(|(id, address, profile)| {
+            Some(format!(
+                "; node {id} at {address}: {}",
+                profile.as_ref().err()?
+            ))
+        });
+        failed.collect()
+    }
+}
+
+/// Tells the operator now and then what the node is waiting for.
+pub struct Reminder(Instant);
+
+impl Reminder {
+    pub fn new() -> Self {
+        Self(Instant::now() + Duration::from_secs(1))
+    }
+
+    pub fn say(&mut self, what: &str) {
+        if Instant::now() >= self.0 {
+            tracing::info!("waiting for {what}");
+            self.0 = Instant::now() + REMINDER_INTERVAL;
+        }
+    }
+}
+
+/// For a node that has never been in a cluster, or has forgotten that it was.
+pub async fn find_or_found(service: &Service) -> Result<Outcome> {
+    let own = service.transport.profile.borrow().clone();
+    let is_listed = own.voters.address_of(node_of(own.raft_id)).is_some();
+    let (began, mut reminder) = (Instant::now(), Reminder::new());
+    loop {
+        let survey = Survey::take(&service.transport).await?;
+        let is_only_voter = is_listed && own.voters.0.len() == 1;
+        let caller = service.caller.borrow().clone();
+        let caller = caller.filter(|_| is_only_voter && own.history != History::Topics);
+        let known = Vec::from_iter(survey.profiles().chain(&caller));
+        let members = known
+            .iter()
+            .filter_map(|peer| Some((peer.cluster_id.as_ref()?, &peer.address)));
+        let support = |id: &String| {
+            known
+                .iter()
+                .filter(|peer| peer.cluster_id.as_ref() == Some(id))
+                .count()
+        };
+        if let Some((cluster_id, through)) = members.max_by_key(|(id, _)| support(id)) {
+            if own.history == History::Topics {
+                bail!(
+                    "the data directory holds topics of another cluster than {cluster_id}, which \
+                     {through} belongs to; it is untouched, so join with an empty --data-dir"
+                );
+            }
+            return Ok(Outcome::Join {
+                cluster_id: cluster_id.clone(),
+                through: through.clone(),
+            });
+        }
+        let obstacles = survey.obstacles(&own);
+        let voters = Vec::from_iter(survey.profiles().chain([&own]).cloned());
+        let has_listened =
+            !is_only_voter || own.history == History::Topics || began.elapsed() >= LISTENING_TIME;
+        if !obstacles.is_empty() {
+            reminder.say(&format!("the voters: {}", obstacles.join("; ")));
+        } else if is_listed && has_listened && is_founder(&own, &voters)? {
+            return Ok(Outcome::Found(voters));
+        } else {
+            reminder.say("the voters to form the cluster");
+        }
+        tokio::time::sleep(SURVEY_INTERVAL).await;
+    }
+}
+
+/// The voter with the most to keep founds the cluster, and its metadata becomes the cluster's.
+fn is_founder(own: &Profile, voters: &[Profile]) -> Result<bool> {
+    let rank = |profile: &Profile| (profile.history, Reverse(node_of(profile.raft_id)));
+    let mut others = voters
+        .iter()
+        .filter(|profile| profile.raft_id != own.raft_id);
+    if own.history == History::Topics
+        && let Some(rival) = others
+            .clone()
+            .find(|other| other.history == History::Topics)
+    {
+        bail!(
+            "this node and node {} each hold topics from running alone, and two clusters cannot \
+             merge; start all but one of them with an empty --data-dir",
+            node_of(rival.raft_id)
+        );
+    }
+    Ok(others.all(|other| rank(other) < rank(own)))
+}
+
+/// A cluster begins with a snapshot, so that its voters and its first metadata come as one.
+pub fn first_snapshot(
+    own: &Profile,
+    voters: &[Profile],
+    records: Vec<Record>,
+) -> Result<StoredSnapshot> {
+    let nodes = BTreeMap::from_iter(
+        voters
+            .iter()
+            .map(|voter| (voter.raft_id, voter.address.clone())),
+    );
+    let ids = BTreeSet::from_iter(nodes.keys().copied());
+    let leader = <LeaderIdOf<Types> as RaftLeaderId>::new(0, own.raft_id);
+    let first = Some(LogId::new(leader.to_committed(), 0));
+    let meta = SnapshotMeta {
+        last_log_id: first,
+        last_membership: StoredMembership::new(first, Membership::new(vec![ids], nodes)?),
+    };
+    let snapshot = SnapshotData {
+        version: 0,
+        records: Arc::from(records),
+    };
+    Ok((meta, snapshot))
+}

@@ -1,0 +1,154 @@
+//! Carries openraft's calls to the other nodes.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::RPCOption;
+use openraft::raft::{
+    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
+};
+use openraft::type_config::alias::{SnapshotOf, VoteOf};
+use openraft::{RaftNetworkFactory, RaftNetworkV2};
+use serde::de::DeserializeOwned;
+use tokio::sync::Mutex;
+
+use super::messages::{Call, RaftId, SnapshotData, Types, node_of};
+use super::transport::{Connection, Transport, within};
+use crate::config::Address;
+
+/// A connection that stays silent for this long is replaced, in case only it was lost.
+const SHORT_CALL_TIMEOUT: Duration = Duration::from_secs(1);
+const APPEND_TIMEOUT: Duration = Duration::from_secs(10);
+pub const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct Network(pub Arc<Transport>);
+
+impl RaftNetworkFactory<Types> for Network {
+    type Network = Link;
+
+    async fn new_client(&mut self, target: RaftId, address: &Address) -> Link {
+        // The voters' list finds a voter that has moved, even when no leader can record that.
+        let profile = self.0.profile.borrow();
+        let listed = profile.voters.address_of(node_of(target));
+        let addresses = [Some(address), listed.filter(|listed| *listed != address)];
+        Link(Arc::new(Mutex::new(Line {
+            transport: self.0.clone(),
+            target,
+            addresses: addresses.into_iter().flatten().cloned().collect(),
+            connection: None,
+        })))
+    }
+}
+
+pub struct Link(Arc<Mutex<Line>>);
+
+struct Line {
+    transport: Arc<Transport>,
+    target: RaftId,
+    addresses: Vec<Address>,
+    connection: Option<Connection>,
+}
+
+impl Line {
+    /// A node that has lost its state answers under a new Raft id, and must not be taken for the old.
+    async fn connect(&self) -> io::Result<Connection> {
+        let mut outcome = Err(io::Error::other("another node answers there"));
+        for address in &self.addresses {
+            match self.transport.connect(address).await {
+                Ok(connection) if connection.peer.raft_id == self.target => return Ok(connection),
+                Ok(_) => {}
+                Err(error) => outcome = Err(error),
+            }
+        }
+        outcome
+    }
+
+    async fn call<R>(&mut self, call: &Call, limit: Duration) -> io::Result<R>
+    where
+        R: DeserializeOwned + Send + 'static,
+    {
+        let mut connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => self.connect().await?,
+        };
+        let reply = within(limit, connection.call(call)).await?;
+        self.connection = Some(connection);
+        Ok(reply)
+    }
+}
+
+impl Link {
+    /// In a task of its own: openraft gives up on a late answer, which should not cost the connection.
+    async fn call<R>(&self, call: Call, limit: Duration) -> Result<R, Unreachable<Types>>
+    where
+        R: DeserializeOwned + Send + 'static,
+    {
+        let mut line = self.0.clone().lock_owned().await;
+        let task = tokio::spawn(async move { line.call(&call, limit).await });
+        let reply = task.await.unwrap_or_else(|error| Err(error.into()));
+        reply.map_err(|error| Unreachable::new(&error))
+    }
+}
+
+impl RaftNetworkV2<Types> for Link {
+    type SnapshotData = SnapshotData;
+
+    async fn append_entries(
+        &mut self,
+        request: AppendEntriesRequest<Types>,
+        _: RPCOption,
+    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
+        let limit = match request.entries.is_empty() {
+            true => SHORT_CALL_TIMEOUT,
+            false => APPEND_TIMEOUT,
+        };
+        let reply: Option<_> = self.call(Call::Append(request), limit).await?;
+        Ok(reply
+            .ok_or_else(|| Unreachable::new(&io::Error::other("it is waiting for its disk")))?)
+    }
+
+    async fn vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        Ok(self.call(Call::Vote(request), SHORT_CALL_TIMEOUT).await?)
+    }
+
+    async fn pre_vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        Ok(self
+            .call(Call::PreVote(request), SHORT_CALL_TIMEOUT)
+            .await?)
+    }
+
+    async fn full_snapshot(
+        &mut self,
+        vote: VoteOf<Types>,
+        snapshot: SnapshotOf<Types, SnapshotData>,
+        cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _: RPCOption,
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        let call = Call::Snapshot(vote, snapshot.meta, snapshot.snapshot);
+        tokio::select! {
+            reply = self.call(call, SNAPSHOT_TIMEOUT) => Ok(reply?),
+            closed = cancel => Err(closed.into()),
+        }
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        request: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
+        Ok(self
+            .call(Call::TransferLeader(request), SHORT_CALL_TIMEOUT)
+            .await?)
+    }
+}

@@ -1,0 +1,351 @@
+//! Copies a core's partitions from their leaders, over one connection to each.
+//!
+//! A round fetches from the end of every log, appends what comes, and waits for the disk. So the
+//! next fetch is also the acknowledgement, and all partitions of a round share their syncs.
+
+use std::cell::RefCell;
+use std::io;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use foldhash::{HashMap, HashSet};
+use futures_lite::FutureExt;
+use futures_util::{StreamExt, stream};
+
+use super::link::Link;
+use crate::batch;
+use crate::cluster::Controller;
+use crate::log::{self, Copied, CopyError, Durability};
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::{
+    FetchPartition, FetchRequest, FetchResponse, FetchTopic, PartitionData, ReplicaState,
+};
+use crate::runtime;
+use crate::shard::{Correction, Followed, Shard};
+
+/// The first with the follower's broker epoch.
+const FETCH_VERSION: i16 = 15;
+/// Most refusals only mean that one side has heard of an election a moment before the other.
+const FIRST_RETRY: Duration = Duration::from_millis(10);
+const LAST_RETRY: Duration = Duration::from_millis(500);
+/// After this many failures in a row the cause is worth a line in the log.
+const FAILURES_UNTIL_LOGGED: u32 = 8;
+/// Beyond the time for which the leader may hold a fetch.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// When a new partition waits, a fetch that is not answered this soon is abandoned.
+const GRACE: Duration = Duration::from_millis(20);
+const CORRECTED_AT_ONCE: usize = 16;
+
+/// Keeps a fetcher running for each node that leads one of the core's partitions.
+pub async fn supervise(shard: Rc<Shard>, controller: Controller) {
+    let running = Rc::new(RefCell::new(HashSet::default()));
+    while !shard.is_stopping() {
+        let version = shard.replicas.version();
+        for Followed { leader, .. } in shard.followed() {
+            if running.borrow_mut().insert(leader) {
+                let fetcher = Fetcher {
+                    shard: shard.clone(),
+                    controller: controller.clone(),
+                    leader,
+                    version: 0,
+                    partitions: Vec::new(),
+                };
+                let running = running.clone();
+                runtime::spawn(async move {
+                    fetcher.run().await;
+                    running.borrow_mut().remove(&leader);
+                });
+            }
+        }
+        shard.replicas.changed_since(version).await;
+    }
+}
+
+/// Failures in a row, each followed by a longer rest.
+#[derive(Default)]
+struct Backoff {
+    failures: u32,
+    until: Option<Instant>,
+}
+
+impl Backoff {
+    /// Gives the length of the rest.
+    fn fail(&mut self, complain: impl FnOnce()) -> Duration {
+        let rest = (FIRST_RETRY * (1 << self.failures.min(8))).min(LAST_RETRY);
+        self.failures = self.failures.saturating_add(1);
+        self.until = Some(Instant::now() + rest);
+        if self.failures == FAILURES_UNTIL_LOGGED {
+            complain();
+        }
+        rest
+    }
+}
+
+struct Partition {
+    followed: Followed,
+    durability: Durability,
+    backoff: Backoff,
+}
+
+impl Partition {
+    fn is_due(&self) -> bool {
+        self.backoff.until.is_none()
+    }
+
+    fn fail(&mut self, cause: CopyError) {
+        let (directory, leader) = (self.followed.log.directory(), self.followed.leader);
+        self.backoff.fail(|| {
+            let directory = directory.display();
+            tracing::warn!("{directory}: cannot copy from node {leader}: {cause}; retrying");
+        });
+    }
+
+    fn to_fetch(&self, max_bytes: i32) -> FetchPartition {
+        let log = &self.followed.log;
+        let offsets = log.offsets();
+        FetchPartition {
+            partition: self.followed.id.index,
+            current_leader_epoch: self.followed.leader_epoch,
+            fetch_offset: offsets.end,
+            last_fetched_epoch: (log.epoch_at(offsets.end - 1))
+                .filter(|_| offsets.end > offsets.start)
+                .unwrap_or(-1),
+            log_start_offset: offsets.start,
+            partition_max_bytes: max_bytes,
+            ..Default::default()
+        }
+    }
+
+    fn take_in(
+        &self,
+        data: PartitionData,
+        owns_allocation: bool,
+    ) -> Result<Option<Correction>, CopyError> {
+        let log = &self.followed.log;
+        let (offsets, diverging) = (log.offsets(), data.diverging_epoch);
+        let is_useless = offsets.end < data.log_start_offset || offsets.end == offsets.start;
+        if data.error_code == ErrorCode::OFFSET_OUT_OF_RANGE && is_useless {
+            return Ok(Some(Correction::RestartAt(data.log_start_offset.max(0))));
+        } else if data.error_code.is_error() {
+            return Err(CopyError::Refused(data.error_code));
+        } else if diverging.end_offset >= 0 {
+            let offset = log.divergence_point(diverging.epoch, diverging.end_offset);
+            return Ok(Some(Correction::TruncateTo(offset)));
+        }
+        let copied = Copied {
+            batches: data.records.into_bytes(),
+            leader_start: data.log_start_offset,
+            high_watermark: data.high_watermark,
+            durability: self.durability,
+            is_internal: self.followed.is_internal,
+            owns_allocation,
+        };
+        match log.append_copied(copied, runtime::now_ms()) {
+            Err(CopyError::Overlap(offset)) => Ok(Some(Correction::TruncateTo(offset))),
+            appended => appended.map(|()| None),
+        }
+    }
+}
+
+struct Fetcher {
+    shard: Rc<Shard>,
+    controller: Controller,
+    leader: i32,
+    /// Of the shard's replicas, when `partitions` was made.
+    version: u64,
+    partitions: Vec<Partition>,
+}
+
+impl Fetcher {
+    async fn run(mut self) {
+        let (mut link, mut backoff) = (None, Backoff::default());
+        while self.refresh() {
+            let Err(error) = self.round(&mut link).await else {
+                backoff = Backoff::default();
+                continue;
+            };
+            link = None;
+            let leader = self.leader;
+            let rest = backoff
+                .fail(|| tracing::warn!("cannot fetch from node {leader}: {error}; retrying"));
+            (runtime::sleep(rest).or(self.shard.replicas.changed_since(self.version))).await;
+        }
+    }
+
+    fn wanted(&self) -> impl Iterator<Item = Followed> {
+        let followed = self.shard.followed().into_iter();
+        followed.filter(|followed| followed.leader == self.leader)
+    }
+
+    /// Brings `partitions` up to date, and says whether there are any.
+    fn refresh(&mut self) -> bool {
+        if self.version != self.shard.replicas.version() {
+            self.version = self.shard.replicas.version();
+            let partition = |followed: Followed| Partition {
+                durability: match self.shard.config.acks_all_sync || followed.is_internal {
+                    true => Durability::Synced,
+                    false => Durability::Written,
+                },
+                followed,
+                backoff: Backoff::default(),
+            };
+            self.partitions = self.wanted().map(partition).collect();
+            (self.partitions).sort_unstable_by_key(|partition| partition.followed.id);
+        }
+        !self.partitions.is_empty()
+    }
+
+    async fn round(&mut self, slot: &mut Option<Link>) -> io::Result<()> {
+        let max_wait = Duration::from_millis(self.shard.config.replica_fetch_wait_max_ms);
+        let link = match slot {
+            Some(link) => link,
+            None => slot.insert(self.connect(max_wait + PATIENCE).await?),
+        };
+        let now = Instant::now();
+        self.secure(now).await;
+        if self.version != self.shard.replicas.version() {
+            return Ok(());
+        }
+        let retries = self.partitions.iter().filter_map(|one| one.backoff.until);
+        let max_wait = (retries.min()).map_or(max_wait, |first| max_wait.min(first - now));
+        let request = self.request(max_wait);
+        if request.topics.is_empty() {
+            let changed = self.shard.replicas.changed_since(self.version);
+            runtime::sleep(max_wait).or(changed).await;
+            return Ok(());
+        }
+        let answered = async { Some(link.call(FETCH_VERSION, &request).await) };
+        let abandoned = async {
+            self.new_partition().await;
+            runtime::sleep(GRACE).await;
+            None
+        };
+        match answered.or(abandoned).await.transpose()? {
+            Some((response, size)) => self.take_in(response, size).await,
+            None => {
+                *slot = None;
+                Ok(())
+            }
+        }
+    }
+
+    async fn connect(&self, patience: Duration) -> io::Result<Link> {
+        let address = self.controller.address_of(&self.shard.image(), self.leader);
+        let unknown = || io::Error::other("its address is not known");
+        let (address, credentials) = address
+            .zip(self.controller.credentials())
+            .ok_or_else(unknown)?;
+        Link::connect(address, credentials, patience).await
+    }
+
+    /// Waits until each log that will be fetched is safe to its end.
+    async fn secure(&mut self, now: Instant) {
+        let mut pending = Vec::new();
+        for partition in &mut self.partitions {
+            partition.backoff.until.take_if(|until| *until <= now);
+            if partition.is_due() {
+                let secured = partition.followed.log.secure(partition.durability);
+                pending.push((partition, secured));
+            }
+        }
+        for (partition, secured) in pending {
+            if let Err(code) = secured.await {
+                partition.fail(CopyError::Unwritable(code));
+            }
+        }
+    }
+
+    fn request(&self, max_wait: Duration) -> FetchRequest {
+        let config = &self.shard.config;
+        let mut topics: Vec<FetchTopic> = Vec::new();
+        for partition in self.partitions.iter().filter(|one| one.is_due()) {
+            let topic_id = partition.followed.id.topic;
+            let fetch = partition.to_fetch(config.replica_fetch_max_bytes);
+            match topics.last_mut().filter(|last| last.topic_id == topic_id) {
+                Some(topic) => topic.partitions.push(fetch),
+                None => topics.push(FetchTopic {
+                    topic_id,
+                    partitions: vec![fetch],
+                    ..Default::default()
+                }),
+            }
+        }
+        FetchRequest {
+            replica_state: ReplicaState {
+                replica_id: config.node_id,
+                replica_epoch: self.controller.lease().broker_epoch(),
+            },
+            max_wait_ms: max_wait.as_micros().div_ceil(1000) as i32,
+            min_bytes: 1,
+            max_bytes: config.replica_fetch_response_max_bytes,
+            topics,
+            ..Default::default()
+        }
+    }
+
+    /// Waits until there is something to fetch that the request under way does not name.
+    async fn new_partition(&self) {
+        let mut version = self.version;
+        loop {
+            self.shard.replicas.changed_since(version).await;
+            version = self.shard.replicas.version();
+            let current = self.partitions.iter().map(|partition| &partition.followed);
+            let epochs: HashMap<_, _> = (current.filter(|followed| followed.is_current()))
+                .map(|followed| (followed.id, followed.leader_epoch))
+                .collect();
+            let is_new = |wanted: Followed| epochs.get(&wanted.id) != Some(&wanted.leader_epoch);
+            if self.wanted().any(is_new) {
+                return;
+            }
+        }
+    }
+
+    async fn take_in(&mut self, response: FetchResponse, size: usize) -> io::Result<()> {
+        if response.error_code.is_error() {
+            return Err(io::Error::other(response.error_code.to_string()));
+        }
+        let owns_allocation = large_batch_bytes(&response) >= size / 8 * 7;
+        let mut answers = response.responses.into_iter().flat_map(|topic| {
+            let topic_id = topic.topic_id;
+            (topic.partitions.into_iter()).map(move |data| (topic_id, data))
+        });
+        let (mut corrections, mut served) = (Vec::new(), 0);
+        let numbered = self.partitions.iter_mut().enumerate();
+        for (place, partition) in numbered.filter(|(_, partition)| partition.is_due()) {
+            let id = partition.followed.id;
+            let (_, data) = (answers.next())
+                .filter(|(topic, data)| (*topic, data.partition_index) == (id.topic, id.index))
+                .ok_or_else(|| io::Error::other("it answered for other partitions"))?;
+            if !partition.followed.is_current() {
+                continue;
+            } else if !data.records.is_empty() {
+                served = place + 1;
+                runtime::note_activity();
+            }
+            match partition.take_in(data, owns_allocation) {
+                Ok(correction) => {
+                    partition.backoff = Backoff::default();
+                    corrections.extend(correction.map(|how| (partition.followed.clone(), how)));
+                }
+                Err(cause) => partition.fail(cause),
+            }
+            runtime::yield_if_needed().await;
+        }
+        // Those that a full answer had no room for come first next time.
+        self.partitions.rotate_left(served);
+        let correct = async |(followed, how)| self.shard.correct(&followed, how).await;
+        (stream::iter(corrections).for_each_concurrent(CORRECTED_AT_ONCE, correct)).await;
+        Ok(())
+    }
+}
+
+/// The bytes that the cache would keep where they are, and with them the whole answer.
+fn large_batch_bytes(response: &FetchResponse) -> usize {
+    let partitions = response
+        .responses
+        .iter()
+        .flat_map(|topic| &topic.partitions);
+    let chunks = partitions.flat_map(|data| data.records.chunks());
+    let sizes = chunks.flat_map(|chunk| batch::batches(chunk).map(|(_, batch)| batch.len()));
+    sizes.filter(|&size| size >= log::CHUNK_BYTES).sum()
+}

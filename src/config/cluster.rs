@@ -1,0 +1,193 @@
+//! The settings that make a node one of several.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::broker::text;
+use super::listener::{advertised_address, named_addresses, protocol};
+use super::setting::list_items;
+use super::{Address, BrokerConfig, ConfigError, Listener, SecurityProtocol, Settings};
+
+/// The nodes that form the quorum, and that later nodes join through. Sorted by id.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Voters(pub Vec<(i32, Address)>);
+
+impl Voters {
+    pub fn address_of(&self, node: i32) -> Option<&Address> {
+        let found = self.0.iter().find(|(id, _)| *id == node);
+        found.map(|(_, address)| address)
+    }
+}
+
+impl FromStr for Voters {
+    type Err = &'static str;
+
+    fn from_str(list: &str) -> Result<Self, Self::Err> {
+        const EXPECTED: &str =
+            "Expected ID@HOST:PORT,... such as 0@one:9093,1@two:9093,2@three:9093";
+        let mut voters = Vec::<(i32, Address)>::new();
+        for item in list_items(list) {
+            let (id, address) = item.split_once('@').ok_or(EXPECTED)?;
+            let id = id.parse().ok().filter(|id| *id >= 0).ok_or(EXPECTED)?;
+            let address: Address = address.parse()?;
+            if address.is_wildcard() || address.port == 0 {
+                return Err(
+                    "Each voter needs a host and a port that the other nodes can connect to",
+                );
+            } else if voters
+                .iter()
+                .any(|other| other.0 == id || other.1 == address)
+            {
+                return Err("Each voter must have an id and an address of its own");
+            }
+            voters.push((id, address));
+        }
+        voters.sort_by_key(|(id, _)| *id);
+        Ok(Self(voters))
+    }
+}
+
+impl fmt::Display for Voters {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let items = self.0.iter().map(|(id, address)| format!("{id}@{address}"));
+        formatter.write_str(&Vec::from_iter(items).join(","))
+    }
+}
+
+/// Where a node listens for the quorum's traffic.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QuorumListener {
+    pub bind: Address,
+    /// Its port is 0 when the bound port is meant.
+    pub advertised: Address,
+}
+
+fn is_loopback(address: &Address) -> bool {
+    let ip = address.host.parse::<IpAddr>();
+    address.host == "localhost" || ip.is_ok_and(|ip| ip.is_loopback())
+}
+
+impl BrokerConfig {
+    pub fn is_clustered(&self) -> bool {
+        !self.voters.0.is_empty()
+    }
+
+    /// The listener that followers fetch from.
+    pub fn replication_listener(&self) -> &Listener {
+        let wanted = self
+            .inter_broker_listener_name
+            .as_deref()
+            .unwrap_or_default();
+        let mut listeners = self.listeners.iter();
+        let named = listeners.find(|listener| listener.name.eq_ignore_ascii_case(wanted));
+        named.unwrap_or(&self.listeners[0])
+    }
+
+    /// A controller listener, or else the node's place among the voters, or else any free port
+    /// beside the listener that followers use.
+    pub fn quorum_listener(&self) -> Result<QuorumListener, ConfigError> {
+        let names = text(&self.given, "controller.listener.names").to_uppercase();
+        let controllers = |setting| {
+            let mut all = named_addresses(&self.given, setting)?.into_iter();
+            let found = all.find(|(name, _)| list_items(&names).any(|item| item == name));
+            Ok::<_, ConfigError>(found.map(|(_, address)| address))
+        };
+        let as_voter = self.voters.address_of(self.node_id).cloned();
+        let advertised = as_voter.clone().or(controllers("advertised.listeners")?);
+        let beside = self.replication_listener();
+        let on_port = |address: &Address, port| Address {
+            host: address.host.clone(),
+            port,
+        };
+        Ok(match controllers("listeners")?.or(as_voter) {
+            Some(bind) if advertised.is_none() && bind.is_wildcard() => QuorumListener {
+                advertised: on_port(&beside.advertised, bind.port),
+                bind,
+            },
+            Some(bind) => QuorumListener {
+                advertised: advertised_address(&bind, advertised)?,
+                bind,
+            },
+            None => QuorumListener {
+                bind: on_port(&beside.bind, 0),
+                advertised: on_port(&beside.advertised, 0),
+            },
+        })
+    }
+
+    pub(super) fn check_cluster(
+        &self,
+        settings: &Settings,
+        notices: &mut Vec<String>,
+    ) -> Result<(), ConfigError> {
+        if !self.is_clustered() {
+            return Ok(());
+        }
+        let listener = self.replication_listener();
+        if let Some(name) = &self.inter_broker_listener_name
+            && !listener.name.eq_ignore_ascii_case(name)
+        {
+            let reason = "No listener has this name";
+            return Err(ConfigError::invalid(
+                "inter.broker.listener.name",
+                name,
+                reason,
+            ));
+        }
+        if self.broker_session_timeout_ms < 2 * self.broker_heartbeat_interval_ms {
+            return Err(ConfigError(
+                "broker.session.timeout.ms must be at least twice broker.heartbeat.interval.ms"
+                    .into(),
+            ));
+        }
+        let mut voters = self.voters.0.iter();
+        if is_loopback(&listener.advertised) && voters.any(|(_, address)| !is_loopback(address)) {
+            notices.push(format!(
+                "other nodes are told to fetch from {}, which only this machine can reach; \
+                 if they run elsewhere, set --listen",
+                listener.advertised
+            ));
+        }
+        self.check_security_between_nodes(settings)?;
+        self.quorum_listener().map(drop)
+    }
+
+    /// Refuses settings under which the traffic between nodes would be more open than it seems.
+    fn check_security_between_nodes(&self, settings: &Settings) -> Result<(), ConfigError> {
+        let checks_clients = |listener: &Listener| {
+            let demand = listener.security.get_or_default("ssl.client.auth");
+            listener.protocol.has_sasl() || (listener.protocol.has_tls() && demand != "none")
+        };
+        let asked_for = settings.get("security.inter.broker.protocol");
+        let asked_for = asked_for.and_then(|name| SecurityProtocol::named(name.trim()));
+        let controllers = text(&self.given, "controller.listener.names").to_uppercase();
+        let for_the_quorum =
+            list_items(&controllers).filter_map(|name| protocol(&self.given, name).ok());
+        let for_the_quorum = Vec::from_iter(for_the_quorum);
+        let used = self.replication_listener();
+        if asked_for.is_some_and(|protocol| protocol != used.protocol)
+            || (for_the_quorum.iter().any(|protocol| protocol.has_tls())
+                && !used.protocol.has_tls())
+        {
+            return Err(ConfigError(format!(
+                "all traffic between nodes is secured as listener {} is, which is not as \
+                 security.inter.broker.protocol or the controller listener asks; set inter.broker.listener.name",
+                used.name
+            )));
+        }
+        let is_secured = self.authorizer.is_some()
+            || self.listeners.iter().any(checks_clients)
+            || for_the_quorum
+                .iter()
+                .any(|protocol| *protocol != SecurityProtocol::Plaintext);
+        if is_secured && self.cluster_secret_file.is_none() {
+            return Err(ConfigError(
+                "a secured cluster needs skidway.cluster.secret.file, or a client could pose as a node".into(),
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,120 @@
+//! Disowns the journaled batches of a partition that is truncated or removed.
+//!
+//! Replay goes by offset, so a batch that was taken back could otherwise return in the place of
+//! its successor. The ring cannot hold that news, since it might be overwritten before the batch.
+//!
+//! `skidway-journal-N.void` is a CRC-32C of the rest, the journal's u64 generation, and for each
+//! partition its id and the u64 sequence of the last frame that no longer counts for it. One core
+//! owns a partition for a whole run, and every start empties every journal, so no other has any.
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use async_lock::Mutex;
+use bytes::Buf;
+use foldhash::HashMap;
+
+use super::Journal;
+use super::format::ENTRY_OVERHEAD;
+use crate::log::disk::{Fs, Priority};
+use crate::log::files;
+use crate::log::names::PartitionId;
+
+const ENTRY_SIZE: usize = PartitionId::SIZE + 8;
+const MAX_FILE_BYTES: u64 = 256 << 20;
+
+pub type LastVoidFrames = HashMap<PartitionId, u64>;
+
+#[derive(Default)]
+pub(super) struct Voids {
+    /// The journal's path and generation, once it has been opened.
+    pub journal: RefCell<Option<(PathBuf, u64)>>,
+    frames: RefCell<LastVoidFrames>,
+    is_unsaved: Cell<bool>,
+    saving: Mutex<()>,
+}
+
+pub fn path(journal: &Path) -> PathBuf {
+    journal.with_added_extension("void")
+}
+
+pub fn read(fs: &dyn Fs, journal: &Path, generation: u64) -> io::Result<LastVoidFrames> {
+    let path = path(journal);
+    let Some(bytes) = fs.read(&path, MAX_FILE_BYTES)? else {
+        return Ok(LastVoidFrames::default());
+    };
+    decode(&bytes, generation).ok_or_else(|| {
+        io::Error::other(format!(
+            "{} is damaged, so the journal's records cannot be trusted; \
+             empty the data directory, and the other nodes will refill it",
+            path.display()
+        ))
+    })
+}
+
+fn decode(bytes: &[u8], generation: u64) -> Option<LastVoidFrames> {
+    let (crc, content) = bytes.split_first_chunk()?;
+    let (stored_generation, entries) = content.split_first_chunk()?;
+    if u32::from_be_bytes(*crc) != crc32c::crc32c(content) {
+        return None;
+    }
+    let is_current = u64::from_be_bytes(*stored_generation) == generation;
+    let entries = entries.chunks_exact(ENTRY_SIZE).filter(|_| is_current);
+    entries
+        .map(|entry| {
+            let (id, mut frame) = entry.split_first_chunk()?;
+            Some((PartitionId::from_bytes(id), frame.get_u64()))
+        })
+        .collect()
+}
+
+fn encode(frames: &LastVoidFrames, generation: u64) -> Vec<u8> {
+    let mut content = generation.to_be_bytes().to_vec();
+    for (id, frame) in frames {
+        content.extend(id.to_bytes());
+        content.extend(frame.to_be_bytes());
+    }
+    [&crc32c::crc32c(&content).to_be_bytes(), &content[..]].concat()
+}
+
+impl Journal {
+    /// Once this succeeds, no batch that the partition has journaled so far is ever replayed.
+    /// Its log must be closed.
+    pub async fn void(&self, partition: PartitionId) -> io::Result<()> {
+        let voids = &self.voids;
+        let Some((journal, generation)) = voids.journal.borrow().clone() else {
+            return Ok(());
+        };
+        let last_frame = self.withdraw(partition);
+        if last_frame == 0 {
+            return Ok(());
+        }
+        voids.frames.borrow_mut().insert(partition, last_frame);
+        voids.is_unsaved.set(true);
+
+        // Partitions that are cut together share a write.
+        let _saving = voids.saving.lock().await;
+        if !voids.is_unsaved.replace(false) {
+            return Ok(());
+        }
+        let content = encode(&voids.frames.borrow(), generation);
+        let save = self.disk.blocking(Priority::Normal, move |fs| {
+            fs.replace(&path(&journal), &content)?;
+            files::sync_directory(fs, &journal.with_file_name(""))
+        });
+        save.await.inspect_err(|_| voids.is_unsaved.set(true))
+    }
+
+    /// Takes the partition out of the queued frames, which its next log may yet add to. Gives the
+    /// last frame before those.
+    fn withdraw(&self, partition: PartitionId) -> u64 {
+        let mut queue = self.queue.borrow_mut();
+        for frame in queue.iter_mut() {
+            let withdrawn = (frame.entries).extract_if(.., |entry| entry.partition == partition);
+            let sizes = withdrawn.map(|entry| ENTRY_OVERHEAD + entry.batch.len());
+            frame.size -= sizes.sum::<usize>();
+        }
+        (queue.front()).map_or(self.last_opened.get(), |first| first.sequence - 1)
+    }
+}

@@ -1,0 +1,261 @@
+//! What a leader knows of its followers: who is in sync, and how far the high watermark may go.
+//! No I/O, and it is handed the time.
+
+#[cfg(test)]
+mod tests;
+
+use std::time::{Duration, Instant};
+
+/// A partition that this node leads, as the metadata describes it.
+#[derive(Clone, Debug)]
+pub struct Assignment {
+    pub leader_epoch: i32,
+    pub partition_epoch: i32,
+    /// Counting the leader.
+    pub min_in_sync: usize,
+    /// A follower that has not caught up for this long is out of sync.
+    pub max_lag: Duration,
+    pub followers: Vec<Member>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Member {
+    pub node: i32,
+    pub is_in_sync: bool,
+    /// Its broker epoch, unless it is fenced or shutting down.
+    pub active_epoch: Option<i64>,
+}
+
+/// What a follower's fetch says of its log.
+#[derive(Clone, Copy, Debug)]
+pub struct Position {
+    pub node: i32,
+    pub broker_epoch: i64,
+    pub start: i64,
+    pub end: i64,
+}
+
+/// A new in-sync set for the controller to commit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Proposal {
+    pub leader_epoch: i32,
+    pub partition_epoch: i32,
+    /// Without the leader. Each has the broker epoch that it last fetched under.
+    pub followers: Vec<(i32, i64)>,
+}
+
+#[derive(Clone, Copy)]
+struct Fetch {
+    position: Position,
+    at: Instant,
+    leader_end: i64,
+}
+
+struct Follower {
+    member: Member,
+    last_fetch: Option<Fetch>,
+    /// The last moment at which the leader had nothing that this follower lacks now.
+    caught_up_at: Option<Instant>,
+    /// Outside the set but keeping up. The watermark waits for it, or it might never get in.
+    is_near: bool,
+    /// The pending proposal adds it. The controller may already count it, so we must too.
+    is_joining: bool,
+}
+
+impl Follower {
+    fn new(member: Member, now: Instant) -> Self {
+        Self {
+            member,
+            last_fetch: None,
+            caught_up_at: member.is_in_sync.then_some(now),
+            is_near: false,
+            is_joining: false,
+        }
+    }
+
+    fn end(&self) -> Option<i64> {
+        self.last_fetch.map(|fetch| fetch.position.end)
+    }
+
+    fn broker_epoch(&self) -> Option<i64> {
+        self.last_fetch.map(|fetch| fetch.position.broker_epoch)
+    }
+
+    /// What an earlier run of its process said counts for nothing.
+    fn is_eligible(&self) -> bool {
+        self.member.active_epoch.is_some() && self.member.active_epoch == self.broker_epoch()
+    }
+
+    fn keeps_up(&self, now: Instant, max_lag: Duration) -> bool {
+        self.caught_up_at
+            .is_some_and(|then| now.saturating_duration_since(then) <= max_lag)
+    }
+}
+
+pub struct Leader {
+    leader_epoch: i32,
+    partition_epoch: i32,
+    /// The log's end when this epoch began. An earlier leader may have committed all of that.
+    epoch_start: i64,
+    min_in_sync: usize,
+    max_lag: Duration,
+    followers: Vec<Follower>,
+    is_proposing: bool,
+}
+
+impl Leader {
+    pub fn new(assignment: Assignment, epoch_start: i64, now: Instant) -> Self {
+        let members = assignment.followers.into_iter();
+        Self {
+            leader_epoch: assignment.leader_epoch,
+            partition_epoch: assignment.partition_epoch,
+            epoch_start,
+            min_in_sync: assignment.min_in_sync,
+            max_lag: assignment.max_lag,
+            followers: members.map(|member| Follower::new(member, now)).collect(),
+            is_proposing: false,
+        }
+    }
+
+    /// Takes in newer metadata of the same leader epoch. Says how many left and joined the set.
+    pub fn update(&mut self, assignment: Assignment, now: Instant) -> (u64, u64) {
+        self.partition_epoch = assignment.partition_epoch;
+        self.min_in_sync = assignment.min_in_sync;
+        let mut before = std::mem::take(&mut self.followers);
+        let (mut left, mut joined) = (0, 0);
+        for member in assignment.followers {
+            let known = before.iter().position(|old| old.member.node == member.node);
+            let mut follower = known.map_or_else(
+                || Follower::new(member, now),
+                |found| before.swap_remove(found),
+            );
+            if follower.member.is_in_sync && !member.is_in_sync {
+                // It may have left because it lost records, so it must show its log afresh.
+                follower = Follower::new(member, now);
+                left += 1;
+            } else if member.is_in_sync && !follower.member.is_in_sync {
+                follower.caught_up_at = Some(now);
+                joined += 1;
+            }
+            follower.member = member;
+            follower.is_near &= follower.is_eligible();
+            self.followers.push(follower);
+        }
+        (left, joined)
+    }
+
+    pub fn epoch_start(&self) -> i64 {
+        self.epoch_start
+    }
+
+    pub fn has_follower(&self, node: i32) -> bool {
+        self.members().any(|member| member.node == node)
+    }
+
+    fn members(&self) -> impl Iterator<Item = &Member> {
+        self.followers.iter().map(|follower| &follower.member)
+    }
+
+    pub fn is_below_minimum(&self) -> bool {
+        1 + self.members().filter(|member| member.is_in_sync).count() < self.min_in_sync
+    }
+
+    /// Notes a fetch from a log that is a prefix of the leader's.
+    pub fn fetched(&mut self, position: Position, leader_end: i64, now: Instant) {
+        let is_current = |follower: &&mut Follower| {
+            follower.member.node == position.node
+                && follower.broker_epoch() <= Some(position.broker_epoch)
+        };
+        let Some(follower) = self.followers.iter_mut().find(is_current) else {
+            return;
+        };
+        let fetch = Fetch {
+            position,
+            at: now,
+            leader_end,
+        };
+        // Under load a follower never sees the very end, but it does reach the one before.
+        let reached = [Some(fetch), follower.last_fetch.replace(fetch)]
+            .into_iter()
+            .flatten()
+            .find(|then| position.end >= then.leader_end);
+        follower.caught_up_at = follower.caught_up_at.max(reached.map(|then| then.at));
+        follower.is_near = reached.is_some() && follower.is_eligible();
+    }
+
+    /// How far the followers let the high watermark go. `None` while it must stand still.
+    pub fn watermark_limit(&self) -> Option<i64> {
+        let counts = |follower: &&Follower| {
+            follower.member.is_in_sync || follower.is_joining || follower.is_near
+        };
+        let mut counted = self.followers.iter().filter(counts);
+        let least = counted.try_fold(i64::MAX, |least, follower| Some(least.min(follower.end()?)));
+        least.filter(|_| !self.is_below_minimum())
+    }
+
+    fn may_join(&self, follower: &Follower, high_watermark: i64) -> bool {
+        !follower.member.is_in_sync
+            && follower.is_eligible()
+            && follower.end() >= Some(high_watermark.max(self.epoch_start))
+    }
+
+    /// Whether [`Self::propose`] would add a follower.
+    pub fn can_expand(&self, high_watermark: i64) -> bool {
+        let may_join = |follower| self.may_join(follower, high_watermark);
+        !self.is_proposing && self.followers.iter().any(may_join)
+    }
+
+    /// The set as it should be, if that differs. No other is proposed until [`Self::settle`].
+    pub fn propose(&mut self, high_watermark: i64, end: i64, now: Instant) -> Option<Proposal> {
+        let max_lag = self.max_lag;
+        for follower in &mut self.followers {
+            follower.is_near &= follower.keeps_up(now, max_lag);
+        }
+        let belongs = |follower: &Follower| {
+            let has_lost_records = follower.end().is_some_and(|end| end < high_watermark);
+            let is_current = follower.end() == Some(end) || follower.keeps_up(now, max_lag);
+            let stays = follower.member.is_in_sync && is_current && !has_lost_records;
+            stays || self.may_join(follower, high_watermark)
+        };
+        let is_settled = |follower: &Follower| belongs(follower) == follower.member.is_in_sync;
+        if self.is_proposing || self.followers.iter().all(is_settled) {
+            return None;
+        }
+        let chosen = self.followers.iter().filter(|follower| belongs(follower));
+        let followers: Vec<_> = chosen
+            .map(|follower| (follower.member.node, follower.broker_epoch().unwrap_or(-1)))
+            .collect();
+        for follower in &mut self.followers {
+            follower.is_joining = !follower.member.is_in_sync
+                && (followers.iter()).any(|&(node, _)| node == follower.member.node);
+        }
+        self.is_proposing = true;
+        Some(Proposal {
+            leader_epoch: self.leader_epoch,
+            partition_epoch: self.partition_epoch,
+            followers,
+        })
+    }
+
+    /// The metadata now shows what came of the pending proposal.
+    pub fn settle(&mut self) {
+        self.is_proposing = false;
+        for follower in &mut self.followers {
+            follower.is_joining = false;
+        }
+    }
+
+    /// Whether every follower on a live node has deleted its records before `offset`.
+    pub fn all_start_from(&self, offset: i64) -> bool {
+        self.followers.iter().all(|follower| {
+            let start = follower.last_fetch.map(|fetch| fetch.position.start);
+            follower.member.active_epoch.is_none() || start >= Some(offset)
+        })
+    }
+
+    /// How many records the slowest follower that has fetched is behind.
+    pub fn lag(&self, end: i64) -> i64 {
+        let least = self.followers.iter().filter_map(Follower::end).min();
+        least.map_or(0, |least| end - least)
+    }
+}

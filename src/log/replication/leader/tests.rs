@@ -1,0 +1,194 @@
+use std::time::{Duration, Instant};
+
+use super::{Assignment, Leader, Member, Position};
+
+const MAX_LAG_MS: u64 = 1000;
+const BROKER_EPOCH: i64 = 5;
+
+/// A leader of followers 1 and 2, whose epoch began at offset 100.
+struct Story {
+    leader: Leader,
+    now: Instant,
+    end: i64,
+    min_in_sync: usize,
+}
+
+fn assignment(in_sync: &[i32], fenced: &[i32], min_in_sync: usize) -> Assignment {
+    let member = |node| Member {
+        node,
+        is_in_sync: in_sync.contains(&node),
+        active_epoch: Some(BROKER_EPOCH).filter(|_| !fenced.contains(&node)),
+    };
+    Assignment {
+        leader_epoch: 3,
+        partition_epoch: 7,
+        min_in_sync,
+        max_lag: Duration::from_millis(MAX_LAG_MS),
+        followers: vec![member(1), member(2)],
+    }
+}
+
+impl Story {
+    fn new(in_sync: &[i32], min_in_sync: usize) -> Self {
+        let now = Instant::now();
+        Self {
+            leader: Leader::new(assignment(in_sync, &[], min_in_sync), 100, now),
+            now,
+            end: 100,
+            min_in_sync,
+        }
+    }
+
+    fn pass(&mut self, milliseconds: u64) {
+        self.now += Duration::from_millis(milliseconds);
+    }
+
+    fn fetch(&mut self, node: i32, end: i64) {
+        self.fetch_as(node, BROKER_EPOCH, end);
+    }
+
+    fn fetch_as(&mut self, node: i32, broker_epoch: i64, end: i64) {
+        let position = Position {
+            node,
+            broker_epoch,
+            start: 0,
+            end,
+        };
+        self.leader.fetched(position, self.end, self.now);
+    }
+
+    fn propose(&mut self, high_watermark: i64) -> Option<Vec<i32>> {
+        let proposal = self.leader.propose(high_watermark, self.end, self.now)?;
+        Some(proposal.followers.iter().map(|&(node, _)| node).collect())
+    }
+
+    fn commit(&mut self, in_sync: &[i32], fenced: &[i32]) -> (u64, u64) {
+        let assignment = assignment(in_sync, fenced, self.min_in_sync);
+        let changes = self.leader.update(assignment, self.now);
+        self.leader.settle();
+        changes
+    }
+}
+
+#[test]
+fn the_watermark_waits_for_every_in_sync_follower() {
+    let mut story = Story::new(&[1, 2], 2);
+    story.fetch(1, 100);
+    assert_eq!(story.leader.watermark_limit(), None);
+    story.fetch(2, 90);
+    assert_eq!(story.leader.watermark_limit(), Some(90));
+    assert_eq!(story.leader.lag(100), 10);
+}
+
+#[test]
+fn the_watermark_stands_still_below_the_minimum() {
+    let mut story = Story::new(&[], 2);
+    story.fetch(1, 100);
+    assert!(story.leader.is_below_minimum());
+    assert_eq!(story.propose(80), Some(vec![1]));
+    assert_eq!(story.leader.watermark_limit(), None);
+    assert_eq!(story.commit(&[1], &[]), (0, 1));
+    assert_eq!(story.leader.watermark_limit(), Some(100));
+    assert_eq!(Story::new(&[], 1).leader.watermark_limit(), Some(i64::MAX));
+}
+
+#[test]
+fn a_silent_follower_leaves_but_counts_until_that_is_committed() {
+    let mut story = Story::new(&[1, 2], 2);
+    story.fetch(2, 100);
+    story.end = 110;
+    story.pass(MAX_LAG_MS);
+    story.fetch(1, 110);
+    assert_eq!(story.propose(100), None);
+    story.pass(1);
+    assert_eq!(story.propose(100), Some(vec![1]));
+    assert_eq!(story.propose(100), None);
+    assert_eq!(story.leader.watermark_limit(), Some(100));
+    assert_eq!(story.commit(&[1], &[]), (1, 0));
+    assert_eq!(story.leader.watermark_limit(), Some(110));
+    assert_eq!(story.propose(110), None);
+}
+
+#[test]
+fn an_idle_follower_that_has_everything_stays() {
+    let mut story = Story::new(&[1], 1);
+    story.fetch(1, 100);
+    story.pass(10 * MAX_LAG_MS);
+    assert_eq!(story.propose(100), None);
+}
+
+#[test]
+fn under_load_a_follower_stays_if_it_reaches_the_previous_end() {
+    let mut story = Story::new(&[1, 2], 1);
+    for round in 0..4 {
+        story.end += 10;
+        story.fetch(1, story.end - 10);
+        story.fetch(2, 100 + round);
+        story.pass(MAX_LAG_MS / 3);
+    }
+    assert_eq!(story.propose(103), Some(vec![1]));
+}
+
+#[test]
+fn a_follower_joins_only_with_all_that_may_be_committed() {
+    let mut story = Story::new(&[1], 1);
+    story.end = 120;
+    story.fetch(1, 120);
+    story.fetch(2, 99);
+    assert!(!story.leader.can_expand(50));
+    story.fetch(2, 110);
+    assert!(!story.leader.can_expand(111));
+    assert!(story.leader.can_expand(110));
+    assert_eq!(story.leader.watermark_limit(), Some(120));
+
+    assert_eq!(story.propose(110), Some(vec![1, 2]));
+    assert_eq!(story.leader.watermark_limit(), Some(110));
+    story.commit(&[1], &[]);
+    assert_eq!(story.leader.watermark_limit(), Some(120), "it was refused");
+}
+
+#[test]
+fn the_watermark_waits_for_a_follower_that_keeps_up_outside_the_set() {
+    let mut story = Story::new(&[], 1);
+    story.fetch(1, 90);
+    story.end = 110;
+    story.fetch(1, 100);
+    assert_eq!(story.leader.watermark_limit(), Some(100));
+    story.pass(MAX_LAG_MS + 1);
+    assert_eq!(story.propose(110), None);
+    assert_eq!(story.leader.watermark_limit(), Some(i64::MAX));
+}
+
+#[test]
+fn a_fenced_follower_or_its_earlier_process_cannot_join() {
+    let mut story = Story::new(&[], 1);
+    story.commit(&[], &[1]);
+    story.fetch(1, 100);
+    story.fetch_as(2, BROKER_EPOCH - 1, 100);
+    assert_eq!(story.propose(100), None);
+    assert_eq!(story.leader.watermark_limit(), Some(i64::MAX));
+
+    story.fetch(2, 0);
+    story.fetch_as(2, BROKER_EPOCH - 1, 100);
+    assert_eq!(story.leader.lag(100), 100);
+}
+
+#[test]
+fn a_follower_that_lost_records_leaves_at_once_and_must_fetch_again() {
+    let mut story = Story::new(&[1, 2], 1);
+    story.fetch(1, 100);
+    story.fetch(2, 0);
+    assert_eq!(story.propose(100), Some(vec![1]));
+    story.commit(&[], &[]);
+    assert_eq!(story.propose(100), None);
+}
+
+#[test]
+fn a_deletion_waits_for_live_followers_only() {
+    let mut story = Story::new(&[1], 1);
+    story.fetch(1, 100);
+    assert!(!story.leader.all_start_from(0));
+    story.commit(&[1], &[2]);
+    assert!(story.leader.all_start_from(0));
+    assert!(!story.leader.all_start_from(1));
+}

@@ -1,0 +1,60 @@
+//! A node, as the cluster knows it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::config::{Address, BrokerConfig, Settings, TopicConfig};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Broker {
+    pub id: i32,
+    /// Rises with each start of the node's process.
+    pub epoch: i64,
+    pub rack: Option<String>,
+    /// Advertised addresses, by listener name.
+    pub endpoints: BTreeMap<String, Address>,
+    /// It is starting or has fallen silent: it leads nothing, and is in no in-sync set.
+    pub is_fenced: bool,
+    /// It has handed its partitions over, and stays fenced until its next start.
+    pub is_shutting_down: bool,
+    /// Tells one run of the process from another.
+    pub incarnation: Uuid,
+    /// Tells one data directory from another, and so a node that lost its disk.
+    pub directory: Uuid,
+    /// Its name in the quorum, which is new whenever it has lost its share of the quorum's state.
+    pub raft_id: u64,
+    /// Whether it syncs what it acknowledges, and so keeps that through an unclean stop.
+    pub syncs: bool,
+    /// The `min.insync.replicas` that it started with.
+    pub min_insync_replicas: usize,
+}
+
+impl Broker {
+    /// This node, whose listeners are already bound, before any quorum has heard of it.
+    pub fn local(config: &BrokerConfig) -> Self {
+        let listeners = config.listeners.iter();
+        let endpoints =
+            listeners.map(|listener| (listener.name.clone(), listener.advertised.clone()));
+        let defaults = TopicConfig::resolve(&Settings::new(), &config.given);
+        Self {
+            id: config.node_id,
+            epoch: 0,
+            rack: config.broker_rack.clone(),
+            endpoints: endpoints.collect(),
+            is_fenced: false,
+            is_shutting_down: false,
+            incarnation: Uuid::nil(),
+            directory: Uuid::nil(),
+            raft_id: 0,
+            syncs: config.acks_all_sync,
+            min_insync_replicas: defaults.min_insync_replicas,
+        }
+    }
+
+    /// Whether it may be elected, or join an in-sync set.
+    pub fn is_active(&self) -> bool {
+        !self.is_fenced && !self.is_shutting_down
+    }
+}

@@ -1,0 +1,68 @@
+//! Deciding on what nodes say about their replicas.
+
+use super::election::{Draft, insert};
+use super::{Change, FaultKind, IsrChange, Refusal, ReplicaFault};
+use crate::protocol::ErrorCode;
+
+impl Change {
+    /// Gives a code for each of the leader's proposals.
+    pub fn alter_isr(&mut self, leader: i32, changes: &[IsrChange]) -> Vec<ErrorCode> {
+        let items = changes
+            .iter()
+            .map(|change| (Ok((change.topic, change.index)), change));
+        let outcomes = self.revise_each(items, |draft, change| Ok(alter(draft, leader, change)));
+        let code = |outcome: Result<_, Refusal>| outcome.unwrap_or_else(|refusal| refusal.code);
+        outcomes.into_iter().map(code).collect()
+    }
+
+    pub fn report_faults(&mut self, node: i32, faults: &[ReplicaFault]) {
+        let items = faults
+            .iter()
+            .map(|fault| (Ok((fault.topic, fault.index)), fault.kind));
+        self.revise_each(items, |draft, kind| {
+            match kind {
+                _ if !draft.state.replicas.contains(&node) => {}
+                FaultKind::Offline => insert(&mut draft.state.offline, node),
+                FaultKind::Emptied => {
+                    draft.distrust(node);
+                    insert(&mut draft.state.emptied, node);
+                    // So that the leader forgets how far this replica had come.
+                    draft.state.leader_epoch = draft.state.leader_epoch.saturating_add(1);
+                }
+            }
+            Ok(())
+        });
+    }
+}
+
+fn alter(draft: &mut Draft, leader: i32, change: &IsrChange) -> ErrorCode {
+    let state = &draft.state;
+    let isr = Vec::from_iter(change.isr.iter().map(|(id, _)| *id));
+    let is_well_formed = || {
+        let is_listed_once = |id: &&i32| isr.iter().filter(|other| other == id).count() == 1;
+        isr.contains(&leader) && state.replicas.iter().filter(is_listed_once).count() == isr.len()
+    };
+    let may_be_in = |&(id, epoch): &(i32, i64)| {
+        let is_same_run = draft
+            .image
+            .broker(id)
+            .is_some_and(|node| node.epoch == epoch);
+        state.isr.contains(&id) || (is_same_run && draft.can_serve(id))
+    };
+    if change.leader_epoch != state.leader_epoch {
+        ErrorCode::FENCED_LEADER_EPOCH
+    } else if state.leader != leader {
+        ErrorCode::NOT_LEADER_OR_FOLLOWER
+    } else if change.partition_epoch != state.partition_epoch {
+        ErrorCode::INVALID_UPDATE_VERSION
+    } else if !is_well_formed() {
+        ErrorCode::INVALID_REQUEST
+    } else if change.isr.iter().all(may_be_in) {
+        draft.set_isr(isr);
+        ErrorCode::NONE
+    } else {
+        // A delayed copy of the proposal must not succeed once the leader has given it up.
+        draft.state.partition_epoch = state.partition_epoch.saturating_add(1);
+        ErrorCode::INELIGIBLE_REPLICA
+    }
+}

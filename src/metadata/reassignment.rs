@@ -1,0 +1,125 @@
+//! Deciding on moves of replicas. A move adds the new replicas first, and takes the old ones away
+//! once the new ones are in sync.
+
+use super::election::Draft;
+use super::placement::Placer;
+use super::topics::bad_assignment;
+use super::{Change, PartitionState, Refusal, is_internal};
+use crate::protocol::ErrorCode;
+
+fn without(ids: &[i32], unwanted: &[i32]) -> Vec<i32> {
+    let ids = ids.iter().copied();
+    ids.filter(|id| !unwanted.contains(id)).collect()
+}
+
+/// One partition of a request.
+#[derive(Clone, Copy, Debug)]
+pub struct Move<'a> {
+    pub topic: &'a str,
+    pub index: i32,
+    /// `None` cancels the move that is under way.
+    pub replicas: Option<&'a [i32]>,
+}
+
+impl Draft<'_> {
+    fn begin_move(&mut self, target: &[i32]) {
+        let original = without(&self.state.replicas, &self.state.adding);
+        let removing = without(&original, target);
+        self.set_replicas([target, &removing].concat());
+        self.state.adding = without(target, &original);
+        self.state.removing = removing;
+    }
+
+    fn set_replicas(&mut self, replicas: Vec<i32>) {
+        let state = &mut self.state;
+        for ids in [
+            &mut state.isr,
+            &mut state.elr,
+            &mut state.last_known_elr,
+            &mut state.offline,
+            &mut state.emptied,
+        ] {
+            ids.retain(|id| replicas.contains(id));
+        }
+        state.replicas = replicas;
+    }
+
+    /// Ends a move, if that leaves as many in sync as there would be without it. Says whether it did.
+    pub(super) fn complete_reassignment(&mut self) -> bool {
+        let state = &self.state;
+        if !state.is_moving() || !state.adding.iter().all(|id| state.isr.contains(id)) {
+            return false;
+        }
+        let target = without(&state.replicas, &state.removing);
+        let needed = without(&state.isr, &state.adding)
+            .len()
+            .clamp(1, target.len());
+        if without(&state.isr, &state.removing).len() < needed {
+            return false;
+        }
+        self.set_replicas(target);
+        self.state.adding.clear();
+        self.state.removing.clear();
+        true
+    }
+
+    fn reassign(&mut self, target: Option<&[i32]>, may_resize: bool) -> Result<(), Refusal> {
+        let original = without(&self.state.replicas, &self.state.adding);
+        if target.is_none() && !self.state.is_moving() {
+            let reason = "The partition is not being reassigned.";
+            return Err(Refusal::new(ErrorCode::NO_REASSIGNMENT_IN_PROGRESS, reason));
+        }
+        let target = target.unwrap_or(&original);
+        if let Some(fault) = self.image.assignment_fault(target, target.len()) {
+            return Err(bad_assignment(format!("The assignment includes {fault}.")));
+        }
+        let present = self.state.replicas.len() - self.state.removing.len();
+        if !may_resize && target != original && target.len() != present {
+            let reason = format!(
+                "The replication factor would change from {present} to {}.",
+                target.len()
+            );
+            return Err(Refusal::new(ErrorCode::INVALID_REPLICATION_FACTOR, reason));
+        }
+        let is_safe = |state: &PartitionState| !state.isr.is_empty() || !state.elr.is_empty();
+        let was_safe = is_safe(&self.state);
+        self.begin_move(target);
+        if was_safe && !is_safe(&self.state) {
+            return Err(bad_assignment(
+                "This would remove the only replicas that hold every record.",
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl Change {
+    pub fn reassign<'a>(
+        &mut self,
+        moves: impl Iterator<Item = Move<'a>>,
+        may_resize: bool,
+    ) -> Vec<Result<(), Refusal>> {
+        let items = moves.map(|item| (self.target(item.topic, item.index), item.replicas));
+        self.revise_each(Vec::from_iter(items), |draft, target| {
+            draft.reassign(target, may_resize)
+        })
+    }
+
+    /// Gives internal topics the replicas that the cluster was too small for when they were made.
+    pub fn grow_internal_topics(&mut self) {
+        let image = self.image.clone();
+        let placer = Placer::new(image.brokers());
+        let wanted = image.config.offsets_topic_replication_factor as usize;
+        let factor = wanted.min(placer.active_count());
+        let topics = image.topics().filter(|topic| is_internal(&topic.name));
+        let is_short = |state: &PartitionState| !state.is_moving() && state.replicas.len() < factor;
+        self.revise(topics.map(|topic| &**topic), is_short, |draft| {
+            let turn = draft.index as usize;
+            let mut target = placer.extend(draft.state.replicas.clone(), turn, factor);
+            // Otherwise the first node would go on coordinating every group.
+            target.sort_unstable();
+            target.rotate_left(turn % factor);
+            draft.begin_move(&target);
+        });
+    }
+}

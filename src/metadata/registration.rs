@@ -1,0 +1,147 @@
+//! Deciding on nodes that come, fall silent, return and go.
+
+use super::election::{insert, remove};
+use super::{Broker, Change, Image, NO_LEADER, PartitionState, Record, Refusal};
+use crate::protocol::ErrorCode;
+
+impl Image {
+    pub fn is_active(&self, id: i32) -> bool {
+        self.broker(id).is_some_and(Broker::is_active)
+    }
+
+    /// The node, if this run of its process is the one that is registered.
+    pub fn registered(&self, id: i32, epoch: i64) -> Result<&Broker, Refusal> {
+        match self.broker(id) {
+            Some(broker) if broker.epoch == epoch => Ok(broker),
+            Some(_) => Err(Refusal::new(
+                ErrorCode::STALE_BROKER_EPOCH,
+                format!("another process has registered as node {id}"),
+            )),
+            None => Err(not_registered(id)),
+        }
+    }
+
+    /// Refuses a node that would oust another, or that followers could not reach.
+    pub fn check_newcomer(&self, new: &Broker, earlier_may_run: bool) -> Result<(), Refusal> {
+        let listener = &self.config.replication_listener().name;
+        if new.id < 0 || !new.endpoints.contains_key(listener) {
+            let reason = format!("it has no listener named {listener}, which followers fetch from");
+            return Err(Refusal::new(ErrorCode::INVALID_REGISTRATION, reason));
+        }
+        // Whoever holds a directory's lock has outlived its previous user.
+        let has_restarted = |earlier: &Broker| {
+            earlier.directory == new.directory
+                && (earlier.endpoints == new.endpoints || earlier.incarnation.is_nil())
+        };
+        match self.broker(new.id) {
+            Some(earlier) if earlier_may_run && !has_restarted(earlier) => {
+                let place = earlier
+                    .endpoints
+                    .get(listener)
+                    .map(|at| format!(" at {at}"));
+                let reason = format!(
+                    "node {} is already running{}; choose another --node-id",
+                    new.id,
+                    place.unwrap_or_default()
+                );
+                Err(Refusal::new(
+                    ErrorCode::DUPLICATE_BROKER_REGISTRATION,
+                    reason,
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The replicas whose node is down, or whose copy is unusable.
+    pub fn offline_replicas(&self, state: &PartitionState) -> Vec<i32> {
+        let replicas = state.replicas.iter().copied();
+        replicas
+            .filter(|id| !self.is_active(*id) || state.offline.contains(id))
+            .collect()
+    }
+}
+
+fn not_registered(id: i32) -> Refusal {
+    let reason = format!("node {id} is not registered in the cluster");
+    Refusal::new(ErrorCode::BROKER_ID_NOT_REGISTERED, reason)
+}
+
+impl Change {
+    /// A new run of a node's process. It starts fenced, so it leaves every in-sync set, and stays
+    /// eligible to lead only where it must still hold what it acknowledged.
+    pub fn register(&mut self, broker: Broker, stopped_cleanly: bool) {
+        let id = broker.id;
+        let earlier = self.image.broker(id);
+        let lost_its_disk = earlier.is_some_and(|earlier| earlier.directory != broker.directory);
+        let may_lack_its_tail = !stopped_cleanly && earlier.is_some_and(|earlier| !earlier.syncs);
+        self.push(Record::BrokerChanged(Broker {
+            is_fenced: true,
+            is_shutting_down: false,
+            ..broker
+        }));
+        let is_concerned = |state: &PartitionState| state.replicas.contains(&id);
+        self.revise_all(is_concerned, |draft| {
+            remove(&mut draft.state.offline, id);
+            if lost_its_disk {
+                draft.distrust(id);
+                insert(&mut draft.state.emptied, id);
+            } else if may_lack_its_tail {
+                let was_last_known = draft.state.last_known_elr.contains(&id);
+                if draft.distrust(id) || was_last_known {
+                    insert(&mut draft.state.last_known_elr, id);
+                }
+            }
+        });
+    }
+
+    /// Nodes that are fenced together all stay eligible, so they come in one call.
+    pub fn fence(&mut self, ids: &[i32]) {
+        for id in ids {
+            self.edit_broker(*id, |broker| broker.is_fenced = true);
+        }
+        let is_concerned = |state: &PartitionState| state.isr.iter().any(|id| ids.contains(id));
+        self.revise_all(is_concerned, |_| {});
+    }
+
+    pub fn unfence(&mut self, id: i32) {
+        if self.edit_broker(id, |broker| broker.is_fenced = broker.is_shutting_down) {
+            self.revise_all(|state| state.leader == NO_LEADER, |_| {});
+        }
+    }
+
+    /// Fences the node until its next start.
+    pub fn shut_down(&mut self, id: i32) {
+        self.edit_broker(id, |broker| broker.is_shutting_down = true);
+        self.fence(&[id]);
+    }
+
+    /// Forgets a node that has stopped and holds nothing.
+    pub fn unregister(&mut self, id: i32) -> Result<(), Refusal> {
+        let broker = self.image.broker(id).ok_or_else(|| not_registered(id))?;
+        let partitions = self.image.topics().flat_map(|topic| &topic.partitions);
+        let held = partitions.filter(|state| state.replicas.contains(&id));
+        let reason = match held.count() {
+            0 if broker.is_fenced => {
+                self.push(Record::BrokerRemoved { id });
+                return Ok(());
+            }
+            0 => format!("node {id} is running; stop it first"),
+            count => format!("node {id} holds {count} replica(s); drain it first"),
+        };
+        Err(Refusal::new(ErrorCode::INVALID_REQUEST, reason))
+    }
+
+    /// Says whether anything changed.
+    fn edit_broker(&mut self, id: i32, edit: impl FnOnce(&mut Broker)) -> bool {
+        let Some(mut broker) = self.image.broker(id).cloned() else {
+            return false;
+        };
+        edit(&mut broker);
+        let has_changed = self.image.broker(id) != Some(&broker);
+        if has_changed {
+            self.push(Record::BrokerChanged(broker));
+        }
+        has_changed
+    }
+}

@@ -1,0 +1,334 @@
+//! Elections, registrations and moves, by example.
+
+use std::time::{Duration, Instant};
+
+use super::*;
+
+/// A cluster's metadata, with one topic whose first partition the tests look at.
+pub struct Fixture(pub Change);
+
+impl Fixture {
+    /// A running node for each rack; an empty name is no rack.
+    pub fn with_racks(racks: &[&str]) -> Self {
+        let mut fixture = Self(empty(&[("controller.quorum.voters", "0@localhost:1")]));
+        for (rack, id) in racks.iter().zip(0..) {
+            let broker = Broker {
+                id,
+                rack: Some(rack.to_string()).filter(|rack| !rack.is_empty()),
+                ..Broker::local(&BrokerConfig::default())
+            };
+            fixture.0.register(broker, true);
+            fixture.0.unfence(id);
+        }
+        fixture
+    }
+
+    /// Five nodes, and a partition on the first three.
+    pub fn new(min_isr: &str) -> Self {
+        let mut fixture = Self::with_racks(&[""; 5]);
+        let topic = NewTopic {
+            assignments: vec![(0, vec![0, 1, 2])],
+            settings: vec![("min.insync.replicas".into(), Some(min_isr.into()))],
+            ..NewTopic::with_defaults("t")
+        };
+        fixture.0.create_topic(topic).unwrap();
+        fixture
+    }
+
+    pub fn topic(&self) -> &Topic {
+        self.0.image().topic("t").unwrap()
+    }
+
+    pub fn state(&self) -> PartitionState {
+        self.topic().partitions[0].clone()
+    }
+
+    fn summary(&self) -> (i32, Vec<i32>, Vec<i32>) {
+        let state = self.state();
+        (state.leader, state.isr, state.elr)
+    }
+
+    /// After a kill. It comes back fenced.
+    pub fn register(&mut self, id: i32, edit: impl FnOnce(&mut Broker)) {
+        let mut broker = self.0.image().broker(id).unwrap().clone();
+        broker.epoch += 1;
+        edit(&mut broker);
+        self.0.register(broker, false);
+    }
+
+    fn restart(&mut self, id: i32) {
+        self.register(id, |_| {});
+        self.0.unfence(id);
+    }
+
+    fn restart_wiped(&mut self, id: i32) {
+        self.register(id, |broker| broker.directory = id::random());
+        self.0.unfence(id);
+    }
+
+    pub fn proposal(&self, isr: &[i32]) -> IsrChange {
+        let with_epoch = |id: &i32| (*id, self.0.image().broker(*id).unwrap().epoch);
+        IsrChange {
+            topic: self.topic().id,
+            index: 0,
+            leader_epoch: self.state().leader_epoch,
+            partition_epoch: self.state().partition_epoch,
+            isr: isr.iter().map(with_epoch).collect(),
+        }
+    }
+
+    pub fn propose(&mut self, isr: &[i32]) -> ErrorCode {
+        let (leader, proposal) = (self.state().leader, self.proposal(isr));
+        self.0.alter_isr(leader, &[proposal])[0]
+    }
+
+    pub fn reassign(&mut self, replicas: Option<&[i32]>) -> Result<(), ErrorCode> {
+        let one = Move {
+            topic: "t",
+            index: 0,
+            replicas,
+        };
+        let outcome = self.0.reassign([one].into_iter(), true).remove(0);
+        outcome.map_err(|refusal| refusal.code)
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) {
+        let edits = edit(name, Operation::Set, value);
+        self.0.edit_settings(Resource::Topic("t"), &edits).unwrap();
+    }
+
+    fn elect(&mut self, election: Election) -> Result<(), ErrorCode> {
+        let outcome = self
+            .0
+            .elect_leaders(election, [("t", 0)].into_iter())
+            .remove(0);
+        outcome.map_err(|refusal| refusal.code)
+    }
+}
+
+#[test]
+fn when_the_in_sync_set_shrinks_to_a_leader_that_dies_only_the_eligible_take_over() {
+    let mut cluster = Fixture::new("2");
+    cluster.propose(&[0, 2]);
+    cluster.propose(&[0]);
+    assert_eq!(
+        (cluster.summary(), cluster.state().leader_epoch),
+        ((0, vec![0], vec![2]), 0)
+    );
+    cluster.0.fence(&[0]);
+    assert_eq!(cluster.summary(), (2, vec![2], vec![0]));
+
+    let mut cluster = Fixture::new("1");
+    cluster.propose(&[0]);
+    cluster.0.fence(&[0]);
+    assert_eq!(cluster.summary(), (NO_LEADER, vec![], vec![0]));
+    cluster.restart(0);
+    assert_eq!(
+        (cluster.summary(), cluster.state().leader_epoch),
+        ((0, vec![0], vec![]), 2)
+    );
+}
+
+#[test]
+fn a_last_replica_that_lost_its_disk_leads_only_if_nobody_has_more() {
+    let mut cluster = Fixture::new("1");
+    cluster.propose(&[0]);
+    cluster.restart_wiped(0);
+    assert_eq!(cluster.summary(), (NO_LEADER, vec![], vec![]));
+    assert_eq!(cluster.elect(Election::Unclean), Ok(()));
+    assert_eq!(cluster.state().leader, 1);
+    assert_eq!(
+        cluster.elect(Election::Unclean),
+        Err(ErrorCode::ELECTION_NOT_NEEDED)
+    );
+
+    cluster.restart_wiped(1);
+    assert_eq!(cluster.state().leader, NO_LEADER);
+    cluster.restart_wiped(2);
+    assert_eq!(cluster.state().leader, 0);
+}
+
+#[test]
+fn allowing_unclean_elections_elects_at_once() {
+    let mut cluster = Fixture::new("1");
+    cluster.propose(&[0]);
+    cluster.0.fence(&[0]);
+    cluster.set("unclean.leader.election.enable", "true");
+    assert_eq!(cluster.summary(), (1, vec![1], vec![]));
+}
+
+#[test]
+fn a_node_that_does_not_sync_gives_way_after_a_kill() {
+    let mut cluster = Fixture::new("2");
+    cluster.register(0, |broker| broker.syncs = false);
+    cluster.0.unfence(0);
+    cluster.propose(&[1, 0]);
+    cluster.0.fence(&[0, 1]);
+    cluster.restart(0);
+    assert_eq!(
+        (cluster.summary(), cluster.state().last_known_elr),
+        ((NO_LEADER, vec![], vec![1]), vec![0])
+    );
+    cluster.restart_wiped(1);
+    assert_eq!(cluster.state().leader, 0);
+}
+
+#[test]
+fn the_lowest_default_minimum_among_the_replicas_decides_who_stays_eligible() {
+    let mut cluster = Fixture::new("1");
+    let unset = edit("min.insync.replicas", Operation::Delete, "");
+    cluster
+        .0
+        .edit_settings(Resource::Topic("t"), &unset)
+        .unwrap();
+    for id in [1, 2] {
+        cluster.register(id, |broker| broker.min_insync_replicas = 2);
+    }
+    assert_eq!(cluster.summary(), (0, vec![0], vec![]));
+}
+
+#[test]
+fn a_stale_or_malformed_proposal_is_refused() {
+    let mut cluster = Fixture::new("1");
+    let before_the_pause = cluster.proposal(&[0]);
+    cluster.0.fence(&[0]);
+    cluster.0.unfence(0);
+    assert_eq!(
+        cluster.0.alter_isr(0, &[before_the_pause]),
+        [ErrorCode::FENCED_LEADER_EPOCH]
+    );
+    assert_eq!(
+        cluster.0.alter_isr(0, &[cluster.proposal(&[0])]),
+        [ErrorCode::NOT_LEADER_OR_FOLLOWER]
+    );
+    for malformed in [&[2][..], &[1, 1], &[1, 4]] {
+        assert_eq!(cluster.propose(malformed), ErrorCode::INVALID_REQUEST);
+    }
+
+    let before_the_restart = cluster.proposal(&[1, 2, 0]);
+    cluster.restart(0);
+    let twice = [before_the_restart.clone(), before_the_restart];
+    assert_eq!(
+        cluster.0.alter_isr(1, &twice),
+        [
+            ErrorCode::INELIGIBLE_REPLICA,
+            ErrorCode::INVALID_UPDATE_VERSION
+        ]
+    );
+    assert_eq!(
+        cluster.elect(Election::Preferred),
+        Err(ErrorCode::PREFERRED_LEADER_NOT_AVAILABLE)
+    );
+    assert_eq!(cluster.propose(&[1, 2, 0]), ErrorCode::NONE);
+    cluster.0.restore_preferred_leaders();
+    assert_eq!(cluster.state().leader, 0);
+}
+
+#[test]
+fn a_move_ends_when_the_new_replicas_are_in_sync() {
+    let mut cluster = Fixture::new("2");
+    assert_eq!(
+        cluster.reassign(None),
+        Err(ErrorCode::NO_REASSIGNMENT_IN_PROGRESS)
+    );
+    for wrong in [&[][..], &[1, 1], &[9]] {
+        assert_eq!(
+            cluster.reassign(Some(wrong)),
+            Err(ErrorCode::INVALID_REPLICA_ASSIGNMENT)
+        );
+    }
+    cluster.reassign(Some(&[3, 4, 2])).unwrap();
+    cluster.propose(&[0, 1, 2, 3]);
+    let state = cluster.state();
+    assert_eq!(
+        (state.replicas, state.adding, state.removing),
+        (vec![3, 4, 2, 0, 1], vec![3, 4], vec![0, 1])
+    );
+    cluster.propose(&[0, 1, 2, 3, 4]);
+    assert_eq!(
+        (cluster.state().replicas, cluster.summary()),
+        (vec![3, 4, 2], (3, vec![2, 3, 4], vec![]))
+    );
+    assert!(!cluster.state().is_moving());
+}
+
+#[test]
+fn a_move_is_not_cancelled_once_only_its_new_replicas_hold_every_record() {
+    let mut cluster = Fixture::new("1");
+    cluster.reassign(Some(&[3, 4])).unwrap();
+    cluster.propose(&[0, 3]);
+    cluster.0.fence(&[0]);
+    assert_eq!(
+        cluster.reassign(None),
+        Err(ErrorCode::INVALID_REPLICA_ASSIGNMENT)
+    );
+    cluster.propose(&[3, 1]);
+    cluster.reassign(None).unwrap();
+    assert_eq!(
+        (cluster.state().replicas, cluster.state().leader),
+        (vec![0, 1, 2], 1)
+    );
+}
+
+#[test]
+fn replicas_spread_over_racks_and_a_dead_nodes_partitions_over_the_rest() {
+    let mut cluster = Fixture::with_racks(&["a", "a", "b", "b", "c", "c"]);
+    let topic = NewTopic {
+        replication_factor: 3,
+        ..new_topic("t", 60)
+    };
+    cluster.0.create_topic(topic).unwrap();
+    let led_by = |cluster: &Fixture, id| {
+        cluster
+            .topic()
+            .partitions
+            .iter()
+            .filter(|state| state.leader == id)
+            .count()
+    };
+    for state in &cluster.topic().partitions {
+        let mut racks = Vec::from_iter(state.replicas.iter().map(|id| id / 2));
+        racks.sort();
+        assert_eq!(racks, [0, 1, 2]);
+    }
+    assert!((0..6).all(|id| led_by(&cluster, id) == 10));
+    cluster.0.fence(&[0]);
+    assert!((2..6).all(|id| led_by(&cluster, id) > 10));
+}
+
+#[test]
+fn a_fenced_node_gets_a_new_replica_only_if_it_must_and_is_not_in_sync() {
+    let mut cluster = Fixture::with_racks(&[""; 3]);
+    cluster.0.fence(&[1]);
+    for (name, replication_factor) in [("two", 2), ("three", 3)] {
+        let topic = NewTopic {
+            replication_factor,
+            ..new_topic(name, 4)
+        };
+        for state in &cluster.0.create_topic(topic).unwrap().partitions {
+            assert_eq!(state.isr, state.replicas[..2]);
+            assert_eq!(state.replicas.contains(&1), replication_factor == 3);
+        }
+    }
+}
+
+#[test]
+fn a_stall_of_the_leader_itself_fences_nobody() {
+    let (start, ms) = (Instant::now(), Duration::from_millis);
+    let mut sessions = Sessions::new(ms(2000), start);
+    sessions.backdate(2, ms(900));
+    let mut look = |times: std::ops::Range<u64>| {
+        times
+            .step_by(50)
+            .for_each(|time| sessions.expire(0..3, start + ms(time)));
+        Vec::from_iter((0..3).filter(|id| sessions.is_closed(*id)))
+    };
+    assert_eq!(look(0..1100), [0; 0]);
+    assert_eq!(look(1100..1200), [2]);
+    assert_eq!(look(9000..9700), [2]);
+    assert_eq!(look(9700..9900), [0, 1, 2]);
+    assert_eq!(
+        [0, 0].map(|id| sessions.renew(id, start + ms(9900))),
+        [false, true]
+    );
+}

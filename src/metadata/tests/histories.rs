@@ -1,0 +1,172 @@
+//! Random histories of a replicated partition, and random clusters to even out.
+
+use fastrand::Rng;
+
+use super::cluster::Fixture;
+use super::*;
+
+/// What the metadata cannot see: how many of the committed records each node holds.
+#[derive(Default)]
+struct Truth {
+    committed: u32,
+    held: [u32; 5],
+    /// Since it was last in sync.
+    was_emptied: [bool; 5],
+}
+
+fn step(cluster: &mut Fixture, truth: &mut Truth, rng: &mut Rng) {
+    let (node, state) = (rng.i32(0..5), cluster.state());
+    let fault = |kind| ReplicaFault {
+        topic: cluster.topic().id,
+        index: 0,
+        kind,
+    };
+    let (offline, emptied) = (fault(FaultKind::Offline), fault(FaultKind::Emptied));
+    match rng.u8(0..40) {
+        0..8 if state.isr.len() >= cluster.topic().min_isr(&state) => {
+            truth.committed += 1;
+            state
+                .isr
+                .iter()
+                .for_each(|id| truth.held[*id as usize] = truth.committed);
+        }
+        8..18 if state.leader != NO_LEADER && !state.isr.contains(&node) => {
+            truth.held[node as usize] = truth.committed;
+            cluster.propose(&[&state.isr[..], &[node]].concat());
+        }
+        18..21 => {
+            _ = cluster.propose(&Vec::from_iter(
+                state.isr.into_iter().filter(|id| *id != node),
+            ))
+        }
+        21..23 => cluster.0.fence(&[node, rng.i32(0..5)]),
+        23..31 => cluster.0.unfence(node),
+        31 => cluster.register(node, |_| {}),
+        32 if rng.bool() => {
+            truth.held[node as usize] = 0;
+            truth.was_emptied[node as usize] = true;
+            cluster.register(node, |broker| broker.directory = id::random());
+        }
+        33 if rng.bool() => {
+            truth.held[node as usize] /= 2;
+            truth.was_emptied[node as usize] = true;
+            cluster.0.report_faults(node, &[emptied]);
+        }
+        34 if rng.bool() => cluster.0.report_faults(node, &[offline]),
+        35..37 => {
+            let mut nodes = [0, 1, 2, 3, 4];
+            rng.shuffle(&mut nodes);
+            _ = cluster.reassign(Some(&nodes[..rng.usize(2..5)]));
+        }
+        37 => _ = cluster.reassign(None),
+        38 => cluster.set("min.insync.replicas", &rng.u8(1..4).to_string()),
+        39 => cluster.0.restore_preferred_leaders(),
+        _ => {}
+    }
+}
+
+#[test]
+fn whoever_may_lead_holds_every_committed_record() {
+    let (mut failovers, mut outages) = (0, 0);
+    for seed in 0..150 {
+        let rng = &mut Rng::with_seed(seed);
+        let (mut cluster, mut truth) = (Fixture::new("2"), Truth::default());
+        for _ in 0..200 {
+            let before = cluster.state();
+            step(&mut cluster, &mut truth, rng);
+            let state = cluster.state();
+            let story = || format!("seed {seed}: {before:?} became {state:?}");
+            let has_lost_records = |id: &i32| truth.was_emptied[*id as usize];
+            if state.leader != NO_LEADER && state.replicas.iter().all(has_lost_records) {
+                // No copy is whole, and the partition goes on with what is left.
+                truth.committed = truth.held[state.leader as usize].min(truth.committed);
+            }
+            for id in state.isr.iter().chain(&state.elr) {
+                assert!(truth.held[*id as usize] >= truth.committed, "{}", story());
+                assert!(state.replicas.contains(id), "{}", story());
+                truth.was_emptied[*id as usize] = false;
+            }
+            assert!(
+                state.isr.iter().all(|id| cluster.0.image().is_active(*id)),
+                "{}",
+                story()
+            );
+            assert_eq!(
+                state.isr.contains(&state.leader),
+                !state.isr.is_empty(),
+                "{}",
+                story()
+            );
+            assert!(
+                state.leader == before.leader || state.leader_epoch > before.leader_epoch,
+                "{}",
+                story()
+            );
+            assert!(
+                state == before || state.partition_epoch > before.partition_epoch,
+                "{}",
+                story()
+            );
+            failovers += usize::from(state.leader != before.leader);
+            outages += usize::from(state.leader == NO_LEADER && before.leader != NO_LEADER);
+        }
+        let image = cluster.0.image();
+        let restored = image.restored(&image.snapshot());
+        assert_eq!(
+            (restored.brokers(), restored.topic("t")),
+            (image.brokers(), image.topic("t"))
+        );
+    }
+    assert!(
+        failovers > 1000 && outages > 100,
+        "{failovers} and {outages}"
+    );
+}
+
+#[test]
+fn a_rebalance_evens_the_nodes_out_and_a_drain_empties_one() {
+    for seed in 0..100 {
+        let rng = &mut Rng::with_seed(seed);
+        let (old, factor) = (rng.i32(3..6), rng.usize(1..4));
+        let mut racks: balance::Racks = (0..old + rng.i32(1..3)).map(|id| (id, None)).collect();
+        let place = |turn| Vec::from_iter((turn..).take(factor).map(|id| id % old));
+        let mut partitions = Vec::from_iter((0..rng.i32(1..80)).map(place));
+        let held = |partitions: &[Vec<i32>], id: &i32| {
+            partitions
+                .iter()
+                .filter(|replicas| replicas.contains(id))
+                .count()
+        };
+
+        balance::rebalance(&mut partitions, &racks);
+        let loads = Vec::from_iter(racks.keys().map(|id| held(&partitions, id)));
+        assert!(
+            loads.iter().max().unwrap() - loads.iter().min().unwrap() <= 1,
+            "seed {seed}: {loads:?}"
+        );
+        let balanced = partitions.clone();
+        balance::rebalance(&mut partitions, &racks);
+        assert_eq!(partitions, balanced, "seed {seed}");
+
+        racks.remove(&0);
+        balance::drain(&mut partitions, &racks, 0).unwrap();
+        let left: usize = racks.keys().map(|id| held(&partitions, id)).sum();
+        assert_eq!(left, partitions.len() * factor, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_rebalance_puts_racks_before_counts() {
+    let racks = ["a", "a", "a", "b"].map(|rack| Some(rack.to_owned()));
+    let racks: balance::Racks = (0..).zip(racks).collect();
+    let mut partitions = vec![vec![0, 1]; 6];
+    balance::rebalance(&mut partitions, &racks);
+    assert!(
+        partitions.iter().all(|replicas| replicas.contains(&3)),
+        "{partitions:?}"
+    );
+    assert_eq!(
+        balance::drain(&mut [vec![0, 1, 2, 3, 4]], &racks, 4),
+        Err(0)
+    );
+}

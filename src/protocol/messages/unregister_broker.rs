@@ -1,0 +1,15 @@
+//! UnregisterBroker (key 64).
+
+use crate::protocol::{ErrorCode, message};
+
+message! {
+    pub struct UnregisterBrokerRequest {
+        broker_id: i32,
+    }
+
+    pub struct UnregisterBrokerResponse {
+        throttle_time_ms: i32,
+        error_code: ErrorCode,
+        error_message: Option<String>,
+    }
+}

@@ -1,0 +1,40 @@
+//! AddRaftVoter (key 80). The node has registered its directory and its address already, so the
+//! request's are not used.
+
+use std::ops::RangeInclusive;
+
+use super::admin;
+use crate::metadata::Refusal;
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::{AddRaftVoterRequest, AddRaftVoterResponse};
+use crate::server::Context;
+use crate::server::access::{Operation, Target};
+
+pub const VERSIONS: RangeInclusive<i16> = 0..=0;
+
+pub async fn handle(context: &Context, request: AddRaftVoterRequest) -> AddRaftVoterResponse {
+    let outcome = set_voter(context, request.cluster_id, request.voter_id, true).await;
+    let (error_code, error_message) = admin::code_and_message(outcome);
+    AddRaftVoterResponse {
+        error_code,
+        error_message,
+        ..Default::default()
+    }
+}
+
+pub(super) async fn set_voter(
+    context: &Context,
+    cluster_id: Option<String>,
+    node: i32,
+    is_voter: bool,
+) -> Result<(), Refusal> {
+    context
+        .access()
+        .require(Operation::Alter, Target::Cluster)?;
+    let ours = context.image().cluster_id.clone();
+    if cluster_id.is_some_and(|theirs| theirs != *ours) {
+        let reason = format!("The request is for another cluster than {ours}.");
+        return Err(Refusal::new(ErrorCode::INCONSISTENT_CLUSTER_ID, reason));
+    }
+    context.controller().set_voter(node, is_voter).await
+}

@@ -1,0 +1,86 @@
+//! DescribeQuorum (key 55). A node alone is a quorum of one.
+
+use std::ops::RangeInclusive;
+
+use crate::cluster::MemberStatus;
+use crate::metadata::METADATA_TOPIC;
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::{
+    DescribeQuorumRequest, DescribeQuorumResponse, QuorumListener, QuorumNode, QuorumPartition,
+    QuorumReplica, QuorumTopic,
+};
+use crate::runtime;
+use crate::server::Context;
+use crate::server::access::{Operation, Target};
+
+pub const VERSIONS: RangeInclusive<i16> = 0..=2;
+
+pub async fn handle(context: &Context, request: DescribeQuorumRequest) -> DescribeQuorumResponse {
+    let refuse = |error_code, message| DescribeQuorumResponse {
+        error_code,
+        error_message: Some(message),
+        ..Default::default()
+    };
+    if let Err(refusal) = context
+        .access()
+        .require(Operation::Describe, Target::Cluster)
+    {
+        return refuse(refusal.code, refusal.message);
+    }
+    let is_for_the_quorum = matches!(&request.topics[..], [topic] if topic.topic_name == METADATA_TOPIC
+        && topic.partitions.iter().map(|partition| partition.partition_index).eq([0]));
+    if !is_for_the_quorum {
+        let reason = format!("The only quorum is that of {METADATA_TOPIC}-0.");
+        return refuse(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, reason);
+    }
+    let status = match context.controller().describe_quorum().await {
+        Ok(status) => status,
+        Err(refusal) => return refuse(refusal.code, refusal.message),
+    };
+    let now = runtime::now_ms();
+    let replica = |member: &MemberStatus| {
+        let heard = member
+            .silence_ms
+            .map(|silence| now.saturating_sub_unsigned(silence));
+        let has_caught_up = member.log_end >= Some(status.committed);
+        QuorumReplica {
+            replica_id: member.node,
+            replica_directory_id: member.directory,
+            log_end_offset: member.log_end.map_or(-1, |end| end as i64),
+            last_fetch_timestamp: heard.unwrap_or(-1),
+            last_caught_up_timestamp: heard.filter(|_| has_caught_up).unwrap_or(-1),
+        }
+    };
+    let members = |is_voter| {
+        let members = status.members.iter();
+        members.filter(move |member| member.is_voter == is_voter)
+    };
+    let partition = QuorumPartition {
+        leader_id: status.leader,
+        leader_epoch: status.term as i32,
+        high_watermark: status.committed as i64,
+        current_voters: members(true).map(replica).collect(),
+        observers: members(false).map(replica).collect(),
+        ..Default::default()
+    };
+    DescribeQuorumResponse {
+        topics: vec![QuorumTopic {
+            topic_name: METADATA_TOPIC.into(),
+            partitions: vec![partition],
+        }],
+        nodes: members(true).map(node).collect(),
+        ..Default::default()
+    }
+}
+
+fn node(member: &MemberStatus) -> QuorumNode {
+    let listeners = member.address.iter().map(|address| QuorumListener {
+        name: "CONTROLLER".into(),
+        host: address.host.clone(),
+        port: address.port,
+    });
+    QuorumNode {
+        node_id: member.node,
+        listeners: listeners.collect(),
+    }
+}

@@ -1,0 +1,270 @@
+//! Gives each of a core's logs the role that the metadata names, and replaces those that must
+//! take records back.
+
+use std::cell::Cell;
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_lock::RwLock;
+use futures_lite::FutureExt;
+
+use super::Shard;
+use super::partitions::describe_one;
+use crate::log::{Appended, Assignment, Description, Leftovers, Log, Member, PartitionId};
+use crate::metadata::{self, Image, NO_LEADER, OFFSETS_TOPIC, PartitionState, Topic};
+use crate::protocol::ErrorCode;
+use crate::runtime::{self, Notify};
+
+#[derive(Default)]
+pub struct Replicas {
+    /// Held alone while an image is applied, and shared while a log is replaced.
+    pub(super) changing: RwLock<()>,
+    /// Rises when a replicated partition's role or log may have changed. Zero on a node alone.
+    version: Cell<u64>,
+    changed: Notify,
+    can_expand: Cell<bool>,
+    became_expandable: Notify,
+    /// How often a follower has left and joined the in-sync set of a partition led here.
+    pub shrinks: Cell<u64>,
+    pub expansions: Cell<u64>,
+}
+
+impl Replicas {
+    pub fn version(&self) -> u64 {
+        self.version.get()
+    }
+
+    pub async fn changed_since(&self, version: u64) {
+        self.changed.until_true(|| self.version() != version).await;
+    }
+
+    pub(super) fn note_change(&self) {
+        self.version.set(self.version() + 1);
+        self.changed.notify();
+    }
+
+    /// As [`Self::note_change`], but it wakes nothing on a node alone.
+    pub(super) fn note_deletion(&self) {
+        if self.version() > 0 {
+            self.note_change();
+        }
+    }
+
+    pub(super) fn note_expandable(&self) {
+        self.can_expand.set(true);
+        self.became_expandable.notify();
+    }
+
+    /// Waits until some follower may join its in-sync set.
+    pub async fn expandable(&self) {
+        (self.became_expandable.until_true(|| self.can_expand.take())).await;
+    }
+}
+
+/// A partition that this core copies from another node.
+#[derive(Clone)]
+pub struct Followed {
+    pub id: PartitionId,
+    pub log: Rc<Log>,
+    pub leader: i32,
+    pub leader_epoch: i32,
+    pub is_internal: bool,
+}
+
+impl Followed {
+    /// Whether what its leader said still counts.
+    pub fn is_current(&self) -> bool {
+        self.log.leader_epoch() == self.leader_epoch && self.log.check_readable().is_ok()
+    }
+}
+
+/// How a follower's log must change before it can go on.
+#[derive(Clone, Copy, Debug)]
+pub enum Correction {
+    TruncateTo(i64),
+    RestartAt(i64),
+}
+
+/// Waits for the in-sync replicas to have a batch. Only a batch that must wait costs a timer.
+pub async fn replicated_by(log: &Log, appended: Appended, by_ms: i64) -> Result<(), ErrorCode> {
+    match log.replication_of(appended) {
+        Some(outcome) => outcome,
+        None => log.replicated(appended).or(time_out_at(by_ms)).await,
+    }
+}
+
+pub async fn time_out_at<T>(deadline_ms: i64) -> Result<T, ErrorCode> {
+    let left = (deadline_ms - runtime::now_ms()).max(0);
+    runtime::sleep(Duration::from_millis(left as u64)).await;
+    Err(ErrorCode::REQUEST_TIMED_OUT)
+}
+
+fn find(image: &Image, id: PartitionId) -> Option<(&Arc<Topic>, &PartitionState)> {
+    let topic = image.topic_by_id(id.topic)?;
+    Some((topic, topic.partition(id.index)?))
+}
+
+impl Shard {
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopping.get()
+    }
+
+    /// A partition's state, as of the image that this core's logs follow.
+    pub fn state_of(&self, id: PartitionId) -> Option<PartitionState> {
+        find(&self.applied.borrow(), id).map(|(_, state)| state.clone())
+    }
+
+    /// Why this core has no log with which to lead a partition.
+    pub(super) fn refusal(&self, id: PartitionId, is_offline: bool) -> ErrorCode {
+        match find(&self.applied.borrow(), id) {
+            Some((_, state)) if is_offline && state.leader == self.config.node_id => {
+                ErrorCode::KAFKA_STORAGE_ERROR
+            }
+            Some(_) => ErrorCode::NOT_LEADER_OR_FOLLOWER,
+            None => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+        }
+    }
+
+    /// Puts a log that has just been opened into service.
+    pub(super) fn install(&self, id: PartitionId, log: Option<Rc<Log>>) {
+        self.partitions.borrow_mut().insert(id, log.clone());
+        self.assume_role(id, log.as_ref());
+    }
+
+    pub(super) fn assume_role(&self, id: PartitionId, log: Option<&Rc<Log>>) {
+        let image = self.applied.borrow().clone();
+        let Some((topic, state)) = find(&image, id) else {
+            return;
+        };
+        let replicas = &self.replicas;
+        if state.replicas != [self.config.node_id] || replicas.version() > 0 {
+            replicas.note_change();
+        }
+        let Some(log) = log else { return };
+        if state.leader == self.config.node_id {
+            let (left, joined) = log.lead(self.assignment(&image, topic, state), Instant::now());
+            replicas.shrinks.update(|count| count + left);
+            replicas.expansions.update(|count| count + joined);
+        } else {
+            if &*topic.name == OFFSETS_TOPIC {
+                self.unload_groups(id.index);
+            }
+            log.follow(state.leader_epoch);
+        }
+    }
+
+    fn assignment(&self, image: &Image, topic: &Topic, state: &PartitionState) -> Assignment {
+        let others = state.replicas.iter().filter(|&&node| node != state.leader);
+        let member = |&node| Member {
+            node,
+            is_in_sync: state.isr.contains(&node),
+            active_epoch: (image.broker(node))
+                .filter(|broker| broker.is_active() && !state.offline.contains(&node))
+                .map(|broker| broker.epoch),
+        };
+        Assignment {
+            leader_epoch: state.leader_epoch,
+            partition_epoch: state.partition_epoch,
+            min_in_sync: topic.min_isr(state),
+            max_lag: Duration::from_millis(self.config.replica_lag_time_max_ms),
+            followers: others.map(member).collect(),
+        }
+    }
+
+    /// Every partition that this core holds, with its log unless that is offline.
+    pub fn held(&self) -> Vec<(PartitionId, Option<Rc<Log>>)> {
+        let partitions = self.partitions.borrow();
+        (partitions.iter().map(|(&id, log)| (id, log.clone()))).collect()
+    }
+
+    pub fn followed(&self) -> Vec<Followed> {
+        let image = self.applied.borrow();
+        let follow = |(id, log): (PartitionId, Option<Rc<Log>>)| {
+            let (topic, state) = find(&image, id)?;
+            let has_other_leader = ![NO_LEADER, self.config.node_id].contains(&state.leader);
+            let followed = Followed {
+                id,
+                log: log.filter(|_| has_other_leader && !self.is_stopping())?,
+                leader: state.leader,
+                leader_epoch: state.leader_epoch,
+                is_internal: metadata::is_internal(&topic.name),
+            };
+            followed.is_current().then_some(followed)
+        };
+        self.held().into_iter().filter_map(follow).collect()
+    }
+
+    /// Does nothing if the leader that asked for it has been replaced meanwhile.
+    pub async fn correct(&self, followed: &Followed, correction: Correction) {
+        let replace = async |partition: &Description| {
+            let (log, now_ms) = (followed.log.clone(), runtime::now_ms());
+            let (name, offsets) = (&partition.topic_name, log.offsets());
+            let (index, leader, end) = (partition.id.index, followed.leader, offsets.end);
+            match correction {
+                Correction::TruncateTo(offset) => {
+                    tracing::info!(
+                        "{name}-{index}: truncating from {end} to {offset}, to match node {leader}"
+                    );
+                    (self.store.truncate_log(partition, log, offset, now_ms)).await
+                }
+                Correction::RestartAt(offset) => {
+                    tracing::info!(
+                        "{name}-{index}: ends at {end}, so it starts again at {offset}, as on node {leader}"
+                    );
+                    self.store.restart_log(partition, log, offset, now_ms).await
+                }
+            }
+        };
+        let _changing = self.replicas.changing.read().await;
+        if followed.is_current() {
+            self.replace_log(followed.id, replace).await;
+        }
+    }
+
+    /// Sets an unusable copy aside and starts an empty one, but only while another node leads and
+    /// nobody counts on this one. Says whether that was so.
+    pub async fn refill(&self, id: PartitionId) -> bool {
+        let _changing = self.replicas.changing.read().await;
+        let node = self.config.node_id;
+        let is_dispensable = self.state_of(id).is_some_and(|state| {
+            state.leader != NO_LEADER && !state.isr.contains(&node) && !state.elr.contains(&node)
+        });
+        let held = self.partitions.borrow().get(&id).cloned();
+        let Some(log) = held.filter(|_| is_dispensable) else {
+            return false;
+        };
+        let replace = async |partition: &Description| {
+            self.store.set_replica_aside(partition, log).await?;
+            (self.store)
+                .open_log(partition, Leftovers::default(), runtime::now_ms())
+                .await
+        };
+        self.replace_log(id, replace).await;
+        true
+    }
+
+    async fn replace_log(
+        &self,
+        id: PartitionId,
+        replace: impl AsyncFnOnce(&Description) -> io::Result<Option<Rc<Log>>>,
+    ) {
+        let image = self.applied.borrow().clone();
+        let Some((topic, state)) = find(&image, id).filter(|_| !self.is_stopping()) else {
+            return;
+        };
+        match replace(&describe_one(topic, id.index, state)).await {
+            Ok(log) => self.install(id, log),
+            Err(error) => {
+                tracing::error!("{}-{} is offline: {error}", topic.name, id.index);
+                // A log that has failed stays, so that the shutdown knows of its records.
+                let mut partitions = self.partitions.borrow_mut();
+                if let Some(slot) = partitions.get_mut(&id) {
+                    slot.take_if(|log| !log.has_failed());
+                }
+                self.replicas.note_change();
+            }
+        }
+    }
+}

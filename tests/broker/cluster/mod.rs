@@ -1,0 +1,9 @@
+//! Several nodes as one cluster.
+
+mod administration;
+mod copies;
+mod failover;
+mod formation;
+mod refill;
+mod replication;
+mod succession;

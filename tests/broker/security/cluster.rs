@@ -1,0 +1,120 @@
+//! The traffic between the nodes of a secured cluster.
+
+use std::fs;
+use std::path::Path;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::fetch_request::ReplicaState;
+use kafka_protocol::messages::{BrokerId, SaslAuthenticateRequest};
+
+use super::tls::Authority;
+use super::{AUTHORIZER, begin_login, broker_with, run_as, sasl_properties, skidway};
+use crate::support::requests::outcome;
+use crate::support::{Broker, Cluster, scratch_directory, wait_until};
+
+const SECRET_FILE: &str = "skidway.cluster.secret.file";
+
+fn secret_in(directory: &Path, name: &str, text: &str) -> String {
+    fs::write(directory.join(name), text).unwrap();
+    directory.join(name).to_str().unwrap().into()
+}
+
+#[track_caller]
+fn assert_does_not_start(node: &mut Broker, cause: &str) {
+    node.spawn();
+    assert_eq!(node.wait_for_exit().code(), Some(1));
+    assert!(node.stderr().contains(cause), "{}", node.stderr());
+}
+
+/// Two replicas must have the record before it is acknowledged.
+#[track_caller]
+fn assert_replicates(cluster: &mut Cluster, properties: &str) {
+    let run = |node: &Broker, line: &str, input| run_as(node, properties, line, input).unwrap();
+    let create = "topics --create --topic t --replication-factor 2 --config min.insync.replicas=2";
+    run(cluster.node(1), create, "");
+    run(cluster.node(0), "produce --topic t", "copied\n");
+    let consume = "consume --topic t --from-beginning --max-messages 1";
+    assert_eq!(run(cluster.node(1), consume, ""), "copied\n");
+}
+
+#[test]
+fn nodes_replicate_over_tls_with_certificates() {
+    let (authority, directory) = (Authority::new(), scratch_directory());
+    let mut cluster = Cluster::of(vec![authority.node(), authority.node()], &[]);
+    assert_does_not_start(cluster.node(0), "a secured cluster needs");
+    // The same secret, as two editors save it.
+    for (id, text) in [
+        (0, "0123456789abcdef\n"),
+        (1, "\u{feff}0123456789abcdef\r\n"),
+    ] {
+        let path = secret_in(directory.path(), &id.to_string(), text);
+        cluster.node(id).set(SECRET_FILE, &path);
+    }
+    cluster.start_nodes(&[0, 1]);
+    assert_replicates(
+        &mut cluster,
+        &(authority.trusting() + &authority.identity("app")),
+    );
+}
+
+#[test]
+fn the_founders_users_log_in_everywhere_and_nodes_need_no_rights() {
+    let directory = scratch_directory();
+    let secret = secret_in(directory.path(), "secret", "0123456789abcdef");
+    let settings = [
+        (SECRET_FILE, &*secret),
+        ("authorizer.class.name", AUTHORIZER),
+        ("super.users", "User:admin"),
+    ];
+    let nodes = [(); 2].map(|()| broker_with("SASL_PLAINTEXT"));
+    let mut cluster = Cluster::of(nodes.into(), &settings);
+    let data_dir = cluster.node(1).data_dir();
+    let create = format!(
+        "users --alter --add-config SCRAM-SHA-256 --user admin --node-id 1 --data-dir {}",
+        data_dir.display()
+    );
+    skidway(&create, "secret\n").unwrap();
+    cluster.start_nodes(&[0, 1]);
+    let properties = sasl_properties("SASL_PLAINTEXT", "SCRAM-SHA-256", "admin", "secret")
+        .replace("plain.Plain", "scram.Scram");
+    assert_replicates(&mut cluster, &properties);
+
+    let mut impostor = begin_login(cluster.node(0), "SKIDWAY-NODE");
+    let guess = SaslAuthenticateRequest::default().with_auth_bytes(vec![0; 48].into());
+    assert_eq!(
+        outcome(impostor.call(2, &guess).error_code),
+        Err(ResponseError::SaslAuthenticationFailed)
+    );
+    assert!(impostor.is_hung_up_on());
+}
+
+#[test]
+fn without_the_secret_nobody_joins_or_follows() {
+    let directory = scratch_directory();
+    let secret = secret_in(directory.path(), "secret", "0123456789abcdef");
+    let cluster = Cluster::start(2, &[(SECRET_FILE, &secret)]);
+    let partition = cluster.new_topic(&[&[0, 1]], &[]).partition(0);
+    let as_follower = ReplicaState::default().with_replica_id(BrokerId(1));
+    let fetch = partition.fetch_request(0).with_replica_state(as_follower);
+    let mut impostor = begin_login(cluster.any_node(), "SKIDWAY-NODE");
+    let guess = SaslAuthenticateRequest::default().with_auth_bytes(vec![0; 48].into());
+    assert_eq!(
+        outcome(impostor.call(2, &guess).error_code),
+        Err(ResponseError::SaslAuthenticationFailed)
+    );
+    let code = impostor.call(15, &fetch).responses[0].partitions[0].error_code;
+    assert_eq!(outcome(code), Err(ResponseError::TopicAuthorizationFailed));
+
+    let mut stranger = Broker::stopped();
+    cluster.configure(&mut stranger, 2);
+    for (text, cause) in [
+        ("short", "shorter than 16 bytes"),
+        ("fedcba9876543210", "does not hold the same secret"),
+    ] {
+        stranger.set(SECRET_FILE, &secret_in(directory.path(), "other", text));
+        assert_does_not_start(&mut stranger, cause);
+    }
+    wait_until("the refusal is logged", || {
+        cluster.any_node().stderr().contains("the same secret")
+    });
+}
