@@ -77,6 +77,8 @@ fetch() (
 <dependencies>
 $(dependency org.apache.kafka kafka_2.13 $KAFKA_VERSION)
 $(dependency org.apache.kafka kafka-tools $KAFKA_VERSION)
+$(dependency org.apache.kafka kafka-streams $KAFKA_VERSION)
+$(dependency org.apache.kafka connect-runtime $KAFKA_VERSION)
 $(dependency org.apache.logging.log4j log4j-slf4j-impl $LOG4J_VERSION)
 </dependencies>
 </project>
