@@ -24,13 +24,13 @@ class Fault(Exception):
     """The broker did not do what it promises."""
 
 
-def wait_for(what: str, probe: Callable[[], T | None]) -> T:
+def wait_for(what: str, probe: Callable[[], T | None], interval: float = 0.01) -> T:
     """Polls until `probe` gives something true."""
     deadline = time.monotonic() + PATIENCE
     while not (value := probe()):
         if time.monotonic() > deadline:
             raise Fault(f"gave up waiting until {what}")
-        time.sleep(0.01)
+        time.sleep(interval)
     return value
 
 
@@ -59,11 +59,13 @@ class Broker:
         self.cores = usable_cores()[:2]
         self.address = "127.0.0.1:0"
         self.addresses: list[str] = []
+        # A command that runs the broker's, such as one that enters a network namespace.
+        self.wrapper: list[str] = []
         self.process: subprocess.Popen[str] | None = None
 
     def launch(self) -> subprocess.Popen[str]:
         """Starts the process without waiting for it."""
-        command = [str(BINARY), "serve", "--data-dir", str(self.data_dir)]
+        command = [*self.wrapper, str(BINARY), "serve", "--data-dir", str(self.data_dir)]
         command += ["--cores", ",".join(map(str, self.cores))]
         if "listeners" not in self.overrides:
             command += ["--listen", self.address]
@@ -75,7 +77,12 @@ class Broker:
 
     def start(self) -> None:
         """Starts the process and waits until it is ready. Later starts keep the first one's port."""
-        line = read_line(self.launch())
+        self.launch()
+        self.await_ready()
+
+    def await_ready(self) -> None:
+        assert self.process is not None
+        line = read_line(self.process)
         if " is ready on " not in line:
             raise Fault("the broker did not start")
         self.addresses = line.split(" is ready on ")[1].split(" (")[0].split(", ")
@@ -96,6 +103,17 @@ class Broker:
             process.communicate()
         if process.returncode != 0:
             raise Fault(f"after SIGTERM the broker's exit status was {process.returncode}")
+
+    def discard(self) -> None:
+        """Kills the process, if there is one."""
+        process, self.process = self.process, None
+        if process:
+            process.kill()
+            process.communicate()
+
+    def end_of_log(self, name: str) -> str:
+        lines = self.log_path.read_text(errors="replace").splitlines() if self.log_path.exists() else []
+        return "\n".join([f"--- the end of {name}'s log ---", *lines[-40:]])
 
     def _take_running(self) -> subprocess.Popen[str]:
         process, self.process = self.process, None
@@ -135,10 +153,7 @@ def running_broker(
             if broker.process:
                 broker.terminate()
         except Exception as error:
-            log = broker.log_path.read_text(errors="replace").splitlines()
-            error.add_note("\n".join(["--- the end of the broker's log ---", *log[-40:]]))
+            error.add_note(broker.end_of_log("the broker"))
             raise
         finally:
-            if broker.process:
-                broker.process.kill()
-                broker.process.communicate()
+            broker.discard()
