@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from harness.broker import ROOT, TARGET, Fault, read_line, tied_to_us
 
@@ -89,8 +89,43 @@ class Driver:
         """Gives each record's offset. An idempotent producer asks for acks=all, any other for acks=1."""
         return list(self.call(access, "produce", topic=topic, records=records, codec=codec, idempotent=idempotent))
 
-    def consume(self, access: Access, topic: str, count: int, partition: int = 0, offset: int = 0) -> list[Json]:
-        return list(self.call(access, "consume", topic=topic, partition=partition, offset=offset, count=count))
+    def transact(
+        self,
+        access: Access,
+        transactional_id: str,
+        topic: str = "",
+        records: Sequence[Json] = (),
+        end: Literal["commit", "abort", "open"] = "commit",
+        group: str = "",
+        offsets: Sequence[tuple[str, int, int]] = (),
+        instance: int = 0,
+        timeout_ms: int = 60_000,
+    ) -> list[int]:
+        """Begins a transaction unless one is open. `offsets` are the group's, each a topic, a partition and an offset.
+
+        Each id, `instance` and timeout has a producer of its own, which fences the earlier ones when it is first used.
+        """
+        positions = [dict(zip(("topic", "partition", "offset"), given, strict=True)) for given in offsets]
+        producer = {"transactional_id": transactional_id, "instance": instance, "timeout_ms": timeout_ms}
+        work = {"topic": topic, "records": records, "group": group, "offsets": positions, "end": end}
+        return list(self.call(access, "transact", **producer, **work))
+
+    def consume(
+        self,
+        access: Access,
+        topic: str,
+        count: int,
+        partition: int = 0,
+        offset: int = 0,
+        isolation: str = "read_uncommitted",
+    ) -> list[Json]:
+        """Waits for `count` records, and gives at least those."""
+        start = {"topic": topic, "partition": partition, "offset": offset}
+        return list(self.call(access, "consume", **start, count=count, isolation=isolation))
+
+    def committed(self, access: Access, group: str, topic: str, partition: int = 0) -> int:
+        """The group's stable offset, or -1."""
+        return int(self.call(access, "committed", group=group, topic=topic, partition=partition))
 
     def close(self) -> None:
         """`kill -9`: the client says no goodbye."""

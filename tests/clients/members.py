@@ -8,33 +8,65 @@ from harness.drivers import Access, Driver
 
 
 class Member:
-    """Reads until it is closed, and commits only when it reads the value "commit"."""
+    """Reads until it leaves or is closed, and commits only when it reads the value "commit"."""
 
-    def __init__(self, client: str, access: Access, group: str, topic: str, assignor: str = "range") -> None:
-        self.partitions: frozenset[int] = frozenset()
-        self._read: list[tuple[int, int]] = []
-        self._error: str | None = None
+    def __init__(
+        self,
+        client: str,
+        access: Access,
+        group: str,
+        topic: str = "",
+        assignor: str | None = "range",
+        *,
+        protocol: str = "classic",
+        instance_id: str | None = None,
+        pattern: str | None = None,
+        isolation: str = "read_uncommitted",
+        session_ms: int = 3000,
+    ) -> None:
+        self.assignment: frozenset[tuple[str, int]] = frozenset()
+        self.revocations: list[tuple[str, int]] = []
+        self.read: list[tuple[str, int, int]] = []
+        self.error: str | None = None
+        self._access = access
+        self._left = False
         self._driver = Driver(client)
-        self._driver.send(access, "join", group=group, topic=topic, assignor=assignor)
+        options = {"protocol": protocol, "instance_id": instance_id, "isolation": isolation, "session_ms": session_ms}
+        self._driver.send(access, "join", group=group, topic=topic, pattern=pattern, assignor=assignor, **options)
         threading.Thread(target=self._listen, daemon=True).start()
 
     def _listen(self) -> None:
         for line in self._driver.process.stdout:
             match json.loads(line):
                 case {"assigned": partitions}:
-                    self.partitions |= set(partitions)
+                    self.assignment |= set(map(tuple, partitions))
                 case {"revoked": partitions}:
-                    self.partitions -= set(partitions)
-                case {"read": [partition, offset]}:
-                    self._read.append((partition, offset))
+                    self.revocations += map(tuple, partitions)
+                    self.assignment -= set(map(tuple, partitions))
+                case {"read": [topic, partition, offset]}:
+                    self.read.append((topic, partition, offset))
                 case {"error": error}:
-                    self._error = error
+                    self.error = error
+                case {"result": "left"}:
+                    self._left = True
+                    return
+
+    @property
+    def partitions(self) -> frozenset[int]:
+        assert self.error is None, self.error
+        return frozenset(partition for _, partition in self.assignment)
 
     def offsets_read(self, partition: int) -> list[int]:
-        assert self._error is None, self._error
-        return [offset for index, offset in self._read.copy() if index == partition]
+        assert self.error is None, self.error
+        return [offset for _, index, offset in self.read.copy() if index == partition]
+
+    def leave(self) -> None:
+        """Closes the consumer as an application would."""
+        self._driver.send(self._access, "leave")
+        wait_for("the member has left", lambda: self._left)
 
     def close(self) -> None:
+        """`kill -9`."""
         self._driver.close()
 
 

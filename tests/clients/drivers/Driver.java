@@ -10,23 +10,28 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.AlterConfigOp;
 import org.apache.kafka.clients.admin.ConfigEntry;
+import org.apache.kafka.clients.admin.ListConsumerGroupOffsetsOptions;
 import org.apache.kafka.clients.admin.NewPartitions;
 import org.apache.kafka.clients.admin.NewTopic;
 import org.apache.kafka.clients.admin.OffsetSpec;
 import org.apache.kafka.clients.admin.RecordsToDelete;
+import org.apache.kafka.clients.consumer.ConsumerGroupMetadata;
 import org.apache.kafka.clients.consumer.ConsumerRebalanceListener;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.CooperativeStickyAssignor;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.consumer.OffsetAndMetadata;
 import org.apache.kafka.clients.consumer.RangeAssignor;
+import org.apache.kafka.clients.consumer.SubscriptionPattern;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.clients.producer.RecordMetadata;
@@ -41,7 +46,10 @@ public final class Driver {
     private static final ObjectMapper JSON = new ObjectMapper();
     private static final Duration POLL = Duration.ofMillis(100);
     /** Producers outlive a command, and so keep their ids and sequences. */
-    private static final Map<Map<String, Object>, KafkaProducer<String, String>> PRODUCERS = new HashMap<>();
+    private static final Map<List<Object>, KafkaProducer<String, String>> PRODUCERS = new HashMap<>();
+    private static final Set<KafkaProducer<String, String>> IN_TRANSACTION = new HashSet<>();
+    private static Thread member;
+    private static volatile boolean leaving;
 
     private final JsonNode command;
     private final Map<String, Object> properties;
@@ -63,15 +71,25 @@ public final class Driver {
     public static void main(String[] arguments) throws IOException, InterruptedException {
         var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
         for (String line = input.readLine(); line != null; line = input.readLine()) {
+            var driver = new Driver(JSON.readTree(line));
             try {
-                emit("result", new Driver(JSON.readTree(line)).run());
+                emit("result", driver.run());
             } catch (ExecutionException | RuntimeException error) {
-                emit("error", error.toString());
+                report(error);
             }
         }
+        System.exit(0);
     }
 
-    private static void emit(String name, Object value) {
+    private static void report(Throwable error) {
+        var text = new StringBuilder(error.toString());
+        for (var cause = error.getCause(); cause != null; cause = cause.getCause()) {
+            text.append("; ").append(cause);
+        }
+        emit("error", text.toString());
+    }
+
+    private static synchronized void emit(String name, Object value) {
         System.out.writeBytes(bytes(JSON.createObjectNode().set(name, JSON.valueToTree(value)) + "\n"));
         System.out.flush();
     }
@@ -93,7 +111,10 @@ public final class Driver {
         return switch (name) {
             case "produce" -> produce();
             case "consume" -> consume();
+            case "transact" -> transact();
+            case "close_producers" -> closeProducers();
             case "join" -> join();
+            case "leave" -> leave();
             default -> {
                 try (Admin admin = Admin.create(properties)) {
                     yield administer(admin, name);
@@ -107,8 +128,14 @@ public final class Driver {
         properties.put("enable.idempotence", idempotent);
         properties.put("acks", idempotent ? "all" : "1");
         properties.put("compression.type", command.get("codec").asText());
-        var producer = PRODUCERS.computeIfAbsent(
-                properties, key -> new KafkaProducer<>(key, new StringSerializer(), new StringSerializer()));
+        return send(PRODUCERS.computeIfAbsent(List.of(properties), key -> newProducer()));
+    }
+
+    private KafkaProducer<String, String> newProducer() {
+        return new KafkaProducer<>(properties, new StringSerializer(), new StringSerializer());
+    }
+
+    private List<Long> send(KafkaProducer<String, String> producer) throws ExecutionException, InterruptedException {
         List<Future<RecordMetadata>> answers = new ArrayList<>();
         for (JsonNode given : command.get("records")) {
             var record = new ProducerRecord<>(
@@ -127,6 +154,54 @@ public final class Driver {
             offsets.add(answer.get().offset());
         }
         return offsets;
+    }
+
+    private List<Long> transact() throws ExecutionException, InterruptedException {
+        properties.put("transactional.id", command.get("transactional_id").asText());
+        properties.put("transaction.timeout.ms", command.get("timeout_ms").asInt());
+        var producer = PRODUCERS.computeIfAbsent(List.of(properties, command.get("instance")), key -> {
+            var made = newProducer();
+            try {
+                made.initTransactions();
+            } catch (RuntimeException error) {
+                made.close(Duration.ZERO);
+                throw error;
+            }
+            return made;
+        });
+        if (!IN_TRANSACTION.contains(producer)) {
+            producer.beginTransaction();
+            IN_TRANSACTION.add(producer);
+        }
+        var offsets = send(producer);
+        for (JsonNode given : command.get("offsets")) {
+            var source = new TopicPartition(given.get("topic").asText(), given.get("partition").asInt());
+            var next = new OffsetAndMetadata(given.get("offset").asLong());
+            producer.sendOffsetsToTransaction(Map.of(source, next), outsider(command.get("group").asText()));
+        }
+        switch (command.get("end").asText()) {
+            case "commit" -> producer.commitTransaction();
+            case "abort" -> producer.abortTransaction();
+            default -> {
+                return offsets;
+            }
+        }
+        IN_TRANSACTION.remove(producer);
+        return offsets;
+    }
+
+    private ConsumerGroupMetadata outsider(String group) {
+        var own = Map.of("bootstrap.servers", properties.get("bootstrap.servers"), "group.id", group);
+        try (var consumer = new KafkaConsumer<>(own, new StringDeserializer(), new StringDeserializer())) {
+            return consumer.groupMetadata();
+        }
+    }
+
+    private static Void closeProducers() {
+        PRODUCERS.values().forEach(producer -> producer.close(Duration.ZERO));
+        PRODUCERS.clear();
+        IN_TRANSACTION.clear();
+        return null;
     }
 
     private KafkaConsumer<String, String> consumer() {
@@ -150,6 +225,7 @@ public final class Driver {
     }
 
     private List<Map<String, Object>> consume() {
+        properties.put("isolation.level", command.get("isolation").asText());
         try (var consumer = consumer()) {
             consumer.assign(List.of(partition));
             consumer.seek(partition, command.get("offset").asLong());
@@ -162,36 +238,67 @@ public final class Driver {
     }
 
     private static final class Announcer implements ConsumerRebalanceListener {
+        private static void announce(String event, Collection<TopicPartition> partitions) {
+            emit(event, partitions.stream().map(each -> List.of(each.topic(), each.partition())).toList());
+        }
+
         @Override
         public void onPartitionsAssigned(Collection<TopicPartition> partitions) {
-            emit("assigned", partitions.stream().map(TopicPartition::partition).toList());
+            announce("assigned", partitions);
         }
 
         @Override
         public void onPartitionsRevoked(Collection<TopicPartition> partitions) {
-            emit("revoked", partitions.stream().map(TopicPartition::partition).toList());
+            announce("revoked", partitions);
         }
     }
 
     private Void join() {
-        var assignors = Map.of("range", RangeAssignor.class, "cooperative-sticky", CooperativeStickyAssignor.class);
-        properties.put("partition.assignment.strategy", assignors.get(command.get("assignor").asText()).getName());
+        String assignor = command.get("assignor").textValue();
+        String protocol = command.get("protocol").asText();
         properties.put("group.id", command.get("group").asText());
+        properties.put("group.protocol", protocol);
+        properties.put("group.instance.id", command.get("instance_id").textValue());
+        properties.put("isolation.level", command.get("isolation").asText());
         properties.put("auto.offset.reset", "earliest");
-        properties.put("session.timeout.ms", 3000);
-        properties.put("heartbeat.interval.ms", 200);
+        if (protocol.equals("consumer")) {
+            properties.put("group.remote.assignor", assignor);
+        } else {
+            var assignors = Map.of("range", RangeAssignor.class, "cooperative-sticky", CooperativeStickyAssignor.class);
+            properties.put("partition.assignment.strategy", assignors.get(assignor).getName());
+            properties.put("session.timeout.ms", command.get("session_ms").asInt());
+            properties.put("heartbeat.interval.ms", 200);
+        }
+        leaving = false;
+        member = new Thread(this::readAsMember);
+        member.setUncaughtExceptionHandler((thread, error) -> report(error));
+        member.start();
+        return null;
+    }
+
+    private void readAsMember() {
         try (var consumer = consumer()) {
-            consumer.subscribe(List.of(topic), new Announcer());
-            while (true) {
+            if (command.hasNonNull("pattern")) {
+                consumer.subscribe(new SubscriptionPattern(command.get("pattern").asText()), new Announcer());
+            } else {
+                consumer.subscribe(List.of(topic), new Announcer());
+            }
+            while (!leaving) {
                 for (var record : consumer.poll(POLL)) {
                     if ("commit".equals(record.value())) {
                         var next = new OffsetAndMetadata(record.offset() + 1, record.leaderEpoch(), "");
-                        consumer.commitSync(Map.of(new TopicPartition(topic, record.partition()), next));
+                        consumer.commitSync(Map.of(new TopicPartition(record.topic(), record.partition()), next));
                     }
-                    emit("read", List.of(record.partition(), record.offset()));
+                    emit("read", List.of(record.topic(), record.partition(), record.offset()));
                 }
             }
         }
+    }
+
+    private static String leave() throws InterruptedException {
+        leaving = true;
+        member.join();
+        return "left";
     }
 
     private Object administer(Admin admin, String name) throws ExecutionException, InterruptedException {
@@ -199,7 +306,8 @@ public final class Driver {
         int partitions = command.path("partitions").asInt();
         return switch (name) {
             case "create_topic" -> {
-                var wanted = new NewTopic(topic, partitions, (short) 1).configs(strings("configs"));
+                short replicas = (short) command.path("replicas").asInt(1);
+                var wanted = new NewTopic(topic, partitions, replicas).configs(strings("configs"));
                 yield admin.createTopics(List.of(wanted)).all().get();
             }
             case "delete_topic" -> admin.deleteTopics(List.of(topic)).all().get();
@@ -229,6 +337,12 @@ public final class Driver {
             case "delete_records" -> {
                 var below = RecordsToDelete.beforeOffset(command.get("offset").asLong());
                 yield admin.deleteRecords(Map.of(partition, below)).lowWatermarks().get(partition).get().lowWatermark();
+            }
+            case "committed" -> {
+                var stable = new ListConsumerGroupOffsetsOptions().requireStable(true);
+                var offsets = admin.listConsumerGroupOffsets(command.get("group").asText(), stable);
+                var found = offsets.partitionsToOffsetAndMetadata().get().get(partition);
+                yield found == null ? -1 : found.offset();
             }
             default -> throw new IllegalArgumentException("the driver has no command " + name);
         };

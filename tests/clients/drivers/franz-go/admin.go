@@ -17,7 +17,7 @@ func administer(ctx context.Context, c command) (any, error) {
 	admin := kadm.NewClient(client)
 	switch c.Command {
 	case "create_topic":
-		_, err := admin.CreateTopic(ctx, c.Partitions, 1, c.Configs, c.Topic)
+		_, err := admin.CreateTopic(ctx, c.Partitions, cmp.Or(c.Replicas, 1), c.Configs, c.Topic)
 		return nil, err
 	case "delete_topic":
 		_, err := admin.DeleteTopic(ctx, c.Topic)
@@ -60,6 +60,12 @@ func administer(ctx context.Context, c command) (any, error) {
 		below.AddOffset(c.Topic, c.Partition, c.Offset, -1)
 		answers, err := admin.DeleteRecords(ctx, below)
 		return answers[c.Topic][c.Partition].LowWatermark, cmp.Or(err, answers.Error())
+	case "committed":
+		offsets, err := admin.FetchOffsets(kadm.RequireStable(ctx), c.Group)
+		if found, ok := offsets.Lookup(c.Topic, c.Partition); ok {
+			return found.At, found.Err
+		}
+		return -1, err
 	default:
 		return nil, fmt.Errorf("the driver has no command %s", c.Command)
 	}

@@ -14,20 +14,37 @@ import (
 )
 
 type command struct {
-	Command    string
-	Properties map[string]string
-	Topic      string
-	Partition  int32
-	Partitions int32
-	Offset     int64
-	Timestamp  int64
-	Count      int
-	Codec      string
-	Idempotent bool
-	Records    []record
-	Configs    map[string]*string
-	Group      string
-	Assignor   string
+	Command         string
+	Properties      map[string]string
+	Topic           string
+	Partition       int32
+	Partitions      int32
+	Offset          int64
+	Timestamp       int64
+	Count           int
+	Codec           string
+	Idempotent      bool
+	Records         []record
+	Configs         map[string]*string
+	Group           string
+	Assignor        string
+	Replicas        int16
+	Isolation       string
+	Protocol        string
+	Pattern         string
+	InstanceID      string `json:"instance_id"`
+	SessionMs       int    `json:"session_ms"`
+	TransactionalID string `json:"transactional_id"`
+	TimeoutMs       int    `json:"timeout_ms"`
+	Instance        int
+	Offsets         []position
+	End             string
+}
+
+type position struct {
+	Topic     string
+	Partition int32
+	Offset    int64
 }
 
 type object = map[string]any
@@ -67,9 +84,6 @@ func connect(properties map[string]string, options ...kgo.Opt) (*kgo.Client, err
 }
 
 func run(c command) (any, error) {
-	if c.Command == "join" {
-		return nil, join(context.Background(), c)
-	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	switch c.Command {
@@ -77,6 +91,19 @@ func run(c command) (any, error) {
 		return produce(ctx, c)
 	case "consume":
 		return consume(ctx, c)
+	case "transact":
+		return transact(ctx, c)
+	case "close_producers":
+		for _, client := range producers {
+			client.Close()
+		}
+		clear(producers)
+		return nil, nil
+	case "join":
+		return nil, join(c)
+	case "leave":
+		leave()
+		return "left", nil
 	default:
 		return administer(ctx, c)
 	}

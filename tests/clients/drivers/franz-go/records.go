@@ -26,11 +26,6 @@ var codecs = map[string]kgo.CompressionCodec{
 	"zstd":   kgo.ZstdCompression(),
 }
 
-var assignors = map[string]kgo.GroupBalancer{
-	"range":              kgo.RangeBalancer(),
-	"cooperative-sticky": kgo.CooperativeStickyBalancer(),
-}
-
 // Producers outlive a command, and so keep their ids and sequences.
 var producers = map[string]*kgo.Client{}
 
@@ -70,6 +65,10 @@ func produce(ctx context.Context, c command) ([]int64, error) {
 	if err != nil {
 		return nil, err
 	}
+	return send(ctx, client, c)
+}
+
+func send(ctx context.Context, client *kgo.Client, c command) ([]int64, error) {
 	var sent []*kgo.Record
 	for _, r := range c.Records {
 		next := &kgo.Record{
@@ -84,8 +83,8 @@ func produce(ctx context.Context, c command) ([]int64, error) {
 		}
 		sent = append(sent, next)
 	}
-	err = client.ProduceSync(ctx, sent...).FirstErr()
-	var offsets []int64
+	err := client.ProduceSync(ctx, sent...).FirstErr()
+	offsets := []int64{}
 	for _, r := range sent {
 		offsets = append(offsets, r.Offset)
 	}
@@ -103,7 +102,7 @@ func received(r *kgo.Record) record {
 
 func consume(ctx context.Context, c command) ([]record, error) {
 	start := map[string]map[int32]kgo.Offset{c.Topic: {c.Partition: kgo.NewOffset().At(c.Offset)}}
-	client, err := connect(c.Properties, kgo.ConsumePartitions(start))
+	client, err := connect(c.Properties, kgo.ConsumePartitions(start), isolation(c))
 	if err != nil {
 		return nil, err
 	}
@@ -119,39 +118,9 @@ func consume(ctx context.Context, c command) ([]record, error) {
 	return records, nil
 }
 
-func join(ctx context.Context, c command) error {
-	announce := func(event string) func(context.Context, *kgo.Client, map[string][]int32) {
-		return func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {
-			emit(object{event: append([]int32{}, partitions[c.Topic]...)})
-		}
+func isolation(c command) kgo.Opt {
+	if c.Isolation == "read_committed" {
+		return kgo.FetchIsolationLevel(kgo.ReadCommitted())
 	}
-	client, err := connect(c.Properties,
-		kgo.ConsumerGroup(c.Group),
-		kgo.ConsumeTopics(c.Topic),
-		kgo.Balancers(assignors[c.Assignor]),
-		kgo.DisableAutoCommit(),
-		kgo.SessionTimeout(3*time.Second),
-		kgo.HeartbeatInterval(200*time.Millisecond),
-		kgo.FetchMaxWait(100*time.Millisecond),
-		kgo.OnPartitionsAssigned(announce("assigned")),
-		kgo.OnPartitionsRevoked(announce("revoked")),
-		kgo.OnPartitionsLost(announce("revoked")),
-	)
-	if err != nil {
-		return err
-	}
-	for {
-		fetches := client.PollFetches(ctx)
-		if err := fetches.Err(); err != nil {
-			return err
-		}
-		for _, r := range fetches.Records() {
-			if string(r.Value) == "commit" {
-				if err := client.CommitRecords(ctx, r); err != nil {
-					return err
-				}
-			}
-			emit(object{"read": []int64{int64(r.Partition), r.Offset}})
-		}
-	}
+	return kgo.FetchIsolationLevel(kgo.ReadUncommitted())
 }

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Under the consumer protocol, the sticky balancer stands for the broker's uniform assignor.
+var assignors = map[string]kgo.GroupBalancer{
+	"range":              kgo.RangeBalancer(),
+	"cooperative-sticky": kgo.CooperativeStickyBalancer(),
+	"uniform":            kgo.CooperativeStickyBalancer(),
+}
+
+var leave func()
+
+func announce(event string) func(context.Context, *kgo.Client, map[string][]int32) {
+	return func(_ context.Context, _ *kgo.Client, topics map[string][]int32) {
+		pairs := [][]any{}
+		for topic, partitions := range topics {
+			for _, partition := range partitions {
+				pairs = append(pairs, []any{topic, partition})
+			}
+		}
+		emit(object{event: pairs})
+	}
+}
+
+func join(c command) error {
+	options := []kgo.Opt{
+		kgo.ConsumerGroup(c.Group),
+		kgo.ConsumeTopics(cmp.Or(c.Pattern, c.Topic)),
+		kgo.Balancers(assignors[cmp.Or(c.Assignor, "uniform")]),
+		kgo.DisableAutoCommit(),
+		kgo.SessionTimeout(time.Duration(c.SessionMs) * time.Millisecond),
+		kgo.HeartbeatInterval(200 * time.Millisecond),
+		kgo.FetchMaxWait(100 * time.Millisecond),
+		kgo.OnPartitionsAssigned(announce("assigned")),
+		kgo.OnPartitionsRevoked(announce("revoked")),
+		kgo.OnPartitionsLost(announce("revoked")),
+		isolation(c),
+	}
+	if c.Protocol == "consumer" {
+		options = append(options, kgo.ServerSideBalancer())
+	}
+	if c.Pattern != "" {
+		options = append(options, kgo.ConsumeRegex(), kgo.MetadataMaxAge(time.Second))
+	}
+	if c.InstanceID != "" {
+		options = append(options, kgo.InstanceID(c.InstanceID))
+	}
+	client, err := connect(c.Properties, options...)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	gone := make(chan struct{})
+	leave = func() { cancel(); <-gone }
+	go func() {
+		if err := readAsMember(ctx, client); ctx.Err() == nil {
+			emit(object{"error": err.Error()})
+		}
+		client.Close()
+		close(gone)
+	}()
+	return nil
+}
+
+func readAsMember(ctx context.Context, client *kgo.Client) error {
+	for {
+		fetches := client.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			return err
+		}
+		for _, r := range fetches.Records() {
+			if string(r.Value) == "commit" {
+				if err := client.CommitRecords(ctx, r); err != nil {
+					return err
+				}
+			}
+			emit(object{"read": []any{r.Topic, r.Partition, r.Offset}})
+		}
+	}
+}
