@@ -38,7 +38,7 @@ Usage: scripts/kafka.sh COMMAND
 
   fetch                   Download Apache Kafka $KAFKA_VERSION. Every other command does so when it must.
   classpath               Print its class path.
-  start --data-dir DIR [--port 9092] [--controller-port PORT+1] [--override KEY=VALUE]...
+  start --data-dir DIR [--port 9092] [--controller-port PORT+1] [--cluster-id ID] [--override KEY=VALUE]...
                           Run one node on 127.0.0.1. This process becomes the JVM.
   class NAME [ARGS...]    Run any main class.
   TOOL [ARGS...]          Run kafka-TOOL.sh, where TOOL is one of:
@@ -107,13 +107,14 @@ run_class() {
 }
 
 start() {
-    local data_dir='' port=9092 controller_port='' overrides=()
+    local data_dir='' port=9092 controller_port='' cluster_id='' overrides=()
     while (($#)); do
         (($# >= 2)) || fail "$1 needs a value"
         case $1 in
             --data-dir) data_dir=$2 ;;
             --port) port=$2 ;;
             --controller-port) controller_port=$2 ;;
+            --cluster-id) cluster_id=$2 ;;
             --override) overrides+=("$2") ;;
             *) fail "start has no option $1" ;;
         esac
@@ -140,8 +141,7 @@ start() {
         "${overrides[@]}" >"$settings"
 
     if [[ ! -e $data_dir/meta.properties ]]; then
-        local cluster_id
-        cluster_id=$(head -c 16 /dev/urandom | base64 | tr '+/' '-_' | tr -d =)
+        cluster_id=${cluster_id:-$(head -c 16 /dev/urandom | base64 | tr '+/' '-_' | tr -d =)}
         (run_class kafka.tools.StorageTool format "--cluster-id=$cluster_id" --config "$settings") >&2
     fi
     # The collector is set as in Kafka's own start script.

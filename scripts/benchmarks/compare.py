@@ -16,7 +16,7 @@ from .measure import Length
 from .results import DEFAULT_DIRECTORY, Results, Sample
 from .rig import FAILURES, Json, Rig, parser, positive, prepared, say, subset_of
 from .rows import ROWS, Contender, Row
-from .servers import KAFKA_JVM_TUNING, KAFKA_SCRIPT, Kafka, Server
+from .servers import KAFKA_JVM_TUNING, Kafka, Server, kafka_provenance
 from .targets import COMPARED, PUBLISHED
 
 BROKERS = ("skidway", "kafka")
@@ -36,13 +36,7 @@ class Comparison:
         self.outcomes: defaultdict[tuple[str, str], list[Json]] = defaultdict(list)
         self.provenance = rig.provenance() | {"seconds": options.seconds}
         if "kafka" in options.brokers:
-            libraries = Path(machine.output_of(KAFKA_SCRIPT, "classpath").strip()).parent
-            self.provenance |= {
-                "kafka": next(libraries.glob("kafka-clients-*.jar")).stem.removeprefix("kafka-clients-"),
-                "java": machine.output_of("java", "--version").splitlines()[0],
-                "kafka_warmup_seconds": options.kafka_warmup,
-                "cache_filled": self.filler is not None,
-            }
+            self.provenance |= kafka_provenance(options.kafka_warmup, self.filler is not None)
 
     def close(self) -> None:
         while self.servers:

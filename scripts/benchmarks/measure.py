@@ -70,11 +70,7 @@ def workload(
     sample = figures(outcome)
     moved = outcome["all_produced_records"]
     if row.kind == "flat out":
-        # A write counts once it is on the disk, so the wait for that is spread over the run.
-        running = length.warmup + outcome["seconds"]
-        share = running / (running + costs["flush_seconds"])
-        sample |= {name: outcome["produced"][name] * share for name in ("batches_per_second", "mib_per_second")}
-        sample["flush_seconds"] = costs["flush_seconds"]
+        sample |= write_rates(outcome, length, costs["flush_seconds"])
     elif row.kind != "paced":
         sample["mib_per_second"] = outcome["consumed"]["mib_per_second"]
         moved += outcome["all_consumed_records"]
@@ -82,6 +78,14 @@ def workload(
     if moved and rig.cores[-1] not in server.cores:
         sample["cpu_seconds_per_gib"] = costs["cpu_seconds"] / (moved * outcome["workload"]["record_size"] / GIB)
     return sample, outcome
+
+
+def write_rates(outcome: Json, length: Length, flush_seconds: float) -> Sample:
+    """A write counts once it is on the disk, so the wait for that is spread over the run."""
+    running = length.warmup + outcome["seconds"]
+    share = running / (running + flush_seconds)
+    rates = {name: outcome["produced"][name] * share for name in ("batches_per_second", "mib_per_second")}
+    return rates | {"flush_seconds": flush_seconds}
 
 
 def figures(outcome: Json) -> Sample:

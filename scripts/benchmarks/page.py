@@ -9,16 +9,17 @@ from urllib.parse import quote
 
 from . import headline
 from .machine import FIO_OPTIONS
+from .nodes import KAFKA_REPLICATING
 from .results import Results
 from .rows import ROWS
 from .servers import KAFKA_JVM_TUNING, KAFKA_TUNING
-from .targets import COMPARED, CROSS_CHECKED, PUBLISHED, RETENTION, SCALE
+from .targets import COMPARED, CROSS_CHECKED, PUBLISHED, REPLICATED, RETENTION, SCALE
 from .text import figure, grid, plain, table
 
 INTRODUCTION = """\
 # Results
 
-Written by `scripts/compare.sh` and `scripts/scale.sh` from the JSON files in this directory. A figure is the median
+Written by the scripts named below, from the JSON files in this directory. A figure is the median
 of its rounds, with the lowest and highest in brackets. A ratio is Skidway's median divided by the other.
 † marks a figure that the load generator limited, and ‡ a rate that the broker did not sustain.
 [The benchmarking page](../docs/benchmarking.md) describes the workloads and how to run them."""
@@ -43,16 +44,26 @@ METHOD = f"""\
 - Start is from launch on an empty data directory, which for Kafka is already formatted, to the first Metadata answer.
   Idle memory is resident memory a second later. For these two, Kafka has its default heap of 1 GiB."""
 
+CLUSTER_METHOD = f"""\
+- Three replicas, `acks=all` and `min.insync.replicas=2`. The nodes and the generator share all cores and one disk,
+  so the rates say little of three machines. The clusters take turns, and the other one idles.
+- Skidway is on its defaults. Kafka's timeouts are its defaults too, and it has
+  {", ".join(f"`{setting}`" for setting in KAFKA_REPLICATING)}.
+- A row fails if a request is refused, as after a false failover, or if a replica is out of sync at its end.
+- The outage is the longest time between two acknowledgements to `kcat`, which sends 100 records a second on its default
+  timeouts. Each round kills another node, whether or not it also leads the quorum."""
+
 
 def write(directory: Path) -> None:
-    compare, scale, retention = (Results(directory, name) for name in ("compare", "scale", "retention"))
+    files = [Results(directory, name) for name in ("compare", "compare-cluster", "scale", "retention")]
+    compare, cluster, scale, retention = files
     directory.mkdir(parents=True, exist_ok=True)
     blocks = [INTRODUCTION]
     if chart := headline.draw(compare):
         (directory / "headline.svg").write_text(chart)
         blocks.append("![Skidway and Apache Kafka side by side](headline.svg)")
-    blocks += [*comparison(compare), *growth(scale), *long_run(retention), METHOD]
-    blocks += other_files(directory, {compare.path, scale.path, retention.path})
+    blocks += [*comparison(compare), *three_nodes(cluster), *growth(scale), *long_run(retention), METHOD]
+    blocks += other_files(directory, {results.path for results in files})
     (directory / "README.md").write_text("\n\n".join(blocks) + "\n")
 
 
@@ -76,6 +87,14 @@ def comparison(results: Results) -> Iterator[str]:
         "more on each record and start cold on their one core, so their rates are a floor for the broker's."
     )
     yield table(results, CROSS_CHECKED, ours="`skidway bench`")
+
+
+def three_nodes(results: Results) -> Iterator[str]:
+    yield "## Three nodes against three of Apache Kafka"
+    yield from origin(results, "scripts/compare-cluster.sh")
+    if results.rows:
+        yield table(results, REPLICATED)
+        yield CLUSTER_METHOD
 
 
 def growth(results: Results) -> Iterator[str]:

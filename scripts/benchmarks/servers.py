@@ -30,13 +30,25 @@ KAFKA_JVM_TUNING = (
     "-Xms2g -Xmx2g -XX:+AlwaysPreTouch -XX:+UseG1GC -XX:MaxGCPauseMillis=20 "
     "-XX:InitiatingHeapOccupancyPercent=35 -XX:G1HeapRegionSize=16M"
 )
-# A pause must not look like a crash, and a deleted topic must free the disk at once.
-KAFKA_BETWEEN_RUNS = ("broker.session.timeout.ms=86400000", "log.segment.delete.delay.ms=500")
+# A pause must not look like a crash.
+KAFKA_ALONE = (*KAFKA_TUNING, "broker.session.timeout.ms=86400000")
+# A deleted topic must free the disk before the next run.
+KAFKA_BETWEEN_RUNS = "log.segment.delete.delay.ms=500"
 
 
 def free_ports(count: int) -> list[int]:
     with ExitStack() as sockets:
         return [sockets.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+def kafka_provenance(warmup_seconds: float, cache_filled: bool) -> dict[str, object]:
+    libraries = Path(machine.output_of(KAFKA_SCRIPT, "classpath").strip()).parent
+    return {
+        "kafka": next(libraries.glob("kafka-clients-*.jar")).stem.removeprefix("kafka-clients-"),
+        "java": machine.output_of("java", "--version").splitlines()[0],
+        "kafka_warmup_seconds": warmup_seconds,
+        "cache_filled": cache_filled,
+    }
 
 
 class Server:
@@ -49,7 +61,7 @@ class Server:
         self.data = self.directory / "data"
         self.cores = cores
         self.core_list = ",".join(map(str, cores))
-        self.port, self.second_port, self.tls_port = free_ports(3)
+        self.port, self.controller_port, self.admin_port, self.tls_port = free_ports(4)
         self.address = f"127.0.0.1:{self.port}"
         self.command: list[str] = []
         self._process: subprocess.Popen[bytes] | None = None
@@ -95,17 +107,26 @@ class Server:
         return self._process is not None and self._process.poll() is None
 
     def start(self, is_ready: Callable[[], object] | None = None) -> float:
-        """Returns the seconds from launch until `is_ready`, by default until a Metadata request is answered."""
+        """Returns the seconds from launch until it is ready."""
+        launched = self.launch()
+        self.wait_until_ready(is_ready)
+        return time.monotonic() - launched
+
+    def launch(self) -> float:
+        """Returns the time at which the broker's own process began."""
         launched = time.monotonic()
         with (self.directory / "log").open("ab") as log:
             command = tied_to_us(["taskset", "--cpu-list", self.core_list, *self.command])
             self._process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
-        launched = self._wait_for_launch() or launched
+        return self._wait_for_launch() or launched
+
+    def wait_until_ready(self, is_ready: Callable[[], object] | None = None) -> None:
+        """By default, until a Metadata request is answered."""
+        deadline = time.monotonic() + 3 * PATIENCE
         while not (is_ready() if is_ready else wire.ask(self.port, wire.METADATA_OF_NO_TOPICS)):
-            if self.process and time.monotonic() - launched > 3 * PATIENCE:
+            if self.process and time.monotonic() > deadline:
                 raise Fault(f"{self.label} did not become ready")
             time.sleep(0.001)
-        return time.monotonic() - launched
 
     def _wait_for_launch(self) -> float | None:
         return None
@@ -125,15 +146,18 @@ class Server:
         self.process.send_signal(signal.SIGCONT)
         try:
             yield
-            with suppress(Fault):
-                wait_for("the topics are gone", lambda: not any(self.data.glob("*bench-*")))
-            # Blocks are freed when their file is closed, which must not be left until the next row.
-            deadline = time.monotonic() + 2
-            while self._has_deleted_topic_open() and time.monotonic() < deadline:
-                time.sleep(0.01)
-            machine.flush()
+            self.wait_for_deletions()
         finally:
             self.pause()
+
+    def wait_for_deletions(self) -> None:
+        with suppress(Fault):
+            wait_for("the topics are gone", lambda: not any(self.data.glob("*bench-*")))
+        # Blocks are freed when their file is closed, which must not be left until the next row.
+        deadline = time.monotonic() + 2
+        while self._has_deleted_topic_open() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        machine.flush()
 
     def _has_deleted_topic_open(self) -> bool:
         for descriptor in Path(f"/proc/{self.process.pid}/fd").iterdir():
@@ -152,21 +176,23 @@ class Skidway(Server):
     def __init__(self, binary: Path, parent: Path, cores: list[int], overrides: Sequence[str] = ()) -> None:
         super().__init__(parent, cores)
         self.command = [str(binary), "serve", "--data-dir", str(self.data), "--listen", self.address]
-        self.command += ["--cores", self.core_list, "--admin", f"127.0.0.1:{self.second_port}"]
+        self.command += ["--cores", self.core_list, "--admin", f"127.0.0.1:{self.admin_port}"]
         self.command += [word for setting in overrides for word in ("--override", setting)]
 
 
 class Kafka(Server):
     label = "Apache Kafka"
 
-    def __init__(self, parent: Path, cores: list[int], jvm_options: str) -> None:
+    def __init__(
+        self, parent: Path, cores: list[int], jvm_options: str, overrides: Sequence[str] = KAFKA_ALONE
+    ) -> None:
         super().__init__(parent, cores)
         self.command = ["env", f"KAFKA_OPTS={jvm_options}", str(KAFKA_SCRIPT), "start", "--data-dir", str(self.data)]
-        self.command += ["--port", str(self.port), "--controller-port", str(self.second_port)]
-        self.command += [word for setting in KAFKA_TUNING + KAFKA_BETWEEN_RUNS for word in ("--override", setting)]
+        self.command += ["--port", str(self.port), "--controller-port", str(self.controller_port)]
+        self.command += [word for setting in (*overrides, KAFKA_BETWEEN_RUNS) for word in ("--override", setting)]
 
     def _inner_listeners(self) -> list[str]:
-        return [f"CONTROLLER://127.0.0.1:{self.second_port}"]
+        return [f"CONTROLLER://127.0.0.1:{self.controller_port}"]
 
     def offer_tls(self) -> None:
         super().offer_tls()

@@ -17,6 +17,7 @@ METRICS = {
     "end_to_end_p99": ("ms", False),
     "end_to_end_p99_9": ("ms", False),
     "start_ms": ("ms", False),
+    "outage_ms": ("ms", False),
     "resident_mib": ("MiB", False),
     "produce": ("MiB/s", True),
     "consume": ("MiB/s", True),
@@ -108,6 +109,14 @@ CROSS_CHECKED = [
     Line(f"{what} {name}", "cross-check", metric, theirs=f"{broker}-by-kafka-tools", ours=broker)
     for broker, name in (("skidway", "Skidway"), ("kafka", "Kafka"))
     for what, metric in (("Producing to", "produce"), ("Consuming from", "consume"), ("Records counted in", "records"))
+]
+
+REPLICATED = [
+    Line("Bulk, synced on three nodes", "bulk", "mib_per_second", 1.5, "kafka-synced"),
+    Line("Wide, synced on three nodes", "wide", "batches_per_second", 1.5, "kafka-synced"),
+    Line("Write outage after `kill -9` of a leader", "outage", "outage_ms", 1 / 3),
+    Line("Bulk, against Kafka syncing nothing", "bulk", "mib_per_second"),
+    Line("Wide, against Kafka syncing nothing", "wide", "batches_per_second"),
 ]
 
 SCALE = [
