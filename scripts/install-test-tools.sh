@@ -12,6 +12,7 @@ declare -rA PACKAGES=(
     [kcat]=kcat
     [mkfs.ext4]=e2fsprogs
     [mvn]=maven
+    [nft]=nftables
     [openssl]=openssl
     [prometheus]=prometheus
     [ps]=procps

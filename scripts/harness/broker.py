@@ -96,6 +96,13 @@ class Broker:
     def terminate(self) -> None:
         process = self._take_running()
         process.terminate()
+        self.process = process
+        self.await_exit()
+
+    def await_exit(self) -> None:
+        """After a SIGTERM."""
+        process, self.process = self.process, None
+        assert process is not None
         try:
             process.communicate(timeout=PATIENCE)
         except subprocess.TimeoutExpired:

@@ -7,9 +7,9 @@ import sys
 import time
 
 from harness.broker import Fault
-from soak import crash, full_disk, results, stall
+from soak import cluster, crash, full_disk, results, stall
 
-SOAKS = {"stall": stall, "crash": crash, "full-disk": full_disk}
+SOAKS = {"stall": stall, "crash": crash, "full-disk": full_disk, "cluster": cluster}
 
 
 def main() -> int:

@@ -25,9 +25,10 @@ from confluent_kafka import KafkaError
 
 from harness.broker import Broker, Fault, running_broker, usable_cores, wait_for
 from harness.drivers import CLIENTS, Access
+from harness.wire import Partition
 from soak import workload
 from soak.history import Commits, Entry, Log
-from soak.librdkafka import Admin, Partition, Sender, error_of, read_to_end, succeed
+from soak.librdkafka import Admin, Sender, error_of, read_to_end, succeed
 from soak.workload import COMMIT_KEYS, GROUPS, TOPICS, Acknowledgements, Worker
 
 SETTINGS = {

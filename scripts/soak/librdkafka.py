@@ -1,5 +1,6 @@
 """The soaks' own use of librdkafka: administering, committing and reading back."""
 
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import closing
@@ -8,6 +9,7 @@ from typing import Any
 from confluent_kafka import (
     Consumer,
     ConsumerGroupTopicPartitions,
+    IsolationLevel,
     KafkaError,
     KafkaException,
     Message,
@@ -18,9 +20,28 @@ from confluent_kafka.admin import AdminClient, OffsetSpec
 from confluent_kafka.cimpl import NewTopic
 
 from harness.broker import PATIENCE, Fault, wait_for
+from harness.wire import Partition
 
-# A topic's name and a partition's index.
-Partition = tuple[str, int]
+# How long an impatient client waits for an answer before it asks again.
+REQUEST_SECONDS = 1.5
+# For clients that must soon find out that a silent node has been replaced.
+IMPATIENT: dict[str, Any] = {
+    "socket.timeout.ms": int(REQUEST_SECONDS * 1000),
+    "socket.connection.setup.timeout.ms": 1000,
+    "topic.metadata.refresh.interval.ms": 500,
+    "metadata.max.age.ms": 600_000,
+    "retry.backoff.ms": 20,
+    "retry.backoff.max.ms": 100,
+    "socket.nagle.disable": True,
+}
+READING: dict[str, Any] = {
+    "group.id": "reader",
+    "enable.auto.commit": False,
+    "check.crcs": True,
+    "fetch.wait.max.ms": 100,
+    "fetch.error.backoff.ms": 20,
+    "fetch.queue.backoff.ms": 10,
+}
 
 
 def properties(address: str) -> dict[str, Any]:
@@ -63,7 +84,7 @@ class Admin:
         self.client = AdminClient(properties(address) | {"retry.backoff.ms": 20})
 
     def create_topic(self, name: str, partitions: int, configs: Mapping[str, object]) -> Future[Any]:
-        topic = NewTopic(name, partitions, 1, config={key: str(value) for key, value in configs.items()})
+        topic = NewTopic(name, partitions, -1, config={key: str(value) for key, value in configs.items()})
         return sole(self.client.create_topics([topic]))
 
     def delete_topic(self, name: str) -> Future[Any]:
@@ -77,11 +98,9 @@ class Admin:
         return sole(self.client.alter_consumer_group_offsets([request]))
 
     def committed(self, group: str) -> dict[Partition, int]:
-        # Unlike a consumer, the admin client does not retry while the broker replays its offsets.
         def answered() -> Future[Any] | None:
             future = sole(self.client.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)]))
-            error = error_of(future)
-            return None if error and error.code() == KafkaError.COORDINATOR_LOAD_IN_PROGRESS else future
+            return None if is_passing(error_of(future)) else future
 
         answer = succeed(f"fetch the offsets of {group}", wait_for(f"group {group} is loaded", answered))
         return {(entry.topic, entry.partition): entry.offset for entry in answer.topic_partitions}
@@ -92,9 +111,51 @@ class Admin:
     def high_watermarks(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         return self._list_offsets(partitions, OffsetSpec.latest())
 
-    def _list_offsets(self, partitions: Iterable[Partition], which: OffsetSpec) -> dict[Partition, int]:
-        futures = self.client.list_offsets({TopicPartition(*key): which for key in partitions})
+    def last_stable_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        return self._list_offsets(partitions, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
+
+    def _list_offsets(
+        self,
+        partitions: Iterable[Partition],
+        which: OffsetSpec,
+        level: IsolationLevel = IsolationLevel.READ_UNCOMMITTED,
+    ) -> dict[Partition, int]:
+        request = {TopicPartition(*key): which for key in partitions}
+
+        def answered() -> dict[TopicPartition, Future[Any]] | None:
+            futures = self.client.list_offsets(request, isolation_level=level)
+            return None if any(is_passing(error_of(future)) for future in futures.values()) else futures
+
+        futures = wait_for("the leaders list their offsets", answered)
         return {(key.topic, key.partition): succeed("list offsets", future).offset for key, future in futures.items()}
+
+
+def is_passing(error: KafkaError | None) -> bool:
+    """Unlike a consumer, the admin client does not retry while a leader or a coordinator takes over."""
+    return error is not None and error.code() in (
+        KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+        KafkaError.COORDINATOR_NOT_AVAILABLE,
+        KafkaError.NOT_COORDINATOR,
+        KafkaError.NOT_LEADER_FOR_PARTITION,
+        KafkaError.OFFSET_NOT_AVAILABLE,
+    )
+
+
+def committed(consumer: Consumer, partitions: Iterable[Partition]) -> dict[Partition, int]:
+    """The offsets of the consumer's group, with 0 for none. Asks until it is answered."""
+    request = [TopicPartition(*partition) for partition in partitions]
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        try:
+            answers = consumer.committed(request, timeout=2 * REQUEST_SECONDS)
+            error = next((answer.error for answer in answers if answer.error), None)
+        except KafkaException as failure:
+            error = failure.args[0]
+        if error is None:
+            return {(answer.topic, answer.partition): max(answer.offset, 0) for answer in answers}
+        if time.monotonic() > deadline:
+            raise Fault(f"could not fetch a group's offsets: {error}")
+        time.sleep(0.02)
 
 
 def is_committed(future: Future[Any]) -> bool:
@@ -121,16 +182,7 @@ class Sender:
 
 def read_to_end(address: str, starts: Mapping[Partition, int]) -> Iterator[tuple[Partition, int, bytes]]:
     """Each partition's offsets and values, until it first catches up. Checksums are checked."""
-    settings = {
-        "group.id": "reader",
-        "enable.auto.commit": False,
-        "enable.partition.eof": True,
-        "auto.offset.reset": "earliest",
-        "check.crcs": True,
-        "fetch.wait.max.ms": 10,
-        "fetch.error.backoff.ms": 10,
-        "fetch.queue.backoff.ms": 10,
-    }
+    settings = READING | {"enable.partition.eof": True, "auto.offset.reset": "earliest", "fetch.wait.max.ms": 10}
     with closing(Consumer(properties(address) | settings)) as consumer:
         consumer.assign([TopicPartition(*partition, offset) for partition, offset in starts.items()])
         unfinished = set(starts)

@@ -1,0 +1,85 @@
+"""A stopped node's files, read without any of the broker's code."""
+
+import hashlib
+import os
+import random
+import struct
+import subprocess
+from base64 import urlsafe_b64decode
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness.broker import BINARY, Fault
+from harness.wire import Partition
+from soak.history import Batch
+
+# The base offset, the length, the last offset's delta and the record count.
+BATCH_HEADER = struct.Struct(">qi11xi30xi")
+# The topic's id, the partition's index and the synced end.
+CHECKPOINT_ENTRY = struct.Struct(">16si8xq8x")
+CHECKPOINT_HEADER = struct.Struct(">4xQI")
+# A batch of this size or more has no copy in the journal.
+DIRECT_BYTES = 64 << 10
+SECTOR_BYTES = 512
+
+
+def directory_of(data_dir: Path, partition: Partition) -> Path:
+    return data_dir / f"{partition[0]}-{partition[1]}"
+
+
+def batches_in(segment: Path) -> Iterator[tuple[range, Batch]]:
+    """Each with its place in the file, up to the zeros or the torn batch that a killed node may leave."""
+    content, position = segment.read_bytes(), 0
+    while position + BATCH_HEADER.size <= len(content):
+        offset, length, last_delta, count = BATCH_HEADER.unpack_from(content, position)
+        end = position + 12 + length
+        if length <= 0 or end > len(content):
+            return
+        digest = hashlib.blake2b(content[position:end], digest_size=8).hexdigest()
+        yield range(position, end), Batch(range(offset, offset + last_delta + 1), count, digest)
+        position = end
+
+
+def stored_batches(data_dir: Path, partition: Partition) -> list[Batch]:
+    segments = sorted(directory_of(data_dir, partition).glob("*.log"))
+    return [batch for segment in segments for _, batch in batches_in(segment)]
+
+
+def claimed_as_synced(data_dir: Path, partition: Partition) -> int:
+    """The highest offset before which a checkpoint or a snapshot says that all is synced."""
+    directory = directory_of(data_dir, partition)
+    topic_id = urlsafe_b64decode((directory / "partition.metadata").read_text().split()[-1] + "==")
+    claims = [int(snapshot.stem) for snapshot in directory.glob("*.snapshot")]
+    for path in data_dir.glob("skidway-checkpoint*"):
+        content = path.read_bytes()
+        # The dots are in the names of those that were still being written.
+        for start in () if "." in path.name else (0, len(content) // 2):
+            _sequence, size = CHECKPOINT_HEADER.unpack_from(content, start)
+            entries = CHECKPOINT_ENTRY.iter_unpack(content[start + CHECKPOINT_HEADER.size :][:size])
+            claims += [end for topic, index, end in entries if (topic, index) == (topic_id, partition[1])]
+    return max(claims, default=0)
+
+
+def cut_unsynced_tail(data_dir: Path, partition: Partition, offsets: range, choices: random.Random) -> int:
+    """Tears the last segment as a power loss could, within a batch that has one of those offsets.
+
+    Nothing goes that the node's own files claim to have synced. Gives the number of bytes removed.
+    """
+    least = max(offsets.start, claimed_as_synced(data_dir, partition))
+    segment = max(directory_of(data_dir, partition).glob("*.log"))
+    batches = list(batches_in(segment))
+    for place, batch in batches:
+        if least <= batch.offsets.start < offsets.stop and len(place) >= DIRECT_BYTES:
+            size = max(place.start, choices.choice(place) // SECTOR_BYTES * SECTOR_BYTES)
+            os.truncate(segment, size)
+            return batches[-1][0].stop - size
+    return 0
+
+
+def check_undamaged(data_dir: Path) -> None:
+    """No fault here damages what was synced. Replication would hide it if a node thought so, and was refilled."""
+    if strays := sorted(path.name for path in data_dir.glob("*-stray")):
+        raise Fault(f"{data_dir.name} has set aside {', '.join(strays)}")
+    done = subprocess.run([BINARY, "verify", "--data-dir", data_dir], capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise Fault(f"{data_dir.name} does not verify: {done.stdout}{done.stderr}")
