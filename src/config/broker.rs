@@ -138,6 +138,22 @@ broker_settings! {
     group_initial_rebalance_delay_ms: i32 = "group.initial.rebalance.delay.ms", int(0), "3000";
     /// The most members in one group.
     group_max_size: usize = "group.max.size", int(1), "2147483647";
+    /// The group protocols that are served. Classic always is; share and streams never are.
+    group_rebalance_protocols: String = "group.coordinator.rebalance.protocols", Kind::List(&["classic", "consumer", "share", "streams"]), "classic,consumer";
+    /// How long a member of the consumer protocol may be silent.
+    group_consumer_session_timeout_ms: u64 = "group.consumer.session.timeout.ms", int(1), "45000";
+    /// How often a member of the consumer protocol is told to send a heartbeat.
+    group_consumer_heartbeat_interval_ms: i32 = "group.consumer.heartbeat.interval.ms", int(1), "5000";
+    /// The most members in one group of the consumer protocol.
+    group_consumer_max_size: usize = "group.consumer.max.size", int(1), "2147483647";
+    /// The assignors that members may ask for. The first is the default.
+    group_consumer_assignors: String = "group.consumer.assignors", Kind::List(&["uniform", "range"]), "uniform,range";
+    /// The least time between two assignments of one group.
+    group_consumer_assignment_interval_ms: u64 = "group.consumer.assignment.interval.ms", int(0), "1000";
+    /// How often a pattern is matched again while the topics stay the same, to follow ACLs.
+    group_consumer_regex_refresh_interval_ms: u64 = "group.consumer.regex.refresh.interval.ms", int(1), "600000";
+    /// Which way a group with members may change its protocol.
+    group_consumer_migration_policy: String = "group.consumer.migration.policy", Kind::Word(&["bidirectional", "upgrade", "downgrade", "disabled"]), "bidirectional";
 
     /// The cores to run on, such as 0-3,6. Unset: every core that the process may use.
     cores: Option<Vec<usize>> = "skidway.cores", Kind::Text;
@@ -265,6 +281,7 @@ impl BrokerConfig {
             let conflict = "group.min.session.timeout.ms is above group.max.session.timeout.ms";
             return Err(ConfigError(conflict.into()));
         }
+        config.check_consumer_protocol()?;
         let is_malformed =
             |user: &&str| !user.is_empty() && !user.starts_with("User:") || user.contains(",User:");
         if let Some(user) = config
@@ -281,6 +298,22 @@ impl BrokerConfig {
         }
         config.check_cluster(settings, &mut notices)?;
         Ok((config, notices))
+    }
+
+    fn check_consumer_protocol(&self) -> Result<(), ConfigError> {
+        let interval = self.group_consumer_heartbeat_interval_ms as u64;
+        let fault = if interval >= self.group_consumer_session_timeout_ms {
+            "group.consumer.heartbeat.interval.ms must be below group.consumer.session.timeout.ms"
+        } else if self.group_consumer_assignors.is_empty() {
+            "group.consumer.assignors must name at least one assignor"
+        } else {
+            return Ok(());
+        };
+        Err(ConfigError(fault.into()))
+    }
+
+    pub fn serves_consumer_protocol(&self) -> bool {
+        list_items(&self.group_rebalance_protocols).any(|name| name == "consumer")
     }
 
     /// Each core's share of `skidway.memory.bytes`.

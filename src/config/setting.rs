@@ -29,6 +29,8 @@ pub enum Kind {
     /// Text that is never shown.
     Secret,
     Choice(&'static [&'static str]),
+    /// A choice in which case does not matter.
+    Word(&'static [&'static str]),
     /// Comma-separated items out of these; any items, if none are named.
     List(&'static [&'static str]),
 }
@@ -86,6 +88,7 @@ fn canonical(kind: Kind, value: &str) -> Result<String, String> {
         Kind::Text => Ok(value.into()),
         Kind::Choice(choices) if choices.contains(&value) => Ok(value.into()),
         Kind::Choice(choices) => Err(format!("String must be one of: {}", choices.join(", "))),
+        Kind::Word(choices) => canonical(Kind::Choice(choices), &value.to_ascii_lowercase()),
         Kind::List([]) => Ok(list_items(value).collect::<Vec<_>>().join(",")),
         Kind::List(choices) => {
             let mut items = Vec::new();

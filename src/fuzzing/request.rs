@@ -45,6 +45,8 @@ pub(super) fn decodes(input: &[u8]) -> bool {
         SyncGroup SyncGroupRequest
         DescribeGroups DescribeGroupsRequest
         ListGroups ListGroupsRequest
+        ConsumerGroupHeartbeat ConsumerGroupHeartbeatRequest
+        ConsumerGroupDescribe ConsumerGroupDescribeRequest
         SaslHandshake SaslHandshakeRequest
         ApiVersions ApiVersionsRequest
         CreateTopics CreateTopicsRequest

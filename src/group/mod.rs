@@ -5,6 +5,7 @@
 
 mod budget;
 mod classic;
+mod consumer;
 mod coordinator;
 mod deadlines;
 mod offsets;
@@ -20,6 +21,7 @@ use uuid::Uuid;
 
 pub use budget::Budget;
 pub use classic::{Joiner, join_error, sync_error};
+pub use consumer::{Assignor, Beat, ConsumerSettings, Matches, Pattern, Refusal, check_heartbeat};
 pub use coordinator::{Coordinator, Positions, Replay};
 pub use placement::partition_for;
 pub use record::display_record;
@@ -42,6 +44,15 @@ pub struct Settings {
     pub expiry_check_interval: Duration,
     /// The largest batch that the offsets topic takes. A commit or a group's state must fit in one.
     pub batch_bytes_max: usize,
+    pub consumer: ConsumerSettings,
+}
+
+/// What a group is handed for one step.
+pub struct Step<'a> {
+    group_id: &'a str,
+    now: Now,
+    settings: &'a Settings,
+    budget: &'a Budget,
 }
 
 /// What a coordinator needs to know of a topic.
@@ -52,8 +63,23 @@ pub struct Topic<'a> {
     pub partition_count: usize,
 }
 
+impl Topic<'_> {
+    fn has_partition(&self, index: i32) -> bool {
+        usize::try_from(index).is_ok_and(|index| index < self.partition_count)
+    }
+}
+
+/// Differs whenever a topic has been created, grown or deleted.
+pub type TopicsVersion = (usize, usize);
+
 /// The topics that exist now.
 pub trait Topics {
     fn by_name(&self, name: &str) -> Option<Topic<'_>>;
     fn by_id(&self, id: Uuid) -> Option<Topic<'_>>;
+    fn version(&self) -> TopicsVersion;
+}
+
+/// A timeout from the wire or the log, where a negative one means that none was given.
+fn timeout(milliseconds: i32) -> Option<Duration> {
+    u64::try_from(milliseconds).ok().map(Duration::from_millis)
 }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::record::Record;
+use super::record::{FIXED_BYTES_MAX, Record};
 use crate::batch::{BatchBuilder, Codec, HEADER_SIZE};
 
 #[derive(Default)]
@@ -26,7 +26,28 @@ impl Outbox {
     }
 
     pub fn push(&mut self, record: &Record, timestamp: i64) {
-        let (key, value) = record.encode();
+        self.push_encoded(record.encode(), timestamp);
+    }
+
+    /// The records share a batch if they fit in one. Otherwise the first batch is theirs alone.
+    pub fn push_all(
+        &mut self,
+        records: impl Iterator<Item = Record>,
+        timestamp: i64,
+        batch_bytes_max: usize,
+    ) {
+        let size = |(key, value): &(Bytes, Option<Bytes>)| {
+            FIXED_BYTES_MAX / 2 + key.len() + value.as_ref().map_or(0, Bytes::len)
+        };
+        let encoded: Vec<_> = records.map(|record| record.encode()).collect();
+        self.reserve(encoded.iter().map(size).sum(), batch_bytes_max);
+        for record in encoded {
+            self.reserve(size(&record), batch_bytes_max);
+            self.push_encoded(record, timestamp);
+        }
+    }
+
+    fn push_encoded(&mut self, (key, value): (Bytes, Option<Bytes>), timestamp: i64) {
         let open = self
             .open
             .get_or_insert_with(|| BatchBuilder::new(Codec::None));

@@ -136,6 +136,11 @@ impl Image {
         self.deleted.contains(&id) || (self.config.is_clustered() && !self.by_id.contains_key(&id))
     }
 
+    /// The partitions ever created and those that exist, which no change of topics leaves the same.
+    pub fn partition_totals(&self) -> (usize, usize) {
+        (self.partitions_ever_created, self.partition_count)
+    }
+
     pub fn forget_deleted(&mut self) {
         self.deleted = Default::default();
     }

@@ -67,6 +67,8 @@ served! {
     Alone SyncGroup => sync_group,
     Alone DescribeGroups => describe_groups,
     Alone ListGroups => list_groups,
+    Alone ConsumerGroupHeartbeat => consumer_group_heartbeat,
+    Alone ConsumerGroupDescribe => consumer_group_describe,
     Alone ApiVersions => api_versions,
     Alone CreateTopics => create_topics,
     Alone DeleteTopics => delete_topics,

@@ -102,6 +102,8 @@ fn every_advertised_version_is_answered() {
         SyncGroupRequest,
         DescribeGroupsRequest,
         ListGroupsRequest,
+        ConsumerGroupHeartbeatRequest,
+        ConsumerGroupDescribeRequest,
         CreateTopicsRequest,
         DeleteTopicsRequest,
         DeleteRecordsRequest,

@@ -18,7 +18,7 @@ const NEW_MEMBER_TIMEOUT: Duration = Duration::from_secs(300);
 /// Keeps a member id within the length of a protocol string.
 const ID_PREFIX_BYTES_MAX: usize = 1024;
 
-/// What a JoinGroup's header and connection say.
+/// What a member's request header and connection say.
 pub struct Joiner {
     pub version: i16,
     pub client_id: String,
@@ -31,6 +31,12 @@ pub fn join_error(member_id: &str, error_code: ErrorCode) -> JoinGroupResponse {
         member_id: member_id.to_owned(),
         ..Default::default()
     }
+}
+
+pub fn new_member_id(request: &JoinGroupRequest, joiner: &Joiner, unique: Uuid) -> String {
+    let prefix = (request.group_instance_id.as_ref()).unwrap_or(&joiner.client_id);
+    let prefix = &prefix[..prefix.floor_char_boundary(ID_PREFIX_BYTES_MAX)];
+    format!("{prefix}-{unique}")
 }
 
 enum Outcome {
@@ -98,11 +104,7 @@ impl Classic {
         }
         let member = new_member(request, joiner);
         let id: MemberId = match request.member_id.as_str() {
-            "" => {
-                let prefix = instance_id.unwrap_or(&joiner.client_id);
-                let prefix = &prefix[..prefix.floor_char_boundary(ID_PREFIX_BYTES_MAX)];
-                format!("{prefix}-{unique}").into()
-            }
+            "" => new_member_id(request, joiner, unique).into(),
             id => id.into(),
         };
         if let Some(known_id) = known_id {

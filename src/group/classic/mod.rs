@@ -16,30 +16,21 @@ mod sync;
 mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures_channel::oneshot::Sender;
 
-pub use join::{Joiner, join_error};
+pub use join::{Joiner, join_error, new_member_id};
 use members::{MemberId, Members};
 pub use sync::sync_error;
 
-use super::budget::Budget;
 use super::deadlines::Deadlines;
-use super::{Now, Settings};
+use super::{Now, Step, timeout};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{JoinGroupResponse, MemberIdentity, SyncGroupResponse};
 
 /// An estimate of the memory behind an id that was handed out but not yet used.
 const PENDING_BYTES: usize = 256;
-
-/// What a group is handed for one step.
-pub struct Step<'a> {
-    pub group_id: &'a str,
-    pub now: Now,
-    pub settings: &'a Settings,
-    pub budget: &'a Budget,
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum State {
@@ -185,6 +176,16 @@ impl Classic {
         }
     }
 
+    /// The group has changed protocol. Those who wait for an answer are told to join again.
+    pub fn dissolve(self) {
+        for (id, answer) in self.joining {
+            _ = answer.send(join_error(&id, ErrorCode::REBALANCE_IN_PROGRESS));
+        }
+        for answer in self.syncing.into_values() {
+            _ = answer.send(sync_error(ErrorCode::REBALANCE_IN_PROGRESS));
+        }
+    }
+
     pub fn state(&self) -> State {
         self.state
     }
@@ -247,9 +248,4 @@ impl Classic {
         self.leader.take_if(|leader| **leader == *id);
         self.members.remove(id)
     }
-}
-
-/// A timeout from the wire or the log, where a negative one means that none was given.
-fn timeout(milliseconds: i32) -> Option<Duration> {
-    u64::try_from(milliseconds).ok().map(Duration::from_millis)
 }

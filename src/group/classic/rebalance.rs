@@ -12,7 +12,7 @@ const ABSENT_RETRY_MIN: Duration = Duration::from_secs(1);
 
 impl Classic {
     /// Starts a rebalance, or moves on the one that is under way.
-    pub(super) fn rebalance(&mut self, reason: &str, step: &Step) {
+    pub fn rebalance(&mut self, reason: &str, step: &Step) {
         if self.state != State::PreparingRebalance {
             tracing::info!(group = ?step.group_id, generation = self.generation, "rebalancing: {reason}");
             self.begin_joining(step);

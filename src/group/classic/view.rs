@@ -5,7 +5,9 @@ use std::collections::HashSet;
 use bytes::Bytes;
 
 use super::{Classic, State};
-use crate::protocol::messages::{DescribedGroup, DescribedGroupMember, ListedGroup};
+use crate::protocol::messages::{
+    DescribedGroup, DescribedGroupMember, JoinGroupRequestProtocol, ListedGroup,
+};
 use crate::protocol::{Reader, Version};
 
 impl State {
@@ -58,6 +60,15 @@ impl Classic {
     pub fn empty_since(&self) -> Option<i64> {
         self.state_since
             .filter(|_| self.state == State::Empty && !self.protocol_type.is_empty())
+    }
+
+    pub fn is_stable(&self) -> bool {
+        self.state == State::Stable
+    }
+
+    /// In the member's order of preference.
+    pub fn protocols(&self, id: &str) -> &[JoinGroupRequestProtocol] {
+        self.members.get(id).map_or(&[], |member| &member.protocols)
     }
 
     pub fn is_of_consumers(&self) -> bool {

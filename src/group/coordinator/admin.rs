@@ -11,14 +11,23 @@ use crate::protocol::messages::{
 };
 
 impl Coordinator {
+    pub fn has_group(&self, id: &str) -> bool {
+        self.groups.contains_key(id)
+    }
+
+    /// `None` unless it is a classic group.
     pub fn describe(&self, id: &str) -> Option<DescribedGroup> {
-        Some(self.groups.get(id)?.live.description(id))
+        let group = self.groups.get(id).filter(|it| it.consumer.is_none())?;
+        Some(group.live.description(id))
     }
 
     pub fn list(&self) -> Vec<ListedGroup> {
         self.groups
             .iter()
-            .map(|(id, group)| group.live.listing(id))
+            .map(|(id, group)| match &group.consumer {
+                Some(consumer) => consumer.listing(id),
+                None => group.live.listing(id),
+            })
             .collect()
     }
 
@@ -27,17 +36,16 @@ impl Coordinator {
             .groups
             .get_mut(id)
             .ok_or(ErrorCode::GROUP_ID_NOT_FOUND)?;
-        if group.live.state() != State::Empty {
+        if group.live.state() != State::Empty
+            || group.consumer.as_ref().is_some_and(|it| !it.is_empty())
+        {
             return Err(ErrorCode::NON_EMPTY_GROUP);
         }
         group.live = Classic::default();
-        let is_stored = group.stored.is_some();
         let keys = group.offsets.keys_where(id, |_, _| true);
         // The group's own tombstone goes last, so that a crash leaves a group to delete again.
         self.write_tombstones(keys, now);
-        if is_stored {
-            self.write_group(id, None, now);
-        }
+        self.write_group_tombstones(id, now);
         self.settle(id);
         Ok(())
     }
@@ -53,7 +61,7 @@ impl Coordinator {
         if group.live.state() != State::Empty && !group.live.is_of_consumers() {
             return Err(ErrorCode::NON_EMPTY_GROUP);
         }
-        let subscribed = group.live.subscribed_topics();
+        let subscribed = group.subscribed_topics();
         let mut answers = Vec::new();
         for given in &request.topics {
             let topic = topics.by_name(&given.name);

@@ -27,9 +27,9 @@ impl Coordinator {
             i64::try_from(self.settings.offsets_retention.as_millis()).unwrap_or(i64::MAX);
         self.remove_offsets(now, |id, group| expired_keys(id, group, retention, now));
         let groups = self.groups.iter();
-        let unused = groups.filter(|(_, group)| group.offsets.is_empty() && group.live.is_idle());
+        let unused = groups.filter(|(_, group)| group.offsets.is_empty() && group.is_idle());
         for id in unused.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            self.write_group(&id, None, now);
+            self.write_group_tombstones(&id, now);
             self.settle(&id);
         }
     }
@@ -51,7 +51,7 @@ impl Coordinator {
 
 fn expired_keys(id: &str, group: &Group, retention: i64, now: Now) -> Vec<OffsetKey> {
     let settled = matches!(group.live.state(), State::Empty | State::Stable);
-    let Some(subscribed) = settled.then(|| group.live.subscribed_topics()).flatten() else {
+    let Some(subscribed) = settled.then(|| group.subscribed_topics()).flatten() else {
         return Vec::new();
     };
     let empty_since = group.live.empty_since();

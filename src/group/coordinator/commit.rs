@@ -8,6 +8,8 @@ use crate::group::{Now, Topic, Topics, outbox};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{OffsetCommitRequest, OffsetCommitRequestPartition};
 
+const FIRST_WITH_MEMBER_EPOCH: i16 = 9;
+
 /// One partition of a request, with its topic or the reason that it cannot be committed.
 type Entry<'a> = (
     &'a OffsetCommitRequestPartition,
@@ -33,7 +35,7 @@ impl Coordinator {
                 _ => (partition, topic),
             }));
         }
-        let admitted = self.admit_committer(request, version, now);
+        let admitted = self.admit_committer(request, &entries, version, now);
         for (partition, topic) in entries.iter_mut().filter(|(_, topic)| topic.is_ok()) {
             if let Err(error) = admitted {
                 *topic = Err(error);
@@ -51,10 +53,18 @@ impl Coordinator {
     fn admit_committer(
         &mut self,
         request: &OffsetCommitRequest,
+        entries: &[Entry],
         version: i16,
         now: Now,
     ) -> Result<(), ErrorCode> {
         let generation = request.generation_id_or_member_epoch;
+        if let Some(consumer) = self.consumer(&request.group_id) {
+            if version < FIRST_WITH_MEMBER_EPOCH && consumer.has_native_member(&request.member_id) {
+                return Err(ErrorCode::UNSUPPORTED_VERSION);
+            }
+            let partitions = valid(entries).map(|(it, topic)| (topic.id, it.partition_index));
+            return consumer.admit_commit(&request.member_id, generation, partitions);
+        }
         let instance_id = request.group_instance_id.as_deref();
         let outcome = self.step(&request.group_id, now, |group, _| {
             group

@@ -7,10 +7,22 @@ use crate::group::Topics;
 use crate::group::record::CommittedOffset;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
-    OffsetFetchRequestTopics, OffsetFetchResponsePartitions, OffsetFetchResponseTopics,
+    OffsetFetchRequestGroup, OffsetFetchRequestTopics, OffsetFetchResponsePartitions,
+    OffsetFetchResponseTopics,
 };
 
 impl Coordinator {
+    /// A member of a consumer group says who it is. Anyone else may read without that.
+    pub fn admit_fetcher(&self, request: &OffsetFetchRequestGroup) -> Result<(), ErrorCode> {
+        let (id, epoch) = (request.member_id.as_deref(), request.member_epoch);
+        match self.consumer(&request.group_id) {
+            Some(consumer) if id.is_some() || epoch >= 0 => {
+                consumer.check_member(id.unwrap_or_default(), epoch)
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The offsets of the `wanted` partitions, or else all that the group has.
     pub fn fetch(
         &self,

@@ -3,8 +3,8 @@
 use futures_channel::oneshot::{Receiver, channel};
 
 use super::Coordinator;
-use crate::group::classic::{join_error, sync_error};
-use crate::group::{Joiner, Now};
+use crate::group::classic::{join_error, new_member_id, sync_error};
+use crate::group::{Joiner, Now, Topics};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     HeartbeatRequest, JoinGroupRequest, JoinGroupResponse, MemberIdentity, SyncGroupRequest,
@@ -17,6 +17,7 @@ impl Coordinator {
         &mut self,
         request: &JoinGroupRequest,
         joiner: &Joiner,
+        topics: &impl Topics,
         now: Now,
     ) -> Receiver<JoinGroupResponse> {
         let id = &request.group_id;
@@ -36,6 +37,17 @@ impl Coordinator {
         }
         let unique =
             uuid::Builder::from_random_bytes(self.random.u128(..).to_be_bytes()).into_uuid();
+        if request.member_id.is_empty() && self.consumer(id).is_some_and(|it| it.is_empty()) {
+            self.remove_consumer_group(id, None, now);
+        } else if self.consumer(id).is_some_and(|it| !it.is_empty()) {
+            let new_id = new_member_id(request, joiner, unique);
+            let joined = self.step_consumer(id, topics, now, |consumer, step| {
+                consumer.classic_join(request, joiner, &new_id, topics, step)
+            });
+            return joined
+                .unwrap_or(Err(ErrorCode::UNKNOWN_MEMBER_ID))
+                .map_or_else(refuse, answered);
+        }
         let answer = self.step(id, now, |group, step| {
             group.live.join(request, joiner, unique, step)
         });
@@ -52,14 +64,36 @@ impl Coordinator {
     }
 
     /// The answer may come in this step or a later one.
-    pub fn sync(&mut self, request: &SyncGroupRequest, now: Now) -> Receiver<SyncGroupResponse> {
+    pub fn sync(
+        &mut self,
+        request: &SyncGroupRequest,
+        topics: &impl Topics,
+        now: Now,
+    ) -> Receiver<SyncGroupResponse> {
+        let synced = self.step_consumer(&request.group_id, topics, now, |consumer, step| {
+            consumer.classic_sync(request, topics, step)
+        });
+        if let Some(synced) = synced {
+            return answered(synced.unwrap_or_else(sync_error));
+        }
         let answer = self.step(&request.group_id, now, |group, step| {
             group.live.sync(request, group.stored_bytes, step)
         });
         answer.unwrap_or_else(|| answered(sync_error(ErrorCode::UNKNOWN_MEMBER_ID)))
     }
 
-    pub fn heartbeat(&mut self, request: &HeartbeatRequest, now: Now) -> ErrorCode {
+    pub fn heartbeat(
+        &mut self,
+        request: &HeartbeatRequest,
+        topics: &impl Topics,
+        now: Now,
+    ) -> ErrorCode {
+        let outcome = self.step_consumer(&request.group_id, topics, now, |consumer, step| {
+            consumer.classic_heartbeat(request, topics, step)
+        });
+        if let Some(outcome) = outcome {
+            return outcome.err().unwrap_or_default();
+        }
         let instance_id = request.group_instance_id.as_deref();
         let outcome = self.step(&request.group_id, now, |group, _| {
             group
@@ -78,6 +112,13 @@ impl Coordinator {
         leavers: &[MemberIdentity],
         now: Now,
     ) -> Vec<ErrorCode> {
+        let outcomes = self.step_consumer_only(group_id, now, |consumer, step| {
+            let outcomes = leavers.iter().map(|it| consumer.classic_leave(it, step));
+            outcomes.map(|it| it.err().unwrap_or_default()).collect()
+        });
+        if let Some((outcomes, _)) = outcomes {
+            return outcomes;
+        }
         let outcomes = self.step(group_id, now, |group, step| group.live.leave(leavers, step));
         outcomes.unwrap_or_else(|| vec![ErrorCode::UNKNOWN_MEMBER_ID; leavers.len()])
     }

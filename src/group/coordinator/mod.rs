@@ -3,12 +3,13 @@
 mod admin;
 mod cleanup;
 mod commit;
+mod consumers;
 mod fetch;
 mod membership;
 mod positions;
 mod replay;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -18,12 +19,13 @@ pub use positions::Positions;
 pub use replay::Replay;
 
 use super::budget::{Budget, Charge, Growth};
-use super::classic::{Classic, Step};
+use super::classic::Classic;
+use super::consumer::Consumer;
 use super::deadlines::Deadlines;
 use super::offsets::Offsets;
 use super::outbox::Outbox;
 use super::record::{FIXED_BYTES_MAX, OffsetKey, Record, StoredGroup};
-use super::{Now, Settings, Topic, Topics};
+use super::{Now, Settings, Step, Topic, Topics};
 use crate::protocol::ErrorCode;
 
 /// An estimate of the memory behind a group with no members or offsets.
@@ -56,6 +58,8 @@ struct Group {
     stored_bytes: usize,
     /// Runs ahead of `stored` during a rebalance.
     live: Classic,
+    /// While the group uses the consumer protocol, it has this and no classic state.
+    consumer: Option<Box<Consumer>>,
     charge: Charge,
 }
 
@@ -77,7 +81,9 @@ impl Coordinator {
 
     pub fn tick(&mut self, now: Now) {
         while let Some(id) = self.deadlines.due(now.instant) {
-            self.step(&id, now, |group, step| group.live.tick(step));
+            if self.step_consumer_only(&id, now, Consumer::tick).is_none() {
+                self.step(&id, now, |group, step| group.live.tick(step));
+            }
         }
         if self.next_expiry_check <= now.instant {
             self.next_expiry_check = now.instant + self.settings.expiry_check_interval;
@@ -99,8 +105,10 @@ impl Coordinator {
             Record::Group(id, stored) => {
                 let group = self.group_or_new(&id);
                 group.stored_bytes = stored.as_ref().map_or(0, StoredGroup::size);
+                group.consumer.take_if(|_| stored.is_some());
                 group.stored = stored;
             }
+            Record::Consumer(id, record) => self.apply_to_consumer(&id, record),
         }
     }
 
@@ -113,6 +121,18 @@ impl Coordinator {
         let bytes = id.len() + stored.as_ref().map_or(FIXED_BYTES_MAX, StoredGroup::size);
         self.outbox.reserve(bytes, self.settings.batch_bytes_max);
         self.write(Record::Group(id.to_owned(), stored), now);
+    }
+
+    /// Removes what the log holds of a group's membership, in either protocol.
+    fn write_group_tombstones(&mut self, id: &str, now: Now) {
+        self.remove_consumer_group(id, None, now);
+        if self
+            .groups
+            .get(id)
+            .is_some_and(|group| group.stored.is_some())
+        {
+            self.write_group(id, None, now);
+        }
     }
 
     fn write_tombstones(&mut self, keys: Vec<OffsetKey>, now: Now) {
@@ -155,13 +175,21 @@ impl Coordinator {
         let Some(group) = self.groups.get_mut(&id) else {
             return;
         };
-        let bytes = group.offsets.bytes() + group.stored_bytes + group.live.bytes();
+        let (bytes, deadline) = match &group.consumer {
+            Some(consumer) => (consumer.ledger.bytes(&id), consumer.next_deadline()),
+            None => (
+                group.stored_bytes + group.live.bytes(),
+                group.live.next_deadline(),
+            ),
+        };
+        let bytes = bytes + group.offsets.bytes();
         group.charge.set(GROUP_BYTES + id.len() + bytes);
-        match group.live.next_deadline() {
+        match deadline {
             Some(deadline) => self.deadlines.set(&id, deadline),
             None => _ = self.deadlines.remove(&id),
         }
-        if group.offsets.is_empty() && group.stored.is_none() && group.live.is_idle() {
+        let is_stored = group.stored.is_some() || group.consumer.is_some();
+        if group.offsets.is_empty() && !is_stored && group.is_idle() {
             self.groups.remove(&id);
         }
     }
@@ -179,6 +207,7 @@ impl Coordinator {
                 stored: None,
                 stored_bytes: 0,
                 live: Classic::default(),
+                consumer: None,
                 charge: Charge::new(&self.budget),
             };
             self.groups.insert(id.into(), Box::new(group));
@@ -211,8 +240,23 @@ fn find_topic<'a>(
     }
 }
 
-impl Topic<'_> {
-    fn has_partition(&self, index: i32) -> bool {
-        usize::try_from(index).is_ok_and(|index| index < self.partition_count)
+impl Group {
+    /// No member, and nobody about to become one.
+    fn is_idle(&self) -> bool {
+        self.live.is_idle() && self.consumer.as_ref().is_none_or(|it| it.is_empty())
+    }
+
+    /// `None` if we cannot tell, in which case any topic may be in use.
+    fn subscribed_topics(&self) -> Option<HashSet<String>> {
+        match &self.consumer {
+            Some(it) => Some(
+                it.ledger
+                    .subscribed_topics()
+                    .into_iter()
+                    .map(Into::into)
+                    .collect(),
+            ),
+            None => self.live.subscribed_topics(),
+        }
     }
 }

@@ -6,9 +6,10 @@ use std::rc::Rc;
 use super::Coordinator;
 use crate::batch;
 use crate::group::classic::Classic;
+use crate::group::consumer::Consumer;
 use crate::group::deadlines::Deadlines;
 use crate::group::outbox::Outbox;
-use crate::group::record::Record;
+use crate::group::record::{ConsumerRecord, Record};
 use crate::group::{Budget, Now, Settings, Topics};
 
 /// A coordinator that is still reading its log, and so cannot be asked anything.
@@ -51,7 +52,9 @@ impl Replay {
         // Deleted groups must not pile up while we read.
         let shrunk = match &record {
             Record::Offset(key, None) => Some(key.group.clone()),
-            Record::Group(id, None) => Some(id.clone()),
+            Record::Group(id, None) | Record::Consumer(id, ConsumerRecord::Epoch(None)) => {
+                Some(id.clone())
+            }
             _ => None,
         };
         self.0.apply(record);
@@ -65,6 +68,7 @@ impl Replay {
         let mut coordinator = self.0;
         coordinator.next_expiry_check = now.instant + coordinator.settings.expiry_check_interval;
         for id in coordinator.groups.keys().cloned().collect::<Vec<_>>() {
+            coordinator.step_consumer_only(&id, now, Consumer::resume);
             coordinator.step(&id, now, |group, step| {
                 if let Some(stored) = &group.stored {
                     group.live = Classic::resume(stored, step);

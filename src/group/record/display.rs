@@ -3,7 +3,12 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-use super::{CommittedOffset, Record, StoredGroup, StoredMember};
+use uuid::Uuid;
+
+use super::{
+    CommittedOffset, ConsumerRecord, HeldPartitions, Record, StoredConsumer, StoredGroup,
+    StoredHolding, StoredMember,
+};
 use crate::protocol::messages::{ConsumerProtocolAssignment, read_consumer_protocol};
 
 /// A record's key and value, each as one line with control characters escaped. A tombstone's
@@ -18,6 +23,10 @@ pub fn display_record(key: &[u8], value: Option<&[u8]>) -> Option<(String, Strin
             value.as_ref().map(display_offset),
         ),
         Record::Group(id, value) => (format!("group={id:?}"), value.as_ref().map(display_group)),
+        Record::Consumer(id, record) => {
+            let (part, value) = display_consumer_record(record);
+            (format!("group={id:?} {part}"), value)
+        }
     };
     Some((key, value.unwrap_or_else(|| "null".to_owned())))
 }
@@ -57,8 +66,7 @@ fn display_member(group: &StoredGroup, member: &StoredMember) -> String {
     {
         Ok(assignment) if group.protocol_type == "consumer" => {
             let topics = assignment.assigned_partitions.iter();
-            let topics = topics.map(|topic| format!("{:?}:{:?}", topic.topic, topic.partitions));
-            format!("{{{}}}", topics.collect::<Vec<_>>().join(", "))
+            braced(topics.map(|topic| format!("{:?}:{:?}", topic.topic, topic.partitions)))
         }
         _ => format!("({} bytes)", member.assignment.len()),
     };
@@ -72,6 +80,89 @@ fn display_member(group: &StoredGroup, member: &StoredMember) -> String {
         member.session_timeout_ms,
         member.rebalance_timeout_ms,
     )
+}
+
+/// The rest of the key, and the value.
+fn display_consumer_record(record: ConsumerRecord) -> (String, Option<String>) {
+    match record {
+        ConsumerRecord::Epoch(value) => (
+            "epoch".to_owned(),
+            value.map(|it| format!("epoch={} topics_hash={}", it.epoch, it.topics_hash)),
+        ),
+        ConsumerRecord::Topics(value) => (
+            "topics".to_owned(),
+            value.map(|value| {
+                let topics = value.topics.iter();
+                braced(topics.map(|it| format!("{:?}:{}", it.name, it.partition_count)))
+            }),
+        ),
+        ConsumerRecord::Member(id, value) => (
+            format!("member={id:?}"),
+            value.as_ref().map(display_consumer),
+        ),
+        ConsumerRecord::TargetEpoch(value) => (
+            "target_epoch".to_owned(),
+            value.map(|it| format!("epoch={} timestamp={}", it.epoch, it.timestamp)),
+        ),
+        ConsumerRecord::Target(id, value) => (
+            format!("target_of={id:?}"),
+            value.map(|value| {
+                let topics = value.topic_partitions.iter();
+                braced(topics.map(|it| display_partitions(it.topic_id, &it.partitions)))
+            }),
+        ),
+        ConsumerRecord::Holding(id, value) => (
+            format!("assignment_of={id:?}"),
+            value.as_ref().map(display_holding),
+        ),
+        ConsumerRecord::Pattern(pattern, value) => (
+            format!("pattern={pattern:?}"),
+            value.map(|it| format!("topics={:?} timestamp={}", it.topics, it.timestamp)),
+        ),
+    }
+}
+
+fn display_consumer(member: &StoredConsumer) -> String {
+    format!(
+        "protocol={} instance_id={} rack={} client_id={:?} host={:?} topics={:?} pattern={} \
+         assignor={} rebalance_timeout_ms={}",
+        member.classic.as_ref().map_or("consumer", |_| "classic"),
+        quoted_or_null(&member.instance_id),
+        quoted_or_null(&member.rack_id),
+        member.client_id,
+        member.client_host,
+        member.topic_names,
+        quoted_or_null(&member.pattern),
+        quoted_or_null(&member.assignor),
+        member.rebalance_timeout_ms,
+    )
+}
+
+fn display_holding(holding: &StoredHolding) -> String {
+    let display = |topics: &[HeldPartitions]| {
+        braced((topics.iter()).map(|it| display_partitions(it.topic_id, &it.partitions)))
+    };
+    let state = match holding.state {
+        0 => "stable",
+        1 => "revoking",
+        2 => "waiting",
+        _ => "unknown",
+    };
+    format!(
+        "epoch={} previous_epoch={} state={state} assigned={} revoking={}",
+        holding.epoch,
+        holding.previous_epoch,
+        display(&holding.assigned),
+        display(&holding.revoking),
+    )
+}
+
+fn display_partitions(topic_id: Uuid, partitions: &[i32]) -> String {
+    format!("{}:{partitions:?}", URL_SAFE_NO_PAD.encode(topic_id))
+}
+
+fn braced(items: impl Iterator<Item = String>) -> String {
+    format!("{{{}}}", items.collect::<Vec<_>>().join(", "))
 }
 
 fn quoted_or_null(text: &Option<String>) -> String {

@@ -2,6 +2,7 @@
 //!
 //! A key starts with its type and a value with its version. A null value deletes its key.
 
+mod consumer;
 mod display;
 #[cfg(test)]
 mod tests;
@@ -9,6 +10,7 @@ mod tests;
 use bytes::Bytes;
 use uuid::Uuid;
 
+pub use consumer::*;
 pub use display::display_record;
 
 use crate::protocol::{DecodeError, Reader, Version, Wire, Writer, message};
@@ -99,6 +101,7 @@ impl StoredGroup {
 pub enum Record {
     Offset(OffsetKey, Option<CommittedOffset>),
     Group(String, Option<StoredGroup>),
+    Consumer(String, ConsumerRecord),
 }
 
 impl Record {
@@ -116,7 +119,8 @@ impl Record {
                 reader.read(version)?,
                 value.map(decode_value).transpose()?,
             )),
-            _ => None,
+            other => ConsumerRecord::decode(other, &mut reader, value)?
+                .map(|(id, record)| Self::Consumer(id, record)),
         })
     }
 
@@ -131,6 +135,7 @@ impl Record {
                 encode(id, Version::classic(GROUP_KEY)),
                 value.as_ref().map(|value| encode(value, GROUP_VERSION)),
             ),
+            Self::Consumer(id, record) => record.encode(id),
         }
     }
 }

@@ -83,7 +83,7 @@ fn floods_stay_inside_the_budget_and_spare_what_exists() {
     let mut greedy = sync_request(&member);
     greedy.assignments[0].assignment = vec![0; BYTES].into();
     assert_eq!(
-        answer(world.coordinator.sync(&greedy, world.now)).error_code,
+        answer(world.coordinator.sync(&greedy, &world.topics, world.now)).error_code,
         REFUSED
     );
     let member = answer(world.join(9, &request));

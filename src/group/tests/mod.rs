@@ -34,10 +34,20 @@ const SETTINGS: Settings = Settings {
     offsets_retention: Duration::from_millis(RETENTION),
     expiry_check_interval: Duration::from_millis(CHECK),
     batch_bytes_max: 1 << 20,
+    consumer: ConsumerSettings {
+        session_timeout: Duration::from_millis(SESSION),
+        heartbeat_interval_ms: 1000,
+        group_size_max: usize::MAX,
+        assignment_interval: Duration::ZERO,
+        pattern_refresh_interval: Duration::from_secs(600),
+        default_assignor: Assignor::Uniform,
+        may_upgrade: true,
+        may_downgrade: true,
+    },
 };
 
-/// Topics of 1000 partitions each.
-struct Catalog(BTreeMap<&'static str, Uuid>);
+/// Each topic's id, and its partition count where that is not 1000.
+struct Catalog(BTreeMap<&'static str, Uuid>, BTreeMap<Uuid, usize>);
 
 impl Topics for Catalog {
     fn by_name(&self, name: &str) -> Option<Topic<'_>> {
@@ -45,12 +55,17 @@ impl Topics for Catalog {
         Some(Topic {
             name,
             id,
-            partition_count: 1000,
+            partition_count: self.1.get(&id).copied().unwrap_or(1000),
         })
     }
 
     fn by_id(&self, id: Uuid) -> Option<Topic<'_>> {
         self.by_name(self.0.iter().find(|(_, known)| **known == id)?.0)
+    }
+
+    fn version(&self) -> TopicsVersion {
+        let ids = self.0.values().map(|id| id.as_u128() as usize);
+        (ids.sum(), self.1.values().sum())
     }
 }
 
@@ -73,7 +88,10 @@ impl World {
             instant: Instant::now(),
             timestamp: 1_700_000_000_000,
         };
-        let topics = Catalog([("a", Uuid::from_u128(1)), ("b", Uuid::from_u128(2))].into());
+        let topics = Catalog(
+            [("a", Uuid::from_u128(1)), ("b", Uuid::from_u128(2))].into(),
+            BTreeMap::new(),
+        );
         let coordinator = Replay::new(settings, budget.clone(), 0, now).finish(&topics, now);
         Self {
             coordinator,
@@ -134,12 +152,14 @@ impl World {
             client_id: "client".into(),
             client_host: "/127.0.0.1".into(),
         };
-        self.coordinator.join(request, &joiner, self.now)
+        self.coordinator
+            .join(request, &joiner, &self.topics, self.now)
     }
 
     /// A leader gives each member its own id as its assignment.
     fn sync(&mut self, member: &JoinGroupResponse) -> Receiver<SyncGroupResponse> {
-        self.coordinator.sync(&sync_request(member), self.now)
+        self.coordinator
+            .sync(&sync_request(member), &self.topics, self.now)
     }
 
     fn heartbeat(&mut self, member: &JoinGroupResponse) -> ErrorCode {
@@ -153,7 +173,7 @@ impl World {
             member_id: member.member_id.clone(),
             group_instance_id: instance_id.map(Into::into),
         };
-        self.coordinator.heartbeat(&request, self.now)
+        self.coordinator.heartbeat(&request, &self.topics, self.now)
     }
 
     fn leave(&mut self, member_id: &str, instance_id: Option<&str>) -> ErrorCode {

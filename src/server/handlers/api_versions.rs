@@ -2,12 +2,17 @@
 
 use std::ops::RangeInclusive;
 
-use crate::protocol::messages::{ApiVersion, ApiVersionsRequest, ApiVersionsResponse};
+use crate::protocol::messages::{
+    ApiVersion, ApiVersionsRequest, ApiVersionsResponse, FinalizedFeatureKey, SupportedFeatureKey,
+};
 use crate::protocol::{ApiKey, ErrorCode};
 use crate::server::Context;
 use crate::server::dispatch::SERVED;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=4;
+
+/// Each feature with its level, which is fixed. Clients choose among protocols by these.
+const FEATURES: &[(&str, i16)] = &[("group.version", 1)];
 
 pub async fn handle(context: &Context, request: ApiVersionsRequest) -> ApiVersionsResponse {
     answer(context.version, &request)
@@ -28,8 +33,21 @@ pub fn answer(version: i16, request: &ApiVersionsRequest) -> ApiVersionsResponse
         .iter()
         .map(|(key, versions)| describe(*key, versions))
         .collect();
+    let supported = FEATURES.iter().map(|&(name, level)| SupportedFeatureKey {
+        name: name.to_owned(),
+        min_version: level,
+        max_version: level,
+    });
+    let finalized = FEATURES.iter().map(|&(name, level)| FinalizedFeatureKey {
+        name: name.to_owned(),
+        min_version_level: level,
+        max_version_level: level,
+    });
     ApiVersionsResponse {
         api_keys,
+        supported_features: supported.collect(),
+        finalized_features_epoch: 0,
+        finalized_features: finalized.collect(),
         ..Default::default()
     }
 }

@@ -112,7 +112,7 @@ fn entry(found: Description, request: &DescribeConfigsRequest) -> DescribeConfig
 fn type_code(kind: Kind) -> i8 {
     match kind {
         Kind::Boolean => 1,
-        Kind::Text | Kind::Choice(_) => 2,
+        Kind::Text | Kind::Choice(_) | Kind::Word(_) => 2,
         Kind::Int(..) => 3,
         Kind::Short(..) => 4,
         Kind::Long(..) | Kind::Size(_) => 5,

@@ -19,18 +19,24 @@ pub async fn handle(context: &Context, request: DescribeGroupsRequest) -> Descri
     let steps = mentions.iter().map(|Mention { item: id, .. }| {
         let permitted = access.permit(Operation::Describe, Target::Group(id));
         let (location, id) = (permitted.and_then(|()| shard.locate_group(id)), id.clone());
-        let step =
-            move |coordinator: &mut Coordinator, _: &Image, _: Now| coordinator.describe(&id);
+        let step = move |coordinator: &mut Coordinator, _: &Image, _: Now| {
+            coordinator
+                .describe(&id)
+                .ok_or_else(|| match coordinator.has_group(&id) {
+                    true => "is not a classic group",
+                    false => "not found",
+                })
+        };
         (location, step)
     });
     let found = shard.on_groups(steps).await;
-    let answer = |(id, found): (Mention<String>, Result<Option<_>, _>)| match found {
+    let answer = |(id, found): (Mention<String>, Result<Result<_, _>, _>)| match found {
         Ok(group) => DescribedGroup {
             authorized_operations: access.operations_if(
                 request.include_authorized_operations,
                 Target::Group(&id.item),
             ),
-            ..group.unwrap_or_else(|| unknown(id.item, context.version))
+            ..group.unwrap_or_else(|reason| unknown(id.item, reason, context.version))
         },
         Err(error_code) => DescribedGroup {
             group_id: id.item,
@@ -44,7 +50,7 @@ pub async fn handle(context: &Context, request: DescribeGroupsRequest) -> Descri
     }
 }
 
-fn unknown(group_id: String, version: i16) -> DescribedGroup {
+fn unknown(group_id: String, reason: &str, version: i16) -> DescribedGroup {
     let mut group = DescribedGroup {
         group_id,
         group_state: "Dead".into(),
@@ -53,7 +59,7 @@ fn unknown(group_id: String, version: i16) -> DescribedGroup {
     if version >= FIRST_WITH_NOT_FOUND {
         group.error_code = ErrorCode::GROUP_ID_NOT_FOUND;
         // Cut short, so that the message fits in a protocol string.
-        group.error_message = Some(format!("Group {:.1000} not found.", group.group_id));
+        group.error_message = Some(format!("Group {:.1000} {reason}.", group.group_id));
     }
     group
 }

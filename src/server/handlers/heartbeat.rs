@@ -26,8 +26,8 @@ async fn beat(context: &Context, request: HeartbeatRequest) -> Result<ErrorCode,
     let location = membership::locate(context, &request.group_id, Operation::Read)?;
     let outcome = context
         .shard()
-        .on_group(location, move |coordinator, _, now| {
-            coordinator.heartbeat(&request, now)
+        .on_group(location, move |coordinator, image, now| {
+            coordinator.heartbeat(&request, image, now)
         });
     outcome.await
 }

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::membership;
-use crate::group::{Joiner, join_error};
+use crate::group::join_error;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 use crate::server::Context;
@@ -22,14 +22,9 @@ async fn join(
     request: JoinGroupRequest,
 ) -> Result<JoinGroupResponse, ErrorCode> {
     let location = membership::locate(context, &request.group_id, Operation::Read)?;
-    let joiner = Joiner {
-        version: context.version,
-        client_id: context.client_id.to_string(),
-        // The slash is Java's way of printing an address, which tools expect.
-        client_host: format!("/{}", context.peer.address.ip().to_canonical()),
-    };
-    membership::wait(context, location, move |coordinator, now| {
-        coordinator.join(&request, &joiner, now)
+    let joiner = membership::joiner(context);
+    membership::wait(context, location, move |coordinator, image, now| {
+        coordinator.join(&request, &joiner, image, now)
     })
     .await
 }

@@ -3,7 +3,8 @@
 use futures_channel::oneshot::Receiver;
 use futures_lite::FutureExt;
 
-use crate::group::{Coordinator, Now};
+use crate::group::{Coordinator, Joiner, Now};
+use crate::metadata::Image;
 use crate::protocol::ErrorCode;
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
@@ -24,15 +25,22 @@ pub fn locate(
     context.shard().locate_group(group_id)
 }
 
+pub fn joiner(context: &Context) -> Joiner {
+    Joiner {
+        version: context.version,
+        client_id: context.client_id.to_string(),
+        // The slash is Java's way of printing an address, which tools expect.
+        client_host: format!("/{}", context.peer.address.ip().to_canonical()),
+    }
+}
+
 /// Waits for the other members, unless the client hangs up first.
 pub async fn wait<R: Send + 'static>(
     context: &Context,
     location: Location,
-    step: impl FnOnce(&mut Coordinator, Now) -> Receiver<R> + Send + 'static,
+    step: impl FnOnce(&mut Coordinator, &Image, Now) -> Receiver<R> + Send + 'static,
 ) -> Result<R, ErrorCode> {
-    let answer = context
-        .shard()
-        .wait_on_group(location, |coordinator, _, now| step(coordinator, now));
+    let answer = context.shard().wait_on_group(location, step);
     let hangup = async {
         context.hangup().await;
         Err(ErrorCode::REBALANCE_IN_PROGRESS)

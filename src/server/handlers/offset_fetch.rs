@@ -64,11 +64,16 @@ async fn fetch(
         };
         let access = context.access();
         let step = move |coordinator: &mut Coordinator, image: &Image, _: Now| {
-            fetch_permitted(coordinator, item, &access, image)
+            coordinator.admit_fetcher(&item)?;
+            Ok(fetch_permitted(coordinator, item, &access, image))
         };
         (location, step)
     });
-    let found = shard.on_groups(steps).await;
+    let found = shard
+        .on_groups(steps)
+        .await
+        .into_iter()
+        .map(Result::flatten);
     let answer = |(group_id, found): (_, Result<_, _>)| OffsetFetchResponseGroup {
         group_id,
         error_code: found.as_ref().err().copied().unwrap_or_default(),

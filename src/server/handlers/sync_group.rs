@@ -33,8 +33,8 @@ async fn sync(
         return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
     }
     let location = membership::locate(context, &request.group_id, Operation::Read)?;
-    membership::wait(context, location, move |coordinator, now| {
-        coordinator.sync(&request, now)
+    membership::wait(context, location, move |coordinator, image, now| {
+        coordinator.sync(&request, image, now)
     })
     .await
 }

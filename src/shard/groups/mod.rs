@@ -134,6 +134,25 @@ fn settings(config: &BrokerConfig, batch_bytes_max: usize) -> group::Settings {
         offsets_retention: milliseconds(config.offsets_retention_minutes * 60_000),
         expiry_check_interval: milliseconds(config.offsets_retention_check_interval_ms),
         batch_bytes_max,
+        consumer: consumer_settings(config),
+    }
+}
+
+fn consumer_settings(config: &BrokerConfig) -> group::ConsumerSettings {
+    let policy = config.group_consumer_migration_policy.as_str();
+    let mut assignors = config.group_consumer_assignors.split(',');
+    group::ConsumerSettings {
+        session_timeout: Duration::from_millis(config.group_consumer_session_timeout_ms),
+        heartbeat_interval_ms: config.group_consumer_heartbeat_interval_ms,
+        group_size_max: config.group_consumer_max_size,
+        assignment_interval: Duration::from_millis(config.group_consumer_assignment_interval_ms),
+        pattern_refresh_interval: Duration::from_millis(
+            config.group_consumer_regex_refresh_interval_ms,
+        ),
+        default_assignor: (assignors.find_map(group::Assignor::named))
+            .unwrap_or(group::Assignor::Uniform),
+        may_upgrade: matches!(policy, "bidirectional" | "upgrade"),
+        may_downgrade: matches!(policy, "bidirectional" | "downgrade"),
     }
 }
 
@@ -144,6 +163,10 @@ impl group::Topics for Image {
 
     fn by_id(&self, id: Uuid) -> Option<group::Topic<'_>> {
         self.topic_by_id(id).map(|topic| outline(topic))
+    }
+
+    fn version(&self) -> group::TopicsVersion {
+        self.partition_totals()
     }
 }
 

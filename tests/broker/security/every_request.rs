@@ -180,6 +180,9 @@ fn rows(orders: &Topic) -> Vec<Row> {
         row(7, &[group(DESCRIBE), topic(DESCRIBE)], with!(OffsetFetchRequest, group_id: text("billing"), topics: Some(vec![
             with!(offset_fetch_request::OffsetFetchRequestTopic, name: text("orders"), partition_indexes: vec![0])]))),
         row(5, &[group(DESCRIBE)], with!(DescribeGroupsRequest, groups: vec![text("billing")])),
+        row(1, &[group(READ), topic(DESCRIBE)], with!(ConsumerGroupHeartbeatRequest, group_id: text("billing"),
+            subscribed_topic_names: Some(vec![text("orders")]))),
+        row(1, &[group(DESCRIBE)], with!(ConsumerGroupDescribeRequest, group_ids: vec![text("billing")])),
         row(0, &[group(DELETE), topic(READ)], with!(OffsetDeleteRequest, group_id: text("billing"), topics: vec![
             with!(offset_delete_request::OffsetDeleteRequestTopic, name: text("orders"), partitions: vec![Default::default()])])),
         row(2, &[group(DELETE)], with!(DeleteGroupsRequest, groups_names: vec![text("billing")])),

@@ -1,0 +1,247 @@
+//! Members that speak the classic protocol, while a group changes from one protocol to the other.
+//!
+//! Their join stands for a heartbeat, their generation is their member epoch, and their sync
+//! fetches what the broker assigned. None of them is told that it leads, and none waits for another.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use bytes::Bytes;
+
+use super::heartbeat::sorted;
+use super::holding::{Progress, by_topic};
+use super::update::Update;
+use super::{Consumer, Partition};
+use crate::group::record::{ClassicDetails, StoredConsumer};
+use crate::group::{Joiner, Step, Topics, join_error};
+use crate::protocol::messages::{
+    ConsumerProtocolAssignment, ConsumerProtocolSubscription, ConsumerProtocolTopic,
+    HeartbeatRequest, JoinGroupRequest, JoinGroupRequestProtocol, JoinGroupResponse,
+    MemberIdentity, SyncGroupRequest, SyncGroupResponse, read_consumer_protocol,
+};
+use crate::protocol::{ErrorCode, Version, Writer};
+
+pub(super) const PROTOCOL_TYPE: &str = "consumer";
+
+impl Consumer {
+    /// `new_id` is for a member that has none.
+    pub fn classic_join(
+        &mut self,
+        request: &JoinGroupRequest,
+        joiner: &Joiner,
+        new_id: &str,
+        topics: &impl Topics,
+        step: &Step,
+    ) -> Result<JoinGroupResponse, ErrorCode> {
+        let (instance_id, is_new) = (&request.group_instance_id, request.member_id.is_empty());
+        let id = if is_new { new_id } else { &request.member_id };
+        let replaces = match instance_id {
+            Some(instance_id) if is_new => self.ledger.id_of_instance(instance_id).cloned(),
+            Some(instance_id) => (self.identify(id, Some(instance_id)))
+                .map(|_| None)
+                .map_err(|refusal| refusal.code)?,
+            None => None,
+        };
+        let settings = &step.settings.consumer;
+        let is_welcome = settings.may_upgrade
+            || settings.may_downgrade
+            || self.is_classic(replaces.as_deref().unwrap_or(id));
+        let mut protocols = request.protocols.iter();
+        if !is_welcome
+            || request.protocol_type != PROTOCOL_TYPE
+            || !protocols.any(|protocol| self.all_support(&protocol.name))
+        {
+            return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
+        }
+        if is_new && instance_id.is_none() && joiner.version >= 4 {
+            return Ok(join_error(id, ErrorCode::MEMBER_ID_REQUIRED));
+        }
+        let preferred = &request.protocols[0];
+        let subscription: ConsumerProtocolSubscription =
+            read_consumer_protocol(&preferred.metadata)
+                .map_err(|_| ErrorCode::INCONSISTENT_GROUP_PROTOCOL)?;
+        let old = self.ledger.members().get(id);
+        let protocols = request.protocols.iter().map(|it| JoinGroupRequestProtocol {
+            name: it.name.clone(),
+            // A slice would keep the connection's whole read buffer alive.
+            metadata: Bytes::copy_from_slice(&it.metadata),
+        });
+        let member = StoredConsumer {
+            instance_id: (instance_id.clone()).or_else(|| old?.instance_id.clone()),
+            client_id: joiner.client_id.clone(),
+            client_host: joiner.client_host.clone(),
+            rebalance_timeout_ms: match request.rebalance_timeout_ms {
+                ..0 => request.session_timeout_ms,
+                given => given,
+            },
+            classic: Some(ClassicDetails {
+                session_timeout_ms: request.session_timeout_ms,
+                protocols: protocols.collect(),
+            }),
+            ..subscriber(&subscription)
+        };
+        let update = Update {
+            id,
+            replaces,
+            member: (old != Some(&member)).then_some(member),
+            matches: None,
+            owned: Some(by_id(&subscription.owned_partitions, topics)),
+        };
+        (self.update(update, topics, step)).map_err(|refusal| refusal.code)?;
+        // It has joined, and now owes us a sync.
+        self.duties.remove(id);
+        self.set_duty(id, step);
+        Ok(JoinGroupResponse {
+            generation_id: self.ledger.holding(id).epoch,
+            protocol_type: Some(PROTOCOL_TYPE.to_owned()),
+            protocol_name: Some(preferred.name.clone()),
+            member_id: id.to_owned(),
+            ..Default::default()
+        })
+    }
+
+    pub fn classic_sync(
+        &mut self,
+        request: &SyncGroupRequest,
+        topics: &impl Topics,
+        step: &Step,
+    ) -> Result<SyncGroupResponse, ErrorCode> {
+        let instance_id = request.group_instance_id.as_deref();
+        let id = self.identify_classic(&request.member_id, instance_id, request.generation_id)?;
+        let protocols = self.protocols(&id);
+        if (request.protocol_type.as_ref()).is_some_and(|given| given != PROTOCOL_TYPE)
+            || (request.protocol_name.as_ref())
+                .is_some_and(|given| protocols.iter().all(|known| known.name != *given))
+        {
+            return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
+        }
+        let holding = self.ledger.holding(&id);
+        if holding.epoch < self.ledger.target_epoch() && holding.progress != Progress::Revoking {
+            self.set_duty(&id, step);
+            return Err(ErrorCode::REBALANCE_IN_PROGRESS);
+        }
+        let assignment = self.classic_assignment(&id, topics);
+        self.duties.remove(&id);
+        self.renew_session(&id, step);
+        Ok(SyncGroupResponse {
+            protocol_type: request.protocol_type.clone(),
+            protocol_name: request.protocol_name.clone(),
+            assignment,
+            ..Default::default()
+        })
+    }
+
+    /// Asks the member to join again whenever that would move it on.
+    pub fn classic_heartbeat(
+        &mut self,
+        request: &HeartbeatRequest,
+        topics: &impl Topics,
+        step: &Step,
+    ) -> Result<(), ErrorCode> {
+        let instance_id = request.group_instance_id.as_deref();
+        let id = self.identify_classic(&request.member_id, instance_id, request.generation_id)?;
+        self.renew_session(&id, step);
+        _ = self.refresh_target(false, topics, step);
+        let holding = self.ledger.holding(&id);
+        let must_join = holding.epoch != self.ledger.target_epoch()
+            || match holding.progress {
+                Progress::Stable => false,
+                Progress::Revoking => true,
+                Progress::Waiting => (self.ledger.target(&id).iter())
+                    .all(|it| holding.assigned.contains_key(it) || !self.ledger.is_held(it)),
+            };
+        if must_join {
+            self.set_duty(&id, step);
+            return Err(ErrorCode::REBALANCE_IN_PROGRESS);
+        }
+        Ok(())
+    }
+
+    /// LeaveGroup is also how an administrator removes members, of either protocol.
+    pub fn classic_leave(&mut self, leaver: &MemberIdentity, step: &Step) -> Result<(), ErrorCode> {
+        let id = match leaver.group_instance_id.as_deref() {
+            Some(instance_id) if leaver.member_id.is_empty() => {
+                let id = self.ledger.id_of_instance(instance_id);
+                id.ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?.clone()
+            }
+            instance_id => (self.identify(&leaver.member_id, instance_id)).map_err(|it| it.code)?,
+        };
+        self.remove_member(&id, "it left", step);
+        Ok(())
+    }
+
+    fn identify_classic(
+        &self,
+        id: &str,
+        instance_id: Option<&str>,
+        generation: i32,
+    ) -> Result<Rc<str>, ErrorCode> {
+        let id = self.identify(id, instance_id).map_err(|it| it.code)?;
+        if !self.is_classic(&id) {
+            return Err(ErrorCode::UNKNOWN_MEMBER_ID);
+        }
+        if generation != self.ledger.holding(&id).epoch {
+            return Err(ErrorCode::ILLEGAL_GENERATION);
+        }
+        Ok(id)
+    }
+
+    pub(super) fn is_classic(&self, id: &str) -> bool {
+        (self.ledger.members().get(id)).is_some_and(|member| member.classic.is_some())
+    }
+
+    /// In the member's order of preference.
+    pub(super) fn protocols(&self, id: &str) -> &[JoinGroupRequestProtocol] {
+        let classic = (self.ledger.members().get(id)).and_then(|member| member.classic.as_ref());
+        classic.map_or(&[], |classic| &classic.protocols)
+    }
+
+    /// The classic members must keep a protocol in common, for the day that they are left alone.
+    pub(super) fn all_support(&self, protocol: &str) -> bool {
+        let mut classic = (self.ledger.members().values()).filter_map(|it| it.classic.as_ref());
+        classic.all(|member| member.protocols.iter().any(|known| known.name == protocol))
+    }
+
+    /// In the version of the member's subscription, which it is sure to read.
+    pub(super) fn classic_assignment(&self, id: &str, topics: &impl Topics) -> Bytes {
+        let assigned = by_topic(self.ledger.holding(id).assigned.keys()).topic_partitions;
+        let named = assigned.into_iter().filter_map(|it| {
+            Some(ConsumerProtocolTopic {
+                topic: topics.by_id(it.topic_id)?.name.to_owned(),
+                partitions: it.partitions,
+            })
+        });
+        let assignment = ConsumerProtocolAssignment {
+            assigned_partitions: named.collect(),
+            user_data: None,
+        };
+        let version = (self.protocols(id).first()).and_then(|it| it.metadata.first_chunk());
+        let version = version.map_or(0, |&bytes| i16::from_be_bytes(bytes).clamp(0, 3));
+        let mut writer = Writer::new();
+        writer.i16(version);
+        writer.write(&assignment, Version::classic(version));
+        writer.into_bytes()
+    }
+}
+
+/// What a classic subscription says of its member.
+pub(super) fn subscriber(subscription: &ConsumerProtocolSubscription) -> StoredConsumer {
+    StoredConsumer {
+        rack_id: subscription.rack_id.clone().filter(|rack| !rack.is_empty()),
+        topic_names: sorted(&subscription.topics),
+        pattern: Some(String::new()),
+        ..Default::default()
+    }
+}
+
+/// Those of the named partitions that exist.
+pub(super) fn by_id(named: &[ConsumerProtocolTopic], topics: &impl Topics) -> BTreeSet<Partition> {
+    let mut partitions = BTreeSet::new();
+    for given in named {
+        if let Some(topic) = topics.by_name(&given.topic) {
+            let indexes = (given.partitions.iter()).filter(|&&index| topic.has_partition(index));
+            partitions.extend(indexes.map(|&index| (topic.id, index)));
+        }
+    }
+    partitions
+}

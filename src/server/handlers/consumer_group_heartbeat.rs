@@ -1,0 +1,92 @@
+//! ConsumerGroupHeartbeat (key 68).
+
+use std::ops::RangeInclusive;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use uuid::Uuid;
+
+use super::membership;
+use crate::group::{Beat, Matches, Pattern, Refusal, Topics, check_heartbeat};
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
+use crate::runtime;
+use crate::server::Context;
+use crate::server::access::{Operation, Target};
+
+pub const VERSIONS: RangeInclusive<i16> = 0..=1;
+
+enum Outcome {
+    Served(Result<ConsumerGroupHeartbeatResponse, Refusal>),
+    /// The heartbeat must come again with the topics that this pattern matches.
+    NeedsMatches(Box<Beat>, String),
+}
+
+pub async fn handle(
+    context: &Context,
+    request: ConsumerGroupHeartbeatRequest,
+) -> ConsumerGroupHeartbeatResponse {
+    beat(context, request).await.unwrap_or_else(Into::into)
+}
+
+async fn beat(
+    context: &Context,
+    mut request: ConsumerGroupHeartbeatRequest,
+) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {
+    let (shard, access, config) = (context.shard(), context.access(), context.config());
+    if !config.serves_consumer_protocol() {
+        return Err(ErrorCode::UNSUPPORTED_VERSION.into());
+    }
+    access.permit(Operation::Read, Target::Group(&request.group_id))?;
+    for name in request.subscribed_topic_names.iter().flatten() {
+        access.permit(Operation::Describe, Target::Topic(name))?;
+    }
+    let assignors: Vec<_> = config.group_consumer_assignors.split(',').collect();
+    check_heartbeat(&request, context.version, &assignors)?;
+    let location = shard.locate_group(&request.group_id)?;
+    if request.member_id.is_empty() && request.member_epoch == 0 {
+        request.member_id = URL_SAFE_NO_PAD.encode(Uuid::new_v4());
+    }
+    let mut beat = Beat {
+        request,
+        sender: membership::joiner(context),
+        matches: None,
+    };
+    loop {
+        let outcome = shard.on_group(location, move |coordinator, image, now| {
+            match coordinator.pattern_due(&beat.request, image, now) {
+                Some(pattern) if beat.matches.is_none() => {
+                    Outcome::NeedsMatches(Box::new(beat), pattern)
+                }
+                _ => Outcome::Served(coordinator.consumer_heartbeat(beat, image, now)),
+            }
+        });
+        match outcome.await? {
+            Outcome::Served(answer) => return answer,
+            Outcome::NeedsMatches(returned, pattern) => {
+                beat = *returned;
+                beat.matches = Some(find_matches(context, pattern).await?);
+            }
+        }
+    }
+}
+
+/// As in Kafka, the rights that count are those of the member whose heartbeat this is.
+async fn find_matches(context: &Context, pattern: String) -> Result<Matches, Refusal> {
+    let compiled = Pattern::compile(&pattern)?;
+    let (image, access) = (context.image(), context.access());
+    let mut topics = Vec::new();
+    for topic in image.topics() {
+        let name = &*topic.name;
+        if compiled.matches(name) && access.may(Operation::Describe, Target::Topic(name)) {
+            topics.push(name.to_owned());
+        }
+        runtime::yield_if_needed().await;
+    }
+    topics.sort_unstable();
+    Ok(Matches {
+        pattern,
+        topics,
+        version: image.version(),
+    })
+}
