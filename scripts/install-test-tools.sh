@@ -13,6 +13,8 @@ declare -rA PACKAGES=(
     [mkfs.ext4]=e2fsprogs
     [mvn]=maven
     [nft]=nftables
+    [node]=nodejs
+    [npm]=npm
     [openssl]=openssl
     [prometheus]=prometheus
     [ps]=procps
@@ -38,20 +40,52 @@ if ((${#missing[@]})); then
     "${as_root[@]}" apt-get install -qq --no-install-recommends "${missing[@]}"
 fi
 if ! command -v go >/dev/null; then
-    echo "Install Go 1.21 or later: one of the tested clients is written in it." >&2
+    echo "Install Go 1.21 or later: two of the tested clients are written in it." >&2
     exit 1
 fi
 
-if ! cmp -s scripts/requirements.txt target/venv/requirements.txt; then
-    python3 -m venv --clear target/venv
-    target/venv/bin/pip install --quiet --disable-pip-version-check --requirement scripts/requirements.txt
-    cp scripts/requirements.txt target/venv/
-fi
+readonly DRIVERS=tests/clients/drivers
 
-mkdir -p target/drivers
-go build -C tests/clients/drivers/franz-go -buildvcs=false -o "$PWD/target/drivers/franz-go"
-classpath=$(scripts/kafka.sh classpath)
-if [[ tests/clients/drivers/Driver.java -nt target/drivers/Driver.class ]]; then
+install_python() {
+    cmp -s scripts/requirements.txt target/venv/requirements.txt && return
+    python3 -m venv --clear target/venv
+    target/venv/bin/pip install --quiet --disable-pip-version-check --no-compile --requirement scripts/requirements.txt
+    cp scripts/requirements.txt target/venv/
+}
+
+install_node() {
+    cmp -s "$DRIVERS"/kafkajs/package-lock.json target/node/installed.json && return
+    cp "$DRIVERS"/kafkajs/package{,-lock}.json target/node/
+    npm ci --prefix target/node --ignore-scripts --no-audit --no-fund --loglevel error >/dev/null
+    cp target/node/{package-lock,installed}.json
+}
+
+build_go() {
+    go build -C "$DRIVERS"/go -buildvcs=false -ldflags=-s -o "$PWD/target/drivers/" ./...
+}
+
+build_java() {
+    local classpath
+    classpath=$(scripts/kafka.sh classpath)
+    [[ -e target/drivers/Driver.class && -z $(find "$DRIVERS"/java -newer target/drivers/Driver.class) ]] && return
+    cp -r "$DRIVERS"/java/META-INF target/drivers/
     # Kafka's jars name others that Maven leaves out, which is all that the path check would say.
-    javac -Xlint:all,-path -Werror -proc:none -cp "$classpath" -d target/drivers tests/clients/drivers/Driver.java
-fi
+    javac -J-XX:TieredStopAtLevel=1 -Xlint:all,-path -Werror -proc:none -cp "$classpath" -d target/drivers \
+        "$DRIVERS"/java/*.java
+}
+
+# Side by side, because each spends much of its time downloading.
+mkdir -p target/drivers target/node
+install_python &
+steps=($!)
+install_node &
+steps+=($!)
+build_go &
+steps+=($!)
+build_java &
+steps+=($!)
+status=0
+for step in "${steps[@]}"; do
+    wait "$step" || status=$?
+done
+((status == 0))

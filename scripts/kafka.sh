@@ -98,10 +98,14 @@ prepare_java() {
 }
 
 run_class() {
+    # A tool spends most of its life starting: this saves a third of that.
+    local quick=(-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote
+        -Dlog4j2.provider=org.apache.logging.log4j.simple.internal.SimpleProvider
+        "-Dorg.apache.logging.log4j.simplelog.level=${KAFKA_LOG_LEVEL:-warn}")
     # Tools end before the optimising compiler pays off. The two that measure need it.
     case $1 in
         *Performance | *Latency) prepare_java "-Xmx512m" ;;
-        *) prepare_java "-Xmx512m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC" ;;
+        *) prepare_java "-Xmx512m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC ${quick[*]}" ;;
     esac
     exec "${java_command[@]}" "$@"
 }

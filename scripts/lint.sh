@@ -23,4 +23,7 @@ files '*.py' | xargs -0 target/venv/bin/ruff check --config scripts/pyproject.to
 files '*.py' ':!tests' | xargs -0 target/venv/bin/mypy --config-file scripts/pyproject.toml
 
 files '*.go' | xargs -0 gofmt -d | diff /dev/null -
-go vet -C tests/clients/drivers/franz-go
+go vet -C tests/clients/drivers/go ./...
+
+NODE_PATH=target/node/node_modules target/node/node_modules/.bin/eslint --max-warnings 0 \
+    --config tests/clients/drivers/kafkajs/eslint.config.js tests/clients/drivers/kafkajs

@@ -8,4 +8,5 @@ if [[ -z ${SKIDWAY_BIN:-} ]]; then
     cargo build --release --locked --manifest-path "$root/Cargo.toml" --target-dir "$root/target"
     export SKIDWAY_BIN=$root/target/release/skidway
 fi
+unset PYTHONDONTWRITEBYTECODE
 PYTHONPATH=$root/scripts PYTHONPYCACHEPREFIX=$root/target/pycache exec "$root/target/venv/bin/python" -m soak "$@"

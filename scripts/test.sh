@@ -9,6 +9,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 export CARGO_TARGET_DIR=$PWD/target
 export SKIDWAY_BIN=$PWD/target/debug/skidway
 export PYTHONPYCACHEPREFIX=$PWD/target/pycache
+# Or else each of the many Python processes would compile the standard library again.
+unset PYTHONDONTWRITEBYTECODE
 
 part=${1:-all}
 shift || true
@@ -28,7 +30,9 @@ if [[ $part != rust ]]; then
 fi
 
 if [[ $part =~ all|clients ]]; then
-    target/venv/bin/pytest --config-file scripts/pyproject.toml --rootdir . tests/clients "$@"
+    # More workers than cores, because the tests mostly wait. A file stays with one worker, and so do its fixtures.
+    target/venv/bin/pytest --config-file scripts/pyproject.toml --rootdir . --numprocesses 3 --dist loadfile \
+        --no-loadscope-reorder tests/clients "$@"
 fi
 
 if [[ $part =~ all|soaks ]]; then

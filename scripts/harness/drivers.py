@@ -12,12 +12,20 @@ from typing import Any, Literal
 from harness.broker import ROOT, TARGET, Fault, read_line, tied_to_us
 
 KAFKA_SCRIPT = str(ROOT / "scripts" / "kafka.sh")
+SOURCES = ROOT / "tests" / "clients" / "drivers"
 COMMANDS = {
     "java": [KAFKA_SCRIPT, "class", "Driver"],
-    "librdkafka": [sys.executable, str(ROOT / "tests" / "clients" / "drivers" / "librdkafka.py")],
+    "librdkafka": [sys.executable, str(SOURCES / "python" / "librdkafka.py")],
     "franz-go": [str(TARGET / "drivers" / "franz-go")],
+    "sarama": [str(TARGET / "drivers" / "sarama")],
+    "kafka-python": [sys.executable, str(SOURCES / "python" / "kafka_python.py")],
+    "aiokafka": [sys.executable, str(SOURCES / "python" / "aio_kafka.py")],
+    "kafkajs": ["node", str(SOURCES / "kafkajs" / "driver.js")],
 }
-CLIENTS = list(COMMANDS)
+LIBRARY_PATHS = {"CLASSPATH": str(TARGET / "drivers"), "NODE_PATH": str(TARGET / "node" / "node_modules")}
+ALL_CLIENTS = list(COMMANDS)
+# Those that have every feature of the protocol.
+CLIENTS = ["java", "librdkafka", "franz-go"]
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 
 Json = dict[str, Any]
@@ -65,7 +73,7 @@ class Driver:
             stdout=subprocess.PIPE,
             stderr=stderr,
             encoding="utf-8",
-            env=os.environ | {"CLASSPATH": str(TARGET / "drivers")},
+            env=os.environ | LIBRARY_PATHS,
         )
 
     def send(self, access: Access, command: str, **arguments: object) -> None:

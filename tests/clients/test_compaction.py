@@ -4,6 +4,7 @@ import uuid
 
 import pytest
 
+from features import each_client
 from harness.broker import wait_for
 from harness.drivers import CODECS, record
 from stored import stored_headers
@@ -42,10 +43,12 @@ def compacted(plaintext, drivers):
     return sorted(latest.values(), key=lambda item: item["offset"])
 
 
+@each_client(*CODECS)
 def test_the_latest_records_are_read_from_the_start(access, driver, compacted):
     assert essentials(driver.consume(access, TOPIC, len(compacted))) == essentials(compacted)
 
 
+@each_client(*CODECS)
 def test_a_read_from_a_removed_offset_starts_at_the_next_record(access, driver, compacted):
     # The removed end of a batch, just before a bare header.
     removed = compacted[2 * len(CODECS) - 1]["offset"] + 1

@@ -2,12 +2,11 @@
 
 import re
 import shutil
-from contextlib import ExitStack, closing
 
 import pytest
 
 from harness.broker import running_broker, wait_for
-from harness.drivers import CLIENTS, CODECS, KAFKA_SCRIPT, Access, Driver, record
+from harness.drivers import CODECS, KAFKA_SCRIPT, Access, record
 from tools import run
 
 # The tool exits with 0 on a fault, so every line that it prints must be one of these.
@@ -36,11 +35,9 @@ def dump(directories):
 
 
 @pytest.fixture(scope="module")
-def written():
+def written(drivers):
     """A stopped broker that every client wrote to in every codec, with a kill on the way."""
-    with running_broker({"log.cleaner.backoff.ms": 50}) as broker, ExitStack() as stack:
-        # The shared drivers would go on trying to reach this broker for the rest of the run.
-        drivers = {client: stack.enter_context(closing(Driver(client))) for client in CLIENTS}
+    with running_broker({"log.cleaner.backoff.ms": 50}) as broker:
         access = Access(broker.address)
         for topic, configs in TOPICS.items():
             drivers["franz-go"].call(access, "create_topic", topic=topic, partitions=1, configs=configs)
@@ -57,7 +54,8 @@ def written():
                 count += PER_BATCH
         reader = drivers["franz-go"]
         wait_for("the first record is compacted away", lambda: reader.consume(access, "compacted", 1)[0]["offset"] > 0)
-        stack.close()
+        for driver in drivers.values():
+            driver.call(access, "close_producers")
         broker.terminate()
         yield broker.data_dir, count
 

@@ -4,6 +4,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from features import clients_with
 from harness.drivers import record
 from members import Member, await_even_shares, await_offset
 
@@ -13,21 +14,25 @@ PARTITIONS = 6
 @pytest.mark.parametrize(
     ("clients", "assignor"),
     [
-        ("java java java", "cooperative-sticky"),
-        ("librdkafka librdkafka librdkafka", "cooperative-sticky"),
-        ("franz-go franz-go franz-go", "cooperative-sticky"),
+        *((f"{client} {client} {client}", "cooperative-sticky") for client in clients_with("cooperative-sticky")),
         ("java librdkafka franz-go", "range"),
+        ("kafka-python aiokafka sarama", "range"),
+        ("kafkajs kafkajs kafkajs", "its own"),
     ],
 )
-def test_the_others_take_over_from_a_killed_member(access, drivers, new_topic, name, clients, assignor):
+def test_the_others_take_over_from_a_killed_member(access, driver_of, new_topic, name, clients, assignor):
     topic = new_topic(PARTITIONS)
 
     def append_everywhere(*values):
         records = [record(value, partition=index) for index in range(PARTITIONS) for value in values]
-        drivers["franz-go"].produce(access, topic, records)
+        driver_of("franz-go").produce(access, topic, records)
 
     with ExitStack() as stack:
-        members = [stack.enter_context(closing(Member(c, access, name, topic, assignor))) for c in clients.split()]
+        # Only the one that will be killed needs a short session.
+        members = [
+            stack.enter_context(closing(Member(client, access, name, topic, assignor, session_ms=session_ms)))
+            for client, session_ms in zip(clients.split(), (3000, 30_000, 30_000), strict=True)
+        ]
         await_even_shares(members, PARTITIONS)
         append_everywhere("a", "b", "commit", "read but", "not committed")
         await_offset(members, PARTITIONS, 4)

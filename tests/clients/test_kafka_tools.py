@@ -76,7 +76,9 @@ def test_consumer_groups_and_the_offsets_formatter(access, drivers, new_topic):
     assert "was successful" in groups("--delete", "--group", group)
 
     formatter = ["--formatter", "org.apache.kafka.tools.consumer.OffsetsMessageFormatter"]
-    source = ["--topic", "__consumer_offsets", "--partition", "12", "--offset", "earliest", "--timeout-ms", "3000"]
+    # One fetch brings all of so small a partition.
+    count = len(drivers["franz-go"].consume(access, "__consumer_offsets", 1, partition=12))
+    source = ["--topic", "__consumer_offsets", "--partition", "12", "--offset", "earliest", f"--max-messages={count}"]
     printed = kafka_tool(access, "console-consumer", *source, *formatter)
     commits = [json.loads(text) for text in re.findall(r'\{"key".*?\}(?=\{"key"|$)', printed, re.MULTILINE)]
     ours = [

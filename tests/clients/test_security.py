@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from features import each_client
 from harness.broker import BINARY, running_broker, scratch_directory
 from harness.certificates import Authority
-from harness.drivers import Access, Refused, record
+from harness.drivers import ALL_CLIENTS, Access, Refused, record
 from members import Member, await_offset
 from tools import kafka_tool, run
 
@@ -31,7 +32,7 @@ class Listeners:
         java |= {"ssl.truststore.type": "PEM", "ssl.truststore.location": str(self.trusted)}
         others |= {"ssl.ca.location": str(self.trusted)}
         # librdkafka looks for its group's coordinator even when it is given its partitions.
-        each = {"java": java, "librdkafka": others | {"group.id": "test-readers"}, "franz-go": others}
+        each = dict.fromkeys(ALL_CLIENTS, others) | {"java": java, "librdkafka": others | {"group.id": "test-readers"}}
         return Access(address, {client: own | {"security.protocol": protocol} for client, own in each.items()})
 
     def with_password(self, mechanism, user="app", password=PASSWORD):
@@ -81,6 +82,7 @@ def listeners():
             yield found
 
 
+@each_client()
 @pytest.mark.parametrize("way", ["SCRAM-SHA-256", "SCRAM-SHA-512", "PLAIN", "certificate"])
 def test_a_client_does_what_it_may_and_no_more(listeners, driver, name, way):
     access = listeners.with_certificate() if way == "certificate" else listeners.with_password(way)
@@ -88,7 +90,7 @@ def test_a_client_does_what_it_may_and_no_more(listeners, driver, name, way):
     values = ["small", "large " * 150_000]
     assert driver.produce(access, name, [record(value) for value in values]) == [0, 1]
     assert [read["value"] for read in driver.consume(access, name, 2)] == values
-    with pytest.raises(Refused, match=r"(?i)authorization"):
+    with pytest.raises(Refused, match=r"(?i)authoriz"):
         driver.call(access, "delete_topic", topic=name)
 
 

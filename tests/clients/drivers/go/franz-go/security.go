@@ -1,29 +1,18 @@
 package main
 
 import (
-	"crypto/tls"
-	"crypto/x509"
-	"os"
-
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"skidway/tests/clients/protocol"
 )
 
 // secure reads the properties of TLS and SASL, under librdkafka's names.
 func secure(properties map[string]string) ([]kgo.Opt, error) {
-	trusted, err := os.ReadFile(properties["ssl.ca.location"])
+	config, err := protocol.TLS(properties)
 	if err != nil {
 		return nil, err
-	}
-	config := &tls.Config{RootCAs: x509.NewCertPool()}
-	config.RootCAs.AppendCertsFromPEM(trusted)
-	if key := properties["ssl.key.location"]; key != "" {
-		identity, err := tls.LoadX509KeyPair(properties["ssl.certificate.location"], key)
-		if err != nil {
-			return nil, err
-		}
-		config.Certificates = []tls.Certificate{identity}
 	}
 	options := []kgo.Opt{kgo.DialTLSConfig(config)}
 	user, password := properties["sasl.username"], properties["sasl.password"]

@@ -6,9 +6,11 @@ import (
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+
+	"skidway/tests/clients/protocol"
 )
 
-func administer(ctx context.Context, c command) (any, error) {
+func administer(ctx context.Context, c protocol.Command) (any, error) {
 	client, err := connect(c.Properties)
 	if err != nil {
 		return nil, err

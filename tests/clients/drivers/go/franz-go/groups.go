@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"skidway/tests/clients/protocol"
 )
 
 // Under the consumer protocol, the sticky balancer stands for the broker's uniform assignor.
@@ -15,21 +17,13 @@ var assignors = map[string]kgo.GroupBalancer{
 	"uniform":            kgo.CooperativeStickyBalancer(),
 }
 
-var leave func()
-
 func announce(event string) func(context.Context, *kgo.Client, map[string][]int32) {
 	return func(_ context.Context, _ *kgo.Client, topics map[string][]int32) {
-		pairs := [][]any{}
-		for topic, partitions := range topics {
-			for _, partition := range partitions {
-				pairs = append(pairs, []any{topic, partition})
-			}
-		}
-		emit(object{event: pairs})
+		protocol.Announce(event, topics)
 	}
 }
 
-func join(c command) error {
+func readAsMember(ctx context.Context, c protocol.Command) error {
 	options := []kgo.Opt{
 		kgo.ConsumerGroup(c.Group),
 		kgo.ConsumeTopics(cmp.Or(c.Pattern, c.Topic)),
@@ -56,20 +50,7 @@ func join(c command) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	gone := make(chan struct{})
-	leave = func() { cancel(); <-gone }
-	go func() {
-		if err := readAsMember(ctx, client); ctx.Err() == nil {
-			emit(object{"error": err.Error()})
-		}
-		client.Close()
-		close(gone)
-	}()
-	return nil
-}
-
-func readAsMember(ctx context.Context, client *kgo.Client) error {
+	defer client.Close()
 	for {
 		fetches := client.PollFetches(ctx)
 		if err := fetches.Err(); err != nil {
@@ -81,7 +62,7 @@ func readAsMember(ctx context.Context, client *kgo.Client) error {
 					return err
 				}
 			}
-			emit(object{"read": []any{r.Topic, r.Partition, r.Offset}})
+			protocol.Emit("read", []any{r.Topic, r.Partition, r.Offset})
 		}
 	}
 }

@@ -2,31 +2,26 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
+
+	"skidway/tests/clients/protocol"
 )
 
-var inTransaction = map[*kgo.Client]bool{}
-
-func transactionalProducer(ctx context.Context, c command) (*kgo.Client, error) {
-	key := fmt.Sprint(c.Properties, c.TransactionalID, c.TimeoutMs, " ", c.Instance)
-	if client, found := producers[key]; found {
-		return client, nil
-	}
+func newTransactionalProducer(ctx context.Context, c protocol.Command, options []kgo.Opt) (protocol.Producer, error) {
 	// Later versions name topics by id.
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 5)
-	client, err := connect(c.Properties,
+	options = append(options,
 		kgo.MaxVersions(versions),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.TransactionalID(c.TransactionalID),
 		kgo.TransactionTimeout(time.Duration(c.TimeoutMs)*time.Millisecond),
 	)
+	client, err := connect(c.Properties, options...)
 	if err != nil {
 		return nil, err
 	}
@@ -34,49 +29,26 @@ func transactionalProducer(ctx context.Context, c command) (*kgo.Client, error) 
 		client.Close()
 		return nil, err
 	}
-	producers[key] = client
-	return client, nil
+	return producer{client}, nil
 }
 
-func transact(ctx context.Context, c command) ([]int64, error) {
-	client, err := transactionalProducer(ctx, c)
-	if err != nil {
-		return nil, err
-	}
-	if !inTransaction[client] {
-		if err := client.BeginTransaction(); err != nil {
-			return nil, err
-		}
-		inTransaction[client] = true
-	}
-	offsets, err := send(ctx, client, c)
-	if err != nil {
-		return nil, err
-	}
-	for _, next := range c.Offsets {
-		if err := sendOffset(ctx, client, c, next); err != nil {
-			return nil, err
-		}
-	}
-	if c.End == "open" {
-		return offsets, nil
-	}
-	if err := client.EndTransaction(ctx, c.End == "commit"); err != nil {
-		return nil, err
-	}
-	delete(inTransaction, client)
-	return offsets, nil
+func (p producer) Begin() error {
+	return p.BeginTransaction()
+}
+
+func (p producer) End(ctx context.Context, commit bool) error {
+	return p.EndTransaction(ctx, kgo.TransactionEndTry(commit))
 }
 
 // The library sends only offsets that it has itself consumed, so these are its raw requests.
-func sendOffset(ctx context.Context, client *kgo.Client, c command, next position) error {
-	id, epoch, err := client.ProducerID(ctx)
+func (p producer) SendOffset(ctx context.Context, c protocol.Command, next protocol.Position) error {
+	id, epoch, err := p.ProducerID(ctx)
 	if err != nil {
 		return err
 	}
 	add := kmsg.AddOffsetsToTxnRequest{TransactionalID: c.TransactionalID, ProducerID: id, ProducerEpoch: epoch, Group: c.Group}
 	for {
-		added, err := add.RequestWith(ctx, client)
+		added, err := add.RequestWith(ctx, p)
 		if err != nil {
 			return err
 		}
@@ -86,7 +58,7 @@ func sendOffset(ctx context.Context, client *kgo.Client, c command, next positio
 		if added.ErrorCode != kerr.ConcurrentTransactions.Code {
 			return kerr.ErrorForCode(added.ErrorCode)
 		}
-		time.Sleep(20 * time.Millisecond)
+		time.Sleep(protocol.Backoff)
 	}
 	commit := kmsg.NewTxnOffsetCommitRequest()
 	commit.TransactionalID, commit.ProducerID, commit.ProducerEpoch, commit.Group = c.TransactionalID, id, epoch, c.Group
@@ -94,7 +66,7 @@ func sendOffset(ctx context.Context, client *kgo.Client, c command, next positio
 	commit.Topics = []kmsg.TxnOffsetCommitRequestTopic{
 		{Topic: next.Topic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{partition}},
 	}
-	committed, err := commit.RequestWith(ctx, client)
+	committed, err := commit.RequestWith(ctx, p)
 	if err != nil {
 		return err
 	}
