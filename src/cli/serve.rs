@@ -81,6 +81,10 @@ impl Arguments {
             ("listeners", self.listen.map(as_listener)),
             ("advertised.listeners", self.advertise.map(as_listener)),
             ("node.id", self.node_id),
+            (
+                "skidway.quorum.of.one",
+                self.voters.as_ref().map(|_| "true".into()),
+            ),
             ("controller.quorum.voters", self.voters),
             ("skidway.cores", self.cores),
             ("skidway.memory.bytes", self.memory),

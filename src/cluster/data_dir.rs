@@ -265,8 +265,8 @@ pub(super) fn replace_file(directory: &Path, name: &str, contents: &[u8]) -> io:
     let temporary = directory.join(format!("{name}.tmp"));
     let replace = || {
         let mut file = File::create(&temporary)?;
-        if name == metadata_log::FILE {
-            // It holds the hashes of passwords.
+        if [metadata_log::FILE, quorum::FILE].contains(&name) {
+            // They hold the hashes of passwords.
             file.set_permissions(fs::Permissions::from_mode(0o600))?;
         }
         file.write_all(contents)?;

@@ -7,9 +7,11 @@ use std::sync::LazyLock;
 use super::foreign::{self, Foreign};
 use super::listener::{self, Address, Listener};
 use super::setting::{ConfigError, Kind, Setting, excerpt, int, list_items, long, nearest};
-use super::{Settings, TopicConfig, Voters, security, topic};
+use super::{Settings, TopicConfig, Voters, cluster, security, topic};
 
 pub const ADMIN_LISTENER: &str = "skidway.admin.listener";
+pub const FOLLOWER_THROTTLE: &str = "follower.replication.throttled.rate";
+pub(super) const LEADER_THROTTLE: &str = "leader.replication.throttled.rate";
 
 /// Makes a field of [`BrokerConfig`] and a row of `ROWS` out of each line.
 macro_rules! broker_settings {
@@ -56,13 +58,15 @@ broker_settings! {
     /// The nodes that form the cluster, as ID@HOST:PORT,... Unset: this node runs alone.
     voters: Voters = "controller.quorum.voters", Kind::Text;
     /// How long the quorum's leader may be silent. Another is elected within twice this.
-    quorum_election_timeout_ms: u64 = "controller.quorum.election.timeout.ms", int(40), "600";
+    quorum_election_timeout_ms: u64 = "controller.quorum.election.timeout.ms", int(40), "1000";
     /// How often a node tells the quorum that it is running.
     broker_heartbeat_interval_ms: u64 = "broker.heartbeat.interval.ms", int(1), "250";
     /// A node that is silent this long is fenced, and others take its partitions.
-    broker_session_timeout_ms: u64 = "broker.session.timeout.ms", int(100), "2000";
+    broker_session_timeout_ms: u64 = "broker.session.timeout.ms", int(100), "3000";
     /// The listener that followers fetch from. Unset: the first.
     inter_broker_listener_name: Option<String> = "inter.broker.listener.name", Kind::Text;
+    /// The protocol of that listener. Without a name, the first that has it is used.
+    inter_broker_protocol: Option<String> = "security.inter.broker.protocol", Kind::Text;
     /// Whether preferred leaders take their partitions back.
     auto_leader_rebalance_enable: bool = "auto.leader.rebalance.enable", Kind::Boolean, "true";
     /// How often that is looked into.
@@ -195,6 +199,12 @@ const COMBINED_ROWS: &[Setting] = &[
         "NAME:PROTOCOL,... for listeners that are not named after their protocol."),
     row("controller.listener.names", Kind::List(&[]), &["CONTROLLER"],
         "The listener for the quorum's traffic. A node alone does not open it."),
+    row("skidway.quorum.of.one", Kind::Boolean, &["false"],
+        "Whether voters that name only this node make it a cluster, for good. --voters sets it."),
+    row(FOLLOWER_THROTTLE, long(0), &["9223372036854775807"],
+        "The bytes a second at which this node copies its throttled replicas. It can change while running."),
+    Setting { has_effect: false, ..row(LEADER_THROTTLE, long(0), &["9223372036854775807"],
+        "Accepted as Kafka does, but it has no effect in Skidway: followers do the throttling.") },
 ];
 
 pub(super) const fn row(
@@ -273,6 +283,7 @@ impl BrokerConfig {
             let names = without_effect.join(", ");
             notices.push(format!("these settings have no effect in Skidway: {names}"));
         }
+        cluster::ignore_lone_voter(&mut given, &mut notices);
         let mut listeners = listener::from_settings(&given, &mut notices)?;
         security::share_out(settings, &mut given, &mut listeners, &mut notices)?;
         let data_dir = data_dir(&given)?;
@@ -296,7 +307,7 @@ impl BrokerConfig {
                 "Expected User:NAME;User:NAME",
             ));
         }
-        config.check_cluster(settings, &mut notices)?;
+        config.check_cluster(&mut notices)?;
         Ok((config, notices))
     }
 

@@ -11,6 +11,9 @@ use super::listener::{advertised_address, named_addresses, protocol};
 use super::setting::list_items;
 use super::{Address, BrokerConfig, ConfigError, Listener, SecurityProtocol, Settings};
 
+const VOTERS: &str = "controller.quorum.voters";
+const QUORUM_OF_ONE: &str = "skidway.quorum.of.one";
+
 /// The nodes that form the quorum, and that later nodes join through. Sorted by id.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Voters(pub Vec<(i32, Address)>);
@@ -70,6 +73,21 @@ fn is_loopback(address: &Address) -> bool {
     address.host == "localhost" || ip.is_ok_and(|ip| ip.is_loopback())
 }
 
+/// A Kafka that runs alone names itself as the only voter. Its settings must not make this node a
+/// cluster, since that cannot be undone.
+pub(super) fn ignore_lone_voter(given: &mut Settings, notices: &mut Vec<String>) {
+    let own = format!("{}@", text(given, "node.id"));
+    let voters = Vec::from_iter(list_items(text(given, VOTERS)));
+    let is_lone = matches!(voters[..], [only] if only.starts_with(&own));
+    if is_lone && text(given, QUORUM_OF_ONE) != "true" {
+        given.remove(VOTERS);
+        notices.push(format!(
+            "{VOTERS} names only this node, so it runs alone; \
+             for a cluster that others can join, set {QUORUM_OF_ONE}=true"
+        ));
+    }
+}
+
 impl BrokerConfig {
     pub fn is_clustered(&self) -> bool {
         !self.voters.0.is_empty()
@@ -81,9 +99,16 @@ impl BrokerConfig {
             .inter_broker_listener_name
             .as_deref()
             .unwrap_or_default();
-        let mut listeners = self.listeners.iter();
-        let named = listeners.find(|listener| listener.name.eq_ignore_ascii_case(wanted));
-        named.unwrap_or(&self.listeners[0])
+        let listeners = || self.listeners.iter();
+        let named = listeners().find(|listener| listener.name.eq_ignore_ascii_case(wanted));
+        let by_protocol = || listeners().find(|listener| self.suits_nodes(listener));
+        named.or_else(by_protocol).unwrap_or(&self.listeners[0])
+    }
+
+    fn suits_nodes(&self, listener: &Listener) -> bool {
+        self.inter_broker_protocol.as_ref().is_none_or(|name| {
+            SecurityProtocol::named(&name.trim().to_uppercase()) == Some(listener.protocol)
+        })
     }
 
     /// A controller listener, or else the node's place among the voters, or else any free port
@@ -118,11 +143,7 @@ impl BrokerConfig {
         })
     }
 
-    pub(super) fn check_cluster(
-        &self,
-        settings: &Settings,
-        notices: &mut Vec<String>,
-    ) -> Result<(), ConfigError> {
+    pub(super) fn check_cluster(&self, notices: &mut Vec<String>) -> Result<(), ConfigError> {
         if !self.is_clustered() {
             return Ok(());
         }
@@ -151,24 +172,22 @@ impl BrokerConfig {
                 listener.advertised
             ));
         }
-        self.check_security_between_nodes(settings)?;
+        self.check_security_between_nodes()?;
         self.quorum_listener().map(drop)
     }
 
     /// Refuses settings under which the traffic between nodes would be more open than it seems.
-    fn check_security_between_nodes(&self, settings: &Settings) -> Result<(), ConfigError> {
+    fn check_security_between_nodes(&self) -> Result<(), ConfigError> {
         let checks_clients = |listener: &Listener| {
             let demand = listener.security.get_or_default("ssl.client.auth");
             listener.protocol.has_sasl() || (listener.protocol.has_tls() && demand != "none")
         };
-        let asked_for = settings.get("security.inter.broker.protocol");
-        let asked_for = asked_for.and_then(|name| SecurityProtocol::named(name.trim()));
         let controllers = text(&self.given, "controller.listener.names").to_uppercase();
         let for_the_quorum =
             list_items(&controllers).filter_map(|name| protocol(&self.given, name).ok());
         let for_the_quorum = Vec::from_iter(for_the_quorum);
         let used = self.replication_listener();
-        if asked_for.is_some_and(|protocol| protocol != used.protocol)
+        if !self.suits_nodes(used)
             || (for_the_quorum.iter().any(|protocol| protocol.has_tls())
                 && !used.protocol.has_tls())
         {

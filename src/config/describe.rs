@@ -86,7 +86,7 @@ impl BrokerLayers<'_> {
             Description {
                 setting,
                 value: synonyms.first().map(|synonym| synonym.value.clone()),
-                read_only: !topic::is_dynamic(setting.name),
+                read_only: !topic::may_change(setting.name),
                 synonyms,
             }
         };

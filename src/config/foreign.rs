@@ -74,7 +74,6 @@ pub(super) fn names() -> impl Iterator<Item = &'static str> {
 const BETWEEN_NODES: &[&str] = &[
     "sasl.mechanism.controller.protocol",
     "sasl.mechanism.inter.broker.protocol",
-    "security.inter.broker.protocol",
     "ssl.endpoint.identification.algorithm",
 ];
 

@@ -12,7 +12,7 @@ mod security;
 mod setting;
 mod topic;
 
-pub use broker::{ADMIN_LISTENER, BrokerConfig, LogFormat, broker_setting};
+pub use broker::{ADMIN_LISTENER, BrokerConfig, FOLLOWER_THROTTLE, LogFormat, broker_setting};
 pub use cluster::Voters;
 pub use describe::{BrokerLayers, Description, Source};
 pub use environment::from_environment;

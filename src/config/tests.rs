@@ -150,6 +150,20 @@ fn security_settings_stop_start_up_without_showing_their_values() {
 }
 
 #[test]
+fn followers_use_the_listener_with_the_protocol_that_is_asked_for() {
+    let given = |protocol| {
+        [
+            ("controller.quorum.voters", "0@a:9093,1@b:9093"),
+            ("listeners", "PLAINTEXT://a:1,SSL://a:2"),
+            ("security.inter.broker.protocol", protocol),
+        ]
+    };
+    assert_eq!(broker(&given("")).replication_listener().name, "PLAINTEXT");
+    assert_eq!(broker(&given("ssl")).replication_listener().name, "SSL");
+    assert!(refusal(&given("SASL_SSL")).contains("security.inter.broker.protocol"));
+}
+
+#[test]
 fn tls_settings_without_a_tls_listener_get_a_notice() {
     let notices = |listeners| {
         let given = [("ssl.client.auth", "required"), ("listeners", listeners)];
@@ -298,7 +312,7 @@ fn synonyms_run_from_the_strongest_source_to_the_default() {
 /// A setting's line in the manual's tables.
 fn manual_line(setting: &Setting) -> String {
     let default = match setting.default {
-        None => "unset".into(),
+        None | Some("") => "unset".into(),
         Some("9223372036854775807" | "2147483647") => "no limit".into(),
         Some(default) => format!("`{default}`"),
     };

@@ -1,6 +1,7 @@
 //! Topic settings, and the broker settings that give their defaults.
 
 use super::Settings;
+use super::broker::{FOLLOWER_THROTTLE, LEADER_THROTTLE};
 use super::setting::{ConfigError, Kind, Setting, excerpt, int, list_items, long};
 use crate::batch::Codec;
 
@@ -50,6 +51,8 @@ pub(super) const TOPIC_SETTINGS: &[Setting] = &[
         "Sync a partition once this many records are unsynced."),
     row("flush.ms", "log.flush.interval.ms", long(0), NEVER,
         "Sync a partition after this long, if that is sooner than the usual second."),
+    row("follower.replication.throttled.replicas", "", Kind::List(&[]), "",
+        "The replicas that are throttled while out of sync, as PARTITION:NODE,... or * for all."),
     row("index.interval.bytes", "log.index.interval.bytes", int(0), "4096",
         "Bytes of log between two index entries."),
     row("max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms", long(1), NEVER,
@@ -91,7 +94,6 @@ pub(super) const TOPIC_SETTINGS: &[Setting] = &[
     inert("compression.zstd.level", "compression.zstd.level", Kind::Int(-131_072, 22), "3"),
     inert("errors.deadletterqueue.group.enable", "", Kind::Boolean, "false"),
     inert("file.delete.delay.ms", "log.segment.delete.delay.ms", long(0), "60000"),
-    inert("follower.replication.throttled.replicas", "", Kind::List(&[]), ""),
     inert("leader.replication.throttled.replicas", "", Kind::List(&[]), ""),
     inert("local.retention.bytes", "log.local.retention.bytes", long(-2), "-2"),
     inert("local.retention.ms", "log.local.retention.ms", long(-2), "-2"),
@@ -191,6 +193,11 @@ pub(super) fn broker_rows() -> impl Iterator<Item = Setting> {
 }
 
 /// Whether a broker setting may change while the broker runs.
+pub(super) fn may_change(broker_name: &str) -> bool {
+    is_dynamic(broker_name) || [FOLLOWER_THROTTLE, LEADER_THROTTLE].contains(&broker_name)
+}
+
+/// Whether a broker setting is the default of a topic setting.
 pub(super) fn is_dynamic(broker_name: &str) -> bool {
     TOPIC_SETTINGS
         .iter()
@@ -199,10 +206,10 @@ pub(super) fn is_dynamic(broker_name: &str) -> bool {
 
 /// Finds the row of a broker setting that a client wants to change.
 pub fn check_dynamic_default(name: &str) -> Result<&'static Setting, ConfigError> {
-    super::broker_setting(name).filter(|_| is_dynamic(name)).ok_or_else(|| {
+    super::broker_setting(name).filter(|_| may_change(name)).ok_or_else(|| {
         ConfigError(format!(
             "Cannot update these configs dynamically: [{}]. Only the defaults of topic settings, \
-             such as log.retention.ms, can change while the broker runs.",
+             such as log.retention.ms, and the throttles of replication can change while the broker runs.",
             excerpt(name)
         ))
     })

@@ -9,7 +9,9 @@ use rpds::{HashTrieMapSync, HashTrieSetSync};
 use uuid::Uuid;
 
 use super::{Broker, PartitionState, Record, Users};
-use crate::config::{Address, BrokerConfig, BrokerLayers, Settings, TopicConfig};
+use crate::config::{
+    Address, BrokerConfig, BrokerLayers, FOLLOWER_THROTTLE, Settings, TopicConfig,
+};
 use crate::security::authorizer::Acls;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +30,17 @@ pub struct Topic {
 impl Topic {
     pub fn partition(&self, index: i32) -> Option<&PartitionState> {
         self.partitions.get(usize::try_from(index).ok()?)
+    }
+
+    /// Whether `node`'s copy of a partition is throttled while it is out of sync.
+    pub fn throttles(&self, index: i32, node: i32) -> bool {
+        let list = self
+            .overrides
+            .get("follower.replication.throttled.replicas");
+        list.is_some_and(|list| {
+            let replica = format!("{index}:{node}");
+            list.split(',').any(|item| item == "*" || item == replica)
+        })
     }
 
     /// The size below which the in-sync set holds the high watermark still.
@@ -92,6 +105,11 @@ impl Image {
     /// The settings that this node started with.
     pub fn config(&self) -> &BrokerConfig {
         &self.config
+    }
+
+    /// The bytes a second at which this node copies its throttled replicas.
+    pub fn throttle_rate(&self) -> Option<u64> {
+        self.broker_settings.get(FOLLOWER_THROTTLE)?.parse().ok()
     }
 
     pub fn brokers(&self) -> &[Broker] {

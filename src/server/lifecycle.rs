@@ -47,7 +47,8 @@ pub fn serve(mut config: BrokerConfig) -> Result<()> {
         return Ok(());
     };
     let shards = Shards::start(&cpus, &config, &metadata.image(), descriptors.segments)?;
-    systemd::while_recovering(|| recover(&shards, &data_dir, &metadata.image(), config.node_id))
+    let recovery = || recover(&shards, &data_dir, &metadata.image(), config.node_id);
+    systemd::without_timeout("Opening the logs", recovery)
         .with_context(|| format!("cannot open the logs in {}", data_dir.path().display()))?;
     shards.on_each(|shard| async move { shard.load_own_groups() });
     gates.warn(&config, &metadata.image());
@@ -97,7 +98,8 @@ fn open_metadata(
                 )
             })?;
         let is_interrupted = || acceptor.is_signalled();
-        let quorum = Quorum::join(data_dir, config, socket, stopped_cleanly, is_interrupted)?;
+        let join = || Quorum::join(data_dir, config, socket, stopped_cleanly, is_interrupted);
+        let quorum = systemd::without_timeout("Waiting for the quorum", join)?;
         return Ok(quorum.map(Metadata::Shared));
     }
     let mut store = cluster::Store::open(data_dir, config)?;

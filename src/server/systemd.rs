@@ -9,14 +9,14 @@ use sd_notify::NotifyState;
 const EXTEND_EVERY: Duration = Duration::from_secs(5);
 const EXTEND_BY_MICROSECONDS: u32 = 30_000_000;
 
-/// Runs `recovery`, and keeps systemd from timing it out: a killed recovery would only begin again.
-pub fn while_recovering<T>(recovery: impl FnOnce() -> T) -> T {
+/// Runs a step of the start, and keeps systemd from timing it out: it would only begin again.
+pub fn without_timeout<T>(status: &str, step: impl FnOnce() -> T) -> T {
     let (done, finished) = mpsc::channel::<()>();
     thread::scope(|scope| {
         scope.spawn(move || {
             loop {
                 notify(&[
-                    NotifyState::Status("Opening the logs"),
+                    NotifyState::Status(status),
                     NotifyState::ExtendTimeoutUsec(EXTEND_BY_MICROSECONDS),
                 ]);
                 if finished.recv_timeout(EXTEND_EVERY) != Err(RecvTimeoutError::Timeout) {
@@ -24,7 +24,7 @@ pub fn while_recovering<T>(recovery: impl FnOnce() -> T) -> T {
                 }
             }
         });
-        let result = recovery();
+        let result = step();
         drop(done);
         result
     })

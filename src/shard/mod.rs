@@ -38,6 +38,8 @@ const WIDE_REQUEST_SHARE: usize = 1;
 const READ_AHEAD_SHARE: usize = 1;
 const CLEANER_SHARE: usize = 2;
 const GROUP_SHARE: usize = 2;
+/// In a cluster, out of the cache's: half for followers' requests, and half for leaders' answers.
+const REPLICATION_SHARE: usize = 1;
 
 pub struct Shard {
     /// This core's number among the broker's, from 0.
@@ -51,6 +53,8 @@ pub struct Shard {
     pub wide_requests: Rc<Budget>,
     /// Memory for followers' requests. Appends that wait for those may hold all the rest.
     pub follower_requests: Rc<Budget>,
+    /// The most that this core asks of all its leaders at once.
+    pub copying_bytes: usize,
     pub replicas: replicas::Replicas,
     shards: Shards,
     /// What clients are told, and the possibly newer image that `partitions` follows.
@@ -72,12 +76,18 @@ impl Shard {
     ) -> Rc<Self> {
         let cores = shards.count();
         let sixteenth = config.memory_bytes_per_core(cores) / 16;
+        let replication = REPLICATION_SHARE * sixteenth;
+        let lent = if config.is_clustered() {
+            replication
+        } else {
+            0
+        };
         let settings = log::Settings {
             data_dir: config.data_dir.clone(),
             core,
             cores,
             journal_bytes: config.journal_bytes,
-            cache_bytes: CACHE_SHARE * sixteenth,
+            cache_bytes: CACHE_SHARE * sixteenth - lent,
             read_ahead_bytes: READ_AHEAD_SHARE * sixteenth,
             max_open_files,
             max_producers: config.max_producers,
@@ -91,7 +101,8 @@ impl Shard {
             requests: Budget::new(REQUEST_SHARE * sixteenth),
             responses: Budget::new(RESPONSE_SHARE * sixteenth),
             wide_requests: Budget::new(WIDE_REQUEST_SHARE * sixteenth),
-            follower_requests: Budget::new(REQUEST_SHARE * sixteenth),
+            follower_requests: Budget::new(replication / 2),
+            copying_bytes: replication / 2,
             replicas: Default::default(),
             shards,
             announced: image.clone().into(),

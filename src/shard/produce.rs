@@ -61,9 +61,12 @@ impl Shard {
         hops: bool,
     ) -> impl Future<Output = Outcomes> + use<> {
         let arrived = hops.then(metrics::now);
-        let queue = |(slot, id, append)| {
+        let queue = |(slot, id, append): (Slot, PartitionId, Append)| {
             let queued = self.log(id).and_then(|log| {
                 deadline_ms.map_or(Ok(()), |_| log.check_enough_replicas())?;
+                if self.config.is_clustered() {
+                    log.check_not_overtaking(&append.batch)?;
+                }
                 Ok((log.append(append, now_ms)?, log))
             });
             (slot, queued)

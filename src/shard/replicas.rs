@@ -71,6 +71,7 @@ pub struct Followed {
     pub leader: i32,
     pub leader_epoch: i32,
     pub is_internal: bool,
+    pub is_throttled: bool,
 }
 
 impl Followed {
@@ -183,13 +184,15 @@ impl Shard {
         let image = self.applied.borrow();
         let follow = |(id, log): (PartitionId, Option<Rc<Log>>)| {
             let (topic, state) = find(&image, id)?;
-            let has_other_leader = ![NO_LEADER, self.config.node_id].contains(&state.leader);
+            let node = self.config.node_id;
+            let has_other_leader = ![NO_LEADER, node].contains(&state.leader);
             let followed = Followed {
                 id,
                 log: log.filter(|_| has_other_leader && !self.is_stopping())?,
                 leader: state.leader,
                 leader_epoch: state.leader_epoch,
                 is_internal: metadata::is_internal(&topic.name),
+                is_throttled: !state.isr.contains(&node) && topic.throttles(id.index, node),
             };
             followed.is_current().then_some(followed)
         };

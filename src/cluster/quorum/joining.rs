@@ -106,6 +106,7 @@ impl Applicant {
         let node = Node::start(self.config, cluster_id, self.storage, transport, seeds).await?;
         service.node.get_or_init(|| node.clone());
         if is_founder {
+            tokio::spawn(node.clone().call_first_election());
             tracing::info!(
                 "founded cluster {cluster_id} with the voters {}",
                 own.voters

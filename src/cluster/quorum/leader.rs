@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use openraft::{Instant as _, ReadPolicy};
 use serde::Serialize;
+use tokio::sync::OwnedMutexGuard;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use uuid::Uuid;
@@ -18,13 +19,26 @@ use crate::metadata::{Broker, Change, Image, Record, Refusal, Sessions};
 /// A leader that has lost its followers waits for them, and must not keep others waiting for ever.
 pub const COMMIT_TIMEOUT: Duration = Duration::from_secs(10);
 pub const HOUSEKEEPING_INTERVAL: Duration = Duration::from_millis(500);
+/// How long all other changes wait for one that came too late to be decided again.
+const TURN_KEPT_FOR: Duration = Duration::from_millis(500);
+
+type Turn = OwnedMutexGuard<()>;
 
 #[derive(Default)]
 pub struct Leadership {
     /// Held from a decision until its records are applied.
-    deciding: tokio::sync::Mutex<()>,
+    deciding: Arc<tokio::sync::Mutex<()>>,
+    /// With the id of the change that it is kept for.
+    kept_turn: Mutex<Option<(Uuid, Turn)>>,
     pub changing_members: tokio::sync::Mutex<()>,
     reign: Mutex<Reign>,
+}
+
+impl Leadership {
+    fn take_kept_turn(&self, change: Uuid) -> Option<Turn> {
+        let kept = lock(&self.kept_turn).take_if(|(id, _)| *id == change);
+        kept.map(|(_, turn)| turn)
+    }
 }
 
 #[derive(Default)]
@@ -71,7 +85,7 @@ impl Node {
             let mut sessions = Sessions::new(self.session_timeout(), Instant::now());
             if let Some(previous) = previous.filter(|id| *id != self.id()) {
                 let election = Duration::from_millis(self.config.quorum_election_timeout_ms);
-                sessions.backdate(node_of(previous), election * 7 / 4);
+                sessions.backdate(node_of(previous), election * 19 / 10);
             }
             (term, sessions)
         });
@@ -89,8 +103,21 @@ impl Node {
         id: Uuid,
         decide: impl FnOnce(&Applied) -> Decision<R> + Send + 'static,
     ) -> Result<Answer<R>, Failure> {
+        let committed = self.commit_and_hold(id, decide).await;
+        committed.map(|(answer, _)| answer)
+    }
+
+    /// No other change is decided until the turn is dropped.
+    async fn commit_and_hold<R: Send + 'static>(
+        &self,
+        id: Uuid,
+        decide: impl FnOnce(&Applied) -> Decision<R> + Send + 'static,
+    ) -> Result<(Answer<R>, Turn), Failure> {
         let commit = async {
-            let _turn = self.leadership.deciding.lock().await;
+            let turn = match self.leadership.take_kept_turn(id) {
+                Some(turn) => turn,
+                None => self.leadership.deciding.clone().lock_owned().await,
+            };
             self.confirm_leadership().await?;
             let applied = self.current();
             let mut version = applied.version;
@@ -108,7 +135,7 @@ impl Node {
                 }
                 version += 1;
             }
-            Ok(Answer { version, value })
+            Ok((Answer { version, value }, turn))
         };
         let outcome = timeout(COMMIT_TIMEOUT, commit).await;
         outcome.unwrap_or_else(|_| Err(self.try_again()))
@@ -163,15 +190,27 @@ impl Node {
         Answer { version, value }
     }
 
-    async fn propose(&self, proposal: Proposal) -> Result<Answer<bool>, Failure> {
-        self.commit(proposal.id, move |applied| {
+    /// A proposal that another change came before keeps the turn. In a stream of changes it would
+    /// otherwise be too late every time.
+    async fn propose(self: &Arc<Self>, proposal: Proposal) -> Result<Answer<bool>, Failure> {
+        let id = proposal.id;
+        let proposed = self.commit_and_hold(id, move |applied| {
             if proposal.base_version != applied.version {
                 return Ok((Vec::new(), applied.includes(proposal.id)));
             }
             proposal.records.iter().try_for_each(Record::check)?;
             Ok((proposal.records.to_vec(), true))
-        })
-        .await
+        });
+        let (answer, turn) = proposed.await?;
+        if !answer.value {
+            *lock(&self.leadership.kept_turn) = Some((id, turn));
+            let node = self.clone();
+            tokio::spawn(async move {
+                sleep(TURN_KEPT_FOR).await;
+                drop(node.leadership.take_kept_turn(id));
+            });
+        }
+        Ok(answer)
     }
 
     async fn register(
@@ -266,7 +305,7 @@ impl Node {
             Ok((records, silent))
         });
         for id in fenced.await.map_or(Vec::new(), |fenced| fenced.value) {
-            tracing::warn!("node {id} has fallen silent, and is fenced");
+            tracing::warn!("node {id} has died or fallen silent, and is fenced");
         }
     }
 

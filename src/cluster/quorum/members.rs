@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 
 use super::leader::{COMMIT_TIMEOUT, HOUSEKEEPING_INTERVAL};
 use super::messages::{Failure, MemberStatus, QuorumStatus, RaftId, node_of};
-use super::node::Node;
+use super::node::{Node, lock};
 use crate::config::Address;
 use crate::metadata::{Image, Refusal};
 use crate::protocol::ErrorCode;
@@ -60,6 +60,7 @@ impl Node {
 
     /// Makes a node a learner, unless it is a member already, and records its address.
     pub async fn admit(&self, id: RaftId, address: Address) -> Result<(), Failure> {
+        lock(&self.transport.registered).insert(node_of(id), (id, address.clone()));
         self.edit_members(|| {
             let known = self.metrics(|metrics| metrics.membership_config.get_node(&id).cloned());
             let is_news = known.as_ref() != Some(&address);

@@ -34,7 +34,7 @@ pub fn node_of(id: RaftId) -> i32 {
 /// Records that take effect only on the image that they were decided on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Proposal {
-    /// Recognises a proposal that is sent again after its answer was lost.
+    /// Recognises a change that is sent again: after its answer was lost, or decided anew.
     pub id: Uuid,
     pub base_version: u64,
     pub records: Arc<[Record]>,

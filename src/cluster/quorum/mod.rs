@@ -1,5 +1,6 @@
 //! The metadata of a cluster. `openraft` replicates its records, on one thread beside the cores.
 
+mod departures;
 mod formation;
 mod heartbeats;
 mod joining;

@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 
 use super::messages::{Call, RaftId, SnapshotData, Types, node_of};
+use super::node::lock;
 use super::transport::{Connection, Transport, within};
 use crate::config::Address;
 
@@ -23,6 +24,11 @@ use crate::config::Address;
 const SHORT_CALL_TIMEOUT: Duration = Duration::from_secs(1);
 const APPEND_TIMEOUT: Duration = Duration::from_secs(10);
 pub const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Never less than Raft waits, which grows with the election timeout.
+fn short_limit(option: &RPCOption) -> Duration {
+    option.hard_ttl().max(SHORT_CALL_TIMEOUT)
+}
 
 pub struct Network(pub Arc<Transport>);
 
@@ -56,7 +62,13 @@ impl Line {
     /// A node that has lost its state answers under a new Raft id, and must not be taken for the old.
     async fn connect(&self) -> io::Result<Connection> {
         let mut outcome = Err(io::Error::other("another node answers there"));
-        for address in &self.addresses {
+        let registered = lock(&self.transport.registered)
+            .get(&node_of(self.target))
+            .cloned();
+        let moved = registered
+            .filter(|(id, address)| *id == self.target && !self.addresses.contains(address))
+            .map(|(_, address)| address);
+        for address in moved.iter().chain(&self.addresses) {
             match self.transport.connect(address).await {
                 Ok(connection) if connection.peer.raft_id == self.target => return Ok(connection),
                 Ok(_) => {}
@@ -99,10 +111,10 @@ impl RaftNetworkV2<Types> for Link {
     async fn append_entries(
         &mut self,
         request: AppendEntriesRequest<Types>,
-        _: RPCOption,
+        option: RPCOption,
     ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
         let limit = match request.entries.is_empty() {
-            true => SHORT_CALL_TIMEOUT,
+            true => short_limit(&option),
             false => APPEND_TIMEOUT,
         };
         let reply: Option<_> = self.call(Call::Append(request), limit).await?;
@@ -113,18 +125,18 @@ impl RaftNetworkV2<Types> for Link {
     async fn vote(
         &mut self,
         request: VoteRequest<Types>,
-        _: RPCOption,
+        option: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        Ok(self.call(Call::Vote(request), SHORT_CALL_TIMEOUT).await?)
+        Ok(self.call(Call::Vote(request), short_limit(&option)).await?)
     }
 
     async fn pre_vote(
         &mut self,
         request: VoteRequest<Types>,
-        _: RPCOption,
+        option: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
         Ok(self
-            .call(Call::PreVote(request), SHORT_CALL_TIMEOUT)
+            .call(Call::PreVote(request), short_limit(&option))
             .await?)
     }
 
@@ -145,10 +157,10 @@ impl RaftNetworkV2<Types> for Link {
     async fn transfer_leader(
         &mut self,
         request: TransferLeaderRequest<Types>,
-        _: RPCOption,
+        option: RPCOption,
     ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
         Ok(self
-            .call(Call::TransferLeader(request), SHORT_CALL_TIMEOUT)
+            .call(Call::TransferLeader(request), short_limit(&option))
             .await?)
     }
 }

@@ -1,5 +1,6 @@
 //! This node as a member of the quorum, and how it reaches whichever node leads.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -35,6 +36,8 @@ pub struct Node {
     pub transport: Arc<Transport>,
     pub applied: watch::Receiver<Applied>,
     pub leadership: Leadership,
+    /// The peers that may have died, while this node finds out.
+    pub checking_on: Mutex<BTreeSet<RaftId>>,
     /// Where to look for the leader while Raft knows of none.
     seeds: Vec<Address>,
     idle: Mutex<Vec<(Address, Connection)>>,
@@ -46,12 +49,15 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A follower waits out the timeout as the leader's lease, and then up to as long again.
+/// A follower waits out the timeout as the leader's lease, and then about as long again.
+///
+/// The minimum is also how long a vote may take, sync included, so it is high. Candidates need
+/// little jitter: openraft ranks those of one term by their ids, so votes do not split.
 fn raft_config(config: &BrokerConfig) -> openraft::Config {
     let timeout = config.quorum_election_timeout_ms;
     openraft::Config {
         heartbeat_interval: timeout / 4,
-        election_timeout_min: timeout * 3 / 4,
+        election_timeout_min: timeout * 9 / 10,
         election_timeout_max: timeout,
         enable_pre_vote: Some(true),
         backoff: "50ms 100ms ...200ms".into(),
@@ -82,6 +88,7 @@ impl Node {
             transport,
             applied,
             leadership: Leadership::default(),
+            checking_on: Mutex::default(),
             seeds,
             idle: Mutex::default(),
             changing: Default::default(),
@@ -221,6 +228,7 @@ impl Node {
         mut decide: impl Fn(&Image) -> (Vec<Record>, R) + Send + 'static,
     ) -> Result<Answer<R>, Refusal> {
         let _turn = self.changing.lock().await;
+        let id = Uuid::new_v4();
         loop {
             let Applied { image, version, .. } = self.current();
             let Ok((decision, again)) = spawn_blocking(move || (decide(&image), decide)).await
@@ -229,7 +237,7 @@ impl Node {
             };
             let (records, value) = (Arc::<[_]>::from(decision.0), decision.1);
             let proposal = Proposal {
-                id: Uuid::new_v4(),
+                id,
                 base_version: version,
                 records: records.clone(),
             };

@@ -90,12 +90,26 @@ impl Service {
         match node {
             _ if connection.peer.cluster_id.is_none() => {}
             None => drop(self.caller.send_replace(Some(connection.peer))),
-            Some(node) => loop {
-                let call = within(IDLE_TIMEOUT, connection.next_call()).await?;
-                within(IDLE_TIMEOUT, answer(node, call, &mut connection)).await?;
-            },
+            Some(node) => {
+                // A check makes no call, so that it does not set off another.
+                let first = within(IDLE_TIMEOUT, connection.next_call()).await?;
+                let ending = answer_all(node, first, &mut connection).await;
+                tokio::spawn(node.clone().check_on(connection.peer));
+                return ending;
+            }
         }
         Ok(())
+    }
+}
+
+async fn answer_all(
+    node: &Arc<Node>,
+    mut call: Call,
+    connection: &mut Connection,
+) -> io::Result<()> {
+    loop {
+        within(IDLE_TIMEOUT, answer(node, call, connection)).await?;
+        call = within(IDLE_TIMEOUT, connection.next_call()).await?;
     }
 }
 

@@ -3,8 +3,9 @@
 //! A frame is a length, a CRC-32C and that much JSON. A connection opens with each side proving
 //! that it knows the cluster's secret, and saying who it is.
 
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -15,7 +16,7 @@ use tokio::sync::watch;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 use uuid::Uuid;
 
-use super::messages::{Call, Profile, node_of};
+use super::messages::{Call, Profile, RaftId, node_of};
 use crate::cluster::credentials::{Credentials, server_name};
 use crate::config::Address;
 use crate::security::secret::{Purpose, Secret};
@@ -131,6 +132,9 @@ pub struct Transport {
     pub credentials: Arc<Credentials>,
     secret: Secret,
     pub profile: watch::Sender<Profile>,
+    /// Where each node was when it last registered here. openraft goes on calling a member at the
+    /// address that it first knew, and a node without a vote has a new port after each start.
+    pub registered: Mutex<BTreeMap<i32, (RaftId, Address)>>,
 }
 
 pub async fn within<T>(
@@ -146,6 +150,7 @@ impl Transport {
             secret: credentials.secret.clone().unwrap_or_else(Secret::empty),
             credentials: Arc::new(credentials),
             profile: watch::Sender::new(profile),
+            registered: Mutex::default(),
         }
     }
 

@@ -1,11 +1,13 @@
 //! Copies a core's partitions from their leaders, over one connection to each.
 //!
 //! A round fetches from the end of every log, appends what comes, and waits for the disk. So the
-//! next fetch is also the acknowledgement, and all partitions of a round share their syncs.
+//! next fetch is also the acknowledgement, and all partitions of a round share their syncs. Under
+//! bulk traffic it waits only for the round before, so that the network and the disk work at once.
 
 use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
@@ -13,6 +15,7 @@ use futures_lite::FutureExt;
 use futures_util::{StreamExt, stream};
 
 use super::link::Link;
+use super::throttle::Throttle;
 use crate::batch;
 use crate::cluster::Controller;
 use crate::log::{self, Copied, CopyError, Durability};
@@ -35,9 +38,11 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// When a new partition waits, a fetch that is not answered this soon is abandoned.
 const GRACE: Duration = Duration::from_millis(20);
 const CORRECTED_AT_ONCE: usize = 16;
+/// After an answer this large, an extra fetch costs little beside the wait for the disk.
+const BULK_BYTES: usize = 1 << 20;
 
 /// Keeps a fetcher running for each node that leads one of the core's partitions.
-pub async fn supervise(shard: Rc<Shard>, controller: Controller) {
+pub async fn supervise(shard: Rc<Shard>, controller: Controller, throttle: Arc<Throttle>) {
     let running = Rc::new(RefCell::new(HashSet::default()));
     while !shard.is_stopping() {
         let version = shard.replicas.version();
@@ -46,9 +51,12 @@ pub async fn supervise(shard: Rc<Shard>, controller: Controller) {
                 let fetcher = Fetcher {
                     shard: shard.clone(),
                     controller: controller.clone(),
+                    throttle: throttle.clone(),
+                    running: running.clone(),
                     leader,
                     version: 0,
                     partitions: Vec::new(),
+                    were_bulk: [false; 2],
                 };
                 let running = running.clone();
                 runtime::spawn(async move {
@@ -85,6 +93,8 @@ struct Partition {
     followed: Followed,
     durability: Durability,
     backoff: Backoff,
+    /// The log's end before the last answer.
+    fetched_from: i64,
 }
 
 impl Partition {
@@ -103,6 +113,7 @@ impl Partition {
     fn to_fetch(&self, max_bytes: i32) -> FetchPartition {
         let log = &self.followed.log;
         let offsets = log.offsets();
+        let safe_end = Some(log.safe_end(self.durability));
         FetchPartition {
             partition: self.followed.id.index,
             current_leader_epoch: self.followed.leader_epoch,
@@ -112,17 +123,20 @@ impl Partition {
                 .unwrap_or(-1),
             log_start_offset: offsets.start,
             partition_max_bytes: max_bytes,
+            // The default is left off the wire, and stands for the fetch offset.
+            safe_offset: (safe_end.filter(|&safe| safe < offsets.end)).unwrap_or(i64::MAX),
             ..Default::default()
         }
     }
 
     fn take_in(
-        &self,
+        &mut self,
         data: PartitionData,
         owns_allocation: bool,
     ) -> Result<Option<Correction>, CopyError> {
         let log = &self.followed.log;
         let (offsets, diverging) = (log.offsets(), data.diverging_epoch);
+        self.fetched_from = offsets.end;
         let is_useless = offsets.end < data.log_start_offset || offsets.end == offsets.start;
         if data.error_code == ErrorCode::OFFSET_OUT_OF_RANGE && is_useless {
             return Ok(Some(Correction::RestartAt(data.log_start_offset.max(0))));
@@ -150,10 +164,15 @@ impl Partition {
 struct Fetcher {
     shard: Rc<Shard>,
     controller: Controller,
+    throttle: Arc<Throttle>,
+    /// The leaders that this core has a fetcher for.
+    running: Rc<RefCell<HashSet<i32>>>,
     leader: i32,
     /// Of the shard's replicas, when `partitions` was made.
     version: u64,
     partitions: Vec<Partition>,
+    /// Of the last two answers.
+    were_bulk: [bool; 2],
 }
 
 impl Fetcher {
@@ -188,6 +207,7 @@ impl Fetcher {
                 },
                 followed,
                 backoff: Backoff::default(),
+                fetched_from: i64::MAX,
             };
             self.partitions = self.wanted().map(partition).collect();
             (self.partitions).sort_unstable_by_key(|partition| partition.followed.id);
@@ -206,6 +226,7 @@ impl Fetcher {
         if self.version != self.shard.replicas.version() {
             return Ok(());
         }
+        self.rest_the_throttled(now);
         let retries = self.partitions.iter().filter_map(|one| one.backoff.until);
         let max_wait = (retries.min()).map_or(max_wait, |first| max_wait.min(first - now));
         let request = self.request(max_wait);
@@ -238,13 +259,29 @@ impl Fetcher {
         Link::connect(address, credentials, patience).await
     }
 
-    /// Waits until each log that will be fetched is safe to its end.
+    fn rest_the_throttled(&mut self, now: Instant) {
+        let partitions = self.partitions.iter_mut();
+        for partition in partitions.filter(|one| one.followed.is_throttled && one.is_due()) {
+            let rate = self.shard.image().throttle_rate();
+            let rest = rate.map(|rate| self.throttle.charge(0, rate, now));
+            let rest = rest.filter(|rest| !rest.is_zero());
+            partition.backoff.until = rest.map(|rest| now + rest.min(LAST_RETRY));
+        }
+    }
+
+    /// Waits until each log that will be fetched is safe: to its end, or under bulk traffic, but
+    /// for the last answer.
     async fn secure(&mut self, now: Instant) {
+        let runs_ahead = self.were_bulk.contains(&true);
         let mut pending = Vec::new();
         for partition in &mut self.partitions {
             partition.backoff.until.take_if(|until| *until <= now);
             if partition.is_due() {
-                let secured = partition.followed.log.secure(partition.durability);
+                let offset = match runs_ahead {
+                    true => partition.fetched_from,
+                    false => i64::MAX,
+                };
+                let secured = (partition.followed.log).secure(offset, partition.durability);
                 pending.push((partition, secured));
             }
         }
@@ -255,12 +292,22 @@ impl Fetcher {
         }
     }
 
-    fn request(&self, max_wait: Duration) -> FetchRequest {
+    fn request(&self, mut max_wait: Duration) -> FetchRequest {
         let config = &self.shard.config;
+        let as_limit = |bytes: u64| i32::try_from(bytes).unwrap_or(i32::MAX);
+        let share =
+            as_limit((self.shard.copying_bytes / self.running.borrow().len().max(1)) as u64);
         let mut topics: Vec<FetchTopic> = Vec::new();
         for partition in self.partitions.iter().filter(|one| one.is_due()) {
             let topic_id = partition.followed.id.topic;
-            let fetch = partition.to_fetch(config.replica_fetch_max_bytes);
+            let is_throttled = partition.followed.is_throttled;
+            let rate = is_throttled.then(|| self.shard.image().throttle_rate());
+            let most = rate.flatten().map_or(i32::MAX, as_limit);
+            let fetch = partition.to_fetch(config.replica_fetch_max_bytes.min(most));
+            if fetch.safe_offset < fetch.fetch_offset {
+                // The leader must hear of the rest as soon as that is safe.
+                max_wait = Duration::ZERO;
+            }
             match topics.last_mut().filter(|last| last.topic_id == topic_id) {
                 Some(topic) => topic.partitions.push(fetch),
                 None => topics.push(FetchTopic {
@@ -277,7 +324,7 @@ impl Fetcher {
             },
             max_wait_ms: max_wait.as_micros().div_ceil(1000) as i32,
             min_bytes: 1,
-            max_bytes: config.replica_fetch_response_max_bytes,
+            max_bytes: config.replica_fetch_response_max_bytes.min(share),
             topics,
             ..Default::default()
         }
@@ -304,6 +351,7 @@ impl Fetcher {
         if response.error_code.is_error() {
             return Err(io::Error::other(response.error_code.to_string()));
         }
+        self.were_bulk = [self.were_bulk[1], size >= BULK_BYTES];
         let owns_allocation = large_batch_bytes(&response) >= size / 8 * 7;
         let mut answers = response.responses.into_iter().flat_map(|topic| {
             let topic_id = topic.topic_id;
@@ -321,6 +369,11 @@ impl Fetcher {
             } else if !data.records.is_empty() {
                 served = place + 1;
                 runtime::note_activity();
+                if partition.followed.is_throttled
+                    && let Some(rate) = self.shard.image().throttle_rate()
+                {
+                    (self.throttle).charge(data.records.len(), rate, Instant::now());
+                }
             }
             match partition.take_in(data, owns_allocation) {
                 Ok(correction) => {

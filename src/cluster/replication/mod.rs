@@ -7,8 +7,10 @@ mod faults;
 mod fetcher;
 mod in_sync;
 mod link;
+mod throttle;
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::Controller;
 use crate::runtime;
@@ -21,6 +23,7 @@ const REVIEW_INTERVAL: Duration = Duration::from_millis(250);
 /// them is elected.
 pub fn start(shards: &Shards, controller: &Controller) {
     let controller = controller.clone();
+    let throttle = Arc::new(throttle::Throttle::new(Instant::now()));
     shards.on_each(move |shard| async move {
         let mut faults = faults::Faults::new(shard.clone(), controller.clone());
         faults.report().await;
@@ -28,7 +31,7 @@ pub fn start(shards: &Shards, controller: &Controller) {
             shard.replicas.changed_since(0).await;
             runtime::spawn(faults.watch());
             runtime::spawn(in_sync::maintain(shard.clone(), controller.clone()));
-            fetcher::supervise(shard, controller).await;
+            fetcher::supervise(shard, controller, throttle).await;
         });
     });
 }

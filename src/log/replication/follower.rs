@@ -106,10 +106,16 @@ impl Log {
         self.start_writer(state);
     }
 
-    /// Asks at once for the whole log to be as safe as `durability`, and waits for that. A fetch
-    /// from its end then tells the leader so.
+    /// The end of the records that are as safe as `durability`.
+    pub fn safe_end(&self, durability: Durability) -> i64 {
+        self.state.borrow().progress.reached(durability)
+    }
+
+    /// Asks at once for the whole log to be as safe as `durability`, and waits until the part
+    /// before `offset` is.
     pub fn secure(
         self: &Rc<Self>,
+        offset: i64,
         durability: Durability,
     ) -> impl Future<Output = Result<(), ErrorCode>> + use<> {
         let state = &mut *self.state.borrow_mut();
@@ -119,7 +125,7 @@ impl Log {
         }
         let log = self.clone();
         async move {
-            log.reach(|state| state.progress.reached(durability) >= end)
+            log.reach(|state| state.progress.reached(durability) >= end.min(offset))
                 .await?;
             log.check_readable()
         }

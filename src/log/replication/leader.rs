@@ -32,6 +32,8 @@ pub struct Position {
     pub node: i32,
     pub broker_epoch: i64,
     pub start: i64,
+    /// What it vouches for. It may fetch ahead of that while its disk works.
+    pub safe_end: i64,
     pub end: i64,
 }
 
@@ -73,8 +75,8 @@ impl Follower {
         }
     }
 
-    fn end(&self) -> Option<i64> {
-        self.last_fetch.map(|fetch| fetch.position.end)
+    fn safe_end(&self) -> Option<i64> {
+        self.last_fetch.map(|fetch| fetch.position.safe_end)
     }
 
     fn broker_epoch(&self) -> Option<i64> {
@@ -189,14 +191,16 @@ impl Leader {
             follower.member.is_in_sync || follower.is_joining || follower.is_near
         };
         let mut counted = self.followers.iter().filter(counts);
-        let least = counted.try_fold(i64::MAX, |least, follower| Some(least.min(follower.end()?)));
+        let least = counted.try_fold(i64::MAX, |least, follower| {
+            Some(least.min(follower.safe_end()?))
+        });
         least.filter(|_| !self.is_below_minimum())
     }
 
     fn may_join(&self, follower: &Follower, high_watermark: i64) -> bool {
         !follower.member.is_in_sync
             && follower.is_eligible()
-            && follower.end() >= Some(high_watermark.max(self.epoch_start))
+            && follower.safe_end() >= Some(high_watermark.max(self.epoch_start))
     }
 
     /// Whether [`Self::propose`] would add a follower.
@@ -212,8 +216,8 @@ impl Leader {
             follower.is_near &= follower.keeps_up(now, max_lag);
         }
         let belongs = |follower: &Follower| {
-            let has_lost_records = follower.end().is_some_and(|end| end < high_watermark);
-            let is_current = follower.end() == Some(end) || follower.keeps_up(now, max_lag);
+            let has_lost_records = follower.safe_end().is_some_and(|end| end < high_watermark);
+            let is_current = follower.safe_end() == Some(end) || follower.keeps_up(now, max_lag);
             let stays = follower.member.is_in_sync && is_current && !has_lost_records;
             stays || self.may_join(follower, high_watermark)
         };
@@ -255,7 +259,7 @@ impl Leader {
 
     /// How many records the slowest follower that has fetched is behind.
     pub fn lag(&self, end: i64) -> i64 {
-        let least = self.followers.iter().filter_map(Follower::end).min();
+        let least = self.followers.iter().filter_map(Follower::safe_end).min();
         least.map_or(0, |least| end - least)
     }
 }

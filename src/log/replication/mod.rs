@@ -4,6 +4,7 @@
 
 mod follower;
 mod leader;
+mod overtaking;
 mod truncation;
 
 use std::io;
@@ -22,6 +23,7 @@ use crate::runtime::{Listener, Notify};
 pub use follower::{Copied, CopyError};
 use leader::Leader;
 pub use leader::{Assignment, Member, Position, Proposal};
+use overtaking::Overtaking;
 
 #[derive(Default)]
 enum Role {
@@ -38,6 +40,7 @@ pub(super) struct Replication {
     /// The high watermark of the last run, until the log is given its first role.
     recorded_watermark: Option<i64>,
     has_unsaved_epochs: bool,
+    overtaking: Overtaking,
     /// A read has met damage.
     pub is_damaged: bool,
     /// Its files belong to another [`Log`] now, or to none, so its marks must not be recorded.
@@ -57,6 +60,13 @@ impl Replication {
             Role::Follower => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
             Role::Alone | Role::Leader(..) => Ok(()),
         }
+    }
+
+    /// Whether it has been given a role, and that lets `acks=all` append.
+    fn takes_appends(&self) -> bool {
+        self.recorded_watermark.is_none()
+            && self.check_leads().is_ok()
+            && !self.leader().is_some_and(Leader::is_below_minimum)
     }
 
     pub fn wake_followers(&self) {
@@ -105,6 +115,9 @@ impl Log {
         let state = &mut *self.state.borrow_mut();
         let epoch = assignment.leader_epoch;
         let mut changes = (0, 0);
+        if !state.replication.takes_appends() {
+            state.replication.overtaking = Overtaking::Possible;
+        }
         match &mut state.replication.role {
             _ if assignment.followers.is_empty() => state.take_role(Role::Alone, epoch),
             Role::Leader(leader, _) if epoch == state.leader_epoch => {

@@ -116,7 +116,7 @@ impl Model {
     }
 
     async fn report(&mut self, log: &Rc<Log>) {
-        log.secure(Durability::Synced).await.unwrap();
+        log.secure(i64::MAX, Durability::Synced).await.unwrap();
         if !self.batches.is_empty() {
             self.reported = self.end();
         }

@@ -41,6 +41,8 @@ message! {
         partition_max_bytes: i32,
         replica_directory_id: Uuid [17.., tag 0],
         high_watermark: i64 [18.., tag 1] = i64::MAX,
+        /// Skidway's own. A follower that fetches ahead of its disk says how far that has got.
+        safe_offset: i64 [15.., tag 10_000] = i64::MAX,
     }
 
     pub struct ForgottenTopic {

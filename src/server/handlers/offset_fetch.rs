@@ -1,6 +1,7 @@
 //! OffsetFetch (key 9). The versions that name one group are served as a list of one.
 
 use std::ops::RangeInclusive;
+use std::time::Instant;
 
 use super::admin::{self, Mention};
 use crate::group::{Coordinator, Now};
@@ -60,6 +61,7 @@ async fn fetch(
             true => Err(ErrorCode::INVALID_REQUEST),
             false => access
                 .permit(Operation::Describe, Target::Group(&item.group_id))
+                .and_then(|()| check_lease(context))
                 .and_then(|()| shard.locate_group(&item.group_id)),
         };
         let access = context.access();
@@ -80,6 +82,12 @@ async fn fetch(
         topics: found.unwrap_or_default(),
     };
     ids.into_iter().zip(found).map(answer).collect()
+}
+
+/// A coordinator that may have been replaced would give offsets older than the last commit.
+fn check_lease(context: &Context) -> Result<(), ErrorCode> {
+    let is_good = context.controller().lease().is_good(Instant::now());
+    is_good.then_some(()).ok_or(ErrorCode::NOT_COORDINATOR)
 }
 
 fn fetch_permitted(

@@ -1,6 +1,7 @@
 //! Changes through any node, and `skidway cluster`.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::alter_partition_reassignments_request::{
@@ -15,7 +16,7 @@ use kafka_protocol::messages::{
 use crate::cli::Cli;
 use crate::support::client::text;
 use crate::support::requests::outcome;
-use crate::support::{Batch, Client, Cluster, Partition};
+use crate::support::{Batch, Client, Cluster, Partition, Topic};
 
 #[test]
 fn changes_through_every_node_at_once_each_happen_once() {
@@ -45,6 +46,36 @@ fn changes_through_every_node_at_once_each_happen_once() {
         .into_iter()
         .unzip();
     assert_eq!((created.iter().sum::<usize>(), ids.len()), (10, 4));
+}
+
+#[test]
+fn a_stream_of_changes_through_the_quorums_leader_starves_no_other_node() {
+    let cluster = Cluster::start(3, &[]);
+    let leader = cluster.quorum().leader;
+    let create = |client: &mut Client| {
+        let topic = CreatableTopic::default()
+            .with_name(text(&Topic::unknown().name))
+            .with_num_partitions(1)
+            .with_replication_factor(1);
+        let request = CreateTopicsRequest::default().with_topics(vec![topic]);
+        outcome(client.call(7, &request).topics[0].error_code)
+    };
+    let streams = [leader; 3].map(|id| cluster.client(id));
+    let mut other = cluster.client((leader + 1) % 3);
+    let is_over = AtomicBool::new(false);
+    let outcomes =
+        std::thread::scope(|scope| {
+            for mut client in streams {
+                let is_over = &is_over;
+                scope.spawn(move || {
+                    while !is_over.load(Ordering::Relaxed) && create(&mut client).is_ok() {}
+                });
+            }
+            let outcomes = [(); 5].map(|()| create(&mut other));
+            is_over.store(true, Ordering::Relaxed);
+            outcomes
+        });
+    assert_eq!(outcomes, [Ok(()); 5]);
 }
 
 fn reassign(

@@ -32,6 +32,19 @@ fn a_cluster_outlives_the_quorums_leader_and_gives_its_partitions_back() {
 }
 
 #[test]
+fn a_dead_process_is_replaced_without_waiting_for_its_session_to_end() {
+    let mut cluster = Cluster::start(3, &[("broker.session.timeout.ms", "600000")]);
+    for distance_from_the_quorums_leader in [1, 0] {
+        let victim = (cluster.quorum().leader + distance_from_the_quorums_leader) % 3;
+        let heir = (victim + 1) % 3;
+        let partition = cluster.new_topic(&[&[victim, heir]], &[]).partition(0);
+        cluster.kill(victim);
+        assert_eq!(cluster.wait_for_isr(&partition, &[heir]).leader, heir);
+        cluster.start_all();
+    }
+}
+
+#[test]
 fn sigterm_hands_over_without_waiting_for_a_timeout() {
     let mut cluster = Cluster::start(3, &[("broker.session.timeout.ms", "600000")]);
     let topic = cluster.new_placed_topic(3, 3);
@@ -44,6 +57,10 @@ fn sigterm_hands_over_without_waiting_for_a_timeout() {
         }
         cluster.start_all();
         (0..3).for_each(|index| drop(cluster.wait_for_isr(&topic.partition(index), &[0, 1, 2])));
+    }
+    for id in 0..3 {
+        let log = cluster.node(id).stderr();
+        assert!(!log.contains("is fenced") && !log.contains("without a handover"));
     }
 }
 

@@ -59,6 +59,30 @@ fn a_node_alone_grows_into_a_cluster_with_its_data() {
 }
 
 #[test]
+fn the_settings_of_a_kafka_that_runs_alone_make_no_cluster() {
+    let mut node = Broker::stopped();
+    node.set("controller.quorum.voters", "0@:9093");
+    node.run();
+    node.wait_for_log("names only this node, so it runs alone");
+    let partition = node.client().new_partition(&[]);
+    node.terminate();
+    node.set("controller.quorum.voters", "");
+    node.run();
+    assert!(node.client().state(&partition).is_some());
+}
+
+#[test]
+fn a_node_without_a_vote_is_found_at_its_new_port_after_a_restart() {
+    let mut cluster = Cluster::start(1, &[]);
+    let id = cluster.add_node();
+    let partition = cluster.new_topic(&[&[0, id]], &[]).partition(0);
+    cluster.node(id).kill_and_restart();
+    cluster.wait_for_isr(&partition, &[0, id]);
+    cluster.node(id).restart();
+    cluster.new_topic(&[&[id]], &[]);
+}
+
+#[test]
 fn strangers_and_twins_are_refused_by_name() {
     let mut cluster = Cluster::start(1, &[]);
     let id = cluster_id(cluster.client(0));

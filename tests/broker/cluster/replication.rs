@@ -49,6 +49,29 @@ fn every_replica_holds_the_leaders_bytes_and_only_the_leader_serves() {
 }
 
 #[test]
+fn a_follower_that_fetches_ahead_of_its_disk_still_acknowledges_the_last_batch() {
+    let settings = [
+        NO_FENCING,
+        ("replica.fetch.max.bytes", "2000000"),
+        ("replica.fetch.wait.max.ms", "600000"),
+        ("replica.lag.time.max.ms", "1200000"),
+    ];
+    let mut cluster = Cluster::start(3, &settings);
+    let partition = cluster.new_topic(&[&[0, 1]], &[TWO_IN_SYNC]).partition(0);
+    append(&cluster, &partition, -1, &Batch::of(["first"]));
+    cluster.pause(1);
+    let batch = Batch::filler(900_000);
+    for _ in 0..7 {
+        append(&cluster, &partition, 1, &batch);
+    }
+    let mut client = cluster.client(0);
+    let last = client.send(PRODUCE_VERSION, &partition.produce_request(-1, &batch));
+    cluster.resume(1);
+    assert_eq!(outcome(client.receive(last).sole().error_code), Ok(()));
+    wait_for_copies(&mut cluster, &partition, &[1]);
+}
+
+#[test]
 fn neither_a_batch_nor_its_retry_is_acknowledged_or_read_before_it_is_replicated() {
     let mut cluster = Cluster::start(3, &[NO_FENCING, ("replica.lag.time.max.ms", "60000")]);
     let partition = cluster.new_topic(&[&[0, 1, 2]], &[]).partition(0);

@@ -10,7 +10,7 @@ use super::copies::{TWO_IN_SYNC, append, leader, wait_for_copies};
 use crate::support::client::text;
 use crate::support::cluster::Cluster;
 use crate::support::requests::{LATEST, PRODUCE_VERSION, SolePartition, outcome};
-use crate::support::{Batch, Client, wait_for};
+use crate::support::{Batch, Client, wait_for, wait_until};
 
 #[test]
 fn a_new_leader_has_every_acknowledged_record_and_knows_the_producers() {
@@ -145,4 +145,54 @@ fn committed_offsets_follow_the_coordinator() {
         assert_eq!(found, offset);
         cluster.start_all();
     }
+}
+
+#[test]
+fn a_coordinator_that_may_have_been_replaced_gives_no_offsets() {
+    let mut cluster = Cluster::start(3, &[("broker.session.timeout.ms", "1500")]);
+    let fetch = OffsetFetchRequest::default()
+        .with_group_id(text("group"))
+        .with_topics(None);
+    let ask = |client: &mut Client| outcome(client.call(7, &fetch).error_code);
+    let (coordinator, ()) = on_coordinator(&cluster, |client| ask(client).ok());
+    let others = [1, 2].map(|step| (coordinator + step) % 3);
+    others.iter().for_each(|&id| cluster.pause(id));
+    let mut client = cluster.client(coordinator);
+    wait_until("its lease ends", || {
+        ask(&mut client) == Err(ResponseError::NotCoordinator)
+    });
+    others.iter().for_each(|&id| cluster.resume(id));
+    on_coordinator(&cluster, |client| ask(client).ok());
+}
+
+#[test]
+fn a_batch_does_not_overtake_one_that_was_refused_before_the_partition_was_ready() {
+    let mut cluster = Cluster::start(3, &[]);
+    let topic = cluster.new_topic(&[&[0, 1], &[0, 1]], &[TWO_IN_SYNC]);
+    let (known, unknown) = (topic.partition(0), topic.partition(1));
+    let mut client = cluster.client(0);
+    let producer = client.new_producer_id();
+    let batch = |sequence: i32| Batch::of([sequence.to_string()]).sequenced(producer, 0, sequence);
+    append(&cluster, &known, -1, &batch(0));
+    let retry = Err(ResponseError::NotEnoughReplicas);
+
+    cluster.kill(1);
+    for (partition, next) in [(&known, 1), (&unknown, 0)] {
+        cluster.wait_for_isr(partition, &[0]);
+        assert_eq!(client.try_produce(partition, &batch(next)), retry);
+    }
+    cluster.start_all();
+    for (partition, next) in [(&known, 1), (&unknown, 0)] {
+        cluster.wait_for_isr(partition, &[0, 1]);
+        assert_eq!(client.try_produce(partition, &batch(next + 1)), retry);
+        for sequence in [next, next + 1] {
+            assert_eq!(
+                client.produce(partition, &batch(sequence)),
+                i64::from(sequence)
+            );
+        }
+    }
+    wait_until("a gap that lasts is called one", || {
+        client.try_produce(&known, &batch(9)) == Err(ResponseError::OutOfOrderSequenceNumber)
+    });
 }

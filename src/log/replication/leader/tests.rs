@@ -52,6 +52,7 @@ impl Story {
             node,
             broker_epoch,
             start: 0,
+            safe_end: end,
             end,
         };
         self.leader.fetched(position, self.end, self.now);
@@ -127,6 +128,25 @@ fn under_load_a_follower_stays_if_it_reaches_the_previous_end() {
         story.pass(MAX_LAG_MS / 3);
     }
     assert_eq!(story.propose(103), Some(vec![1]));
+}
+
+#[test]
+fn a_follower_that_fetches_ahead_of_its_disk_keeps_up_but_vouches_only_for_what_is_safe() {
+    let mut story = Story::new(&[1], 1);
+    for _ in 0..6 {
+        story.end += 10;
+        let position = Position {
+            node: 1,
+            broker_epoch: BROKER_EPOCH,
+            start: 0,
+            safe_end: story.end - 20,
+            end: story.end - 10,
+        };
+        story.leader.fetched(position, story.end, story.now);
+        story.pass(MAX_LAG_MS / 3);
+    }
+    assert_eq!(story.leader.watermark_limit(), Some(140));
+    assert_eq!(story.propose(140), None);
 }
 
 #[test]
