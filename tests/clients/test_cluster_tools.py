@@ -1,0 +1,139 @@
+"""Three nodes under Apache Kafka's own tools, and under real clients."""
+
+import json
+import re
+import sys
+from contextlib import ExitStack, closing
+
+import pytest
+
+from harness.broker import ROOT, scratch_directory, wait_for
+from harness.cluster import Cluster, free_port, running_cluster, started
+from harness.drivers import CLIENTS, Access, record
+from members import Member, await_even_shares, await_offset
+from tools import kafka_tool
+
+SETTINGS = {
+    "auto.leader.rebalance.enable": "false",
+    "offsets.topic.num.partitions": 3,
+    "group.min.session.timeout.ms": 1000,
+    "group.initial.rebalance.delay.ms": 0,
+}
+
+
+@pytest.fixture
+def cluster():
+    with running_cluster(SETTINGS) as running:
+        yield running
+
+
+def through_a_running_node(cluster):
+    return Access(cluster.nodes[cluster.running()[0]].address)
+
+
+@pytest.fixture
+def access(cluster):
+    return through_a_running_node(cluster)
+
+
+def create(cluster, driver, topic, partitions, replicas):
+    driver.call(
+        through_a_running_node(cluster),
+        "create_topic",
+        topic=topic,
+        partitions=partitions,
+        replicas=replicas,
+        configs={},
+    )
+    return cluster.wait_for_view("the topic is known", lambda view: (topic, 0) in view.partitions)
+
+
+def test_metadata_quorum(access):
+    output = kafka_tool(access, "metadata-quorum", "describe", "--status")
+    status = dict(re.findall(r"^(\w+):\s+(.*)$", output, re.MULTILINE))
+    assert [voter["id"] for voter in json.loads(status["CurrentVoters"])] == [0, 1, 2]
+    assert status["CurrentObservers"] == "[]"
+
+    output = kafka_tool(access, "metadata-quorum", "describe", "--replication")
+    roles = {row[0]: row[-1] for row in map(str.split, output.splitlines()[1:])}
+    assert roles == {"0": "Follower", "1": "Follower", "2": "Follower", status["LeaderId"]: "Leader"}
+
+
+def test_a_throttled_move_is_listed_cancelled_and_then_made_at_full_speed(cluster, access, drivers, name, tmp_path):
+    driver = drivers["franz-go"]
+    source = create(cluster, driver, name, 1, 1).partitions[name, 0].leader
+    target = (source + 1) % 3
+    values = [str(index) * 100_000 for index in range(5)]
+    for value in values:
+        driver.produce(access, name, [record(value)])
+    plan = tmp_path / "plan.json"
+    plan.write_text(json.dumps({"version": 1, "partitions": [{"topic": name, "partition": 0, "replicas": [target]}]}))
+
+    def reassign(*arguments):
+        return kafka_tool(access, "reassign-partitions", "--reassignment-json-file", str(plan), *arguments)
+
+    # At this rate it would take eight minutes.
+    assert f"Successfully started partition reassignment for {name}-0" in reassign("--execute", "--throttle", "1000")
+    listed = kafka_tool(access, "reassign-partitions", "--list")
+    assert f"{name}-0: replicas: {target},{source}. adding: {target}. removing: {source}." in listed
+    assert f"Successfully cancelled partition reassignment for: {name}-0" in reassign(
+        "--cancel", "--preserve-throttles"
+    )
+    cluster.wait_for_view("the move is undone", lambda view: list(view.partitions[name, 0].replicas) == [source])
+
+    reassign("--execute", "--throttle", "100000000")
+    cluster.wait_for_view("the move is over", lambda view: list(view.partitions[name, 0].replicas) == [target])
+    verdict = reassign("--verify")
+    assert f"Reassignment of partition {name}-0 is completed." in verdict
+    assert "Clearing broker-level throttles" in verdict
+    assert [found["value"] for found in driver.consume(access, name, len(values))] == values
+
+
+def test_leader_election(cluster, access, drivers, name):
+    preferred = create(cluster, drivers["franz-go"], name, 1, 3).partitions[name, 0].leader
+    cluster.terminate(preferred)
+    cluster.start(preferred)
+    assert cluster.wait_until_in_sync().partitions[name, 0].leader != preferred
+
+    output = kafka_tool(access, "leader-election", "--election-type", "preferred", "--all-topic-partitions")
+    assert f"Successfully completed leader election (PREFERRED) for partitions {name}-0" in output
+    cluster.wait_for_view("it leads again", lambda view: view.partitions[name, 0].leader == preferred)
+
+
+def await_commits(driver, access, name, offsets):
+    def committed():
+        return [driver.committed(access, name, name, index) for index in range(len(offsets))]
+
+    wait_for(f"the committed offsets are {offsets}", lambda: committed() == offsets)
+
+
+def test_a_group_of_every_client_reads_everything_while_each_node_dies_in_turn(cluster, access, drivers, name):
+    partitions = len(CLIENTS)
+    create(cluster, drivers["franz-go"], name, partitions, 3)
+    with ExitStack() as stack:
+        members = [stack.enter_context(closing(Member(c, access, name, name, session_ms=30_000))) for c in CLIENTS]
+        await_even_shares(members, partitions)
+        for node, client in enumerate(CLIENTS):
+            cluster.kill(node)
+            survivor = through_a_running_node(cluster)
+            records = [record("commit", partition=index) for index in range(partitions)]
+            assert drivers[client].produce(survivor, name, records) == [node] * partitions
+            await_offset(members, partitions, node)
+            await_commits(drivers[client], survivor, name, [node + 1] * partitions)
+            cluster.start(node)
+            cluster.wait_until_in_sync()
+
+
+def test_a_cluster_keeps_to_the_seccomp_profile(drivers, name):
+    """By host name, since resolving one makes system calls of its own."""
+    addresses = [(f"127.0.0.1:{free_port('127.0.0.1')}", f"localhost:{free_port('127.0.0.1')}") for _ in range(3)]
+    with scratch_directory() as directory:
+        cluster = Cluster(directory, addresses, SETTINGS | {"skidway.quorum.snapshot.entries": 5})
+        for node in cluster.nodes:
+            node.wrapper = [sys.executable, f"{ROOT}/scripts/confine.py", f"{ROOT}/packaging/docker/seccomp.json"]
+        with started(cluster):
+            create(cluster, drivers["franz-go"], name, 1, 3)
+            cluster.restart(0)
+            cluster.wait_until_in_sync()
+            cluster.terminate(1)
+            assert drivers["franz-go"].produce(through_a_running_node(cluster), name, [record("copied")]) == [0]
