@@ -22,6 +22,13 @@ groups:
         annotations:
           summary: "{{ $value }} partitions that {{ $labels.instance }} leads have a replica out of sync."
 
+      - alert: SkidwayTooFewInSync
+        expr: skidway_under_min_isr_partitions > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} partitions that {{ $labels.instance }} leads refuse acks=all, for lack of replicas."
+
       - alert: SkidwayDiskFull
         expr: skidway_disk_available_bytes <= skidway_disk_reserve_bytes
         labels: {severity: critical}
