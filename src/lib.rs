@@ -43,4 +43,6 @@ mod shard;
 
 mod terminal;
 
+mod txn;
+
 pub use cli::run;

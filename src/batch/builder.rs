@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use zerocopy::IntoBytes;
 
-use super::header::{DELETE_HORIZON, NO_TIMESTAMP};
+use super::header::{CONTROL, DELETE_HORIZON, NO_TIMESTAMP, TRANSACTIONAL};
 use super::{Codec, HEADER_SIZE, Header, Record, codec, seal, varint};
 
 /// Builds batches one after another, keeping its buffer between them.
@@ -28,6 +28,15 @@ impl BatchBuilder {
     /// Makes the batch idempotent. This holds for later batches too, so set it before each.
     pub fn set_producer(&mut self, id: i64, epoch: i16, base_sequence: i32) {
         self.header.set_producer(id, epoch, base_sequence);
+    }
+
+    /// Makes this and all later batches part of their producer's transaction.
+    pub fn set_transactional(&mut self) {
+        self.header.set(TRANSACTIONAL, true);
+    }
+
+    pub(super) fn set_control(&mut self) {
+        self.header.set(CONTROL, true);
     }
 
     #[inline]

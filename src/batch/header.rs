@@ -15,8 +15,8 @@ const CRC_END: usize = 21;
 
 const CODEC_BITS: u16 = 0b111;
 pub(super) const LOG_APPEND_TIME: u16 = 1 << 3;
-const TRANSACTIONAL: u16 = 1 << 4;
-const CONTROL: u16 = 1 << 5;
+pub(super) const TRANSACTIONAL: u16 = 1 << 4;
+pub(super) const CONTROL: u16 = 1 << 5;
 pub(super) const DELETE_HORIZON: u16 = 1 << 6;
 
 /// The checksum covers only what follows `crc`, which is why the offset and the leader epoch

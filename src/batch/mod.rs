@@ -5,6 +5,7 @@ mod builder;
 mod check;
 mod codec;
 mod header;
+mod marker;
 mod record;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ pub use builder::{BatchBuilder, Rewriter, placeholder};
 pub use check::{Rejection, Rules, check};
 pub use codec::Codec;
 pub use header::{HEADER_SIZE, Header, crc_matches, seal, stamp};
+pub use marker::Marker;
 pub use record::{Record, Records, find_timestamp};
 
 /// No batch may decompress to more than this, whatever the settings say. So a batch that was

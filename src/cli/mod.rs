@@ -6,6 +6,7 @@ mod cluster;
 mod configs;
 mod connection;
 mod consume;
+mod decode;
 mod doctor;
 mod dump;
 mod groups;

@@ -52,6 +52,8 @@ impl Topic {
 
 pub struct Cluster {
     options: Options,
+    /// Whether fetches and the ends of logs are those of `read_committed`.
+    pub reads_committed: bool,
     /// For requests that any broker can answer.
     any: Option<Connection>,
     addresses: BTreeMap<i32, String>,
@@ -66,6 +68,7 @@ impl Cluster {
     pub fn connect(options: &Options) -> Result<Self> {
         let mut cluster = Self {
             options: options.clone(),
+            reads_committed: false,
             any: None,
             addresses: BTreeMap::new(),
             connections: BTreeMap::new(),

@@ -6,6 +6,7 @@ use std::slice;
 
 use bytes::Bytes;
 
+use super::isolation::without_aborted;
 use super::partitions::by_topic;
 use super::{Cluster, Error, Offsets, Place, Result, TopicPartition, check};
 use crate::batch::{self, Header, Record, Records};
@@ -23,7 +24,7 @@ pub struct Jump {
     pub to: i64,
 }
 
-/// Reads uncommitted data, and skips transaction markers.
+/// Reads at the isolation level of its [`Cluster`], and skips transaction markers.
 #[derive(Default)]
 pub struct Consumer {
     /// The offset of the next record to hand out.
@@ -213,6 +214,7 @@ fn fetch(
             max_wait_ms,
             min_bytes: 1,
             max_bytes: FETCH_BYTES_MAX,
+            isolation_level: cluster.reads_committed.into(),
             topics: by_topic(parts, |topic, partitions| FetchTopic {
                 topic,
                 partitions,
@@ -244,7 +246,8 @@ fn fetch(
                         cause,
                     });
                 }
-                answers.push((partition, Some(batches)));
+                let aborted = answer.aborted_transactions.unwrap_or_default();
+                answers.push((partition, Some(without_aborted(batches, aborted))));
             }
         }
     }

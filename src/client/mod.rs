@@ -8,6 +8,7 @@ mod connection;
 mod consumer;
 mod error;
 mod groups;
+mod isolation;
 mod member;
 mod nodes;
 mod observer;

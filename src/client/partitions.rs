@@ -54,6 +54,7 @@ impl Cluster {
                 });
                 let request = ListOffsetsRequest {
                     replica_id: -1,
+                    isolation_level: cluster.reads_committed.into(),
                     topics,
                     ..Default::default()
                 };

@@ -9,6 +9,7 @@ mod metadata_log;
 mod quorum;
 pub mod replication;
 mod store;
+pub mod transactions;
 
 pub use controller::{Controller, Metadata};
 pub use data_dir::DataDir;

@@ -159,6 +159,19 @@ broker_settings! {
     /// Which way a group with members may change its protocol.
     group_consumer_migration_policy: String = "group.consumer.migration.policy", Kind::Word(&["bidirectional", "upgrade", "downgrade", "disabled"]), "bidirectional";
 
+    /// The longest timeout that a transactional producer may ask for.
+    transaction_max_timeout_ms: i32 = "transaction.max.timeout.ms", int(1), "900000";
+    /// How long a transactional id is kept after its last transaction.
+    transactional_id_expiration_ms: i64 = "transactional.id.expiration.ms", int(1), "604800000";
+    /// The partition count of __transaction_state, fixed when that topic is created.
+    transaction_topic_num_partitions: i32 = "transaction.state.log.num.partitions", int(1), "50";
+    /// The replica count of __transaction_state, capped at the number of nodes.
+    transaction_topic_replication_factor: i16 = "transaction.state.log.replication.factor", Kind::Short(1, i16::MAX), "3";
+    /// The min.insync.replicas that __transaction_state is created with.
+    transaction_topic_min_isr: i32 = "transaction.state.log.min.isr", int(1), "2";
+    /// The segment size that __transaction_state is created with.
+    transaction_topic_segment_bytes: u32 = "transaction.state.log.segment.bytes", int(1 << 20), "104857600";
+
     /// The cores to run on, such as 0-3,6. Unset: every core that the process may use.
     cores: Option<Vec<usize>> = "skidway.cores", Kind::Text;
     /// The ceiling for requests, write buffers and caches, over all cores. Unset: 1 GiB a core.
@@ -177,6 +190,8 @@ broker_settings! {
     max_partitions: usize = "skidway.max.partitions", int(1), "100000";
     /// The most groups on one core.
     max_groups: usize = "skidway.max.groups", int(1), "100000";
+    /// The most transactional ids on one core.
+    max_transactional_ids: usize = "skidway.max.transactional.ids", int(1), "100000";
     /// The most pairs of idempotent producer and partition that one core remembers.
     max_producers: usize = "skidway.max.producers", int(1), "200000";
     /// The most array items, such as topics and partitions, in one request.

@@ -208,11 +208,9 @@ const KAFKA_4: &str = "
     share.fetch.purgatory.purge.interval.requests socket.connection.setup.timeout.max.ms
     socket.connection.setup.timeout.ms socket.listen.backlog.size socket.receive.buffer.bytes
     socket.send.buffer.bytes telemetry.max.bytes
-    transaction.abort.timed.out.transaction.cleanup.interval.ms transaction.max.timeout.ms
+    transaction.abort.timed.out.transaction.cleanup.interval.ms
     transaction.partition.verification.enable
     transaction.remove.expired.transaction.cleanup.interval.ms
-    transaction.state.log.load.buffer.size transaction.state.log.min.isr
-    transaction.state.log.num.partitions transaction.state.log.replication.factor
-    transaction.state.log.segment.bytes transaction.two.phase.commit.enable
-    transactional.id.expiration.ms unclean.leader.election.interval.ms unstable.api.versions.enable
+    transaction.state.log.load.buffer.size transaction.two.phase.commit.enable
+    unclean.leader.election.interval.ms unstable.api.versions.enable
     unstable.feature.versions.enable";

@@ -322,7 +322,8 @@ fn manual_line(setting: &Setting) -> String {
         .unwrap_or_default();
     let documentation = setting
         .documentation
-        .replace("__consumer_offsets", "`__consumer_offsets`");
+        .replace("__consumer_offsets", "`__consumer_offsets`")
+        .replace("__transaction_state", "`__transaction_state`");
     format!(
         "| `{}`{synonym} | {default} | {documentation} |",
         setting.name

@@ -54,6 +54,14 @@ pub(super) fn decodes(input: &[u8]) -> bool {
         DeleteRecords DeleteRecordsRequest
         InitProducerId InitProducerIdRequest
         OffsetForLeaderEpoch OffsetForLeaderEpochRequest
+        AddPartitionsToTxn AddPartitionsToTxnRequest
+        AddOffsetsToTxn AddOffsetsToTxnRequest
+        EndTxn EndTxnRequest
+        WriteTxnMarkers WriteTxnMarkersRequest
+        TxnOffsetCommit TxnOffsetCommitRequest
+        DescribeProducers DescribeProducersRequest
+        DescribeTransactions DescribeTransactionsRequest
+        ListTransactions ListTransactionsRequest
         DescribeAcls DescribeAclsRequest
         CreateAcls CreateAclsRequest
         DeleteAcls DeleteAclsRequest

@@ -10,6 +10,7 @@ mod coordinator;
 mod deadlines;
 mod offsets;
 mod outbox;
+mod pending;
 mod placement;
 mod record;
 #[cfg(test)]

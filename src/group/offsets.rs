@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::pending::Pending;
 use super::record::{CommittedOffset, OffsetKey};
 
 /// Estimates of the memory behind an entry, tree nodes included. Its text comes on top.
@@ -12,6 +13,7 @@ const OFFSET_BYTES: usize = 192;
 pub struct Offsets {
     topics: BTreeMap<String, BTreeMap<i32, CommittedOffset>>,
     bytes: usize,
+    pub pending: Pending,
 }
 
 /// The names are held once, but count for each offset: deleting a group builds every key at once.
@@ -25,6 +27,22 @@ impl Offsets {
     }
 
     pub fn set(&mut self, key: &OffsetKey, committed: CommittedOffset) {
+        self.pending.supersede(key);
+        self.store(key, committed);
+    }
+
+    pub fn end_transaction(&mut self, group: &str, producer_id: i64, is_commit: bool) {
+        for (topic, partition, committed) in self.pending.end(producer_id, is_commit) {
+            let key = OffsetKey {
+                group: group.to_owned(),
+                topic,
+                partition,
+            };
+            self.store(&key, committed);
+        }
+    }
+
+    fn store(&mut self, key: &OffsetKey, committed: CommittedOffset) {
         self.bytes += offset_bytes(&key.group, &key.topic, &committed.metadata);
         if let Some(partitions) = self.topics.get_mut(&key.topic) {
             if let Some(old) = partitions.insert(key.partition, committed) {
@@ -40,6 +58,7 @@ impl Offsets {
     }
 
     pub fn remove(&mut self, key: &OffsetKey) {
+        self.pending.remove(key);
         let Some(partitions) = self.topics.get_mut(&key.topic) else {
             return;
         };
@@ -56,7 +75,7 @@ impl Offsets {
         &self.topics
     }
 
-    /// The keys of the offsets that `chosen` picks, given each one's topic and value.
+    /// The keys of the offsets that `chosen` picks, pending ones too, given each one's topic and value.
     pub fn keys_where(
         &self,
         group: &str,
@@ -73,14 +92,24 @@ impl Offsets {
                 partition,
             }));
         }
+        for (topic, partition, committed) in self.pending.iter() {
+            let stored = self.get(topic, partition);
+            if chosen(topic, committed) && !stored.is_some_and(|stored| chosen(topic, stored)) {
+                keys.push(OffsetKey {
+                    group: group.to_owned(),
+                    topic: topic.to_owned(),
+                    partition,
+                });
+            }
+        }
         keys
     }
 
     pub fn is_empty(&self) -> bool {
-        self.topics.is_empty()
+        self.topics.is_empty() && self.pending.is_empty()
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.bytes + self.pending.bytes()
     }
 }

@@ -54,9 +54,22 @@ impl Outbox {
         open.push(timestamp, Some(&key), value.as_deref());
     }
 
-    pub fn take(&mut self) -> Vec<Bytes> {
+    /// Until [`Self::close`], records go to a batch of this producer's transaction.
+    pub fn begin_transactional(&mut self, (id, epoch): (i64, i16)) {
+        self.close();
+        let open = self.open.insert(BatchBuilder::new(Codec::None));
+        open.set_producer(id, epoch, 0);
+        open.set_transactional();
+    }
+
+    /// Lets no further record into the open batch.
+    pub fn close(&mut self) {
         self.finished
             .extend(self.open.take().map(|mut open| open.finish()));
+    }
+
+    pub fn take(&mut self) -> Vec<Bytes> {
+        self.close();
         std::mem::take(&mut self.finished)
     }
 }

@@ -56,7 +56,12 @@ impl Log {
         let state = &mut *guard;
         state.replication.check_leads()?;
         let durability = strongest(state, &header, append.durability);
-        let appended = match state.producers.check(&header)? {
+        // A coordinator's markers and offsets have no sequences, and were checked before.
+        let admission = match header.is_transactional() && append.is_internal {
+            true => Admission::New,
+            false => state.producers.check(&header)?,
+        };
+        let appended = match admission {
             Admission::Duplicate {
                 base_offset,
                 last_offset,
@@ -150,7 +155,8 @@ impl Log {
         let producer = header.producer_id();
         if producer >= 0
             && self.store.has_too_many_producers()
-            && state.producers.last_offset_of(producer).is_none()
+            && !state.producers.knows(producer)
+            && !(is_internal && header.is_transactional())
         {
             // Forgetting a live producer instead would let its retries be stored twice.
             return Err(ErrorCode::THROTTLING_QUOTA_EXCEEDED);
@@ -178,6 +184,16 @@ impl Log {
             summary.modified_ms = now_ms;
             (place, summary.end_offset)
         };
+        let known_producers = state.producers.len();
+        if let Some(aborted) = state.producers.observe(header, &append.batch, base_offset) {
+            state.active().summary.borrow_mut().aborts.push(aborted);
+        }
+        self.store
+            .count_producers(known_producers, state.producers.len());
+        if header.is_control() {
+            (state.producers).forget_markers_below(state.progress.high_watermark());
+        }
+
         let offsets = base_offset..next_offset;
         if let Some(cost) = state.tail.push(
             append.batch,
@@ -189,11 +205,6 @@ impl Log {
             self.store.cache.admit(self, cost);
         }
         state.progress.append(next_offset, frame, append.durability);
-
-        let known_producers = state.producers.len();
-        state.producers.record(header, base_offset);
-        self.store
-            .count_producers(known_producers, state.producers.len());
 
         let size = header.size() as u64;
         self.store.space.appended(size);
@@ -211,10 +222,8 @@ impl Log {
             .borrow_mut()
             .index
             .index_largest_timestamp();
-        state
-            .writer
-            .unsealed
-            .push_back(state.producers.to_snapshot());
+        let snapshot = state.snapshot();
+        state.writer.unsealed.push_back(snapshot);
         state.segments.push_back(Segment::new(
             Summary::empty(state.progress.end, now_ms),
             now_ms,
@@ -236,11 +245,15 @@ pub(super) fn suits_journal(state: &State, header: &Header, durability: Durabili
     header.size() < JOURNAL_BELOW && !(is_streaming && durability == Durability::Written)
 }
 
-/// `flush.messages` and `flush.ms` can ask for more than the producer did.
+/// `flush.messages` and `flush.ms` can ask for more than the producer did. So does a transaction:
+/// its commit would otherwise outlive some of its records in a power loss.
 fn strongest(state: &State, header: &Header, asked: Durability) -> Durability {
     let synced = state.progress.reached(Durability::Synced);
     let unsynced = state.progress.end - synced + i64::from(header.record_count());
-    if unsynced >= state.config.flush_messages || state.config.flush_ms < PERIODIC_SYNC_MS {
+    if header.is_transactional()
+        || unsynced >= state.config.flush_messages
+        || state.config.flush_ms < PERIODIC_SYNC_MS
+    {
         Durability::Synced
     } else {
         asked

@@ -77,7 +77,7 @@ pub fn trim_segment(fs: &dyn Fs, directory: &Path, segment: &Summary) -> io::Res
 }
 
 pub fn remove_segment(fs: &dyn Fs, directory: &Path, base_offset: i64) -> io::Result<()> {
-    for kind in [Kind::Log, Kind::Index, Kind::TimeIndex] {
+    for kind in [Kind::Log, Kind::Index, Kind::TimeIndex, Kind::TxnIndex] {
         fs.remove_if_present(&kind.path(directory, base_offset))?;
     }
     Ok(())

@@ -92,8 +92,13 @@ impl Store {
             has_identity,
             replay,
             has_unreplayed_file,
+            has_stale_seals,
         } = recovery.await??;
         self.count_producers(0, producers.len());
+        let mut upkeep = Upkeep::new(snapshots, unsnapshotted_bytes);
+        if has_stale_seals {
+            upkeep.outdate_seals();
+        }
         let state = State {
             config: partition.config.clone(),
             leader_epoch: partition.leader_epoch,
@@ -107,7 +112,7 @@ impl Store {
             producers,
             epochs,
             writer: Writer::new(has_identity),
-            upkeep: Upkeep::new(snapshots, unsnapshotted_bytes),
+            upkeep,
             replication,
             cursors: Vec::new(),
             pins_journal: false,

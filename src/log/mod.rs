@@ -3,6 +3,7 @@
 //! A [`Store`] holds what one core's logs share, and a [`Log`] is one partition. Both reach the
 //! machine only through [`disk`], and are handed the time.
 
+mod aborts;
 mod append;
 mod ballast;
 mod cache;
@@ -35,10 +36,12 @@ pub mod startup;
 mod store;
 mod tail;
 mod timing;
+mod transactions;
 mod upkeep;
 pub mod verify;
 mod writer;
 
+pub use aborts::Aborted;
 pub use append::{Append, Appended};
 pub use cleaner::Cleaner;
 pub use lifecycle::Description;
@@ -51,3 +54,4 @@ pub use recovery::Leftovers;
 pub use replication::{Assignment, Copied, CopyError, Member, Position};
 pub use store::{Settings, Store, TICK};
 pub use tail::CHUNK_BYTES;
+pub use transactions::Ticket;

@@ -1,14 +1,17 @@
 //! What one partition remembers of its idempotent producers, so that a retried batch is stored
-//! once and a lost one is noticed. No I/O.
+//! once and a lost one is noticed, and of their transactions. No I/O.
 
 mod snapshot;
 #[cfg(test)]
 mod tests;
+mod transactions;
 
 use foldhash::HashMap;
 
 use crate::batch::Header;
 use crate::protocol::ErrorCode;
+pub use transactions::ProducerView;
+use transactions::{Ended, Transactions};
 
 /// An idempotent producer has at most this many requests in flight, so it retries no older batch.
 const REMEMBERED_BATCHES: usize = 5;
@@ -29,17 +32,20 @@ pub enum Admission {
 #[derive(Clone, Debug, Default)]
 pub struct Producers {
     by_id: HashMap<i64, Producer>,
+    transactions: Transactions,
 }
 
 #[derive(Clone, Debug)]
 struct Producer {
     epoch: i16,
-    /// Never zero.
+    /// Zero if it has only a marker in this epoch.
     count: u8,
     /// The time of the first [`Producers::expire`] since its newest batch; until then, the maximum.
     quiet_since_ms: i64,
-    /// Newest first.
+    /// Newest first. A marker leaves its time in the first.
     batches: [StoredBatch; REMEMBERED_BATCHES],
+    transaction_start: Option<i64>,
+    ended: Ended,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -50,7 +56,33 @@ struct StoredBatch {
     timestamp: i64,
 }
 
+const NO_BATCH: StoredBatch = StoredBatch {
+    last_sequence: -1,
+    offset_delta: 0,
+    last_offset: -1,
+    timestamp: -1,
+};
+
 impl Producer {
+    fn new(epoch: i16) -> Self {
+        Self {
+            epoch,
+            count: 0,
+            quiet_since_ms: i64::MAX,
+            batches: [NO_BATCH; REMEMBERED_BATCHES],
+            transaction_start: None,
+            ended: Ended::NEVER,
+        }
+    }
+
+    /// Notes that it has written in `epoch`. A new one starts its sequences again.
+    fn enter(&mut self, epoch: i16) {
+        if self.epoch != epoch {
+            (self.epoch, self.count, self.batches[0]) = (epoch, 0, NO_BATCH);
+        }
+        self.quiet_since_ms = i64::MAX;
+    }
+
     fn newest(&self) -> &StoredBatch {
         &self.batches[0]
     }
@@ -61,10 +93,13 @@ impl Producer {
 }
 
 impl Producers {
-    /// Only decides. The caller appends a new batch and then calls [`Self::record`].
+    /// Only decides. The caller appends a new batch and then calls [`Self::observe`].
     pub fn check(&self, header: &Header) -> Result<Admission, ErrorCode> {
         // A producer that we do not know may have been forgotten, so it may start anywhere.
         let Some(producer) = self.by_id.get(&header.producer_id()) else {
+            if header.is_transactional() {
+                self.transactions.check_order(header)?;
+            }
             return Ok(Admission::New);
         };
         if header.producer_epoch() < producer.epoch {
@@ -87,12 +122,14 @@ impl Producers {
         }
         if header.base_sequence() != expected_sequence {
             return Err(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER);
+        } else if producer.transaction_start.is_some() && !header.is_transactional() {
+            return Err(ErrorCode::INVALID_TXN_STATE);
         }
         Ok(Admission::New)
     }
 
-    /// Notes a batch that is in the log at `base_offset`. Appends and recovery both come here.
-    pub fn record(&mut self, header: &Header, base_offset: i64) {
+    /// Notes the sequences of a batch that is in the log at `base_offset`.
+    fn record(&mut self, header: &Header, base_offset: i64) {
         if header.producer_id() < 0 || header.base_sequence() < 0 || header.is_control() {
             return;
         }
@@ -106,30 +143,29 @@ impl Producers {
     }
 
     fn remember(&mut self, id: i64, epoch: i16, batch: StoredBatch) {
-        let fresh = || Producer {
-            epoch,
-            count: 0,
-            quiet_since_ms: i64::MAX,
-            batches: [batch; REMEMBERED_BATCHES],
-        };
-        let producer = self.by_id.entry(id).or_insert_with(fresh);
-        if producer.epoch != epoch {
-            *producer = fresh();
-        }
+        let producer = self.by_id.entry(id).or_insert_with(|| Producer::new(epoch));
+        producer.enter(epoch);
         producer.batches.copy_within(..REMEMBERED_BATCHES - 1, 1);
         producer.batches[0] = batch;
-        producer.quiet_since_ms = i64::MAX;
         producer.count = (producer.count + 1).min(REMEMBERED_BATCHES as u8);
     }
 
     /// Forgets each producer whose newest batch is `expiration_ms` old or older. Record times are
-    /// the producer's own and may lie far back, so one that could still retry is kept.
+    /// the producer's own and may lie far back, so one that could still retry is kept. So is one
+    /// with an open transaction.
     pub fn expire(&mut self, now_ms: i64, expiration_ms: i64) {
         self.by_id.retain(|_, producer| {
             producer.quiet_since_ms = producer.quiet_since_ms.min(now_ms);
             now_ms.saturating_sub(producer.newest().timestamp) < expiration_ms
                 || now_ms - producer.quiet_since_ms < expiration_ms.min(RETRY_WINDOW_MS)
+                || producer.transaction_start.is_some()
         });
+        let awaited = &mut self.transactions.awaited;
+        awaited.retain(|_, first| {
+            first.quiet_since_ms = first.quiet_since_ms.min(now_ms);
+            now_ms - first.quiet_since_ms < expiration_ms.min(RETRY_WINDOW_MS)
+        });
+        awaited.shrink_to(2 * awaited.len());
         self.by_id.shrink_to(2 * self.by_id.len());
     }
 
@@ -140,7 +176,11 @@ impl Producers {
             .map(|producer| producer.newest().last_offset)
     }
 
+    pub fn knows(&self, id: i64) -> bool {
+        self.by_id.contains_key(&id) || self.transactions.awaited.contains_key(&id)
+    }
+
     pub fn len(&self) -> usize {
-        self.by_id.len()
+        self.by_id.len() + self.transactions.awaited.len()
     }
 }

@@ -122,14 +122,18 @@ impl Progress {
         }
     }
 
-    /// The end of the records whose promises are all met.
-    pub fn high_watermark(&self) -> i64 {
+    /// The end of the records that are as safe as `durability`, and as they were promised to be.
+    pub fn safe_end(&self, durability: Durability) -> i64 {
         let unmet = self
             .promised
             .front()
             .map(|first| first.start.max(self.synced.reached));
-        let local = self.written.reached.min(unmet.unwrap_or(i64::MAX));
-        local.min(self.replicated)
+        self.reached(durability).min(unmet.unwrap_or(i64::MAX))
+    }
+
+    /// The end of the records whose promises are all met.
+    pub fn high_watermark(&self) -> i64 {
+        self.safe_end(Durability::Written).min(self.replicated)
     }
 }
 

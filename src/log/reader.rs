@@ -22,6 +22,8 @@ const MAX_READ_BYTES: usize = 8 << 20;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
     HighWatermark,
+    /// For `read_committed`: up to the oldest transaction that is undecided.
+    Stable,
     /// For followers, whose disks then work while the leader's does.
     End,
 }
@@ -55,7 +57,7 @@ impl Log {
         let offsets = self.offsets();
         // A follower copies whole batches, and the log may start in the middle of one.
         let start = match reach {
-            Reach::HighWatermark => offsets.start,
+            Reach::HighWatermark | Reach::Stable => offsets.start,
             Reach::End => self.state.borrow().segments[0].base_offset,
         };
         if !(start..=offsets.end).contains(&offset) {
@@ -65,6 +67,7 @@ impl Log {
             offset,
             end_offset: match reach {
                 Reach::HighWatermark => offsets.high_watermark,
+                Reach::Stable => self.stable_offset(),
                 Reach::End => offsets.end,
             },
             max_bytes,

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use super::aborts::AbortIndex;
 use super::disk::DirectFile;
 use super::index::{Indexer, NO_TIMESTAMP};
 use super::scan::Damage;
@@ -16,6 +17,7 @@ pub struct Summary {
     pub end_offset: i64,
     pub size: u64,
     pub index: Indexer,
+    pub aborts: AbortIndex,
     /// The largest timestamp of the first batch, from which `segment.ms` counts.
     pub first_timestamp: i64,
     pub modified_ms: i64,
@@ -28,6 +30,7 @@ impl Summary {
             end_offset: base_offset,
             size: 0,
             index: Indexer::default(),
+            aborts: AbortIndex::default(),
             first_timestamp: NO_TIMESTAMP,
             modified_ms,
         }

@@ -29,6 +29,8 @@ pub(super) struct Upkeep {
     bytes_this_tick: u64,
     /// The offsets of the snapshot files, rising.
     snapshots: Vec<i64>,
+    /// The newest snapshot has the seals of abort indexes that have changed since.
+    has_stale_seals: bool,
     is_listed: bool,
     is_saving: bool,
     ticks_since_point: u64,
@@ -47,6 +49,12 @@ impl Upkeep {
     pub fn appended(&mut self, size: u64) {
         self.bytes_since_recovery_point += size;
         self.bytes_this_tick += size;
+    }
+
+    /// Asks for a new snapshot soon. Until then, a start would rebuild the abort indexes.
+    pub fn outdate_seals(&mut self) {
+        self.has_stale_seals = true;
+        self.bytes_since_recovery_point += POINT_DUE_IN_A_PAUSE.0;
     }
 
     pub fn has_snapshot_at(&self, offset: i64) -> bool {
@@ -158,16 +166,14 @@ impl Log {
         let (segment, offset, producers, bytes) = {
             let mut state = self.state.borrow_mut();
             let (offset, bytes) = (state.progress.end, state.upkeep.bytes_since_recovery_point);
-            if state.active().size() == 0 || state.upkeep.has_snapshot_at(offset) {
+            let is_empty = state.active().size() == 0;
+            let must_renew = (!is_empty || state.writer.unsealed.is_empty())
+                && std::mem::take(&mut state.upkeep.has_stale_seals);
+            if !must_renew && (is_empty || state.upkeep.has_snapshot_at(offset)) {
                 state.upkeep.bytes_since_recovery_point = 0;
                 return Ok(());
             }
-            (
-                state.active().clone(),
-                offset,
-                state.producers.to_snapshot(),
-                bytes,
-            )
+            (state.active().clone(), offset, state.snapshot(), bytes)
         };
         let synced = self.sync_segments(offset).await;
         synced.map_err(|code| io::Error::other(code.to_string()))?;
@@ -178,6 +184,7 @@ impl Log {
             return Ok(());
         }
         // Entries past `offset` do no harm: recovery drops them.
+        self.store_aborts(&segment).await?;
         let index = segment.summary.borrow().index.clone();
         let counts = (index.offsets.pending.len(), index.times.pending.len());
         let base_offset = segment.base_offset;

@@ -284,6 +284,7 @@ impl Log {
             .await;
         let _maintenance = self.maintenance.lock().await;
 
+        self.store_aborts(segment).await?;
         let summary = segment.summary.borrow().clone();
         let end_offset = summary.end_offset;
         let (producers, index_bytes) = {

@@ -33,7 +33,9 @@ pub use reassignment::Move;
 pub use record::Record;
 pub use sessions::Sessions;
 pub use settings::{Edit, Operation, Resource};
-pub use topics::{METADATA_TOPIC, NewTopic, OFFSETS_TOPIC, check_topic_name, is_internal};
+pub use topics::{
+    METADATA_TOPIC, NewTopic, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, check_topic_name, is_internal,
+};
 pub use users::{UserEdit, Users};
 
 #[cfg(test)]

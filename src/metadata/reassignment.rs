@@ -3,8 +3,9 @@
 
 use super::election::Draft;
 use super::placement::Placer;
+use super::topics::StateTopic;
 use super::topics::bad_assignment;
-use super::{Change, PartitionState, Refusal, is_internal};
+use super::{Change, PartitionState, Refusal, Topic};
 use crate::protocol::ErrorCode;
 
 fn without(ids: &[i32], unwanted: &[i32]) -> Vec<i32> {
@@ -109,11 +110,17 @@ impl Change {
     pub fn grow_internal_topics(&mut self) {
         let image = self.image.clone();
         let placer = Placer::new(image.brokers());
-        let wanted = image.config.offsets_topic_replication_factor as usize;
-        let factor = wanted.min(placer.active_count());
-        let topics = image.topics().filter(|topic| is_internal(&topic.name));
+        for topic in image.topics() {
+            if let Some(state_topic) = StateTopic::named(&topic.name, &image.config) {
+                let factor = state_topic.replication_factor.min(placer.active_count());
+                self.grow(topic, &placer, factor);
+            }
+        }
+    }
+
+    fn grow(&mut self, topic: &Topic, placer: &Placer, factor: usize) {
         let is_short = |state: &PartitionState| !state.is_moving() && state.replicas.len() < factor;
-        self.revise(topics.map(|topic| &**topic), is_short, |draft| {
+        self.revise(std::iter::once(topic), is_short, |draft| {
             let turn = draft.index as usize;
             let mut target = placer.extend(draft.state.replicas.clone(), turn, factor);
             // Otherwise the first node would go on coordinating every group.

@@ -6,18 +6,47 @@ use uuid::Uuid;
 
 use super::placement::Placer;
 use super::{Change, Image, PartitionState, Record, Refusal, Topic};
-use crate::config::{self, ConfigError, Settings, TopicConfig};
+use crate::config::{self, BrokerConfig, ConfigError, Settings, TopicConfig};
 use crate::protocol::ErrorCode;
 
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
+pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
 pub const METADATA_TOPIC: &str = "__cluster_metadata";
 const NAME_LENGTH_MAX: usize = 249;
 
 pub fn is_internal(name: &str) -> bool {
     matches!(
         name,
-        OFFSETS_TOPIC | "__transaction_state" | "__share_group_state"
+        OFFSETS_TOPIC | TRANSACTIONS_TOPIC | "__share_group_state"
     )
+}
+
+/// An internal topic in which this broker's coordinators keep their state.
+pub(super) struct StateTopic {
+    holds: &'static str,
+    partition_count: usize,
+    pub replication_factor: usize,
+    segment_bytes: u32,
+}
+
+impl StateTopic {
+    pub fn named(name: &str, config: &BrokerConfig) -> Option<Self> {
+        match name {
+            OFFSETS_TOPIC => Some(Self {
+                holds: "every group's offsets",
+                partition_count: config.offsets_topic_num_partitions as usize,
+                replication_factor: config.offsets_topic_replication_factor as usize,
+                segment_bytes: config.offsets_topic_segment_bytes,
+            }),
+            TRANSACTIONS_TOPIC => Some(Self {
+                holds: "the state of every transaction",
+                partition_count: config.transaction_topic_num_partitions as usize,
+                replication_factor: config.transaction_topic_replication_factor as usize,
+                segment_bytes: config.transaction_topic_segment_bytes,
+            }),
+            _ => None,
+        }
+    }
 }
 
 /// A valid name is safe as part of a directory's name.
@@ -55,7 +84,7 @@ pub struct NewTopic {
 }
 
 impl NewTopic {
-    /// With the broker's defaults, which for `__consumer_offsets` are the `offsets.topic.*` ones.
+    /// With the broker's defaults, which for the coordinators' topics are settings of their own.
     pub fn with_defaults(name: &str) -> Self {
         Self {
             id: super::id::random(),
@@ -107,8 +136,8 @@ impl Change {
         assignments: Option<Vec<Vec<i32>>>,
     ) -> Result<(), Refusal> {
         let topic = self.existing_topic(name)?;
-        if name == OFFSETS_TOPIC {
-            let reason = "The partition count of __consumer_offsets cannot change: groups would lose their offsets.";
+        if let Some(StateTopic { holds, .. }) = StateTopic::named(name, &self.image.config) {
+            let reason = format!("The partition count of {name} cannot change: it places {holds}.");
             return Err(Refusal::new(ErrorCode::INVALID_REQUEST, reason));
         }
         let current = topic.partitions.len();
@@ -148,8 +177,8 @@ impl Change {
     pub fn delete_topic(&mut self, id: Uuid) -> Result<Arc<Topic>, Refusal> {
         let unknown = || Refusal::new(ErrorCode::UNKNOWN_TOPIC_ID, "No topic has this id.");
         let topic = self.image.topic_by_id(id).ok_or_else(unknown)?.clone();
-        if &*topic.name == OFFSETS_TOPIC {
-            let reason = "__consumer_offsets cannot be deleted: it holds every group's offsets.";
+        if let Some(StateTopic { holds, .. }) = StateTopic::named(&topic.name, &self.image.config) {
+            let reason = format!("{} cannot be deleted: it holds {holds}.", topic.name);
             return Err(Refusal::new(ErrorCode::INVALID_REQUEST, reason));
         }
         self.push(Record::TopicDeleted { id });
@@ -183,11 +212,13 @@ impl Change {
                 ErrorCode::INVALID_TOPIC_EXCEPTION,
                 format!("Topic '{name}' collides with existing topic: {other}"),
             )
-        } else if name != OFFSETS_TOPIC && name.replace('.', "_") == OFFSETS_TOPIC {
+        } else if let real @ (OFFSETS_TOPIC | TRANSACTIONS_TOPIC) = name.replace('.', "_").as_str()
+            && real != name
+        {
             // Otherwise this topic would keep the real one from ever being created.
             (
                 ErrorCode::INVALID_TOPIC_EXCEPTION,
-                format!("Topic '{name}' collides with {OFFSETS_TOPIC}"),
+                format!("Topic '{name}' collides with {real}"),
             )
         } else {
             return Ok(());
@@ -197,8 +228,14 @@ impl Change {
 
     fn initial_overrides(&self, new: &NewTopic) -> Result<Settings, Refusal> {
         let mut overrides = Settings::new();
-        if new.name == OFFSETS_TOPIC {
-            let segment_bytes = self.image.config.offsets_topic_segment_bytes;
+        if new.name == TRANSACTIONS_TOPIC {
+            let min_isr = self.image.config.transaction_topic_min_isr;
+            overrides.insert("min.insync.replicas".into(), min_isr.to_string());
+            overrides.insert("unclean.leader.election.enable".into(), "false".into());
+        }
+        if let Some(StateTopic { segment_bytes, .. }) =
+            StateTopic::named(&new.name, &self.image.config)
+        {
             overrides.insert("cleanup.policy".into(), "compact".into());
             overrides.insert("compression.type".into(), "producer".into());
             overrides.insert("segment.bytes".into(), segment_bytes.to_string());
@@ -221,13 +258,11 @@ impl Change {
 
     fn place_new(&self, new: &NewTopic) -> Result<Vec<PartitionState>, Refusal> {
         let config = &self.image.config;
-        let is_offsets = new.name == OFFSETS_TOPIC;
+        let state_topic = StateTopic::named(&new.name, config);
         let factor = match new.replication_factor {
-            -1 if is_offsets => self
-                .image
-                .brokers()
-                .len()
-                .min(config.offsets_topic_replication_factor as usize),
+            -1 if let Some(topic) = &state_topic => {
+                topic.replication_factor.min(self.image.brokers().len())
+            }
             -1 => config.default_replication_factor as usize,
             factor @ 1.. => factor as usize,
             _ => {
@@ -237,9 +272,9 @@ impl Change {
             }
         };
         let count = match new.partition_count {
-            // Groups must work even on a broker that is at its limit.
-            -1 if is_offsets => {
-                return self.place(config.offsets_topic_num_partitions as usize, factor);
+            // Groups and transactions must work even on a broker that is at its limit.
+            -1 if let Some(topic) = &state_topic => {
+                return self.place(topic.partition_count, factor);
             }
             -1 => config.num_partitions as usize,
             count @ 1.. => count as usize,

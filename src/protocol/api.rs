@@ -88,6 +88,11 @@ apis! {
     DeleteRecords = 21, 0..=2, flexible 2: DeleteRecordsRequest => DeleteRecordsResponse;
     InitProducerId = 22, 0..=5, flexible 2: InitProducerIdRequest => InitProducerIdResponse;
     OffsetForLeaderEpoch = 23, 0..=4, flexible 4: OffsetForLeaderEpochRequest => OffsetForLeaderEpochResponse;
+    AddPartitionsToTxn = 24, 0..=5, flexible 3: AddPartitionsToTxnRequest => AddPartitionsToTxnResponse;
+    AddOffsetsToTxn = 25, 0..=4, flexible 3: AddOffsetsToTxnRequest => AddOffsetsToTxnResponse;
+    EndTxn = 26, 0..=4, flexible 3: EndTxnRequest => EndTxnResponse;
+    WriteTxnMarkers = 27, 0..=1, flexible 1: WriteTxnMarkersRequest => WriteTxnMarkersResponse;
+    TxnOffsetCommit = 28, 0..=4, flexible 3: TxnOffsetCommitRequest => TxnOffsetCommitResponse;
     DescribeAcls = 29, 0..=3, flexible 2: DescribeAclsRequest => DescribeAclsResponse;
     CreateAcls = 30, 0..=3, flexible 2: CreateAclsRequest => CreateAclsResponse;
     DeleteAcls = 31, 0..=3, flexible 2: DeleteAclsRequest => DeleteAclsResponse;
@@ -107,7 +112,10 @@ apis! {
     AlterUserScramCredentials = 51, 0..=0, flexible 0: AlterUserScramCredentialsRequest => AlterUserScramCredentialsResponse;
     DescribeQuorum = 55, 0..=2, flexible 0: DescribeQuorumRequest => DescribeQuorumResponse;
     DescribeCluster = 60, 0..=2, flexible 0: DescribeClusterRequest => DescribeClusterResponse;
+    DescribeProducers = 61, 0..=0, flexible 0: DescribeProducersRequest => DescribeProducersResponse;
     UnregisterBroker = 64, 0..=0, flexible 0: UnregisterBrokerRequest => UnregisterBrokerResponse;
+    DescribeTransactions = 65, 0..=0, flexible 0: DescribeTransactionsRequest => DescribeTransactionsResponse;
+    ListTransactions = 66, 0..=2, flexible 0: ListTransactionsRequest => ListTransactionsResponse;
     ConsumerGroupHeartbeat = 68, 0..=1, flexible 0: ConsumerGroupHeartbeatRequest => ConsumerGroupHeartbeatResponse;
     ConsumerGroupDescribe = 69, 0..=1, flexible 0: ConsumerGroupDescribeRequest => ConsumerGroupDescribeResponse;
     DescribeTopicPartitions = 75, 0..=0, flexible 0: DescribeTopicPartitionsRequest => DescribeTopicPartitionsResponse;

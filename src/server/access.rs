@@ -18,6 +18,7 @@ use crate::security::secret::NodeLogin;
 pub enum Target<'a> {
     Topic(&'a str),
     Group(&'a str),
+    TransactionalId(&'a str),
     Cluster,
 }
 
@@ -42,6 +43,11 @@ impl<'a> Target<'a> {
                 ResourceType::Group,
                 name,
                 ErrorCode::GROUP_AUTHORIZATION_FAILED,
+            ),
+            Self::TransactionalId(name) => (
+                ResourceType::TransactionalId,
+                name,
+                ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
             ),
             Self::Cluster => (
                 ResourceType::Cluster,

@@ -50,11 +50,12 @@ pub fn serve(mut config: BrokerConfig) -> Result<()> {
     let recovery = || recover(&shards, &data_dir, &metadata.image(), config.node_id);
     systemd::without_timeout("Opening the logs", recovery)
         .with_context(|| format!("cannot open the logs in {}", data_dir.path().display()))?;
-    shards.on_each(|shard| async move { shard.load_own_groups() });
+    shards.on_each(|shard| async move { shard.load_coordinators() });
     gates.warn(&config, &metadata.image());
     let cores = shards.clone();
     let controller = Controller::start(metadata, move |image| publish(&cores, image))?;
     cluster::replication::start(&shards, &controller);
+    cluster::transactions::start(&shards, &controller);
     admin.watch(&controller);
     let server = Arc::new(Server { gates, controller });
 

@@ -17,7 +17,7 @@ use futures_util::task::AtomicWaker;
 use super::followers::check_follower;
 use super::routing::ByCore;
 use super::{Class, Location, Shard};
-use crate::log::{Log, PartitionId, Position};
+use crate::log::{Aborted, Log, PartitionId, Position, Reach};
 use crate::metrics::{self, Counter, Laps, Stage};
 use crate::protocol::{ErrorCode, Records};
 use crate::runtime;
@@ -32,13 +32,17 @@ pub struct Wanted {
     pub current_leader_epoch: i32,
     pub last_fetched_epoch: i32,
     pub follower: Option<Position>,
+    pub reads_committed: bool,
 }
 
 pub struct Fetched {
     /// An error that comes with the offsets.
     pub error_code: ErrorCode,
     pub records: Records,
+    /// For `read_committed`, the aborted transactions that overlap the records.
+    pub aborted: Vec<Aborted>,
     pub high_watermark: i64,
+    pub stable_offset: i64,
     pub log_start_offset: i64,
     /// The epoch and offset at which the reader's history leaves the log's.
     pub diverging: Option<(i32, i64)>,
@@ -154,8 +158,15 @@ impl Reader {
         let log = self.log.as_ref().map_err(|&code| code)?;
         let (diverging, reach) = (self.divergence(log)?, self.wanted.reach());
         let (offset, max_bytes) = (self.wanted.offset, max_bytes.min(self.wanted.max_bytes));
+        let mut aborted = Vec::new();
         let records = match diverging {
             Some(_) => Records::default(),
+            None if reach == Reach::Stable => {
+                let records;
+                (records, aborted) =
+                    read_committed(log, offset, max_bytes, at_least_one, stage).await?;
+                records
+            }
             None => match log.read_cached(reach, offset, max_bytes, at_least_one)? {
                 Some(records) => {
                     metrics::count(Counter::CacheHits, (!records.is_empty()).into());
@@ -173,11 +184,32 @@ impl Reader {
         Ok(Fetched {
             error_code: ErrorCode::NONE,
             records,
+            aborted,
             high_watermark: offsets.high_watermark,
+            stable_offset: log.stable_offset(),
             log_start_offset: offsets.start,
             diverging,
         })
     }
+}
+
+async fn read_committed(
+    log: &Rc<Log>,
+    offset: i64,
+    max_bytes: usize,
+    at_least_one: bool,
+    stage: &mut Stage,
+) -> Result<(Records, Vec<Aborted>), ErrorCode> {
+    if let Some(records) = log.read_cached(Reach::Stable, offset, max_bytes, at_least_one)? {
+        metrics::count(Counter::CacheHits, (!records.is_empty()).into());
+        if records.is_empty() || !log.has_aborts_from(offset) {
+            return Ok((records, Vec::new()));
+        }
+    } else {
+        metrics::count(Counter::CacheMisses, 1);
+        *stage = Stage::DiskRead;
+    }
+    Box::pin(log.read_committed(offset, max_bytes, at_least_one)).await
 }
 
 /// Followers draw on the part of the budget that consumers cannot use up.

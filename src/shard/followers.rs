@@ -10,7 +10,11 @@ use crate::protocol::{ErrorCode, Records};
 
 impl Wanted {
     pub(super) fn reach(&self) -> Reach {
-        self.follower.map_or(Reach::HighWatermark, |_| Reach::End)
+        match self.follower {
+            Some(_) => Reach::End,
+            None if self.reads_committed => Reach::Stable,
+            None => Reach::HighWatermark,
+        }
     }
 
     /// Whether a follower still holds records that the leader has deleted.
@@ -27,7 +31,9 @@ impl Wanted {
         Ok(Fetched {
             error_code,
             records: Records::default(),
+            aborted: Vec::new(),
             high_watermark: log.offsets().high_watermark,
+            stable_offset: log.stable_offset(),
             log_start_offset: log.offsets().start,
             diverging: None,
         })

@@ -2,6 +2,7 @@
 
 mod budget;
 mod census;
+mod coordination;
 pub mod fetch;
 mod followers;
 mod groups;
@@ -11,6 +12,7 @@ mod partitions;
 pub mod produce;
 mod replicas;
 mod routing;
+pub mod transactions;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -36,7 +38,8 @@ const REQUEST_SHARE: usize = 3;
 const RESPONSE_SHARE: usize = 2;
 const WIDE_REQUEST_SHARE: usize = 1;
 const READ_AHEAD_SHARE: usize = 1;
-const CLEANER_SHARE: usize = 2;
+const CLEANER_SHARE: usize = 1;
+const TRANSACTION_SHARE: usize = 1;
 const GROUP_SHARE: usize = 2;
 /// In a cluster, out of the cache's: half for followers' requests, and half for leaders' answers.
 const REPLICATION_SHARE: usize = 1;
@@ -63,6 +66,7 @@ pub struct Shard {
     /// `None` for a partition that is offline.
     partitions: RefCell<HashMap<PartitionId, Option<Rc<Log>>>>,
     groups: groups::Groups,
+    transactions: transactions::Transactions,
     is_stopping: Cell<bool>,
 }
 
@@ -96,6 +100,10 @@ impl Shard {
         Rc::new(Self {
             core,
             groups: groups::Groups::new(config.max_groups, GROUP_SHARE * sixteenth),
+            transactions: transactions::Transactions::new(
+                config.max_transactional_ids,
+                TRANSACTION_SHARE * sixteenth,
+            ),
             config,
             store: Store::new(Rc::new(RealDisk), settings),
             requests: Budget::new(REQUEST_SHARE * sixteenth),
@@ -135,7 +143,7 @@ impl Shard {
     /// Refuses further work, and leaves every partition whole in its segments.
     pub async fn stop(self: Rc<Self>) -> std::io::Result<()> {
         self.is_stopping.set(true);
-        self.unload_all_groups();
+        self.unload_coordinators();
         self.replicas.note_change();
         let _changing = self.replicas.changing.write().await;
         self.store.close(&self.logs()).await

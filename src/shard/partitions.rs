@@ -8,7 +8,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{Shard, owner};
 use crate::log::{Description, Leftovers, Log, PartitionId};
-use crate::metadata::{Image, OFFSETS_TOPIC, PartitionState, Topic};
+use crate::metadata::{Image, PartitionState, Topic};
 use crate::protocol::ErrorCode;
 use crate::runtime;
 
@@ -138,7 +138,7 @@ impl Shard {
         if let Err(error) = self.clone().open_partitions(created).await {
             tracing::error!("cannot create partitions: {error}");
         }
-        self.load_own_groups();
+        self.load_coordinators();
     }
 
     /// Gives the logs that stay their settings and roles, and takes the others out of service.
@@ -164,9 +164,7 @@ impl Shard {
             let were_own = old.into_iter().flat_map(|old| self.own(old));
             let node = self.config.node_id;
             for partition in were_own.filter(|old| !is_hosted(topic, old.id.index, node)) {
-                if &*topic.name == OFFSETS_TOPIC {
-                    self.unload_groups(partition.id.index);
-                }
+                self.unload_coordinator(&topic.name, partition.id.index);
                 let log = self.partitions.borrow_mut().remove(&partition.id).flatten();
                 // No fetch that is under way may count under this epoch.
                 log.iter().for_each(|log| log.follow(-1));

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::replicas::replicated_by;
 use super::routing::ByCore;
 use super::{Location, Shard};
-use crate::log::{Append, Appended, PartitionId};
+use crate::log::{Append, Appended, PartitionId, Ticket};
 use crate::metrics::{self, AppendTimes, Counter};
 use crate::protocol::ErrorCode;
 
@@ -22,8 +22,10 @@ pub struct Receipt {
 
 type Outcomes = SmallVec<[(Slot, Result<Receipt, ErrorCode>); 1]>;
 
+type Item = (Slot, PartitionId, Append, Option<Box<Ticket>>);
+
 #[derive(Default)]
-pub struct Appends(ByCore<(Slot, PartitionId, Append)>, Option<i64>);
+pub struct Appends(ByCore<Item>, Option<i64>);
 
 impl Appends {
     /// Makes the appends wait for every in-sync replica, at most until `deadline_ms`.
@@ -32,7 +34,13 @@ impl Appends {
     }
 
     pub fn push(&mut self, slot: Slot, location: Location, append: Append) {
-        self.0.push(location.core, (slot, location.id, append));
+        self.0
+            .push(location.core, (slot, location.id, append, None));
+    }
+
+    pub fn push_transactional(&mut self, slot: Slot, at: Location, append: Append, ticket: Ticket) {
+        self.0
+            .push(at.core, (slot, at.id, append, Some(ticket.into())));
     }
 
     /// Queues the appends now, which fixes their order. Each future waits for one core's disk.
@@ -55,15 +63,16 @@ impl Appends {
 impl Shard {
     fn append_all(
         &self,
-        appends: Vec<(Slot, PartitionId, Append)>,
+        appends: Vec<Item>,
         now_ms: i64,
         deadline_ms: Option<i64>,
         hops: bool,
     ) -> impl Future<Output = Outcomes> + use<> {
         let arrived = hops.then(metrics::now);
-        let queue = |(slot, id, append): (Slot, PartitionId, Append)| {
+        let queue = |(slot, id, append, ticket): Item| {
             let queued = self.log(id).and_then(|log| {
                 deadline_ms.map_or(Ok(()), |_| log.check_enough_replicas())?;
+                ticket.map_or(Ok(()), |ticket| log.check_ticket(&ticket))?;
                 if self.config.is_clustered() {
                     log.check_not_overtaking(&append.batch)?;
                 }

@@ -13,7 +13,7 @@ use futures_lite::FutureExt;
 use super::Shard;
 use super::partitions::describe_one;
 use crate::log::{Appended, Assignment, Description, Leftovers, Log, Member, PartitionId};
-use crate::metadata::{self, Image, NO_LEADER, OFFSETS_TOPIC, PartitionState, Topic};
+use crate::metadata::{self, Image, NO_LEADER, PartitionState, Topic};
 use crate::protocol::ErrorCode;
 use crate::runtime::{self, Notify};
 
@@ -149,9 +149,7 @@ impl Shard {
             replicas.shrinks.update(|count| count + left);
             replicas.expansions.update(|count| count + joined);
         } else {
-            if &*topic.name == OFFSETS_TOPIC {
-                self.unload_groups(id.index);
-            }
+            self.unload_coordinator(&topic.name, id.index);
             log.follow(state.leader_epoch);
         }
     }

@@ -34,3 +34,4 @@ mod settings;
 mod settings_sources;
 mod startup;
 mod topics;
+mod transactions;

@@ -239,7 +239,7 @@ fn asking_for_a_topic_creates_it_only_where_both_sides_allow() {
     assert_eq!(
         ask(
             &mut client,
-            ask_for(&["a", "a b", "__consumer_offsets", "__transaction_state"])
+            ask_for(&["a", "a b", "__consumer_offsets", "__share_group_state"])
         ),
         [
             Ok((3, false)),
@@ -422,14 +422,4 @@ fn the_cluster_is_described_as_metadata_does() {
         outcome(client.call(2, &request.with_endpoint_type(2)).error_code),
         Err(MismatchedEndpointType)
     );
-}
-
-#[test]
-fn a_transactional_producer_is_refused_for_good_and_the_log_says_why() {
-    let broker = Broker::start_with(&[]);
-    let request = InitProducerIdRequest::default().with_transactional_id(Some(text("payments")));
-    let answer = broker.client().call(4, &request);
-    assert!(!outcome(answer.error_code).unwrap_err().is_retriable());
-    assert_eq!(answer.producer_id.0, -1);
-    broker.wait_for_log("no transactions");
 }

@@ -8,15 +8,14 @@ use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
 
 use crate::batch::{Header, Record};
+use crate::cli::decode::Decoder;
 use crate::cli::output::Output;
 use crate::client::TopicPartition;
-use crate::group::display_record;
-use crate::metadata::OFFSETS_TOPIC;
 
 #[derive(Default)]
 pub struct RecordFormat {
     json: bool,
-    decodes_offsets: bool,
+    decoder: Option<Decoder>,
     timestamp: bool,
     partition: bool,
     offset: bool,
@@ -32,8 +31,8 @@ impl RecordFormat {
     pub fn new(topic: &str, json: bool, properties: &[(String, String)]) -> Result<Self> {
         let mut format = Self {
             json,
-            decodes_offsets: topic == OFFSETS_TOPIC,
-            key: topic == OFFSETS_TOPIC,
+            decoder: Decoder::of(topic),
+            key: Decoder::of(topic).is_some(),
             value: true,
             separator: "\t".into(),
             headers_separator: ",".into(),
@@ -70,8 +69,7 @@ impl RecordFormat {
         record: &Record,
         output: &mut Output,
     ) -> Result<()> {
-        let key = record.key.filter(|_| self.decodes_offsets);
-        let decoded = key.and_then(|key| display_record(key, record.value));
+        let decoded = (self.decoder).and_then(|decoder| decoder.display(record.key, record.value));
         let mut record = *record;
         if let Some((key, value)) = &decoded {
             record.key = Some(key.as_bytes());

@@ -44,6 +44,9 @@ pub struct Arguments {
     /// Stop after this many records
     #[arg(long, value_name = "COUNT")]
     max_messages: Option<u64>,
+    /// With read_committed, leave out aborted transactions and stop before open ones
+    #[arg(long, value_name = "LEVEL", value_parser = ["read_uncommitted", "read_committed"], default_value = "read_uncommitted")]
+    isolation_level: String,
     /// Stop at the records that were the newest at the start
     #[arg(long)]
     exit_at_end: bool,
@@ -116,6 +119,7 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
     let name = &arguments.topic;
     let format = RecordFormat::new(name, arguments.json, &arguments.property)?;
     let mut cluster = arguments.connection.connect()?;
+    cluster.reads_committed = arguments.isolation_level == "read_committed";
     let topic = cluster
         .topic(name)?
         .with_context(|| format!("topic '{name}' does not exist"))?;

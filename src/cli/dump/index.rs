@@ -1,4 +1,4 @@
-//! Printing `.index` and `.timeindex` files.
+//! Printing `.index`, `.timeindex` and `.txnindex` files.
 
 use std::fs::File;
 use std::io::{BufReader, ErrorKind, Read};
@@ -9,6 +9,7 @@ use anyhow::Result;
 
 use crate::batch::{HEADER_SIZE, Header};
 use crate::cli::output::Output;
+use crate::log::Aborted;
 
 /// Returns whether the entries rise, and agree with the segment at `log_path` if that is there.
 pub fn dump_offsets(
@@ -53,6 +54,26 @@ pub fn dump_times(file: File, base_offset: i64, output: &mut Output) -> Result<b
         output.line(format_args!("timestamp: {timestamp} offset: {offset}"))?;
         let last = previous.replace((timestamp, offset));
         let falls = last.is_some_and(|last| last.0 >= timestamp || last.1 > offset);
+        Ok(falls.then_some("is not above the one before it"))
+    })
+}
+
+/// Returns whether the markers' offsets rise.
+pub fn dump_aborts(file: File, output: &mut Output) -> Result<bool> {
+    let mut previous = None;
+    each_entry(file, output, |entry: [u8; Aborted::SIZE], output| {
+        let mut falls = false;
+        for aborted in Aborted::decode(&entry) {
+            output.line(format_args!(
+                "version: {} producerId: {} firstOffset: {} lastOffset: {} lastStableOffset: {}",
+                i16::from_be_bytes([entry[0], entry[1]]),
+                aborted.producer_id,
+                aborted.first_offset,
+                aborted.marker_offset,
+                aborted.stable_offset,
+            ))?;
+            falls = previous.replace(aborted.marker_offset) >= Some(aborted.marker_offset);
+        }
         Ok(falls.then_some("is not above the one before it"))
     })
 }

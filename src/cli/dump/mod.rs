@@ -9,14 +9,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::ArgGroup;
 
+use super::decode::Decoder;
 use super::output::{Output, joined};
-use crate::metadata::OFFSETS_TOPIC;
 use segment::Detail;
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("input").required(true).multiple(true)))]
 pub struct Arguments {
-    /// A .log, .index or .timeindex file
+    /// A .log, .index, .timeindex or .txnindex file
     #[arg(group = "input", value_name = "FILE")]
     paths: Vec<PathBuf>,
     /// The same, separated by commas
@@ -31,6 +31,9 @@ pub struct Arguments {
     /// Decode records as those of __consumer_offsets [default: in that topic's directories]
     #[arg(long)]
     offsets_decoder: bool,
+    /// Decode records as those of __transaction_state [default: in that topic's directories]
+    #[arg(long, conflicts_with = "offsets_decoder")]
+    transaction_log_decoder: bool,
 }
 
 impl Arguments {
@@ -45,8 +48,12 @@ impl Arguments {
                     .to_owned(),
             )
         });
-        if self.offsets_decoder || directory.is_some_and(|topic| topic == OFFSETS_TOPIC) {
-            Detail::DecodedOffsets
+        if self.offsets_decoder {
+            Detail::Decoded(Decoder::Offsets)
+        } else if self.transaction_log_decoder {
+            Detail::Decoded(Decoder::Transactions)
+        } else if let Some(decoder) = directory.and_then(|topic| Decoder::of(&topic)) {
+            Detail::Decoded(decoder)
         } else if self.print_data_log {
             Detail::Data
         } else if self.deep_iteration {
@@ -77,8 +84,8 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
 fn dump(path: &Path, detail: Detail, output: &mut Output) -> Result<bool> {
     ensure!(path.metadata()?.is_file(), "it is not a file");
     let extension = path.extension().and_then(|extension| extension.to_str());
-    let Some(extension @ ("log" | "index" | "timeindex")) = extension else {
-        bail!("its name does not end in .log, .index or .timeindex");
+    let Some(extension @ ("log" | "index" | "timeindex" | "txnindex")) = extension else {
+        bail!("its name does not end in .log, .index, .timeindex or .txnindex");
     };
     let base_offset = path
         .file_stem()
@@ -95,6 +102,8 @@ fn dump(path: &Path, detail: Detail, output: &mut Output) -> Result<bool> {
         base_offset.context("an index must be named for its segment's first offset")?;
     if extension == "index" {
         index::dump_offsets(file, base_offset, &path.with_extension("log"), output)
+    } else if extension == "txnindex" {
+        index::dump_aborts(file, output)
     } else {
         index::dump_times(file, base_offset, output)
     }

@@ -7,15 +7,15 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::batch::{self, HEADER_SIZE, Header, Record, Records};
+use crate::cli::decode::Decoder;
 use crate::cli::output::{Output, joined};
-use crate::group::display_record;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
     Batches,
     Records,
     Data,
-    DecodedOffsets,
+    Decoded(Decoder),
 }
 
 /// Returns whether the file is sound. Zeros after the last batch are: a live segment is padded.
@@ -156,10 +156,11 @@ fn print_record(
             ","
         ),
     ))?;
-    let key = record.key.filter(|_| detail == Detail::DecodedOffsets);
     if header.is_control() {
         output.text(describe_control(record))?;
-    } else if let Some((key, value)) = key.and_then(|key| display_record(key, record.value)) {
+    } else if let Detail::Decoded(decoder) = detail
+        && let Some((key, value)) = decoder.display(record.key, record.value)
+    {
         let payload = if record.value.is_some() {
             &value
         } else {

@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use super::Controller;
 use crate::runtime;
 use crate::shard::Shards;
+pub(super) use link::Link;
 
 /// How often a core looks for followers that lag, and for copies that have failed.
 const REVIEW_INTERVAL: Duration = Duration::from_millis(250);

@@ -55,11 +55,13 @@ fn expired_keys(id: &str, group: &Group, retention: i64, now: Now) -> Vec<Offset
         return Vec::new();
     };
     let empty_since = group.live.empty_since();
-    group.offsets.keys_where(id, |topic, committed| {
+    let mut keys = group.offsets.keys_where(id, |topic, committed| {
         let since = empty_since.unwrap_or(committed.commit_timestamp);
         let expires_at = committed
             .expires_at()
             .unwrap_or(since.saturating_add(retention));
         expires_at <= now.timestamp && !subscribed.contains(topic)
-    })
+    });
+    keys.retain(|key| !group.offsets.pending.has(&key.topic, key.partition));
+    keys
 }

@@ -1,4 +1,4 @@
-//! OffsetCommit.
+//! OffsetCommit and TxnOffsetCommit.
 
 use super::{Coordinator, find_topic};
 use crate::group::budget::Growth;
@@ -25,6 +25,28 @@ impl Coordinator {
         topics: &impl Topics,
         now: Now,
     ) -> Vec<ErrorCode> {
+        self.commit_as(request, version, None, topics, now)
+    }
+
+    /// As [`Self::commit`], for offsets that wait for the marker of this producer and epoch.
+    pub fn commit_in_transaction(
+        &mut self,
+        request: &OffsetCommitRequest,
+        producer: (i64, i16),
+        topics: &impl Topics,
+        now: Now,
+    ) -> Vec<ErrorCode> {
+        self.commit_as(request, i16::MAX, Some(producer), topics, now)
+    }
+
+    fn commit_as(
+        &mut self,
+        request: &OffsetCommitRequest,
+        version: i16,
+        producer: Option<(i64, i16)>,
+        topics: &impl Topics,
+        now: Now,
+    ) -> Vec<ErrorCode> {
         let mut entries: Vec<Entry> = Vec::new();
         for given in &request.topics {
             let topic = find_topic(topics, &given.name, given.topic_id);
@@ -36,6 +58,10 @@ impl Coordinator {
             }));
         }
         let admitted = self.admit_committer(request, &entries, version, now);
+        let admitted = admitted.or_else(|code| match producer {
+            Some(_) => excuse_in_transaction(request, code),
+            None => Err(code),
+        });
         for (partition, topic) in entries.iter_mut().filter(|(_, topic)| topic.is_ok()) {
             if let Err(error) = admitted {
                 *topic = Err(error);
@@ -43,7 +69,7 @@ impl Coordinator {
                 *topic = Err(ErrorCode::OFFSET_METADATA_TOO_LARGE);
             }
         }
-        let written = self.write_commits(request, &entries, now);
+        let written = self.write_commits(request, &entries, producer, now);
         let outcomes = entries.iter().map(|(_, topic)| topic.and(written));
         outcomes
             .map(|outcome| outcome.err().unwrap_or_default())
@@ -82,6 +108,7 @@ impl Coordinator {
         &mut self,
         request: &OffsetCommitRequest,
         entries: &[Entry],
+        producer: Option<(i64, i16)>,
         now: Now,
     ) -> Result<(), ErrorCode> {
         let id = &request.group_id;
@@ -96,8 +123,13 @@ impl Coordinator {
             return Err(ErrorCode::INVALID_COMMIT_OFFSET_SIZE);
         }
         self.admit_offsets(id, entries)?;
-        self.outbox
-            .reserve(record_bytes, self.settings.batch_bytes_max);
+        match producer {
+            Some(producer) => {
+                self.budget.admit(Growth::Existing, record_bytes)?;
+                self.outbox.begin_transactional(producer);
+            }
+            None => (self.outbox).reserve(record_bytes, self.settings.batch_bytes_max),
+        }
         let expire_timestamp = match request.retention_time_ms {
             -1 => -1,
             retention => now.timestamp.saturating_add(retention).max(0),
@@ -120,7 +152,15 @@ impl Coordinator {
                 expire_timestamp,
                 ..Default::default()
             };
-            self.write(Record::Offset(key, Some(committed)), now);
+            if let Some((producer_id, _)) = producer {
+                self.apply_pending(producer_id, &key, committed.clone());
+                (self.outbox).push(&Record::Offset(key, Some(committed)), now.timestamp);
+            } else {
+                self.write(Record::Offset(key, Some(committed)), now);
+            }
+        }
+        if producer.is_some() {
+            self.outbox.close();
         }
         self.settle(id);
         Ok(())
@@ -149,6 +189,21 @@ impl Coordinator {
             Some(_) => self.budget.admit(growth, bytes),
             None => self.admit_group(id, bytes),
         }
+    }
+}
+
+/// A producer need not say which member it commits for, and may commit during a rebalance.
+fn excuse_in_transaction(request: &OffsetCommitRequest, code: ErrorCode) -> Result<(), ErrorCode> {
+    let is_anonymous = request.generation_id_or_member_epoch < 0
+        && request.member_id.is_empty()
+        && request.group_instance_id.is_none();
+    match code {
+        _ if is_anonymous => Ok(()),
+        ErrorCode::REBALANCE_IN_PROGRESS => Ok(()),
+        ErrorCode::GROUP_ID_NOT_FOUND | ErrorCode::STALE_MEMBER_EPOCH => {
+            Err(ErrorCode::ILLEGAL_GENERATION)
+        }
+        _ => Err(code),
     }
 }
 

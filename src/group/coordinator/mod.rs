@@ -8,6 +8,7 @@ mod fetch;
 mod membership;
 mod positions;
 mod replay;
+mod transactions;
 
 use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
@@ -44,6 +45,8 @@ pub struct Coordinator {
     settings: Settings,
     budget: Rc<Budget>,
     groups: BTreeMap<Rc<str>, Box<Group>>,
+    /// The groups in which each producer has pending offsets.
+    transactions: BTreeMap<i64, std::collections::BTreeSet<String>>,
     /// Each group's earliest deadline.
     deadlines: Deadlines,
     next_expiry_check: Instant,

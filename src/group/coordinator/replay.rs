@@ -22,6 +22,7 @@ impl Replay {
             settings,
             budget,
             groups: BTreeMap::new(),
+            transactions: BTreeMap::new(),
             deadlines: Deadlines::default(),
             next_expiry_check: now.instant,
             outbox: Outbox::default(),
@@ -34,12 +35,19 @@ impl Replay {
     pub fn batch(&mut self, bytes: &[u8]) -> Result<Vec<i64>, batch::Error> {
         let records = batch::Records::decode(bytes)?;
         let mut unreadable = Vec::new();
-        if records.header().is_control() {
+        let header = *records.header();
+        if header.is_control() {
+            if let Some(marker) = batch::Marker::read(bytes) {
+                self.0.end_transaction(marker);
+            }
             return Ok(unreadable);
         }
         for record in records.iter() {
             let record = record?;
             match Record::decode(record.key.unwrap_or_default(), record.value) {
+                Ok(Some(Record::Offset(key, Some(committed)))) if header.is_transactional() => {
+                    self.0.apply_pending(header.producer_id(), &key, committed);
+                }
                 Ok(Some(decoded)) => self.apply(decoded),
                 Ok(None) => {}
                 Err(_) => unreadable.push(record.offset),

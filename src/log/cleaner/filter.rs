@@ -1,12 +1,14 @@
 //! What becomes of one batch in a pass. No I/O.
 
 use super::offset_map::OffsetMap;
+use super::transactions::{Aborts, Unended};
 use crate::batch::{self, Header, Record, Records, Rewriter};
 use crate::log::producers::Producers;
 
 /// Gives the same answer for a batch every time that it is asked.
 pub struct Filter {
     pub map: OffsetMap,
+    pub aborts: Aborts,
     pub producers: Producers,
     pub now_ms: i64,
     pub delete_retention_ms: i64,
@@ -24,12 +26,14 @@ pub struct Verdict<'a> {
 
 impl Filter {
     /// A batch that `ends_segment` stays, if only as a header. It tells a consumer where to go
-    /// on, and recovery which old segments a new one replaces.
+    /// on, and recovery which old segments a new one replaces. `unended` must have seen the
+    /// batches before.
     pub fn apply<'a>(
         &self,
         header: &Header,
         batch: &'a [u8],
         ends_segment: bool,
+        unended: &mut Unended,
         scratch: &'a mut Vec<u8>,
     ) -> Result<Verdict<'a>, batch::Error> {
         let unchanged = Verdict {
@@ -38,11 +42,18 @@ impl Filter {
             is_needed: true,
             horizon: None,
         };
-        if header.is_control() || header.base_offset() >= self.map.end() {
+        // A marker stays while any of its transaction does, and then goes as a tombstone would.
+        let (producer, is_marker) = (header.producer_id(), header.is_control());
+        if header.base_offset() >= self.map.end()
+            || is_marker
+                && (header.record_count() > 0 && unended.remove(&producer)
+                    || (self.producers).has_only_markers(producer, header.producer_epoch()))
+        {
             return Ok(unchanged);
         }
+        let is_aborted = self.aborts.of(header).is_some();
         // Only for such a batch do we know that this pass removes all that its tombstones hide.
-        let is_mapped = header.last_offset() < self.map.end() && !header.is_transactional();
+        let is_mapped = header.last_offset() < self.map.end();
         let old_horizon = header.delete_horizon().filter(|_| is_mapped);
         let drops_tombstones = old_horizon.is_some_and(|horizon| horizon <= self.now_ms);
 
@@ -51,8 +62,11 @@ impl Filter {
         let mut keeps_tombstone = false;
         for record in records.iter() {
             let record = record?;
-            let keep = self.keeps(&record, drops_tombstones);
-            keeps_tombstone |= keep && record.value.is_none();
+            let keep = match is_marker {
+                true => !drops_tombstones,
+                false => !is_aborted && self.keeps(&record, drops_tombstones),
+            };
+            keeps_tombstone |= keep && (is_marker || record.value.is_none());
             keeps.push(keep);
         }
         let horizon = (is_mapped && keeps_tombstone)
@@ -69,6 +83,9 @@ impl Filter {
                 is_needed,
                 horizon,
             });
+        }
+        if header.is_transactional() && !is_marker {
+            unended.insert(producer);
         }
         if !keeps.contains(&false) && new_horizon.is_none() {
             return Ok(Verdict {

@@ -13,6 +13,7 @@ mod progress;
 mod swap;
 #[cfg(test)]
 mod tests;
+mod transactions;
 
 use std::io;
 use std::path::Path;
@@ -35,6 +36,7 @@ use pass::Pass;
 use plan::{Plan, Source};
 pub use progress::Progress;
 pub use swap::{Stage, commit, finish_swaps, summarise};
+use transactions::Aborts;
 
 /// A log whose pass failed is left alone this long, since the cause is likely to last.
 const RETRY_AFTER_MS: i64 = 60_000;
@@ -121,7 +123,10 @@ impl Log {
         let Some(plan) = Plan::choose(sources.collect(), progress, &config, now_ms) else {
             return Ok(false);
         };
+        let planned_end = plan.sources.last().map_or(0, |last| last.end_offset);
+        let aborted = self.aborted_in(0..planned_end).await;
         let filter = Filter {
+            aborts: Aborts::new(aborted.map_err(|code| io::Error::other(code.to_string()))?),
             map: OffsetMap::new(map_bytes, progress.first_dirty),
             producers: self.state.borrow().producers.clone(),
             now_ms,
@@ -160,17 +165,17 @@ impl Log {
     /// A record may supersede another only once nothing can take it back.
     fn committed_segments(&self) -> Vec<Rc<Segment>> {
         let state = self.state.borrow();
-        let high_watermark = state.progress.high_watermark();
+        let stable_offset = state.stable_offset();
         let sealed = state.segments.range(..state.sealed_count());
         sealed
-            .take_while(|segment| segment.end_offset() <= high_watermark)
+            .take_while(|segment| segment.end_offset() <= stable_offset)
             .cloned()
             .collect()
     }
 
     /// Removes from `segments` those that the pass is done with.
     async fn run_pass(
-        &self,
+        self: &Rc<Self>,
         mut pass: Pass,
         segments: &mut Vec<Rc<Segment>>,
     ) -> Result<Progress, Fault> {
@@ -220,7 +225,7 @@ impl Log {
 
     /// Puts the written segment in the place of `old`, on disk and then in memory.
     async fn replace_segments(
-        &self,
+        self: &Rc<Self>,
         old: &[Rc<Segment>],
         cleaned: Summary,
         now_ms: i64,
@@ -249,16 +254,28 @@ impl Log {
         // The files are between two states, and only the next start can tell which they reached.
         install.await.inspect_err(|error| self.fail(error))?;
 
+        let new = Segment::new(cleaned, now_ms);
+        self.exchange(old, new.clone());
+        self.store_aborts(&new).await
+    }
+
+    fn exchange(self: &Rc<Self>, old: &[Rc<Segment>], new: Rc<Segment>) {
         let state = &mut *self.state.borrow_mut();
-        while let Some(chunk) = state.tail.pop_before(cleaned.end_offset) {
+        if old
+            .iter()
+            .any(|old| !old.summary.borrow().aborts.is_empty())
+        {
+            state.upkeep.outdate_seals();
+            self.ask_for_upkeep(state);
+        }
+        while let Some(chunk) = state.tail.pop_before(new.end_offset()) {
             self.store.cache.release(chunk.cost);
         }
         state.cursors.clear();
         let first = state
             .segments
-            .partition_point(|segment| segment.base_offset < base_offset);
+            .partition_point(|segment| segment.base_offset < new.base_offset);
         state.segments.drain(first + 1..first + old.len());
-        state.segments[first] = Segment::new(cleaned, now_ms);
-        Ok(())
+        state.segments[first] = new;
     }
 }

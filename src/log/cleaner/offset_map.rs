@@ -47,13 +47,17 @@ impl OffsetMap {
         self.is_full
     }
 
-    /// Covers the log's next batch, or as much of it as fits.
-    pub fn add(&mut self, header: &batch::Header, batch: &[u8]) -> Result<(), batch::Error> {
+    /// Covers the log's next batch, or as much of it as fits. An aborted one supersedes nothing.
+    pub fn add(
+        &mut self,
+        header: &batch::Header,
+        batch: &[u8],
+        is_aborted: bool,
+    ) -> Result<(), batch::Error> {
         if self.is_full || header.last_offset() < self.end {
             return Ok(());
         }
-        // A transaction may have been aborted, so its records supersede nothing.
-        if !header.is_transactional() && !header.is_control() {
+        if !is_aborted && !header.is_control() {
             for record in Records::decode(batch)?.iter() {
                 let record = record?;
                 if let Some(key) = record.key
@@ -106,7 +110,8 @@ mod tests {
         let mut builder = BatchBuilder::new(Codec::None);
         keys.for_each(|key| builder.push(0, Some(&key.to_be_bytes()), None));
         let batch = builder.finish();
-        map.add(Header::read(&batch).unwrap(), &batch).unwrap();
+        map.add(Header::read(&batch).unwrap(), &batch, false)
+            .unwrap();
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::swap::Stage;
 use crate::batch::Header;
+use crate::log::aborts::Aborted;
 use crate::log::disk::{File, Fs};
 use crate::log::names::Kind;
 use crate::log::segment::Summary;
@@ -47,6 +48,11 @@ impl Output {
             self.write_piece()?;
         }
         Ok(())
+    }
+
+    /// For an abort marker that was appended. The `.txnindex` is written after the swap.
+    pub fn note_abort(&mut self, aborted: Aborted) {
+        self.summary.aborts.push(aborted);
     }
 
     /// Leaves the content of all three files durable.

@@ -14,7 +14,8 @@ use super::output::Output;
 use super::plan::{Group, Plan, Remains, Source};
 use super::progress::Progress;
 use super::swap;
-use crate::batch;
+use super::transactions::Unended;
+use crate::batch::{self, Marker};
 use crate::config::TopicConfig;
 use crate::log::disk::Fs;
 use crate::log::index::record_time;
@@ -34,6 +35,9 @@ pub struct Pass {
     unmeasured: VecDeque<Source>,
     /// The group that the next segment may join.
     open_group: Option<Group>,
+    /// As of the start of the open group, and of the end of what has been measured.
+    unended_before_group: Unended,
+    unended: Unended,
     next_horizon: Option<i64>,
 }
 
@@ -47,6 +51,8 @@ impl Pass {
             plan: Some(plan),
             unmeasured: VecDeque::new(),
             open_group: None,
+            unended_before_group: Unended::default(),
+            unended: Unended::default(),
             next_horizon: None,
         }
     }
@@ -69,9 +75,9 @@ impl Pass {
         if let Some(plan) = self.plan.take() {
             self.build_map(&reader, plan)?;
         }
-        while let Some(group) = self.next_group(&reader)? {
+        while let Some((group, unended)) = self.next_group(&reader)? {
             if group.needs_rewriting() {
-                let written = self.write(&reader, &group);
+                let written = self.write(&reader, &group, unended);
                 // What cannot be removed now goes after the next group, or at the next start.
                 return written
                     .map(Some)
@@ -98,10 +104,13 @@ impl Pass {
     }
 
     fn build_map(&mut self, reader: &Reader, plan: Plan) -> Result<(), Fault> {
-        let map = &mut self.filter.map;
+        let Filter { map, aborts, .. } = &mut self.filter;
         for source in &plan.sources {
             if !map.is_full() && map.end() < source.end_offset.min(plan.map_end) {
-                reader.scan(source, |batch| Ok(map.add(batch.header, batch.bytes)?))?;
+                reader.scan(source, |batch| {
+                    let is_aborted = aborts.of(batch.header).is_some();
+                    Ok(map.add(batch.header, batch.bytes, is_aborted)?)
+                })?;
             }
         }
         self.unmeasured = plan.sources.into();
@@ -110,18 +119,23 @@ impl Pass {
         Ok(())
     }
 
-    fn next_group(&mut self, reader: &Reader) -> Result<Option<Group>, Fault> {
+    fn next_group(&mut self, reader: &Reader) -> Result<Option<(Group, Unended)>, Fault> {
         while let Some(source) = self.unmeasured.pop_front() {
+            let before = self.unended.clone();
             let remains = self.measure(reader, &source)?;
             let joined = self
                 .open_group
                 .as_mut()
                 .is_some_and(|group| group.try_add(source, remains, &self.config));
-            if !joined && let Some(full) = self.open_group.replace(Group::new(source, remains)) {
-                return Ok(Some(full));
+            if !joined {
+                let before = std::mem::replace(&mut self.unended_before_group, before);
+                if let Some(full) = self.open_group.replace(Group::new(source, remains)) {
+                    return Ok(Some((full, before)));
+                }
             }
         }
-        Ok(self.open_group.take())
+        let before = std::mem::take(&mut self.unended_before_group);
+        Ok(self.open_group.take().map(|last| (last, before)))
     }
 
     fn measure(&mut self, reader: &Reader, source: &Source) -> Result<Remains, Fault> {
@@ -129,9 +143,13 @@ impl Pass {
         let mut scratch = Vec::new();
         reader.scan(source, |batch| {
             let is_last = batch.header.next_offset() == source.end_offset;
-            let verdict = self
-                .filter
-                .apply(batch.header, batch.bytes, is_last, &mut scratch)?;
+            let verdict = self.filter.apply(
+                batch.header,
+                batch.bytes,
+                is_last,
+                &mut self.unended,
+                &mut scratch,
+            )?;
             self.next_horizon = self.next_horizon.into_iter().chain(verdict.horizon).min();
             remains = remains.and(remains_of(&verdict));
             Ok(())
@@ -139,7 +157,12 @@ impl Pass {
         Ok(remains)
     }
 
-    fn write(&self, reader: &Reader, group: &Group) -> Result<Summary, Fault> {
+    fn write(
+        &self,
+        reader: &Reader,
+        group: &Group,
+        mut unended: Unended,
+    ) -> Result<Summary, Fault> {
         let Reader { fs, directory, .. } = *reader;
         let size = group.total.size;
         if size > i32::MAX as u64 {
@@ -158,9 +181,18 @@ impl Pass {
             if remains.is_needed || source.end_offset == last.end_offset {
                 reader.scan(source, |batch| {
                     let is_last = batch.header.next_offset() == last.end_offset;
-                    let verdict =
-                        self.filter
-                            .apply(batch.header, batch.bytes, is_last, &mut scratch)?;
+                    let verdict = self.filter.apply(
+                        batch.header,
+                        batch.bytes,
+                        is_last,
+                        &mut unended,
+                        &mut scratch,
+                    )?;
+                    if Marker::read(verdict.replacement).is_some()
+                        && let Some(aborted) = self.filter.aborts.of(batch.header)
+                    {
+                        output.note_abort(aborted);
+                    }
                     Ok(output.append(verdict.replacement)?)
                 })?;
             }

@@ -52,7 +52,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// `sources` are the log's sealed segments below the high watermark.
+    /// `sources` are the log's sealed segments below the last stable offset.
     pub fn choose(
         mut sources: Vec<Source>,
         progress: &Progress,

@@ -64,6 +64,8 @@ pub fn install(
 ) -> io::Result<()> {
     fs.sync_directory(directory)?;
     for &old in old_bases {
+        // The new one is written afterwards. If it is not, the seals show that it is missing.
+        fs.remove_if_present(&Kind::TxnIndex.path(directory, old))?;
         KINDS
             .into_iter()
             .try_for_each(|kind| set_aside(fs, kind, directory, old))?;

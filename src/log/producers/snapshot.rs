@@ -3,11 +3,15 @@
 //! Kafka writes one entry for each producer. We write one for each remembered batch, oldest
 //! first, so that a retry of any of them is recognised after a restart. Kafka reads such a file
 //! too: a later entry replaces an earlier one of the same producer.
+//!
+//! The seal of a `.txnindex` is an entry whose producer id is -1 less the segment's base offset.
+//! It has no time, so Kafka drops it as expired.
 
 use zerocopy::big_endian::{I16, I32, I64, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use super::{Producers, StoredBatch};
+use super::{Producer, Producers, StoredBatch};
+use crate::log::aborts::Seal;
 
 const VERSION: i16 = 1;
 
@@ -43,20 +47,42 @@ pub enum SnapshotError {
     Checksum,
 }
 
+impl Producer {
+    /// One that has only a marker gets an entry too.
+    fn entries(&self) -> &[StoredBatch] {
+        &self.batches[..self.count.max(1).into()]
+    }
+}
+
 impl Producers {
+    #[cfg(test)]
     pub fn to_snapshot(&self) -> Vec<u8> {
-        let count: usize = self
-            .by_id
-            .values()
-            .map(|producer| producer.remembered().len())
-            .sum();
+        self.to_sealed_snapshot(&[])
+    }
+
+    pub fn to_sealed_snapshot(&self, seals: &[Seal]) -> Vec<u8> {
+        let counts = self.by_id.values().map(|one| one.entries().len());
+        let count = counts.sum::<usize>() + seals.len();
         let mut covered = Vec::with_capacity(size_of::<I32>() + count * size_of::<Entry>());
         covered.extend_from_slice(&(count as i32).to_be_bytes());
+        for seal in seals {
+            let entry = Entry {
+                producer_id: (!seal.base_offset).into(),
+                epoch: (-1).into(),
+                last_sequence: seal.count.cast_signed().into(),
+                last_offset: (-1).into(),
+                offset_delta: seal.crc.cast_signed().into(),
+                timestamp: (-1).into(),
+                coordinator_epoch: (-1).into(),
+                open_transaction_offset: (-1).into(),
+            };
+            covered.extend_from_slice(entry.as_bytes());
+        }
         // Sorted, so that equal states give equal files.
         let mut producers: Vec<_> = self.by_id.iter().collect();
         producers.sort_unstable_by_key(|&(id, _)| id);
         for (&id, producer) in producers {
-            for batch in producer.remembered().iter().rev() {
+            for batch in producer.entries().iter().rev() {
                 let entry = Entry {
                     producer_id: id.into(),
                     epoch: producer.epoch.into(),
@@ -64,8 +90,8 @@ impl Producers {
                     last_offset: batch.last_offset.into(),
                     offset_delta: batch.offset_delta.into(),
                     timestamp: batch.timestamp.into(),
-                    coordinator_epoch: (-1).into(),
-                    open_transaction_offset: (-1).into(),
+                    coordinator_epoch: producer.ended.coordinator_epoch.into(),
+                    open_transaction_offset: producer.transaction_start.unwrap_or(-1).into(),
                 };
                 covered.extend_from_slice(entry.as_bytes());
             }
@@ -78,6 +104,10 @@ impl Producers {
     }
 
     pub fn from_snapshot(bytes: &[u8]) -> Result<Self, SnapshotError> {
+        Self::from_sealed_snapshot(bytes).map(|(producers, _)| producers)
+    }
+
+    pub fn from_sealed_snapshot(bytes: &[u8]) -> Result<(Self, Vec<Seal>), SnapshotError> {
         let (front, covered) = Front::ref_from_prefix(bytes).map_err(|_| SnapshotError::Size)?;
         if front.version != VERSION {
             return Err(SnapshotError::Version(front.version.get()));
@@ -90,21 +120,35 @@ impl Producers {
         if usize::try_from(count.get()) != Ok(entries.len()) {
             return Err(SnapshotError::Size);
         }
-        let mut producers = Self::default();
+        let (mut producers, mut seals) = (Self::default(), Vec::new());
         for entry in entries {
+            let (id, epoch) = (entry.producer_id.get(), entry.epoch.get());
+            if id < 0 {
+                seals.push(Seal {
+                    base_offset: !id,
+                    count: entry.last_sequence.get().cast_unsigned(),
+                    crc: entry.offset_delta.get().cast_unsigned(),
+                });
+                continue;
+            }
             let batch = StoredBatch {
                 last_sequence: entry.last_sequence.get(),
                 offset_delta: entry.offset_delta.get(),
                 last_offset: entry.last_offset.get(),
                 timestamp: entry.timestamp.get(),
             };
-            // Kafka writes -1 for a producer that has a transaction marker here and no data.
-            if entry.producer_id >= 0
-                && (0..=batch.last_offset).contains(&batch.offset_delta.into())
-            {
-                producers.remember(entry.producer_id.get(), entry.epoch.get(), batch);
+            // The offset is -1 for a producer that has a transaction marker here and no data.
+            if (0..=batch.last_offset).contains(&batch.offset_delta.into()) {
+                producers.remember(id, epoch, batch);
             }
+            let producer = (producers.by_id.entry(id)).or_insert_with(|| Producer::new(epoch));
+            producer.batches[0].timestamp = batch.timestamp;
+            producer.ended.coordinator_epoch = entry.coordinator_epoch.get();
+            let start = entry.open_transaction_offset.get();
+            producer.transaction_start = (start >= 0).then_some(start);
         }
-        Ok(producers)
+        let starts = (producers.by_id.values()).filter_map(|one| one.transaction_start);
+        producers.transactions.open = starts.collect();
+        Ok((producers, seals))
     }
 }

@@ -4,6 +4,7 @@
 //! newest snapshot. Its sound batches, followed by the journal's, are the log. If they end below
 //! the recorded synced end, acknowledged data is damaged, and nothing is touched.
 
+mod aborts;
 mod segment;
 mod torn_tail;
 
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::aborts::Seal;
 use super::checkpoint::Marks;
 use super::disk::{Fs, if_found, is_shortage};
 use super::epochs::Epochs;
@@ -20,10 +22,11 @@ use super::files;
 use super::index::{self, Size};
 use super::names::{Kind, LEADER_EPOCHS, PartitionId, UNREPLAYED};
 use super::producers::Producers;
-use super::scan::{Damage, Fault, Scanner};
+use super::scan::{Damage, Fault, Scanned, Scanner};
 use super::segment::Summary;
 use crate::batch::{self, Header};
 use crate::config::TopicConfig;
+pub(super) use aborts::Indexes as AbortIndexes;
 use segment::Inspection;
 pub(super) use segment::inspect;
 
@@ -54,6 +57,7 @@ pub struct Recovered {
     /// Batches to append, which follow the last segment's without a gap.
     pub replay: Vec<Bytes>,
     pub has_unreplayed_file: bool,
+    pub has_stale_seals: bool,
 }
 
 pub fn recover(
@@ -80,7 +84,7 @@ pub fn recover(
         bases.push(marks.start_offset.max(0));
         files::create_segment(fs, directory, bases[0], config.segment_index_bytes)?;
     }
-    for kind in [Kind::Index, Kind::TimeIndex] {
+    for kind in [Kind::Index, Kind::TimeIndex, Kind::TxnIndex] {
         let mut orphans = offsets_of(kind)
             .into_iter()
             .filter(|base| bases.binary_search(base).is_err());
@@ -100,27 +104,32 @@ pub fn recover(
         .collect::<io::Result<Vec<_>>>()?;
 
     let mut snapshots = offsets_of(Kind::Snapshot);
-    let mut producers = load_snapshot(fs, directory, &mut snapshots)?;
+    let (mut producers, seals) = load_snapshot(fs, directory, &mut snapshots)?;
     let point = snapshots.last().copied().unwrap_or(0);
     if point < bases[0] {
         // The batches that would bring the snapshot up to date have been deleted.
         producers = Producers::default();
     }
+    let abort_files = offsets_of(Kind::TxnIndex);
+    let sealed = AbortIndexes::load(fs, directory, (&bases, &abort_files), (&seals, point))?;
+    let has_stale_seals = sealed.is_none();
+    let mut aborts =
+        sealed.map_or_else(|| AbortIndexes::rebuild(fs, directory, &bases, point), Ok)?;
+    let mut has_transactions = producers.has_open_transactions() || !abort_files.is_empty();
     let mut unsnapshotted_bytes = 0;
-    let mut remember = |header: &Header| {
+    let mut remember = |batch: &Scanned| {
+        let header = batch.header;
         if header.base_offset() >= point {
-            producers.record(header, header.base_offset());
+            aborts.extend(producers.observe(header, batch.bytes, header.base_offset()));
+            producers.forget_markers_below(marks.high_watermark);
+            has_transactions |= header.is_transactional();
             unsnapshotted_bytes += header.size() as u64;
         }
     };
+    let mut skipped = None;
     for summary in segments.iter().filter(|summary| summary.end_offset > point) {
-        scan_headers(
-            fs,
-            directory,
-            summary.base_offset,
-            summary.end_offset,
-            &mut remember,
-        )?;
+        let (base, end) = (summary.base_offset, summary.end_offset);
+        skipped = skipped.or(scan_batches(fs, directory, base, end, &mut remember)?);
     }
 
     let stored_epochs = fs
@@ -134,13 +143,19 @@ pub fn recover(
         active_base,
         point,
         (interval, true),
-        |header| {
-            remember(header);
+        |batch| {
+            remember(batch);
+            let header = batch.header;
             epochs.take_if(|epochs| {
                 epochs.epoch_at(header.base_offset()) != Some(header.leader_epoch())
             });
         },
     )?;
+
+    // What lies behind the damage may be a marker, and without it aborted records would be read.
+    if let Some(damage) = skipped.filter(|_| has_transactions) {
+        return Err(Fault::Damage(damage));
+    }
 
     let (replay, end_offset) = batches_following(journaled, active.summary.end_offset);
     if end_offset < marks.synced_end.max(point) {
@@ -153,6 +168,7 @@ pub fn recover(
     segments.push(reopen_active(
         fs, directory, active, config, point, is_unclean,
     )?);
+    aborts.store(fs, directory, &mut segments, &abort_files)?;
 
     Ok(Recovered {
         epochs: epochs.map_or_else(|| rebuild_epochs(fs, directory, &segments), Ok)?,
@@ -165,6 +181,7 @@ pub fn recover(
         has_identity,
         replay,
         has_unreplayed_file,
+        has_stale_seals,
     })
 }
 
@@ -202,35 +219,47 @@ pub fn read_unreplayed(fs: &dyn Fs, directory: &Path) -> io::Result<Vec<Bytes>> 
 }
 
 /// The producers in the newest sound snapshot. Unsound ones are removed, also from `snapshots`.
-fn load_snapshot(fs: &dyn Fs, directory: &Path, snapshots: &mut Vec<i64>) -> io::Result<Producers> {
+fn load_snapshot(
+    fs: &dyn Fs,
+    directory: &Path,
+    snapshots: &mut Vec<i64>,
+) -> io::Result<(Producers, Vec<Seal>)> {
     while let Some(&offset) = snapshots.last() {
         let path = Kind::Snapshot.path(directory, offset);
-        match Producers::from_snapshot(&fs.read(&path, MAX_SNAPSHOT_BYTES)?.unwrap_or_default()) {
-            Ok(producers) => return Ok(producers),
+        match Producers::from_sealed_snapshot(
+            &fs.read(&path, MAX_SNAPSHOT_BYTES)?.unwrap_or_default(),
+        ) {
+            Ok(content) => return Ok(content),
             Err(error) => tracing::warn!("{}: {error}; rebuilt from the log", path.display()),
         }
         fs.remove(&path)?;
         snapshots.pop();
     }
-    Ok(Producers::default())
+    Ok(Default::default())
 }
 
-/// Shows `visit` a segment's batches up to `end_offset`, or up to damage, which reads will report.
-fn scan_headers(
+/// Shows `visit` a segment's batches up to `end_offset`, or up to damage, which it gives.
+fn scan_batches(
     fs: &dyn Fs,
     directory: &Path,
     base_offset: i64,
     end_offset: i64,
-    visit: &mut impl FnMut(&Header),
-) -> io::Result<()> {
+    visit: &mut impl FnMut(&Scanned),
+) -> io::Result<Option<Damage>> {
     let mut scanner = Scanner::open(fs, directory, base_offset)?;
-    loop {
+    let mut reached = base_offset;
+    while reached < end_offset {
         match scanner.next() {
-            Ok(Some(batch)) if batch.header.next_offset() <= end_offset => visit(batch.header),
-            Ok(_) | Err(Fault::Damage(_)) => return Ok(()),
+            Ok(Some(batch)) if batch.header.next_offset() <= end_offset => {
+                reached = batch.header.next_offset();
+                visit(&batch);
+            }
+            Ok(_) => break,
+            Err(Fault::Damage(damage)) => return Ok(Some(damage)),
             Err(Fault::Io(error)) => return Err(error),
         }
     }
+    Ok(None)
 }
 
 /// The batches that continue a log from `offset` without a gap, and where they end.
@@ -302,11 +331,11 @@ fn warn_uncopied(torn: &Damage, error: &io::Error) {
 
 fn rebuild_epochs(fs: &dyn Fs, directory: &Path, segments: &[Summary]) -> io::Result<Epochs> {
     let mut epochs = Epochs::default();
-    let mut observe = |header: &Header| {
-        epochs.observe(header.leader_epoch(), header.base_offset());
+    let mut observe = |batch: &Scanned| {
+        epochs.observe(batch.header.leader_epoch(), batch.header.base_offset());
     };
     for summary in segments.iter().filter(|summary| summary.size > 0) {
-        scan_headers(
+        scan_batches(
             fs,
             directory,
             summary.base_offset,

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::batch::{HEADER_SIZE, Header};
 use crate::log::disk::Fs;
 use crate::log::index::{self, IndexFile, Indexer, OffsetEntry, Size, TimeEntry, record_time};
-use crate::log::scan::{Damage, Fault, Scanner};
+use crate::log::scan::{Damage, Fault, Scanned, Scanner};
 use crate::log::segment::Summary;
 
 /// A segment as far as its batches are sound.
@@ -27,7 +27,7 @@ pub fn inspect(
     base_offset: i64,
     trusted_end: i64,
     (index_interval, gapless): (u32, bool),
-    mut visit: impl FnMut(&Header),
+    mut visit: impl FnMut(&Scanned),
 ) -> io::Result<Inspection> {
     let mut scanner = Scanner::open(fs, directory, base_offset)?;
     let mut summary = Summary::empty(base_offset, scanner.file().modified_ms()?);
@@ -39,7 +39,7 @@ pub fn inspect(
                 break Some(scanner.damage(summary.size, "the batch's offset is out of sequence"));
             }
             Ok(Some(batch)) => {
-                visit(batch.header);
+                visit(&batch);
                 summary.add(batch.header, batch.header.base_offset(), index_interval);
             }
             Ok(None) => break None,

@@ -40,13 +40,22 @@ pub enum CopyError {
 
 impl Log {
     /// Queues the batches, and follows the leader's high watermark and log start.
-    pub fn append_copied(self: &Rc<Self>, copied: Copied, now_ms: i64) -> Result<(), CopyError> {
+    pub fn append_copied(
+        self: &Rc<Self>,
+        mut copied: Copied,
+        now_ms: i64,
+    ) -> Result<(), CopyError> {
         if !copied.batches.is_empty() {
             self.check_writable().map_err(CopyError::Unwritable)?;
             if self.store.is_closing.get() || !copied.is_internal && !self.store.space.has_room() {
                 return Err(CopyError::Unwritable(ErrorCode::KAFKA_STORAGE_ERROR));
             }
             check(&self.state.borrow(), &copied)?;
+            if copied.durability == Durability::Written
+                && batch::batches(&copied.batches).any(|(header, _)| header.is_transactional())
+            {
+                copied.durability = Durability::Synced;
+            }
             self.add_all(&copied, now_ms);
             self.store.cache.shrink_to_budget();
         }
@@ -106,9 +115,9 @@ impl Log {
         self.start_writer(state);
     }
 
-    /// The end of the records that are as safe as `durability`.
+    /// The end of the records that are as safe as `durability`. A transaction's must be synced.
     pub fn safe_end(&self, durability: Durability) -> i64 {
-        self.state.borrow().progress.reached(durability)
+        self.state.borrow().progress.safe_end(durability)
     }
 
     /// Asks at once for the whole log to be as safe as `durability`, and waits until the part
@@ -125,7 +134,7 @@ impl Log {
         }
         let log = self.clone();
         async move {
-            log.reach(|state| state.progress.reached(durability) >= end.min(offset))
+            log.reach(|state| state.progress.safe_end(durability) >= end.min(offset))
                 .await?;
             log.check_readable()
         }

@@ -157,7 +157,8 @@ fn find_cut(fs: &dyn Fs, directory: &Path, offset: i64) -> io::Result<Option<Sum
         return Ok(None);
     };
     let (mut kept, mut cut_bytes) = (Summary::empty(base, 0), 0);
-    let whole = inspect(fs, directory, base, offset, (u32::MAX, false), |header| {
+    let whole = inspect(fs, directory, base, offset, (u32::MAX, false), |batch| {
+        let header = batch.header;
         if header.next_offset() <= offset {
             kept.end_offset = header.next_offset();
         } else {

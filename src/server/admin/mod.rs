@@ -7,6 +7,7 @@ mod lag;
 mod quorum;
 mod replication;
 mod scrape;
+mod transactions;
 
 use std::net::{IpAddr, TcpListener};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};

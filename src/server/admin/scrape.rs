@@ -58,6 +58,7 @@ pub fn scrape(cores: &Cores, lag_meter: &mut LagMeter) -> Result<String, String>
     write_stages(&mut out, &snapshot.cores);
     write_logs(&mut out, &image, config.node_id, &extents);
     super::replication::write(&mut out, cores, &image, config.node_id)?;
+    super::transactions::write(&mut out, cores)?;
     write_lags(&mut out, &lags, is_complete);
     Ok(out.0)
 }

@@ -13,8 +13,8 @@ use crate::metadata::{Image, Topic};
 use crate::metrics::{Laps, Stage};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
-    DivergingEpoch, FetchRequest, FetchResponse, FetchTopic, FetchableTopicResponse, PartitionData,
-    ReplicaState,
+    AbortedTransaction, DivergingEpoch, FetchRequest, FetchResponse, FetchTopic,
+    FetchableTopicResponse, PartitionData, ReplicaState,
 };
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
@@ -24,7 +24,7 @@ use crate::shard::{Class, Location, Shard};
 pub const VERSIONS: RangeInclusive<i16> = 4..=18;
 const FIRST_WITH_STORAGE_ERROR: i16 = 6;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
-const READ_COMMITTED: i8 = 1;
+pub const READ_COMMITTED: i8 = 1;
 /// While wide requests wait for memory, a fetch must not sit on it.
 const CROWDED_MAX_WAIT_MS: i32 = 100;
 /// Answers shrink with the memory that is left for them, but not below this.
@@ -48,6 +48,7 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
     shard.responses.room(class).await;
     context.lap(Stage::Queue);
 
+    let reads_committed = request.isolation_level == READ_COMMITTED;
     let mut partitions = Vec::new();
     let image = context.image();
     let access = context.access();
@@ -67,6 +68,7 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
                 max_bytes: partition.partition_max_bytes.max(0) as usize,
                 current_leader_epoch: partition.current_leader_epoch,
                 last_fetched_epoch: partition.last_fetched_epoch,
+                reads_committed,
                 follower: follower.map(|replica| Position {
                     node: replica.replica_id,
                     broker_epoch: replica.replica_epoch,
@@ -118,8 +120,7 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
                 partition.partition,
                 &mut node_endpoints,
             ),
-            aborted_transactions: (request.isolation_level == READ_COMMITTED).then(Vec::new),
-            ..answer(result, context.version)
+            ..answer(result, context.version, reads_committed)
         });
         FetchableTopicResponse {
             partitions: partitions.collect(),
@@ -180,18 +181,30 @@ fn find_topic<'a>(
     topic.map(|topic| &**topic)
 }
 
-fn answer(result: Result<Fetched, ErrorCode>, version: i16) -> PartitionData {
+fn answer(
+    result: Result<Fetched, ErrorCode>,
+    version: i16,
+    reads_committed: bool,
+) -> PartitionData {
     match result {
         Ok(Fetched {
             error_code,
             records,
+            aborted,
             high_watermark,
+            stable_offset,
             log_start_offset,
             diverging,
         }) => PartitionData {
             error_code,
             high_watermark,
-            last_stable_offset: high_watermark,
+            last_stable_offset: stable_offset,
+            aborted_transactions: reads_committed.then(|| {
+                Vec::from_iter(aborted.iter().map(|aborted| AbortedTransaction {
+                    producer_id: aborted.producer_id,
+                    first_offset: aborted.first_offset,
+                }))
+            }),
             log_start_offset,
             diverging_epoch: diverging.map_or_else(Default::default, |(epoch, end_offset)| {
                 DivergingEpoch { epoch, end_offset }
@@ -199,12 +212,15 @@ fn answer(result: Result<Fetched, ErrorCode>, version: i16) -> PartitionData {
             records,
             ..Default::default()
         },
-        Err(ErrorCode::KAFKA_STORAGE_ERROR) if version < FIRST_WITH_STORAGE_ERROR => {
-            answer(Err(ErrorCode::NOT_LEADER_OR_FOLLOWER), version)
-        }
+        Err(ErrorCode::KAFKA_STORAGE_ERROR) if version < FIRST_WITH_STORAGE_ERROR => answer(
+            Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
+            version,
+            reads_committed,
+        ),
         Err(error_code) => PartitionData {
             error_code,
             high_watermark: -1,
+            aborted_transactions: reads_committed.then(Vec::new),
             ..Default::default()
         },
     }

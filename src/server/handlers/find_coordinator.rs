@@ -1,10 +1,10 @@
-//! FindCoordinator (key 10). The first one creates `__consumer_offsets`.
+//! FindCoordinator (key 10). The first one of each kind creates its coordinators' topic.
 
 use std::ops::RangeInclusive;
 
 use super::admin;
 use crate::group;
-use crate::metadata::{Image, OFFSETS_TOPIC};
+use crate::metadata::{Image, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{Coordinator, FindCoordinatorRequest, FindCoordinatorResponse};
 use crate::server::Context;
@@ -20,26 +20,32 @@ type Failure = (ErrorCode, &'static str);
 
 pub async fn handle(context: &Context, request: FindCoordinatorRequest) -> FindCoordinatorResponse {
     let access = context.access();
-    let is_open = |key: &String| {
-        request.key_type != GROUP || access.may(Operation::Describe, Target::Group(key))
-    };
+    let is_open = |key: &String| access.may(Operation::Describe, target(request.key_type, key));
     let is_any_open = match context.version {
         FIRST_WITH_MANY_KEYS.. => request.coordinator_keys.iter().any(is_open),
         _ => is_open(&request.key),
     };
-    let prepared = if is_any_open {
-        prepare(context, request.key_type).await
-    } else {
-        Ok(())
+    let topic = topic_of(request.key_type);
+    let prepared = match topic {
+        Ok(name) if is_any_open => ensure_topic(context, name).await.map_err(|code| {
+            (
+                code,
+                "The coordinators' topic could not be created; see the broker's log",
+            )
+        }),
+        _ => topic.map(drop),
     };
     let permit = |key: &str| {
-        let permitted = access.permit(Operation::Describe, Target::Group(key));
-        permitted.map_err(|code| (code, "Group authorization failed."))
+        let permitted = access.permit(Operation::Describe, target(request.key_type, key));
+        permitted.map_err(|code| match request.key_type {
+            TRANSACTION => (code, "Transactional Id authorization failed."),
+            _ => (code, "Group authorization failed."),
+        })
     };
     let image = context.image();
     let answer = |key: String| match prepared
         .and_then(|()| permit(&key))
-        .and_then(|()| find(context, &image, &key))
+        .and_then(|()| find(context, &image, topic?, &key))
     {
         Ok(found) => Coordinator { key, ..found },
         Err((error_code, message)) => Coordinator {
@@ -69,35 +75,39 @@ pub async fn handle(context: &Context, request: FindCoordinatorRequest) -> FindC
     }
 }
 
-/// The other kinds get errors that clients do not retry.
-async fn prepare(context: &Context, key_type: i8) -> Result<(), Failure> {
+fn target(key_type: i8, key: &str) -> Target<'_> {
     match key_type {
-        GROUP if context.image().topic(OFFSETS_TOPIC).is_some() => Ok(()),
-        GROUP => {
-            let created = context.controller().ensure_topic(OFFSETS_TOPIC).await;
-            created.map_err(|code| {
-                tracing::error!("cannot create {OFFSETS_TOPIC}: {code}");
-                (
-                    ErrorCode::COORDINATOR_NOT_AVAILABLE,
-                    "The offsets topic could not be created; see the broker's log",
-                )
-            })
-        }
-        TRANSACTION => Err((
-            ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-            "This broker does not serve transactions",
-        )),
+        TRANSACTION => Target::TransactionalId(key),
+        _ => Target::Group(key),
+    }
+}
+
+/// The other kinds get an error that clients do not retry.
+fn topic_of(key_type: i8) -> Result<&'static str, Failure> {
+    match key_type {
+        GROUP => Ok(OFFSETS_TOPIC),
+        TRANSACTION => Ok(TRANSACTIONS_TOPIC),
         _ => Err((
             ErrorCode::INVALID_REQUEST,
-            "This broker coordinates only consumer groups",
+            "This broker coordinates only consumer groups and transactions",
         )),
     }
 }
 
-/// The leader of the group's partition.
-fn find(context: &Context, image: &Image, group_id: &str) -> Result<Coordinator, Failure> {
-    let leader = image.topic(OFFSETS_TOPIC).and_then(|topic| {
-        let index = group::partition_for(group_id, topic.partitions.len() as i32);
+pub async fn ensure_topic(context: &Context, name: &'static str) -> Result<(), ErrorCode> {
+    if context.image().topic(name).is_some() {
+        return Ok(());
+    }
+    (context.controller().ensure_topic(name).await).map_err(|code| {
+        tracing::error!("cannot create {name}: {code}");
+        ErrorCode::COORDINATOR_NOT_AVAILABLE
+    })
+}
+
+/// The leader of the key's partition.
+fn find(context: &Context, image: &Image, topic: &str, key: &str) -> Result<Coordinator, Failure> {
+    let leader = image.topic(topic).and_then(|topic| {
+        let index = group::partition_for(key, topic.partitions.len() as i32);
         Some(topic.partitions.get(index as usize)?.leader)
     });
     let (broker, address) = image
@@ -105,7 +115,7 @@ fn find(context: &Context, image: &Image, group_id: &str) -> Result<Coordinator,
         .find(|(broker, _)| Some(broker.id) == leader)
         .ok_or((
             ErrorCode::COORDINATOR_NOT_AVAILABLE,
-            "The group's offsets partition has no leader on this listener",
+            "The coordinator's partition has no leader on this listener",
         ))?;
     Ok(Coordinator {
         node_id: broker.id,

@@ -1,46 +1,50 @@
-//! InitProducerId (key 22), for idempotent producers. Transactions are not served.
+//! InitProducerId (key 22), for idempotent and transactional producers.
 
 use std::ops::RangeInclusive;
-use std::sync::Once;
 
+use super::transactions::{code_of, permit};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
+use crate::txn::Producer;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=5;
+const FIRST_WITH_FENCED: i16 = 4;
 
 pub async fn handle(context: &Context, request: InitProducerIdRequest) -> InitProducerIdResponse {
-    let has_half_an_identity = (request.producer_id == -1) != (request.producer_epoch == -1);
-    let outcome = match request.transactional_id.as_deref() {
-        _ if has_half_an_identity => Err(ErrorCode::INVALID_REQUEST),
-        None => match authorize(context) {
-            Ok(()) => context.controller().new_producer_id().await,
-            Err(code) => Err(code),
-        },
-        Some("") => Err(ErrorCode::INVALID_REQUEST),
-        Some(_) => {
-            // The answer has no room for a message, and clients retry most other codes for ever.
-            static EXPLAINED: Once = Once::new();
-            EXPLAINED.call_once(|| {
-                tracing::warn!(
-                    "a producer with a transactional.id was refused: Skidway has no transactions"
-                )
-            });
-            Err(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
-        }
+    let outcome = init(context, request).await;
+    InitProducerIdResponse {
+        error_code: code_of(context, &outcome, FIRST_WITH_FENCED),
+        producer_id: outcome.map_or(-1, |producer| producer.id),
+        producer_epoch: outcome.map_or(-1, |producer| producer.epoch),
+        ..Default::default()
+    }
+}
+
+async fn init(context: &Context, request: InitProducerIdRequest) -> Result<Producer, ErrorCode> {
+    let id = request.transactional_id;
+    (id.as_ref()).map_or_else(|| authorize(context), |id| permit(context, id))?;
+    let current = match (request.producer_id, request.producer_epoch) {
+        (-1, -1) => None,
+        (-1, _) | (_, -1) => return Err(ErrorCode::INVALID_REQUEST),
+        (id, epoch) => Some(Producer { id, epoch }),
     };
-    match outcome {
-        Ok(producer_id) => InitProducerIdResponse {
-            producer_id,
-            producer_epoch: 0,
-            ..Default::default()
-        },
-        Err(error_code) => InitProducerIdResponse {
-            error_code,
-            producer_epoch: -1,
-            ..Default::default()
-        },
+    let Some(id) = id else {
+        let id = context.controller().new_producer_id().await?;
+        return Ok(Producer { id, epoch: 0 });
+    };
+    let (timeout_ms, mut unused_id) = (request.transaction_timeout_ms, None);
+    loop {
+        let issued = context
+            .shard()
+            .on_transaction(id.clone(), move |coordinator, id, now_ms| {
+                coordinator.init(id, timeout_ms, current, unused_id, now_ms)
+            });
+        match issued.await? {
+            Some(producer) => return Ok(producer),
+            None => unused_id = Some(context.controller().new_producer_id().await?),
+        }
     }
 }
 

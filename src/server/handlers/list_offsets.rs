@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
+use super::fetch::READ_COMMITTED;
 use crate::log::Log;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
@@ -53,7 +54,10 @@ pub async fn handle(context: &Context, request: ListOffsetsRequest) -> ListOffse
                 .shard()
                 .locate_by_name(topic, partition.partition_index)
         };
-        (location, partition.clone())
+        (
+            location,
+            (partition.clone(), request.isolation_level == READ_COMMITTED),
+        )
     });
     let mut results = context.shard().on_logs(items, look_up).await.into_iter();
 
@@ -97,12 +101,13 @@ fn first_version_with(timestamp: i64) -> i16 {
 
 async fn look_up(
     log: Rc<Log>,
-    asked: ListOffsetsPartition,
+    (asked, reads_committed): (ListOffsetsPartition, bool),
 ) -> Result<ListOffsetsPartitionResponse, ErrorCode> {
     log.check_readable()?;
     check_leader_epoch(&log, asked.current_leader_epoch)?;
     let was_watermark_current = log.is_watermark_current();
     let found = match asked.timestamp {
+        LATEST if reads_committed => Some((log.stable_offset(), -1)),
         LATEST => Some((log.offsets().high_watermark, -1)),
         EARLIEST | EARLIEST_LOCAL => Some((log.offsets().start, -1)),
         LATEST_TIERED | EARLIEST_PENDING_UPLOAD => None,
@@ -115,6 +120,9 @@ async fn look_up(
             .await?
             .map(|found| (found.offset, found.timestamp)),
     };
+    let is_search = asked.timestamp >= 0 || asked.timestamp == LARGEST_TIMESTAMP;
+    let found =
+        found.filter(|found| !(is_search && reads_committed) || found.0 < log.stable_offset());
     // The answer could be lower than one that the previous leader gave.
     let needs_watermark = asked.timestamp == LATEST
         || asked.timestamp == LARGEST_TIMESTAMP

@@ -105,7 +105,8 @@ async fn create_missing(context: &Context, topics: &mut [MetadataResponseTopic])
     let creatable = |topic: &MetadataResponseTopic| {
         let name = topic.name.as_deref().unwrap_or_default();
         topic.error_code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
-            && (name == OFFSETS_TOPIC || !metadata::is_internal(name))
+            && (matches!(name, OFFSETS_TOPIC | metadata::TRANSACTIONS_TOPIC)
+                || !metadata::is_internal(name))
     };
     let missing: Vec<_> = topics
         .iter_mut()

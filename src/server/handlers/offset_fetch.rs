@@ -22,7 +22,7 @@ const FIRST_WITH_MANY_GROUPS: i16 = 8;
 pub async fn handle(context: &Context, request: OffsetFetchRequest) -> OffsetFetchResponse {
     if context.version >= FIRST_WITH_MANY_GROUPS {
         return OffsetFetchResponse {
-            groups: fetch(context, request.groups).await,
+            groups: fetch(context, request.groups, request.require_stable).await,
             ..Default::default()
         };
     }
@@ -32,7 +32,9 @@ pub async fn handle(context: &Context, request: OffsetFetchRequest) -> OffsetFet
         topics: asked.map(|topics| topics.iter().map(in_new_form).collect()),
         ..Default::default()
     };
-    let found = fetch(context, vec![group]).await.remove(0);
+    let found = fetch(context, vec![group], request.require_stable)
+        .await
+        .remove(0);
     let topics = if found.error_code.is_error() && context.version < FIRST_WITH_GROUP_ERROR {
         let asked = asked.into_iter().flatten();
         asked.map(|topic| refuse(topic, found.error_code)).collect()
@@ -49,6 +51,7 @@ pub async fn handle(context: &Context, request: OffsetFetchRequest) -> OffsetFet
 async fn fetch(
     context: &Context,
     groups: Vec<OffsetFetchRequestGroup>,
+    requires_stable: bool,
 ) -> Vec<OffsetFetchResponseGroup> {
     let (shard, access) = (context.shard(), context.access());
     let mentions = admin::distinct(groups, |group| group.group_id.clone());
@@ -67,7 +70,12 @@ async fn fetch(
         let access = context.access();
         let step = move |coordinator: &mut Coordinator, image: &Image, _: Now| {
             coordinator.admit_fetcher(&item)?;
-            Ok(fetch_permitted(coordinator, item, &access, image))
+            let stable_group = requires_stable.then(|| item.group_id.clone());
+            let mut found = fetch_permitted(coordinator, item, &access, image);
+            if let Some(id) = stable_group {
+                coordinator.withhold_unstable(&id, &mut found, image);
+            }
+            Ok(found)
         };
         (location, step)
     });

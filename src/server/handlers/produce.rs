@@ -6,6 +6,7 @@ use std::time::Instant;
 use bytes::Bytes;
 
 use super::leader_hint::leader_hint;
+use super::transactions;
 use crate::batch::{self, Header, Rejection, Rules};
 use crate::log::{Append, Durability};
 use crate::metadata::{self, Image, Topic};
@@ -19,12 +20,14 @@ use crate::runtime;
 use crate::server::Context;
 use crate::server::access::Operation;
 use crate::shard::Location;
-use crate::shard::produce::Appends;
+use crate::shard::produce::{Appends, Slot};
+use crate::txn::Producer;
 
 /// As in Kafka, versions 0 to 2 are advertised and refused: without them librdkafka does not compress.
 pub const VERSIONS: RangeInclusive<i16> = 0..=13;
 const FIRST_WITH_BATCHES: i16 = 3;
 const FIRST_WITH_ZSTD: i16 = 7;
+const FIRST_WITH_ABORTABLE: i16 = 11;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
 
 pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceResponse {
@@ -32,9 +35,11 @@ pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceRespon
     let access = context.access();
     let now_ms = runtime::now_ms();
     let mut appends = Appends::default();
-    if request.acks == -1 {
+    // A transaction must not commit without records that a change of leader has taken.
+    if request.acks == -1 || request.transactional_id.is_some() {
         appends.await_replicas(now_ms + i64::from(request.timeout_ms));
     }
+    let mut transactional = Vec::new();
     let mut responses = Vec::with_capacity(request.topic_data.len());
     for (data, topic_slot) in request.topic_data.into_iter().zip(0..) {
         let permitted = access.permit_topic(Operation::Write, &image, &data.name, data.topic_id);
@@ -66,7 +71,12 @@ pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceRespon
             match admitted {
                 Ok((location, append)) => {
                     response.log_append_time_ms = time_marker;
-                    appends.push((topic_slot, slot), location, append);
+                    match Header::read(&append.batch) {
+                        Some(&header) if header.is_transactional() => {
+                            transactional.push(((topic_slot, slot), location, append, header));
+                        }
+                        _ => appends.push((topic_slot, slot), location, append),
+                    }
                 }
                 Err(rejection) => reject(&mut response, rejection),
             }
@@ -81,6 +91,16 @@ pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceRespon
         });
     }
 
+    if !transactional.is_empty() {
+        // Later requests wait for this, so that a producer's batches keep their order.
+        let id = request.transactional_id.as_deref();
+        let verifying = verify(context, &image, id, transactional, &mut appends);
+        for ((topic_slot, slot), rejection) in Box::pin(verifying).await {
+            let response = &mut responses[topic_slot as usize].partition_responses[slot as usize];
+            response.log_append_time_ms = -1;
+            reject(response, rejection);
+        }
+    }
     let cores = appends.submit(context.shard(), now_ms);
     context.lap(Stage::Check);
     context.pass().await;
@@ -183,12 +203,6 @@ fn admit(
         max_decompressed_bytes: context.config().max_decompressed_bytes,
     };
     let batch = batch::check(records, &rules, now_ms)?;
-    if Header::read(&batch).is_some_and(Header::is_transactional) {
-        return Err(explained(
-            ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-            "This broker does not serve transactions",
-        ));
-    }
     let owns_allocation = batch.len() >= context.frame_size / 8 * 7;
     Ok((
         location,
@@ -199,6 +213,67 @@ fn admit(
             owns_allocation,
         },
     ))
+}
+
+/// Adds to `appends` the batches whose partitions are in their transaction, and gives the others.
+async fn verify(
+    context: &Context,
+    image: &Image,
+    id: Option<&str>,
+    batches: Vec<(Slot, Location, Append, Header)>,
+    appends: &mut Appends,
+) -> Vec<(Slot, Rejection)> {
+    let producer_of = |header: &Header| Producer {
+        id: header.producer_id(),
+        epoch: header.producer_epoch(),
+    };
+    let producer = producer_of(&batches[0].3);
+    let id = id
+        .ok_or(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
+        .and_then(|id| {
+            transactions::permit(context, id)?;
+            match producer.id >= 0 && batches.iter().all(|it| producer_of(&it.3) == producer) {
+                true => Ok(id),
+                false => Err(ErrorCode::INVALID_PRODUCER_ID_MAPPING),
+            }
+        });
+    let writes = batches
+        .iter()
+        .map(|(_, location, _, header)| transactions::Write {
+            topic: image
+                .topic_by_id(location.id.topic)
+                .map_or("", |topic| &topic.name),
+            location: *location,
+            sequence: header.base_sequence(),
+        });
+    let tickets = match id {
+        Ok(id) => transactions::tickets(context, id, producer, &Vec::from_iter(writes)).await,
+        Err(code) => vec![Err(code); batches.len()],
+    };
+    let mut refused = Vec::new();
+    for ((slot, location, append, _), ticket) in batches.into_iter().zip(tickets) {
+        match ticket {
+            Ok(ticket) => appends.push_transactional(slot, location, append, ticket),
+            Err(code) => refused.push((slot, unverified(code, context.version))),
+        }
+    }
+    refused
+}
+
+fn unverified(code: ErrorCode, version: i16) -> Rejection {
+    let not_added = "The partition was not added to the transaction";
+    match code {
+        ErrorCode::TRANSACTION_ABORTABLE if version < FIRST_WITH_ABORTABLE => {
+            explained(ErrorCode::INVALID_TXN_STATE, not_added)
+        }
+        ErrorCode::TRANSACTION_ABORTABLE => explained(code, not_added),
+        // As in Kafka: every producer retries this code.
+        ErrorCode::COORDINATOR_NOT_AVAILABLE => explained(
+            ErrorCode::NOT_ENOUGH_REPLICAS,
+            "The transaction's coordinator cannot be asked about this partition now",
+        ),
+        _ => plain(for_version(code, version)),
+    }
 }
 
 fn plain(code: ErrorCode) -> Rejection {

@@ -1,93 +1,77 @@
 //! A core's offsets shard: the groups of the partitions of `__consumer_offsets` that it owns.
 
-mod partition;
 mod routing;
-mod term;
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use uuid::Uuid;
 
 use super::Shard;
+use super::coordination::{Coordinated, Machine, now};
+use crate::batch;
 use crate::config::BrokerConfig;
 use crate::group::{self, Now};
-use crate::log::PartitionId;
 use crate::metadata::{self, Image, OFFSETS_TOPIC};
-use crate::protocol::ErrorCode;
 use crate::runtime;
-use partition::OffsetsPartition;
-use term::Term;
 
 pub(super) struct Groups {
     budget: Rc<group::Budget>,
-    /// By partition index.
-    partitions: RefCell<BTreeMap<i32, Rc<OffsetsPartition>>>,
+    pub partitions: Coordinated<group::Coordinator>,
 }
 
 impl Groups {
     pub fn new(max_groups: usize, max_bytes: usize) -> Self {
         Self {
             budget: group::Budget::new(max_groups, max_bytes),
-            partitions: RefCell::default(),
+            partitions: Coordinated::default(),
         }
     }
+}
 
-    fn term(&self, index: i32) -> Result<Rc<Term>, ErrorCode> {
-        let partitions = self.partitions.borrow();
-        let partition = partitions.get(&index);
-        partition.ok_or(ErrorCode::NOT_COORDINATOR)?.term()
+impl Machine for group::Coordinator {
+    const TOPIC: &str = OFFSETS_TOPIC;
+    const SUBJECT: &str = "groups";
+    type Replay = group::Replay;
+
+    fn start_replay(shard: &Shard, batch_bytes_max: usize) -> group::Replay {
+        let settings = settings(&shard.config, batch_bytes_max);
+        let budget = shard.groups.budget.clone();
+        group::Replay::new(settings, budget, fastrand::u64(..), now())
     }
 
-    fn indexes(&self) -> Vec<i32> {
-        self.partitions.borrow().keys().copied().collect()
+    fn replay(replay: &mut group::Replay, batch: &[u8]) -> Result<Vec<i64>, batch::Error> {
+        replay.batch(batch)
+    }
+
+    fn finish_replay(replay: group::Replay, shard: &Shard) -> Self {
+        replay.finish(&*shard.applied(), now())
+    }
+
+    fn set_batch_bytes_max(&mut self, bytes: usize) {
+        self.set_batch_bytes_max(bytes);
+    }
+
+    fn take_batches(&mut self) -> Vec<Bytes> {
+        self.take_batches()
+    }
+
+    fn next_deadline(&self, _: Now) -> Option<Instant> {
+        self.next_deadline()
+    }
+
+    fn tick(&mut self, now: Now) {
+        self.tick(now);
     }
 }
 
 impl Shard {
-    /// Starts to coordinate the groups of one of this core's offsets partitions, unless it does
-    /// already. They are served once the log has been replayed.
-    pub(super) fn load_groups(self: &Rc<Self>, id: PartitionId) {
-        let mut partitions = self.groups.partitions.borrow_mut();
-        partitions
-            .entry(id.index)
-            .or_insert_with(|| OffsetsPartition::load(self, id));
-    }
-
-    /// Forgets a partition's groups. Nothing more is appended for them, and the requests that
-    /// still wait get `NOT_COORDINATOR`.
-    pub(super) fn unload_groups(&self, index: i32) {
-        if let Some(partition) = self.groups.partitions.borrow_mut().remove(&index) {
-            partition.unload();
-        }
-    }
-
-    /// Loading may append, so every core must have started.
-    pub fn load_own_groups(self: &Rc<Self>) {
-        if let Some(topic) = self.applied().topic(OFFSETS_TOPIC) {
-            let leads = |index| {
-                (topic.partition(index)).is_some_and(|state| state.leader == self.config.node_id)
-            };
-            self.own(topic)
-                .filter(|partition| leads(partition.id.index))
-                .for_each(|partition| self.load_groups(partition.id));
-        }
-    }
-
-    pub(super) fn unload_all_groups(&self) {
-        for index in self.groups.indexes() {
-            self.unload_groups(index);
-        }
-    }
-
     /// A partition that is still loading does the same when it has finished.
     pub(super) fn remove_offsets_of_deleted_topics(&self) {
         let image = self.applied();
-        for index in self.groups.indexes() {
-            if let Ok(term) = self.groups.term(index) {
+        for index in self.groups.partitions.indexes() {
+            if let Ok(term) = self.groups.partitions.term(index) {
                 term.decide(|coordinator, now| coordinator.remove_deleted_topics(&*image, now));
             }
         }
@@ -96,8 +80,8 @@ impl Shard {
     /// Up to `limit` of this core's committed offsets, and whether those are all.
     pub async fn group_positions(&self, limit: usize) -> (Vec<group::Positions>, bool) {
         let (mut all, mut count, mut is_complete) = (Vec::new(), 0, true);
-        for index in self.groups.indexes() {
-            let term = self.groups.term(index).ok();
+        for index in self.groups.partitions.indexes() {
+            let term = self.groups.partitions.term(index).ok();
             let gather = |coordinator: &mut group::Coordinator, _: Now| {
                 all.extend(coordinator.positions().take_while(|positions| {
                     count += positions.offsets.len();
@@ -108,18 +92,6 @@ impl Shard {
             runtime::yield_if_needed().await;
         }
         (all, is_complete && count <= limit)
-    }
-
-    /// Groups go by this image, since no core has announced a newer one.
-    fn applied(&self) -> Arc<Image> {
-        self.applied.borrow().clone()
-    }
-}
-
-fn now() -> Now {
-    Now {
-        instant: Instant::now(),
-        timestamp: runtime::now_ms(),
     }
 }
 

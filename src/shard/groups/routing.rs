@@ -5,7 +5,8 @@ use std::rc::Rc;
 use futures_channel::oneshot::Receiver;
 use futures_util::future::{OptionFuture, join_all};
 
-use crate::group::{self, Coordinator, Now};
+use crate::group::{Coordinator, Now};
+use crate::log::Ticket;
 use crate::metadata::{Image, OFFSETS_TOPIC};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::ListedGroup;
@@ -21,12 +22,7 @@ impl<R, F: FnOnce(&mut Coordinator, &Image, Now) -> R + Send + 'static> Step<R> 
 impl Shard {
     /// The offsets partition that holds a group.
     pub fn locate_group(&self, group_id: &str) -> Result<Location, ErrorCode> {
-        let image = self.announced.borrow();
-        let topic = image
-            .topic(OFFSETS_TOPIC)
-            .ok_or(ErrorCode::NOT_COORDINATOR)?;
-        let count = topic.partitions.len() as i32;
-        self.locate(topic, group::partition_for(group_id, count))
+        self.locate_key(OFFSETS_TOPIC, group_id)
     }
 
     /// Queues `step` now, which fixes its order among the caller's.
@@ -40,6 +36,20 @@ impl Shard {
         })
     }
 
+    /// As [`Self::on_group`], for a step that writes in the transaction that holds `ticket`.
+    pub async fn on_group_in_transaction<R: Send + 'static>(
+        self: &Rc<Self>,
+        location: Location,
+        ticket: Ticket,
+        step: impl Step<R>,
+    ) -> Result<R, ErrorCode> {
+        let run = move |owner: Rc<Self>| async move {
+            owner.log(location.id)?.check_ticket(&ticket)?;
+            owner.step_durably(location.id.index, step).await
+        };
+        self.call(location.core, run).await
+    }
+
     /// As [`Self::on_group`], for a step whose answer may come from a later one.
     pub async fn wait_on_group<R: Send + 'static>(
         self: &Rc<Self>,
@@ -47,7 +57,7 @@ impl Shard {
         step: impl Step<Receiver<R>>,
     ) -> Result<R, ErrorCode> {
         let wait = move |owner: Rc<Self>| async move {
-            let term = owner.groups.term(location.id.index)?;
+            let term = owner.groups.partitions.term(location.id.index)?;
             let answer = term.decide(|coordinator, now| step(coordinator, &owner.applied(), now));
             let answer = OptionFuture::from(answer).await.and_then(Result::ok);
             term.durable().await?;
@@ -93,7 +103,7 @@ impl Shard {
     pub async fn list_groups(self: &Rc<Self>) -> Vec<Result<Vec<ListedGroup>, ErrorCode>> {
         let list = |owner: Rc<Self>| async move {
             let mut lists = Vec::new();
-            for index in owner.groups.indexes() {
+            for index in owner.groups.partitions.indexes() {
                 let list = owner.step_durably(index, |coordinator, _, _| coordinator.list());
                 lists.push(list.await);
                 runtime::yield_if_needed().await;
@@ -104,20 +114,14 @@ impl Shard {
         join_all(calls).await.into_iter().flatten().collect()
     }
 
-    /// Decides now, and holds the outcome back until all that it rests on is durable.
     fn step_durably<R, S: FnOnce(&mut Coordinator, &Image, Now) -> R>(
         &self,
         index: i32,
         step: S,
     ) -> impl Future<Output = Result<R, ErrorCode>> + use<R, S> {
-        let decided = self.groups.term(index).map(|term| {
-            let outcome = term.decide(|coordinator, now| step(coordinator, &self.applied(), now));
-            (outcome, term.durable())
-        });
-        async move {
-            let (outcome, durable) = decided?;
-            durable.await?;
-            outcome.ok_or(ErrorCode::NOT_COORDINATOR)
-        }
+        let image = self.applied();
+        (self.groups.partitions).step_durably(index, move |coordinator, now| {
+            step(coordinator, &image, now)
+        })
     }
 }

@@ -33,7 +33,7 @@ fn other_coordinators_are_refused_for_good() {
     let broker = start_with(&[]);
     let request = FindCoordinatorRequest::default()
         .with_key(text("t"))
-        .with_key_type(1);
+        .with_key_type(2);
     let found = broker.client().call(3, &request);
     assert!(!outcome(found.error_code).unwrap_err().is_retriable());
     assert!(found.error_message.unwrap().contains("transactions"));

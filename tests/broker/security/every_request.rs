@@ -54,6 +54,15 @@ fn group(operation: i8) -> Right {
     }
 }
 
+fn transaction(operation: i8) -> Right {
+    Right {
+        resource_type: 5,
+        name: "payments",
+        operation,
+        refusal: 53,
+    }
+}
+
 fn cluster(operation: i8) -> Right {
     Right {
         resource_type: 4,
@@ -78,6 +87,7 @@ where
 {
     let send = move |client: &mut Client| {
         let answer = format!("{:?}", client.try_call(version, &request).ok()?);
+        let answer = answer.replace("partition_error_code", "error_code");
         let codes = answer.split(" error_code: ").skip(1);
         Some(
             codes
@@ -124,6 +134,7 @@ fn rows(orders: &Topic) -> Vec<Row> {
     let create = with!(CreateTopicsRequest, topics: vec![
         with!(create_topics_request::CreatableTopic, name: text("new"), num_partitions: 1, replication_factor: 1)]);
     let idempotent = with!(InitProducerIdRequest, transactional_id: None);
+    let in_transaction = Batch::of(["x"]).sequenced(7, 0, 0).with_header(|header| header.attributes = 0x10.into());
     vec![
         row(0, &[], ApiVersionsRequest::default()),
         row(1, &[], SaslHandshakeRequest::default()),
@@ -186,6 +197,23 @@ fn rows(orders: &Topic) -> Vec<Row> {
         row(0, &[group(DELETE), topic(READ)], with!(OffsetDeleteRequest, group_id: text("billing"), topics: vec![
             with!(offset_delete_request::OffsetDeleteRequestTopic, name: text("orders"), partitions: vec![Default::default()])])),
         row(2, &[group(DELETE)], with!(DeleteGroupsRequest, groups_names: vec![text("billing")])),
+
+        row(3, &[transaction(DESCRIBE)], with!(FindCoordinatorRequest, key: text("payments"), key_type: 1)),
+        row(4, &[transaction(WRITE)], with!(InitProducerIdRequest, transactional_id: Some(text("payments")))),
+        row(3, &[transaction(WRITE), topic(WRITE)], with!(AddPartitionsToTxnRequest, v3_and_below_transactional_id: text("payments"),
+            v3_and_below_topics: vec![with!(add_partitions_to_txn_request::AddPartitionsToTxnTopic, name: text("orders"), partitions: vec![0])])),
+        row(4, &[cluster(CLUSTER_ACTION)], AddPartitionsToTxnRequest::default()),
+        row(11, &[transaction(WRITE), topic(WRITE)], partition.produce_request(-1, &in_transaction).with_transactional_id(Some(text("payments")))),
+        row(3, &[transaction(WRITE), group(READ)], with!(AddOffsetsToTxnRequest, transactional_id: text("payments"), group_id: text("billing"))),
+        row(3, &[transaction(WRITE), group(READ), topic(READ)], with!(TxnOffsetCommitRequest, transactional_id: text("payments"), group_id: text("billing"),
+            topics: vec![with!(txn_offset_commit_request::TxnOffsetCommitRequestTopic, name: text("orders"), partitions: vec![Default::default()])])),
+        row(3, &[transaction(WRITE)], with!(EndTxnRequest, transactional_id: text("payments"))),
+        row(1, &[cluster(ALTER)], with!(WriteTxnMarkersRequest, markers: vec![with!(write_txn_markers_request::WritableTxnMarker,
+            topics: vec![with!(write_txn_markers_request::WritableTxnMarkerTopic, name: text("orders"), partition_indexes: vec![0])])])),
+        row(0, &[topic(READ)], with!(DescribeProducersRequest, topics: vec![
+            with!(describe_producers_request::TopicRequest, name: text("orders"), partition_indexes: vec![0])])),
+        row(0, &[transaction(DESCRIBE)], with!(DescribeTransactionsRequest, transactional_ids: vec![text("payments")])),
+        row(0, &[], ListTransactionsRequest::default()),
 
         row(3, &[cluster(DESCRIBE)], DescribeAclsRequest::default()),
         row(3, &[cluster(ALTER)], with!(CreateAclsRequest, creations: vec![Default::default()])),
@@ -260,7 +288,7 @@ fn every_request_needs_a_login_and_exactly_its_rights() {
         grant_only(&mut admin, &needs);
         let codes = send(&mut app).unwrap();
         assert!(
-            !codes.iter().any(|code| (29..=31).contains(code)),
+            !codes.iter().any(|code| matches!(code, 29..=31 | 53)),
             "{key:?} with {needs:?}: {codes:?}"
         );
     }
@@ -298,4 +326,23 @@ fn lists_show_only_what_may_be_described() {
     let hidden = app.describe_topic("__consumer_offsets");
     assert_eq!((hidden.error_code, hidden.topic_id.is_nil()), (29, true));
     assert_eq!(app.describe_topic("absent").error_code, 29);
+}
+
+#[test]
+fn only_transactional_ids_that_may_be_described_are_listed() {
+    let broker = guarded_broker();
+    let (mut admin, mut app) = (log_in(&broker, "admin"), log_in(&broker, "app"));
+    admin.call(
+        3,
+        &with!(FindCoordinatorRequest, key: text("payments"), key_type: 1),
+    );
+    let init = with!(InitProducerIdRequest, transactional_id: Some(text("payments")), transaction_timeout_ms: 1000);
+    wait_until("the id exists", || admin.call(4, &init).error_code == 0);
+    for (rights, count) in [(vec![cluster(DESCRIBE)], 0), (vec![transaction(WRITE)], 1)] {
+        grant_only(&mut admin, &rights);
+        let listed = crate::support::wait_for("all ids are loaded", || {
+            Some(app.call(0, &ListTransactionsRequest::default())).filter(|it| it.error_code == 0)
+        });
+        assert_eq!(listed.transaction_states.len(), count);
+    }
 }

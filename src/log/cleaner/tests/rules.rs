@@ -208,20 +208,15 @@ fn an_active_producers_last_batch_stays_as_a_header_until_it_expires() {
 }
 
 #[test]
-fn records_without_a_key_go_and_a_transactions_records_supersede_nothing() {
+fn records_without_a_key_go() {
     let (_, mut broker) = broker_with(config(), &["a"]);
     let mut builder = BatchBuilder::new(Codec::None);
     builder.push(START_MS, None, Some(b"from before the topic was compacted"));
     broker.append_batch(builder.finish(), START_MS);
-    let mut transactional = batch_of(&mut builder, "Ab", START_MS).to_vec();
-    transactional[22] |= 0x10;
-    batch::seal(&mut transactional);
-    broker.append_batch(transactional.into(), START_MS);
     broker.append("b", START_MS);
     broker.seal();
     broker.clean(START_MS);
-    broker.clean(START_MS + 10 * DELETE_RETENTION_MS);
-    assert_eq!(broker.contents(), "a0 A2 b4");
+    assert_eq!(broker.contents(), "a0 b2");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! One offsets partition from its loading to its unloading: replay, serve, and after a failed
+//! A coordinator's partition from its loading to its unloading: replay, serve, and after a failed
 //! write replay again.
 
 use std::cell::RefCell;
@@ -8,12 +8,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use futures_lite::FutureExt;
 
+use super::Machine;
 use super::term::{Term, batch_bytes_max};
-use super::{now, settings};
 use crate::batch;
-use crate::group::Replay;
 use crate::log::{Log, PartitionId};
-use crate::metadata::OFFSETS_TOPIC;
 use crate::protocol::ErrorCode;
 use crate::runtime::{self, Notify};
 use crate::shard::Shard;
@@ -23,20 +21,20 @@ const READ_BYTES: usize = 1 << 20;
 const RELOAD_DELAY: Duration = Duration::from_millis(500);
 const UNREADABLE_RETRY_DELAY: Duration = Duration::from_secs(10);
 
-enum State {
+enum State<M> {
     Loading,
     Unreadable,
-    Serving(Rc<Term>),
+    Serving(Rc<Term<M>>),
     Unloaded,
 }
 
-pub struct OffsetsPartition {
+pub struct Partition<M> {
     id: PartitionId,
-    state: RefCell<State>,
+    state: RefCell<State<M>>,
     unloading: Notify,
 }
 
-impl OffsetsPartition {
+impl<M: Machine> Partition<M> {
     pub fn load(shard: &Rc<Shard>, id: PartitionId) -> Rc<Self> {
         let partition = Rc::new(Self {
             id,
@@ -54,7 +52,7 @@ impl OffsetsPartition {
         self.unloading.notify();
     }
 
-    pub fn term(&self) -> Result<Rc<Term>, ErrorCode> {
+    pub fn term(&self) -> Result<Rc<Term<M>>, ErrorCode> {
         match &*self.state.borrow() {
             State::Serving(term) if !term.has_ended() => {
                 term.check_replicas().map(|()| term.clone())
@@ -74,26 +72,25 @@ impl OffsetsPartition {
     }
 
     async fn run(self: Rc<Self>, shard: Rc<Shard>) {
-        let index = self.id.index;
+        let (topic, index, subject) = (M::TOPIC, self.id.index, M::SUBJECT);
         while !self.is_unloaded() {
             let delay = match self.replay(&shard).await {
                 _ if self.is_unloaded() => return,
                 Ok((log, replay)) => {
-                    let term = Term::begin(log, replay.finish(&*shard.applied(), now()));
+                    let term = Term::begin(log, M::finish_replay(replay, &shard));
+                    M::on_new_term(&shard, &term);
                     self.state.replace(State::Serving(term.clone()));
                     term.ended().await;
                     if !self.is_unloaded() {
                         tracing::error!(
-                            "{OFFSETS_TOPIC}-{index}: a write failed, so its groups are loaded again"
+                            "{topic}-{index}: a write failed, so its {subject} are loaded again"
                         );
                     }
                     RELOAD_DELAY
                 }
                 Err(error) => {
                     if !matches!(self.state.replace(State::Unreadable), State::Unreadable) {
-                        tracing::error!(
-                            "{OFFSETS_TOPIC}-{index}: cannot load its groups: {error:#}"
-                        );
+                        tracing::error!("{topic}-{index}: cannot load its {subject}: {error:#}");
                     }
                     UNREADABLE_RETRY_DELAY
                 }
@@ -102,7 +99,7 @@ impl OffsetsPartition {
         }
     }
 
-    async fn replay(&self, shard: &Shard) -> Result<(Rc<Log>, Replay)> {
+    async fn replay(&self, shard: &Shard) -> Result<(Rc<Log>, M::Replay)> {
         let log = shard.log(self.id).context("the partition is offline")?;
         // What was appended before a failure may yet become durable, and then it counts.
         let end = log.offsets().end;
@@ -111,9 +108,7 @@ impl OffsetsPartition {
         settled.or(self.unloaded()).await;
         log.check_readable().context("the partition is offline")?;
 
-        let settings = settings(&shard.config, batch_bytes_max(&log));
-        let budget = shard.groups.budget.clone();
-        let mut replay = Replay::new(settings, budget, fastrand::u64(..), now());
+        let mut replay = M::start_replay(shard, batch_bytes_max(&log));
         let mut offset = log.offsets().start;
         let (mut unreadable_count, mut first_unreadable) = (0, None);
         while offset < end && !self.is_unloaded() {
@@ -121,8 +116,7 @@ impl OffsetsPartition {
             let records = log.read(from, READ_BYTES, true).await;
             let records = records.with_context(|| format!("cannot read offset {from}"))?;
             for (header, batch) in batch::batches(&records.into_bytes()) {
-                let unreadable = replay
-                    .batch(batch)
+                let unreadable = M::replay(&mut replay, batch)
                     .with_context(|| format!("at offset {}", header.base_offset()))?;
                 unreadable_count += unreadable.len();
                 first_unreadable = first_unreadable.or(unreadable.first().copied());
@@ -133,7 +127,8 @@ impl OffsetsPartition {
         }
         if let Some(first) = first_unreadable {
             tracing::error!(
-                "{OFFSETS_TOPIC}-{}: skipped {unreadable_count} unreadable records, the first at offset {first}",
+                "{}-{}: skipped {unreadable_count} unreadable records, the first at offset {first}",
+                M::TOPIC,
                 self.id.index
             );
         }

@@ -1,4 +1,4 @@
-//! Drives one [`Coordinator`], from the end of its replay until a write fails or it is unloaded.
+//! Drives one [`Machine`], from the end of its replay until a write fails or it is unloaded.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use futures_lite::FutureExt;
 
-use super::now;
-use crate::group::{Coordinator, Now};
+use super::{Machine, now};
+use crate::group::Now;
 use crate::log::{Append, Appended, Durability, Log};
 use crate::protocol::ErrorCode;
 use crate::runtime::{self, Notify};
@@ -16,15 +16,17 @@ use crate::shard::replicas::replicated_by;
 /// The default of Kafka's `offsets.commit.timeout.ms`.
 const REPLICATION_TIMEOUT_MS: i64 = 5000;
 
-pub struct Term {
+pub struct Term<M> {
     log: Rc<Log>,
     /// `None` once the term has ended.
-    coordinator: RefCell<Option<Coordinator>>,
+    coordinator: RefCell<Option<M>>,
     last_append: Cell<Option<Appended>>,
     /// When the timer fires. It is only ever made earlier, so a heartbeat does not touch it.
     alarm: Cell<Option<Instant>>,
     alarm_changed: Notify,
     ending: Notify,
+    /// Fires when records have been decided, or the term has ended.
+    changed: Notify,
 }
 
 pub fn batch_bytes_max(log: &Log) -> usize {
@@ -32,8 +34,8 @@ pub fn batch_bytes_max(log: &Log) -> usize {
     config.max_message_bytes.min(config.segment_bytes) as usize
 }
 
-impl Term {
-    pub fn begin(log: Rc<Log>, coordinator: Coordinator) -> Rc<Self> {
+impl<M: Machine> Term<M> {
+    pub fn begin(log: Rc<Log>, coordinator: M) -> Rc<Self> {
         let term = Rc::new(Self {
             log,
             coordinator: Some(coordinator).into(),
@@ -41,9 +43,10 @@ impl Term {
             alarm: None.into(),
             alarm_changed: Notify::default(),
             ending: Notify::default(),
+            changed: Notify::default(),
         });
         // This also appends what the end of the replay decided.
-        term.decide(Coordinator::tick);
+        term.decide(M::tick);
         runtime::spawn(term.clone().keep_time());
         term
     }
@@ -52,6 +55,25 @@ impl Term {
     pub fn end(&self) {
         self.coordinator.take();
         self.ending.notify();
+        self.changed.notify();
+    }
+
+    pub fn log(&self) -> &Rc<Log> {
+        &self.log
+    }
+
+    /// Makes later answers wait for a batch that has just been appended beside the machine's own.
+    pub fn depend_on(&self, appended: Appended) {
+        self.last_append.set(Some(appended));
+    }
+
+    /// Waits until `check`, which must decide nothing, gives a value. `None` if the term ends first.
+    pub async fn until<T>(&self, mut check: impl FnMut(&mut M) -> Option<T>) -> Option<T> {
+        let outcome = || match self.coordinator.borrow_mut().as_mut() {
+            Some(coordinator) => check(coordinator).map(Some),
+            None => Some(None),
+        };
+        self.changed.until(outcome).await
     }
 
     pub fn has_ended(&self) -> bool {
@@ -69,13 +91,13 @@ impl Term {
 
     /// Runs one step and queues its records. No client may learn the outcome before
     /// [`Self::durable`] allows it. `None` if the term has ended.
-    pub fn decide<R>(&self, step: impl FnOnce(&mut Coordinator, Now) -> R) -> Option<R> {
+    pub fn decide<R>(&self, step: impl FnOnce(&mut M, Now) -> R) -> Option<R> {
         let mut guard = self.coordinator.borrow_mut();
         let coordinator = guard.as_mut()?;
         let now = now();
         coordinator.set_batch_bytes_max(batch_bytes_max(&self.log));
         let outcome = step(coordinator, now);
-        let (batches, deadline) = (coordinator.take_batches(), coordinator.next_deadline());
+        let (batches, deadline) = (coordinator.take_batches(), coordinator.next_deadline(now));
         drop(guard);
         for batch in batches {
             let append = Append {
@@ -89,6 +111,7 @@ impl Term {
                 return None;
             };
             self.last_append.set(Some(appended));
+            self.changed.notify();
         }
         if deadline.is_some_and(|deadline| self.alarm.get().is_none_or(|alarm| deadline < alarm)) {
             self.alarm.set(deadline);
@@ -98,7 +121,7 @@ impl Term {
     }
 
     /// Waits for everything that was decided before this call.
-    pub fn durable(self: &Rc<Self>) -> impl Future<Output = Result<(), ErrorCode>> + use<> {
+    pub fn durable(self: &Rc<Self>) -> impl Future<Output = Result<(), ErrorCode>> + use<M> {
         let (term, last_append) = (self.clone(), self.last_append.get());
         async move {
             let written = async {
@@ -137,7 +160,7 @@ impl Term {
                     None => std::future::pending().await,
                 }
                 self.alarm.set(None);
-                self.decide(Coordinator::tick);
+                self.decide(M::tick);
             };
             let moved = self.alarm_changed.until_true(|| self.alarm.get() != alarm);
             due.or(moved).or(self.ended()).await;

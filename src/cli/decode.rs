@@ -1,0 +1,28 @@
+//! The records of the coordinators' topics, for people.
+
+use crate::metadata::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
+use crate::{group, txn};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Decoder {
+    Offsets,
+    Transactions,
+}
+
+impl Decoder {
+    pub fn of(topic: &str) -> Option<Self> {
+        match topic {
+            OFFSETS_TOPIC => Some(Self::Offsets),
+            TRANSACTIONS_TOPIC => Some(Self::Transactions),
+            _ => None,
+        }
+    }
+
+    /// The key and the value, unless the record is in no format that we know.
+    pub fn display(self, key: Option<&[u8]>, value: Option<&[u8]>) -> Option<(String, String)> {
+        match self {
+            Self::Offsets => group::display_record(key?, value),
+            Self::Transactions => txn::display_record(key?, value),
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! TxnOffsetCommit (key 28).
+
+use super::TransactionTopicResult;
+use crate::protocol::message;
+
+message! {
+    pub struct TxnOffsetCommitRequest {
+        transactional_id: String,
+        group_id: String,
+        producer_id: i64,
+        producer_epoch: i16,
+        generation_id: i32 [3..] = -1,
+        member_id: String [3..],
+        group_instance_id: Option<String> [3..],
+        topics: Vec<TxnOffsetCommitRequestTopic>,
+    }
+
+    pub struct TxnOffsetCommitRequestTopic {
+        name: String,
+        partitions: Vec<TxnOffsetCommitRequestPartition>,
+    }
+
+    pub struct TxnOffsetCommitRequestPartition {
+        partition_index: i32,
+        committed_offset: i64,
+        committed_leader_epoch: i32 [2..] = -1,
+        committed_metadata: Option<String>,
+    }
+
+    pub struct TxnOffsetCommitResponse {
+        throttle_time_ms: i32,
+        topics: Vec<TransactionTopicResult>,
+    }
+}

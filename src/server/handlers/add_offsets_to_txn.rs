@@ -1,0 +1,44 @@
+//! AddOffsetsToTxn (key 25): adds the group's partition of `__consumer_offsets` to a transaction.
+
+use std::ops::RangeInclusive;
+
+use super::find_coordinator::ensure_topic;
+use super::transactions::{code_of, permit};
+use crate::metadata::OFFSETS_TOPIC;
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::{
+    AddOffsetsToTxnRequest, AddOffsetsToTxnResponse, TransactionTopic,
+};
+use crate::server::Context;
+use crate::server::access::{Operation, Target};
+use crate::txn::Producer;
+
+pub const VERSIONS: RangeInclusive<i16> = 0..=4;
+const FIRST_WITH_FENCED: i16 = 2;
+
+pub async fn handle(context: &Context, request: AddOffsetsToTxnRequest) -> AddOffsetsToTxnResponse {
+    AddOffsetsToTxnResponse {
+        error_code: code_of(context, &add(context, request).await, FIRST_WITH_FENCED),
+        ..Default::default()
+    }
+}
+
+async fn add(context: &Context, request: AddOffsetsToTxnRequest) -> Result<(), ErrorCode> {
+    permit(context, &request.transactional_id)?;
+    (context.access()).permit(Operation::Read, Target::Group(&request.group_id))?;
+    // A producer looks for the group's coordinator only after this.
+    ensure_topic(context, OFFSETS_TOPIC).await?;
+    let shard = context.shard();
+    let topics = [TransactionTopic {
+        name: OFFSETS_TOPIC.into(),
+        partitions: vec![shard.locate_group(&request.group_id)?.id.index],
+    }];
+    let producer = Producer {
+        id: request.producer_id,
+        epoch: request.producer_epoch,
+    };
+    let added = shard.on_transaction(request.transactional_id, move |coordinator, id, now_ms| {
+        coordinator.add_partitions(id, producer, &topics, now_ms)
+    });
+    added.await
+}

@@ -1,0 +1,45 @@
+//! DescribeTransactions (key 65).
+
+use std::ops::RangeInclusive;
+
+use super::admin;
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::{
+    DescribeTransactionsRequest, DescribeTransactionsResponse, DescribedTransaction,
+};
+use crate::server::Context;
+use crate::server::access::{Operation, Target};
+
+pub const VERSIONS: RangeInclusive<i16> = 0..=0;
+
+pub async fn handle(
+    context: &Context,
+    request: DescribeTransactionsRequest,
+) -> DescribeTransactionsResponse {
+    let mut response = DescribeTransactionsResponse::default();
+    for id in admin::distinct(request.transactional_ids, String::clone) {
+        let described = describe(context, &id.item).await;
+        (response.transaction_states).push(described.unwrap_or_else(|error_code| {
+            DescribedTransaction {
+                error_code,
+                transactional_id: id.item,
+                ..Default::default()
+            }
+        }));
+        crate::runtime::yield_if_needed().await;
+    }
+    response
+}
+
+async fn describe(context: &Context, id: &str) -> Result<DescribedTransaction, ErrorCode> {
+    let access = context.access();
+    access.permit(Operation::Describe, Target::TransactionalId(id))?;
+    if id.is_empty() {
+        return Err(ErrorCode::INVALID_REQUEST);
+    }
+    let described =
+        (context.shard()).on_transaction(id.into(), |coordinator, id, _| coordinator.describe(id));
+    let mut described = described.await?;
+    (described.topics).retain(|topic| access.may(Operation::Describe, Target::Topic(&topic.name)));
+    Ok(described)
+}

@@ -1,0 +1,33 @@
+//! EndTxn (key 26). It is answered once the outcome is durable, and the markers follow.
+
+use std::ops::RangeInclusive;
+
+use super::transactions::{code_of, permit};
+use crate::protocol::messages::{EndTxnRequest, EndTxnResponse};
+use crate::server::Context;
+use crate::txn::Producer;
+
+/// Version 5 is for `transaction.version` 2.
+pub const VERSIONS: RangeInclusive<i16> = 0..=4;
+const FIRST_WITH_FENCED: i16 = 2;
+
+pub async fn handle(context: &Context, request: EndTxnRequest) -> EndTxnResponse {
+    let (id, is_commit) = (request.transactional_id, request.committed);
+    let producer = Producer {
+        id: request.producer_id,
+        epoch: request.producer_epoch,
+    };
+    let outcome = async {
+        permit(context, &id)?;
+        let ended = context
+            .shard()
+            .on_transaction(id, move |coordinator, id, now_ms| {
+                coordinator.end(id, producer, is_commit, now_ms)
+            });
+        ended.await
+    };
+    EndTxnResponse {
+        error_code: code_of(context, &outcome.await, FIRST_WITH_FENCED),
+        ..Default::default()
+    }
+}

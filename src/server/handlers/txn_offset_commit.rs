@@ -1,0 +1,114 @@
+//! TxnOffsetCommit (key 28): offsets that count once their transaction commits.
+
+use std::ops::RangeInclusive;
+
+use super::transactions::{Write, permit, results, tickets};
+use crate::metadata::OFFSETS_TOPIC;
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::{
+    OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+    TxnOffsetCommitRequest, TxnOffsetCommitRequestTopic, TxnOffsetCommitResponse,
+};
+use crate::server::Context;
+use crate::server::access::{Operation, Target};
+use crate::txn::Producer;
+
+/// Version 5 is for `transaction.version` 2.
+pub const VERSIONS: RangeInclusive<i16> = 0..=4;
+const FIRST_WITH_LOAD_IN_PROGRESS: i16 = 2;
+const FIRST_WITH_ABORTABLE: i16 = 4;
+
+pub async fn handle(context: &Context, request: TxnOffsetCommitRequest) -> TxnOffsetCommitResponse {
+    let access = context.access();
+    let permitted = permit(context, &request.transactional_id)
+        .and_then(|()| access.permit(Operation::Read, Target::Group(&request.group_id)));
+    let permits = Vec::from_iter(request.topics.iter().map(|topic| {
+        permitted.and_then(|()| access.permit(Operation::Read, Target::Topic(&topic.name)))
+    }));
+    let allowed = (request.topics.iter().zip(&permits)).filter(|(_, permit)| permit.is_ok());
+    let allowed = Vec::from_iter(allowed.map(|(topic, _)| plain_topic(topic)));
+    let outcome = match allowed.is_empty() {
+        true => Ok(Vec::new()),
+        false => commit(context, &request, allowed).await,
+    };
+    let mut outcome = outcome.map(Vec::into_iter);
+    let topics = request.topics.iter().zip(permits).map(|(topic, permit)| {
+        let mut codes = std::iter::repeat_with(|| match (permit, &mut outcome) {
+            (Err(code), _) | (_, &mut Err(code)) => for_version(code, context.version),
+            (Ok(()), Ok(codes)) => codes.next().unwrap_or(ErrorCode::UNKNOWN_SERVER_ERROR),
+        });
+        let indexes = topic.partitions.iter().map(|it| it.partition_index);
+        results(&topic.name, indexes, &mut codes)
+    });
+    TxnOffsetCommitResponse {
+        topics: topics.collect(),
+        ..Default::default()
+    }
+}
+
+async fn commit(
+    context: &Context,
+    request: &TxnOffsetCommitRequest,
+    topics: Vec<OffsetCommitRequestTopic>,
+) -> Result<Vec<ErrorCode>, ErrorCode> {
+    let location = context.shard().locate_group(&request.group_id)?;
+    let producer = Producer {
+        id: request.producer_id,
+        epoch: request.producer_epoch,
+    };
+    let write = Write {
+        topic: OFFSETS_TOPIC,
+        location,
+        sequence: 0,
+    };
+    let ticket =
+        (tickets(context, &request.transactional_id, producer, &[write]).await).remove(0)?;
+    let plain = OffsetCommitRequest {
+        group_id: request.group_id.clone(),
+        generation_id_or_member_epoch: request.generation_id,
+        member_id: request.member_id.clone(),
+        group_instance_id: request.group_instance_id.clone(),
+        topics,
+        ..Default::default()
+    };
+    let committed = context.shard().on_group_in_transaction(
+        location,
+        ticket,
+        move |coordinator, image, now| {
+            coordinator.commit_in_transaction(&plain, (producer.id, producer.epoch), image, now)
+        },
+    );
+    committed.await
+}
+
+fn plain_topic(topic: &TxnOffsetCommitRequestTopic) -> OffsetCommitRequestTopic {
+    let partitions = (topic.partitions.iter()).map(|partition| OffsetCommitRequestPartition {
+        partition_index: partition.partition_index,
+        committed_offset: partition.committed_offset,
+        committed_leader_epoch: partition.committed_leader_epoch,
+        committed_metadata: partition.committed_metadata.clone(),
+        ..Default::default()
+    });
+    OffsetCommitRequestTopic {
+        name: topic.name.clone(),
+        partitions: partitions.collect(),
+        ..Default::default()
+    }
+}
+
+/// Also puts a partition's errors in a coordinator's terms.
+fn for_version(code: ErrorCode, version: i16) -> ErrorCode {
+    match code {
+        ErrorCode::TRANSACTION_ABORTABLE if version < FIRST_WITH_ABORTABLE => {
+            ErrorCode::INVALID_TXN_STATE
+        }
+        ErrorCode::COORDINATOR_LOAD_IN_PROGRESS if version < FIRST_WITH_LOAD_IN_PROGRESS => {
+            ErrorCode::COORDINATOR_NOT_AVAILABLE
+        }
+        ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::KAFKA_STORAGE_ERROR => {
+            ErrorCode::NOT_COORDINATOR
+        }
+        ErrorCode::THROTTLING_QUOTA_EXCEEDED => ErrorCode::COORDINATOR_NOT_AVAILABLE,
+        _ => code,
+    }
+}

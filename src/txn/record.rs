@@ -1,0 +1,204 @@
+//! The records of `__transaction_state`, in Kafka's formats. A null value deletes its id.
+
+use bytes::Bytes;
+
+use super::Producer;
+use crate::protocol::messages::TransactionTopic;
+use crate::protocol::{DecodeError, Reader, Version, Wire, Writer, message};
+
+const ID_KEY: i16 = 0;
+const FIRST_FLEXIBLE: i16 = 1;
+const NEWEST_VERSION: i16 = 1;
+/// More than the numbers, lengths and framing of a record and its batch.
+const FIXED_BYTES_MAX: usize = 192;
+
+/// The numbers are Kafka's, and `Debug` prints its names.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum State {
+    #[default]
+    Empty,
+    Ongoing,
+    PrepareCommit,
+    PrepareAbort,
+    CompleteCommit,
+    CompleteAbort,
+    /// Kafka has these two only in memory.
+    Dead,
+    PrepareEpochFence,
+}
+
+impl State {
+    const ALL: [Self; 8] = [
+        Self::Empty,
+        Self::Ongoing,
+        Self::PrepareCommit,
+        Self::PrepareAbort,
+        Self::CompleteCommit,
+        Self::CompleteAbort,
+        Self::Dead,
+        Self::PrepareEpochFence,
+    ];
+
+    pub fn name(self) -> String {
+        format!("{self:?}")
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|state| state.name() == name)
+    }
+
+    /// The outcome is decided, and markers are still to be written.
+    pub fn is_ending(self) -> bool {
+        matches!(self, Self::PrepareCommit | Self::PrepareAbort)
+    }
+}
+
+impl Wire for State {
+    fn read(reader: &mut Reader, version: Version) -> Result<Self, DecodeError> {
+        let number: i8 = reader.read(version)?;
+        let known = Self::ALL.get(number as usize).copied();
+        known.ok_or(DecodeError::UnsupportedVersion(number.into()))
+    }
+
+    fn write(&self, writer: &mut Writer, version: Version) {
+        writer.write(&(*self as i8), version);
+    }
+}
+
+#[cfg(test)]
+impl crate::protocol::tests::Random for State {
+    fn random(rng: &mut fastrand::Rng) -> Self {
+        Self::ALL[rng.usize(..Self::ALL.len())]
+    }
+}
+
+message! {
+    pub struct Stored {
+        producer_id: i64,
+        producer_epoch: i16,
+        timeout_ms: i32,
+        state: State,
+        /// Null in the state `Empty`. In memory it is sorted, and so are its partitions.
+        topics: Option<Vec<TransactionTopic>>,
+        update_timestamp: i64,
+        start_timestamp: i64 = -1,
+        /// The id whose epochs ran out.
+        previous_producer_id: i64 [1.., tag 0] = -1,
+        /// Kafka's `transaction.version` 2 changes to this producer when the transaction completes.
+        next_producer_id: i64 [1.., tag 1] = -1,
+        client_transaction_version: i16 [1.., tag 2],
+        next_producer_epoch: i16 [1.., tag 3] = -1,
+    }
+}
+
+impl Stored {
+    pub fn producer(&self) -> Producer {
+        Producer {
+            id: self.producer_id,
+            epoch: self.producer_epoch,
+        }
+    }
+
+    pub fn topics(&self) -> &[TransactionTopic] {
+        self.topics.as_deref().unwrap_or_default()
+    }
+
+    pub fn has(&self, topic: &str, partition: i32) -> bool {
+        let topics = self.topics();
+        let found = topics.binary_search_by(|known| known.name.as_str().cmp(topic));
+        found.is_ok_and(|slot| topics[slot].partitions.binary_search(&partition).is_ok())
+    }
+
+    pub fn add(&mut self, added: Vec<TransactionTopic>) {
+        let topics = self.topics.get_or_insert_default();
+        topics.extend(added);
+        topics.sort_by(|left, right| left.name.cmp(&right.name));
+        topics.dedup_by(|later, earlier| {
+            let is_same = later.name == earlier.name;
+            if is_same {
+                earlier.partitions.append(&mut later.partitions);
+            }
+            is_same
+        });
+        for TransactionTopic { partitions, .. } in topics.iter_mut() {
+            partitions.sort_unstable();
+            partitions.dedup();
+            partitions.shrink_to_fit();
+        }
+        topics.retain(|topic| !topic.partitions.is_empty());
+        topics.shrink_to_fit();
+    }
+
+    /// An upper bound on the size of a batch with this record.
+    pub fn size(&self, id: &str) -> usize {
+        let size = |topic: &TransactionTopic| 8 + topic.name.len() + 4 * topic.partitions.len();
+        FIXED_BYTES_MAX + id.len() + self.topics().iter().map(size).sum::<usize>()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record(pub String, pub Option<Stored>);
+
+impl Record {
+    /// `None` for a type of key that we do not know.
+    pub fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Option<Self>, DecodeError> {
+        let key = Bytes::copy_from_slice(key);
+        let mut reader = Reader::new(&key);
+        if reader.i16()? != ID_KEY {
+            return Ok(None);
+        }
+        let id = reader.read(Version::classic(ID_KEY))?;
+        Ok(Some(Self(id, value.map(decode_value).transpose()?)))
+    }
+
+    /// The key and the value. Only a value with tagged fields takes the newer version.
+    pub fn encode(&self) -> (Bytes, Option<Bytes>) {
+        let value = self.1.as_ref().map(|stored| {
+            let has_tags = stored.previous_producer_id >= 0
+                || stored.next_producer_id >= 0
+                || stored.client_transaction_version != 0;
+            encode(stored, Version::new(has_tags.into(), FIRST_FLEXIBLE))
+        });
+        (encode(&self.0, Version::classic(ID_KEY)), value)
+    }
+}
+
+fn decode_value(value: &[u8]) -> Result<Stored, DecodeError> {
+    let value = Bytes::copy_from_slice(value);
+    let mut reader = Reader::new(&value);
+    let mut stored: Stored = match reader.i16()? {
+        number @ 0..=NEWEST_VERSION => reader.read(Version::new(number, FIRST_FLEXIBLE))?,
+        number => return Err(DecodeError::UnsupportedVersion(number)),
+    };
+    if let Some(unsorted) = stored.topics.take() {
+        stored.add(unsorted);
+    }
+    Ok(stored)
+}
+
+fn encode(message: &impl Wire, version: Version) -> Bytes {
+    let mut writer = Writer::new();
+    writer.i16(version.number);
+    writer.write(message, version);
+    writer.into_bytes()
+}
+
+/// A record's key and value, each as one line with control characters escaped. A tombstone's
+/// value is `null`. `None` if the record is of another type, or unreadable.
+pub fn display_record(key: &[u8], value: Option<&[u8]>) -> Option<(String, String)> {
+    let Record(id, stored) = Record::decode(key, value).ok()??;
+    let value = stored.map_or("null".into(), |stored| {
+        let topics = stored.topics().iter();
+        let topics = topics.map(|topic| format!("{:?}:{:?}", topic.name, topic.partitions));
+        format!(
+            "state={:?} producer_id={} producer_epoch={} timeout_ms={} start_timestamp={} partitions={{{}}}",
+            stored.state,
+            stored.producer_id,
+            stored.producer_epoch,
+            stored.timeout_ms,
+            stored.start_timestamp,
+            Vec::from_iter(topics).join(", "),
+        )
+    });
+    Some((format!("transactional_id={id:?}"), value))
+}

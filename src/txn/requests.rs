@@ -1,0 +1,173 @@
+//! What producers ask of the coordinator, by the rules of Kafka's `transaction.version` 1.
+//!
+//! `CONCURRENT_TRANSACTIONS` means that the id's last transaction is still ending. The same call
+//! may succeed once it is complete.
+
+use super::Producer;
+use super::coordinator::{Coordinator, memory_for};
+use super::record::{State, Stored};
+use crate::protocol::ErrorCode;
+use crate::protocol::messages::TransactionTopic;
+
+/// One more is kept for fencing the producer that holds this one.
+const LAST_EPOCH: i16 = i16::MAX - 1;
+
+impl Coordinator {
+    /// Gives the id to a new producer, or a new epoch to the `current` one. `None` if that takes
+    /// a producer id that was never issued, and `unused_id` is not one.
+    pub fn init(
+        &mut self,
+        id: &str,
+        timeout_ms: i32,
+        current: Option<Producer>,
+        unused_id: Option<i64>,
+        now_ms: i64,
+    ) -> Result<Option<Producer>, ErrorCode> {
+        if !(1..=self.settings.timeout_max_ms).contains(&timeout_ms) {
+            return Err(ErrorCode::INVALID_TRANSACTION_TIMEOUT);
+        }
+        let mut next = Stored {
+            producer_id: unused_id.unwrap_or(-1),
+            timeout_ms,
+            ..Stored::default()
+        };
+        let Some(entry) = self.ids.get(id) else {
+            self.admit(id, &next)?;
+            return Ok(unused_id.map(|_| self.issue(id, next, None, now_ms)));
+        };
+        let (stored, claimed_epoch) = (&entry.stored, current.map(|current| current.epoch));
+        let is_retry = current.is_some_and(|current| {
+            Some(current.epoch) == entry.last_epoch
+                && [stored.producer_id, stored.previous_producer_id].contains(&current.id)
+        });
+        if !is_retry && current.is_some_and(|current| current != stored.producer()) {
+            return Err(ErrorCode::PRODUCER_FENCED);
+        } else if stored.state.is_ending() {
+            return Err(ErrorCode::CONCURRENT_TRANSACTIONS);
+        } else if stored.state == State::Ongoing {
+            self.fence(id, now_ms);
+            self.set_last_epoch(id, claimed_epoch);
+            return Err(ErrorCode::CONCURRENT_TRANSACTIONS);
+        }
+        let step = i16::from(!is_retry);
+        if stored.producer_epoch > LAST_EPOCH - step {
+            next.previous_producer_id = stored.producer_id;
+            return Ok(unused_id.map(|_| self.issue(id, next, claimed_epoch, now_ms)));
+        }
+        next.producer_id = stored.producer_id;
+        next.producer_epoch = stored.producer_epoch + step;
+        if is_retry {
+            next.previous_producer_id = stored.previous_producer_id;
+        }
+        Ok(Some(self.issue(id, next, claimed_epoch, now_ms)))
+    }
+
+    fn issue(&mut self, id: &str, next: Stored, last_epoch: Option<i16>, now_ms: i64) -> Producer {
+        let producer = next.producer();
+        self.write(id, Some(next), now_ms);
+        self.set_last_epoch(id, last_epoch);
+        producer
+    }
+
+    /// Begins a transaction, unless one is open.
+    pub fn add_partitions(
+        &mut self,
+        id: &str,
+        producer: Producer,
+        topics: &[TransactionTopic],
+        now_ms: i64,
+    ) -> Result<(), ErrorCode> {
+        let stored = self.held_by(id, producer)?;
+        let mut next = match stored.state {
+            State::PrepareCommit | State::PrepareAbort => {
+                return Err(ErrorCode::CONCURRENT_TRANSACTIONS);
+            }
+            State::Ongoing => stored.clone(),
+            _ => Stored {
+                producer_id: producer.id,
+                producer_epoch: producer.epoch,
+                timeout_ms: stored.timeout_ms,
+                state: State::Ongoing,
+                start_timestamp: now_ms,
+                ..Stored::default()
+            },
+        };
+        next.add(topics.to_vec());
+        if next != *stored {
+            self.admit(id, &next)?;
+            self.write(id, Some(next), now_ms);
+        }
+        Ok(())
+    }
+
+    /// Whether each partition is in the producer's open transaction, in the order given.
+    pub fn verify(
+        &self,
+        id: &str,
+        producer: Producer,
+        topics: &[TransactionTopic],
+    ) -> Result<Vec<bool>, ErrorCode> {
+        let stored = self.held_by(id, producer)?;
+        if stored.state.is_ending() {
+            return Err(ErrorCode::CONCURRENT_TRANSACTIONS);
+        }
+        let is_open = stored.state == State::Ongoing;
+        let answers = topics.iter().flat_map(|topic| {
+            (topic.partitions.iter()).map(move |&index| is_open && stored.has(&topic.name, index))
+        });
+        Ok(answers.collect())
+    }
+
+    /// Decides the outcome, which nothing changes once its record is durable.
+    pub fn end(
+        &mut self,
+        id: &str,
+        producer: Producer,
+        is_commit: bool,
+        now_ms: i64,
+    ) -> Result<(), ErrorCode> {
+        let stored = self.held_by(id, producer)?;
+        let (prepared, completed) = match is_commit {
+            true => (State::PrepareCommit, State::CompleteCommit),
+            false => (State::PrepareAbort, State::CompleteAbort),
+        };
+        if stored.state == State::Ongoing {
+            let mut next = stored.clone();
+            next.state = prepared;
+            self.write(id, Some(next), now_ms);
+            Ok(())
+        } else if stored.state == prepared {
+            Err(ErrorCode::CONCURRENT_TRANSACTIONS)
+        } else if stored.state == completed {
+            Ok(())
+        } else {
+            Err(ErrorCode::INVALID_TXN_STATE)
+        }
+    }
+
+    pub fn is_ending(&self, id: &str) -> bool {
+        (self.ids.get(id)).is_some_and(|entry| entry.stored.state.is_ending())
+    }
+
+    fn held_by(&self, id: &str, producer: Producer) -> Result<&Stored, ErrorCode> {
+        let stored = self.ids.get(id).map(|entry| &entry.stored);
+        let stored = stored.filter(|stored| stored.producer_id == producer.id);
+        let stored = stored.ok_or(ErrorCode::INVALID_PRODUCER_ID_MAPPING)?;
+        if stored.producer_epoch != producer.epoch || producer.epoch > LAST_EPOCH {
+            return Err(ErrorCode::PRODUCER_FENCED);
+        }
+        Ok(stored)
+    }
+
+    fn admit(&self, id: &str, next: &Stored) -> Result<(), ErrorCode> {
+        if next.size(id) > self.settings.batch_bytes_max {
+            tracing::warn!(
+                "a transaction's partitions exceed max.message.bytes of __transaction_state"
+            );
+            return Err(ErrorCode::POLICY_VIOLATION);
+        }
+        let held = self.ids.get(id).map(|entry| memory_for(id, &entry.stored));
+        let growth = memory_for(id, next).saturating_sub(held.unwrap_or(0));
+        self.budget.admit(held.is_none(), growth)
+    }
+}

@@ -1,0 +1,82 @@
+//! Transactions on three nodes, whose coordinators and leaders fail.
+
+use super::*;
+use crate::support::Cluster;
+
+/// A partition that each node leads, and a producer.
+fn start_cluster(overrides: &[(&str, &str)]) -> (Cluster, Vec<Partition>, Producer) {
+    let cluster = Cluster::start(3, &[&FEW_PARTITIONS, overrides].concat());
+    let topic = cluster.new_topic(
+        &[&[0, 1, 2], &[1, 2, 0], &[2, 0, 1]],
+        &[("min.insync.replicas", "2")],
+    );
+    let producer = Producer::new(Router(cluster.any_node().address));
+    (
+        cluster,
+        (0..3).map(|index| topic.partition(index)).collect(),
+        producer,
+    )
+}
+
+fn send_to_all(producer: &mut Producer, partitions: &[Partition], value: &str, offset: i64) {
+    for partition in partitions {
+        producer.send(partition, value);
+    }
+    producer.send_offset("g", &partitions[0], offset);
+}
+
+#[test]
+fn an_open_transaction_outlives_its_coordinator_and_a_leader() {
+    let (mut cluster, partitions, mut producer) =
+        start_cluster(&[("skidway.acks.all.sync", "false")]);
+    for partition in &partitions {
+        assert_eq!(producer.write(partition, "unadded"), Err(InvalidTxnState));
+    }
+    send_to_all(&mut producer, &partitions, "aborted", 1);
+    producer.abort();
+    send_to_all(&mut producer, &partitions, "before", 2);
+
+    cluster.kill(producer.router.find(TRANSACTION, &producer.name).node_id.0);
+    let router = Router(cluster.any_node().address);
+    producer.router = router;
+    for partition in &partitions {
+        assert_eq!(router.committed_to(partition, 2), "");
+    }
+    assert_eq!(
+        router.group_offset("g", &partitions[0], true),
+        Err(UnstableOffsetCommit)
+    );
+    send_to_all(&mut producer, &partitions, "after", 3);
+    producer.commit();
+    for partition in &partitions {
+        assert_eq!(router.committed_to(partition, 5), "before after");
+    }
+    assert_eq!(router.group_offset("g", &partitions[0], true), Ok(3));
+}
+
+#[test]
+fn the_next_coordinator_completes_what_was_decided() {
+    let (mut cluster, partitions, mut producer) = start_cluster(&[]);
+    let coordinator = producer.router.find(TRANSACTION, &producer.name).node_id.0;
+    let (absent, witness) = ((coordinator + 1) % 3, (coordinator + 2) % 3);
+    let lone = cluster.new_topic(&[&[absent]], &[]).partition(0);
+    producer.router = Router(cluster.node(witness).address);
+    send_to_all(&mut producer, &partitions, "yes", 7);
+    producer.send(&lone, "yes");
+
+    // One marker has nowhere to go, so the transaction cannot complete.
+    cluster.node(absent).terminate();
+    producer.end(true).unwrap();
+    producer.wait_for_state("PrepareCommit");
+    cluster.kill(coordinator);
+    cluster.start_nodes(&[absent, coordinator]);
+
+    producer.wait_for_state("CompleteCommit");
+    for partition in partitions.iter().chain([&lone]) {
+        assert_eq!(producer.router.committed_from(partition, 0), "yes");
+    }
+    assert_eq!(
+        producer.router.group_offset("g", &partitions[0], true),
+        Ok(7)
+    );
+}
