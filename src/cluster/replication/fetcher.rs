@@ -256,7 +256,22 @@ impl Fetcher {
         let (address, credentials) = address
             .zip(self.controller.credentials())
             .ok_or_else(unknown)?;
-        Link::connect(address, credentials, patience).await
+        let mut link = Link::connect(address, credentials, patience).await?;
+        // Small enough to be read when clients have spent the leader's memory. Later fetches
+        // then draw on the followers' own.
+        let introduction = FetchRequest {
+            replica_state: self.identity(),
+            ..Default::default()
+        };
+        link.call(FETCH_VERSION, &introduction).await?;
+        Ok(link)
+    }
+
+    fn identity(&self) -> ReplicaState {
+        ReplicaState {
+            replica_id: self.shard.config.node_id,
+            replica_epoch: self.controller.lease().broker_epoch(),
+        }
     }
 
     fn rest_the_throttled(&mut self, now: Instant) {
@@ -318,10 +333,7 @@ impl Fetcher {
             }
         }
         FetchRequest {
-            replica_state: ReplicaState {
-                replica_id: config.node_id,
-                replica_epoch: self.controller.lease().broker_epoch(),
-            },
+            replica_state: self.identity(),
             max_wait_ms: max_wait.as_micros().div_ceil(1000) as i32,
             min_bytes: 1,
             max_bytes: config.replica_fetch_response_max_bytes.min(share),

@@ -19,6 +19,9 @@ use crate::shard::{Budget, Charge, Class, Waiting};
 const SHARED_BUFFER_BYTES: usize = 64 << 10;
 /// What is read when a large frame is likely next, or when memory is short.
 const GLIMPSE_BYTES: usize = 1 << 10;
+/// In a cluster, this much of a connection is read even when memory is spent. Appends may hold
+/// it all while they wait for the very follower that has yet to say who it is.
+const INTRODUCTION_BYTES: usize = 512;
 /// A frame is charged in steps as it arrives, so that announcing a huge one reserves little.
 const CHARGE_STEP: usize = 2 << 20;
 /// A decoded request and its future, beyond the frame.
@@ -57,11 +60,12 @@ pub struct Inbound {
     prefix: ([u8; 4], usize),
     partial: Option<Partial>,
     last_was_large: bool,
+    introduction_left: usize,
     waiting: Waiting,
 }
 
 impl Inbound {
-    pub fn new(budget: Rc<Budget>, max_frame: usize) -> Self {
+    pub fn new(budget: Rc<Budget>, max_frame: usize, is_clustered: bool) -> Self {
         Self {
             max_frame: max_frame.min(budget.limit(Class::Large)),
             budget,
@@ -69,6 +73,7 @@ impl Inbound {
             prefix: ([0; 4], 0),
             partial: None,
             last_was_large: false,
+            introduction_left: if is_clustered { INTRODUCTION_BYTES } else { 0 },
             waiting: Waiting::default(),
         }
     }
@@ -107,12 +112,16 @@ impl Inbound {
                 count
             }
             _ => {
-                ready!(
-                    self.budget
-                        .poll_room(context, Class::Small, &mut self.waiting)
-                );
+                let is_spent = (self.budget)
+                    .poll_room(context, Class::Small, &mut self.waiting)
+                    .is_pending();
+                if is_spent && self.introduction_left == 0 {
+                    return Poll::Pending;
+                }
                 let glimpse = self.last_was_large || !self.budget.has_room(Class::Large);
-                let limit = if glimpse {
+                let limit = if is_spent {
+                    self.introduction_left
+                } else if glimpse {
                     GLIMPSE_BYTES
                 } else {
                     SHARED_BUFFER_BYTES
@@ -124,6 +133,7 @@ impl Inbound {
                 }))?
             }
         };
+        self.introduction_left = self.introduction_left.saturating_sub(count);
         Poll::Ready(if count == 0 {
             Err(Ending::HungUp)
         } else {

@@ -112,6 +112,7 @@ fn serve(shard: Rc<Shard>, admitted: Admitted) {
         inbound: Inbound::new(
             shard.requests.clone(),
             shard.config.socket_request_max_bytes,
+            shard.config.is_clustered(),
         ),
         outbound: Outbound::new(shard.responses.charge(0)),
         in_flight: VecDeque::new(),

@@ -149,18 +149,20 @@ fn appends_that_fill_the_memory_do_not_shut_out_the_follower_that_they_wait_for(
         ("skidway.memory.bytes", "16777216"),
     ];
     let mut cluster = Cluster::start(3, &tight);
-    let partition = cluster.new_topic(&[&[1, 0]], &[]).partition(0);
-    append(&cluster, &partition, -1, &Batch::of(["first"]));
-    cluster.pause(0);
-    let request = partition.produce_request(-1, &Batch::filler(500));
-    let mut clients = Vec::from_iter((0..60).map(|_| (cluster.client(1), Vec::new())));
-    for (client, pending) in &mut clients {
-        pending.extend((0..60).map(|_| client.send(PRODUCE_VERSION, &request)));
-    }
-    cluster.resume(0);
-    for (mut client, pending) in clients {
-        for one in pending {
-            assert_eq!(outcome(client.receive(one).sole().error_code), Ok(()));
+    // The follower must connect the first time, and replace its connection the second.
+    for _ in 0..2 {
+        cluster.pause(2);
+        let partition = cluster.new_topic(&[&[1, 2]], &[]).partition(0);
+        let request = partition.produce_request(-1, &Batch::filler(500));
+        let mut clients = Vec::from_iter((0..60).map(|_| (cluster.client(1), Vec::new())));
+        for (client, pending) in &mut clients {
+            pending.extend((0..60).map(|_| client.send(PRODUCE_VERSION, &request)));
+        }
+        cluster.resume(2);
+        for (mut client, pending) in clients {
+            for one in pending {
+                assert_eq!(outcome(client.receive(one).sole().error_code), Ok(()));
+            }
         }
     }
 }
