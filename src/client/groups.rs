@@ -42,21 +42,6 @@ impl Cluster {
         Ok(groups)
     }
 
-    /// `None` if there is no such group.
-    pub fn describe_group(&mut self, group: &str) -> Result<Option<DescribedGroup>> {
-        let request = DescribeGroupsRequest {
-            groups: vec![group.into()],
-            ..Default::default()
-        };
-        self.retry(|cluster| {
-            let described = only(cluster.call_coordinator(group, &request)?.groups)?;
-            check(described.error_code, || {
-                format!("cannot describe group '{group}'")
-            })?;
-            Ok((described.group_state != "Dead").then_some(described))
-        })
-    }
-
     pub fn delete_group(&mut self, group: &str) -> Result<()> {
         let request = DeleteGroupsRequest {
             groups_names: vec![group.into()],

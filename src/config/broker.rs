@@ -156,7 +156,7 @@ broker_settings! {
     group_consumer_assignment_interval_ms: u64 = "group.consumer.assignment.interval.ms", int(0), "1000";
     /// How often a pattern is matched again while the topics stay the same, to follow ACLs.
     group_consumer_regex_refresh_interval_ms: u64 = "group.consumer.regex.refresh.interval.ms", int(1), "600000";
-    /// Which way a group with members may change its protocol.
+    /// Which way a group with members may change its protocol: bidirectional, upgrade, downgrade or disabled.
     group_consumer_migration_policy: String = "group.consumer.migration.policy", Kind::Word(&["bidirectional", "upgrade", "downgrade", "disabled"]), "bidirectional";
 
     /// The longest timeout that a transactional producer may ask for.

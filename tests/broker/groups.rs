@@ -1,5 +1,6 @@
 //! Consumer groups and committed offsets.
 
+mod consumer_protocol;
 mod faults;
 mod membership;
 mod offsets;

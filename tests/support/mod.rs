@@ -5,6 +5,7 @@ pub mod broker;
 pub mod bystander;
 pub mod client;
 pub mod cluster;
+pub mod consumer;
 pub mod files;
 pub mod requests;
 

@@ -7,10 +7,9 @@ use anyhow::{Result, ensure};
 use super::{Arguments, available};
 use crate::cli::output::{Output, joined, notice};
 use crate::cli::time;
-use crate::client::{Cluster, Place, TopicPartition, assigned_partitions};
+use crate::client::{Cluster, GroupDescription, MemberDescription, Place, TopicPartition};
 use crate::group::partition_for;
 use crate::metadata::OFFSETS_TOPIC;
-use crate::protocol::messages::{DescribedGroup, DescribedGroupMember};
 
 /// A group that does not exist fails the command, but only after the others are shown.
 pub fn run(
@@ -39,15 +38,13 @@ pub fn run(
 fn show(
     cluster: &mut Cluster,
     arguments: &Arguments,
-    mut group: DescribedGroup,
+    mut group: GroupDescription,
     output: &mut Output,
 ) -> Result<()> {
-    let id = &group.group_id;
-    group
-        .members
-        .sort_by(|left, right| left.member_id.cmp(&right.member_id));
+    let id = &group.id;
+    group.members.sort_by(|left, right| left.id.cmp(&right.id));
     output.flush()?;
-    match group.group_state.as_str() {
+    match group.state.as_str() {
         "Stable" => {}
         "Empty" => notice(format_args!("Consumer group '{id}' has no active members.")),
         _ => notice(format_args!(
@@ -58,21 +55,21 @@ fn show(
     if arguments.members {
         members(&group, arguments.verbose, output)
     } else if arguments.state.is_some() {
-        state(cluster, &group, output)
+        state(cluster, &group, arguments.verbose, output)
     } else {
         offsets(cluster, &group, output)
     }
 }
 
-fn offsets(cluster: &mut Cluster, group: &DescribedGroup, output: &mut Output) -> Result<()> {
-    let committed = cluster.committed_offsets(&group.group_id)?;
+fn offsets(cluster: &mut Cluster, group: &GroupDescription, output: &mut Output) -> Result<()> {
+    let committed = cluster.committed_offsets(&group.id)?;
     let mut owners: BTreeMap<_, _> = committed
         .keys()
         .map(|partition| (partition.clone(), None))
         .collect();
     let mut idle = Vec::new();
     for member in &group.members {
-        let partitions = partitions_of(group, member);
+        let partitions = member.partitions.clone();
         idle.extend(partitions.is_empty().then_some((None, Some(member))));
         owners.extend(
             partitions
@@ -82,7 +79,7 @@ fn offsets(cluster: &mut Cluster, group: &DescribedGroup, output: &mut Output) -
     }
     let partitions = available(cluster, owners.keys().cloned().collect())?;
     let ends = cluster.list_offsets(&partitions, Place::Latest)?;
-    let home = offsets_partition(cluster, &group.group_id);
+    let home = offsets_partition(cluster, &group.id);
 
     let mut rows = Vec::new();
     let owned = owners
@@ -98,7 +95,7 @@ fn offsets(cluster: &mut Cluster, group: &DescribedGroup, output: &mut Output) -
             _ => None,
         };
         rows.push(vec![
-            group.group_id.clone(),
+            group.id.clone(),
             cell(partition.map(|partition| &partition.topic)),
             cell(partition.map(|partition| partition.partition)),
             cell(current),
@@ -107,8 +104,8 @@ fn offsets(cluster: &mut Cluster, group: &DescribedGroup, output: &mut Output) -
                 end.zip(current)
                     .map(|(end, current)| end.saturating_sub(current)),
             ),
-            cell(owner.map(|member| &member.member_id)),
-            cell(owner.map(|member| &member.client_host)),
+            cell(owner.map(|member| &member.id)),
+            cell(owner.map(|member| &member.host)),
             cell(owner.map(|member| &member.client_id)),
             cell(time_lag),
             cell(home),
@@ -152,58 +149,69 @@ fn time_lag(
     }
 }
 
-fn members(group: &DescribedGroup, verbose: bool, output: &mut Output) -> Result<()> {
-    let has_static = group
-        .members
-        .iter()
-        .any(|member| member.group_instance_id.is_some());
+fn members(group: &GroupDescription, verbose: bool, output: &mut Output) -> Result<()> {
+    let any = |test: fn(&MemberDescription) -> bool| group.members.iter().any(test);
+    let has_static = any(|member| member.instance_id.is_some());
+    let epochs = group.epochs.filter(|_| verbose);
+    let is_mixed = epochs.is_some() && any(|it| it.is_classic) && any(|it| !it.is_classic);
     let mut columns = vec![("GROUP", 15), ("CONSUMER-ID", 15)];
     columns.extend(has_static.then_some(("GROUP-INSTANCE-ID", 17)));
     columns.extend([("HOST", 15), ("CLIENT-ID", 15), ("#PARTITIONS", 15)]);
+    columns.extend(epochs.map(|_| ("CURRENT-EPOCH", 15)));
     columns.extend(verbose.then_some(("CURRENT-ASSIGNMENT", 0)));
+    columns.extend(
+        epochs
+            .iter()
+            .flat_map(|_| [("TARGET-EPOCH", 15), ("TARGET-ASSIGNMENT", 0)]),
+    );
+    columns.extend(is_mixed.then_some(("UPGRADED", 0)));
     let rows = group.members.iter().map(|member| {
-        let mut partitions = partitions_of(group, member);
-        partitions.sort();
-        let topics = partitions
-            .chunk_by(|left, right| left.topic == right.topic)
-            .map(|run| {
-                format!(
-                    "{}:{}",
-                    run[0].topic,
-                    joined(run.iter().map(|one| one.partition), ",")
-                )
-            });
-        let mut row = vec![group.group_id.clone(), member.member_id.clone()];
-        row.extend(has_static.then(|| cell(member.group_instance_id.as_ref())));
+        let mut row = vec![group.id.clone(), member.id.clone()];
+        row.extend(has_static.then(|| cell(member.instance_id.as_ref())));
         row.extend([
-            cell(Some(&member.client_host)),
+            cell(Some(&member.host)),
             cell(Some(&member.client_id)),
-            partitions.len().to_string(),
+            member.partitions.len().to_string(),
         ]);
-        row.extend(verbose.then(|| cell(Some(joined(topics, ";")))));
+        row.extend(epochs.map(|_| member.epoch.to_string()));
+        row.extend(verbose.then(|| assignment(&member.partitions)));
+        row.extend(
+            (epochs.iter()).flat_map(|it| [it.target.to_string(), assignment(&member.target)]),
+        );
+        row.extend(is_mixed.then(|| (!member.is_classic).to_string()));
         row
     });
     Ok(output.table(&columns, &Vec::from_iter(rows))?)
 }
 
-fn state(cluster: &mut Cluster, group: &DescribedGroup, output: &mut Output) -> Result<()> {
-    let coordinator = cluster.retry(|cluster| cluster.coordinator(&group.group_id))?;
-    let row = vec![
-        group.group_id.clone(),
-        format!("{}  ({coordinator})", cell(cluster.address(coordinator))),
-        cell(Some(&group.protocol_data)),
-        group.group_state.clone(),
-        group.members.len().to_string(),
-        cell(offsets_partition(cluster, &group.group_id)),
-    ];
-    let columns = [
+fn state(
+    cluster: &mut Cluster,
+    group: &GroupDescription,
+    verbose: bool,
+    output: &mut Output,
+) -> Result<()> {
+    let coordinator = cluster.retry(|cluster| cluster.coordinator(&group.id))?;
+    let mut columns = vec![
         ("GROUP", 15),
         ("COORDINATOR (ID)", 25),
         ("ASSIGNMENT-STRATEGY", 20),
         ("STATE", 20),
-        ("#MEMBERS", 15),
-        ("OFFSETS-PARTITION", 0),
     ];
+    let mut row = vec![
+        group.id.clone(),
+        format!("{}  ({coordinator})", cell(cluster.address(coordinator))),
+        cell(Some(&group.assignor)),
+        group.state.clone(),
+    ];
+    if let Some(epochs) = group.epochs.filter(|_| verbose) {
+        columns.extend([("GROUP-EPOCH", 15), ("TARGET-ASSIGNMENT-EPOCH", 25)]);
+        row.extend([epochs.group.to_string(), epochs.target.to_string()]);
+    }
+    columns.extend([("#MEMBERS", 15), ("OFFSETS-PARTITION", 0)]);
+    row.extend([
+        group.members.len().to_string(),
+        cell(offsets_partition(cluster, &group.id)),
+    ]);
     Ok(output.table(&columns, &[row])?)
 }
 
@@ -213,12 +221,17 @@ fn offsets_partition(cluster: &mut Cluster, group: &str) -> Option<i32> {
     Some(partition_for(group, topic.leaders.len() as i32))
 }
 
-/// Only consumers' assignments have a form that we know.
-fn partitions_of(group: &DescribedGroup, member: &DescribedGroupMember) -> Vec<TopicPartition> {
-    let partitions = assigned_partitions(&member.member_assignment).ok();
-    partitions
-        .filter(|_| group.protocol_type == "consumer")
-        .unwrap_or_default()
+/// As in `orders:0,1;refunds:2`.
+fn assignment(partitions: &[TopicPartition]) -> String {
+    let mut partitions = partitions.to_vec();
+    partitions.sort();
+    let topics = partitions
+        .chunk_by(|left, right| left.topic == right.topic)
+        .map(|run| {
+            let indexes = joined(run.iter().map(|one| one.partition), ",");
+            format!("{}:{indexes}", run[0].topic)
+        });
+    cell(Some(joined(topics, ";")))
 }
 
 fn cell(value: Option<impl ToString>) -> String {

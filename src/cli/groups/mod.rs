@@ -65,7 +65,7 @@ pub struct Arguments {
     #[arg(long = "type", value_name = "TYPE", num_args = 0..=1, value_delimiter = ',', ignore_case = true)]
     #[arg(value_parser = ["Classic", "Consumer"], conflicts_with = "groups")]
     types: Option<Vec<String>>,
-    /// With --members, also show each member's partitions
+    /// With --members, also show each member's partitions; with that or --state, any epochs
     #[arg(long, conflicts_with_all = ["list", "delete", "reset_offsets", "delete_offsets"])]
     verbose: bool,
     /// A topic, or some of its partitions as in orders:0,2; may be repeated

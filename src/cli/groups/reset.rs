@@ -81,11 +81,11 @@ pub fn run(
     for group in groups {
         if let Some(active) = cluster
             .describe_group(group)?
-            .filter(|group| group.group_state != "Empty")
+            .filter(|group| group.state != "Empty")
         {
             bail!(
                 "group '{group}' is {}: stop its members before resetting its offsets",
-                active.group_state
+                active.state
             );
         }
         let wanted = match &arguments.from_file {

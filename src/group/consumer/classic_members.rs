@@ -3,7 +3,7 @@
 //! Their join stands for a heartbeat, their generation is their member epoch, and their sync
 //! fetches what the broker assigned. None of them is told that it leads, and none waits for another.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -46,10 +46,9 @@ impl Consumer {
         let is_welcome = settings.may_upgrade
             || settings.may_downgrade
             || self.is_classic(replaces.as_deref().unwrap_or(id));
-        let mut protocols = request.protocols.iter();
         if !is_welcome
             || request.protocol_type != PROTOCOL_TYPE
-            || !protocols.any(|protocol| self.all_support(&protocol.name))
+            || self.common_protocol(&request.protocols).is_none()
         {
             return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
         }
@@ -197,9 +196,20 @@ impl Consumer {
     }
 
     /// The classic members must keep a protocol in common, for the day that they are left alone.
-    pub(super) fn all_support(&self, protocol: &str) -> bool {
-        let mut classic = (self.ledger.members().values()).filter_map(|it| it.classic.as_ref());
-        classic.all(|member| member.protocols.iter().any(|known| known.name == protocol))
+    /// This is the first of `offered` that all of them support.
+    pub(super) fn common_protocol<'a>(
+        &self,
+        offered: &'a [JoinGroupRequestProtocol],
+    ) -> Option<&'a String> {
+        let mut common: HashSet<_> = offered.iter().map(|it| it.name.as_str()).collect();
+        for member in (self.ledger.members().values()).filter_map(|it| it.classic.as_ref()) {
+            let names = member.protocols.iter();
+            common = names
+                .filter_map(|it| common.get(it.name.as_str()).copied())
+                .collect();
+        }
+        let mut names = offered.iter().map(|it| &it.name);
+        names.find(|name| common.contains(name.as_str()))
     }
 
     /// In the version of the member's subscription, which it is sure to read.

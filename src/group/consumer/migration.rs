@@ -144,8 +144,7 @@ impl Consumer {
             return None;
         }
         let leader = members.keys().next()?;
-        let mut names = self.protocols(leader).iter().map(|it| &it.name);
-        let protocol = names.find(|name| self.all_support(name))?;
+        let protocol = self.common_protocol(self.protocols(leader))?;
         let stored_members = members.iter().map(|(id, member)| {
             let chosen = self.protocols(id).iter().find(|it| it.name == *protocol)?;
             Some(StoredMember {

@@ -1,5 +1,6 @@
 //! A coordinator on a fake clock, with a vector for its log.
 
+mod consumer;
 mod histories;
 mod limits;
 mod membership;

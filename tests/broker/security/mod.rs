@@ -4,6 +4,7 @@ mod acls;
 mod cluster;
 mod every_request;
 mod login;
+mod patterns;
 mod tls;
 
 use std::io::Write;

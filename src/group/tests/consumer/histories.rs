@@ -1,0 +1,222 @@
+//! Random histories, with members of both protocols that come, go, dawdle and lose answers.
+
+use std::collections::HashMap;
+
+use fastrand::Rng;
+
+use super::players::{Veteran, play};
+use super::*;
+use crate::batch::{BatchBuilder, Codec, Records};
+
+struct History {
+    world: World,
+    random: Rng,
+    natives: Vec<Native>,
+    veterans: Vec<Veteran>,
+    has_veterans: bool,
+    are_eager: bool,
+}
+
+impl History {
+    fn new(seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let world = world_with(|settings| {
+            settings.initial_rebalance_delay = Duration::ZERO;
+            settings.consumer.assignment_interval = Duration::from_secs(random.u64(..2));
+        });
+        Self {
+            world,
+            natives: Vec::new(),
+            veterans: Vec::new(),
+            has_veterans: random.bool(),
+            are_eager: random.bool(),
+            random,
+        }
+    }
+
+    fn step(&mut self) {
+        let (world, random) = (&mut self.world, &mut self.random);
+        match random.u8(..100) {
+            0..3 if self.natives.len() < 4 - 2 * usize::from(self.has_veterans) => {
+                let id = format!("{:x}", random.u32(..));
+                let instance_id = random.bool().then(|| format!("i{}", random.u8(..3)));
+                self.natives.push(Native {
+                    instance_id,
+                    ..Native::new(&id)
+                });
+            }
+            3..6 if self.has_veterans && self.veterans.len() < 3 => {
+                self.veterans.push(Veteran::new(self.are_eager));
+            }
+            6..7 if !self.veterans.is_empty() => {
+                let leaver = self.veterans.remove(random.usize(..self.veterans.len()));
+                if random.bool() {
+                    world.leave(&leaver.id, None);
+                }
+            }
+            7..8 if !self.has_veterans => *world.topics.1.entry(A).or_default() += 1,
+            8..9 => {
+                let id = Uuid::from_u128(random.u32(3..).into());
+                world.topics.1.insert(id, random.usize(1..5));
+                world.topics.0.insert(["b", "bb"][random.usize(..2)], id);
+            }
+            9..11 => self.restart(),
+            11..16 => world.pass(random.u64(..1500)),
+            16..55 if !self.natives.is_empty() => self.step_native(),
+            55.. if !self.veterans.is_empty() => {
+                let slot = random.usize(..self.veterans.len());
+                self.veterans[slot].act(world);
+            }
+            _ => {}
+        }
+    }
+
+    fn step_native(&mut self) {
+        let (world, random) = (&mut self.world, &mut self.random);
+        let slot = random.usize(..self.natives.len());
+        let native = &mut self.natives[slot];
+        match random.u8(..40) {
+            0 => drop(self.natives.remove(slot)),
+            1..3 => {
+                let is_away = native.instance_id.is_some() && random.bool();
+                _ = native.leave(world, if is_away { -2 } else { -1 });
+                self.natives.remove(slot);
+            }
+            3..5 => {
+                let topics = ["a", "b"].into_iter().filter(|_| random.bool());
+                native.topics = topics.map(Into::into).collect();
+                native.pattern = ["", "b+", ".*"][random.usize(..3)].into();
+                native.assignor = random.bool().then(|| "range".into());
+            }
+            5..8 => drop(world.beat(native.request())),
+            8..18 => native.let_go(),
+            _ => {
+                if native.beat(world).is_err() {
+                    native.start_over();
+                }
+            }
+        }
+    }
+
+    /// The log is compacted up to a random point first.
+    fn restart(&mut self) {
+        let world = &mut self.world;
+        world.flush();
+        let end = self.random.usize(..=world.log.len());
+        let compacted = compact(&world.log[..end], self.random.bool());
+        world.log.splice(..end, compacted);
+        let budget = Budget::new(usize::MAX, usize::MAX / 2);
+        let replayed = world.replay(&world.log, &budget, self.random.u64(..));
+        assert_eq!(
+            replayed.consumer(GROUP).map(|it| &it.ledger),
+            world.ledger()
+        );
+        if world.ledger().is_some() {
+            assert_eq!(budget.used(), world.budget.used());
+        }
+        (world.coordinator, world.budget) = (replayed, budget);
+    }
+
+    /// Those who have been removed cannot know it yet, and do not count.
+    fn owned(&self) -> BTreeSet<Partition> {
+        let ids: Vec<String> = match self.world.ledger() {
+            Some(ledger) => ledger.members().keys().map(|id| id.to_string()).collect(),
+            None => (self.world.coordinator.describe(GROUP).into_iter())
+                .flat_map(|group| group.members.into_iter().map(|it| it.member_id))
+                .collect(),
+        };
+        let natives = self.natives.iter().filter(|it| ids.contains(&it.id));
+        let veterans = self.veterans.iter().filter(|it| ids.contains(&it.id));
+        let all = (natives.flat_map(|it| it.owned.iter().copied()))
+            .chain(veterans.flat_map(|it| it.owned.iter().map(|&index| (A, index))));
+        let mut owned = BTreeSet::new();
+        for partition in all {
+            assert!(owned.insert(partition), "{partition:?} has two owners");
+        }
+        owned
+    }
+
+    fn converge(&mut self) {
+        // Of two that claim one instance id, one would be refused for ever.
+        let mut seen = BTreeSet::new();
+        (self.natives).retain(|it| it.instance_id.clone().is_none_or(|id| seen.insert(id)));
+        play(&mut self.world, 25, &mut self.natives, &mut self.veterans);
+        let expected = match (self.natives.len(), self.veterans.len()) {
+            (0, 0) => return assert!(!self.world.listed().contains("Stable")),
+            (0, _) => "classic Stable",
+            _ => "consumer Stable",
+        };
+        assert_eq!(self.world.listed(), expected);
+        let topics = self.world.topics.0.iter().filter(|(name, _)| {
+            let wants = |it: &Native| {
+                it.topics.iter().any(|topic| topic == *name)
+                    || Pattern::compile(&it.pattern).unwrap().matches(name)
+            };
+            self.natives.iter().any(wants) || (**name == "a" && !self.veterans.is_empty())
+        });
+        let counts = &self.world.topics.1;
+        let wanted = topics.flat_map(|(_, &id)| (0..counts[&id] as i32).map(move |it| (id, it)));
+        assert_eq!(self.owned(), wanted.collect());
+    }
+}
+
+/// Keeps each key's last record, and not even that if it is a tombstone that has had its time.
+fn compact(log: &[Bytes], drops_tombstones: bool) -> Vec<Bytes> {
+    let mut records = Vec::new();
+    for batch in log {
+        for record in Records::decode(batch).unwrap().iter().map(Result::unwrap) {
+            records.push((
+                record.key.unwrap().to_vec(),
+                record.value.map(<[u8]>::to_vec),
+            ));
+        }
+    }
+    let last: HashMap<_, _> = records.iter().map(|it| &it.0).zip(0..).collect();
+    let kept = (records.iter().zip(0..)).filter(|((key, value), place)| {
+        last[key] == *place && (value.is_some() || !drops_tombstones)
+    });
+    let batches = kept.map(|((key, value), _)| {
+        let mut builder = BatchBuilder::new(Codec::None);
+        builder.push(0, Some(key), value.as_deref());
+        builder.finish()
+    });
+    batches.collect()
+}
+
+#[test]
+fn a_partition_has_one_owner_the_log_tells_all_and_the_group_converges() {
+    let scale = std::env::var("SKIDWAY_SIMULATION_SCALE").map_or(1, |it| it.parse().unwrap());
+    for seed in 0..100 * scale {
+        println!("seed {seed}");
+        let mut history = History::new(seed);
+        for _ in 0..500 {
+            history.step();
+            history.owned();
+        }
+        history.converge();
+        history.restart();
+    }
+}
+
+#[test]
+fn a_group_recovers_from_a_log_that_ends_at_any_batch() {
+    let world = &mut world_with(|settings| settings.batch_bytes_max = 500);
+    world.topics.1.insert(A, 12);
+    let mut members = ["1", "2", "3", "4", "5", "6"].map(|id| Native::fixed(id, id));
+    world.converge(&mut members);
+    for member in &mut members {
+        member.leave(world, -1).unwrap();
+    }
+    world.coordinator.delete(GROUP, world.now).unwrap();
+    world.flush();
+    let log = std::mem::take(&mut world.log);
+    for end in 0..=log.len() {
+        world.log = log[..end].to_vec();
+        world.coordinator = world.replay(&world.log, &world.budget, 0);
+        members.iter_mut().for_each(Native::start_over);
+        world.converge(&mut members);
+        let owned = BTreeSet::from_iter(members.iter().flat_map(|it| &it.owned));
+        assert_eq!(owned.len(), 12);
+        assert!(members.iter().all(|it| it.owned.len() == 2));
+    }
+}

@@ -1,0 +1,116 @@
+use super::players::{Veteran, play};
+use super::*;
+
+#[test]
+fn a_group_changes_protocol_and_back_while_its_members_keep_their_place() {
+    for is_eager in [false, true] {
+        let world = &mut world_with(|_| {});
+        world.commit(&commit_request(GROUP, "a", 0..1, 5));
+        let mut veterans = [is_eager; 2].map(Veteran::new);
+        let shares = |veterans: &[Veteran; 2]| veterans.each_ref().map(|it| it.owned.len());
+        play(world, 10, &mut [], &mut veterans);
+        assert_eq!(
+            (&*world.listed(), shares(&veterans)),
+            ("classic Stable", [3, 3])
+        );
+
+        let mut natives = [Native::new("new")];
+        play(world, 10, &mut natives, &mut veterans);
+        world.restart();
+        assert_eq!(
+            (&*world.listed(), shares(&veterans)),
+            ("consumer Stable", [2, 2])
+        );
+        assert_eq!(natives[0].owned.len(), 2);
+
+        natives[0].leave(world, -1).unwrap();
+        play(world, 10, &mut [], &mut veterans);
+        world.restart();
+        assert_eq!(
+            (&*world.listed(), shares(&veterans)),
+            ("classic Stable", [3, 3])
+        );
+        assert_eq!(veterans.map(|it| it.losses), [0, 0]);
+        assert_eq!(world.committed("a"), 5);
+    }
+}
+
+#[test]
+fn a_static_member_changes_protocol_with_its_partitions() {
+    let world = &mut world_with(|_| {});
+    let fixed = || {
+        let mut veteran = Veteran::new(false);
+        veteran.instance_id = Some("i".into());
+        veteran
+    };
+    let mut veterans = [fixed(), Veteran::new(false)];
+    play(world, 10, &mut [], &mut veterans);
+    let share = veterans[0].owned.clone();
+    let mut native = Native::fixed("new", "i");
+    native.beat(world).unwrap();
+    assert_eq!(
+        BTreeSet::from_iter(native.owned.iter().map(|it| it.1)),
+        share
+    );
+    assert_eq!(world.listed(), "consumer Stable");
+
+    native.leave(world, -2).unwrap();
+    veterans[0] = fixed();
+    play(world, 10, &mut [], &mut veterans);
+    assert_eq!(world.listed(), "classic Stable");
+    assert_eq!(veterans.map(|it| (it.owned.len(), it.losses)), [(3, 0); 2]);
+}
+
+#[test]
+fn with_migration_disabled_only_an_empty_group_changes_protocol() {
+    let world = &mut world_with(|settings| {
+        settings.consumer.may_upgrade = false;
+        settings.consumer.may_downgrade = false;
+    });
+    let mut veterans = [Veteran::new(true)];
+    play(world, 10, &mut [], &mut veterans);
+    let mut native = Native::new("new");
+    assert_eq!(native.beat(world), Err(ErrorCode::GROUP_ID_NOT_FOUND));
+    assert_eq!(world.leave(&veterans[0].id, None), ErrorCode::NONE);
+    world.converge([&mut native]);
+    assert_eq!(native.commit(world, native.epoch, (A, 0)), ErrorCode::NONE);
+
+    let refused = answer(world.join(9, &join_request("", None)));
+    assert_eq!(refused.error_code, ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
+    native.leave(world, -1).unwrap();
+    play(world, 10, &mut [], &mut veterans);
+    world.restart();
+    assert_eq!(
+        (&*world.listed(), world.committed("a")),
+        ("classic Stable", 7)
+    );
+}
+
+#[test]
+fn classic_members_of_a_consumer_group_need_a_protocol_in_common() {
+    let world = &mut world_with(|_| {});
+    world.converge([&mut Native::new("new")]);
+    let refusal = ErrorCode::INCONSISTENT_GROUP_PROTOCOL;
+    for (names, expected) in [
+        (&["x", "y"][..], ErrorCode::NONE),
+        (&["z", "y"], ErrorCode::NONE),
+        (&["x", "z"], refusal),
+        (&[], refusal),
+    ] {
+        let request = JoinGroupRequest {
+            protocols: protocols(names, ""),
+            ..join_request("", None)
+        };
+        assert_eq!(answer(world.join(3, &request)).error_code, expected);
+    }
+}
+
+#[test]
+fn a_group_whose_assignments_we_cannot_read_stays_classic() {
+    let world = &mut world_with(|_| {});
+    let [member] = world.form([None]);
+    let refused = Native::new("new").beat(world);
+    assert_eq!(refused, Err(ErrorCode::GROUP_ID_NOT_FOUND));
+    assert_eq!(world.heartbeat(&member), ErrorCode::NONE);
+    assert_eq!(world.listed(), "classic Stable");
+}
