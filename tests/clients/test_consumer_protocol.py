@@ -117,7 +117,12 @@ def test_a_static_member_restarts_as_another_client_and_nobody_notices(join, new
 
 
 @pytest.mark.parametrize(
-    ("clients", "assignor"), [("java franz-go", "cooperative-sticky"), ("librdkafka " * 2, "range")]
+    ("clients", "assignor"),
+    [
+        ("java franz-go", "cooperative-sticky"),
+        ("librdkafka librdkafka", "cooperative-sticky"),
+        ("librdkafka franz-go", "range"),
+    ],
 )
 def test_a_running_group_changes_protocol_and_back(access, join, new_topic, append_everywhere, name, clients, assignor):
     topic = new_topic(PARTITIONS)

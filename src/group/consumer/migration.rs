@@ -21,6 +21,9 @@ use crate::protocol::messages::{
     ConsumerProtocolAssignment, ConsumerProtocolSubscription, read_consumer_protocol,
 };
 
+/// These can do without user data in an assignment, although librdkafka puts some there.
+const STOCK_ASSIGNORS: [&str; 4] = ["range", "roundrobin", "sticky", "cooperative-sticky"];
+
 impl Consumer {
     /// The same members with the same partitions. Their generation becomes their epoch.
     pub fn upgrade(classic: &Classic, topics: &impl Topics, step: &Step) -> Result<Self, Refusal> {
@@ -44,6 +47,8 @@ impl Consumer {
             ));
         }
         let malformed = || refuse("the embedded consumer protocol is malformed");
+        let is_custom =
+            (stored.protocol.as_deref()).is_none_or(|it| !STOCK_ASSIGNORS.contains(&it));
         let epoch = stored.generation.max(FIRST_EPOCH);
         let mut group = Self::default();
         let mut claims = Vec::new();
@@ -59,7 +64,7 @@ impl Consumer {
             } else {
                 let given: ConsumerProtocolAssignment =
                     read_consumer_protocol(&member.assignment).map_err(|_| malformed())?;
-                if given.user_data.is_some_and(|data| !data.is_empty()) {
+                if is_custom && given.user_data.is_some_and(|data| !data.is_empty()) {
                     return Err(refuse("an unsupported custom assignor is in use"));
                 }
                 by_id(&given.assigned_partitions, topics)

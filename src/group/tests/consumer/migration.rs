@@ -106,6 +106,25 @@ fn classic_members_of_a_consumer_group_need_a_protocol_in_common() {
 }
 
 #[test]
+fn only_a_custom_assignors_user_data_keeps_a_group_classic() {
+    let refused = Err(ErrorCode::GROUP_ID_NOT_FOUND);
+    for (assignor, expected) in [("cooperative-sticky", Ok(())), ("stream", refused)] {
+        let world = &mut world_with(|it| it.initial_rebalance_delay = Duration::ZERO);
+        let request = JoinGroupRequest {
+            protocols: protocols(&[assignor], ""),
+            ..join_request("", None)
+        };
+        let mut sync = sync_request(&answer(world.join(3, &request)));
+        sync.assignments[0].assignment = write_consumer_protocol(&ConsumerProtocolAssignment {
+            assigned_partitions: Vec::new(),
+            user_data: Some("state".into()),
+        });
+        answer(world.coordinator.sync(&sync, &world.topics, world.now));
+        assert_eq!(Native::new("new").beat(world), expected);
+    }
+}
+
+#[test]
 fn a_group_whose_assignments_we_cannot_read_stays_classic() {
     let world = &mut world_with(|_| {});
     let [member] = world.form([None]);
