@@ -39,7 +39,7 @@ from soak.workload import TOPICS, Worker
 # Failures are detected on the default timers. Only those that would make the run idle are shorter.
 SETTINGS = {
     "auto.create.topics.enable": "false",
-    "replica.lag.time.max.ms": 1000,
+    "replica.lag.time.max.ms": 2000,
     "replica.fetch.wait.max.ms": 200,
     "leader.imbalance.check.interval.seconds": 1,
     "log.retention.check.interval.ms": 200,
@@ -50,6 +50,7 @@ SETTINGS = {
     "group.initial.rebalance.delay.ms": 0,
     "skidway.quorum.snapshot.entries": 50,
     "skidway.memory.bytes": "512M",
+    **transactions.SETTINGS,
 }
 UNSAFE = {"min.insync.replicas": 1, "unclean.leader.election.enable": "true"}
 MOVABLE = [partition for partition in PARTITIONS if partition not in FIXED]
@@ -141,10 +142,11 @@ class Soak:
         faults = self.faults
         faults.aim()
         sender = Sender(self.cluster.address, faults.partition[0])
-        self.cluster.wait_until_in_sync()
         for follower in faults.followers:
             faults.starve(follower)
-        self.traffic.wait_for("the leader acknowledges alone", lambda: faults.send(sender, faults.probe()))
+        # A fetch that was already waiting still gets the first.
+        for _ in range(2):
+            self.traffic.wait_for("the leader acknowledges alone", lambda: faults.send(sender, faults.probe()))
         self.cluster.kill(faults.leader)
         faults.await_state("another node leads", lambda now: now.leader in faults.followers)
         faults.mend()
@@ -198,7 +200,7 @@ class Soak:
 def run(arguments: argparse.Namespace) -> dict[str, object]:
     with private_network(len(NODES)) as hosts, scratch_directory() as directory:
         addresses = [(f"{host.address}:{CLIENT_PORT}", f"{host.address}:{QUORUM_PORT}") for host in hosts]
-        cluster = Cluster(directory, addresses, SETTINGS | (transactions.SETTINGS if arguments.transactions else {}))
+        cluster = Cluster(directory, addresses, SETTINGS)
         for node, host in zip(cluster.nodes, hosts, strict=True):
             node.wrapper = host.wrapper
             node.overrides["skidway.admin.listener"] = f"{host.address}:{ADMIN_PORT}"

@@ -85,7 +85,7 @@ class Faults:
         """The second dies at any point of the failover, and they return in either order."""
         victims = [self.leader, self.followers[0]]
         self.cluster.kill(victims[0])
-        time.sleep(self.choices.uniform(0, 2.5))
+        time.sleep(self.choices.uniform(0, 1.5))
         self.cluster.kill(victims[1])
         for node in self.choices.sample(victims, 2):
             self.start(node)
@@ -101,7 +101,7 @@ class Faults:
     def pause(self) -> None:
         """For about as long as it takes to be fenced."""
         self.freeze(self.choices.choice(NODES))
-        time.sleep(self.choices.uniform(0.5, 2.5))
+        time.sleep(self.choices.uniform(0.5, 4))
 
     def isolate(self) -> None:
         """Both ways, from the other nodes and perhaps from the clients too."""
@@ -254,7 +254,7 @@ class Faults:
         self.traffic.wait_for("a packet is dropped", lambda: any(self.hosts[node].dropped() for node in nodes))
 
     def hold_cut(self, *deaf: int) -> None:
-        time.sleep(self.choices.uniform(1, 3.5))
+        time.sleep(self.choices.uniform(1, 4.5))
         if not any(self.hosts[node].dropped() for node in deaf):
             raise Missed
 

@@ -37,7 +37,7 @@ PARTITIONS = [(topic.name, index) for topic in TOPICS for index in range(topic.p
 # The group reads the topics that keep everything.
 SUBSCRIBED = [topic.name for topic in TOPICS if not topic.compacted and not topic.retention_bytes]
 CONSUMED = [partition for partition in PARTITIONS if partition[0] in SUBSCRIBED]
-MOST_UNANSWERED = 300
+MOST_UNANSWERED = 100
 
 
 class Traffic:

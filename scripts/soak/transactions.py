@@ -1,10 +1,12 @@
 """Transactional producers and a `read_committed` consumer, for the crash and cluster soaks."""
 
 import itertools
+import logging
 import random
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 
@@ -22,12 +24,16 @@ PARTITIONS = [(topic, index) for topic, count in TOPICS.items() for index in ran
 # Each transaction commits offsets for these.
 CONSUMED = [("orders", 0), ("payments", 1)]
 WRITERS = ["teller-1", "teller-2"]
-SETTINGS = {
-    "transaction.state.log.num.partitions": 3,
-    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 200,
-}
-# A transaction that outlasts its timeout is fenced, and may be told so in several ways. Any other error is a fault.
-FENCED = {
+SETTINGS = {"transaction.state.log.num.partitions": 3, "transaction.state.log.segment.bytes": 1 << 20}
+# A slow transaction is fenced, or librdkafka gives up on it with the last error that it had. Any other is a fault.
+TOO_SLOW = {
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.CONCURRENT_TRANSACTIONS,
+    KafkaError.REQUEST_TIMED_OUT,
+    KafkaError._TRANSPORT,
+    KafkaError._FATAL,
     KafkaError._FENCED,
     KafkaError._TIMED_OUT,
     KafkaError._MSG_TIMED_OUT,
@@ -37,16 +43,31 @@ FENCED = {
     KafkaError._INCONSISTENT,
 }
 TIMEOUT_SECONDS = 5
+# librdkafka prints that it was fenced, whatever its log level.
+SILENT = logging.Logger("silent", logging.CRITICAL + 1)
+
+
+def insist(step: Callable[..., object], *arguments: object) -> None:
+    """librdkafka leaves some retries to the application."""
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        try:
+            step(*arguments, PATIENCE)
+            return
+        except KafkaException as error:
+            if not error.args[0].retriable() or time.monotonic() > deadline:
+                raise
+        time.sleep(0.02)
 
 
 def started_producer(address: str, name: str, timeout_seconds: float = TIMEOUT_SECONDS) -> Producer:
     """Any earlier producer of that name is fenced, and its transaction is over."""
     settings = {"transactional.id": name, "transaction.timeout.ms": int(timeout_seconds * 1000), "linger.ms": 1}
-    producer = Producer(properties(address) | IMPATIENT | settings)
+    producer = Producer(properties(address) | IMPATIENT | settings | {"logger": SILENT})
     try:
         # Without a connection, the search for the coordinator waits for a timer.
         producer.list_topics(timeout=PATIENCE)
-        producer.init_transactions(PATIENCE)
+        insist(producer.init_transactions)
     except KafkaException as error:
         raise Fault(f"could not start the producer {name}: {error}") from None
     return producer
@@ -82,14 +103,14 @@ class Teller:
         """Says whether it ended the transaction, which it otherwise leaves for its successor to abort."""
         self.write(producer, transaction)
         offsets = [TopicPartition(*partition, transaction.number) for partition in CONSUMED]
-        producer.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata(), PATIENCE)
+        insist(producer.send_offsets_to_transaction, offsets, consumer.consumer_group_metadata())
         (end,) = self.choices.choices(["commit", "abort", "leave"], [70, 28, 2])
         if end == "commit":
             transaction.outcome = Outcome.UNKNOWN
-            producer.commit_transaction(PATIENCE)
+            insist(producer.commit_transaction)
             transaction.outcome = Outcome.COMMITTED
         elif end == "abort":
-            producer.abort_transaction(PATIENCE)
+            insist(producer.abort_transaction)
         return end != "leave"
 
     def run(self, stopping: threading.Event) -> None:
@@ -104,7 +125,7 @@ class Teller:
                     goes_on = self.complete(producer, consumer, transaction)
                     goes_on &= time.monotonic() - began < REQUEST_SECONDS
                 except KafkaException as error:
-                    if error.args[0].code() not in FENCED | {KafkaError._FATAL}:
+                    if error.args[0].code() not in TOO_SLOW:
                         raise Fault(f"{transaction} failed: {error}") from None
                     if (taken := time.monotonic() - began) < REQUEST_SECONDS:
                         raise Fault(f"{transaction} failed after only {taken:.1f} s: {error}") from None
@@ -120,7 +141,7 @@ class Teller:
             try:
                 self.write(producer, self.begin(producer))
             except KafkaException as error:
-                if error.args[0].code() not in FENCED | {KafkaError._FATAL, KafkaError._STATE}:
+                if error.args[0].code() not in TOO_SLOW | {KafkaError._STATE}:
                     raise
             del producer
             if stopping.wait(self.choices.uniform(10, 20)):
@@ -187,10 +208,9 @@ class Transactions:
             reads[partition].append((offset, Entry.parse(value)))
         for name in WRITERS:
             last = next(one for one in reversed(self.ledger.transactions) if one.writer == name)
-            if (found := admin.committed(name)) and set(found.values()) != set(last.offsets_after or ()):
-                raise Fault(f"the offsets of {name} are {found}, and were {last.offsets_after}")
-            if not found and any(last.offsets_after or ()):
-                raise Fault(f"the offsets of {name} are lost")
+            found = admin.committed(name)
+            if (now := tuple(found.get(partition, 0) for partition in CONSUMED)) != last.offsets_after:
+                raise Fault(f"the offsets of {name} are {now}, and were {last.offsets_after}")
         counts = self.ledger.check(reads)
         if not (counts["committed"] and counts["aborted"]):
             raise Fault(f"the run was too short to show anything: its transactions were {dict(counts)}")
