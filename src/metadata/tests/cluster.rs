@@ -10,7 +10,7 @@ pub struct Fixture(pub Change);
 impl Fixture {
     /// A running node for each rack; an empty name is no rack.
     pub fn with_racks(racks: &[&str]) -> Self {
-        let mut fixture = Self(empty(&[("controller.quorum.voters", "0@localhost:1")]));
+        let mut fixture = Self(empty(&[("controller.quorum.voters", "0@one:1,1@two:1")]));
         for (rack, id) in racks.iter().zip(0..) {
             let broker = Broker {
                 id,
