@@ -37,6 +37,12 @@ fn random_damage_to_segments_is_never_served() {
     super::segment(&[]);
 }
 
+/// The input makes a batch claim its successors' offsets, and mends its checksum.
+#[test]
+fn bad_batches_that_a_start_would_not_scan_are_no_torn_tail() {
+    super::segment(&[0xff, 0x28, 0x59, 0x26, 0x3a, 0x2c, 0x0a, 0x07]);
+}
+
 #[test]
 fn random_damage_to_derived_files_hides_no_record() {
     let accepted = count_accepted(200, 30, super::storage::index_is_online);

@@ -120,10 +120,16 @@ impl Check<'_> {
             };
             let first = &holes[0];
             let is_whole = first.is_harmless(holes.len() == 1);
-            let is_torn = successor.is_none() && first.offsets.start >= point && {
+            let mut is_torn = successor.is_none() && first.offsets.start >= point && {
                 let (_, end) = recovery::batches_following(copies.clone(), first.offsets.start);
                 end >= synced_end
             };
+            if is_torn && !is_whole && path == Kind::Log.path(directory, base_offset) {
+                // A start scans from the snapshot's place, and cuts off nothing before that.
+                let rules = (partition.config.index_interval_bytes, true);
+                let kept = recovery::inspect(self.fs, directory, base_offset, point, rules, |_| {});
+                is_torn = kept?.summary.size <= first.bytes.start;
+            }
             if is_torn && (holes.len() > 1 || !first.is_blank) {
                 self.note(path, "has a torn tail, which the next start sets aside");
             } else if is_whole || is_torn {
