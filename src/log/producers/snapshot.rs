@@ -103,6 +103,7 @@ impl Producers {
         [front.as_bytes(), &covered].concat()
     }
 
+    #[cfg(test)]
     pub fn from_snapshot(bytes: &[u8]) -> Result<Self, SnapshotError> {
         Self::from_sealed_snapshot(bytes).map(|(producers, _)| producers)
     }

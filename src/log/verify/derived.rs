@@ -85,15 +85,17 @@ impl Check<'_> {
         directory: &Path,
         names: &[String],
     ) -> io::Result<i64> {
-        let mut point = 0;
+        let (mut point, mut seals) = (0, Vec::new());
         for offset in names.iter().filter_map(|name| Kind::Snapshot.parse(name)) {
             let path = Kind::Snapshot.path(directory, offset);
             let content = self.fs.read(&path, MAX_SNAPSHOT_BYTES)?;
-            match Producers::from_snapshot(&content.unwrap_or_default()) {
-                Ok(_) => point = point.max(offset),
+            match Producers::from_sealed_snapshot(&content.unwrap_or_default()) {
+                Ok((_, newer)) if offset > point => (point, seals) = (offset, newer),
+                Ok(_) => {}
                 Err(_) => self.note(path, REBUILT),
             }
         }
+        self.check_abort_indexes(directory, names, (&seals, point))?;
         Ok(point)
     }
 

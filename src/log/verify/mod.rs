@@ -3,6 +3,7 @@
 //! Only harm to acknowledged records is damage. Whatever the next start puts right by itself,
 //! such as a torn tail or a wrong index, is a note.
 
+mod aborts;
 mod derived;
 mod examine;
 mod repair;

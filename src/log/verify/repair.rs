@@ -8,9 +8,11 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use foldhash::HashMap;
+
+use super::aborts::stand_ins;
 use super::examine::{Diagnosis, Patch, Wound};
 use super::{Check, Finding};
-use crate::batch;
 use crate::log::cleaner::{self, Output, Stage};
 use crate::log::disk::{File, Fs, if_found};
 use crate::log::epochs::Epochs;
@@ -114,6 +116,7 @@ impl Check<'_> {
         let mut scanner = Scanner::open(fs, directory, base_offset)?;
         let mut output = Output::create(fs, directory, Summary::empty(base_offset, 0), interval)?;
         let (mut position, mut epoch) = (0, 0);
+        let mut producer_epochs = HashMap::default();
         for Wound { hole, patches } in wounds {
             scanner.seek(position);
             while position < hole.bytes.start {
@@ -122,6 +125,7 @@ impl Check<'_> {
                 output.append(batch.bytes)?;
                 position += batch.bytes.len() as u64;
                 epoch = batch.header.leader_epoch();
+                producer_epochs.insert(batch.header.producer_id(), batch.header.producer_epoch());
             }
             if !hole.is_blank {
                 let name = |n| path.with_extension(format!("{position}-{n}.damaged"));
@@ -134,7 +138,11 @@ impl Check<'_> {
                     Patch::Restored(batch) => output.append(batch)?,
                     Patch::Gone(offsets) => {
                         let epoch = epochs.epoch_at(offsets.start).unwrap_or(epoch);
-                        output.append(&batch::placeholder(offsets, epoch))?;
+                        let epoch_of = |id| producer_epochs.get(&id).copied().unwrap_or(0);
+                        let segment = (directory, base_offset);
+                        for batch in stand_ins(fs, segment, offsets.clone(), epoch, epoch_of)? {
+                            output.append(&batch)?;
+                        }
                     }
                 }
             }

@@ -105,3 +105,23 @@ fn an_administrator_aborts_and_an_older_coordinator_is_fenced() {
     assert_eq!(abort(1, 4), Err(TransactionCoordinatorFenced));
     assert_eq!(router.committed_to(&partition, 2), "");
 }
+
+#[test]
+fn metrics_count_open_transactions_and_what_they_hold_back() {
+    let broker = start_with(&[]);
+    let (router, partition, mut producer) = stage(&broker, &[]);
+    Producer::new(router);
+    let admin = crate::monitoring::admin_of(&broker);
+    let gauges = || {
+        [
+            "transactional_ids",
+            "open_transactions",
+            "stable_offset_lag_records",
+        ]
+        .map(|name| crate::monitoring::metric(admin, &format!("skidway_{name}"), &[]))
+    };
+    producer.send(&partition, "a").send(&partition, "b");
+    assert_eq!(gauges(), [2.0, 1.0, 2.0]);
+    producer.commit();
+    assert_eq!(gauges(), [2.0, 0.0, 0.0]);
+}

@@ -80,3 +80,42 @@ fn the_next_coordinator_completes_what_was_decided() {
         Ok(7)
     );
 }
+
+#[test]
+fn nodes_send_markers_and_questions_on_their_secret_where_no_user_may() {
+    let directory = crate::support::scratch_directory();
+    let secret = directory.path().join("secret");
+    std::fs::write(&secret, "what only the nodes of this test know").unwrap();
+    let (cluster, partitions, mut producer) = start_cluster(&[
+        ("skidway.cluster.secret.file", secret.to_str().unwrap()),
+        (
+            "authorizer.class.name",
+            "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        ),
+        ("allow.everyone.if.no.acl.found", "true"),
+    ]);
+    let only_describe = create_acls_request::AclCreation::default()
+        .with_resource_type(4)
+        .with_resource_name(text("kafka-cluster"))
+        .with_principal(text("User:*"))
+        .with_host(text("*"))
+        .with_operation(8)
+        .with_permission_type(3);
+    (cluster.client(0)).call(
+        3,
+        &CreateAclsRequest::default().with_creations(vec![only_describe]),
+    );
+    for node in 0..3 {
+        wait_until("users may not act as nodes", || {
+            let answer = cluster
+                .client(node)
+                .call(4, &AddPartitionsToTxnRequest::default());
+            outcome(answer.error_code) == Err(ClusterAuthorizationFailed)
+        });
+    }
+    send_to_all(&mut producer, &partitions, "yes", 1);
+    producer.commit();
+    for partition in &partitions {
+        assert_eq!(producer.router.committed_from(partition, 0), "yes");
+    }
+}

@@ -45,6 +45,7 @@ fn a_member_of_either_protocol_commits_only_in_its_generation() {
     let join = JoinGroupRequest::default()
         .with_group_id(text(&classic))
         .with_session_timeout_ms(60_000)
+        .with_rebalance_timeout_ms(60_000)
         .with_protocol_type(text("consumer"))
         .with_protocols(vec![
             JoinGroupRequestProtocol::default().with_name(text("range")),

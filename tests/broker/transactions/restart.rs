@@ -73,3 +73,27 @@ fn an_abort_index_that_is_missing_or_wrong_shows_no_aborted_record() {
         assert_eq!(fs::read(&path).unwrap(), sound);
     }
 }
+
+#[test]
+fn repair_brings_back_an_abort_marker() {
+    let mut broker = start_with(&[]);
+    let (_, partition, mut producer) = stage(&broker, &[]);
+    producer.send(&partition, "no").abort();
+    producer.send(&partition, "yes").commit();
+    let marker_start = broker.client().read_batches(&partition)[0].size();
+    broker.terminate();
+    let path = broker
+        .partition_dir(&partition)
+        .join(format!("{:020}.log", 0));
+    let mut content = fs::read(&path).unwrap();
+    content[marker_start + 70] ^= 1;
+    fs::write(&path, content).unwrap();
+    let mut repair = std::process::Command::new(env!("CARGO_BIN_EXE_skidway"));
+    let repair = repair
+        .args(["verify", "--repair", "--data-dir"])
+        .arg(broker.data_dir());
+    let report = String::from_utf8(repair.output().unwrap().stdout).unwrap();
+    assert!(report.contains("gone: offset 1 "), "{report}");
+    broker.run();
+    assert_eq!(Router(broker.address).committed_to(&partition, 4), "yes");
+}

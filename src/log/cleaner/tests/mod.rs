@@ -3,6 +3,7 @@
 mod faults;
 mod histories;
 mod rules;
+mod transactions;
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
