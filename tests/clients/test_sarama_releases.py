@@ -37,3 +37,12 @@ def test_topics_records_and_a_group(access, driver_of, name):
     assert sarama.call(access, "delete_records", topic=name, partition=0, offset=1) == 1
     sarama.call(access, "close_producers")
     sarama.call(access, "delete_topic", topic=name)
+
+
+def test_transactions(access, driver_of, new_topic, name):
+    sarama, topic = driver_of("sarama"), new_topic()
+    sarama.transact(access, name, topic, [record("aborted")], "abort", name, [(topic, 0, 7)])
+    sarama.transact(access, name, topic, [record("committed")], "commit", name, [(topic, 0, 3)])
+    assert [read["value"] for read in sarama.consume(access, topic, 1, isolation="read_committed")] == ["committed"]
+    assert driver_of("franz-go").committed(access, name, topic) == 3
+    sarama.call(access, "close_producers")
