@@ -103,6 +103,9 @@ impl BrokerLayers<'_> {
         }
         .describe_broker();
         all.retain(|description| description.source() == Source::DynamicCluster);
+        for description in &mut all {
+            description.synonyms.truncate(1);
+        }
         all
     }
 

@@ -18,7 +18,7 @@ pub use describe::{BrokerLayers, Description, Source};
 pub use environment::from_environment;
 pub use listener::{Address, Listener, SecurityProtocol};
 pub use security::SecuritySettings;
-pub use setting::{ConfigError, Kind, Setting};
+pub use setting::{ConfigError, Kind, Setting, excerpt};
 pub use topic::{TopicConfig, check_dynamic_default, topic_setting};
 
 /// Settings as text, by name.

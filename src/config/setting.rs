@@ -139,7 +139,7 @@ pub(super) fn list_items(list: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Users' text for a message: short, and with control characters escaped.
-pub(super) fn excerpt(text: &str) -> String {
+pub fn excerpt(text: &str) -> String {
     const LONGEST: usize = 200;
     let mut shown = String::new();
     for (count, character) in text.chars().enumerate() {

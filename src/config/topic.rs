@@ -298,6 +298,18 @@ impl TopicConfig {
                 reason,
             ));
         }
+        if values.get::<i32>("compression.gzip.level") == 0 {
+            let reason = "Value must be between 1 and 9, or -1 for the default";
+            return Err(ConfigError::invalid("compression.gzip.level", "0", reason));
+        }
+        for side in ["leader", "follower"] {
+            let name = format!("{side}.replication.throttled.replicas");
+            let list: String = values.get(&name);
+            if list != "*" && !list_items(&list).all(names_a_replica) {
+                let reason = "It must be PARTITION:NODE,... or *";
+                return Err(ConfigError::invalid(&name, &list, reason));
+            }
+        }
         let least: i64 = values.get("min.compaction.lag.ms");
         let most: i64 = values.get("max.compaction.lag.ms");
         if least > most {
@@ -308,6 +320,12 @@ impl TopicConfig {
         }
         Ok(())
     }
+}
+
+fn names_a_replica(item: &str) -> bool {
+    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    item.split_once(':')
+        .is_some_and(|(partition, node)| is_number(partition) && is_number(node))
 }
 
 impl Default for TopicConfig {

@@ -4,7 +4,7 @@ use super::{Change, Record, Refusal};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::AclCreation;
 use crate::security::acl::{
-    Acl, CLUSTER_NAME, Filter, Operation, PatternType, Permission, ResourceType,
+    Acl, CLUSTER_NAME, Filter, Hosts, Operation, PatternType, Permission, ResourceType,
 };
 
 fn invalid(message: &str) -> Refusal {
@@ -41,6 +41,11 @@ impl Change {
             ));
         } else if !acl.principal.contains(':') {
             return Err(invalid("A principal is written User:NAME."));
+        } else if acl.host.is_empty() || acl.host.contains('/') && Hosts::parse(&acl.host).is_none()
+        {
+            return Err(invalid(
+                "A host is an address, a network such as 10.0.0.0/8, or *.",
+            ));
         }
         self.push(Record::AclCreated { acl });
         Ok(())

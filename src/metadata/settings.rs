@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::topics::bad_config;
+use super::topics::{bad_config, check_topic_name};
 use super::{Change, Record, Refusal};
-use crate::config::{self, ConfigError, Description, Kind, Setting, Settings, TopicConfig};
+use crate::config::{
+    self, ConfigError, Description, Kind, Setting, Settings, TopicConfig, excerpt,
+};
 use crate::protocol::ErrorCode;
 
 /// Whose settings a request is about.
@@ -55,6 +57,32 @@ pub struct Edit<'a> {
     pub value: Option<&'a str>,
 }
 
+impl Edit<'_> {
+    fn check_has_value(&self) -> Result<(), Refusal> {
+        if self.value.is_some() || self.operation == Operation::Delete {
+            return Ok(());
+        }
+        let name = excerpt(self.name);
+        Err(invalid(format!("Null value not supported for : {name}")))
+    }
+
+    fn check_operation(&self, resource: Resource) -> Result<(), Refusal> {
+        let setting = match resource {
+            Resource::Topic(_) => config::topic_setting(self.name).ok(),
+            Resource::Broker(_) => config::broker_setting(self.name),
+        };
+        if matches!(self.operation, Operation::Set | Operation::Delete)
+            || setting.is_some_and(|setting| matches!(setting.kind, Kind::List(_)))
+        {
+            return Ok(());
+        }
+        let name = excerpt(self.name);
+        let reason =
+            format!("Can't append to or subtract from {name}, because its type is not LIST.");
+        Err(bad_config(ConfigError(reason)))
+    }
+}
+
 fn invalid(message: impl ToString) -> Refusal {
     Refusal::new(ErrorCode::INVALID_REQUEST, message)
 }
@@ -63,7 +91,9 @@ impl Change {
     /// Leaves alone the settings that `edits` does not name.
     pub fn edit_settings(&mut self, resource: Resource, edits: &[Edit]) -> Result<(), Refusal> {
         let current = match resource {
-            Resource::Topic(name) => self.existing_topic(name)?.overrides.clone(),
+            Resource::Topic(name) => {
+                (self.image.topic(name)).map_or_else(Settings::new, |topic| topic.overrides.clone())
+            }
             Resource::Broker(node) => self.image.dynamic_settings(node).clone(),
         };
         self.alter(resource, current, edits)
@@ -89,6 +119,12 @@ impl Change {
         {
             return Err(invalid("Error due to duplicate config keys"));
         }
+        // Of several faults, Kafka reports the first in this order.
+        edits.iter().try_for_each(Edit::check_has_value)?;
+        (edits.iter()).try_for_each(|edit| edit.check_operation(resource))?;
+        if let Resource::Topic(name) = resource {
+            check_topic_name(name)?;
+        }
         for edit in edits {
             if edit.operation == Operation::Delete {
                 settings.remove(edit.name);
@@ -99,9 +135,9 @@ impl Change {
         }
         match resource {
             Resource::Topic(name) => {
-                let topic = self.existing_topic(name)?;
                 TopicConfig::check_together(&settings, &self.image.broker_settings)
                     .map_err(|error| resource.refuse(error))?;
+                let topic = self.existing_topic(name)?;
                 if settings != topic.overrides {
                     self.push(Record::TopicSettingsReplaced {
                         id: topic.id,
@@ -139,17 +175,9 @@ impl Change {
             Resource::Topic(_) => config::topic_setting(edit.name).map_err(refuse)?,
             Resource::Broker(_) => config::check_dynamic_default(edit.name).map_err(refuse)?,
         };
-        let name = setting.name;
-        let value = edit
-            .value
-            .ok_or_else(|| invalid(format!("Null value not supported for : {name}")))?;
+        let (name, value) = (setting.name, edit.value.unwrap_or_default());
         if edit.operation == Operation::Set {
             return setting.check(value).map_err(refuse);
-        }
-        if !matches!(setting.kind, Kind::List(_)) {
-            let reason =
-                format!("Can't append to or subtract from {name}, because its type is not LIST.");
-            return Err(refuse(ConfigError(reason)));
         }
         let current = settings
             .get(name)

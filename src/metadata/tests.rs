@@ -134,7 +134,7 @@ fn a_list_cannot_grow_beyond_what_an_answer_can_carry() {
     let mut change = empty(&[]);
     change.create_topic(new_topic("a", 1)).unwrap();
     let mut append = |item: &str| {
-        let item = item.repeat(20_000);
+        let item = format!("0:{}", item.repeat(20_000));
         let edits = edit(
             "leader.replication.throttled.replicas",
             Operation::Append,

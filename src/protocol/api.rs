@@ -119,6 +119,6 @@ apis! {
     ConsumerGroupHeartbeat = 68, 0..=1, flexible 0: ConsumerGroupHeartbeatRequest => ConsumerGroupHeartbeatResponse;
     ConsumerGroupDescribe = 69, 0..=1, flexible 0: ConsumerGroupDescribeRequest => ConsumerGroupDescribeResponse;
     DescribeTopicPartitions = 75, 0..=0, flexible 0: DescribeTopicPartitionsRequest => DescribeTopicPartitionsResponse;
-    AddRaftVoter = 80, 0..=0, flexible 0: AddRaftVoterRequest => AddRaftVoterResponse;
+    AddRaftVoter = 80, 0..=1, flexible 0: AddRaftVoterRequest => AddRaftVoterResponse;
     RemoveRaftVoter = 81, 0..=0, flexible 0: RemoveRaftVoterRequest => RemoveRaftVoterResponse;
 }

@@ -224,7 +224,7 @@ pub fn memory_class(is_follower: bool) -> Class {
 /// Compares a request's idea of the leader epoch with the log's. A negative one is not checked.
 pub fn check_leader_epoch(log: &Log, claimed: i32) -> Result<(), ErrorCode> {
     match log.leader_epoch() {
-        current if claimed < 0 || claimed == current => Ok(()),
+        current if claimed == -1 || claimed == current => Ok(()),
         current if claimed < current => Err(ErrorCode::FENCED_LEADER_EPOCH),
         _ => Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
     }

@@ -206,6 +206,31 @@ fn api_versions_from_the_future_gets_our_range_in_the_oldest_form() {
 }
 
 #[test]
+fn a_client_that_expects_another_broker_is_told_to_start_over() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    let metadata = client.call(12, &MetadataRequest::default());
+    let (cluster_id, node_id) = (metadata.cluster_id.unwrap(), metadata.brokers[0].node_id.0);
+    // The test's codec lacks version 5, which adds two fields at the end.
+    let mut greet = |cluster_id: &str, node_id: i32| {
+        let (mut message, _) = client.encode(4, &introduction());
+        message[2..4].copy_from_slice(&5_i16.to_be_bytes());
+        message.truncate(message.len() - 1);
+        message.put_u8(cluster_id.len() as u8 + 1);
+        message.put_slice(cluster_id.as_bytes());
+        message.put_i32(node_id);
+        message.put_u8(0);
+        client.stream.write_all(&frame(&message)).unwrap();
+        client.read_frame().unwrap().split_off(4).get_i16()
+    };
+    const REBOOTSTRAP_REQUIRED: i16 = 129;
+    assert_eq!(greet(&cluster_id, node_id), 0);
+    assert_eq!(greet(&cluster_id, node_id + 1), REBOOTSTRAP_REQUIRED);
+    assert_eq!(greet("another", node_id), REBOOTSTRAP_REQUIRED);
+    assert_eq!(greet(&cluster_id, -1), ResponseError::InvalidRequest.code());
+}
+
+#[test]
 fn a_malformed_software_name_is_refused() {
     let broker = Broker::start();
     let request = introduction().with_client_software_name(text("-no spaces"));

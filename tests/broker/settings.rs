@@ -162,6 +162,26 @@ fn each_bad_edit_gets_kafkas_error() {
             Err(InvalidRequest),
         ),
         ((99, "a"), &[good], Err(InvalidRequest)),
+        ((TOPIC, "a/b"), &[good], Err(InvalidTopicException)),
+        (
+            topic,
+            &[("compression.gzip.level", SET, Some("0"))],
+            Err(InvalidConfig),
+        ),
+        (
+            topic,
+            &[(
+                "follower.replication.throttled.replicas",
+                SET,
+                Some("0:1, 1:1"),
+            )],
+            Ok(()),
+        ),
+        (
+            topic,
+            &[("follower.replication.throttled.replicas", SET, Some("0-1"))],
+            Err(InvalidConfig),
+        ),
     ] {
         let request = edit_request(resource, edits).with_validate_only(true);
         assert_eq!(

@@ -86,6 +86,9 @@ impl Classic {
         unique: Uuid,
         step: &Step,
     ) -> Result<Outcome, ErrorCode> {
+        if !self.shares_a_protocol_with(request) {
+            return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
+        }
         let instance_id = request.group_instance_id.as_deref();
         let is_pending = instance_id.is_none() && self.pending.contains(&request.member_id);
         let known_id = match instance_id {
@@ -98,9 +101,6 @@ impl Classic {
         };
         if !self.has_room_for(known_id.as_deref(), step.settings.group_size_max) {
             return Err(ErrorCode::GROUP_MAX_SIZE_REACHED);
-        }
-        if !self.shares_a_protocol_with(request) {
-            return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
         }
         let member = new_member(request, joiner);
         let id: MemberId = match request.member_id.as_str() {

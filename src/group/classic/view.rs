@@ -31,7 +31,8 @@ impl Classic {
         }
     }
 
-    /// The protocol, subscriptions and assignments are shown only while they hold.
+    /// The protocol and the subscriptions are shown only while they hold. During a rebalance a
+    /// member shows its last assignment.
     pub fn description(&self, group_id: &str) -> DescribedGroup {
         let stable = self.state == State::Stable;
         let if_stable = |bytes: Bytes| if stable { bytes } else { Bytes::new() };
@@ -44,7 +45,7 @@ impl Classic {
                 client_id: member.client_id.clone(),
                 client_host: member.client_host.clone(),
                 member_metadata: if_stable(self.subscription(member)),
-                member_assignment: if_stable(member.assignment.clone()),
+                member_assignment: member.assignment.clone(),
             });
         DescribedGroup {
             group_id: group_id.to_owned(),

@@ -1,5 +1,7 @@
 //! What administration and the requests about offsets ask of a consumer group.
 
+use std::collections::BTreeSet;
+
 use super::classic_members::PROTOCOL_TYPE;
 use super::holding::by_topic;
 use super::{Consumer, Partition};
@@ -92,7 +94,7 @@ impl Consumer {
                 client_host: member.client_host.clone(),
                 subscribed_topic_names: member.topic_names.clone(),
                 subscribed_topic_regex: member.pattern.clone(),
-                assignment: named(by_topic(holding.assigned.keys()), topics),
+                assignment: named(by_topic(BTreeSet::from_iter(holding.partitions())), topics),
                 target_assignment: named(by_topic(self.ledger.target(id)), topics),
                 member_type: member.classic.is_none().into(),
             }
@@ -101,7 +103,10 @@ impl Consumer {
             group_id: group_id.to_owned(),
             group_state: self.state().to_owned(),
             group_epoch: self.ledger.epoch(),
-            assignment_epoch: self.ledger.target_epoch(),
+            assignment_epoch: match self.is_empty() {
+                true => self.ledger.epoch(),
+                false => self.ledger.target_epoch(),
+            },
             assignor_name: self.assignor(settings).name().to_owned(),
             members: members.collect(),
             ..Default::default()

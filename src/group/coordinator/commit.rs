@@ -65,7 +65,7 @@ impl Coordinator {
         for (partition, topic) in entries.iter_mut().filter(|(_, topic)| topic.is_ok()) {
             if let Err(error) = admitted {
                 *topic = Err(error);
-            } else if metadata(partition).len() > self.settings.offset_metadata_bytes_max {
+            } else if is_too_long(metadata(partition), self.settings.offset_metadata_bytes_max) {
                 *topic = Err(ErrorCode::OFFSET_METADATA_TOO_LARGE);
             }
         }
@@ -217,4 +217,9 @@ fn valid<'a>(
 
 fn metadata(partition: &OffsetCommitRequestPartition) -> &str {
     partition.committed_metadata.as_deref().unwrap_or_default()
+}
+
+/// Kafka counts Java's characters, whatever the setting's name says.
+fn is_too_long(metadata: &str, most: usize) -> bool {
+    metadata.len() > most && metadata.encode_utf16().count() > most
 }

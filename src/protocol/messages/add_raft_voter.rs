@@ -12,6 +12,7 @@ message! {
         voter_id: i32,
         voter_directory_id: Uuid,
         listeners: Vec<QuorumListener>,
+        ack_when_committed: bool [1..] = true,
     }
 
     pub struct AddRaftVoterResponse {

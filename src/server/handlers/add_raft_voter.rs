@@ -1,5 +1,5 @@
 //! AddRaftVoter (key 80). The node has registered its directory and its address already, so the
-//! request's are not used.
+//! request's are not used. The answer always waits for the change to be committed.
 
 use std::ops::RangeInclusive;
 
@@ -10,7 +10,7 @@ use crate::protocol::messages::{AddRaftVoterRequest, AddRaftVoterResponse};
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
 
-pub const VERSIONS: RangeInclusive<i16> = 0..=0;
+pub const VERSIONS: RangeInclusive<i16> = 0..=1;
 
 pub async fn handle(context: &Context, request: AddRaftVoterRequest) -> AddRaftVoterResponse {
     let outcome = set_voter(context, request.cluster_id, request.voter_id, true).await;

@@ -9,13 +9,21 @@ use crate::protocol::{ApiKey, ErrorCode};
 use crate::server::Context;
 use crate::server::dispatch::SERVED;
 
-pub const VERSIONS: RangeInclusive<i16> = 0..=4;
+pub const VERSIONS: RangeInclusive<i16> = 0..=5;
 
 /// Each feature with its level, which is fixed. Clients choose among protocols by these.
 const FEATURES: &[(&str, i16)] = &[("group.version", 1)];
 
 pub async fn handle(context: &Context, request: ApiVersionsRequest) -> ApiVersionsResponse {
-    answer(context.version, &request)
+    let response = answer(context.version, &request);
+    // The client's metadata is old, and another broker now has the address that it gave.
+    let is_misdirected = request.cluster_id.is_some_and(|cluster_id| {
+        cluster_id != *context.image().cluster_id || request.node_id != context.config().node_id
+    });
+    if is_misdirected && !response.error_code.is_error() {
+        return refuse(ErrorCode::REBOOTSTRAP_REQUIRED);
+    }
+    response
 }
 
 pub fn answer(version: i16, request: &ApiVersionsRequest) -> ApiVersionsResponse {
@@ -23,11 +31,9 @@ pub fn answer(version: i16, request: &ApiVersionsRequest) -> ApiVersionsResponse
         &request.client_software_name,
         &request.client_software_version,
     ];
-    if version >= 3 && !names.into_iter().all(|name| is_valid(name)) {
-        return ApiVersionsResponse {
-            error_code: ErrorCode::INVALID_REQUEST,
-            ..Default::default()
-        };
+    let names_half_a_broker = request.cluster_id.is_some() != (request.node_id != -1);
+    if names_half_a_broker || version >= 3 && !names.into_iter().all(|name| is_valid(name)) {
+        return refuse(ErrorCode::INVALID_REQUEST);
     }
     let api_keys = SERVED
         .iter()
@@ -57,6 +63,13 @@ pub fn unsupported() -> ApiVersionsResponse {
     ApiVersionsResponse {
         error_code: ErrorCode::UNSUPPORTED_VERSION,
         api_keys: vec![describe(ApiKey::ApiVersions, &VERSIONS)],
+        ..Default::default()
+    }
+}
+
+fn refuse(error_code: ErrorCode) -> ApiVersionsResponse {
+    ApiVersionsResponse {
+        error_code,
         ..Default::default()
     }
 }

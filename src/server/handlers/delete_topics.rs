@@ -28,6 +28,17 @@ pub async fn handle(context: &Context, request: DeleteTopicsRequest) -> DeleteTo
             authorize(&access, change.image(), wanted)?;
             delete(change, wanted)
         };
+        let (image, access) = (context.image(), context.access());
+        let answer = |wanted: &DeleteTopicState, outcome| {
+            let mut result = answer(wanted, outcome);
+            if result.error_code == ErrorCode::TOPIC_AUTHORIZATION_FAILED
+                && let Some(topic) = image.topic_by_id(wanted.topic_id)
+                && access.may(Operation::Describe, Target::Topic(&topic.name))
+            {
+                result.name = Some(topic.name.to_string());
+            }
+            result
+        };
         admin::change_each(context, mentions, false, delete, answer).await
     } else {
         let code = if context.version < 3 {

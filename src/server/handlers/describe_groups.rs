@@ -30,14 +30,17 @@ pub async fn handle(context: &Context, request: DescribeGroupsRequest) -> Descri
         (location, step)
     });
     let found = shard.on_groups(steps).await;
-    let answer = |(id, found): (Mention<String>, Result<Result<_, _>, _>)| match found {
-        Ok(group) => DescribedGroup {
-            authorized_operations: access.operations_if(
-                request.include_authorized_operations,
-                Target::Group(&id.item),
-            ),
-            ..group.unwrap_or_else(|reason| unknown(id.item, reason, context.version))
-        },
+    let answer = |(id, found): (Mention<String>, Result<Result<DescribedGroup, _>, _>)| match found
+    {
+        Ok(group) => {
+            let mut group =
+                group.unwrap_or_else(|reason| unknown(id.item, reason, context.version));
+            group.authorized_operations = access.operations_if(
+                request.include_authorized_operations && !group.error_code.is_error(),
+                Target::Group(&group.group_id),
+            );
+            group
+        }
         Err(error_code) => DescribedGroup {
             group_id: id.item,
             error_code,

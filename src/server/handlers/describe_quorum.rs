@@ -30,8 +30,7 @@ pub async fn handle(context: &Context, request: DescribeQuorumRequest) -> Descri
     let is_for_the_quorum = matches!(&request.topics[..], [topic] if topic.topic_name == METADATA_TOPIC
         && topic.partitions.iter().map(|partition| partition.partition_index).eq([0]));
     if !is_for_the_quorum {
-        let reason = format!("The only quorum is that of {METADATA_TOPIC}-0.");
-        return refuse(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, reason);
+        return no_such_quorum(request);
     }
     let status = match context.controller().describe_quorum().await {
         Ok(status) => status,
@@ -69,6 +68,24 @@ pub async fn handle(context: &Context, request: DescribeQuorumRequest) -> Descri
             partitions: vec![partition],
         }],
         nodes: members(true).map(node).collect(),
+        ..Default::default()
+    }
+}
+
+fn no_such_quorum(request: DescribeQuorumRequest) -> DescribeQuorumResponse {
+    let topics = request.topics.into_iter().map(|topic| {
+        let partitions = topic.partitions.iter().map(|asked| QuorumPartition {
+            partition_index: asked.partition_index,
+            error_code: ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+            ..Default::default()
+        });
+        QuorumTopic {
+            partitions: partitions.collect(),
+            topic_name: topic.topic_name,
+        }
+    });
+    DescribeQuorumResponse {
+        topics: topics.collect(),
         ..Default::default()
     }
 }

@@ -53,8 +53,18 @@ pub async fn handle(
             response.topics.push(refuse(name, code));
             continue;
         }
+        if room == 0 {
+            response.next_cursor.get_or_insert_with(|| Cursor {
+                topic_name: name.into(),
+                partition_index: 0,
+            });
+            continue;
+        }
         let Some(topic) = image.topic(name) else {
-            response.topics.push(refuse(name, admin::absence_of(name)));
+            response.topics.push(DescribeTopicPartitionsResponseTopic {
+                topic_authorized_operations: access.operations_if(true, Target::Topic(name)),
+                ..refuse(name, admin::absence_of(name))
+            });
             continue;
         };
         let count = topic.partitions.len();
@@ -64,18 +74,15 @@ pub async fn handle(
             0
         };
         let end = count.min(start + room);
-        if room > 0 {
-            response
-                .topics
-                .push(describe(&image, topic, start..end, &access));
-        }
+        response
+            .topics
+            .push(describe(&image, topic, start..end, &access));
         room -= end - start;
         if end < count {
             response.next_cursor = Some(Cursor {
                 topic_name: name.into(),
                 partition_index: end as i32,
             });
-            break;
         }
     }
     response

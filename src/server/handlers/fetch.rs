@@ -66,7 +66,7 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
             let wanted = Wanted {
                 offset: partition.fetch_offset,
                 max_bytes: partition.partition_max_bytes.max(0) as usize,
-                current_leader_epoch: partition.current_leader_epoch,
+                current_leader_epoch: partition.current_leader_epoch.max(-1),
                 last_fetched_epoch: partition.last_fetched_epoch,
                 reads_committed,
                 follower: follower.map(|replica| Position {

@@ -14,7 +14,10 @@ pub const VERSIONS: RangeInclusive<i16> = 0..=9;
 pub async fn handle(context: &Context, request: JoinGroupRequest) -> JoinGroupResponse {
     let member_id = request.member_id.clone();
     let joined = join(context, request).await;
-    joined.unwrap_or_else(|code| join_error(&member_id, code))
+    joined.unwrap_or_else(|code| match code {
+        ErrorCode::GROUP_AUTHORIZATION_FAILED => join_error("", code),
+        _ => join_error(&member_id, code),
+    })
 }
 
 async fn join(

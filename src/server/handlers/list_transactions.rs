@@ -37,6 +37,9 @@ pub async fn handle(
         }
         Err(code) => response.error_code = code,
     }
+    if response.error_code.is_error() {
+        response.unknown_state_filters.clear();
+    }
     response
 }
 

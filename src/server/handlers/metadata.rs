@@ -49,7 +49,8 @@ pub async fn handle(context: &Context, request: MetadataRequest) -> MetadataResp
     if request.include_topic_authorized_operations {
         for topic in &mut topics {
             let target = Target::Topic(topic.name.as_deref().unwrap_or_default());
-            let is_visible = topic.error_code != ErrorCode::TOPIC_AUTHORIZATION_FAILED;
+            let is_visible =
+                topic.name.is_some() && topic.error_code != ErrorCode::TOPIC_AUTHORIZATION_FAILED;
             topic.topic_authorized_operations = access.operations_if(is_visible, target);
         }
     }

@@ -33,11 +33,13 @@ pub async fn handle(context: &Context, request: TxnOffsetCommitRequest) -> TxnOf
     };
     let mut outcome = outcome.map(Vec::into_iter);
     let topics = request.topics.iter().zip(permits).map(|(topic, permit)| {
-        let mut codes = std::iter::repeat_with(|| match (permit, &mut outcome) {
+        let is_unknown = |index| (context.shard().locate_by_name(&topic.name, index)).is_err();
+        let indexes = topic.partitions.iter().map(|it| it.partition_index);
+        let mut codes = indexes.clone().map(|index| match (permit, &mut outcome) {
+            (Ok(()), Err(_)) if is_unknown(index) => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
             (Err(code), _) | (_, &mut Err(code)) => for_version(code, context.version),
             (Ok(()), Ok(codes)) => codes.next().unwrap_or(ErrorCode::UNKNOWN_SERVER_ERROR),
         });
-        let indexes = topic.partitions.iter().map(|it| it.partition_index);
         results(&topic.name, indexes, &mut codes)
     });
     TxnOffsetCommitResponse {

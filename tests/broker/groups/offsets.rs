@@ -167,6 +167,13 @@ fn bad_commits_are_refused() {
             Err(error)
         );
     }
+    // The limit counts characters, not bytes.
+    let mut wide = Group::named(&broker, &format!("{}-wide", group.id)).commit_request(&topic, 1);
+    wide.topics[0].partitions[0].committed_metadata = Some(text(&"é".repeat(4096)));
+    assert_eq!(
+        group.client.call(9, &wide).topics[0].partitions[0].error_code,
+        0
+    );
     group.form();
     assert_eq!(
         Group::named(&broker, &group.id).commit(&topic, 1),
