@@ -2,7 +2,8 @@
 # Installs what the tests need and runs them all, on a debug build. docs/testing.md says what they are.
 #
 #   scripts/test.sh                        everything
-#   scripts/test.sh rust|clients|soaks     one part; further arguments go to cargo test or pytest
+#   scripts/test.sh rust|clients|differential|soaks
+#                                          one part; further arguments go to cargo test or pytest
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -14,8 +15,8 @@ unset PYTHONDONTWRITEBYTECODE
 
 part=${1:-all}
 shift || true
-if [[ ! $part =~ ^(all|rust|clients|soaks)$ ]]; then
-    echo "Usage: scripts/test.sh [rust|clients|soaks] [ARGS...]" >&2
+if [[ ! $part =~ ^(all|rust|clients|differential|soaks)$ ]]; then
+    echo "Usage: scripts/test.sh [rust|clients|differential|soaks] [ARGS...]" >&2
     exit 2
 fi
 
@@ -33,6 +34,10 @@ if [[ $part =~ all|clients ]]; then
     # More workers than cores, because the tests mostly wait. A file stays with one worker, and so do its fixtures.
     target/venv/bin/pytest --config-file scripts/pyproject.toml --rootdir . --numprocesses 3 --dist loadfile \
         --no-loadscope-reorder tests/clients "$@"
+fi
+
+if [[ $part =~ all|differential ]]; then
+    target/venv/bin/pytest --config-file scripts/pyproject.toml --rootdir . tests/differential "$@"
 fi
 
 if [[ $part =~ all|soaks ]]; then
