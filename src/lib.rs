@@ -2,6 +2,8 @@
 //!
 //! The product is the `skidway` binary. [`run`] is its entry point and the only public item.
 
+mod adopt;
+
 mod batch;
 
 mod cli;

@@ -35,8 +35,9 @@ impl BatchBuilder {
         self.header.set(TRANSACTIONAL, true);
     }
 
-    pub(super) fn set_control(&mut self) {
-        self.header.set(CONTROL, true);
+    /// Says whether this and later batches hold the broker's own records.
+    pub fn set_control(&mut self, is_control: bool) {
+        self.header.set(CONTROL, is_control);
     }
 
     #[inline]

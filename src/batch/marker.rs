@@ -43,7 +43,7 @@ impl Marker {
         let mut builder = BatchBuilder::new(Codec::None);
         builder.set_producer(self.producer_id, self.producer_epoch, -1);
         builder.set_transactional();
-        builder.set_control();
+        builder.set_control(true);
         builder.push(timestamp, Some(&key), Some(&value));
         builder.finish()
     }

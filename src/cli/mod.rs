@@ -11,6 +11,7 @@ mod doctor;
 mod dump;
 mod groups;
 mod man;
+mod moving;
 mod output;
 mod produce;
 mod profile;
@@ -69,6 +70,10 @@ enum Command {
     Dump(dump::Arguments),
     /// Check a stopped broker's files, and repair damage
     Verify(verify::Arguments),
+    /// Take over the directory of a stopped single-node Kafka, in place
+    Adopt(moving::AdoptArguments),
+    /// Give a stopped broker's directory to Kafka, in place
+    Release(moving::ReleaseArguments),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages
@@ -95,6 +100,8 @@ pub fn run() -> ExitCode {
         Command::Acls(arguments) => output::run(|out| acls::run(*arguments, out)),
         Command::Dump(arguments) => output::run(|out| dump::run(arguments, out)),
         Command::Verify(arguments) => output::run(|out| verify::run(arguments, out)),
+        Command::Adopt(arguments) => output::run(|out| moving::adopt(arguments, out)),
+        Command::Release(arguments) => output::run(|out| moving::release(arguments, out)),
         Command::Completions { shell } => {
             let mut command = CommandLine::command();
             clap_complete::generate(shell, &mut command, "skidway", &mut std::io::stdout());

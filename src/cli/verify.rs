@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::output::{Output, Written};
+use super::output::{Output, Written, count};
 use crate::cluster::{self, DataDir};
 use crate::log::Description;
 use crate::log::disk::RealFs;
@@ -101,8 +101,4 @@ fn has_other_copy(image: &Image, partition: &Description, node: i32) -> bool {
     let topic = image.topic_by_id(partition.id.topic);
     let state = topic.and_then(|topic| topic.partition(partition.id.index));
     state.is_some_and(|state| state.isr.iter().chain(&state.elr).any(|&id| id != node))
-}
-
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -14,11 +14,13 @@ use super::{metadata_log, quorum};
 use crate::config::{BrokerConfig, properties};
 use crate::metadata::id;
 
-const LOCK_FILE: &str = ".lock";
-const IDENTITY_FILE: &str = "meta.properties";
+pub(super) const LOCK_FILE: &str = ".lock";
+pub const IDENTITY_FILE: &str = "meta.properties";
+/// Kafka stops at a version that it does not know, before it can take our partitions for strays.
+pub const IDENTITY_VERSION: &str = "skidway";
 const MEMBER_KEY: &str = "skidway.quorum.member";
-const FORMAT_FILE: &str = "skidway-format";
-const FORMAT_VERSION: u32 = 1;
+pub(super) const FORMAT_FILE: &str = "skidway-format";
+pub(super) const FORMAT_VERSION: u32 = 1;
 
 /// A data directory that no other process can use until this is dropped.
 #[derive(Debug)]
@@ -45,11 +47,11 @@ impl Identity {
     }
 
     fn write(&self) -> io::Result<()> {
-        let mut text = format!(
-            "version=1\ncluster.id={}\nnode.id={}\ndirectory.id={}\n",
-            self.cluster_id,
+        let mut text = identity_text(
+            IDENTITY_VERSION,
+            &self.cluster_id,
             self.node_id,
-            id::to_text(self.directory_id)
+            self.directory_id,
         );
         if self.is_member {
             text += &format!("{MEMBER_KEY}=true\n");
@@ -57,6 +59,13 @@ impl Identity {
         replace_file(&self.path, IDENTITY_FILE, text.as_bytes())?;
         sync_directory(&self.path)
     }
+}
+
+pub fn identity_text(version: &str, cluster_id: &str, node_id: i32, directory_id: Uuid) -> String {
+    let directory_id = id::to_text(directory_id);
+    format!(
+        "version={version}\ncluster.id={cluster_id}\nnode.id={node_id}\ndirectory.id={directory_id}\n"
+    )
 }
 
 impl DataDir {
@@ -160,11 +169,15 @@ impl DataDir {
 }
 
 #[derive(Debug)]
-struct Lock(File);
+pub(super) struct Lock(File);
 
 impl Lock {
     /// Takes both of Linux's kinds of lock, since Kafka sees only the `fcntl` kind.
-    fn take(file: File, against_kafka: FlockOperation, directory: &Path) -> Result<Self> {
+    pub(super) fn take(
+        file: File,
+        against_kafka: FlockOperation,
+        directory: &Path,
+    ) -> Result<Self> {
         let locked =
             file.try_lock()
                 .and_then(|()| match rustix::fs::fcntl_lock(&file, against_kafka) {
@@ -202,16 +215,28 @@ fn check_format(path: &Path) -> Result<bool> {
     };
     let has_partitions = || {
         let mut entries = fs::read_dir(path).into_iter().flatten().flatten();
-        entries.any(|entry| entry.path().join("leader-epoch-checkpoint").exists())
+        entries.any(|entry| {
+            entry.file_name() == "__cluster_metadata-0"
+                || entry.path().join("leader-epoch-checkpoint").exists()
+        })
     };
-    let is_kafkas = path.join("__cluster_metadata-0").exists()
-        || (text.is_none()
-            && !path.join(metadata_log::FILE).exists()
-            && (path.join(IDENTITY_FILE).exists() || has_partitions()));
+    let identity = fs::read(path.join(IDENTITY_FILE)).ok();
+    let version = identity
+        .as_ref()
+        .and_then(|bytes| properties::parse(bytes).ok()?.remove("version"));
+    // While a directory changes hands it holds the files of both, and the version decides.
+    let is_kafkas = match version {
+        Some(version) => version != IDENTITY_VERSION,
+        None => {
+            text.is_none()
+                && !path.join(metadata_log::FILE).exists()
+                && (identity.is_some() || has_partitions())
+        }
+    };
     ensure!(
         !is_kafkas,
-        "the data directory {path:?} was written by Apache Kafka, whose metadata Skidway cannot read; \
-         it is untouched, so choose another with --data-dir"
+        "the data directory {path:?} was written by Apache Kafka, and is untouched; \
+         take it over with `skidway adopt`, or choose another with --data-dir"
     );
     match text.map(|text| text.trim().parse::<u32>()) {
         None if path.join(metadata_log::FILE).exists() => {

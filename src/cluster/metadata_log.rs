@@ -157,7 +157,7 @@ fn prefix(json: &[u8]) -> String {
     format!("{:08x} ", crc32c::crc32c(json))
 }
 
-fn encode_each(records: &[impl Serialize]) -> io::Result<Vec<u8>> {
+pub(super) fn encode_each(records: &[impl Serialize]) -> io::Result<Vec<u8>> {
     let mut entries = Vec::new();
     // The empty entry comes last, so that damage to a record is never taken for a torn tail.
     for records in records.chunks(1).chain([&[][..]]) {

@@ -5,6 +5,7 @@ mod alone;
 mod controller;
 mod credentials;
 mod data_dir;
+pub mod handover;
 mod metadata_log;
 mod quorum;
 pub mod replication;

@@ -51,6 +51,14 @@ impl Aborted {
         })
     }
 
+    pub fn encode(all: &[Self]) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(all.len() * Self::SIZE);
+        for aborted in all {
+            bytes.extend_from_slice(aborted.entry().as_bytes());
+        }
+        bytes
+    }
+
     fn entry(&self) -> Entry {
         Entry {
             version: 0.into(),
@@ -160,13 +168,9 @@ impl AbortIndex {
     }
 
     pub fn unstored(&self) -> Unstored {
-        let mut bytes = Vec::with_capacity(self.pending.len() * Aborted::SIZE);
-        for aborted in &self.pending {
-            bytes.extend_from_slice(aborted.entry().as_bytes());
-        }
         Unstored {
             first_slot: self.stored(),
-            bytes,
+            bytes: Aborted::encode(&self.pending),
         }
     }
 

@@ -9,7 +9,7 @@ use std::path::Path;
 use super::disk::{BLOCK, Fs, Space, if_found, is_shortage};
 use super::store::Settings;
 
-const NAME: &str = "skidway-ballast";
+pub(super) const NAME: &str = "skidway-ballast";
 
 /// Comes before any other write of a start.
 pub fn release_ballast(fs: &dyn Fs, data_dir: &Path) -> io::Result<()> {

@@ -17,7 +17,7 @@ use foldhash::HashMap;
 use super::disk::{BLOCK, Fs, if_found};
 use super::names::PartitionId;
 
-const NAME: &str = "skidway-checkpoint";
+pub(super) const NAME: &str = "skidway-checkpoint";
 const ENTRY_SIZE: usize = PartitionId::SIZE + 24;
 const SLOT_HEADER_SIZE: usize = 16;
 const MAX_FILE_BYTES: u64 = 256 << 20;

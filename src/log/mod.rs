@@ -14,6 +14,7 @@ pub mod disk;
 mod epochs;
 mod files;
 mod handles;
+pub mod handover;
 mod index;
 mod journal;
 mod lifecycle;

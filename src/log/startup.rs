@@ -15,7 +15,7 @@ use super::lifecycle::Description;
 use super::names::{self, Kind, PartitionId};
 use super::recovery::Leftovers;
 
-const CLEAN_SHUTDOWN: &str = "skidway-clean-shutdown";
+pub(super) const CLEAN_SHUTDOWN: &str = "skidway-clean-shutdown";
 
 pub fn was_shut_down_cleanly(fs: &dyn Fs, data_dir: &Path) -> io::Result<bool> {
     Ok(if_found(fs.open(&data_dir.join(CLEAN_SHUTDOWN)))?.is_some())

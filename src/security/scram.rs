@@ -114,6 +114,23 @@ impl Credential {
         }
     }
 
+    /// From what [`Self::stored`] gives.
+    pub fn from_stored(hash: Hash, iterations: u32, stored: [&[u8]; 3]) -> Self {
+        let [salt, stored_key, server_key] = stored.map(Vec::from);
+        Self {
+            hash,
+            iterations,
+            salt,
+            stored_key,
+            server_key,
+        }
+    }
+
+    /// The salt, the stored key and the server key.
+    pub fn stored(&self) -> [&[u8]; 3] {
+        [&self.salt, &self.stored_key, &self.server_key]
+    }
+
     pub fn from_password(hash: Hash, password: &str) -> Self {
         let (salt, iterations) = (new_salt(), *ITERATIONS.start());
         Self::new(

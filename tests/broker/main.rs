@@ -23,6 +23,7 @@ mod list_offsets;
 mod log_dirs;
 mod logs;
 mod monitoring;
+mod moving;
 mod pipelining;
 mod produce;
 mod produce_errors;

@@ -34,7 +34,7 @@ use offset_map::OffsetMap;
 pub use output::Output;
 use pass::Pass;
 use plan::{Plan, Source};
-pub use progress::Progress;
+pub use progress::{FILE_NAME as PROGRESS_FILE, Progress};
 pub use swap::{Stage, commit, finish_swaps, summarise};
 use transactions::Aborts;
 

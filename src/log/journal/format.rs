@@ -19,7 +19,7 @@ use crate::batch;
 use crate::log::disk::{AlignedBuffer, BLOCK, Fs};
 use crate::log::names::PartitionId;
 
-const NAME_PREFIX: &str = "skidway-journal-";
+pub const NAME_PREFIX: &str = "skidway-journal-";
 const MAGIC: [u8; 8] = *b"SKIDJRN1";
 const BATCH_ENTRY: u8 = 1;
 pub const RING_START: u64 = 2 * BLOCK as u64;

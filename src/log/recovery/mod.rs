@@ -29,6 +29,7 @@ use crate::config::TopicConfig;
 pub(super) use aborts::Indexes as AbortIndexes;
 use segment::Inspection;
 pub(super) use segment::inspect;
+pub(super) use torn_tail::set_aside as set_tail_aside;
 
 pub const MAX_SNAPSHOT_BYTES: u64 = 256 << 20;
 pub const MAX_EPOCHS_BYTES: u64 = 16 << 20;

@@ -24,6 +24,7 @@ use super::names::{self, Kind, PartitionId};
 use super::recovery::Leftovers;
 use super::scan::{Damage, Fault};
 use super::startup::journal_cores;
+pub(super) use survey::{Extent, Survey};
 
 pub enum Finding {
     Note(PathBuf, &'static str),
@@ -164,7 +165,7 @@ impl Check<'_> {
     }
 }
 
-fn segment_bytes(fs: &dyn Fs, directory: &Path) -> io::Result<u64> {
+pub fn segment_bytes(fs: &dyn Fs, directory: &Path) -> io::Result<u64> {
     let entries = if_found(fs.list(directory))?.unwrap_or_default();
     let segments = (entries.iter()).filter(|entry| Kind::Log.parse(&entry.name).is_some());
     segments
