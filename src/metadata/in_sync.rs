@@ -20,15 +20,18 @@ impl Change {
             .iter()
             .map(|fault| (Ok((fault.topic, fault.index)), fault.kind));
         self.revise_each(items, |draft, kind| {
+            // The node chose by an image that may not have shown the others' faults yet.
+            let mut trusted = draft.state.isr.iter().chain(&draft.state.elr);
+            let is_dispensable = trusted.any(|id| *id != node);
             match kind {
                 _ if !draft.state.replicas.contains(&node) => {}
-                FaultKind::Offline => insert(&mut draft.state.offline, node),
-                FaultKind::Emptied => {
+                FaultKind::Emptied if is_dispensable => {
                     draft.distrust(node);
                     insert(&mut draft.state.emptied, node);
                     // So that the leader forgets how far this replica had come.
                     draft.state.leader_epoch = draft.state.leader_epoch.saturating_add(1);
                 }
+                FaultKind::Emptied | FaultKind::Offline => insert(&mut draft.state.offline, node),
             }
             Ok(())
         });

@@ -74,6 +74,7 @@ pub struct ReplicaFault {
 pub enum FaultKind {
     /// Its records are there, but it cannot serve until the node restarts.
     Offline,
-    /// It is missing records that it had synced, and will be refilled from the leader.
+    /// It is missing records that it had synced, and will be refilled from the leader. It counts
+    /// as `Offline` if no other replica is known to hold every committed record.
     Emptied,
 }

@@ -149,6 +149,22 @@ fn a_last_replica_that_lost_its_disk_leads_only_if_nobody_has_more() {
 }
 
 #[test]
+fn when_all_copies_fail_together_the_last_is_waited_for() {
+    let mut cluster = Fixture::new("2");
+    let fault = ReplicaFault {
+        topic: cluster.topic().id,
+        index: 0,
+        kind: FaultKind::Emptied,
+    };
+    for node in 0..3 {
+        cluster.0.report_faults(node, &[fault]);
+    }
+    assert_eq!(cluster.summary(), (NO_LEADER, vec![], vec![2]));
+    cluster.restart(2);
+    assert_eq!(cluster.summary(), (2, vec![2], vec![]));
+}
+
+#[test]
 fn allowing_unclean_elections_elects_at_once() {
     let mut cluster = Fixture::new("1");
     cluster.propose(&[0]);

@@ -48,8 +48,11 @@ fn step(cluster: &mut Fixture, truth: &mut Truth, rng: &mut Rng) {
             cluster.register(node, |broker| broker.directory = id::random());
         }
         33 if rng.bool() => {
-            truth.held[node as usize] /= 2;
-            truth.was_emptied[node as usize] = true;
+            // The last whole copy is not set aside.
+            if state.isr.iter().chain(&state.elr).any(|id| *id != node) {
+                truth.held[node as usize] /= 2;
+                truth.was_emptied[node as usize] = true;
+            }
             cluster.0.report_faults(node, &[emptied]);
         }
         34 if rng.bool() => cluster.0.report_faults(node, &[offline]),
