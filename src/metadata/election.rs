@@ -123,10 +123,13 @@ impl<'a> Draft<'a> {
     fn last_resort(&self) -> Option<i32> {
         let state = &self.state;
         let has_records = |id: &i32| !state.emptied.contains(id);
+        // A move lists its new replicas first, and they may have copied next to nothing.
+        let is_established = |id: &i32| has_records(id) && !state.adding.contains(id);
         let last_known = self.first_to_serve(|id| state.last_known_elr.contains(id));
         let any = || self.first_to_serve(|_| true);
         if self.may_elect_uncleanly || !state.replicas.iter().any(has_records) {
             last_known
+                .or_else(|| self.first_to_serve(is_established))
                 .or_else(|| self.first_to_serve(has_records))
                 .or_else(any)
         } else {

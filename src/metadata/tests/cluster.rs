@@ -174,6 +174,16 @@ fn allowing_unclean_elections_elects_at_once() {
 }
 
 #[test]
+fn an_unclean_election_during_a_move_prefers_an_old_replica_to_a_new_one() {
+    let mut cluster = Fixture::new("1");
+    cluster.reassign(Some(&[3, 1, 2])).unwrap();
+    cluster.propose(&[0]);
+    cluster.0.fence(&[0]);
+    assert_eq!(cluster.elect(Election::Unclean), Ok(()));
+    assert_eq!(cluster.state().leader, 1);
+}
+
+#[test]
 fn a_node_that_does_not_sync_gives_way_after_a_kill() {
     let mut cluster = Fixture::new("2");
     cluster.register(0, |broker| broker.syncs = false);
