@@ -91,8 +91,9 @@ impl Consumer {
         let timestamp = step.now.timestamp;
         let target_epoch = StoredTargetEpoch { epoch, timestamp };
         group.write(ConsumerRecord::TargetEpoch(Some(target_epoch)));
-        // In mid-rebalance, the partitions that the members have need not be all there are.
-        if !classic.is_stable() {
+        // Even a stable group may lack partitions: a topic has grown, or a cooperative rebalance is
+        // between its rounds. No classic leader will assign them now.
+        if !classic.is_stable() || !group.targets_every_partition(topics) {
             group.raise_epoch(topics_hash);
         }
 
@@ -102,6 +103,14 @@ impl Consumer {
         check_room(Growth::Existing, group.ledger.bytes(step.group_id), step)?;
         group.resume(step);
         Ok(group)
+    }
+
+    fn targets_every_partition(&self, topics: &impl Topics) -> bool {
+        let names = self.ledger.subscribed_topics().into_iter();
+        let found = names.filter_map(|name| topics.by_name(name));
+        let wanted: usize = found.map(|topic| topic.partition_count).sum();
+        let ids = self.ledger.members().keys();
+        ids.map(|id| self.ledger.target(id).len()).sum::<usize>() == wanted
     }
 
     /// Takes each member's id, what it was assigned, and what it last said that it owns. The

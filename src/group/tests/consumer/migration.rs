@@ -62,6 +62,19 @@ fn a_static_member_changes_protocol_with_its_partitions() {
 }
 
 #[test]
+fn partitions_that_the_classic_leader_had_yet_to_assign_find_an_owner() {
+    let world = &mut world_with(|_| {});
+    let mut veterans = [false; 2].map(Veteran::new);
+    veterans[0].instance_id = Some("i".into());
+    play(world, 10, &mut [], &mut veterans);
+    assert_eq!(world.listed(), "classic Stable");
+    world.topics.1.insert(A, 8);
+    let mut natives = [Native::fixed("new", "i")];
+    play(world, 10, &mut natives, &mut veterans[1..]);
+    assert_eq!([natives[0].owned.len(), veterans[1].owned.len()], [4, 4]);
+}
+
+#[test]
 fn with_migration_disabled_only_an_empty_group_changes_protocol() {
     let world = &mut world_with(|settings| {
         settings.consumer.may_upgrade = false;
