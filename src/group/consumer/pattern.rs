@@ -54,7 +54,7 @@ impl Pattern {
 /// groups capture nothing.
 fn translate(mut rest: &str) -> String {
     let mut source = String::new();
-    let mut in_class = false;
+    let (mut in_class, mut follows_class) = (false, false);
     while let Some(first) = rest.chars().next() {
         if let Some(after) = rest.strip_prefix(r"\Q") {
             let (literal, after) = after.split_once(r"\E").unwrap_or((after, ""));
@@ -73,6 +73,8 @@ fn translate(mut rest: &str) -> String {
         }
         let (mut length, mut replacement) = (first.len_utf8(), None);
         match first {
+            // In `[\w-.]` the hyphen stands for itself.
+            '-' if in_class && follows_class => replacement = Some(r"\-"),
             '\\' => length += rest[1..].chars().next().map_or(0, char::len_utf8),
             '[' if !in_class => {
                 in_class = true;
@@ -92,6 +94,10 @@ fn translate(mut rest: &str) -> String {
             _ => {}
         }
         source += replacement.unwrap_or(&rest[..length]);
+        follows_class = matches!(
+            &rest[..length],
+            r"\d" | r"\D" | r"\s" | r"\S" | r"\w" | r"\W"
+        );
         rest = &rest[length..];
     }
     source

@@ -134,6 +134,7 @@ fn patterns_are_re2_and_match_whole_names() {
         (r"(?i)(?P<word>LOG)[[:digit:](]", "log7", "log"),
         (r"\pL[\p{Lu}\pN]\PL", "aB-", "ab-"),
         (r"[]a[]+", "aa", "b"),
+        (r"[\w-.]+[\d-]", "a-b.c-", "a-b.c"),
         ("(a*)*b", "aab", &"a".repeat(249)),
     ] {
         let compiled = Pattern::compile(pattern).unwrap();
