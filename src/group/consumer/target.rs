@@ -79,6 +79,10 @@ impl Consumer {
                 previous: ledger.target(id),
             });
         }
+        // The ledger holds a pattern's topics once, but each subscription below gets a copy.
+        let matched = (alike.values()).map(|it| ledger.subscription(it.0)[1].len());
+        let copies = (matched.sum::<usize>()).saturating_sub(ledger.subscribed_topics().len());
+        check_room(Growth::Existing, copies * TARGET_BYTES, step)?;
         let subscriptions = alike.into_values().map(|(member, members)| {
             let names = ledger.subscription(member).into_iter().flatten();
             let found = names.filter_map(|name| topics.by_name(name));

@@ -230,6 +230,28 @@ fn offsets_expire_unless_subscribed_and_then_the_group_goes() {
 }
 
 #[test]
+fn the_assignors_copies_of_a_patterns_topics_stay_within_the_budget() {
+    for (differ, expected) in [(false, Ok(())), (true, Err(ErrorCode::POLICY_VIOLATION))] {
+        let world = &mut World::with(SETTINGS, Budget::new(10, 256 << 10));
+        for number in 100..300 {
+            let id = Uuid::from_u128(number);
+            world.topics.0.insert(format!("t{number}").leak(), id);
+            world.topics.1.insert(id, 1);
+        }
+        let outcome = (0..40).try_for_each(|number: u32| {
+            let id = number.to_string();
+            let mut member = Native {
+                topics: Vec::from_iter(differ.then(|| id.clone())),
+                pattern: "t.*".into(),
+                ..Native::new(&id)
+            };
+            member.beat(world)
+        });
+        assert_eq!(outcome, expected);
+    }
+}
+
+#[test]
 fn one_who_asks_for_too_much_is_turned_away_and_the_others_carry_on() {
     let tight = Settings {
         batch_bytes_max: 4000,
