@@ -8,7 +8,7 @@ import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicCollection, TopicPartition
+from confluent_kafka import Consumer, KafkaError, TopicCollection, TopicPartition
 from confluent_kafka.admin import (
     AclBindingFilter,
     AclOperation,
@@ -138,7 +138,9 @@ class Site:
         quick = {"enable_partition_eof": True, "fetch_wait_max_ms": 10, "enable_auto_commit": False}
         consumer = Consumer(self.client(group_id="none", isolation_level=isolation, check_crcs=True, **quick))
         try:
-            consumer.assign([TopicPartition(*partition, OFFSET_BEGINNING) for partition in partitions])
+            # Left to find the beginning itself, librdkafka idles for half a second.
+            starts = [consumer.get_watermark_offsets(TopicPartition(*it), PATIENCE)[0] for it in partitions]
+            consumer.assign([TopicPartition(*it, start) for it, start in zip(partitions, starts, strict=True)])
             records, unfinished = {partition: [] for partition in partitions}, set(partitions)
             while unfinished:
                 message = consumer.poll(PATIENCE)
