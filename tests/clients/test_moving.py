@@ -26,6 +26,7 @@ from confluent_kafka.admin import (
 from harness.broker import PATIENCE, scratch_directory, wait_for
 from harness.drivers import KAFKA_SCRIPT, Access
 from moving import Site, documented
+from running_groups import GROUP_SETTINGS, RunningGroups
 from stored import stored_headers
 
 IN, OUT = "Moving in", "Moving out"
@@ -219,19 +220,25 @@ def test_from_kafka_and_back(site):
     applications.work()
 
 
-def test_from_skidway_to_a_kafka_with_a_dynamic_quorum_and_its_metadata_elsewhere(site):
-    site.configure({"controller.quorum.bootstrap.servers": site.controller, "metadata.log.dir": "metadata"})
+def test_from_skidway_to_a_kafka_with_a_dynamic_quorum_and_its_metadata_elsewhere(site, request):
+    site.configure(
+        {"controller.quorum.bootstrap.servers": site.controller, "metadata.log.dir": "metadata", **GROUP_SETTINGS}
+    )
     (site.directory / "metadata").mkdir()
     elsewhere = "--metadata-log-dir", "metadata"
     site.start(documented(IN)[-1])
     applications = Applications(site)
+    groups = RunningGroups(site.address)
+    request.addfinalizer(groups.close)
     applications.work()
+    groups.work()
     on_skidway = site.everything()
     site.stop()
 
     site.follow(OUT, *elsewhere)
     assert site.everything() == on_skidway
     applications.work()
+    groups.work()
     on_kafka = site.everything()
     site.stop()
 
@@ -239,3 +246,4 @@ def test_from_skidway_to_a_kafka_with_a_dynamic_quorum_and_its_metadata_elsewher
     site.follow(IN, *elsewhere)
     assert site.everything() == on_kafka
     applications.work()
+    groups.work()
