@@ -241,7 +241,16 @@ fn note_what_is_left(metadata: &Metadata, report: &mut Report) {
         "not carried, of the settings of groups and client metrics",
         others.map(|((_, name), _)| name),
     );
-    if (metadata.topics.values()).any(|topic| topic.name == "__share_group_state") {
+    let has_topic = |name: &str| metadata.topics.values().any(|topic| topic.name == name);
+    if has_topic("__share_group_state") {
         report.note("share groups are not served; their state is kept for the way back");
+    }
+    // Java's client keeps the features that it saw under the highest epoch, which is Kafka's.
+    let level = metadata.features.get("transaction.version");
+    if has_topic("__transaction_state") && level.is_some_and(|&level| level >= 2) {
+        report.note(
+            "restart the Java applications that use transactions: a running producer keeps to \
+             transaction.version 2, which Skidway does not serve",
+        );
     }
 }

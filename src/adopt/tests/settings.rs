@@ -1,7 +1,7 @@
 //! No record goes that Kafka might have kept.
 
 use super::{Directory, setting};
-use crate::adopt::kraft::records::BROKER_RESOURCE;
+use crate::adopt::kraft::records::{BROKER_RESOURCE, FeatureRecord, framed, kind};
 use crate::config::{self, Settings};
 
 const FOR_EVER: [(&str, &str); 3] = [
@@ -141,4 +141,15 @@ fn without_metadata_the_directories_are_the_topics() {
     assert!(image.topic("__consumer_offsets").unwrap().config.compact);
     assert_eq!(image.reserve_producer_ids().1.start, 1 << 32);
     assert_eq!(kafka.offsets("t-0"), [0, 1, 2]);
+}
+
+#[test]
+fn producers_that_may_keep_to_kafkas_transactions_are_to_be_restarted() {
+    for (level, is_told) in [(1, false), (2, true)] {
+        let mut kafka = Directory::new();
+        kafka.add_topic("__transaction_state", &[]);
+        let name = "transaction.version".into();
+        kafka.record(framed(kind::FEATURE, &FeatureRecord { name, level }));
+        assert_eq!(kafka.adopt().unwrap().contains("restart the Java"), is_told);
+    }
 }
