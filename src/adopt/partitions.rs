@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::{Event, Report};
+use crate::config::{Settings, TopicConfig};
 use crate::log::disk::Fs;
 use crate::log::handover::{self, Examined, Marks};
 use crate::log::{Description, PartitionId};
@@ -29,6 +30,17 @@ impl Partition {
 
     pub fn name(&self) -> String {
         name_of(&self.description)
+    }
+
+    /// Whether records are past a limit, where that or the policy is not the topic's `own`.
+    pub fn is_overdue_by_default(&self, own: &Settings, defaults: &Settings, now_ms: i64) -> bool {
+        let (config, log) = (TopicConfig::resolve(own, defaults), &self.log);
+        let age_ms = log.oldest_segment_ms.map(|at| now_ms.saturating_sub(at));
+        let is_old = config.retention_ms >= 0 && age_ms > Some(config.retention_ms);
+        let is_large = u64::try_from(config.retention_bytes).is_ok_and(|most| log.bytes > most);
+        let is_own = |limit: &str| own.contains_key("cleanup.policy") && own.contains_key(limit);
+        config.delete
+            && (is_old && !is_own("retention.ms") || is_large && !is_own("retention.bytes"))
     }
 }
 

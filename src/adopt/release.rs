@@ -350,15 +350,9 @@ fn note_retention(
          retention.ms={} and retention.bytes={}",
         config.retention_ms, config.retention_bytes
     ));
-    let is_overdue = |Partition { description, log }: &&Partition| {
-        let own = (image.topic_by_id(description.id.topic)).map_or(&none, |it| &it.overrides);
-        let config = TopicConfig::resolve(own, &defaults);
-        let age_ms = log.oldest_segment_ms.map(|at| now_ms.saturating_sub(at));
-        let is_old = config.retention_ms >= 0 && age_ms > Some(config.retention_ms);
-        let is_large = u64::try_from(config.retention_bytes).is_ok_and(|most| log.bytes > most);
-        config.delete
-            && (is_old && !own.contains_key("retention.ms")
-                || is_large && !own.contains_key("retention.bytes"))
+    let is_overdue = |partition: &&Partition| {
+        let own = (image.topic_by_id(partition.id().topic)).map_or(&none, |it| &it.overrides);
+        partition.is_overdue_by_default(own, &defaults, now_ms)
     };
     report.note_names(
         "by those defaults Kafka may delete records as soon as it starts, from",

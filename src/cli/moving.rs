@@ -70,7 +70,8 @@ pub fn adopt(arguments: AdoptArguments, out: &mut Output) -> Result<()> {
     } else {
         let uses_metadata = !arguments.without_metadata;
         let totals = with_report(out, |report| {
-            let plan = Adoption::plan(site, identity, uses_metadata, report);
+            let now_ms = jiff::Timestamp::now().as_millisecond();
+            let plan = Adoption::plan(site, identity, uses_metadata, now_ms, report);
             let plan = plan.with_context(refused)?;
             if !common.dry_run {
                 plan.carry_out(report).context(RUN_AGAIN)?;

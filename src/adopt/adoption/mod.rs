@@ -41,6 +41,7 @@ impl<'a> Adoption<'a> {
         site: Site<'a>,
         identity: Identity,
         uses_metadata: bool,
+        now_ms: i64,
         report: &mut Report,
     ) -> Result<Self> {
         let (fs, node) = (site.fs, identity.node_id);
@@ -78,6 +79,7 @@ impl<'a> Adoption<'a> {
         let is_clean = if_found(fs.open(&marker))?.is_some();
         let partitions = partitions::examine_all(fs, site.directory, wanted, is_clean, report)?;
         partitions.iter().for_each(|one| note_gap(one, report));
+        note_overdue(&partitions, &topics, &defaults, now_ms, report);
 
         let unseen = if uses_metadata {
             0
@@ -227,6 +229,25 @@ fn note_gap(partition: &Partition, report: &mut Report) {
             gap.end - 1
         ));
     }
+}
+
+/// Kafka would have deleted such records by now, unless it had defaults that we were not shown.
+fn note_overdue(
+    partitions: &[Partition],
+    topics: &[(Uuid, Settings)],
+    defaults: &Settings,
+    now_ms: i64,
+    report: &mut Report,
+) {
+    let own = BTreeMap::from_iter(topics.iter().map(|(id, own)| (*id, own)));
+    let is_overdue = |partition: &&Partition| {
+        partition.is_overdue_by_default(own[&partition.id().topic], defaults, now_ms)
+    };
+    report.note_names(
+        "check that --config has Kafka's defaults, since by them Skidway may delete records \
+         as soon as it starts, from",
+        partitions.iter().filter(is_overdue).map(Partition::name),
+    );
 }
 
 fn note_what_is_left(metadata: &Metadata, report: &mut Report) {

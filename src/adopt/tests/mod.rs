@@ -205,9 +205,8 @@ impl Directory {
     fn adopt(&self) -> Outcome {
         self.run(|site, identity, report| match identity.owner {
             Owner::Skidway => Adoption::finish(site),
-            Owner::Kafka => {
-                Adoption::plan(site, identity, self.uses_metadata, report)?.carry_out(report)
-            }
+            Owner::Kafka => Adoption::plan(site, identity, self.uses_metadata, NOW_MS, report)?
+                .carry_out(report),
         })
     }
 

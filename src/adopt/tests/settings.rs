@@ -1,6 +1,6 @@
 //! No record goes that Kafka might have kept.
 
-use super::{Directory, setting};
+use super::{Directory, NOW_MS, batch_of, file, setting};
 use crate::adopt::kraft::records::{BROKER_RESOURCE, FeatureRecord, framed, kind};
 use crate::config::{self, Settings};
 
@@ -133,7 +133,7 @@ fn without_metadata_the_directories_are_the_topics() {
     let mut kafka = Directory::new();
     kafka.uses_metadata = false;
     kafka.write("meta.properties", "version=0\ncluster.id=c\nbroker.id=7\n");
-    kafka.write(&super::file("__consumer_offsets-0", 0, "log"), "");
+    kafka.write(&file("__consumer_offsets-0", 0, "log"), "");
     assert!(kafka.adopt().unwrap().contains("retention.ms=-1: t\n"));
     assert_eq!(own_settings(&kafka, "t"), config::settings(&FOR_EVER));
     let image = kafka.image();
@@ -152,4 +152,24 @@ fn producers_that_may_keep_to_kafkas_transactions_are_to_be_restarted() {
         kafka.record(framed(kind::FEATURE, &FeatureRecord { name, level }));
         assert_eq!(kafka.adopt().unwrap().contains("restart the Java"), is_told);
     }
+}
+
+#[test]
+fn records_that_a_default_would_delete_at_once_are_named() {
+    const MONTH_MS: i64 = 30 * 24 * 60 * 60 * 1000;
+    let mut kafka = Directory::new();
+    let limit = ("retention.ms", "5");
+    let topics: [(&str, &[_]); 4] = [
+        ("explicit", &[("cleanup.policy", "delete"), limit]),
+        ("kept", &[("retention.ms", "-1")]),
+        ("plain", &[]),
+        ("timed", &[limit]),
+    ];
+    for (name, own) in topics {
+        kafka.add_topic(name, own);
+        let old = batch_of(0, |builder| builder.push(NOW_MS - MONTH_MS, None, None));
+        kafka.write(&file(&format!("{name}-0"), 0, "log"), old);
+    }
+    let printed = kafka.adopt().unwrap();
+    assert!(printed.ends_with("from: plain-0, timed-0\n"), "{printed}");
 }
