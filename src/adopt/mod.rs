@@ -50,6 +50,11 @@ impl Site<'_> {
         Some(value.as_str()).filter(|value| !value.is_empty())
     }
 
+    fn has_several_log_directories(&self) -> bool {
+        let all = self.property("log.dirs").or(self.property("log.dir"));
+        all.is_some_and(|all| all.contains(','))
+    }
+
     /// The first of `log.dirs`, unless `metadata.log.dir` says otherwise.
     fn configured_metadata_directory(&self) -> Option<&str> {
         let configured = self.property("metadata.log.dir")?;

@@ -196,10 +196,7 @@ fn controller_identity(site: Site, identity: &Identity) -> Result<Identity> {
 
 /// A Kafka that found other metadata than ours would take the partitions for strays.
 fn check_places(site: Site, report: &mut Report) {
-    if site
-        .property("log.dirs")
-        .is_some_and(|all| all.contains(','))
-    {
+    if site.has_several_log_directories() {
         report.refuse("the --config file has several log.dirs; add the others after a first start");
     }
     match (

@@ -56,6 +56,12 @@ impl<'a> Adoption<'a> {
             true => read_metadata(site, &identity)?,
             false => layout.guess_metadata(node, report),
         };
+        if !uses_metadata && site.has_several_log_directories() {
+            report.refuse(
+                "the --config file has several log.dirs, and only the metadata shows whether all \
+                 partitions are in this one; move them here, and name this one alone",
+            );
+        }
         layout.check_against(&metadata, &identity, report);
         note_what_is_left(&metadata, report);
         let mut records = access::translate(&metadata, report);

@@ -59,6 +59,10 @@ fn partitions_that_are_not_here_alone() {
         kafka.uses_metadata = false;
         kafka.write(&file("t-2", 0, "log"), batches([0]));
     });
+    refused("has several log.dirs", |kafka| {
+        kafka.uses_metadata = false;
+        kafka.server_properties = Some(config::settings(&[("log.dirs", "/logs,/more")]));
+    });
     refused("tiered storage was in use", |kafka| {
         kafka.uses_metadata = false;
         kafka.write(&file("__remote_log_metadata-0", 0, "log"), "");
