@@ -108,6 +108,7 @@ pub fn release(arguments: ReleaseArguments, out: &mut Output) -> Result<()> {
     let refused = || format!("cannot release {shown}, {UNCHANGED}");
     let file = read_settings(&arguments.config)?;
     let site = common.site(Some(&file)).with_context(refused)?;
+    check_belong_together(site, &file).with_context(refused)?;
     let _metadata_lock = common.lock_metadata(site)?;
     let identity = Identity::read(site.fs, directory).with_context(refused)?;
     if identity.owner == Owner::Kafka {
@@ -173,6 +174,27 @@ impl Common {
         let directory = site.metadata_directory;
         directory.map(|path| self.lock(path)).transpose()
     }
+}
+
+/// A copy of a directory has its ids, and Kafka drops the partitions that its metadata does not
+/// match. A path that is not on this machine may be a container's.
+fn check_belong_together(site: Site, file: &Settings) -> Result<()> {
+    let Some(metadata_directory) = site.metadata_directory else {
+        return Ok(());
+    };
+    let place_of = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
+    for (configured, given) in [
+        (file.get("log.dirs").or(file.get("log.dir")), site.directory),
+        (file.get("metadata.log.dir"), metadata_directory),
+    ] {
+        if let Some(configured) = configured.map(Path::new) {
+            ensure!(
+                place_of(configured).is_none_or(|place| Some(place) == place_of(given)),
+                "the --config file has Kafka use {configured:?}, and not {given:?}"
+            );
+        }
+    }
+    Ok(())
 }
 
 fn read_settings(path: &Path) -> Result<Settings> {

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::Command;
 
 use rustix::fs::{FlockOperation, fcntl_lock};
@@ -11,10 +12,19 @@ use crate::support::{Batch, Broker, Cluster, Partition};
 const SERVER_PROPERTIES: &str =
     "process.roles=broker,controller\nnode.id=0\ncontroller.quorum.voters=0@localhost:9093\n";
 
-/// All that it printed, as the error if it failed.
 fn run(broker: &Broker, subcommand: &str, flags: &[&str]) -> Result<String, String> {
+    run_with(SERVER_PROPERTIES, broker, subcommand, flags)
+}
+
+/// All that it printed, as the error if it failed.
+fn run_with(
+    properties: &str,
+    broker: &Broker,
+    subcommand: &str,
+    flags: &[&str],
+) -> Result<String, String> {
     let config = broker.data_dir().with_file_name("server.properties");
-    fs::write(&config, SERVER_PROPERTIES).unwrap();
+    fs::write(&config, properties).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_skidway"));
     command.arg(subcommand).arg(broker.data_dir());
     let output = command
@@ -181,4 +191,28 @@ fn a_cluster_of_one_is_released_once_its_journals_are_empty() {
     broker.arguments.clear();
     broker.run();
     assert_eq!(numbers(broker, &partition), [1, 2]);
+}
+
+#[test]
+fn metadata_is_released_only_to_where_kafka_reads_it_with_these_partitions() {
+    let mut broker = Broker::start_with(&[]);
+    broker.terminate();
+    let logs = broker.data_dir();
+    let [metadata, other] = ["metadata", "other"].map(|name| logs.with_file_name(name));
+    fs::create_dir(&metadata).unwrap();
+    fs::create_dir(&other).unwrap();
+    let release = |logs: &Path, configured: &Path| {
+        let properties = format!(
+            "{SERVER_PROPERTIES}log.dirs={}\nmetadata.log.dir={}\n",
+            logs.display(),
+            configured.display()
+        );
+        let flags = ["--metadata-log-dir", metadata.to_str().unwrap()];
+        run_with(&properties, &broker, "release", &flags)
+    };
+    assert_fails(release(&other, &metadata), "has Kafka use");
+    assert_fails(release(&logs, &other), "has Kafka use");
+    assert_eq!(fs::read_dir(&metadata).unwrap().count(), 0);
+    release(&logs, &metadata).unwrap();
+    assert!(metadata.join("__cluster_metadata-0").exists());
 }
