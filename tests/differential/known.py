@@ -52,6 +52,7 @@ KNOWN = {
         Rule("Fetch", r".*\.CurrentLeader\..*", "-1", "0", "not a replica"),
         Rule("Fetch|ListOffsets", CODE, "-1", "0", "unknown isolation level"),
     ],
+    "group-without-offsets": [Rule("DeleteGroups", CODE, "0", "69", "no offsets left|limited user")],
     "fencing-at-once": [Rule("InitProducerId", "ErrorCode", "51", "0", "a transaction is open")],
     "half-transactional": [
         Rule("Produce", CODE, "0", "49", "transactional without a producer"),

@@ -44,7 +44,7 @@ def run(session: Session) -> None:
             session.pick(*producer.sent[-2:] or [producer.batch()]),
             producer.batch(count, BaseSequence=(producer.sequence + session.pick(1, -1, 100)) & LAST_SEQUENCE),
             producer.batch(count, BaseSequence=0),
-            producer.batch(count, ProducerEpoch=producer.epoch - 1),
+            producer.batch(count, ProducerEpoch=producer.epoch - bool(producer.sent)),
             producer.batch(count, ProducerEpoch=producer.epoch + 1, BaseSequence=session.pick(0, producer.sequence)),
         ]
         producer.send(session, topic, session.pick(producer.batch(count), session.pick(*odd)))

@@ -108,3 +108,7 @@ def odd_requests(session: Session, topic: str) -> None:
         session.ask("FindCoordinator", version, case="unknown key type", Key="a", CoordinatorKeys=["a"], KeyType=9)
         session.ask("FindCoordinator", version, case="share groups", Key="a", CoordinatorKeys=["a"], KeyType=2)
     session.ask("FindCoordinator", 4, CoordinatorKeys=[])
+    first = [{"Name": topic, "Partitions": [{"PartitionIndex": 0}]}]
+    session.ask("OffsetCommit", 8, GroupId=group, Topics=first)
+    session.ask("OffsetDelete", GroupId=group, Topics=first)
+    session.ask("DeleteGroups", case="no offsets left", GroupsNames=[group])
