@@ -146,7 +146,9 @@ async function consume(command) {
 }
 
 async function join(command) {
-  const options = { groupId: command.group, sessionTimeout: command.session_ms, heartbeatInterval: 200 };
+  // It looks for a new coordinator only when its retries are spent, and it restarts.
+  const retry = { ...RETRY, retries: 5 };
+  const options = { groupId: command.group, sessionTimeout: command.session_ms, heartbeatInterval: 200, retry };
   const consumer = await subscribed(command, options, (error) => emit("error", describe(error)));
   member = consumer;
   let held = [];

@@ -3,9 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io"
-	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -24,10 +21,6 @@ func announce(event string) func(context.Context, *kgo.Client, map[string][]int3
 	return func(_ context.Context, _ *kgo.Client, topics map[string][]int32) {
 		protocol.Announce(event, topics)
 	}
-}
-
-func isDisconnection(err error) bool {
-	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, io.EOF)
 }
 
 func readAsMember(ctx context.Context, c protocol.Command) error {
@@ -61,7 +54,7 @@ func readAsMember(ctx context.Context, c protocol.Command) error {
 	for {
 		fetches := client.PollFetches(ctx)
 		// It tells of a broker that it cannot reach, and goes on trying.
-		if err := fetches.Err(); err != nil && !isDisconnection(err) {
+		if err := fetches.Err(); err != nil && !protocol.IsDisconnection(err) {
 			return err
 		}
 		for _, r := range fetches.Records() {

@@ -4,11 +4,14 @@ package protocol
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"log"
 	"os"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -100,6 +103,11 @@ func Text(bytes []byte) *string {
 	}
 	text := string(bytes)
 	return &text
+}
+
+// IsDisconnection tells whether a broker has gone, which a member outlives.
+func IsDisconnection(err error) bool {
+	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) || errors.Is(err, io.EOF)
 }
 
 var output sync.Mutex

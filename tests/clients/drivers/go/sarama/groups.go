@@ -26,6 +26,8 @@ func (handler) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.Co
 	for message := range claim.Messages() {
 		if string(message.Value) == "commit" {
 			session.MarkMessage(message, "")
+			// It tries once and reports nothing. A second call has work only if the first met a stale coordinator.
+			session.Commit()
 			session.Commit()
 		}
 		protocol.Emit("read", []any{message.Topic, message.Partition, message.Offset})
@@ -51,6 +53,10 @@ func readAsMember(ctx context.Context, c protocol.Command) error {
 	defer group.Close()
 	for err == nil && ctx.Err() == nil {
 		err = group.Consume(ctx, []string{c.Topic}, handler{})
+		if protocol.IsDisconnection(err) {
+			err = nil
+			time.Sleep(protocol.Backoff)
+		}
 	}
 	return err
 }
