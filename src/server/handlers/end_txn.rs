@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::offset_fetch::check_lease;
 use super::transactions::{code_of, permit};
 use crate::protocol::messages::{EndTxnRequest, EndTxnResponse};
 use crate::server::Context;
@@ -24,7 +25,10 @@ pub async fn handle(context: &Context, request: EndTxnRequest) -> EndTxnResponse
             .on_transaction(id, move |coordinator, id, now_ms| {
                 coordinator.end(id, producer, is_commit, now_ms)
             });
-        ended.await
+        let ended = ended.await;
+        // A retry is answered without a write, so no follower vouches for it. A coordinator that
+        // has been replaced would take the end of a later transaction for such a retry.
+        check_lease(context).and(ended)
     };
     EndTxnResponse {
         error_code: code_of(context, &outcome.await, FIRST_WITH_FENCED),

@@ -93,7 +93,7 @@ async fn fetch(
 }
 
 /// A coordinator that may have been replaced would give offsets older than the last commit.
-fn check_lease(context: &Context) -> Result<(), ErrorCode> {
+pub(super) fn check_lease(context: &Context) -> Result<(), ErrorCode> {
     let is_good = context.controller().lease().is_good(Instant::now());
     is_good.then_some(()).ok_or(ErrorCode::NOT_COORDINATOR)
 }

@@ -119,3 +119,19 @@ fn nodes_send_markers_and_questions_on_their_secret_where_no_user_may() {
         assert_eq!(producer.router.committed_from(partition, 0), "yes");
     }
 }
+
+#[test]
+fn a_coordinator_that_may_have_been_replaced_confirms_no_commit() {
+    let (mut cluster, partitions, mut producer) =
+        start_cluster(&[("broker.session.timeout.ms", "1500")]);
+    producer.send(&partitions[0], "yes").commit();
+    let coordinator = producer.router.find(TRANSACTION, &producer.name).node_id.0;
+    let others = [1, 2].map(|step| (coordinator + step) % 3);
+    others.iter().for_each(|&id| cluster.pause(id));
+    let mut client = cluster.client(coordinator);
+    wait_until("its lease ends", || {
+        outcome(client.call(3, &producer.end_request(true)).error_code) == Err(NotCoordinator)
+    });
+    others.iter().for_each(|&id| cluster.resume(id));
+    assert_eq!(producer.end(true), Ok(()));
+}
