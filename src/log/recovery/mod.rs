@@ -255,7 +255,14 @@ fn scan_batches(
                 reached = batch.header.next_offset();
                 visit(&batch);
             }
-            Ok(_) => break,
+            Ok(Some(_)) => break,
+            Ok(None) => {
+                return Ok(Some(Damage {
+                    file: Kind::Log.path(directory, base_offset),
+                    position: scanner.size(),
+                    reason: "records are missing from the end of the file",
+                }));
+            }
             Err(Fault::Damage(damage)) => return Ok(Some(damage)),
             Err(Fault::Io(error)) => return Err(error),
         }

@@ -6,6 +6,8 @@ use fastrand::Rng;
 
 use super::*;
 use crate::batch::Marker;
+use crate::log::recovery::{Leftovers, recover};
+use crate::log::scan::Fault;
 use crate::protocol::ErrorCode;
 
 /// What is at one offset.
@@ -291,4 +293,23 @@ fn a_first_batch_that_could_not_be_verified_is_not_overtaken() {
     broker.log.ticket(1, 0, 7).unwrap();
     assert_eq!(write(8), Err(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER));
     assert_eq!((write(7), write(8)), (Ok(0), Ok(1)));
+}
+
+#[test]
+fn no_abort_index_is_rebuilt_across_a_missing_segment() {
+    let fs = SimulatedFs::new(0);
+    let (broker, mut history) = (Broker::start(&fs, config()), History::default());
+    for event in [Event::Data(1, b'a'), Event::End(1, false)] {
+        history.add(&broker, event);
+        broker.seal();
+    }
+    let (logs, partition) = ([broker.log.clone()], broker.partition.clone());
+    (broker.process.block_on(broker.store.close(&logs)))
+        .unwrap()
+        .unwrap();
+    drop((broker, logs));
+    fs.remove(&segment_path(1)).unwrap();
+    let (directory, leftovers) = (Path::new(DIRECTORY), Leftovers::default());
+    let recovered = recover(&fs, directory, partition.id, &partition.config, leftovers);
+    assert!(matches!(recovered, Err(Fault::Damage(_))));
 }
