@@ -124,7 +124,8 @@ impl Check<'_> {
                 let (_, end) = recovery::batches_following(copies.clone(), first.offsets.start);
                 end >= synced_end
             };
-            if is_torn && !is_whole && path == Kind::Log.path(directory, base_offset) {
+            let has_file = !is_missing && path == Kind::Log.path(directory, base_offset);
+            if is_torn && !is_whole && has_file {
                 // A start scans from the snapshot's place, and cuts off nothing before that.
                 let rules = (partition.config.index_interval_bytes, true);
                 let kept = recovery::inspect(self.fs, directory, base_offset, point, rules, |_| {});
