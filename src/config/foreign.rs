@@ -70,7 +70,7 @@ pub(super) fn names() -> impl Iterator<Item = &'static str> {
     harmless.chain(SECURITY.iter().chain(BETWEEN_NODES).copied())
 }
 
-/// A lone node connects to no other.
+/// For Kafka's connections between brokers. Skidway's nodes log in with the cluster's secret.
 const BETWEEN_NODES: &[&str] = &[
     "sasl.mechanism.controller.protocol",
     "sasl.mechanism.inter.broker.protocol",
