@@ -174,7 +174,8 @@ class Sender:
     def send(self, partition: int, value: bytes) -> Message:
         answers: list[Message] = []
         self.producer.produce(self.topic, value, partition=partition, on_delivery=lambda _, sent: answers.append(sent))
-        self.producer.poll(PATIENCE)
+        # Unlike poll, this does not return at the news of a lost connection to some other node.
+        self.producer.flush(PATIENCE)
         if not answers:
             raise Fault(f"an append had no answer in {PATIENCE} s")
         return answers[0]
