@@ -90,9 +90,10 @@ fn canonical(kind: Kind, value: &str) -> Result<String, String> {
         Kind::Choice(choices) => Err(format!("String must be one of: {}", choices.join(", "))),
         Kind::Word(choices) => canonical(Kind::Choice(choices), &value.to_ascii_lowercase()),
         Kind::List([]) => Ok(list_items(value).collect::<Vec<_>>().join(",")),
+        Kind::List(_) if value.is_empty() => Ok(String::new()),
         Kind::List(choices) => {
             let mut items = Vec::new();
-            for item in list_items(value) {
+            for item in value.split(',').map(str::trim) {
                 let item = canonical(Kind::Choice(choices), item)?;
                 if !items.contains(&item) {
                     items.push(item);

@@ -184,7 +184,8 @@ impl Change {
             .cloned()
             .or_else(|| self.inherited(resource, setting));
         let named: BTreeSet<_> = value.split(',').map(str::trim).collect();
-        let mut items: Vec<_> = current.iter().flat_map(|list| list.split(',')).collect();
+        let current = current.unwrap_or_default();
+        let mut items: Vec<_> = current.split_terminator(',').collect();
         if edit.operation == Operation::Append {
             let present: BTreeSet<_> = items.iter().copied().collect();
             items.extend(named.difference(&present));

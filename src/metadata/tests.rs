@@ -130,6 +130,25 @@ fn broker_defaults_reach_the_topics_that_have_no_value_of_their_own() {
 }
 
 #[test]
+fn a_policy_can_be_empty_but_has_no_empty_item() {
+    let mut change = empty(&[]);
+    change.create_topic(new_topic("a", 1)).unwrap();
+    let mut apply = |operation, value| {
+        let edits = edit("cleanup.policy", operation, value);
+        (change.edit_settings(Resource::Topic("a"), &edits))
+            .map(|()| change.image().topic("a").unwrap().overrides["cleanup.policy"].clone())
+            .map_err(|refusal| refusal.code)
+    };
+    assert_eq!(apply(Operation::Append, ""), Err(ErrorCode::INVALID_CONFIG));
+    assert_eq!(
+        apply(Operation::Set, "delete,"),
+        Err(ErrorCode::INVALID_CONFIG)
+    );
+    assert_eq!(apply(Operation::Subtract, "delete"), Ok("".into()));
+    assert_eq!(apply(Operation::Append, "compact"), Ok("compact".into()));
+}
+
+#[test]
 fn a_list_cannot_grow_beyond_what_an_answer_can_carry() {
     let mut change = empty(&[]);
     change.create_topic(new_topic("a", 1)).unwrap();
