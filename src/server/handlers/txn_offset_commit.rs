@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::transactions::{Write, permit, results, tickets};
+use super::transactions::{Write, results, tickets};
 use crate::metadata::OFFSETS_TOPIC;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
@@ -20,7 +20,8 @@ const FIRST_WITH_ABORTABLE: i16 = 4;
 
 pub async fn handle(context: &Context, request: TxnOffsetCommitRequest) -> TxnOffsetCommitResponse {
     let access = context.access();
-    let permitted = permit(context, &request.transactional_id)
+    let id = Target::TransactionalId(&request.transactional_id);
+    let permitted = (access.permit(Operation::Write, id))
         .and_then(|()| access.permit(Operation::Read, Target::Group(&request.group_id)));
     let permits = Vec::from_iter(request.topics.iter().map(|topic| {
         permitted.and_then(|()| access.permit(Operation::Read, Target::Topic(&topic.name)))
@@ -53,6 +54,9 @@ async fn commit(
     request: &TxnOffsetCommitRequest,
     topics: Vec<OffsetCommitRequestTopic>,
 ) -> Result<Vec<ErrorCode>, ErrorCode> {
+    if request.transactional_id.is_empty() {
+        return Err(ErrorCode::INVALID_REQUEST);
+    }
     let location = context.shard().locate_group(&request.group_id)?;
     let producer = Producer {
         id: request.producer_id,
