@@ -14,25 +14,19 @@ use foldhash::{HashMap, HashSet};
 use futures_lite::FutureExt;
 use futures_util::{StreamExt, stream};
 
+use super::backoff::{Backoff, LAST_RETRY};
 use super::link::Link;
+use super::partition::Partition;
 use super::throttle::Throttle;
 use crate::batch;
 use crate::cluster::Controller;
-use crate::log::{self, Copied, CopyError, Durability};
-use crate::protocol::ErrorCode;
-use crate::protocol::messages::{
-    FetchPartition, FetchRequest, FetchResponse, FetchTopic, PartitionData, ReplicaState,
-};
+use crate::log::{self, CopyError, Durability};
+use crate::protocol::messages::{FetchRequest, FetchResponse, FetchTopic, ReplicaState};
 use crate::runtime;
-use crate::shard::{Correction, Followed, Shard};
+use crate::shard::{Followed, Shard};
 
 /// The first with the follower's broker epoch.
 const FETCH_VERSION: i16 = 15;
-/// Most refusals only mean that one side has heard of an election a moment before the other.
-const FIRST_RETRY: Duration = Duration::from_millis(10);
-const LAST_RETRY: Duration = Duration::from_millis(500);
-/// After this many failures in a row the cause is worth a line in the log.
-const FAILURES_UNTIL_LOGGED: u32 = 8;
 /// Beyond the time for which the leader may hold a fetch.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// When a new partition waits, a fetch that is not answered this soon is abandoned.
@@ -66,98 +60,6 @@ pub async fn supervise(shard: Rc<Shard>, controller: Controller, throttle: Arc<T
             }
         }
         shard.replicas.changed_since(version).await;
-    }
-}
-
-/// Failures in a row, each followed by a longer rest.
-#[derive(Default)]
-struct Backoff {
-    failures: u32,
-    until: Option<Instant>,
-}
-
-impl Backoff {
-    /// Gives the length of the rest.
-    fn fail(&mut self, complain: impl FnOnce()) -> Duration {
-        let rest = (FIRST_RETRY * (1 << self.failures.min(8))).min(LAST_RETRY);
-        self.failures = self.failures.saturating_add(1);
-        self.until = Some(Instant::now() + rest);
-        if self.failures == FAILURES_UNTIL_LOGGED {
-            complain();
-        }
-        rest
-    }
-}
-
-struct Partition {
-    followed: Followed,
-    durability: Durability,
-    backoff: Backoff,
-    /// The log's end before the last answer.
-    fetched_from: i64,
-}
-
-impl Partition {
-    fn is_due(&self) -> bool {
-        self.backoff.until.is_none()
-    }
-
-    fn fail(&mut self, cause: CopyError) {
-        let (directory, leader) = (self.followed.log.directory(), self.followed.leader);
-        self.backoff.fail(|| {
-            let directory = directory.display();
-            tracing::warn!("{directory}: cannot copy from node {leader}: {cause}; retrying");
-        });
-    }
-
-    fn to_fetch(&self, max_bytes: i32) -> FetchPartition {
-        let log = &self.followed.log;
-        let offsets = log.offsets();
-        let safe_end = Some(log.safe_end(self.durability));
-        FetchPartition {
-            partition: self.followed.id.index,
-            current_leader_epoch: self.followed.leader_epoch,
-            fetch_offset: offsets.end,
-            last_fetched_epoch: (log.epoch_at(offsets.end - 1))
-                .filter(|_| offsets.end > offsets.start)
-                .unwrap_or(-1),
-            log_start_offset: offsets.start,
-            partition_max_bytes: max_bytes,
-            // The default is left off the wire, and stands for the fetch offset.
-            safe_offset: (safe_end.filter(|&safe| safe < offsets.end)).unwrap_or(i64::MAX),
-            ..Default::default()
-        }
-    }
-
-    fn take_in(
-        &mut self,
-        data: PartitionData,
-        owns_allocation: bool,
-    ) -> Result<Option<Correction>, CopyError> {
-        let log = &self.followed.log;
-        let (offsets, diverging) = (log.offsets(), data.diverging_epoch);
-        self.fetched_from = offsets.end;
-        let is_useless = offsets.end < data.log_start_offset || offsets.end == offsets.start;
-        if data.error_code == ErrorCode::OFFSET_OUT_OF_RANGE && is_useless {
-            return Ok(Some(Correction::RestartAt(data.log_start_offset.max(0))));
-        } else if data.error_code.is_error() {
-            return Err(CopyError::Refused(data.error_code));
-        } else if diverging.end_offset >= 0 {
-            let offset = log.divergence_point(diverging.epoch, diverging.end_offset);
-            return Ok(Some(Correction::TruncateTo(offset)));
-        }
-        let copied = Copied {
-            batches: data.records.into_bytes(),
-            leader_start: data.log_start_offset,
-            high_watermark: data.high_watermark,
-            durability: self.durability,
-            is_internal: self.followed.is_internal,
-            owns_allocation,
-        };
-        match log.append_copied(copied, runtime::now_ms()) {
-            Err(CopyError::Overlap(offset)) => Ok(Some(Correction::TruncateTo(offset))),
-            appended => appended.map(|()| None),
-        }
     }
 }
 

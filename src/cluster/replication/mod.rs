@@ -3,10 +3,12 @@
 //!
 //! They sleep until the core holds a replicated partition, so a node alone pays nothing.
 
+mod backoff;
 mod faults;
 mod fetcher;
 mod in_sync;
 mod link;
+mod partition;
 mod throttle;
 
 use std::sync::Arc;
