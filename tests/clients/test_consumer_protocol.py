@@ -101,6 +101,10 @@ def test_patterns_follow_topics_that_are_created_grown_and_deleted(access, drive
     change("create_topic", "22", partitions=1, configs={})
     change("grow_topic", "22", partitions=3)
     await_one_each("1", "22")
+    # Java's consumer can throw when it asks for a deleted topic by its id, whichever broker answers.
+    members[0].leave()
+    members[0] = join("franz-go", pattern=f"{name}-[0-9]+", assignor="range")
+    await_one_each("1", "22")
     change("delete_topic", "1")
     await_one_each("22")
 

@@ -36,7 +36,11 @@ class KafkaPython(PurePython):
         return closing(kafka.KafkaConsumer(**options, **IMPATIENT))
 
     def poll(self, consumer: kafka.KafkaConsumer) -> Json:
-        return consumer.poll(timeout_ms=100)
+        try:
+            return consumer.poll(timeout_ms=100)
+        except kafka.errors.KafkaConnectionError:
+            # The library leaves it to the application to try again when a node has died.
+            return {}
 
     def position(self, offset: int) -> kafka.OffsetAndMetadata:
         return kafka.OffsetAndMetadata(offset, "", -1)
