@@ -63,6 +63,9 @@ def insist(step: Callable[..., object], *arguments: object) -> None:
 def started_producer(address: str, name: str, timeout_seconds: float = TIMEOUT_SECONDS) -> Producer:
     """Any earlier producer of that name is fenced, and its transaction is over."""
     settings = {"transactional.id": name, "transaction.timeout.ms": int(timeout_seconds * 1000), "linger.ms": 1}
+    # If a group's coordinator was missing from the metadata for a while, librdkafka holds the offsets for it
+    # until some connection opens or closes, whatever the call's timeout.
+    settings["connections.max.idle.ms"] = 2000
     producer = Producer(properties(address) | IMPATIENT | settings | {"logger": SILENT})
     try:
         # Without a connection, the search for the coordinator waits for a timer.
