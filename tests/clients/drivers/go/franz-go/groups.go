@@ -3,8 +3,10 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"skidway/tests/clients/protocol"
@@ -53,8 +55,8 @@ func readAsMember(ctx context.Context, c protocol.Command) error {
 	defer client.Close()
 	for {
 		fetches := client.PollFetches(ctx)
-		// It tells of a broker that it cannot reach, and goes on trying.
-		if err := fetches.Err(); err != nil && !protocol.IsDisconnection(err) {
+		// It tells of a broker that it cannot reach, or of a topic that was deleted, and goes on.
+		if err := fetches.Err(); err != nil && !protocol.IsDisconnection(err) && !errors.Is(err, kerr.UnknownTopicID) {
 			return err
 		}
 		for _, r := range fetches.Records() {
