@@ -96,6 +96,18 @@ impl Holding {
         })
     }
 
+    /// For a member that gives up topics while it still has partitions to revoke.
+    pub fn revoking_all_but(&self, is_kept: impl Fn(&Partition) -> bool) -> Self {
+        let (assigned, mut revoking): (Held, Held) =
+            self.assigned.iter().partition(|(it, _)| is_kept(it));
+        revoking.extend(&self.revoking);
+        Self {
+            assigned,
+            revoking,
+            ..*self
+        }
+    }
+
     pub fn from_stored(stored: &StoredHolding) -> Self {
         let read = |topics: &[HeldPartitions]| {
             let mut held = Held::new();

@@ -149,10 +149,12 @@ impl Consumer {
     }
 
     fn raise_epoch(&mut self, topics_hash: i64) {
-        self.write(ConsumerRecord::Epoch(Some(StoredEpoch {
-            epoch: self.ledger.epoch().saturating_add(1),
-            topics_hash,
-        })));
+        self.write_epoch(self.ledger.epoch().saturating_add(1), topics_hash);
+    }
+
+    fn write_epoch(&mut self, epoch: i32, topics_hash: i64) {
+        let stored = StoredEpoch { epoch, topics_hash };
+        self.write(ConsumerRecord::Epoch(Some(stored)));
     }
 
     fn remove_member(&mut self, id: &str, reason: &str, step: &Step) {

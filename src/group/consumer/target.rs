@@ -23,10 +23,16 @@ impl Consumer {
         step: &Step,
     ) -> Result<(), Refusal> {
         let version = Some(topics.version());
-        if std::mem::replace(&mut self.topics_seen, version) != version || has_resubscribed {
+        let seen = std::mem::replace(&mut self.topics_seen, version);
+        if seen != version || has_resubscribed {
             let hash = self.hash_topics(topics);
-            if has_resubscribed || hash != self.ledger.topics_hash() {
+            let has_changed = hash != self.ledger.topics_hash();
+            // A member's removal has raised the epoch already, and left the hash to us.
+            let is_raised = seen.is_none() && self.ledger.is_target_stale();
+            if has_resubscribed || has_changed && !is_raised {
                 self.raise_epoch(hash);
+            } else if has_changed {
+                self.write_epoch(self.ledger.epoch(), hash);
             }
         }
         // Members that arrive in a crowd share a run, so that a large group cannot hold the core.

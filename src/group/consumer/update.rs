@@ -107,11 +107,10 @@ impl Consumer {
     /// A static member takes over the target and the partitions of its old self.
     fn write_member(&mut self, id: &str, member: StoredConsumer, replaces: Option<&str>) {
         let inherited = replaces.map(|old_id| {
-            let holding = Holding {
-                epoch: 0,
-                previous_epoch: 0,
-                ..self.ledger.holding(old_id).clone()
-            };
+            let mut holding = self.ledger.holding(old_id).clone();
+            (holding.epoch, holding.previous_epoch) = (0, 0);
+            // The new id has held them since before any epoch that it will be given.
+            holding.assigned.values_mut().for_each(|since| *since = 0);
             let target = by_topic(self.ledger.target(old_id));
             self.forget(old_id);
             (target, holding)
@@ -157,21 +156,23 @@ impl Consumer {
             return false;
         }
         let mut target = ledger.target(id).to_vec();
+        let lists = (ledger.members().get(id)).map(|member| ledger.subscription(member));
+        let wants = |(topic_id, _): &Partition| {
+            topics.by_id(*topic_id).is_some_and(|topic| {
+                let has =
+                    |list: &&[String]| (list.binary_search_by(|it| (**it).cmp(topic.name))).is_ok();
+                lists.iter().flatten().any(has)
+            })
+        };
         // Until the assignor has run, the target may have topics that the member has given up.
-        if ledger.is_target_stale()
-            && let Some(member) = ledger.members().get(id)
-        {
-            let lists = ledger.subscription(member);
-            let wants = |name: &str| {
-                let has = |list: &&[String]| list.binary_search_by(|it| (**it).cmp(name)).is_ok();
-                lists.iter().any(has)
-            };
-            target.retain(|(id, _)| topics.by_id(*id).is_some_and(|topic| wants(topic.name)));
+        if ledger.is_target_stale() {
+            target.retain(wants);
         }
         let old = ledger.holding(id);
         let next = old.advance(&target, ledger.target_epoch(), owned, |it| {
             ledger.is_held(it)
         });
+        let next = next.or_else(|| has_resubscribed.then(|| old.revoking_all_but(wants)));
         let Some(next) = next.filter(|next| next != old) else {
             return false;
         };

@@ -88,7 +88,9 @@ impl Coordinator {
             if version < FIRST_WITH_MEMBER_EPOCH && consumer.has_native_member(&request.member_id) {
                 return Err(ErrorCode::UNSUPPORTED_VERSION);
             }
-            let partitions = valid(entries).map(|(it, topic)| (topic.id, it.partition_index));
+            let most = self.settings.offset_metadata_bytes_max;
+            let storable = valid(entries).filter(|(it, _)| !is_too_long(metadata(it), most));
+            let partitions = storable.map(|(it, topic)| (topic.id, it.partition_index));
             return consumer.admit_commit(&request.member_id, generation, partitions);
         }
         let instance_id = request.group_instance_id.as_deref();
