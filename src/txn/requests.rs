@@ -107,6 +107,9 @@ impl Coordinator {
         producer: Producer,
         topics: &[TransactionTopic],
     ) -> Result<Vec<bool>, ErrorCode> {
+        if id.is_empty() {
+            return Err(ErrorCode::INVALID_REQUEST);
+        }
         let stored = self.held_by(id, producer)?;
         if stored.state.is_ending() {
             return Err(ErrorCode::CONCURRENT_TRANSACTIONS);

@@ -36,8 +36,7 @@ pub async fn handle(
         .as_ref()
         .is_some_and(|cursor| cursor.partition_index < 0 || strays(cursor))
     {
-        response.topics = names
-            .iter()
+        response.topics = (names.iter().filter(|_| !wants_all))
             .map(|name| refuse(name, ErrorCode::INVALID_REQUEST))
             .collect();
         return response;

@@ -54,9 +54,6 @@ async fn commit(
     request: &TxnOffsetCommitRequest,
     topics: Vec<OffsetCommitRequestTopic>,
 ) -> Result<Vec<ErrorCode>, ErrorCode> {
-    if request.transactional_id.is_empty() {
-        return Err(ErrorCode::INVALID_REQUEST);
-    }
     let location = context.shard().locate_group(&request.group_id)?;
     let producer = Producer {
         id: request.producer_id,
