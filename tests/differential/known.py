@@ -52,13 +52,14 @@ KNOWN = {
         Rule("Fetch", r".*\.CurrentLeader\..*", "-1", "0", "not a replica"),
         Rule("Fetch|ListOffsets", CODE, "-1", "0", "unknown isolation level"),
     ],
-    "group-without-offsets": [Rule("DeleteGroups", CODE, "0", "69", "no offsets left|limited user")],
+    "group-without-offsets": [Rule("DeleteGroups", CODE, "0", "69", "no offsets left")],
     "fencing-at-once": [Rule("InitProducerId", "ErrorCode", "51", "0", "a transaction is open")],
     "half-transactional": [
         Rule("Produce", CODE, "0", "49", "transactional without a producer"),
         Rule("Produce", CODE, "45", "0", "a plain batch after a refused one"),
     ],
     "assignment-sent-again": [Rule("ConsumerGroupHeartbeat", "Assignment", "None", "{.*")],
+    "previous-epoch": [Rule("ConsumerGroupHeartbeat", "ErrorCode", "110", "0", "an earlier epoch")],
     "last-assignment": [Rule("DescribeGroups", r".*\.MemberAssignment", ANY, "b''", "syncing")],
     "form-of-a-member-id": [Rule("JoinGroup", "MemberId", "<member None .*", "<member .*", "both protocols at once")],
     "subscriptions-in-a-rebalance": [Rule("OffsetDelete", CODE, "86", "0", "its reader has just left")],
@@ -77,6 +78,7 @@ KNOWN = {
     "named-errors": [
         Rule("Produce", CODE, "-1", "2|76|87", "short length|unknown codec|not in codec ."),
         Rule("IncrementalAlterConfigs", CODE, "-1", "42", "unknown operation"),
+        Rule("OffsetFetch", CODE, "-1", "25", "an epoch without a member"),
         Rule("CreateAcls", CODE, "-1", "42", WRONG_ACL),
         Rule("(Create|Describe|Delete)Acls", "ErrorCode", "closed", "42|absent", WRONG_ACL),
         Rule("DescribeAcls", "ErrorCode", "0", "42", WRONG_ACL),

@@ -20,6 +20,15 @@ EVERY_ACL = {
 }
 
 
+def drop_unstable_aborts(answer: dict) -> None:
+    """Kafka may also list aborted transactions that begin after the last record that a reader can be given."""
+    for partition in (partition for topic in answer.get("Responses", []) for partition in topic["Partitions"]):
+        if aborted := partition["AbortedTransactions"]:
+            partition["AbortedTransactions"] = [
+                it for it in aborted if it["FirstOffset"] < partition["LastStableOffset"]
+            ]
+
+
 class Session:
     """One run of one sequence. It sees Kafka's answers, with aliases for the ids."""
 
@@ -80,6 +89,8 @@ class Session:
             for answer in answers if api in LISTS else ():
                 items, name = LISTS[api]
                 answer[items] = [item for item in answer.get(items, []) if item[name].startswith(self.prefix)]
+            if api == "Fetch":
+                drop_unstable_aborts(answers[KAFKA])
             self.compare(request, answers)
             return answers[KAFKA]
 

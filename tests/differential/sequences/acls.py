@@ -2,10 +2,11 @@
 
 from ..aliases import FIRST_MADE_UP_PRODUCER_ID, MADE_UP_TOPIC_ID
 from ..batches import TRANSACTIONAL, Batch
-from ..pair import Link
+from ..pair import KAFKA, Link
 from ..servers import GUARDED, PLAIN_USER
 from ..session import EVERY_ACL, Session
 from .logins import log_in_plainly
+from .offsets import expire_empty
 from .records import fetch_topic
 
 TOPIC, GROUP, CLUSTER, TRANSACTIONAL_ID = 2, 3, 4, 5
@@ -149,8 +150,11 @@ def try_everything(session: Session, user: Link, topic: str, name: str) -> None:
     ask("ConsumerGroupHeartbeat", MemberEpoch=5, SubscribedTopicNames=[topic], **member)
     ask("ConsumerGroupDescribe", GroupIds=[name, "other"], IncludeAuthorizedOperations=True)
     ask("DescribeGroups", Groups=[name, "other"], IncludeAuthorizedOperations=True)
+    listed = [group["GroupId"] for group in session.pair.call(KAFKA, "ListGroups", 0)["Groups"]]
+    expire_empty(session, [group for group in listed if group.startswith(session.prefix)])
     ask("ListGroups")
     ask("OffsetDelete", GroupId=name, Topics=[it | {"Partitions": first} for it in by_name])
+    expire_empty(session, [name])
     ask("DeleteGroups", GroupsNames=[name, "other"])
 
     ask("InitProducerId", TransactionalId=None)

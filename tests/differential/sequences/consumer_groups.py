@@ -6,6 +6,7 @@ from ..session import Session
 from . import classic_groups, offsets
 
 LEAVE, LEAVE_FOR_A_WHILE = -1, -2
+EARLIER_EPOCH = "an earlier epoch"
 JOINING = {"MemberEpoch": 0, "RebalanceTimeoutMs": 600_000, "TopicPartitions": []}
 WRONG_JOINS = [
     *[{"GroupId": ""}, {"GroupId": " "}, {"RebalanceTimeoutMs": -1}, {"TopicPartitions": None}, {"InstanceId": ""}],
@@ -88,13 +89,17 @@ class Group:
         match session.deal("probe", range(6)):
             case 0:
                 owned = session.pick(member.owned, None, [])
-                self.beat(member, MemberEpoch=max(epoch, 1), TopicPartitions=owned)
+                if case := EARLIER_EPOCH if epoch < member.epoch else "":
+                    # Skidway alone may accept the next, which must then find nothing left to change.
+                    self.beat(member, TopicPartitions=owned)
+                self.beat(member, case=case, MemberEpoch=max(epoch, 1), TopicPartitions=owned)
             case 1 | 2:
                 version = session.mostly(session.version("OffsetCommit", 9), 8)
                 offsets.commit(
                     session, self.id, self.topics, version, MemberId=member_id, GenerationIdOrMemberEpoch=epoch
                 )
-                offsets.fetch_offsets(session, [self.id], self.topics, MemberId=member_id or None, MemberEpoch=epoch)
+                claim = {"MemberId": member_id, "MemberEpoch": epoch} if member_id else {}
+                offsets.fetch_offsets(session, [self.id], self.topics, **claim)
             case 3:
                 offsets.inspect(session, [self.id], self.topics)
             case 4:
@@ -123,6 +128,8 @@ def run(session: Session) -> None:
         group.describe()
         session.ask("DeleteGroups", GroupsNames=[group.id])
     follow_topics(session)
+    leave_with_a_topic(session, topics)
+    miss_two_answers(session, topics[2])
     subscribe_by_pattern(session, topics)
     change_protocol(session, topics)
 
@@ -142,6 +149,37 @@ def follow_topics(session: Session) -> None:
             group.beat(member, TopicPartitions=member.owned)
         group.describe()
     group.beat(member, MemberEpoch=LEAVE)
+
+
+def leave_with_a_topic(session: Session, topics: list[str]) -> None:
+    """The group's members and its topics change at once, which is one epoch."""
+    group, staying, leaving = Group(session, topics, "range"), Member("staying", None), Member("leaving", None)
+    group.join(staying, SubscribedTopicNames=topics[:1])
+    group.join(leaving, SubscribedTopicNames=topics[1:])
+    group.beat(leaving, MemberEpoch=LEAVE)
+    group.beat(staying, TopicPartitions=staying.owned)
+    group.describe()
+    nobody = offsets.of_groups([group.id], None, MemberId=None, MemberEpoch=staying.epoch)
+    session.ask("OffsetFetch", 9, case="an epoch without a member", Groups=nobody)
+    group.beat(staying, MemberEpoch=LEAVE)
+
+
+def miss_two_answers(session: Session, topic: str) -> None:
+    """A member waits for partitions that the first still owns, and has not heard of its new epoch.
+
+    Then the first, which has yet to revoke them, gives up the topic.
+    """
+    group = Group(session, [topic], "range")
+    members = [Member(name, None) for name in ("a", "b", "c")]
+    for member in members:
+        group.join(member)
+    waiting, known = members[1], members[1].epoch
+    for _ in range(3):
+        group.beat(waiting, case=EARLIER_EPOCH, MemberEpoch=known, TopicPartitions=[])
+    group.beat(members[0])
+    group.beat(members[0], SubscribedTopicNames=[])
+    for member in members:
+        group.beat(member, MemberEpoch=LEAVE)
 
 
 def subscribe_by_pattern(session: Session, topics: list[str]) -> None:

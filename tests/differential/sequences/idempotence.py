@@ -21,13 +21,15 @@ class Producer:
         header = {"ProducerId": self.id, "ProducerEpoch": self.epoch, "BaseSequence": self.sequence}
         return Batch([Record()] * count, flags=flags, header=header | wrong)
 
-    def send(self, session: Session, topic: str, batch: Batch, version: int | None = None, **more) -> None:
-        """Carries on from the batch if it is taken as a new one."""
+    def send(self, session: Session, topic: str, batch: Batch, version: int | None = None, **more) -> bool:
+        """Says whether the batch is taken as a new one, and then carries on from it."""
         answer = produce(session, {(topic, 0): batch}, version, **more)
-        if not answer["Responses"][0]["PartitionResponses"][0]["ErrorCode"] and batch not in self.sent[-5:]:
-            self.sent.append(batch)
-            self.epoch = batch.header["ProducerEpoch"]
-            self.sequence = (batch.header["BaseSequence"] + len(batch.records)) & LAST_SEQUENCE
+        if answer["Responses"][0]["PartitionResponses"][0]["ErrorCode"] or batch in self.sent[-5:]:
+            return False
+        self.sent.append(batch)
+        self.epoch = batch.header["ProducerEpoch"]
+        self.sequence = (batch.header["BaseSequence"] + len(batch.records)) & LAST_SEQUENCE
+        return True
 
 
 def run(session: Session) -> None:

@@ -1,5 +1,6 @@
 """Committed offsets, and the requests that list, describe and delete groups."""
 
+from ..pair import KAFKA
 from ..session import Session
 
 
@@ -9,7 +10,9 @@ def run(session: Session) -> None:
     for step in range(36):
         group = session.pick(*groups)
         member = session.mostly({}, {"GenerationIdOrMemberEpoch": 1}, {"MemberId": "x"}, {"GroupInstanceId": "x"})
+        expire_empty(session, groups)
         commit(session, group, topics, **member)
+        expire_empty(session, [group])
         fetch_offsets(session, session.some(groups), topics)
         session.deal("step", [delete_offsets, inspect, inspect, delete_groups, find])(session, groups, topics)
         if step == 24:
@@ -24,6 +27,13 @@ def run(session: Session) -> None:
 
 def of_groups(groups: list[str], topics: list[dict] | None, **member) -> list[dict]:
     return [{"GroupId": group, "Topics": topics, **member} for group in groups]
+
+
+def expire_empty(session: Session, groups: list[str]) -> None:
+    """Does now what Kafka's next expiry check would, and what Skidway did at once."""
+    fetched = session.pair.call(KAFKA, "OffsetFetch", 8, Groups=of_groups(groups, None))["Groups"]
+    if empty := [group["GroupId"] for group in fetched if not group["Topics"]]:
+        session.pair.call(KAFKA, "DeleteGroups", 2, GroupsNames=empty)
 
 
 def choose(session: Session, topics: list[str]) -> list[tuple[str, list[int]]]:

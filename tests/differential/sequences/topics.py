@@ -111,6 +111,7 @@ def page(session: Session, names: list[str]) -> None:
         answer = session.ask("DescribeTopicPartitions", Topics=topics, ResponsePartitionLimit=limit, Cursor=cursor)
         if not (cursor := answer.get("NextCursor")):
             break
+    session.ask("DescribeTopicPartitions", Topics=[], Cursor={"TopicName": names[0], "PartitionIndex": -1})
 
 
 def create_by_asking(session: Session) -> None:

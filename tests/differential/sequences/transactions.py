@@ -24,6 +24,8 @@ class Transactor:
         self.name = session.new_name("txn")
         self.id, self.epoch = -1, -1
         self.writers: dict[str, Producer] = {}
+        # Where Kafka holds plain batches to the sequence of a transactional one that it refused.
+        self.refused: set[str] = set()
         self.start()
 
     def claim(self, prefix: str = "", is_right: bool = False) -> dict:
@@ -71,11 +73,15 @@ class Transactor:
     def write(self) -> None:
         session, topic = self.session, self.session.pick(*self.topics)
         writer = self.writers[topic]
-        flags = session.mostly(TRANSACTIONAL, TRANSACTIONAL, 0)
+        flags = session.mostly(TRANSACTIONAL, TRANSACTIONAL, TRANSACTIONAL if topic in self.refused else 0)
         wrong = session.mostly({}, {"BaseSequence": writer.sequence + 3}, {"ProducerEpoch": max(self.epoch - 1, 0)})
         name = session.mostly(self.name, self.name, "missing", None) if flags else None
         batch = writer.batch(session.pick(1, 2), flags, **wrong if flags else {})
-        writer.send(session, topic, batch, session.version("Produce", most=LAST_PRODUCE), TransactionalId=name)
+        version = session.version("Produce", most=LAST_PRODUCE)
+        if writer.send(session, topic, batch, version, TransactionalId=name):
+            self.refused.discard(topic)
+        elif flags:
+            self.refused.add(topic)
 
     def add_offsets(self) -> None:
         self.session.ask("AddOffsetsToTxn", GroupId=self.group, **self.claim())
@@ -122,6 +128,8 @@ class Transactor:
 def run(session: Session) -> None:
     topics = [session.new_topic(1, KEEP) for _ in range(2)]
     group = session.new_name("group")
+    # Or else the group would come and go with its pending offsets, which in Kafka it outlasts.
+    session.ask("OffsetCommit", 8, GroupId=group, Topics=[{"Name": session.new_topic(), "Partitions": [{}]}])
     transactors = [Transactor(session, topics, group) for _ in range(2)]
     for _ in range(130):
         it = session.pick(*transactors)
@@ -161,6 +169,8 @@ def as_a_broker(session: Session, topic: str) -> None:
         for verify_only in (True, False, True):
             entry = it.claim() | {"VerifyOnly": verify_only, "Topics": topics}
             session.ask("AddPartitionsToTxn", version, Transactions=[entry])
+        nameless = it.claim(is_right=True) | {"TransactionalId": "", "VerifyOnly": True, "Topics": topics}
+        session.ask("AddPartitionsToTxn", version, Transactions=[nameless])
     session.ask("AddPartitionsToTxn", 3, V3AndBelowTopics=topics, **it.claim("V3AndBelow", is_right=True))
     writer = it.writers[topic]
     for version in session.pair.common_versions("WriteTxnMarkers"):

@@ -30,6 +30,9 @@ def run(session: Session) -> None:
         odd = [{"Iterations": count} for count in (4095, 16384, 16385, -1)] + [{"Mechanism": 0}, {"Mechanism": 9}]
         return credential(user, mechanism, bytes(32 * mechanism)) | session.pick({}, session.pick(*odd))
 
+    # Kafka's broker can lose a credential that comes in one request with the deletion of its mechanism's last.
+    for mechanism in HASHES:
+        session.ask("AlterUserScramCredentials", Upsertions=[credential("kept", mechanism, bytes(32 * mechanism))])
     for _ in range(30):
         chosen = session.some(users) + session.mostly([], [""])
         deletions = [{"Name": user, "Mechanism": session.mostly(session.pick(*HASHES), 0)} for user in chosen[1::2]]
