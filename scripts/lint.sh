@@ -3,8 +3,11 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-# This also compiles the Java, with warnings as errors.
-scripts/install-test-tools.sh
+# This also compiles the Java, with warnings as errors. It mostly waits for downloads, so it runs beside
+# clippy, which needs only the C compiler from it.
+command -v cc >/dev/null || scripts/install-test-tools.sh
+scripts/install-test-tools.sh &
+installing=$!
 
 files() {
     git ls-files -z --cached --others --exclude-standard -- "$@"
@@ -16,6 +19,7 @@ cargo clippy --locked --all-targets -- -D warnings
 cargo fmt --check --manifest-path fuzz/Cargo.toml
 cargo clippy --locked --lib -- --cfg fuzzing -D warnings
 
+wait "$installing"
 files '*.sh' .ci/run packaging/deb | xargs -0 shellcheck --external-sources
 
 files '*.py' | xargs -0 target/venv/bin/ruff format --config scripts/pyproject.toml --check
