@@ -15,6 +15,9 @@ from soak.history import Batch
 
 # The base offset, the length, the last offset's delta and the record count.
 BATCH_HEADER = struct.Struct(">qi11xi30xi")
+LOW_ATTRIBUTES, CONTROL = 22, 0x20
+# A marker's record, from its offset's delta on.
+MARKER_TAIL_BYTES = 14
 # The topic's id, the partition's index and the synced end.
 CHECKPOINT_ENTRY = struct.Struct(">16si8xq8x")
 CHECKPOINT_HEADER = struct.Struct(">4xQI")
@@ -27,6 +30,17 @@ def directory_of(data_dir: Path, partition: Partition) -> Path:
     return data_dir / f"{partition[0]}-{partition[1]}"
 
 
+def lasting_part(batch: bytes) -> bytes:
+    """Each replica's compaction writes a delete horizon into a transaction's marker, by its own clock.
+
+    That changes the length, the checksum, a flag, the base timestamp and the record's distance from it.
+    """
+    if not batch[LOW_ATTRIBUTES] & CONTROL:
+        return batch
+    offset, leader_epoch, from_max_timestamp = batch[:8], batch[12:16], batch[35:61]
+    return offset + leader_epoch + from_max_timestamp + batch[-MARKER_TAIL_BYTES:]
+
+
 def batches_in(segment: Path) -> Iterator[tuple[range, Batch]]:
     """Each with its place in the file, up to the zeros or the torn batch that a killed node may leave."""
     content, position = segment.read_bytes(), 0
@@ -35,7 +49,7 @@ def batches_in(segment: Path) -> Iterator[tuple[range, Batch]]:
         end = position + 12 + length
         if length <= 0 or end > len(content):
             return
-        digest = hashlib.blake2b(content[position:end], digest_size=8).hexdigest()
+        digest = hashlib.blake2b(lasting_part(content[position:end]), digest_size=8).hexdigest()
         yield range(position, end), Batch(range(offset, offset + last_delta + 1), count, digest)
         position = end
 

@@ -166,7 +166,7 @@ class Batch(NamedTuple):
 
     offsets: range
     record_count: int
-    # Of all its bytes, the leader epoch among them.
+    # Of its bytes, the leader epoch among them.
     digest: str
 
 

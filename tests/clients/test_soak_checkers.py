@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import struct
 import subprocess
 import sys
 import threading
@@ -124,6 +125,18 @@ def test_replicas_that_differ_are_a_fault(copy, may_shrink, needed, complaint):
 def test_each_replica_may_compact_by_itself():
     compacted = [FIRST._replace(record_count=1, digest="x"), THIRD]
     assert check_replicas("topic-0", {0: [FIRST, SECOND, THIRD], 1: compacted}, True, [1, 4]) == 1
+
+
+def test_markers_may_differ_in_their_delete_horizon_but_not_in_their_outcome():
+    def marker(is_commit, horizon):
+        attributes, base_time, time_delta = (0x70, horizon, b"\xff\x01") if horizon else (0x30, 1000, b"\0")
+        record = b"\0" + time_delta + struct.pack(">bbhhbhib", 0, 8, 0, is_commit, 12, 0, 3, 0)
+        header = struct.pack(
+            ">qiibIhiqqqhii", 7, 50 + len(record), 2, 2, horizon, attributes, 0, base_time, 1000, 5, 1, -1, 1
+        )
+        return files.lasting_part(header + bytes([2 * len(record)]) + record)
+
+    assert marker(True, 0) == marker(True, 1128) == marker(True, 1129) != marker(False, 1128)
 
 
 LEFT, RIGHT = ("topic", 0), ("topic", 1)
