@@ -1,6 +1,6 @@
 """Runs each workload against Skidway and Apache Kafka in turn, and writes results/.
 
-The default takes about 17 minutes and needs a quiet machine, fio, Java 17 and Maven.
+The default takes about 25 minutes and needs a quiet machine, fio, Java 17 and Maven.
 """
 
 import argparse
