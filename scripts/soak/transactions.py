@@ -42,6 +42,8 @@ TOO_SLOW = {
     KafkaError.INVALID_TXN_STATE,
     KafkaError._INCONSISTENT,
 }
+# librdkafka does not retry a transaction's request if its node leaves the metadata meanwhile.
+NODE_DROPPED = KafkaError._DESTROY_BROKER
 TIMEOUT_SECONDS = 5
 # librdkafka prints that it was fenced, whatever its log level.
 SILENT = logging.Logger("silent", logging.CRITICAL + 1)
@@ -128,9 +130,10 @@ class Teller:
                     goes_on = self.complete(producer, consumer, transaction)
                     goes_on &= time.monotonic() - began < REQUEST_SECONDS
                 except KafkaException as error:
-                    if error.args[0].code() not in TOO_SLOW:
+                    code = error.args[0].code()
+                    if code not in TOO_SLOW | {NODE_DROPPED}:
                         raise Fault(f"{transaction} failed: {error}") from None
-                    if (taken := time.monotonic() - began) < REQUEST_SECONDS:
+                    if code in TOO_SLOW and (taken := time.monotonic() - began) < REQUEST_SECONDS:
                         raise Fault(f"{transaction} failed after only {taken:.1f} s: {error}") from None
                     goes_on = False
                 if not goes_on:
@@ -144,7 +147,7 @@ class Teller:
             try:
                 self.write(producer, self.begin(producer))
             except KafkaException as error:
-                if error.args[0].code() not in TOO_SLOW | {KafkaError._STATE}:
+                if error.args[0].code() not in TOO_SLOW | {NODE_DROPPED, KafkaError._STATE}:
                     raise
             del producer
             if stopping.wait(self.choices.uniform(10, 20)):
