@@ -48,7 +48,7 @@ pub fn walk(
             path.display()
         );
     }
-    let mut survey = Survey::new(scanner, base_offset, Extent::Sealed(i64::MAX));
+    let mut survey = Survey::new(scanner, base_offset, Extent::Compacted(i64::MAX));
     while survey.next().with_context(unreadable)?.is_some() && survey.holes.is_empty() {}
     let file_size = fs.open(path)?.size()?;
     match survey.holes.first() {

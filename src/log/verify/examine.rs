@@ -113,7 +113,11 @@ impl Check<'_> {
         }
         for (index, (base_offset, path)) in segments.iter().cloned().enumerate() {
             let successor = segments.get(index + 1).map(|next| next.0);
-            let extent = successor.map_or(Extent::Active(synced_end), Extent::Sealed);
+            let extent = match successor {
+                Some(end) if partition.config.compact => Extent::Compacted(end),
+                Some(end) => Extent::Sealed(end),
+                None => Extent::Active(synced_end),
+            };
             let (holes, wrong_indexes) = match is_missing {
                 true => (vec![missing(base_offset..synced_end)], Vec::new()),
                 false => self.walk(directory, &path, base_offset, extent)?,
@@ -142,7 +146,7 @@ impl Check<'_> {
                 }
             } else {
                 // A copy of a record that compaction has removed must not come back.
-                let is_compacted = partition.config.compact && successor.is_some();
+                let is_compacted = matches!(extent, Extent::Compacted(_));
                 let copies = if is_compacted { &[] } else { &copies[..] };
                 let wounds = self.report(&path, holes, copies);
                 diagnosis.segments.push((base_offset, wounds));

@@ -19,8 +19,10 @@ pub struct Hole {
 
 #[derive(Clone, Copy)]
 pub enum Extent {
-    /// The next segment starts here. Compaction may have left offsets out.
+    /// The next segment starts here. An earlier policy's compaction may have left offsets out.
     Sealed(i64),
+    /// The same in a compacted topic, where offsets that are left out say nothing.
+    Compacted(i64),
     /// No offset is left out, and those before this one are known to have been synced.
     Active(i64),
 }
@@ -51,7 +53,7 @@ impl Survey {
         let (start, offset) = (self.position, self.offset);
         let (reason, found) = match self.batch_at(start)? {
             Ok(header) => {
-                let is_sealed = matches!(self.extent, Extent::Sealed(_));
+                let is_sealed = !matches!(self.extent, Extent::Active(_));
                 if is_sealed || header.base_offset() == offset {
                     return Ok(Some(self.take(start, header)));
                 }
@@ -60,9 +62,12 @@ impl Survey {
                     Some((start, header)),
                 )
             }
-            Err(reason) => (reason, self.search()?),
+            Err(reason) => match self.search()? {
+                Some((position, header)) => (reason, self.confirm(position, header)?),
+                None => (reason, None),
+            },
         };
-        let (Extent::Sealed(end) | Extent::Active(end)) = self.extent;
+        let (Extent::Sealed(end) | Extent::Compacted(end) | Extent::Active(end)) = self.extent;
         let (stop, next_offset) = match found {
             Some((position, header)) => (position, header.base_offset()),
             None => (self.scanner.size(), end.max(offset)),
@@ -94,7 +99,7 @@ impl Survey {
             return Ok(Err(BACKWARDS));
         }
         let mut limit = match self.extent {
-            Extent::Sealed(end) => end,
+            Extent::Sealed(end) | Extent::Compacted(end) => end,
             Extent::Active(_) => i64::MAX,
         };
         // The checksum leaves out the base offset. A jump is real only if something bears it out.
@@ -147,6 +152,19 @@ impl Survey {
             }
         }
         Ok(None)
+    }
+
+    /// Bad bytes can reach into the next batch's offset, which no checksum covers and no earlier
+    /// batch bears out. So if a gap follows that batch, it goes with them.
+    fn confirm(&mut self, position: u64, header: Header) -> io::Result<Option<(u64, Header)>> {
+        let after = position + header.size() as u64;
+        let is_last = after == self.scanner.size();
+        Ok(match (self.extent, self.batch_at(after)?) {
+            (Extent::Compacted(_), _) => Some((position, header)),
+            (_, Ok(next)) if next.base_offset() > header.next_offset() => Some((after, next)),
+            (Extent::Sealed(end), _) if is_last && end > header.next_offset() => None,
+            _ => Some((position, header)),
+        })
     }
 
     fn is_blank(&self, bytes: Range<u64>) -> io::Result<bool> {
