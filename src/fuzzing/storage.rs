@@ -39,9 +39,22 @@ pub(super) fn segment_is_online(input: &[u8]) -> bool {
             }
         });
     }
+    let is_forged = seals || BASES.iter().any(|&base| has_transplant(&fs, base));
     let is_online = starts_first && serves_only_sound_batches(&fs);
-    repair_and_read(&fs, seals);
+    repair_and_read(&fs, is_forged);
     is_online
+}
+
+/// Whether a batch has kept its place and its offset, and holds all that another's checksum
+/// covers. Nothing in Kafka's format tells that from the batch that was written.
+fn has_transplant(fs: &dyn Fs, base_offset: i64) -> bool {
+    let content = fs.read(&segment_file(base_offset, "log"), u64::MAX);
+    let content = content.unwrap().expect("the file exists");
+    let places = content.chunks_exact(Single::batch(0).len());
+    places.zip(base_offset..).any(|(found, offset)| {
+        let is_copy_of = |other| other != offset && found[16..] == Single::batch(other)[16..];
+        found[..8] == offset.to_be_bytes() && (0..END).any(is_copy_of)
+    })
 }
 
 fn serves_only_sound_batches(fs: &SimulatedFs) -> bool {
