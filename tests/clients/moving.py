@@ -3,9 +3,7 @@
 import os
 import re
 import shlex
-import socket
 import subprocess
-from contextlib import ExitStack
 from pathlib import Path
 
 from confluent_kafka import Consumer, KafkaError, TopicCollection, TopicPartition
@@ -21,6 +19,7 @@ from confluent_kafka.admin import (
 )
 
 from harness.broker import BINARY, PATIENCE, ROOT, tied_to_us, usable_cores, wait_for
+from harness.cluster import free_port
 from harness.drivers import KAFKA_SCRIPT
 
 PROGRAMS = {"skidway": [str(BINARY)], "kafka-server-start.sh": [KAFKA_SCRIPT, "class", "kafka.Kafka"]}
@@ -30,6 +29,8 @@ ENVIRONMENT = {
     "SKIDWAY_ADMIN_LISTENER": "",
     "KAFKA_LOG_LEVEL": "info",
 }
+# An address of their own, since the ports are free while the brokers change.
+HOST = "127.0.0.7"
 READY = re.compile(r" is ready on |Kafka Server started")
 
 
@@ -38,11 +39,6 @@ def documented(heading: str) -> list[list[str]]:
     section = (ROOT / "docs" / "migration.md").read_text().split(f"\n## {heading}\n")[1]
     block = section.split("```sh\n")[1].split("```")[0]
     return [shlex.split(line, comments=True) for line in block.splitlines()]
-
-
-def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 class Site:
@@ -54,7 +50,7 @@ class Site:
         self.output = directory / "output"
         self.output.touch()
         self.process: subprocess.Popen[bytes] | None = None
-        self.address, self.sasl_address, self.controller = (f"127.0.0.1:{port}" for port in free_ports(3))
+        self.address, self.sasl_address, self.controller = (f"{HOST}:{free_port(HOST)}" for _ in range(3))
 
     def configure(self, settings: dict[str, object]) -> None:
         common = {
@@ -79,8 +75,7 @@ class Site:
             "group.consumer.assignment.interval.ms": 0,
             "log.cleaner.backoff.ms": 100,
             "log.cleaner.dedupe.buffer.size": 4 << 20,
-            # Kafka waits out the session of a node that was killed before it lets the next one in.
-            "broker.session.timeout.ms": 3000,
+            "broker.session.timeout.ms": 600_000,
             "broker.heartbeat.interval.ms": 250,
         }
         lines = (f"{name}={value}\n" for name, value in (common | settings).items())
@@ -131,6 +126,8 @@ class Site:
     def client(self, **more: object) -> dict[str, object]:
         """librdkafka's properties, for a client that may outlive the broker."""
         patient = {"reconnect.backoff.max.ms": 200, "retry.backoff.max.ms": 200, "log_level": 0}
+        # Bootstrapping again while the brokers change, it can discard its last connection and never make another.
+        patient["metadata.recovery.strategy"] = "none"
         return {"bootstrap.servers": self.address} | patient | {key.replace("_", "."): it for key, it in more.items()}
 
     def read(self, partitions: list[tuple[str, int]], isolation: str) -> dict[tuple[str, int], list[tuple]]:

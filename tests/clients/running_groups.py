@@ -7,6 +7,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from harness.broker import PATIENCE, wait_for
 from harness.drivers import Access
 from members import Member, await_even_shares
+from moving import Site
 
 TOPIC, PARTITIONS = "shared", 2
 # For both brokers. The sessions outlast any change of broker.
@@ -22,10 +23,10 @@ GROUP_SETTINGS = {
 class RunningGroups(ExitStack):
     """Between them they leave every kind of record that a consumer group has, and every tombstone."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, site: Site) -> None:
         super().__init__()
-        self.access = Access(address)
-        self.admin = AdminClient(self.access.properties("librdkafka"))
+        self.access = Access(site.address)
+        self.admin = AdminClient(site.client())
         self.admin.create_topics([NewTopic(TOPIC, PARTITIONS)])[TOPIC].result(PATIENCE)
         self.mixed = [self.join("mixed", "classic", "cooperative-sticky")]
         await_even_shares(self.mixed, PARTITIONS)

@@ -63,9 +63,7 @@ def send(producer, topic, *values, key=None):
 
 
 def transactional(site, name):
-    # Once it has bootstrapped again, librdkafka waits on a discarded connection to the group's coordinator.
-    options = {"transaction_timeout_ms": 600_000, "metadata_recovery_strategy": "none"}
-    producer = Producer(site.client(transactional_id=name, **options))
+    producer = Producer(site.client(transactional_id=name, transaction_timeout_ms=600_000))
     producer.init_transactions(PATIENCE)
     return producer
 
@@ -174,6 +172,7 @@ def test_from_kafka_and_back(site):
         "log.initial.task.delay.ms": 0,
         "log.flush.start.offset.checkpoint.interval.ms": 100,
         "log.preallocate": "true",
+        "log.segment.delete.delay.ms": 600_000,
         "log.segment.bytes": 1 << 20,
     }
     site.start([*START_KAFKA, *(f"--override={name}={value}" for name, value in hurry.items())])
@@ -228,7 +227,7 @@ def test_from_skidway_to_a_kafka_with_a_dynamic_quorum_and_its_metadata_elsewher
     elsewhere = "--metadata-log-dir", "metadata"
     site.start(documented(IN)[-1])
     applications = Applications(site)
-    groups = RunningGroups(site.address)
+    groups = RunningGroups(site)
     request.addfinalizer(groups.close)
     applications.work()
     groups.work()

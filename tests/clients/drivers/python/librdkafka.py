@@ -30,7 +30,10 @@ from commands import BACKOFF_MS, Json, Library, announce, emit, text
 
 def properties(command: Json, own: Json) -> Json:
     impatient = {"reconnect.backoff.ms": BACKOFF_MS, "reconnect.backoff.max.ms": 50, "retry.backoff.ms": BACKOFF_MS}
-    return {name: value for name, value in (impatient | command["properties"] | own).items() if value is not None}
+    # Bootstrapping again while no broker answers, librdkafka can discard its last connection and never make another.
+    steady = {"metadata.recovery.strategy": "none"}
+    given = impatient | steady | command["properties"] | own
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def checked(message: Message) -> Message:
