@@ -9,7 +9,7 @@ use kafka_protocol::messages::describe_quorum_request::{PartitionData, TopicData
 use kafka_protocol::messages::{
     BrokerId, CreateTopicsRequest, DescribeQuorumRequest, MetadataRequest,
 };
-use rustix::process::Signal;
+use rustix::process::{Signal, WaitId, WaitIdOptions};
 
 use super::broker::usable_cores;
 use super::client::text;
@@ -95,6 +95,8 @@ impl Cluster {
             .map(String::from)
             .into();
         node.set("offsets.topic.num.partitions", "3");
+        // Or else a leader could change between any two steps of a test.
+        node.set("auto.leader.rebalance.enable", "false");
         for (key, value) in &self.overrides {
             node.set(key, value);
         }
@@ -165,7 +167,10 @@ impl Cluster {
     }
 
     pub fn pause(&mut self, id: i32) {
-        rustix::process::kill_process(self.node(id).pid(), Signal::STOP).unwrap();
+        let pid = self.node(id).pid();
+        rustix::process::kill_process(pid, Signal::STOP).unwrap();
+        // Its threads run on until one of them has taken the signal.
+        rustix::process::waitid(WaitId::Pid(pid), WaitIdOptions::STOPPED).unwrap();
         self.paused.push(id);
     }
 

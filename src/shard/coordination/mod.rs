@@ -50,10 +50,18 @@ impl<M> Default for Coordinated<M> {
 }
 
 impl<M: Machine> Coordinated<M> {
+    /// The term that may serve requests.
     pub fn term(&self, index: i32) -> Result<Rc<Term<M>>, ErrorCode> {
         let partitions = self.0.borrow();
         let partition = partitions.get(&index);
-        partition.ok_or(ErrorCode::NOT_COORDINATOR)?.term()
+        let term = partition.ok_or(ErrorCode::NOT_COORDINATOR)?.term()?;
+        term.check_replicas().map(|()| term)
+    }
+
+    /// Those with too few replicas too: they serve again later, without a replay.
+    pub fn running_terms(&self) -> Vec<Rc<Term<M>>> {
+        let partitions = self.0.borrow();
+        Vec::from_iter(partitions.values().filter_map(|it| it.term().ok()))
     }
 
     pub fn indexes(&self) -> Vec<i32> {

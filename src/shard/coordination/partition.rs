@@ -54,9 +54,7 @@ impl<M: Machine> Partition<M> {
 
     pub fn term(&self) -> Result<Rc<Term<M>>, ErrorCode> {
         match &*self.state.borrow() {
-            State::Serving(term) if !term.has_ended() => {
-                term.check_replicas().map(|()| term.clone())
-            }
+            State::Serving(term) if !term.has_ended() => Ok(term.clone()),
             State::Serving(_) | State::Loading => Err(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS),
             State::Unreadable => Err(ErrorCode::COORDINATOR_NOT_AVAILABLE),
             State::Unloaded => Err(ErrorCode::NOT_COORDINATOR),

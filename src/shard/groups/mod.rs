@@ -70,10 +70,8 @@ impl Shard {
     /// A partition that is still loading does the same when it has finished.
     pub(super) fn remove_offsets_of_deleted_topics(&self) {
         let image = self.applied();
-        for index in self.groups.partitions.indexes() {
-            if let Ok(term) = self.groups.partitions.term(index) {
-                term.decide(|coordinator, now| coordinator.remove_deleted_topics(&*image, now));
-            }
+        for term in self.groups.partitions.running_terms() {
+            term.decide(|coordinator, now| coordinator.remove_deleted_topics(&*image, now));
         }
     }
 

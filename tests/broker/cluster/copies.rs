@@ -20,7 +20,8 @@ pub fn leader(cluster: &Cluster, partition: &Partition) -> Client {
     })
 }
 
-/// Appends through whichever node leads, and retries only refusals that stored nothing.
+/// Appends through whichever node leads, and retries while none is ready. The leader must not
+/// change meanwhile, or the batch may be stored twice.
 #[track_caller]
 pub fn append(cluster: &Cluster, partition: &Partition, acks: i16, batch: &Batch) -> i64 {
     wait_for("the batch is taken", || {

@@ -8,7 +8,11 @@ use crate::support::{Broker, Cluster, wait_until};
 
 #[test]
 fn a_cluster_outlives_the_quorums_leader_and_gives_its_partitions_back() {
-    let mut cluster = Cluster::start(3, &[("leader.imbalance.check.interval.seconds", "1")]);
+    let giving_back = [
+        ("auto.leader.rebalance.enable", "true"),
+        ("leader.imbalance.check.interval.seconds", "1"),
+    ];
+    let mut cluster = Cluster::start(3, &giving_back);
     let first = cluster.quorum().leader;
     let replicas = [first, (first + 1) % 3, (first + 2) % 3];
     let partition = cluster.new_topic(&[&replicas], &[]).partition(0);
@@ -66,7 +70,7 @@ fn sigterm_hands_over_without_waiting_for_a_timeout() {
 
 #[test]
 fn a_paused_node_is_fenced_and_rejoins_and_one_that_was_replaced_stops() {
-    let mut cluster = Cluster::start(4, &[("auto.leader.rebalance.enable", "false")]);
+    let mut cluster = Cluster::start(4, &[]);
     let partition = cluster.new_topic(&[&[3, 0]], &[]).partition(0);
     cluster.pause(3);
     cluster.wait_for_isr(&partition, &[0]);

@@ -10,7 +10,7 @@ use super::copies::{TWO_IN_SYNC, append, leader, wait_for_copies};
 use crate::support::client::text;
 use crate::support::cluster::Cluster;
 use crate::support::requests::{LATEST, PRODUCE_VERSION, SolePartition, outcome};
-use crate::support::{Batch, Client, wait_for, wait_until};
+use crate::support::{Batch, Client, Topic, wait_for, wait_until};
 
 #[test]
 fn a_new_leader_has_every_acknowledged_record_and_knows_the_producers() {
@@ -63,7 +63,7 @@ fn the_set_shrinks_to_the_leader_which_dies_and_later_gives_up_its_own_tail() {
 
 #[test]
 fn a_paused_leader_that_wakes_after_its_successor_wrote_acknowledges_nothing() {
-    let mut cluster = Cluster::start(3, &[("auto.leader.rebalance.enable", "false")]);
+    let mut cluster = Cluster::start(3, &[]);
     let partition = cluster.new_topic(&[&[0, 1, 2]], &[]).partition(0);
     append(&cluster, &partition, -1, &Batch::of(["before"]));
     let mut client = cluster.client(0);
@@ -114,21 +114,50 @@ fn on_coordinator<T>(cluster: &Cluster, request: impl Fn(&mut Client) -> Option<
     })
 }
 
+/// Gives the node that took it.
+fn commit(cluster: &Cluster, topic: &Topic, offset: i64) -> i32 {
+    let partition = OffsetCommitRequestPartition::default().with_committed_offset(offset);
+    let committed = OffsetCommitRequestTopic::default()
+        .with_name(text(&topic.name))
+        .with_partitions(vec![partition]);
+    let commit = OffsetCommitRequest::default()
+        .with_group_id(text("group"))
+        .with_topics(vec![committed]);
+    let (coordinator, ()) = on_coordinator(cluster, |client| {
+        outcome(client.call(8, &commit).topics[0].partitions[0].error_code).ok()
+    });
+    coordinator
+}
+
+#[test]
+fn a_topic_that_is_deleted_while_its_groups_lack_replicas_leaves_no_offsets() {
+    let mut cluster = Cluster::start(3, &[("min.insync.replicas", "3")]);
+    let topic = cluster.new_topic(&[&[0, 1, 2]], &[]);
+    let coordinator = commit(&cluster, &topic, 10);
+    let fetch = OffsetFetchRequest::default()
+        .with_group_id(text("group"))
+        .with_topics(None);
+    cluster.node((coordinator + 1) % 3).terminate();
+    let mut client = cluster.client(coordinator);
+    wait_until("the group is not served", || {
+        outcome(client.call(7, &fetch).error_code) == Err(ResponseError::CoordinatorNotAvailable)
+    });
+    client.delete_topic(&topic);
+
+    cluster.start_all();
+    client.create_topic(&topic.name, 1, &[]);
+    let (_, found) = on_coordinator(&cluster, |client| {
+        Some(client.call(7, &fetch)).filter(|answer| answer.error_code == 0)
+    });
+    assert_eq!(found.topics, []);
+}
+
 #[test]
 fn committed_offsets_follow_the_coordinator() {
     let mut cluster = Cluster::start(3, &[]);
     let topic = cluster.new_topic(&[&[0, 1, 2]], &[]);
     for offset in [10, 20] {
-        let partition = OffsetCommitRequestPartition::default().with_committed_offset(offset);
-        let committed = OffsetCommitRequestTopic::default()
-            .with_name(text(&topic.name))
-            .with_partitions(vec![partition]);
-        let commit = OffsetCommitRequest::default()
-            .with_group_id(text("group"))
-            .with_topics(vec![committed]);
-        let (coordinator, ()) = on_coordinator(&cluster, |client| {
-            outcome(client.call(8, &commit).topics[0].partitions[0].error_code).ok()
-        });
+        let coordinator = commit(&cluster, &topic, offset);
         let fetch = OffsetFetchRequest::default()
             .with_group_id(text("group"))
             .with_topics(None);
