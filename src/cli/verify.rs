@@ -9,7 +9,7 @@ use super::output::{Output, Written, count};
 use crate::cluster::{self, DataDir};
 use crate::log::Description;
 use crate::log::disk::RealFs;
-use crate::log::verify::{Finding, Observer, verify};
+use crate::log::verify::{Finding, Observer, Remedy, verify};
 use crate::metadata::Image;
 use crate::shard;
 
@@ -61,9 +61,13 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Result<()> {
         written: Ok(()),
     };
     let (path, repairs) = (data_dir.path(), arguments.repair);
-    // A repaired copy would look whole, and could be elected in place of one that is.
-    let may_repair = |partition: &Description| repairs && !has_other_copy(&image, partition, node);
-    let totals = verify(&RealFs, path, &partitions, may_repair, &mut terminal)
+    let remedy = |partition: &Description| match repairs {
+        false => Remedy::None,
+        // A repaired copy would look whole, and could be elected in place of one that is.
+        true if has_other_copy(&image, partition, node) => Remedy::Refill,
+        true => Remedy::Repair,
+    };
+    let totals = verify(&RealFs, path, &partitions, remedy, &mut terminal)
         .with_context(|| format!("cannot check {}", path.display()))?;
     terminal.bar.finish_and_clear();
 
@@ -84,7 +88,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Result<()> {
     ensure!(
         totals.damaged == 0,
         match repairs {
-            true if partitions.iter().any(|partition| !may_repair(partition)) => format!(
+            true if partitions.iter().any(|it| remedy(it) == Remedy::Refill) => format!(
                 "did not repair {}; one that is whole on another node is refilled when this node starts",
                 count(totals.damaged, "partition")
             ),

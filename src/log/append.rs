@@ -73,7 +73,8 @@ impl Log {
                 durability,
             },
             Admission::New => {
-                self.check_limits(state, &header, append.is_internal)?;
+                (self.check_limits(state, &header, append.is_internal))
+                    .inspect_err(|&refusal| state.overtaking.expect(refusal))?;
                 let (base_offset, epoch) = (state.progress.end, state.leader_epoch);
                 // The first append goes to the segment, whose writer creates `partition.metadata`.
                 let frame = (suits_journal(state, &header, durability)

@@ -77,7 +77,7 @@ impl Store {
         now_ms: i64,
     ) -> Result<Rc<Log>, Fault> {
         let (id, config, path) = (partition.id, partition.config.clone(), directory.clone());
-        let replication = Replication::new(leftovers.marks.high_watermark);
+        let mut replication = Replication::new(leftovers.marks.high_watermark);
         let recovery = self.disk.blocking(Priority::Normal, move |fs| {
             Ok(recovery::recover(fs, &path, id, &config, leftovers))
         });
@@ -93,7 +93,9 @@ impl Store {
             replay,
             has_unreplayed_file,
             has_stale_seals,
+            is_damaged,
         } = recovery.await??;
+        replication.is_damaged = is_damaged;
         self.count_producers(0, producers.len());
         let mut upkeep = Upkeep::new(snapshots, unsnapshotted_bytes);
         if has_stale_seals {
@@ -110,6 +112,7 @@ impl Store {
                 .collect(),
             tail: Tail::default(),
             producers,
+            overtaking: Default::default(),
             epochs,
             writer: Writer::new(has_identity),
             upkeep,

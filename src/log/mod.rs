@@ -20,6 +20,7 @@ mod journal;
 mod lifecycle;
 mod lookup;
 mod names;
+mod overtaking;
 mod partition;
 mod producers;
 mod progress;

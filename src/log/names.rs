@@ -8,6 +8,8 @@ pub const LEADER_EPOCHS: &str = "leader-epoch-checkpoint";
 pub const IDENTITY: &str = "partition.metadata";
 /// Batches from a journal that their partition could not take at start-up.
 pub const UNREPLAYED: &str = "skidway-unreplayed";
+/// Empty. `verify --repair` has left this replica's damage for a refill to put right.
+pub const DAMAGED: &str = "skidway-damaged";
 
 /// Names a partition for ever: a topic that is deleted and created again has another id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

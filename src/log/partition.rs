@@ -14,6 +14,7 @@ use super::disk::{Fs, Priority, is_shortage};
 use super::epochs::Epochs;
 use super::handles::Handle;
 use super::names::PartitionId;
+use super::overtaking::Overtaking;
 use super::producers::Producers;
 use super::progress::Progress;
 use super::read_ahead::Cursor;
@@ -62,6 +63,7 @@ pub(super) struct State {
     pub progress: Progress,
     pub tail: Tail,
     pub producers: Producers,
+    pub overtaking: Overtaking,
     pub epochs: Epochs,
     pub writer: Writer,
     pub upkeep: Upkeep,

@@ -67,7 +67,9 @@ impl Log {
         self.check_readable()?;
         let state = &mut *self.state.borrow_mut();
         if self.store.has_too_many_producers() && !state.producers.knows(id) {
-            return Err(ErrorCode::THROTTLING_QUOTA_EXCEEDED);
+            let refusal = ErrorCode::THROTTLING_QUOTA_EXCEEDED;
+            state.overtaking.expect(refusal);
+            return Err(refusal);
         }
         let before = state.producers.len();
         let is_open = state.producers.announce(id, epoch, sequence);

@@ -73,9 +73,7 @@ impl Shard {
             let queued = self.log(id).and_then(|log| {
                 deadline_ms.map_or(Ok(()), |_| log.check_enough_replicas())?;
                 ticket.map_or(Ok(()), |ticket| log.check_ticket(&ticket))?;
-                if self.config.is_clustered() {
-                    log.check_not_overtaking(&append.batch)?;
-                }
+                log.check_not_overtaking(&append.batch)?;
                 Ok((log.append(append, now_ms)?, log))
             });
             (slot, queued)

@@ -145,6 +145,9 @@ impl Shard {
         }
         let Some(log) = log else { return };
         if state.leader == self.config.node_id {
+            if self.config.is_clustered() {
+                log.expect_overtaking_if_unready();
+            }
             let (left, joined) = log.lead(self.assignment(&image, topic, state), Instant::now());
             replicas.shrinks.update(|count| count + left);
             replicas.expansions.update(|count| count + joined);

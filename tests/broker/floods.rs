@@ -9,7 +9,7 @@ use kafka_protocol::messages::{ApiVersionsRequest, MetadataRequest};
 use crate::support::bystander::Bystander;
 use crate::support::client::{frame, text};
 use crate::support::requests::{FETCH_VERSION, PRODUCE_VERSION, fetched_batches, outcome};
-use crate::support::{Batch, Client};
+use crate::support::{Batch, Broker, Client};
 
 /// The least that the broker accepts, which allows this many partitions, and producers on a core.
 const LITTLE_MEMORY: u64 = 16 << 20;
@@ -35,6 +35,27 @@ fn producer_ids_beyond_the_limit_are_refused_and_known_ones_are_not_forgotten() 
     let next = client.produce(&target, &batch.sequenced(0, 0, 1));
     assert_eq!(next, LIMIT as i64);
     bystander.assert_unharmed();
+}
+
+#[test]
+fn a_batch_that_was_refused_at_the_limit_is_not_overtaken_once_there_is_room() {
+    let mut broker = Broker::stopped();
+    broker.cores.truncate(1);
+    broker.set("skidway.max.producers", "1");
+    broker.run();
+    let mut client = broker.client();
+    let [crowded, partition] = [(); 2].map(|()| client.new_partition(&[]));
+    let batch = |id, sequence: i32| Batch::of([sequence.to_string()]).sequenced(id, 0, sequence);
+    client.produce(&crowded, &batch(1, 0));
+
+    let refused = Err(ThrottlingQuotaExceeded);
+    assert_eq!(client.try_produce(&partition, &batch(0, 0)), refused);
+    client.delete_topic(&crowded.topic);
+    assert_eq!(client.try_produce(&partition, &batch(0, 1)), refused);
+    for sequence in [0, 1] {
+        client.produce(&partition, &batch(0, sequence));
+    }
+    assert_eq!(client.read_values(&partition), ["0", "1"]);
 }
 
 #[test]

@@ -20,7 +20,7 @@ use super::disk::{Fs, if_found, is_shortage};
 use super::epochs::Epochs;
 use super::files;
 use super::index::{self, Size};
-use super::names::{Kind, LEADER_EPOCHS, PartitionId, UNREPLAYED};
+use super::names::{DAMAGED, Kind, LEADER_EPOCHS, PartitionId, UNREPLAYED};
 use super::producers::Producers;
 use super::scan::{Damage, Fault, Scanned, Scanner};
 use super::segment::Summary;
@@ -59,6 +59,8 @@ pub struct Recovered {
     pub replay: Vec<Bytes>,
     pub has_unreplayed_file: bool,
     pub has_stale_seals: bool,
+    /// Some records before the last segment cannot be read.
+    pub is_damaged: bool,
 }
 
 pub fn recover(
@@ -97,12 +99,13 @@ pub fn recover(
     }
 
     let interval = config.index_interval_bytes;
-    let open_sealed =
-        |pair: &[i64]| segment::open_sealed(fs, directory, pair[0], pair[1], interval);
-    let mut segments = bases
-        .windows(2)
-        .map(open_sealed)
-        .collect::<io::Result<Vec<_>>>()?;
+    let mut is_damaged = names.iter().any(|name| name == DAMAGED);
+    let mut segments = Vec::with_capacity(bases.len());
+    for pair in bases.windows(2) {
+        let (summary, is_short) = segment::open_sealed(fs, directory, pair[0], pair[1], interval)?;
+        is_damaged |= is_short && summary.end_offset > marks.start_offset;
+        segments.push(summary);
+    }
 
     let mut snapshots = offsets_of(Kind::Snapshot);
     let (mut producers, seals) = load_snapshot(fs, directory, &mut snapshots)?;
@@ -153,6 +156,7 @@ pub fn recover(
         },
     )?;
 
+    is_damaged |= skipped.is_some();
     // What lies behind the damage may be a marker, and without it aborted records would be read.
     if let Some(damage) = skipped.filter(|_| has_transactions) {
         return Err(Fault::Damage(damage));
@@ -183,6 +187,7 @@ pub fn recover(
         replay,
         has_unreplayed_file,
         has_stale_seals,
+        is_damaged,
     })
 }
 

@@ -146,14 +146,14 @@ fn header_at(scanner: &mut Scanner, position: u64, offset: i64) -> io::Result<Op
 }
 
 /// Opens a segment that has a successor at `end_offset`, mending its indexes if need be.
-/// Damage is logged and left in place, and the reads that reach it fail.
+/// Damage is logged and left in place, and the reads that reach it fail. Also says if it met any.
 pub fn open_sealed(
     fs: &dyn Fs,
     directory: &Path,
     base_offset: i64,
     end_offset: i64,
     index_interval: u32,
-) -> io::Result<Summary> {
+) -> io::Result<(Summary, bool)> {
     let Inspection {
         mut summary,
         scanner,
@@ -185,11 +185,8 @@ pub fn open_sealed(
                 offset: end_offset - 1,
             }),
         );
-        return Ok(Summary {
-            end_offset,
-            size: scanner.size(),
-            ..summary
-        });
+        (summary.end_offset, summary.size) = (end_offset, scanner.size());
+        return Ok((summary, true));
     }
     summary.index.index_largest_timestamp();
     let is_right = match (offsets, times) {
@@ -208,7 +205,7 @@ pub fn open_sealed(
         log_rebuilt(directory, base_offset);
     }
     summary.index.mark_all_stored();
-    Ok(summary)
+    Ok((summary, false))
 }
 
 pub fn log_rebuilt(directory: &Path, base_offset: i64) {

@@ -4,7 +4,6 @@
 
 mod follower;
 mod leader;
-mod overtaking;
 mod truncation;
 
 use std::io;
@@ -23,7 +22,6 @@ use crate::runtime::{Listener, Notify};
 pub use follower::{Copied, CopyError};
 use leader::Leader;
 pub use leader::{Assignment, Member, Position, Proposal};
-use overtaking::Overtaking;
 
 #[derive(Default)]
 enum Role {
@@ -40,8 +38,7 @@ pub(super) struct Replication {
     /// The high watermark of the last run, until the log is given its first role.
     recorded_watermark: Option<i64>,
     has_unsaved_epochs: bool,
-    overtaking: Overtaking,
-    /// A read has met damage.
+    /// The start or a read has met damage.
     pub is_damaged: bool,
     /// Its files belong to another [`Log`] now, or to none, so its marks must not be recorded.
     pub is_superseded: bool,
@@ -63,7 +60,7 @@ impl Replication {
     }
 
     /// Whether it has been given a role, and that lets `acks=all` append.
-    fn takes_appends(&self) -> bool {
+    pub fn takes_appends(&self) -> bool {
         self.recorded_watermark.is_none()
             && self.check_leads().is_ok()
             && !self.leader().is_some_and(Leader::is_below_minimum)
@@ -115,9 +112,6 @@ impl Log {
         let state = &mut *self.state.borrow_mut();
         let epoch = assignment.leader_epoch;
         let mut changes = (0, 0);
-        if !state.replication.takes_appends() {
-            state.replication.overtaking = Overtaking::Possible;
-        }
         match &mut state.replication.role {
             _ if assignment.followers.is_empty() => state.take_role(Role::Alone, epoch),
             Role::Leader(leader, _) if epoch == state.leader_epoch => {
@@ -274,7 +268,7 @@ impl Log {
         self.health.get() == Health::Failed
     }
 
-    /// Whether a read has met damage. The log still serves the rest of its records.
+    /// Whether damage is known. The log still serves the rest of its records.
     pub fn is_damaged(&self) -> bool {
         self.state.borrow().replication.is_damaged
     }

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::log::disk::simulated::SimulatedFs;
 use crate::log::disk::{Disk, Fs};
-use crate::log::verify::{self, Finding, Observer, Totals};
+use crate::log::verify::{self, Finding, Observer, Remedy, Totals};
 use crate::log::{Description, Log, PartitionId, Settings, Store, startup};
 
 pub const DATA_DIR: &str = "/data";
@@ -48,7 +48,13 @@ pub fn verify(
         fs,
         Path::new(DATA_DIR),
         partitions,
-        |_| repairs,
+        |_| {
+            if repairs {
+                Remedy::Repair
+            } else {
+                Remedy::None
+            }
+        },
         &mut findings,
     )?;
     Ok((totals, findings))

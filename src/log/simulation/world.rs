@@ -232,6 +232,7 @@ impl World {
                 assert!(model.borrow().may_fail, "{LOST}: topic{slot} is offline");
                 continue;
             };
+            assert!(!log.is_damaged(), "topic{slot} is taken for damaged");
             model.borrow_mut().adopt(&log);
             let checked = process.block_on(model.borrow().check_content(&log))?;
             assert!(

@@ -38,6 +38,15 @@ pub enum Finding {
     Failure(PathBuf, Fault),
 }
 
+/// What is done about a partition's damage.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Remedy {
+    None,
+    Repair,
+    /// The next start has the partition copied from another node.
+    Refill,
+}
+
 pub trait Observer {
     /// `done` of `total` bytes of segments have been checked.
     fn progress(&mut self, done: u64, total: u64);
@@ -62,12 +71,12 @@ struct Check<'a> {
     expected_bytes: u64,
 }
 
-/// Writes only to the partitions that it `repairs`.
+/// Writes only to the partitions that have a `remedy`.
 pub fn verify(
     fs: &dyn Fs,
     data_dir: &Path,
     partitions: &[Description],
-    repairs: impl Fn(&Description) -> bool,
+    remedy: impl Fn(&Description) -> Remedy,
     observer: &mut dyn Observer,
 ) -> io::Result<Totals> {
     let directory_of = |partition: &Description| {
@@ -87,7 +96,7 @@ pub fn verify(
     let mut leftovers = check.read_leftovers(data_dir, !partitions.is_empty())?;
     for (partition, directory) in partitions.iter().zip(directories) {
         let leftovers = leftovers.remove(&partition.id).unwrap_or_default();
-        if let Err(fault) = check.partition(partition, &directory, leftovers, repairs(partition)) {
+        if let Err(fault) = check.partition(partition, &directory, leftovers, remedy(partition)) {
             check.totals.damaged += 1;
             check.observer.found(Finding::Failure(directory, fault));
         }
@@ -101,17 +110,32 @@ impl Check<'_> {
         partition: &Description,
         directory: &Path,
         leftovers: Leftovers,
-        repairs: bool,
+        remedy: Remedy,
     ) -> Result<(), Fault> {
         let diagnosis = self.examine(partition, directory, leftovers)?;
         let is_damaged = usize::from(diagnosis.is_damaged());
-        if repairs {
+        let needs_refill = remedy == Remedy::Refill && diagnosis.is_damaged();
+        if remedy == Remedy::Repair {
             self.repair(partition, directory, diagnosis)?;
-            self.totals.repaired += is_damaged;
-        } else {
-            self.totals.damaged += is_damaged;
+        }
+        if remedy != Remedy::None {
+            self.mark_damaged(directory, needs_refill)?;
+        }
+        match remedy {
+            Remedy::Repair => self.totals.repaired += is_damaged,
+            Remedy::None | Remedy::Refill => self.totals.damaged += is_damaged,
         }
         Ok(())
+    }
+
+    /// A start reads only the end of each segment, so it must be told of damage elsewhere.
+    fn mark_damaged(&self, directory: &Path, is_damaged: bool) -> io::Result<()> {
+        let path = directory.join(names::DAMAGED);
+        let changed = match is_damaged {
+            true => self.fs.open_or_create(&path).and_then(|file| file.sync()),
+            false => self.fs.remove(&path),
+        };
+        if_found(changed)?.map_or(Ok(()), |()| self.fs.sync_directory(directory))
     }
 
     fn note(&mut self, path: PathBuf, text: &'static str) {

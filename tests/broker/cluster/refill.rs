@@ -23,6 +23,15 @@ fn directories(node: &Broker, partition: &Partition) -> Vec<String> {
     Vec::from_iter(names.filter(|name| name.starts_with(&partition.topic.name)))
 }
 
+/// Gives the error of `verify --repair`.
+fn repair(node: &Broker) -> String {
+    let repair = Command::new(env!("CARGO_BIN_EXE_skidway"))
+        .args(["verify", "--repair", "--data-dir"])
+        .arg(node.data_dir())
+        .output();
+    String::from_utf8(repair.unwrap().stderr).unwrap()
+}
+
 #[test]
 fn a_follower_behind_the_leaders_start_begins_again_there() {
     let mut cluster = Cluster::start(3, &[("log.retention.check.interval.ms", "100")]);
@@ -113,13 +122,44 @@ fn a_damaged_copy_is_set_aside_and_refilled_unless_it_is_the_only_one() {
     cluster.node(0).terminate();
     let path = cluster.node(0).segment_file(&shared, 0, "log");
     fs::write(&path, &bytes).unwrap();
-    let repair = Command::new(env!("CARGO_BIN_EXE_skidway"))
-        .args(["verify", "--repair", "--data-dir"])
-        .arg(cluster.node(0).data_dir())
-        .output();
-    let error = String::from_utf8(repair.unwrap().stderr).unwrap();
+    let error = repair(cluster.node(0));
     assert!(error.contains("did not repair 1 partition"), "{error}");
     assert_eq!(fs::read(path).unwrap(), bytes);
+}
+
+#[test]
+fn damage_in_an_older_segment_is_refilled_once_the_start_or_a_repair_has_seen_it() {
+    let mut cluster = Cluster::start(3, &[]);
+    let topic = cluster.new_topic(&[&[0, 1], &[0, 1]], &[SMALL_SEGMENTS]);
+    let [short, flipped] = [0, 1].map(|index| topic.partition(index));
+    for partition in [&short, &flipped] {
+        for _ in 0..5 {
+            append(&cluster, partition, -1, &Batch::filler(200_000));
+        }
+        append(&cluster, partition, -1, &Batch::filler(900_000));
+    }
+    let harm = |cluster: &mut Cluster, partition, change: fn(&mut Vec<u8>)| {
+        cluster.node(1).terminate();
+        let path = cluster.node(1).segment_file(partition, 0, "log");
+        let mut bytes = fs::read(&path).unwrap();
+        change(&mut bytes);
+        fs::write(&path, bytes).unwrap();
+    };
+    let heal = |cluster: &mut Cluster, partition| {
+        cluster.start_all();
+        wait_for_copies(cluster, partition, &[1]);
+        for partition in [&short, &flipped] {
+            cluster.wait_for_isr(partition, &[0, 1]);
+        }
+    };
+    harm(&mut cluster, &short, |bytes| bytes.truncate(500_000));
+    heal(&mut cluster, &short);
+
+    harm(&mut cluster, &flipped, |bytes| bytes[300_000] ^= 1);
+    let error = repair(cluster.node(1));
+    assert!(error.contains("did not repair 1 partition"), "{error}");
+    heal(&mut cluster, &flipped);
+    assert!(!(cluster.node(1).files(&flipped)).contains_key("skidway-damaged"));
 }
 
 #[test]
