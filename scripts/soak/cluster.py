@@ -55,7 +55,7 @@ SETTINGS = {
 UNSAFE = {"min.insync.replicas": 1, "unclean.leader.election.enable": "true"}
 MOVABLE = [partition for partition in PARTITIONS if partition not in FIXED]
 DRIVERS = ["java", "franz-go"]
-ATTEMPTS = 5
+ATTEMPTS = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

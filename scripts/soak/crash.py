@@ -25,7 +25,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError
 
-from harness.broker import Broker, Fault, running_broker, usable_cores, wait_for
+from harness.broker import PATIENCE, Broker, Fault, running_broker, usable_cores, wait_for
 from harness.drivers import CLIENTS, Access
 from harness.wire import Partition
 from soak import transactions, workload
@@ -58,6 +58,7 @@ class Soak:
         self.choices = random.Random(seed)
         self.counts: Counter[str] = Counter()
         self.commits = Commits()
+        self.seconds_for_a_sync = PATIENCE
         self.logs: dict[Partition, Log] = {}
         # Where the next check of each partition begins.
         self.recheck_from: dict[Partition, int] = defaultdict(int)
@@ -175,7 +176,7 @@ class Soak:
 
     def await_high_watermarks(self) -> None:
         """An acks=1 record stays hidden until the acks=all ones before it are synced. A lost one never shows."""
-        deadline = time.monotonic() + 3
+        deadline = time.monotonic() + self.seconds_for_a_sync
         while time.monotonic() < deadline:
             if all(end >= self.logs[key].end() for key, end in self.admin.high_watermarks(self.logs).items()):
                 return
@@ -249,6 +250,7 @@ def run(arguments: argparse.Namespace) -> dict[str, object]:
         soak.transactions.await_progress()
         soak.transactions.stop()
         if arguments.sabotage:
+            soak.seconds_for_a_sync = 3
             soak.lose_writes()
         else:
             soak.stop_writers()

@@ -188,18 +188,21 @@ class Faults:
         node.overrides[SYNC_SETTING] = "false"
         self.start(self.leader)
         del node.overrides[SYNC_SETTING]
+        is_leaving = False
         try:
             self.await_state("the leader is back", lambda now: now.leader == self.leader and now.is_in_sync())
             self.leave_first_follower_behind()
             self.stragglers.append(Worker(self.send_large_batches))
             self.traffic.wait_for("large batches flow", partial(self.has_grown, self.traffic.counts.copy()))
             self.signal([last], signal.SIGTERM)
+            is_leaving = True
             self.await_in_sync_set([self.leader])
         finally:
             self.cluster.kill(self.leader)
             for worker in self.stragglers:
                 worker.stopping.set()
-        self.cluster.nodes[last].await_exit()
+            if is_leaving:
+                self.cluster.nodes[last].await_exit()
         self.traffic.collect()
         self.cut_tail(range(self.traffic.logs[self.partition].end()))
         if (state := self.state(self.leader)) and state.leader != -1:

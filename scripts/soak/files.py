@@ -64,10 +64,10 @@ def claimed_as_synced(data_dir: Path, partition: Partition) -> int:
     directory = directory_of(data_dir, partition)
     topic_id = urlsafe_b64decode((directory / "partition.metadata").read_text().split()[-1] + "==")
     claims = [int(snapshot.stem) for snapshot in directory.glob("*.snapshot")]
-    for path in data_dir.glob("skidway-checkpoint*"):
+    # The dots are in the names of those that are still being written, and may be gone at any moment.
+    for path in (path for path in data_dir.glob("skidway-checkpoint*") if "." not in path.name):
         content = path.read_bytes()
-        # The dots are in the names of those that were still being written.
-        for start in () if "." in path.name else (0, len(content) // 2):
+        for start in 0, len(content) // 2:
             _sequence, size = CHECKPOINT_HEADER.unpack_from(content, start)
             entries = CHECKPOINT_ENTRY.iter_unpack(content[start + CHECKPOINT_HEADER.size :][:size])
             claims += [end for topic, index, end in entries if (topic, index) == (topic_id, partition[1])]

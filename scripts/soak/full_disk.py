@@ -137,6 +137,8 @@ def run(arguments: argparse.Namespace) -> dict[str, object]:
         steps = Run(broker, arguments.seed)
         steps.create("kept")
         steps.await_writing("start-up")
+        # Unlike a commit, this waits until the offsets topic has been created and loaded.
+        steps.admin.committed("group")
         steps.commit()
 
         steps.create("deleted")

@@ -1,7 +1,6 @@
 //! Settings: from files, variables and flags at start-up, and from clients while running.
 
 use std::fs;
-use std::net::{SocketAddr, TcpListener};
 use std::process::Command;
 
 use kafka_protocol::ResponseError::{self, *};
@@ -13,6 +12,7 @@ use kafka_protocol::messages::{
 };
 
 use crate::support::client::text;
+use crate::support::cluster::quorum_address;
 use crate::support::requests::outcome;
 use crate::support::{Batch, Broker, Client, Topic, scratch_directory};
 
@@ -373,10 +373,7 @@ fn kafkas_stock_file_starts_the_broker_under_variables_and_flags() {
 #[test]
 fn a_client_is_told_the_address_of_the_listener_that_it_came_in_on() {
     let mut broker = Broker::stopped();
-    let outside: SocketAddr = TcpListener::bind(broker.address)
-        .unwrap()
-        .local_addr()
-        .unwrap();
+    let outside = quorum_address(&broker);
     broker.set(
         "listeners",
         &format!("INSIDE://{},OUTSIDE://{outside}", broker.address),

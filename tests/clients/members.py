@@ -22,7 +22,7 @@ class Member:
         instance_id: str | None = None,
         pattern: str | None = None,
         isolation: str = "read_uncommitted",
-        session_ms: int = 3000,
+        session_ms: int = 30_000,
     ) -> None:
         self.assignment: frozenset[tuple[str, int]] = frozenset()
         self.revocations: list[tuple[str, int]] = []

@@ -111,7 +111,7 @@ def test_a_group_of_every_client_reads_everything_while_each_node_dies_in_turn(c
     partitions = len(CLIENTS)
     create(cluster, drivers["franz-go"], name, partitions, 3)
     with ExitStack() as stack:
-        members = [stack.enter_context(closing(Member(c, access, name, name, session_ms=30_000))) for c in CLIENTS]
+        members = [stack.enter_context(closing(Member(c, access, name, name))) for c in CLIENTS]
         await_even_shares(members, partitions)
         for node, client in enumerate(CLIENTS):
             cluster.kill(node)

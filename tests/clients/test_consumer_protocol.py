@@ -31,7 +31,7 @@ def join(access, name):
     with ExitStack() as stack:
 
         def start(client, topic="", protocol="consumer", assignor=None, **options):
-            member = Member(client, access, name, topic, assignor, protocol=protocol, session_ms=30_000, **options)
+            member = Member(client, access, name, topic, assignor, protocol=protocol, **options)
             return stack.enter_context(closing(member))
 
         yield start

@@ -63,7 +63,7 @@ def test_consumer_groups_and_the_offsets_formatter(access, drivers, new_topic):
         return kafka_tool(access, "consumer-groups", *arguments)
 
     drivers["franz-go"].produce(access, topic, [record(value) for value in ("a", "commit", "b", "c", "d")])
-    with closing(Member("franz-go", access, group, topic)) as member:
+    with closing(Member("franz-go", access, group, topic, session_ms=3000)) as member:
         await_offset([member], 1, 4)
         (row,) = table(groups("--describe", "--group", group))
     columns = ("TOPIC", "CURRENT-OFFSET", "LOG-END-OFFSET", "LAG", "HOST", "CLIENT-ID")

@@ -3,7 +3,6 @@
 import functools
 import json
 import re
-import socket
 import subprocess
 import urllib.error
 import urllib.parse
@@ -12,6 +11,7 @@ import urllib.request
 import pytest
 
 from harness.broker import BINARY, PATIENCE, ROOT, running_broker, tied_to_us, wait_for
+from harness.cluster import free_port
 from tools import run
 
 MONITORING = ROOT / "packaging" / "monitoring"
@@ -50,8 +50,7 @@ def prometheus(admin, tmp_path_factory):
         "scrape_configs": [{"job_name": "skidway", "static_configs": [{"targets": [admin]}]}],
     }
     (directory / "prometheus.yml").write_text(json.dumps(config))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port('127.0.0.1')}"
 
     def call(path, **parameters):
         return json.loads(get(f"http://{address}/api/v1/{path}?{urllib.parse.urlencode(parameters)}"))["data"]

@@ -247,6 +247,7 @@ def test_the_stall_soak_fails_when_the_broker_pauses():
         succeed("create a topic", admin.create_topic("stall", PARTITIONS, {}))
         sender = Sender(broker.address, "stall")
         os.kill(broker.process.pid, signal.SIGSTOP)
+        os.waitid(os.P_PID, broker.process.pid, os.WSTOPPED)
         resume = threading.Timer(0.5, os.kill, [broker.process.pid, signal.SIGCONT])
         resume.start()
         with pytest.raises(Fault, match="append 1 stalled"):

@@ -1,6 +1,8 @@
 """Every library carries on, with the same producers and members, when one node of three is killed."""
 
 from contextlib import ExitStack, closing
+from functools import partial
+from itertools import product
 
 from harness.broker import wait_for
 from harness.cluster import running_cluster
@@ -30,9 +32,7 @@ def test_all_clients_outlive_their_coordinator_and_a_leader():
             driver.call(access, "create_topic", topic=client, partitions=PARTITIONS, replicas=3, configs={})
         cluster.wait_until_in_sync()
         members = {
-            client: stack.enter_context(
-                closing(Member(client, access, client, client, isolation="read_committed", session_ms=30_000))
-            )
+            client: stack.enter_context(closing(Member(client, access, client, client, isolation="read_committed")))
             for client in ALL_CLIENTS
         }
 
@@ -43,10 +43,13 @@ def test_all_clients_outlive_their_coordinator_and_a_leader():
                 assert driver.produce(access, client, everywhere("plain")) == [first] * PARTITIONS, client
                 driver.transact(access, client, client, everywhere("aborted"), "abort")
                 driver.transact(access, client, client, everywhere("commit"))
-            for client, member in members.items():
-                for index in range(PARTITIONS):
-                    wait_for(f"{client} has read turn {turn}", lambda: first + 3 in member.offsets_read(index))  # noqa: B023
-                    assert drivers["franz-go"].committed(running, client, client, index) == first + 4, client
+
+            def has_committed(client, index):
+                has_read = first + 3 in members[client].offsets_read(index)
+                return has_read and drivers["franz-go"].committed(running, client, client, index) == first + 4
+
+            for client, index in product(members, range(PARTITIONS)):
+                wait_for(f"{client} has read and committed turn {turn}", partial(has_committed, client, index))
 
         for member in members.values():
             await_even_shares([member], PARTITIONS)

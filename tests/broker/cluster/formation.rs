@@ -124,16 +124,20 @@ fn strangers_and_twins_are_refused_by_name() {
 fn voters_that_lost_their_disks_never_form_a_second_cluster() {
     let mut cluster = Cluster::start(3, &[]);
     (0..3).for_each(|id| cluster.kill(id));
+    let first_run = [0, 1, 2].map(|id| cluster.node(id).stderr().len());
     for id in [0, 1] {
         cluster.wipe(id);
         cluster.node(id).spawn();
     }
-    let waits_for = |node: &Broker, what: &str| wait_until(what, || node.stderr().contains(what));
-    waits_for(cluster.node(0), "waiting for the voters: node 2");
+    let waits_for = |cluster: &mut Cluster, id: i32, what: &str| {
+        let (node, start) = (cluster.node(id), first_run[id as usize]);
+        wait_until(what, || node.stderr()[start..].contains(what));
+    };
+    waits_for(&mut cluster, 0, "waiting for the voters: node 2");
     // They are strangers to the third, so it cannot be elected by them either.
     cluster.node(2).spawn();
     for id in 0..3 {
-        waits_for(cluster.node(id), "waiting for most of the voters");
+        waits_for(&mut cluster, id, "waiting for most of the voters");
     }
     for id in 0..3 {
         assert_eq!(cluster.node(id).stdout(), "");

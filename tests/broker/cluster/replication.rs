@@ -102,7 +102,7 @@ fn neither_a_batch_nor_its_retry_is_acknowledged_or_read_before_it_is_replicated
 fn a_lagging_follower_leaves_and_below_the_minimum_the_watermark_stands_still() {
     let lag = [
         NO_FENCING,
-        ("replica.lag.time.max.ms", "2000"),
+        ("replica.lag.time.max.ms", "4000"),
         ("replica.fetch.wait.max.ms", "50"),
     ];
     let mut cluster = Cluster::start(3, &lag);

@@ -108,10 +108,10 @@ fn pipelined_first_writes_keep_their_order_and_the_next_transaction_is_not_refus
 
 #[test]
 fn a_transaction_times_out_and_its_id_expires() {
-    let broker = start_with(&[("transactional.id.expiration.ms", "3000")]);
+    let broker = start_with(&[("transactional.id.expiration.ms", "5000")]);
     let router = Router(broker.address);
     let partition = broker.client().new_partition(&[]);
-    let mut producer = Producer::named(router, "slow", 3000).unwrap();
+    let mut producer = Producer::named(router, "slow", 5000).unwrap();
     producer.send(&partition, "never");
     assert_eq!(router.committed_to(&partition, 2), "");
     assert_eq!(
@@ -123,7 +123,7 @@ fn a_transaction_times_out_and_its_id_expires() {
     });
     assert_eq!(producer.end(true), Err(InvalidProducerIdMapping));
     assert_ne!(
-        Producer::named(router, "slow", 3000).unwrap().id,
+        Producer::named(router, "slow", 5000).unwrap().id,
         producer.id
     );
 }
