@@ -14,7 +14,7 @@ use crate::support::{Batch, Broker, Client};
 /// The least that the broker accepts, which allows this many partitions, and producers on a core.
 const LITTLE_MEMORY: u64 = 16 << 20;
 const LIMIT: usize = 2_048;
-const REQUEST_ITEMS: usize = 20_000;
+const REQUEST_ITEMS: usize = 4 * LIMIT;
 
 #[test]
 fn producer_ids_beyond_the_limit_are_refused_and_known_ones_are_not_forgotten() {
@@ -91,7 +91,7 @@ fn wide_fetches_that_ask_to_wait_for_ever_take_turns() {
     assert!(client.is_hung_up_on());
 
     let widest = frame(&client.encode(4, &fetch(REQUEST_ITEMS)).0);
-    let mut crowd: Vec<_> = (0..24).map(|_| bystander.broker.client()).collect();
+    let mut crowd: Vec<_> = (0..60).map(|_| bystander.broker.client()).collect();
     std::thread::scope(|scope| {
         for client in &mut crowd {
             scope.spawn(|| {
