@@ -18,6 +18,8 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
+from gate import Gate
+from harness import wire
 from harness.broker import BINARY, PATIENCE, ROOT, tied_to_us, usable_cores, wait_for
 from harness.cluster import free_port
 from harness.drivers import KAFKA_SCRIPT
@@ -42,7 +44,11 @@ def documented(heading: str) -> list[list[str]]:
 
 
 class Site:
-    """A working directory with `server.properties` and `kafka-logs`, and the broker that runs there."""
+    """A working directory with `server.properties` and `kafka-logs`, and the broker that runs there.
+
+    Clients come through a gate that is open only while the broker lists itself. As it stops, and perhaps as it starts,
+    Kafka answers that there are no brokers, and librdkafka does not always recover from that.
+    """
 
     def __init__(self, directory: Path) -> None:
         self.directory = directory
@@ -50,14 +56,18 @@ class Site:
         self.output = directory / "output"
         self.output.touch()
         self.process: subprocess.Popen[bytes] | None = None
-        self.address, self.sasl_address, self.controller = (f"{HOST}:{free_port(HOST)}" for _ in range(3))
+        self.gate: Gate | None = None
+        addresses = (f"{HOST}:{free_port(HOST)}" for _ in range(4))
+        self.address, self.behind_gate, self.sasl_address, self.controller = addresses
 
     def configure(self, settings: dict[str, object]) -> None:
+        others = f"SASL_PLAINTEXT://{self.sasl_address},CONTROLLER://{self.controller}"
         common = {
             "process.roles": "broker,controller",
             "node.id": 7,
             "log.dirs": "kafka-logs",
-            "listeners": f"PLAINTEXT://{self.address},SASL_PLAINTEXT://{self.sasl_address},CONTROLLER://{self.controller}",
+            "listeners": f"PLAINTEXT://{self.behind_gate},{others}",
+            "advertised.listeners": f"PLAINTEXT://{self.address},{others}",
             "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT",
             "controller.listener.names": "CONTROLLER",
             "sasl.enabled.mechanisms": "SCRAM-SHA-256",
@@ -105,6 +115,8 @@ class Site:
             )
         wait_for("the broker is ready", lambda: READY.search(self.output.read_text()) or process.poll() is not None)
         assert process.poll() is None
+        wait_for("the broker lists itself", lambda: wire.view(self.behind_gate, PATIENCE).nodes)
+        self.gate = Gate(self.address, self.behind_gate)
 
     def follow(self, heading: str, *more: str) -> str:
         """Runs the documented commands, with `more` for all but the last, and gives what those printed."""
@@ -114,6 +126,9 @@ class Site:
         return printed
 
     def stop(self, kill: bool = False) -> None:
+        if gate := self.gate:
+            self.gate = None
+            gate.close()
         if process := self.process:
             self.process = None
             process.kill() if kill else process.terminate()
