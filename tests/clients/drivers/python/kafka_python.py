@@ -35,6 +35,11 @@ class KafkaPython(PurePython):
     def consumer(self, options: Json) -> closing[kafka.KafkaConsumer]:
         return closing(kafka.KafkaConsumer(**options, **IMPATIENT))
 
+    def subscribe(self, consumer: kafka.KafkaConsumer, topic: str, listener: object) -> None:
+        super().subscribe(consumer, topic, listener)
+        # A leader that assigns before it knows the partitions joins again, and can overlook the end of that join.
+        consumer.partitions_for_topic(topic)
+
     def poll(self, consumer: kafka.KafkaConsumer) -> Json:
         try:
             return consumer.poll(timeout_ms=100)

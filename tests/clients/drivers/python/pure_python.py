@@ -93,6 +93,9 @@ class PurePython(Library):
     def position(self, offset: int) -> object:
         """As the library commits it."""
 
+    def subscribe(self, consumer: Any, topic: str, listener: object) -> None:
+        consumer.subscribe([topic], listener=listener)
+
     def _records(self, consumer: Any) -> Iterator[Any]:
         for records in self.poll(consumer).values():
             yield from records
@@ -127,7 +130,7 @@ class PurePython(Library):
             "heartbeat_interval_ms": 200,
         }
         with self.consumer(consumer_options(command) | own) as consumer:
-            consumer.subscribe([command["topic"]], listener=Listener())
+            self.subscribe(consumer, command["topic"], Listener())
             while not self.leaving.is_set():
                 for record in self._records(consumer):
                     if record.value == b"commit":
