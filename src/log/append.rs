@@ -43,7 +43,8 @@ impl Log {
         if self.store.is_closing.get() {
             return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER);
         }
-        self.check_writable()?;
+        self.check_writable()
+            .inspect_err(|&refusal| self.state.borrow_mut().overtaking.expect(refusal))?;
         let header = *batch::first(&append.batch)
             .ok_or(ErrorCode::CORRUPT_MESSAGE)?
             .0;

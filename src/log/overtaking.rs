@@ -27,18 +27,19 @@ struct Window {
     /// Each producer whose gap was refused, with its lowest such sequence. One that the log has
     /// forgotten really starts there, and the window may end between that batch and its next.
     held: Vec<(i64, i32)>,
+    /// A producer that is not in `held` may then have been refused too.
+    has_overflowed: bool,
 }
 
 impl Overtaking {
     /// Batches may have been refused with this retriable error, for no fault of their own.
     pub fn expect(&mut self, refusal: ErrorCode) {
-        match &mut self.0 {
-            Some(window) => (window.refusal, window.end) = (refusal, None),
-            None => {
-                let (end, held) = (None, Vec::new());
-                self.0 = Some(Box::new(Window { refusal, end, held }));
-            }
-        }
+        self.0 = Some(Box::new(Window {
+            refusal,
+            end: None,
+            held: Vec::new(),
+            has_overflowed: false,
+        }));
     }
 
     fn check(
@@ -51,7 +52,8 @@ impl Overtaking {
             return Ok(());
         };
         let end = *window.end.get_or_insert(now + WINDOW);
-        if now >= end + WINDOW || now >= end && window.held.is_empty() {
+        let holds_none = window.held.is_empty() && !window.has_overflowed;
+        if now >= end + WINDOW || now >= end && holds_none {
             self.0 = None;
             return Ok(());
         }
@@ -60,11 +62,13 @@ impl Overtaking {
         let slot = held.iter().position(|&(other, _)| other == id);
         let earlier = slot.map(|slot| held.swap_remove(slot).1);
         let lowest = sequence.min(earlier.unwrap_or(sequence));
-        if !leaves_a_gap(header, producers) || now >= end && lowest == sequence {
+        let is_first = lowest == sequence && (earlier.is_some() || !window.has_overflowed);
+        if !leaves_a_gap(header, producers) || now >= end && is_first {
             return Ok(());
         }
-        if held.len() < MAX_HELD {
-            held.push((id, lowest));
+        match held.len() < MAX_HELD {
+            true => held.push((id, lowest)),
+            false => window.has_overflowed = true,
         }
         Err(window.refusal)
     }
@@ -103,18 +107,24 @@ mod tests {
 
     const FULL: ErrorCode = ErrorCode::KAFKA_STORAGE_ERROR;
 
-    /// Each step is a time in seconds and a sequence of a producer that the log does not know.
-    fn outcomes<const N: usize>(steps: [(u64, i32); N]) -> [Result<(), ErrorCode>; N] {
+    /// Takes a time in seconds, and the id and sequence of a producer that the log does not know.
+    fn after_a_refusal() -> impl FnMut(u64, i64, i32) -> Result<(), ErrorCode> {
         let (mut overtaking, start) = (Overtaking::default(), Instant::now());
         overtaking.expect(FULL);
-        steps.map(|(seconds, sequence)| {
+        move |seconds, id, sequence| {
             let mut builder = BatchBuilder::new(Codec::None);
-            builder.set_producer(7, 0, sequence);
+            builder.set_producer(id, 0, sequence);
             builder.push(0, None, None);
             let header = *Header::read(&builder.finish()).unwrap();
             let now = start + Duration::from_secs(seconds);
             overtaking.check(&header, &Producers::default(), now)
-        })
+        }
+    }
+
+    /// Each step is a time and a sequence of one producer.
+    fn outcomes<const N: usize>(steps: [(u64, i32); N]) -> [Result<(), ErrorCode>; N] {
+        let mut send = after_a_refusal();
+        steps.map(|(seconds, sequence)| send(seconds, 7, sequence))
     }
 
     #[test]
@@ -128,6 +138,15 @@ mod tests {
             outcomes([(0, 8), (4, 8), (5, 9), (5, 10), (6, 8)]),
             [Err(FULL), Err(FULL), Err(FULL), Err(FULL), Ok(())]
         );
+    }
+
+    #[test]
+    fn so_does_one_that_found_no_room_among_the_held() {
+        let mut send = after_a_refusal();
+        let late = MAX_HELD as i64;
+        assert!((0..=late).all(|id| send(0, id, 8) == Err(FULL)));
+        assert!((0..late).all(|id| send(5, id, 8).is_ok()));
+        assert_eq!([send(5, late, 9), send(6, late, 8)], [Err(FULL), Ok(())]);
     }
 
     #[test]

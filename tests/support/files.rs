@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use super::{Broker, Partition};
@@ -12,11 +13,13 @@ impl Broker {
             .join(format!("{}-{}", partition.topic.name, partition.index))
     }
 
-    /// The names and sizes of a partition's files. One that goes meanwhile is left out.
+    /// The names and sizes of a partition's files. One that goes meanwhile is left out, and so are
+    /// all while the directory is being replaced.
     pub fn files(&self, partition: &Partition) -> BTreeMap<String, u64> {
-        let entries = fs::read_dir(self.partition_dir(partition))
-            .unwrap()
-            .map(Result::unwrap);
+        let entries = match fs::read_dir(self.partition_dir(partition)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return BTreeMap::new(),
+            listing => listing.unwrap().map(Result::unwrap),
+        };
         let sized = |entry: fs::DirEntry| {
             Some((
                 entry.file_name().into_string().unwrap(),

@@ -1,15 +1,19 @@
 //! Faults that need one exact order of events.
 
-use std::path::PathBuf;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
 use futures_lite::future::zip;
 
 use super::tamper::files_in;
-use super::{Single, new_disk, verify};
+use super::{DATA_DIR, Single, new_disk, verify};
+use crate::batch::{BatchBuilder, Codec};
+use crate::log::Append;
 use crate::log::disk::Fs;
 use crate::log::disk::simulated::SimulatedFs;
 use crate::log::index::{IndexFile, OffsetEntry, TimeEntry};
 use crate::log::names::Kind;
+use crate::log::verify::Remedy;
 use crate::protocol::ErrorCode;
 
 #[test]
@@ -23,6 +27,45 @@ fn no_append_is_taken_once_the_shutdown_has_begun() {
     let (closed, late) = broker.process.block_on(both).unwrap();
     closed.unwrap();
     assert_eq!(late.err(), Some(ErrorCode::NOT_LEADER_OR_FOLLOWER));
+}
+
+#[test]
+fn a_batch_that_a_stalled_log_refused_is_not_overtaken() {
+    let fs = new_disk(0);
+    let broker = Single::start(&fs).unwrap();
+    broker.fill(10);
+    let sequenced = |sequence| {
+        let mut builder = BatchBuilder::new(Codec::None);
+        builder.set_producer(7, 0, sequence);
+        builder.push(1010, None, None);
+        builder.finish().into()
+    };
+    let full = Some(ErrorCode::KAFKA_STORAGE_ERROR);
+
+    broker.log.stall_or_fail(&ErrorKind::StorageFull.into());
+    let first = Append {
+        batch: sequenced(0),
+        ..broker.next_append()
+    };
+    assert_eq!(broker.log.append(first, 0).err(), full);
+    assert_eq!(broker.log.check_not_overtaking(&sequenced(1)).err(), full);
+    assert_eq!(broker.log.check_not_overtaking(&sequenced(0)), Ok(()));
+}
+
+#[test]
+fn a_copy_that_verify_could_not_read_is_damaged_at_the_next_start() {
+    let fs = new_disk(0);
+    let broker = Single::start(&fs).unwrap();
+    broker.fill(20);
+    broker.close();
+    fs.make_unreadable(Some(Kind::Log.path(&Single::directory(), 0)));
+    let (data_dir, partitions) = (Path::new(DATA_DIR), [Single::description()]);
+    let refill = |_: &_| Remedy::Refill;
+    let totals = crate::log::verify::verify(&fs, data_dir, &partitions, refill, &mut Vec::new());
+    assert_eq!(totals.unwrap().damaged, 1);
+
+    fs.make_unreadable(None);
+    assert!(Single::start(&fs).unwrap().log.is_damaged());
 }
 
 fn assert_indexed(fs: &SimulatedFs, base_offset: i64) {

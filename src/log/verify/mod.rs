@@ -112,7 +112,11 @@ impl Check<'_> {
         leftovers: Leftovers,
         remedy: Remedy,
     ) -> Result<(), Fault> {
-        let diagnosis = self.examine(partition, directory, leftovers)?;
+        let examined = self.examine(partition, directory, leftovers);
+        if remedy == Remedy::Refill && examined.as_ref().is_err_and(is_unreadable) {
+            self.mark_damaged(directory, true)?;
+        }
+        let diagnosis = examined?;
         let is_damaged = usize::from(diagnosis.is_damaged());
         let needs_refill = remedy == Remedy::Refill && diagnosis.is_damaged();
         if remedy == Remedy::Repair {
@@ -195,6 +199,14 @@ pub fn segment_bytes(fs: &dyn Fs, directory: &Path) -> io::Result<u64> {
     segments
         .map(|entry| fs.open(&directory.join(&entry.name))?.size())
         .sum()
+}
+
+/// As against a fault of this run, such as a lack of permission.
+fn is_unreadable(fault: &Fault) -> bool {
+    match fault {
+        Fault::Damage(_) => true,
+        Fault::Io(error) => error.raw_os_error() == Some(libc::EIO),
+    }
 }
 
 fn describe(offsets: &Range<i64>) -> String {

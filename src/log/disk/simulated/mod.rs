@@ -72,6 +72,11 @@ impl SimulatedFs {
         std::mem::take(&mut self.machine().failures)
     }
 
+    /// Gives every read of this file an I/O error.
+    pub fn make_unreadable(&self, path: Option<PathBuf>) {
+        self.machine().unreadable = path;
+    }
+
     /// Resizes the disk so that this many bytes are free.
     pub fn set_available(&self, bytes: u64) {
         let mut machine = self.machine();
@@ -175,7 +180,11 @@ impl Handle {
 
 impl File for Handle {
     fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<usize> {
-        Ok(self.machine()?.file(self.node).now.read(buffer, position))
+        let mut machine = self.machine()?;
+        match machine.unreadable.as_ref() == Some(&self.path) {
+            true => Err(io::Error::from_raw_os_error(libc::EIO)),
+            false => Ok(machine.file(self.node).now.read(buffer, position)),
+        }
     }
 
     fn write_at(&self, bytes: &[u8], position: u64) -> io::Result<()> {
