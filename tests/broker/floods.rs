@@ -29,7 +29,9 @@ fn producer_ids_beyond_the_limit_are_refused_and_known_ones_are_not_forgotten() 
     let answer = client.call(PRODUCE_VERSION, &target.topic.produce_request(1, &entries));
     let answers = answer.responses[0].partition_responses.iter();
     let outcomes: Vec<_> = answers.map(|answer| outcome(answer.error_code)).collect();
-    assert!(outcomes == [[Ok(()); LIMIT], [Err(ThrottlingQuotaExceeded); LIMIT]].concat());
+    assert!(outcomes == [[Ok(()); LIMIT], [Err(NotEnoughReplicas); LIMIT]].concat());
+    let message = &answer.responses[0].partition_responses[LIMIT].error_message;
+    assert!(message.as_ref().unwrap().contains("skidway.max.producers"));
 
     assert_eq!(client.produce(&target, &batches[0]), 0, "a duplicate");
     let next = client.produce(&target, &batch.sequenced(0, 0, 1));
@@ -48,7 +50,7 @@ fn a_batch_that_was_refused_at_the_limit_is_not_overtaken_once_there_is_room() {
     let batch = |id, sequence: i32| Batch::of([sequence.to_string()]).sequenced(id, 0, sequence);
     client.produce(&crowded, &batch(1, 0));
 
-    let refused = Err(ThrottlingQuotaExceeded);
+    let refused = Err(NotEnoughReplicas);
     assert_eq!(client.try_produce(&partition, &batch(0, 0)), refused);
     client.delete_topic(&crowded.topic);
     assert_eq!(client.try_produce(&partition, &batch(0, 1)), refused);

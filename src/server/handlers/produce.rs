@@ -118,7 +118,7 @@ pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceRespon
                     }
                 }
                 Err(code) => {
-                    response.error_code = for_version(code, context.version);
+                    reject(response, for_version(code, context.version));
                     response.log_append_time_ms = -1;
                 }
             }
@@ -272,7 +272,7 @@ fn unverified(code: ErrorCode, version: i16) -> Rejection {
             ErrorCode::NOT_ENOUGH_REPLICAS,
             "The transaction's coordinator cannot be asked about this partition now",
         ),
-        _ => plain(for_version(code, version)),
+        _ => for_version(code, version),
     }
 }
 
@@ -299,10 +299,15 @@ fn reject(response: &mut PartitionProduceResponse, rejection: Rejection) {
     }
 }
 
-/// Clients older than KAFKA_STORAGE_ERROR would not know that they may retry it.
-fn for_version(code: ErrorCode, version: i16) -> ErrorCode {
+/// Puts a passing refusal in terms that the client knows it may retry.
+fn for_version(code: ErrorCode, version: i16) -> Rejection {
     match code {
-        ErrorCode::KAFKA_STORAGE_ERROR if version < 4 => ErrorCode::NOT_LEADER_OR_FOLLOWER,
-        _ => code,
+        ErrorCode::KAFKA_STORAGE_ERROR if version < 4 => plain(ErrorCode::NOT_LEADER_OR_FOLLOWER),
+        // librdkafka would fail the delivery.
+        ErrorCode::THROTTLING_QUOTA_EXCEEDED => explained(
+            ErrorCode::NOT_ENOUGH_REPLICAS,
+            "The broker has reached skidway.max.producers",
+        ),
+        _ => plain(code),
     }
 }
