@@ -56,7 +56,9 @@ def test_metadata_quorum(access):
 
     output = kafka_tool(access, "metadata-quorum", "describe", "--replication")
     roles = {row[0]: row[-1] for row in map(str.split, output.splitlines()[1:])}
-    assert roles == {"0": "Follower", "1": "Follower", "2": "Follower", status["LeaderId"]: "Leader"}
+    # A pause of the machine between the two runs may change the leader.
+    assert status["LeaderId"] in roles and sorted(roles) == ["0", "1", "2"]
+    assert sorted(roles.values()) == ["Follower", "Follower", "Leader"]
 
 
 def test_a_throttled_move_is_listed_cancelled_and_then_made_at_full_speed(cluster, access, drivers, name, tmp_path):

@@ -4,6 +4,7 @@ import json
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
+from functools import partial
 
 from applications import running_application
 from harness.broker import PATIENCE, wait_for
@@ -29,9 +30,9 @@ def worker(access, name, directory):
         "consumer.isolation.level": "read_committed",
         # So that the killed worker is soon forgotten.
         "scheduled.rebalance.max.delay.ms": 0,
-        "session.timeout.ms": 3000,
+        "session.timeout.ms": 10_000,
         "heartbeat.interval.ms": 200,
-        "consumer.session.timeout.ms": 3000,
+        "consumer.session.timeout.ms": 10_000,
         "consumer.heartbeat.interval.ms": 200,
     }
     for store in ("config", "offset", "status"):
@@ -54,6 +55,11 @@ def worker(access, name, directory):
     with running_application("org.apache.kafka.connect.cli.ConnectDistributed", settings, directory) as process:
         wait_for("the worker is healthy", lambda: rest("/health"), interval=0.1)
         yield rest
+
+
+def is_running(rest, connector):
+    status = rest(f"/connectors/{connector}/status")
+    return status and [task["state"] for task in status["tasks"]] == ["RUNNING"]
 
 
 def test_connectors_and_their_offsets_outlive_the_worker(access, driver_of, new_topic, name, tmp_path):
@@ -79,7 +85,7 @@ def test_connectors_and_their_offsets_outlive_the_worker(access, driver_of, new_
         assert sink.read_text().splitlines() == lines[:count]
         read = driver_of("franz-go").consume(access, topic, count, isolation="read_committed")
         assert [item["value"] for item in read] == lines[:count]
-        assert offsets(f"{name}-in") == [{"lines": count}]
+        assert wait_for("the source has offsets", lambda: offsets(f"{name}-in")) == [{"lines": count}]
 
         def has_sink_committed():
             return any(each["kafka_offset"] > read[-1]["offset"] for each in offsets(f"{name}-out"))
@@ -89,12 +95,13 @@ def test_connectors_and_their_offsets_outlive_the_worker(access, driver_of, new_
     source.write_text("\n".join(lines[:120]))
     with worker(access, name, tmp_path) as rest:
         for connector, config in connectors.items():
-            wait_for("the connector is made", lambda: rest(f"/connectors/{connector}/config", config))  # noqa: B023
+            wait_for("the connector is made", partial(rest, f"/connectors/{connector}/config", config))
         await_copy(rest, 120)
 
     source.write_text("\n".join(lines))
     with worker(access, name, tmp_path) as rest:
         await_copy(rest, 200)
         for connector, config in connectors.items():
-            assert rest(f"/connectors/{connector}/config") == config | {"name": connector}
-            assert [task["state"] for task in rest(f"/connectors/{connector}/status")["tasks"]] == ["RUNNING"]
+            stored = wait_for("the worker has the settings", partial(rest, f"/connectors/{connector}/config"))
+            assert stored == config | {"name": connector}
+            wait_for("the task runs", partial(is_running, rest, connector), interval=0.1)

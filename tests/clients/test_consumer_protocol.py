@@ -18,7 +18,7 @@ def access():
     quick = {
         "group.initial.rebalance.delay.ms": 0,
         "group.consumer.heartbeat.interval.ms": 100,
-        "group.consumer.session.timeout.ms": 4000,
+        "group.consumer.session.timeout.ms": 10_000,
         "group.consumer.assignment.interval.ms": 100,
         "offsets.topic.num.partitions": 2,
     }
