@@ -42,6 +42,11 @@ def checked(message: Message) -> Message:
     return message
 
 
+def is_of_missing_topic(message: Message) -> bool:
+    error = message.error()
+    return error is not None and error.name().lstrip("_").startswith(("UNKNOWN_TOPIC", "UNKNOWN_PARTITION"))
+
+
 def consumer(command: Json, own: Json) -> closing[Consumer]:
     defaults = {"enable.auto.commit": False, "fetch.wait.max.ms": 100, "check.crcs": True}
     own = defaults | {"isolation.level": command.get("isolation")} | own
@@ -127,7 +132,9 @@ class Librdkafka(Library):
                 on_revoke=lambda _, partitions: announce("revoked", partitions),
             )
             while not self.leaving.is_set():
-                if (message := client.poll(0.1)) is not None:
+                message = client.poll(0.1)
+                # It tells of a topic that was deleted, and goes on.
+                if message is not None and not (command["pattern"] and is_of_missing_topic(message)):
                     if checked(message).value() == b"commit":
                         client.commit(message, asynchronous=False)
                     emit("read", [message.topic(), message.partition(), message.offset()])

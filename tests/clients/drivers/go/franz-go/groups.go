@@ -56,7 +56,9 @@ func readAsMember(ctx context.Context, c protocol.Command) error {
 	for {
 		fetches := client.PollFetches(ctx)
 		// It tells of a broker that it cannot reach, or of a topic that was deleted, and goes on.
-		if err := fetches.Err(); err != nil && !protocol.IsDisconnection(err) && !errors.Is(err, kerr.UnknownTopicID) {
+		err := fetches.Err()
+		isDeleted := errors.Is(err, kerr.UnknownTopicID) || errors.Is(err, kerr.UnknownTopicOrPartition)
+		if err != nil && !protocol.IsDisconnection(err) && !isDeleted {
 			return err
 		}
 		for _, r := range fetches.Records() {
