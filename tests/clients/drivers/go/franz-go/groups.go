@@ -25,6 +25,23 @@ func announce(event string) func(context.Context, *kgo.Client, map[string][]int3
 	}
 }
 
+// The client tells of a lost broker, a deleted topic or a coordinator that is loading, and goes on.
+func isPassing(err error) bool {
+	return protocol.IsDisconnection(err) || kerr.IsRetriable(err)
+}
+
+func commit(ctx context.Context, client *kgo.Client, r *kgo.Record) error {
+	err := client.CommitRecords(ctx, r)
+	for ; isPassing(err); err = client.CommitRecords(ctx, r) {
+		time.Sleep(protocol.Backoff)
+	}
+	// A member that has lost its session joins again, and reads the record once more.
+	if errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.IllegalGeneration) {
+		return nil
+	}
+	return err
+}
+
 func readAsMember(ctx context.Context, c protocol.Command) error {
 	options := []kgo.Opt{
 		kgo.ConsumerGroup(c.Group),
@@ -55,15 +72,12 @@ func readAsMember(ctx context.Context, c protocol.Command) error {
 	defer client.Close()
 	for {
 		fetches := client.PollFetches(ctx)
-		// It tells of a broker that it cannot reach, or of a topic that was deleted, and goes on.
-		err := fetches.Err()
-		isDeleted := errors.Is(err, kerr.UnknownTopicID) || errors.Is(err, kerr.UnknownTopicOrPartition)
-		if err != nil && !protocol.IsDisconnection(err) && !isDeleted {
+		if err := fetches.Err(); err != nil && !isPassing(err) {
 			return err
 		}
 		for _, r := range fetches.Records() {
 			if string(r.Value) == "commit" {
-				if err := client.CommitRecords(ctx, r); err != nil {
+				if err := commit(ctx, client, r); err != nil {
 					return err
 				}
 			}

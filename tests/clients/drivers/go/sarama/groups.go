@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -35,6 +37,16 @@ func (handler) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.Co
 	return nil
 }
 
+// The library gives up on a coordinator that is moving after a few tries, and leaves the rest to its caller.
+func isCoordinatorMoving(err error) bool {
+	moving := []error{
+		sarama.ErrNotCoordinatorForConsumer,
+		sarama.ErrConsumerCoordinatorNotAvailable,
+		sarama.ErrOffsetsLoadInProgress,
+	}
+	return slices.ContainsFunc(moving, func(code error) bool { return errors.Is(err, code) })
+}
+
 func readAsMember(ctx context.Context, c protocol.Command) error {
 	seeds, config, err := configure(c)
 	if err != nil {
@@ -53,7 +65,7 @@ func readAsMember(ctx context.Context, c protocol.Command) error {
 	defer group.Close()
 	for err == nil && ctx.Err() == nil {
 		err = group.Consume(ctx, []string{c.Topic}, handler{})
-		if protocol.IsDisconnection(err) {
+		if protocol.IsDisconnection(err) || isCoordinatorMoving(err) {
 			err = nil
 			time.Sleep(protocol.Backoff)
 		}
