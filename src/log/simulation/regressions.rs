@@ -38,7 +38,7 @@ fn a_batch_that_a_stalled_log_refused_is_not_overtaken() {
         let mut builder = BatchBuilder::new(Codec::None);
         builder.set_producer(7, 0, sequence);
         builder.push(1010, None, None);
-        builder.finish().into()
+        builder.finish()
     };
     let full = Some(ErrorCode::KAFKA_STORAGE_ERROR);
 
