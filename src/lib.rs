@@ -1,6 +1,9 @@
 //! Skidway is a log broker that speaks Kafka's protocol and writes Kafka's files.
 //!
 //! The product is the `skidway` binary. [`run`] is its entry point and the only public item.
+//! `scripts/simulate.sh` builds it with `--cfg simulation`, which makes that the simulation's.
+
+#![cfg_attr(simulation, allow(dead_code, unused_imports))]
 
 mod batch;
 mod cli;
@@ -27,11 +30,14 @@ mod replication;
 mod security;
 mod server;
 mod shard;
-#[cfg(test)]
+#[cfg(any(test, simulation))]
 mod simulation;
 mod storage;
 mod terminal;
 mod tools;
 mod txn;
 
+#[cfg(not(simulation))]
 pub use cli::run;
+#[cfg(simulation)]
+pub use simulation::command::run;

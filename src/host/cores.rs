@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use super::clock;
-#[cfg(test)]
+#[cfg(any(test, simulation))]
 use super::simulated;
 use super::uring::{deadlines, executor};
 
@@ -44,7 +44,7 @@ pub async fn yield_if_needed() {
 /// Ends at the first tick after its deadline: within 1 ms on a busy core, 20 ms on an idle one.
 pub enum Sleep {
     Uring(deadlines::Sleep),
-    #[cfg(test)]
+    #[cfg(any(test, simulation))]
     Simulated(simulated::Sleep),
 }
 
@@ -66,7 +66,7 @@ impl Future for Sleep {
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
         match self.get_mut() {
             Self::Uring(sleep) => Pin::new(sleep).poll(context),
-            #[cfg(test)]
+            #[cfg(any(test, simulation))]
             Self::Simulated(sleep) => Pin::new(sleep).poll(context),
         }
     }

@@ -1,8 +1,8 @@
 //! Hash maps whose order is random in a broker, and repeats in a simulation.
 
-#[cfg(test)]
+#[cfg(any(test, simulation))]
 pub use foldhash::fast::FixedState as RandomState;
-#[cfg(not(test))]
+#[cfg(not(any(test, simulation)))]
 pub use foldhash::fast::RandomState;
 
 pub type HashMap<K, V> = std::collections::HashMap<K, V, RandomState>;

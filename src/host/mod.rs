@@ -6,7 +6,7 @@
 /// Returns `$answer` if this thread runs a simulation.
 macro_rules! if_simulated {
     ($answer:expr) => {
-        #[cfg(test)]
+        #[cfg(any(test, simulation))]
         if $crate::host::simulated::is_active() {
             return $answer;
         }
@@ -22,7 +22,7 @@ mod notify;
 pub mod random;
 mod reload;
 pub mod side;
-#[cfg(test)]
+#[cfg(any(test, simulation))]
 pub mod simulated;
 mod uring;
 

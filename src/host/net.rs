@@ -10,7 +10,7 @@ use bytes::{BufMut, BytesMut};
 use socket2::{Domain, Type};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 
-#[cfg(test)]
+#[cfg(any(test, simulation))]
 use super::simulated::network as simulated;
 use super::{cores, side, uring};
 
@@ -20,7 +20,7 @@ const BACKLOG: i32 = 65535;
 /// A port that is bound. The kernel queues connections to it until they are accepted.
 pub enum Port {
     Real(TcpListener),
-    #[cfg(test)]
+    #[cfg(any(test, simulation))]
     Simulated(simulated::Port),
 }
 
@@ -34,7 +34,7 @@ impl Port {
     pub fn number(&self) -> io::Result<u16> {
         match self {
             Self::Real(listener) => Ok(listener.local_addr()?.port()),
-            #[cfg(test)]
+            #[cfg(any(test, simulation))]
             Self::Simulated(port) => Ok(port.number()),
         }
     }
@@ -46,7 +46,7 @@ impl Port {
                 listener.set_nonblocking(true)?;
                 tokio::net::TcpListener::from_std(listener).map(Incoming::Real)
             }
-            #[cfg(test)]
+            #[cfg(any(test, simulation))]
             Self::Simulated(port) => Ok(Incoming::Simulated(port)),
         }
     }
@@ -75,7 +75,7 @@ pub fn bind(host: &str, port: u16) -> io::Result<TcpListener> {
 
 pub enum Incoming {
     Real(tokio::net::TcpListener),
-    #[cfg(test)]
+    #[cfg(any(test, simulation))]
     Simulated(simulated::Port),
 }
 
@@ -86,7 +86,7 @@ impl Incoming {
                 let (stream, address) = listener.accept().await?;
                 Ok((Connection::Real(stream.into_std()?), address))
             }
-            #[cfg(test)]
+            #[cfg(any(test, simulation))]
             Self::Simulated(port) => {
                 let (end, address) = port.accept().await;
                 Ok((Connection::Simulated(end), address))
@@ -98,7 +98,7 @@ impl Incoming {
 /// One that no thread uses yet. It becomes a [`Socket`] on a core, or a [`Stream`] beside them.
 pub enum Connection {
     Real(TcpStream),
-    #[cfg(test)]
+    #[cfg(any(test, simulation))]
     Simulated(simulated::End),
 }
 
@@ -134,7 +134,7 @@ impl Connection {
                 stream.set_nodelay(true)?;
                 Ok(Box::new(tokio::net::TcpStream::from_std(stream)?))
             }
-            #[cfg(test)]
+            #[cfg(any(test, simulation))]
             Self::Simulated(end) => Ok(Box::new(end)),
         }
     }
@@ -143,7 +143,7 @@ impl Connection {
 /// A connection on this core.
 pub enum Socket {
     Uring(uring::Socket),
-    #[cfg(test)]
+    #[cfg(any(test, simulation))]
     Simulated(simulated::End),
 }
 
@@ -151,7 +151,7 @@ impl Socket {
     pub fn new(connection: Connection) -> io::Result<Self> {
         match connection {
             Connection::Real(stream) => uring::Socket::new(stream).map(Self::Uring),
-            #[cfg(test)]
+            #[cfg(any(test, simulation))]
             Connection::Simulated(end) => Ok(Self::Simulated(end)),
         }
     }
@@ -166,7 +166,7 @@ impl Socket {
     ) -> Poll<io::Result<usize>> {
         match self {
             Self::Uring(socket) => socket.poll_read(context, buffer, limit),
-            #[cfg(test)]
+            #[cfg(any(test, simulation))]
             Self::Simulated(end) => {
                 let limit = limit.min(buffer.capacity() - buffer.len());
                 end.poll_receive(context, limit, |bytes| buffer.extend_from_slice(bytes))
@@ -179,7 +179,7 @@ impl Socket {
     pub fn pause_reading(&mut self) {
         match self {
             Self::Uring(socket) => socket.pause_reading(),
-            #[cfg(test)]
+            #[cfg(any(test, simulation))]
             Self::Simulated(_) => {}
         }
     }
@@ -192,7 +192,7 @@ impl Socket {
     ) -> Poll<io::Result<usize>> {
         match self {
             Self::Uring(socket) => socket.poll_write(context, slices),
-            #[cfg(test)]
+            #[cfg(any(test, simulation))]
             Self::Simulated(end) => end.poll_send(context, slices),
         }
     }

@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 
 use super::clock;
 use super::disk::Fs;
-#[cfg(test)]
+#[cfg(any(test, simulation))]
 use super::simulated;
 
 /// Makes the calling thread one of these, for as long as it waits for a future.

@@ -4,8 +4,11 @@
 mod checks;
 mod clients;
 mod cluster;
+#[cfg_attr(test, expect(dead_code, reason = "the tests have their own entry point"))]
+pub mod command;
 mod faults;
 mod runner;
+#[cfg(test)]
 mod tests;
 mod trace;
 

@@ -5,16 +5,18 @@ use std::env;
 use std::process::Command;
 use std::sync::Mutex;
 
-use super::trace::{self, RARE_PATHS};
+use super::trace;
 
 const SEED: &str = "SKIDWAY_SIMULATE_SEED";
 const TRACE: &str = "SKIDWAY_SIMULATE_TRACE";
 const REACHED: &str = "reached: ";
 
-#[test]
-#[ignore = "the process that runs one seed"]
-fn one_seed() {
-    let seed = env::var(SEED).unwrap().parse().unwrap();
+/// Runs the seed that this process was started for, if it is such a process.
+pub fn run_own_seed() -> bool {
+    let Ok(seed) = env::var(SEED) else {
+        return false;
+    };
+    let seed = seed.parse().unwrap();
     // The usual report names the thread by an id that differs from run to run.
     std::panic::set_hook(Box::new(|panic| {
         eprintln!("{panic}");
@@ -22,6 +24,13 @@ fn one_seed() {
     }));
     let reached = trace::record(env::var_os(TRACE).is_some(), || super::run(seed));
     eprintln!("{REACHED}{}", serde_json::to_string(&reached).unwrap());
+    true
+}
+
+#[test]
+#[ignore = "the process that runs one seed"]
+fn one_seed() {
+    assert!(run_own_seed());
 }
 
 pub struct Outcome {
@@ -31,6 +40,7 @@ pub struct Outcome {
 
 pub fn run_seed(seed: u64, traces: bool) -> Outcome {
     let mut command = Command::new(env::current_exe().unwrap());
+    #[cfg(test)]
     command.args([
         "--exact",
         "simulation::runner::one_seed",
@@ -67,10 +77,10 @@ pub fn run_seeds(seeds: impl Iterator<Item = u64> + Send, traces: bool) -> Summa
             let mut summary = summary.lock().unwrap();
             let (trace, reached) = output.split_once(REACHED).unwrap_or((&output, "{}"));
             if traces || !has_passed {
-                eprint!("{trace}");
+                print!("{trace}");
             }
             if !has_passed {
-                eprintln!(
+                println!(
                     "seed {seed} failed; repeat it with scripts/simulate.sh --seed {seed} --trace"
                 );
                 summary.failed.insert(seed, output);
@@ -92,24 +102,3 @@ pub fn run_seeds(seeds: impl Iterator<Item = u64> + Send, traces: bool) -> Summa
     summary.into_inner().unwrap()
 }
 
-#[test]
-#[ignore = "scripts/simulate.sh"]
-fn command() {
-    let number = |name| env::var(name).unwrap().parse::<u64>().unwrap();
-    let (first, count) = (number(SEED), number("SKIDWAY_SIMULATE_SEEDS"));
-    let summary = run_seeds(
-        (first..=u64::MAX).take(count as usize),
-        env::var_os(TRACE).is_some(),
-    );
-    eprintln!("{:>8} {:>8}  rare path", "seeds", "times");
-    for (name, _) in RARE_PATHS {
-        let (seeds, total) = summary.reached.get(name).copied().unwrap_or_default();
-        eprintln!("{seeds:8} {total:8}  {name}");
-    }
-    let failed = Vec::from_iter(summary.failed.keys());
-    eprintln!(
-        "{} of {count} seeds passed; failed: {failed:?}",
-        summary.passed
-    );
-    std::process::exit((!failed.is_empty()).into());
-}

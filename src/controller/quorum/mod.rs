@@ -181,7 +181,7 @@ impl Quorum {
     }
 
     /// The metadata that this node has applied, and its version.
-    #[cfg(test)]
+    #[cfg(any(test, simulation))]
     pub fn applied(&self) -> (u64, Arc<Image>) {
         let Applied { image, version, .. } = self.node.current();
         (version, image)

@@ -5,7 +5,7 @@
 
 mod lock;
 mod real;
-#[cfg(any(test, fuzzing))]
+#[cfg(any(test, fuzzing, simulation))]
 #[cfg_attr(
     not(test),
     allow(dead_code, reason = "the fuzz targets inject no faults")
