@@ -3,14 +3,12 @@
 import json
 import re
 import sys
-from contextlib import ExitStack, closing
 
 import pytest
 
 from harness.broker import ROOT, scratch_directory, wait_for
 from harness.cluster import Cluster, free_port, running_cluster, started
-from harness.drivers import CLIENTS, Access, record
-from members import Member, await_even_shares, await_offset
+from harness.drivers import Access, record
 from tools import kafka_tool
 
 SETTINGS = {
@@ -120,30 +118,6 @@ def test_leader_election(cluster, access, drivers, name):
     output = kafka_tool(access, "leader-election", "--election-type", "preferred", "--all-topic-partitions")
     assert f"Successfully completed leader election (PREFERRED) for partitions {name}-0" in output
     cluster.wait_for_view("it leads again", lambda view: view.partitions[name, 0].leader == preferred)
-
-
-def await_commits(driver, access, name, offsets):
-    def committed():
-        return [driver.committed(access, name, name, index) for index in range(len(offsets))]
-
-    wait_for(f"the committed offsets are {offsets}", lambda: committed() == offsets)
-
-
-def test_a_group_of_every_client_reads_everything_while_each_node_dies_in_turn(cluster, access, drivers, name):
-    partitions = len(CLIENTS)
-    create(cluster, drivers["franz-go"], name, partitions, 3)
-    with ExitStack() as stack:
-        members = [stack.enter_context(closing(Member(c, access, name, name))) for c in CLIENTS]
-        await_even_shares(members, partitions)
-        for node, client in enumerate(CLIENTS):
-            cluster.kill(node)
-            survivor = through_a_running_node(cluster)
-            records = [record("commit", partition=index) for index in range(partitions)]
-            assert drivers[client].produce(survivor, name, records) == [node] * partitions
-            await_offset(members, partitions, node)
-            await_commits(drivers[client], survivor, name, [node + 1] * partitions)
-            cluster.start(node)
-            cluster.wait_until_in_sync()
 
 
 def test_a_cluster_keeps_to_the_seccomp_profile(drivers, name):

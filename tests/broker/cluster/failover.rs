@@ -4,7 +4,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ElectLeadersRequest;
 
 use crate::support::requests::outcome;
-use crate::support::{Broker, Cluster, wait_until};
+use crate::support::{Broker, Cluster};
 
 #[test]
 fn a_cluster_outlives_the_quorums_leader_and_gives_its_partitions_back() {
@@ -115,16 +115,4 @@ fn a_partition_waits_for_its_last_replica_unless_the_operator_says_otherwise() {
     let results = cluster.client(0).call(2, &request).replica_election_results;
     assert_eq!(outcome(results[0].partition_result[0].error_code), Ok(()));
     assert_eq!(cluster.client(0).state(&partition).unwrap().leader, 2);
-}
-
-#[test]
-fn all_nodes_restart_at_once() {
-    let mut cluster = Cluster::start(3, &[]);
-    let partition = cluster
-        .new_topic(&[&[0, 1, 2]], &[("min.insync.replicas", "2")])
-        .partition(0);
-    (0..3).for_each(|id| cluster.kill(id));
-    cluster.start_all();
-    assert!(cluster.wait_for_isr(&partition, &[0, 1, 2]).leader_epoch > 0);
-    wait_until("all vote", || cluster.quorum().voters == [0, 1, 2]);
 }

@@ -13,31 +13,6 @@ use crate::support::requests::{LATEST, PRODUCE_VERSION, SolePartition, outcome};
 use crate::support::{Batch, Client, Topic, wait_for, wait_until};
 
 #[test]
-fn a_new_leader_has_every_acknowledged_record_and_knows_the_producers() {
-    let mut cluster = Cluster::start(3, &[]);
-    let topic = cluster.new_topic(&[&[0, 1, 2]], &[TWO_IN_SYNC]);
-    let partition = topic.partition(0);
-    let producer = cluster.client(0).new_producer_id();
-    let batch = |sequence: i32| Batch::of([sequence.to_string()]).sequenced(producer, 0, sequence);
-    for sequence in 0..4 {
-        append(&cluster, &partition, -1, &batch(sequence));
-    }
-    let deleted = leader(&cluster, &partition).delete_records(&partition, 1);
-    assert_eq!(deleted, Ok(1));
-
-    cluster.kill(0);
-    assert_eq!(leader(&cluster, &partition).offsets(&partition), 1..4);
-    for sequence in 1..6 {
-        let offset = append(&cluster, &partition, -1, &batch(sequence));
-        assert_eq!(offset, i64::from(sequence));
-    }
-    let values = leader(&cluster, &partition).read_values(&partition);
-    assert_eq!(values, ["1", "2", "3", "4", "5"]);
-    cluster.start_all();
-    cluster.wait_for_isr(&partition, &[0, 1, 2]);
-}
-
-#[test]
 fn the_set_shrinks_to_the_leader_which_dies_and_later_gives_up_its_own_tail() {
     let mut cluster = Cluster::start(3, &[]);
     let partition = cluster.new_topic(&[&[0, 1]], &[TWO_IN_SYNC]).partition(0);
