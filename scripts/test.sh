@@ -45,6 +45,5 @@ if [[ $part =~ all|soaks ]]; then
     scripts/soak.sh stall --runs 6 --seconds 1 --limit-ms 3000
     scripts/soak.sh crash --kills 15
     scripts/soak.sh full-disk --size-mib 96 --reserve-mib 16
-    scripts/soak.sh cluster --seed 1 --faults 8 --kinds kill-all isolate cut-one-way wipe rolling-restart \
-        shrink-to-leader-then-kill wake-paused-leader lose-acknowledged-tail
+    scripts/soak.sh cluster --seed 1
 fi

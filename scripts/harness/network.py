@@ -4,7 +4,6 @@ The namespaces have no names, so they cannot collide with others, and they end w
 """
 
 import ctypes
-import json
 import os
 import shutil
 import subprocess
@@ -32,9 +31,9 @@ def leave_the_host_network() -> None:
             Path("/proc/self", name).write_text(text)
 
 
-def run(wrapper: Sequence[str], program: str, *arguments: str, script: str = "") -> str:
+def run(wrapper: Sequence[str], program: str, *arguments: str, script: str) -> None:
     command = [*wrapper, shutil.which(program) or f"/usr/sbin/{program}", *arguments]
-    return subprocess.run(command, input=script, stdout=subprocess.PIPE, text=True, check=True).stdout
+    subprocess.run(command, input=script, text=True, check=True)
 
 
 class Host:
@@ -49,22 +48,11 @@ class Host:
         setup = f"address add {self.address}/24 dev eth0\nlink set eth0 up\nlink set lo up\n"
         run(self.wrapper, "ip", "-batch", "-", script=setup)
 
-    def drop_from(self, sources: Sequence[str], ports: Sequence[int] = ()) -> None:
-        """Silently drops what those addresses send here: everything, or what goes to those ports."""
-        match = f"ip saddr {{ {', '.join(sources)} }}"
-        if ports:
-            match += f" tcp dport {{ {', '.join(map(str, ports))} }}"
-        rule = f"add rule ip faults input {match} counter drop\n"
+    def drop_from(self, sources: Sequence[str]) -> None:
+        """Silently drops everything that those addresses send here."""
+        rule = f"add rule ip faults input ip saddr {{ {', '.join(sources)} }} drop\n"
         run(self.wrapper, "nft", "--file", "-", script=rule if self._is_filtering else NO_RULES + rule)
         self._is_filtering = True
-
-    def dropped(self) -> int:
-        """The packets since the last healing."""
-        if not self._is_filtering:
-            return 0
-        items = json.loads(run(self.wrapper, "nft", "--json", "list", "ruleset"))["nftables"]
-        steps = [step for item in items if "rule" in item for step in item["rule"]["expr"]]
-        return sum(step["counter"]["packets"] for step in steps if "counter" in step)
 
     def heal(self) -> None:
         if self._is_filtering:

@@ -3,7 +3,7 @@
 import io
 import socket
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -85,13 +85,3 @@ def view(address: str, timeout: float) -> View:
     _throttle, nodes, _cluster_id, controller = answer.number(4), answer.array(node), answer.text(), answer.number(4)
     partitions = {key: state for states in answer.array(topic) for key, state in states.items()}
     return View(frozenset(nodes), controller, partitions)
-
-
-def reassign(address: str, partition: Partition, replicas: Sequence[int], timeout: float) -> None:
-    """AlterPartitionReassignments v0. The answer is not read, since a view shows what came of it."""
-    name, index = partition[0].encode(), partition[1]
-    assert len(name) < 127, "its length must fit one byte"
-    # Lengths count one too many, and each structure ends with a zero, for no tagged fields. So does the header.
-    body = struct.pack(">xiBB", int(timeout * 1000), 2, len(name) + 1) + name
-    body += struct.pack(f">BiB{len(replicas)}i3x", 2, index, len(replicas) + 1, *replicas)
-    call(address, 45, 0, body, timeout)

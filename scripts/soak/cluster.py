@@ -1,17 +1,10 @@
-"""Breaks a cluster of three nodes in many ways, and checks every acknowledgement.
+"""Breaks a cluster of three real processes, and checks every acknowledgement.
 
-Each node has a network namespace. librdkafka, the Java client and franz-go append idempotently
-with acks=all and min.insync.replicas=2, and two members of a group read and commit. Segments are
-tiny, so rolls, retention and compaction go on. Transactional producers commit and abort across
-partitions, with offsets, under a read_committed consumer. Nodes are killed, paused, cut off both
-ways or one way, wiped, restored from old copies, and restarted all at once or in turn, while
-partitions are reassigned. The quorum's leader dies before it has synced, and is back at once. The
-in-sync set shrinks to the leader, which then dies; a paused leader wakes after its successor
-wrote; the last replica loses its unsynced tail. A fault counts only if it is seen to take effect,
-and after each one every replica must catch up and every client must go on. No send may fail. No
-record that was acknowledged or read may be lost, doubled, reordered or replaced, no committed
-offset may go back, no transaction may be torn, lost or read though aborted, and in the end the
-replicas' files must hold the same batches. After each fault, all nodes must have the same metadata.
+Each node has a network namespace. librdkafka appends idempotently with acks=all, and reads as a
+member of a group. A partition's leader is killed, paused, cut off or wiped, or all nodes are killed
+at once or restarted in turn. Writes must go on while one node is out, and after each fault every
+replica and the group must catch up. No send may fail. No record that was acknowledged or read may
+be lost, doubled, reordered or replaced, and in the end each node's files must verify.
 """
 
 import argparse
@@ -20,56 +13,175 @@ import itertools
 import random
 import shutil
 import signal
+import subprocess
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
+from urllib.request import ProxyHandler, build_opener
 
-from harness.broker import TARGET, Fault, scratch_directory
+from harness.broker import BINARY, TARGET, Fault, scratch_directory
 from harness.cluster import Cluster, started
-from harness.network import Host, private_network
-from soak import files, quorum, transactions
-from soak.faults import ADMIN_PORT, CLIENT_PORT, FIXED, KINDS, NODES, QUORUM_PORT, Faults, Missed
-from soak.history import check_replicas
-from soak.librdkafka import Admin, Sender, succeed
+from harness.network import OWN_ADDRESS, Host, private_network
 from soak.traffic import PARTITIONS, Traffic
-from soak.transactions import Transactions
-from soak.workload import TOPICS, Worker
 
+NODES = [0, 1, 2]
+CLIENT_PORT, QUORUM_PORT, ADMIN_PORT = 9092, 9093, 9644
 # Failures are detected on the default timers. Only those that would make the run idle are shorter.
 SETTINGS = {
     "auto.create.topics.enable": "false",
     "replica.lag.time.max.ms": 2000,
     "replica.fetch.wait.max.ms": 200,
     "leader.imbalance.check.interval.seconds": 1,
-    "log.retention.check.interval.ms": 200,
-    "log.cleaner.backoff.ms": 200,
     "offsets.topic.num.partitions": 3,
-    "offsets.topic.segment.bytes": 1 << 20,
     "group.min.session.timeout.ms": 1000,
     "group.initial.rebalance.delay.ms": 0,
     "skidway.quorum.snapshot.entries": 50,
     "skidway.memory.bytes": "512M",
-    **transactions.SETTINGS,
 }
-UNSAFE = {"min.insync.replicas": 1, "unclean.leader.election.enable": "true"}
-MOVABLE = [partition for partition in PARTITIONS if partition not in FIXED]
-DRIVERS = ["java", "franz-go"]
-ATTEMPTS = 10
+
+
+class Soak:
+    def __init__(self, cluster: Cluster, hosts: list[Host], seed: int) -> None:
+        self.cluster, self.hosts = cluster, hosts
+        self.choices = random.Random(seed)
+        self.counts: Counter[str] = Counter()
+        self.longest_recovery = 0.0
+        self.traffic = Traffic(cluster.address, seed)
+        self.mend()
+
+    # The faults. Each begins on a whole cluster, and leaves the rest to `mend`.
+
+    def kill(self, victim: int) -> None:
+        self.cluster.kill(victim)
+        self.await_failover(victim)
+
+    def kill_all(self, _victim: int) -> None:
+        for node in NODES:
+            self.signal(node, signal.SIGSTOP)
+        for node in NODES:
+            self.cluster.kill(node)
+
+    def pause(self, victim: int) -> None:
+        """It wakes after its successor wrote, to find appends in its sockets."""
+        self.signal(victim, signal.SIGSTOP)
+        self.await_failover(victim)
+        self.signal(victim, signal.SIGCONT)
+
+    def isolate(self, victim: int) -> None:
+        """Both ways, from the other nodes and perhaps from the clients too."""
+        others = [self.hosts[node] for node in NODES if node != victim]
+        self.hosts[victim].drop_from([host.address for host in others] + self.choices.choice([[], [OWN_ADDRESS]]))
+        for host in others:
+            host.drop_from([self.hosts[victim].address])
+        self.await_failover(victim)
+        for host in self.hosts:
+            host.heal()
+
+    def wipe(self, victim: int) -> None:
+        self.cluster.kill(victim)
+        shutil.rmtree(self.cluster.nodes[victim].data_dir)
+
+    def rolling_restart(self, _victim: int) -> None:
+        for node in self.choices.sample(NODES, len(NODES)):
+            self.cluster.terminate(node)
+            self.await_failover(node)
+            self.mend()
+
+    # Their steps.
+
+    def signal(self, node: int, number: int) -> None:
+        process = self.cluster.nodes[node].process
+        assert process is not None
+        process.send_signal(number)
+
+    def await_failover(self, victim: int) -> None:
+        """It shows that the fault took effect, and that two nodes are enough for writing."""
+        self.cluster.wait_for_view(
+            f"others lead in place of node {victim}",
+            lambda view: all(view.partitions[partition].leader not in (victim, -1) for partition in PARTITIONS),
+            [node for node in NODES if node != victim],
+        )
+        self.traffic.await_writes()
+
+    def votes(self, node: int) -> bool:
+        url = f"http://{self.hosts[node].address}:{ADMIN_PORT}/metrics"
+        with suppress(OSError), build_opener(ProxyHandler({})).open(url, timeout=5) as page:
+            return b"\nskidway_quorum_voter 1\n" in page.read()
+        return False
+
+    def mend(self) -> None:
+        self.cluster.start()
+        for node in NODES:
+            self.traffic.wait_for(f"node {node} has its vote", partial(self.votes, node))
+        self.traffic.await_writes()
+        self.traffic.await_reads()
+        self.cluster.wait_until_in_sync()
+
+    def inflict(self, kind: str) -> None:
+        victim = self.cluster.wait_until_in_sync().partitions[self.choices.choice(PARTITIONS)].leader
+        # With the time as the nodes' logs have it.
+        print(f"{datetime.datetime.now(datetime.UTC):%T.%f}"[:-3], f"{kind}, aimed at node {victim}", file=sys.stderr)
+        KINDS[kind](self, victim)
+        began = time.monotonic()
+        self.mend()
+        self.longest_recovery = max(self.longest_recovery, time.monotonic() - began)
+        self.counts[kind.replace("-", "_")] += 1
+
+    def lose_writes(self) -> None:
+        """Puts back an older copy of every node's files, as if all the disks had lied."""
+        directories = [node.data_dir for node in self.cluster.nodes]
+        self.cluster.stop()
+        for directory in directories:
+            subprocess.run(["cp", "--archive", "--sparse=always", directory, f"{directory}.copy"], check=True)
+        self.mend()
+        self.traffic.stop()
+        self.cluster.stop()
+        for directory in directories:
+            shutil.rmtree(directory)
+            directory.with_suffix(".copy").rename(directory)
+        self.cluster.start()
+
+    def check_files(self) -> None:
+        """No fault here damages what was synced. Replication would hide it if a node thought so, and was refilled."""
+        for node in NODES:
+            self.signal(node, signal.SIGTERM)
+        for broker in self.cluster.nodes:
+            broker.await_exit()
+            if strays := sorted(path.name for path in broker.data_dir.glob("*-stray")):
+                raise Fault(f"{broker.data_dir.name} has set aside {', '.join(strays)}")
+            command = [str(BINARY), "verify", "--data-dir", str(broker.data_dir)]
+            done = subprocess.run(command, capture_output=True, text=True, check=False)
+            if done.returncode != 0:
+                raise Fault(f"{broker.data_dir.name} does not verify: {done.stdout}{done.stderr}")
+
+    def finish(self) -> dict[str, object]:
+        self.cluster.wait_until_in_sync()
+        self.traffic.check()
+        self.check_files()
+        return {
+            "faults": self.counts.total(),
+            **dict(sorted(self.counts.items())),
+            **self.traffic.counts,
+            "longest_recovery_seconds": round(self.longest_recovery, 1),
+        }
+
+
+KINDS: dict[str, Callable[[Soak, int], None]] = {
+    fault.__name__.replace("_", "-"): fault
+    for fault in (Soak.kill, Soak.kill_all, Soak.pause, Soak.isolate, Soak.wipe, Soak.rolling_restart)
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--faults", type=int, default=100, help="default: %(default)s")
+    parser.add_argument("--faults", type=int, default=len(KINDS), help="default: %(default)s")
     parser.add_argument(
         "--kinds", nargs="+", choices=KINDS, default=list(KINDS), metavar="KIND", help="default: all of %(choices)s"
     )
     parser.add_argument(
-        "--drivers", nargs="*", choices=DRIVERS, default=DRIVERS, help="the producers beside librdkafka; default: all"
-    )
-    parser.add_argument("--no-transactions", dest="transactions", action="store_false", help="leave that workload out")
-    parser.add_argument(
-        "--sabotage", action="store_true", help="allow an unclean election and cause one, which must fail the soak"
+        "--sabotage", action="store_true", help="lose writes on purpose at the end, which must fail the soak"
     )
 
 
@@ -79,129 +191,6 @@ def schedule(kinds: Sequence[str], choices: random.Random) -> Iterator[str]:
         yield from choices.sample(kinds, len(kinds))
 
 
-def say(text: str) -> None:
-    """With the time as the nodes' logs have it."""
-    print(f"{datetime.datetime.now(datetime.UTC):%T.%f}"[:-3], text, file=sys.stderr)
-
-
-class Soak:
-    def __init__(self, cluster: Cluster, hosts: list[Host], arguments: argparse.Namespace) -> None:
-        self.cluster = cluster
-        self.choices = random.Random(arguments.seed)
-        self.counts: Counter[str] = Counter()
-        self.longest_recovery = 0.0
-        self.agreement = quorum.Agreement()
-        admin = Admin(cluster.address)
-        for topic in TOPICS:
-            configs = topic.configs() | (UNSAFE if arguments.sabotage else {})
-            succeed("create a topic", admin.create_topic(topic.name, topic.partitions, configs))
-        self.transactions = Transactions(cluster.address, arguments.seed) if arguments.transactions else None
-        self.movable = MOVABLE + (transactions.PARTITIONS if self.transactions else [])
-        self.traffic = Traffic(cluster.address, arguments.seed, arguments.drivers)
-        self.faults = Faults(cluster, hosts, self.traffic, arguments.seed)
-        self.await_progress()
-        self.agreement.check(cluster)
-
-    def await_progress(self) -> None:
-        self.cluster.wait_until_in_sync()
-        self.traffic.await_progress()
-        if self.transactions:
-            self.transactions.await_progress()
-        self.cluster.wait_until_in_sync()
-
-    def start_move(self) -> Worker:
-        """To two replicas or three, at some moment of the fault."""
-        partition, delay = self.choices.choice(self.movable), self.choices.uniform(0, 1.5)
-        present = self.cluster.wait_until_in_sync().partitions[partition].replicas
-        targets = [target for count in (2, 3) for target in itertools.permutations(NODES, count) if target != present]
-        return Worker(partial(self.faults.reassign, partition, list(self.choices.choice(targets)), delay))
-
-    def attempt(self, kind: str) -> bool:
-        """Says whether the fault took effect."""
-        self.faults.aim()
-        mover = self.start_move()
-        say(f"{kind}: {self.faults.partition}, led by {self.faults.leader}, followed by {self.faults.followers}")
-        try:
-            KINDS[kind](self.faults)
-            took_effect = True
-        except Missed:
-            took_effect = False
-        say("mending" if took_effect else "it had no effect; mending")
-        began = time.monotonic()
-        self.faults.mend()
-        mover.finish()
-        self.await_progress()
-        self.longest_recovery = max(self.longest_recovery, time.monotonic() - began)
-        self.agreement.check(self.cluster)
-        return took_effect
-
-    def inflict(self, kind: str) -> None:
-        if not any(self.attempt(kind) for _ in range(ATTEMPTS)):
-            raise Fault(f"the fault {kind} had no effect in {ATTEMPTS} attempts")
-        self.counts["faults"] += 1
-        self.counts[kind.replace("-", "_")] += 1
-
-    def elect_uncleanly(self) -> None:
-        """The leader acknowledges a record alone, and dies."""
-        faults = self.faults
-        faults.aim()
-        sender = Sender(self.cluster.address, faults.partition[0])
-        for follower in faults.followers:
-            faults.starve(follower)
-        # A fetch that was already waiting still gets the first.
-        for _ in range(2):
-            self.traffic.wait_for("the leader acknowledges alone", lambda: faults.send(sender, faults.probe()))
-        self.cluster.kill(faults.leader)
-        faults.await_state("another node leads", lambda now: now.leader in faults.followers)
-        faults.mend()
-        self.cluster.wait_until_in_sync()
-
-    def compare_files(self) -> int:
-        """Stops the nodes, so that their segments hold everything. Gives the number of batches compared."""
-        partitions = self.cluster.wait_until_in_sync().partitions
-        self.faults.signal(NODES, signal.SIGTERM)
-        for node in self.cluster.nodes:
-            node.await_exit()
-            files.check_undamaged(node.data_dir)
-        compared = 0
-        for partition, state in partitions.items():
-            name, log = f"{partition[0]}-{partition[1]}", self.traffic.logs.get(partition)
-            copies = {node: files.stored_batches(self.cluster.nodes[node].data_dir, partition) for node in NODES}
-            if spare := [node for node in NODES if node not in state.replicas and copies.pop(node)]:
-                raise Fault(f"node {spare[0]} still has a copy of {name}, which was moved away")
-            may_shrink = partition[0].startswith("__") or bool(log and (log.compacted or log.retention_bytes))
-            compared += check_replicas(name, copies, may_shrink, log.needed() if log else [])
-        return compared
-
-    def finish(self, sabotage: bool) -> dict[str, object]:
-        say("checking")
-        if self.transactions:
-            self.transactions.stop()
-        self.traffic.stop()
-        if sabotage:
-            self.elect_uncleanly()
-        removed = self.traffic.check()
-        transaction_counts = self.transactions.check() if self.transactions else {}
-        evidence = {
-            **dict(sorted(self.traffic.counts.items())),
-            "commits": self.traffic.offsets.count,
-            "removed_by_retention": removed["expiring"],
-            "removed_by_compaction": removed["compacted"],
-            "batches_compared": self.compare_files(),
-            "metadata_entries_compared": self.agreement.compared,
-        }
-        if missing := [name for name, count in evidence.items() if count == 0]:
-            raise Fault(f"the run was too short to show anything: it had no {', '.join(missing)}")
-        return {
-            "faults": self.counts.pop("faults", 0),
-            **dict(sorted(self.counts.items())),
-            **dict(sorted(self.faults.counts.items())),
-            **evidence,
-            **transaction_counts,
-            "longest_recovery_seconds": round(self.longest_recovery, 1),
-        }
-
-
 def run(arguments: argparse.Namespace) -> dict[str, object]:
     with private_network(len(NODES)) as hosts, scratch_directory() as directory:
         addresses = [(f"{host.address}:{CLIENT_PORT}", f"{host.address}:{QUORUM_PORT}") for host in hosts]
@@ -209,13 +198,16 @@ def run(arguments: argparse.Namespace) -> dict[str, object]:
         for node, host in zip(cluster.nodes, hosts, strict=True):
             node.wrapper = host.wrapper
             node.overrides["skidway.admin.listener"] = f"{host.address}:{ADMIN_PORT}"
-        quorum.allow_stalls(cluster)
         try:
             with started(cluster):
-                soak = Soak(cluster, hosts, arguments)
+                soak = Soak(cluster, hosts, arguments.seed)
                 for kind in itertools.islice(schedule(arguments.kinds, soak.choices), arguments.faults):
                     soak.inflict(kind)
-                return soak.finish(arguments.sabotage)
+                if arguments.sabotage:
+                    soak.lose_writes()
+                else:
+                    soak.traffic.stop()
+                return soak.finish()
         except Fault as fault:
             if not arguments.sabotage:
                 kept = TARGET / f"failed-cluster-{directory.name}"

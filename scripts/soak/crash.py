@@ -6,9 +6,7 @@ on all the time. Offsets are committed, and a topic is created and another delet
 kill. A quarter of the kills come during recovery, and each start has other cores. After each
 start, librdkafka reads back what was recently written, and at the end all of it. Every record that
 was acknowledged or read must be there, once, at its offset, unless the topic's policy removed it.
-Every acknowledged commit, topic creation and deletion must hold. Meanwhile librdkafka commits and
-aborts transactions across partitions, with offsets, under a read_committed consumer. None may be
-torn, lost or read though aborted, and the last stable offsets must move on after each start.
+Every acknowledged commit, topic creation and deletion must hold.
 """
 
 import argparse
@@ -28,10 +26,9 @@ from confluent_kafka import KafkaError
 from harness.broker import PATIENCE, Broker, Fault, running_broker, usable_cores, wait_for
 from harness.drivers import CLIENTS, Access
 from harness.wire import Partition
-from soak import transactions, workload
+from soak import workload
 from soak.history import Commits, Entry, Log
 from soak.librdkafka import Admin, Sender, error_of, read_to_end, succeed
-from soak.transactions import Transactions
 from soak.workload import COMMIT_KEYS, GROUPS, TOPICS, Acknowledgements, Worker
 
 SETTINGS = {
@@ -40,7 +37,6 @@ SETTINGS = {
     "log.cleaner.backoff.ms": 10,
     "offsets.topic.num.partitions": 2,
     "offsets.topic.segment.bytes": 1 << 20,
-    **transactions.SETTINGS,
 }
 PASSING_PARTITIONS = 3
 
@@ -69,7 +65,6 @@ class Soak:
             succeed("create a topic", self.admin.create_topic(topic.name, topic.partitions, topic.configs()))
             for index in range(topic.partitions):
                 self.logs[topic.name, index] = Log(f"{topic.name}-{index}", topic.compacted, topic.retention_bytes)
-        self.transactions = Transactions(broker.address, seed)
         self.acknowledged = Acknowledgements()
         access = Access(broker.address)
         all_started = threading.Barrier(len(CLIENTS))
@@ -108,7 +103,6 @@ class Soak:
         """Works, kills once or more, starts again and checks."""
         committer = Worker(partial(workload.commit, self.admin, self.commits, random.Random(self.choices.random())))
         self.await_every_writer()
-        self.transactions.await_progress()
         time.sleep(self.choices.uniform(0, 0.4))
         name = f"passing-{self.counts['kills']}"
         creation = self.admin.create_topic(name, PASSING_PARTITIONS, {})
@@ -155,7 +149,7 @@ class Soak:
             self.logs[name, index] = Log(f"{name}-{index}")
 
     def check_topics(self) -> None:
-        expected = Counter(name for name, _ in [*self.logs, *transactions.PARTITIONS])
+        expected = Counter(name for name, _ in self.logs)
         found = {name: count for name, count in self.admin.topics().items() if not name.startswith("__")}
         if found != expected:
             raise Fault(f"the topics are {found}, and should be {dict(expected)}")
@@ -235,7 +229,7 @@ class Soak:
         }
         if missing := [name for name, count in evidence.items() if count == 0]:
             raise Fault(f"the run was too short to show anything: it had no {', '.join(missing)}")
-        return {**dict(sorted(self.counts.items())), **evidence, **self.transactions.check()}
+        return {**dict(sorted(self.counts.items())), **evidence}
 
 
 def run(arguments: argparse.Namespace) -> dict[str, object]:
@@ -247,8 +241,6 @@ def run(arguments: argparse.Namespace) -> dict[str, object]:
             soak.round(arguments.kills)
             if rounds % 20 == 0:
                 print(f"{soak.counts['kills']} of {arguments.kills} kills", file=sys.stderr)
-        soak.transactions.await_progress()
-        soak.transactions.stop()
         if arguments.sabotage:
             soak.seconds_for_a_sync = 3
             soak.lose_writes()

@@ -1,10 +1,10 @@
 """What the broker has promised, and the rules that what it serves must keep. No I/O."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from harness.broker import Fault
 
@@ -103,14 +103,6 @@ class Log:
             removed += 1
         return removed
 
-    def needed(self) -> list[int]:
-        """The offsets that no replica may have removed."""
-        if self.compacted:
-            return list({entry.key: offset for offset, entry in sorted(self.entries.items())}.values())
-        if self.retention_bytes is None:
-            return list(self.entries)
-        return sorted(self.entries)[-1:]
-
     def check_retention(self, log_start: int) -> None:
         """Only when nobody is writing, and all that is left has been observed."""
         kept = sum(len(entry.value()) + OVERHEAD for offset, entry in self.entries.items() if offset >= log_start)
@@ -130,65 +122,3 @@ class Commits:
         if not least <= (found or 0) <= most:
             raise Fault(f"the commit of {key} is {found}, though {least} was acknowledged and {most} last sent")
         self.acknowledged[key] = found or 0
-
-
-@dataclass
-class GroupOffsets:
-    """What the members of a group have committed for each partition."""
-
-    acknowledged: dict[object, int] = field(default_factory=lambda: defaultdict(int))
-    sent: set[tuple[object, int]] = field(default_factory=set)
-    # Commits of which a copy may still be on its way, and land after later ones.
-    in_doubt: set[tuple[object, int]] = field(default_factory=set)
-    count: int = 0
-
-    def sending(self, offsets: Mapping[Any, int]) -> None:
-        self.sent.update(offsets.items())
-        self.in_doubt.update(offsets.items())
-
-    def acknowledge(self, offsets: Mapping[Any, int], may_repeat: bool) -> None:
-        """`may_repeat` if the client may have sent it more than once."""
-        self.count += 1
-        self.acknowledged.update(offsets)
-        if not may_repeat:
-            self.in_doubt.difference_update(offsets.items())
-
-    def check(self, key: object, least: int, found: int) -> None:
-        """`least` had been acknowledged when the fetch that gave `found` began."""
-        if found != 0 and (key, found) not in self.sent:
-            raise Fault(f"the committed offset of {key} is {found}, which nobody sent")
-        if found < least and (key, found) not in self.in_doubt:
-            raise Fault(f"the committed offset of {key} went back from {least} to {found}")
-
-
-class Batch(NamedTuple):
-    """As a replica stores it."""
-
-    offsets: range
-    record_count: int
-    # Of its bytes, the leader epoch among them.
-    digest: str
-
-
-def check_replicas(name: str, copies: Mapping[int, list[Batch]], may_shrink: bool, needed: Iterable[int]) -> int:
-    """Gives the number of batches that were the same in every copy.
-
-    Each replica applies retention and compaction by itself. So if the log `may_shrink`, only the
-    batches that two replicas both have in full are compared.
-    """
-    ends = {node: batches[-1].offsets.stop if batches else 0 for node, batches in copies.items()}
-    if len(set(ends.values())) > 1:
-        raise Fault(f"the replicas of {name} end at different offsets: {ends}")
-    needed = set(needed)
-    holders: dict[int, dict[int, Batch]] = defaultdict(dict)
-    for node, batches in copies.items():
-        held = (batch for batch in batches if batch.record_count)
-        if lacking := needed.difference(*(batch.offsets for batch in held)):
-            raise Fault(f"the replica of {name} on node {node} lacks offset {min(lacking)}")
-        for batch in batches:
-            if not may_shrink or batch.record_count == len(batch.offsets):
-                holders[batch.offsets.start][node] = batch
-    for offset, found in sorted(holders.items()):
-        if len(set(found.values())) > 1 or (not may_shrink and len(found) < len(copies)):
-            raise Fault(f"the replicas of {name} differ at offset {offset}: {found}")
-    return sum(len(found) == len(copies) for found in holders.values())

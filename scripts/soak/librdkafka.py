@@ -1,6 +1,5 @@
 """The soaks' own use of librdkafka: administering, committing and reading back."""
 
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import closing
@@ -22,11 +21,9 @@ from confluent_kafka.cimpl import NewTopic
 from harness.broker import PATIENCE, Fault, wait_for
 from harness.wire import Partition
 
-# How long an impatient client waits for an answer before it asks again.
-REQUEST_SECONDS = 1.5
 # For clients that must soon find out that a silent node has been replaced.
 IMPATIENT: dict[str, Any] = {
-    "socket.timeout.ms": int(REQUEST_SECONDS * 1000),
+    "socket.timeout.ms": 1500,
     "socket.connection.setup.timeout.ms": 1000,
     "topic.metadata.refresh.interval.ms": 500,
     "metadata.max.age.ms": 600_000,
@@ -111,19 +108,11 @@ class Admin:
     def high_watermarks(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         return self._list_offsets(partitions, OffsetSpec.latest())
 
-    def last_stable_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
-        return self._list_offsets(partitions, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
-
-    def _list_offsets(
-        self,
-        partitions: Iterable[Partition],
-        which: OffsetSpec,
-        level: IsolationLevel = IsolationLevel.READ_UNCOMMITTED,
-    ) -> dict[Partition, int]:
+    def _list_offsets(self, partitions: Iterable[Partition], which: OffsetSpec) -> dict[Partition, int]:
         request = {TopicPartition(*key): which for key in partitions}
 
         def answered() -> dict[TopicPartition, Future[Any]] | None:
-            futures = self.client.list_offsets(request, isolation_level=level)
+            futures = self.client.list_offsets(request, isolation_level=IsolationLevel.READ_UNCOMMITTED)
             return None if any(is_passing(error_of(future)) for future in futures.values()) else futures
 
         futures = wait_for("the leaders list their offsets", answered)
@@ -139,23 +128,6 @@ def is_passing(error: KafkaError | None) -> bool:
         KafkaError.NOT_LEADER_FOR_PARTITION,
         KafkaError.OFFSET_NOT_AVAILABLE,
     )
-
-
-def committed(consumer: Consumer, partitions: Iterable[Partition]) -> dict[Partition, int]:
-    """The offsets of the consumer's group, with 0 for none. Asks until it is answered."""
-    request = [TopicPartition(*partition) for partition in partitions]
-    deadline = time.monotonic() + PATIENCE
-    while True:
-        try:
-            answers = consumer.committed(request, timeout=2 * REQUEST_SECONDS)
-            error = next((answer.error for answer in answers if answer.error), None)
-        except KafkaException as failure:
-            error = failure.args[0]
-        if error is None:
-            return {(answer.topic, answer.partition): max(answer.offset, 0) for answer in answers}
-        if time.monotonic() > deadline:
-            raise Fault(f"could not fetch a group's offsets: {error}")
-        time.sleep(0.02)
 
 
 def is_committed(future: Future[Any]) -> bool:

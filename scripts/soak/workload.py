@@ -84,23 +84,19 @@ def write(
     acknowledged: Acknowledgements,
     all_started: threading.Barrier,
     stopping: threading.Event,
-    is_gentle: bool = False,
 ) -> None:
-    """Appends bursts of records. The library's own retries carry each burst across a kill.
-
-    A gentle writer pauses between them, and never uses acks=1, whose records a change of leader may take.
-    """
+    """Appends bursts of records. The library's own retries carry each burst across a kill."""
     choices = random.Random(f"{seed} {client}")
     serials = itertools.count()
     # Each pair of settings is a producer of its own, so there are few.
-    producers = [("none", True), (choices.choice(CODECS[1:]), True), ("none", is_gentle)]
+    producers = [("none", True), (choices.choice(CODECS[1:]), True), ("none", False)]
     with closing(Driver(client, stderr=subprocess.DEVNULL)) as driver:
         # The quick clients' load would leave a JVM too little time to start on a busy machine.
         first = Entry(client, next(serials), 0, "0", idempotent=True)
         (offset,) = driver.produce(access, TOPICS[0].name, [record(first.value(), first.key)])
         acknowledged.put(((TOPICS[0].name, 0), offset, first))
         all_started.wait()
-        while not stopping.wait(0.1 if is_gentle else 0):
+        while not stopping.is_set():
             topic, (codec, idempotent) = choices.choice(TOPICS), choices.choice(producers)
             burst = []
             for _ in range(choices.randint(1, 30)):

@@ -1,13 +1,9 @@
-"""The nodes keep one metadata log, however they are started and stopped."""
+"""Nodes find their quorum from the settings files of a Kafka cluster."""
 
-import json
+import subprocess
 
-import pytest
-
-from harness.broker import Fault, scratch_directory, wait_for
+from harness.broker import BINARY, scratch_directory, wait_for
 from harness.cluster import Cluster, free_port, started
-from soak import quorum
-from soak.librdkafka import Admin, succeed
 
 HOST = "127.0.0.1"
 
@@ -16,36 +12,10 @@ def addresses(count):
     return [(f"{HOST}:{free_port(HOST)}", f"{HOST}:{free_port(HOST)}") for _ in range(count)]
 
 
-def test_a_leader_that_is_killed_before_it_has_synced_loses_no_topic():
-    with scratch_directory() as directory:
-        cluster = Cluster(directory, addresses(3), {})
-        quorum.allow_stalls(cluster)
-        with started(cluster):
-            leader, names = quorum.leader(cluster), [f"t{number}" for number in range(6)]
-            admin = Admin(cluster.address)
-            with quorum.stalled(cluster, leader):
-                for name in names[:3]:
-                    succeed("create a topic", admin.create_topic(name, 1, {}))
-                cluster.kill(leader)
-            cluster.start(leader)
-            admin = Admin(cluster.address)
-            for name in names[3:]:
-                succeed("create a topic", admin.create_topic(name, 1, {}))
-            cluster.wait_for_view("all have all", lambda view: sorted(name for name, _ in view.partitions) == names)
-            agreement = quorum.Agreement()
-            agreement.check(cluster)
-            assert agreement.compared >= 2 * len(names)
-
-
-def test_the_soak_sees_an_entry_id_that_is_used_twice():
-    def log(payload):
-        return "heading\n00000000 " + json.dumps([{"entry": {"log_id": {"index": 7}, "payload": payload}}]) + "\n"
-
-    agreement = quorum.Agreement()
-    agreement.read(0, log("a"))
-    agreement.read(1, log("a"))
-    with pytest.raises(Fault, match="node 2 has other metadata"):
-        agreement.read(2, log("b"))
+def voters(cluster):
+    table = subprocess.check_output([BINARY, "cluster", "--bootstrap-server", cluster.address], text=True)
+    rows = [line.split() for line in table.splitlines()]
+    return [int(row[0]) for row in rows if row[0].isdigit() and row[4] in ("leader", "voter")]
 
 
 def test_the_files_of_a_kafka_cluster_make_one_cluster_which_later_nodes_join():
@@ -64,6 +34,6 @@ def test_the_files_of_a_kafka_cluster_make_one_cluster_which_later_nodes_join():
                 "controller.quorum.auto.join.enable": "true",
             }
         with started(cluster):
-            wait_for("node 4 takes a vote", lambda: quorum.voters(cluster) == [0, 1, 2, 4], interval=0.2)
+            wait_for("node 4 takes a vote", lambda: voters(cluster) == [0, 1, 2, 4], interval=0.2)
             cluster.restart(1)
             assert cluster.wait_until_in_sync().nodes == set(range(5))

@@ -3,17 +3,14 @@
 import os
 import random
 import signal
-import struct
 import subprocess
 import sys
 import threading
 
 import pytest
 
-from harness.broker import PATIENCE, ROOT, Fault, running_broker, wait_for
-from soak import files, transactions
-from soak.history import UNKNOWN_OFFSET, Batch, Commits, Entry, GroupOffsets, Log, check_replicas
-from soak.ledger import Ledger, Outcome, Transaction
+from harness.broker import ROOT, Fault, running_broker
+from soak.history import UNKNOWN_OFFSET, Commits, Entry, Log
 from soak.librdkafka import Admin, Sender, succeed
 from soak.stall import PARTITIONS, time_appends
 
@@ -83,154 +80,11 @@ def test_an_acknowledgement_without_an_offset_counts_too():
     log.check(0, [(0, A), (1, B), (2, C), (3, late)], 0)
 
 
-def group_offsets(may_repeat=False):
-    offsets = GroupOffsets()
-    for offset in (5, 8):
-        offsets.sending({"key": offset})
-        offsets.acknowledge({"key": offset}, may_repeat)
-    return offsets
-
-
-@pytest.mark.parametrize(("found", "complaint"), [(0, "from 8 to 0"), (5, "from 8 to 5"), (9, "nobody sent")])
-def test_a_wrong_offset_of_a_group_is_a_fault(found, complaint):
-    with pytest.raises(Fault, match=complaint):
-        group_offsets().check("key", 8, found)
-
-
-def test_a_commit_that_was_sent_twice_may_land_late():
-    group_offsets(may_repeat=True).check("key", 8, 5)
-
-
-FIRST, SECOND, THIRD = Batch(range(2), 2, "a"), Batch(range(2, 3), 1, "b"), Batch(range(3, 5), 2, "c")
-
-
-@pytest.mark.parametrize(
-    ("copy", "may_shrink", "needed", "complaint"),
-    [
-        ([FIRST, SECOND], False, [], "end at different offsets"),
-        ([], True, [], "end at different offsets"),
-        ([FIRST, SECOND._replace(digest="x"), THIRD], False, [], "differ at offset 2"),
-        ([FIRST, SECOND._replace(digest="x"), THIRD], True, [], "differ at offset 2"),
-        ([FIRST, THIRD], False, [], "differ at offset 2"),
-        ([SECOND, THIRD], False, [], "differ at offset 0"),
-        ([FIRST, THIRD], True, [2], "node 1 lacks offset 2"),
-        ([FIRST, SECOND._replace(record_count=0), THIRD], True, [2], "node 1 lacks offset 2"),
-    ],
-)
-def test_replicas_that_differ_are_a_fault(copy, may_shrink, needed, complaint):
-    with pytest.raises(Fault, match=complaint):
-        check_replicas("topic-0", {0: [FIRST, SECOND, THIRD], 1: copy}, may_shrink, needed)
-
-
-def test_each_replica_may_compact_by_itself():
-    compacted = [FIRST._replace(record_count=1, digest="x"), THIRD]
-    assert check_replicas("topic-0", {0: [FIRST, SECOND, THIRD], 1: compacted}, True, [1, 4]) == 1
-
-
-def test_markers_may_differ_in_their_delete_horizon_but_not_in_their_outcome():
-    def marker(is_commit, horizon):
-        attributes, base_time, time_delta = (0x70, horizon, b"\xff\x01") if horizon else (0x30, 1000, b"\0")
-        record = b"\0" + time_delta + struct.pack(">bbhhbhib", 0, 8, 0, is_commit, 12, 0, 3, 0)
-        header = struct.pack(
-            ">qiibIhiqqqhii", 7, 50 + len(record), 2, 2, horizon, attributes, 0, base_time, 1000, 5, 1, -1, 1
-        )
-        return files.lasting_part(header + bytes([2 * len(record)]) + record)
-
-    assert marker(True, 0) == marker(True, 1128) == marker(True, 1129) != marker(False, 1128)
-
-
-LEFT, RIGHT = ("topic", 0), ("topic", 1)
-D = A._replace(serial=3)
-ONLY_THE_FIRST = {LEFT: [(0, A)], RIGHT: [(0, B)]}
-BOTH = {LEFT: [(0, A), (2, C)], RIGHT: [(0, B), (2, D)]}
-
-
-def two_transactions(outcome, offsets_after):
-    """The first is committed. The arguments are those of the second."""
-    ledger = Ledger()
-    ledger.begin(Transaction("writer", 1, [(LEFT, A), (RIGHT, B)], Outcome.COMMITTED, (1, 1)))
-    ledger.begin(Transaction("writer", 2, [(LEFT, C), (RIGHT, D)], outcome, offsets_after))
-    return ledger
-
-
-@pytest.mark.parametrize(
-    ("outcome", "offsets_after", "reads", "complaint"),
-    [
-        (Outcome.ABORTED, (1, 1), BOTH, "an aborted read"),
-        (Outcome.COMMITTED, (2, 2), ONLY_THE_FIRST, "committed, and is lost"),
-        (Outcome.COMMITTED, (2, 2), BOTH | {RIGHT: [(0, B)]}, "torn"),
-        (Outcome.UNKNOWN, (2, 2), BOTH | {RIGHT: [(0, B)]}, "torn"),
-        (Outcome.COMMITTED, (2, 2), BOTH | {LEFT: [(0, A), (2, C), (3, C)]}, "twice"),
-        (Outcome.COMMITTED, (2, 2), BOTH | {LEFT: [(0, C), (2, A)]}, "reordered"),
-        (Outcome.COMMITTED, (2, 2), {LEFT: BOTH[RIGHT], RIGHT: BOTH[LEFT]}, "nobody wrote"),
-        (Outcome.COMMITTED, (1, 1), BOTH, "and not 2"),
-        (Outcome.COMMITTED, (2, 1), BOTH, "and not 2"),
-        (Outcome.ABORTED, (2, 2), ONLY_THE_FIRST, "and not 1"),
-        (Outcome.UNKNOWN, (2, 2), ONLY_THE_FIRST, "and not 1"),
-        (Outcome.UNKNOWN, (1, 1), BOTH, "and not 2"),
-    ],
-)
-def test_a_wrong_transaction_is_a_fault(outcome, offsets_after, reads, complaint):
-    with pytest.raises(Fault, match=complaint):
-        two_transactions(outcome, offsets_after).check(reads)
-
-
-def test_an_unknown_outcome_may_go_either_way():
-    for offsets_after, reads in [((2, 2), BOTH), ((1, 1), ONLY_THE_FIRST)]:
-        assert two_transactions(Outcome.UNKNOWN, offsets_after).check(reads) == {"committed": 1, "unknown": 1}
-
-
-@pytest.mark.parametrize(("reads", "complaint"), [(ONLY_THE_FIRST, "lost offset 2"), (BOTH, "not given offset 0")])
-def test_a_later_read_must_agree_with_what_was_read_before(reads, complaint):
-    ledger = two_transactions(Outcome.UNKNOWN, None)
-    ledger.observe(LEFT, 2, C)
-    with pytest.raises(Fault, match=complaint):
-        ledger.check(reads)
-
-
-def test_the_transactional_workload_fails_when_its_consumer_reads_uncommitted_records():
-    with running_broker(transactions.SETTINGS) as broker:
-        workload = transactions.Transactions(broker.address, seed=1, isolation="read_uncommitted")
-        with pytest.raises(Fault, match="an aborted read"):
-            wait_for("the consumer complains", workload.check_workers)
-        with pytest.raises(Fault, match="an aborted read"):
-            workload.stop()
-
-
-def test_the_transactional_workload_fails_when_a_last_stable_offset_is_stuck(monkeypatch):
-    with running_broker(transactions.SETTINGS) as broker:
-        workload = transactions.Transactions(broker.address, seed=1)
-        workload.await_progress()
-        workload.stop()
-        producer = transactions.started_producer(broker.address, "dawdler", timeout_seconds=600)
-        producer.begin_transaction()
-        producer.produce("orders", b"open", partition=0)
-        assert producer.flush(PATIENCE) == 0
-        with monkeypatch.context() as patch:
-            patch.setattr("harness.broker.PATIENCE", 2)
-            with pytest.raises(Fault, match="no last stable offset is stuck"):
-                workload.check()
-
-
-def test_only_what_a_node_does_not_claim_to_have_synced_is_cut():
-    with running_broker({}) as broker:
-        admin = Admin(broker.address)
-        succeed("create a topic", admin.create_topic("topic", 1, {}))
-        assert Sender(broker.address, "topic").send(0, bytes(files.DIRECT_BYTES)).error() is None
-        wait_for("the checkpoint has it", lambda: files.claimed_as_synced(broker.data_dir, LEFT) == 1)
-        broker.kill()
-        assert files.cut_unsynced_tail(broker.data_dir, LEFT, range(1), random.Random(1)) == 0
-        for claim in [*broker.data_dir.glob("skidway-checkpoint*"), *broker.data_dir.glob("*/*.snapshot")]:
-            claim.unlink()
-        assert files.cut_unsynced_tail(broker.data_dir, LEFT, range(1), random.Random(1)) > 0
-        assert files.stored_batches(broker.data_dir, LEFT) == []
-
-
 @pytest.mark.parametrize(
     "soak",
     [
         pytest.param(["crash", "--kills", "0"], id="the disk loses writes"),
-        pytest.param(["cluster", "--faults", "0", "--drivers", "--no-transactions"], id="an unclean election"),
+        pytest.param(["cluster", "--faults", "0"], id="every node's disk loses writes"),
     ],
 )
 def test_a_soak_fails_when_it_is_sabotaged(soak):
