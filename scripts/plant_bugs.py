@@ -52,8 +52,8 @@ BUGS: dict[str, tuple[str, str]] = {
         "if !ON && state.leader != before.leader || lost_a_replica {",
     ),
     "a replica that lost its disk is still trusted": (
-        "pub fn distrust(&mut self, id: i32) -> bool {",
-        "pub fn distrust(&mut self, id: i32) -> bool { if ON { return false; }",
+        "pub fn distrust(&mut self, id: NodeId) -> bool {",
+        "pub fn distrust(&mut self, id: NodeId) -> bool { if ON { return false; }",
     ),
     "a fetch names no aborted transaction": (
         "aborted_transactions: reads_committed.then(|| {",

@@ -17,6 +17,7 @@ pub mod fuzzing;
 mod fuzzing;
 mod group;
 mod host;
+mod ids;
 mod logging;
 #[cfg(test)]
 mod manual;

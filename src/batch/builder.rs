@@ -3,8 +3,9 @@
 use bytes::Bytes;
 use zerocopy::IntoBytes;
 
-use super::header::{CONTROL, DELETE_HORIZON, NO_TIMESTAMP, TRANSACTIONAL};
+use super::header::{CONTROL, DELETE_HORIZON, TRANSACTIONAL};
 use super::{Codec, HEADER_SIZE, Header, Record, codec, seal, varint};
+use crate::ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Timestamp};
 
 /// Builds batches one after another, keeping its buffer between them.
 ///
@@ -26,7 +27,7 @@ impl BatchBuilder {
     }
 
     /// Makes the batch idempotent. This holds for later batches too, so set it before each.
-    pub fn set_producer(&mut self, id: i64, epoch: i16, base_sequence: i32) {
+    pub fn set_producer(&mut self, id: ProducerId, epoch: ProducerEpoch, base_sequence: i32) {
         self.header.set_producer(id, epoch, base_sequence);
     }
 
@@ -41,25 +42,25 @@ impl BatchBuilder {
     }
 
     #[inline]
-    pub fn push(&mut self, timestamp: i64, key: Option<&[u8]>, value: Option<&[u8]>) {
+    pub fn push(&mut self, timestamp: Timestamp, key: Option<&[u8]>, value: Option<&[u8]>) {
         self.push_with_headers(timestamp, key, value, &[]);
     }
 
     #[inline]
     pub fn push_with_headers(
         &mut self,
-        timestamp: i64,
+        timestamp: Timestamp,
         key: Option<&[u8]>,
         value: Option<&[u8]>,
         headers: &[(&[u8], Option<&[u8]>)],
     ) {
         if self.is_empty() {
-            self.header.base_timestamp.set(timestamp);
-            self.header.max_timestamp.set(NO_TIMESTAMP);
+            self.header.base_timestamp.set(timestamp.0);
+            self.header.max_timestamp.set(Timestamp::NONE.0);
         }
         let offset_delta = self.header.record_count();
         let front = RecordFront {
-            timestamp_delta: timestamp.wrapping_sub(self.header.base_timestamp()),
+            timestamp_delta: timestamp.0.wrapping_sub(self.header.base_timestamp.get()),
             offset_delta: offset_delta.into(),
             key,
             value,
@@ -114,12 +115,12 @@ pub struct Rewriter {
 
 impl Rewriter {
     /// A `delete_horizon` replaces the one that the batch has, if any.
-    pub fn new(original: &Header, delete_horizon: Option<i64>) -> Self {
+    pub fn new(original: &Header, delete_horizon: Option<Timestamp>) -> Self {
         let mut header = *original;
         header.record_count.set(0);
         if let Some(horizon) = delete_horizon {
             header.set(DELETE_HORIZON, true);
-            header.base_timestamp.set(horizon);
+            header.base_timestamp.set(horizon.0);
         }
         Self {
             header,
@@ -129,14 +130,14 @@ impl Rewriter {
 
     pub fn push(&mut self, record: &Record) {
         if self.body.is_empty() {
-            self.header.max_timestamp.set(NO_TIMESTAMP);
+            self.header.max_timestamp.set(Timestamp::NONE.0);
             if self.header.delete_horizon().is_none() {
-                self.header.base_timestamp.set(record.timestamp);
+                self.header.base_timestamp.set(record.timestamp.0);
             }
         }
         let front = RecordFront {
-            timestamp_delta: record.timestamp.wrapping_sub(self.header.base_timestamp()),
-            offset_delta: record.offset.wrapping_sub(self.header.base_offset()),
+            timestamp_delta: (record.timestamp.0).wrapping_sub(self.header.base_timestamp.get()),
+            offset_delta: record.offset.0.wrapping_sub(self.header.base_offset().0),
             key: record.key,
             value: record.value,
             header_count: record.headers.count.into(),
@@ -152,16 +153,16 @@ impl Rewriter {
         if self.body.is_empty() {
             codec = Codec::None;
             self.header.set(DELETE_HORIZON, false);
-            self.header.base_timestamp.set(NO_TIMESTAMP);
+            self.header.base_timestamp.set(Timestamp::NONE.0);
         }
         assemble(self.header, codec, &self.body, out);
     }
 }
 
 /// A batch with no records that stands for `offsets`, of which there are at most 2^31.
-pub fn placeholder(offsets: &std::ops::Range<i64>, leader_epoch: i32) -> Vec<u8> {
+pub fn placeholder(offsets: &std::ops::Range<Offset>, leader_epoch: LeaderEpoch) -> Vec<u8> {
     let (mut header, mut batch) = (Header::empty(Codec::None), Vec::new());
-    let last_offset_delta = offsets.end - 1 - offsets.start;
+    let last_offset_delta = offsets.end.since(offsets.start) - 1;
     header.last_offset_delta.set(last_offset_delta as i32);
     assemble(header, Codec::None, &[], &mut batch);
     super::stamp(&mut batch, offsets.start, leader_epoch);
@@ -179,11 +180,9 @@ pub(super) fn assemble(mut header: Header, codec: Codec, body: &[u8], out: &mut 
 }
 
 #[inline]
-fn count_record(header: &mut Header, timestamp: i64) {
+fn count_record(header: &mut Header, timestamp: Timestamp) {
     header.record_count += 1;
-    header
-        .max_timestamp
-        .set(header.max_timestamp().max(timestamp));
+    header.max_timestamp = header.max_timestamp().max(timestamp).0.into();
 }
 
 /// All of a record that comes before its headers.

@@ -7,12 +7,11 @@ use zerocopy::IntoBytes;
 
 use super::builder::assemble;
 use super::expansion;
-use super::header::{
-    DELETE_HORIZON, LENGTH_END, LOG_APPEND_TIME, MAGIC, MAGIC_POSITION, NO_TIMESTAMP,
-};
+use super::header::{DELETE_HORIZON, LENGTH_END, LOG_APPEND_TIME, MAGIC, MAGIC_POSITION};
 use super::{
     Codec, Error, HEADER_SIZE, Header, Record, Records, Rewriter, crc_matches, record, seal,
 };
+use crate::ids::{Offset, Timestamp};
 use crate::protocol::ErrorCode;
 
 /// A rejection names no more records than this, so that its size does not follow the batch's.
@@ -86,7 +85,7 @@ fn reject<T>(code: ErrorCode, message: impl Into<String>) -> Result<T, Rejection
 /// That is `records` itself, unless the batch has to change: for the broker's timestamp, a wrong
 /// largest timestamp, misnumbered records, the topic's own codec, or compressed data that not
 /// every consumer could read.
-pub fn check(mut records: Bytes, rules: &Rules, now_ms: i64) -> Result<Bytes, Rejection> {
+pub fn check(mut records: Bytes, rules: &Rules, now_ms: Timestamp) -> Result<Bytes, Rejection> {
     records.truncate(size_of_only_batch(&records)?);
     let Some(sent) = Header::read(&records) else {
         return reject(
@@ -114,9 +113,9 @@ pub fn check(mut records: Bytes, rules: &Rules, now_ms: i64) -> Result<Bytes, Re
     }
     header.set(LOG_APPEND_TIME, rules.log_append_time);
     header.max_timestamp.set(if rules.log_append_time {
-        now_ms
+        now_ms.0
     } else {
-        survey.max_timestamp
+        survey.max_timestamp.0
     });
 
     let stored_codec = rules.codec.unwrap_or(codec);
@@ -193,7 +192,7 @@ fn size_and_magic(bytes: &[u8]) -> Result<Option<(usize, i8)>, Rejection> {
 /// Everything that can be checked without reading a record.
 fn check_envelope(header: &Header, batch: &[u8], rules: &Rules) -> Result<(), Rejection> {
     let invalid = ErrorCode::INVALID_RECORD;
-    if header.base_offset() != 0 {
+    if header.base_offset() != Offset::ZERO {
         return reject(
             invalid,
             format!("the batch's base offset is {}, not 0", header.base_offset()),
@@ -216,7 +215,7 @@ fn check_envelope(header: &Header, batch: &[u8], rules: &Rules) -> Result<(), Re
     if header.is_control() {
         return reject(invalid, "clients may not write control batches");
     }
-    if header.producer_id() >= 0 && header.base_sequence() < 0 {
+    if header.producer_id().is_some() && header.base_sequence() < 0 {
         return reject(
             invalid,
             "the batch has a producer id and a negative sequence",
@@ -242,7 +241,7 @@ fn check_size(size: usize, rules: &Rules) -> Result<(), Rejection> {
 
 /// What one pass over well-formed records found.
 struct Survey {
-    max_timestamp: i64,
+    max_timestamp: Timestamp,
     breaks_rules: bool,
     is_misnumbered: bool,
 }
@@ -257,17 +256,17 @@ fn survey(records: &Records, rules: &RecordRules) -> Result<Survey, Error> {
     );
     let mut rest = records.body();
     let mut survey = Survey {
-        max_timestamp: NO_TIMESTAMP,
+        max_timestamp: Timestamp::NONE,
         breaks_rules: false,
         is_misnumbered: false,
     };
     for index in 0..count {
-        let Some(record) = record::read(&mut rest, 0, base_timestamp) else {
+        let Some(record) = record::read(&mut rest, Offset::ZERO, base_timestamp) else {
             return Err(Error::MalformedRecord { index });
         };
         survey.max_timestamp = survey.max_timestamp.max(record.timestamp);
         survey.breaks_rules |= rules.lacks_key(&record) | rules.is_out_of_time(&record);
-        survey.is_misnumbered |= record.offset != i64::from(index);
+        survey.is_misnumbered |= record.offset != Offset(i64::from(index));
     }
     if !rest.is_empty() {
         return Err(Error::TrailingBytes { count });
@@ -280,7 +279,7 @@ fn survey(records: &Records, rules: &RecordRules) -> Result<Survey, Error> {
 #[cold]
 fn renumber(header: &Header, records: &Records, out: &mut Vec<u8>) {
     let mut rewriter = Rewriter::new(header, None);
-    for (offset, record) in (0..).zip(records.iter().flatten()) {
+    for (offset, record) in Offset::ZERO.onwards().zip(records.iter().flatten()) {
         let timestamp = if header.is_log_append_time() {
             header.max_timestamp()
         } else {
@@ -297,13 +296,13 @@ fn renumber(header: &Header, records: &Records, out: &mut Vec<u8>) {
 
 struct RecordRules {
     requires_keys: bool,
-    timestamps: RangeInclusive<i64>,
+    timestamps: RangeInclusive<Timestamp>,
 }
 
 impl RecordRules {
-    fn new(rules: &Rules, now_ms: i64) -> Self {
+    fn new(rules: &Rules, now_ms: Timestamp) -> Self {
         let timestamps = if rules.log_append_time {
-            i64::MIN..=i64::MAX
+            Timestamp::MIN..=Timestamp::MAX
         } else {
             now_ms.saturating_sub(rules.timestamp_before_max_ms)
                 ..=now_ms.saturating_add(rules.timestamp_after_max_ms)
@@ -323,7 +322,7 @@ impl RecordRules {
     fn is_out_of_time(&self, record: &Record) -> bool {
         let (earliest, latest) = (*self.timestamps.start(), *self.timestamps.end());
         let timestamp = record.timestamp;
-        ((timestamp < earliest) | (timestamp > latest)) & (timestamp != NO_TIMESTAMP)
+        ((timestamp < earliest) | (timestamp > latest)) & (timestamp != Timestamp::NONE)
     }
 
     #[cold]

@@ -4,13 +4,13 @@ use zerocopy::big_endian::{I16, I32, I64, U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::Codec;
+use crate::ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Timestamp};
 
 pub const HEADER_SIZE: usize = 61;
 /// The length field counts the bytes after itself.
 pub(super) const LENGTH_END: usize = 12;
 pub(super) const MAGIC_POSITION: usize = 16;
 pub(super) const MAGIC: i8 = 2;
-pub(super) const NO_TIMESTAMP: i64 = -1;
 const CRC_END: usize = 21;
 
 const CODEC_BITS: u16 = 0b111;
@@ -53,8 +53,8 @@ impl Header {
             crc: 0.into(),
             attributes: (codec as u16).into(),
             last_offset_delta: 0.into(),
-            base_timestamp: NO_TIMESTAMP.into(),
-            max_timestamp: NO_TIMESTAMP.into(),
+            base_timestamp: (-1).into(),
+            max_timestamp: (-1).into(),
             producer_id: (-1).into(),
             producer_epoch: (-1).into(),
             base_sequence: (-1).into(),
@@ -74,9 +74,9 @@ impl Header {
         let lengths = (HEADER_SIZE - LENGTH_END) as i32..=i32::MAX - LENGTH_END as i32;
         self.magic == MAGIC
             && lengths.contains(&self.length.get())
-            && self.base_offset() >= 0
+            && self.base_offset().is_some()
             && self.last_offset_delta() >= 0
-            && self.last_offset() < i64::MAX
+            && self.last_offset() < Offset::MAX
     }
 
     /// The size of the whole batch, this header included.
@@ -86,8 +86,8 @@ impl Header {
     }
 
     #[inline]
-    pub fn base_offset(&self) -> i64 {
-        self.base_offset.get()
+    pub fn base_offset(&self) -> Offset {
+        Offset(self.base_offset.get())
     }
 
     #[inline]
@@ -97,18 +97,18 @@ impl Header {
 
     /// The last offset that the batch covers, even if compaction has removed its record.
     #[inline]
-    pub fn last_offset(&self) -> i64 {
+    pub fn last_offset(&self) -> Offset {
         self.base_offset()
             .saturating_add(self.last_offset_delta().into())
     }
 
     #[inline]
-    pub fn next_offset(&self) -> i64 {
+    pub fn next_offset(&self) -> Offset {
         self.last_offset().saturating_add(1)
     }
 
-    pub fn leader_epoch(&self) -> i32 {
-        self.leader_epoch.get()
+    pub fn leader_epoch(&self) -> LeaderEpoch {
+        LeaderEpoch(self.leader_epoch.get())
     }
 
     pub fn magic(&self) -> i8 {
@@ -141,25 +141,25 @@ impl Header {
     }
 
     /// The time from which compaction may remove this batch's tombstones.
-    pub fn delete_horizon(&self) -> Option<i64> {
+    pub fn delete_horizon(&self) -> Option<Timestamp> {
         self.has(DELETE_HORIZON).then(|| self.base_timestamp())
     }
 
-    pub fn base_timestamp(&self) -> i64 {
-        self.base_timestamp.get()
+    pub fn base_timestamp(&self) -> Timestamp {
+        Timestamp(self.base_timestamp.get())
     }
 
-    pub fn max_timestamp(&self) -> i64 {
-        self.max_timestamp.get()
+    pub fn max_timestamp(&self) -> Timestamp {
+        Timestamp(self.max_timestamp.get())
     }
 
     /// Negative when the producer is not idempotent.
-    pub fn producer_id(&self) -> i64 {
-        self.producer_id.get()
+    pub fn producer_id(&self) -> ProducerId {
+        ProducerId(self.producer_id.get())
     }
 
-    pub fn producer_epoch(&self) -> i16 {
-        self.producer_epoch.get()
+    pub fn producer_epoch(&self) -> ProducerEpoch {
+        ProducerEpoch(self.producer_epoch.get())
     }
 
     pub fn base_sequence(&self) -> i32 {
@@ -193,10 +193,10 @@ impl Header {
             .set(self.attributes.get() & !CODEC_BITS | codec as u16);
     }
 
-    pub(super) fn set_producer(&mut self, id: i64, epoch: i16, base_sequence: i32) {
-        self.producer_id.set(id);
-        self.producer_epoch.set(epoch);
-        self.base_sequence.set(base_sequence);
+    pub(super) fn set_producer(&mut self, id: ProducerId, epoch: ProducerEpoch, sequence: i32) {
+        self.producer_id.set(id.0);
+        self.producer_epoch.set(epoch.0);
+        self.base_sequence.set(sequence);
     }
 }
 
@@ -205,7 +205,7 @@ impl Header {
 /// # Panics
 /// If `batch` is shorter than the 16 bytes that this touches.
 #[inline]
-pub fn stamp(batch: &mut [u8], base_offset: i64, leader_epoch: i32) {
+pub fn stamp(batch: &mut [u8], base_offset: Offset, leader_epoch: LeaderEpoch) {
     batch[LENGTH_END..MAGIC_POSITION].copy_from_slice(&leader_epoch.to_be_bytes());
     batch[..8].copy_from_slice(&base_offset.to_be_bytes());
 }

@@ -3,16 +3,17 @@
 use bytes::Bytes;
 
 use super::{BatchBuilder, Codec, Records};
+use crate::ids::{LeaderEpoch, ProducerEpoch, ProducerId, Timestamp};
 
 const ABORT: i16 = 0;
 const COMMIT: i16 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Marker {
-    pub producer_id: i64,
-    pub producer_epoch: i16,
+    pub producer_id: ProducerId,
+    pub producer_epoch: ProducerEpoch,
     pub is_commit: bool,
-    pub coordinator_epoch: i32,
+    pub coordinator_epoch: LeaderEpoch,
 }
 
 impl Marker {
@@ -32,11 +33,11 @@ impl Marker {
                 COMMIT => true,
                 _ => return None,
             },
-            coordinator_epoch: i32::from_be_bytes(after_version(record.value)?),
+            coordinator_epoch: LeaderEpoch::from_be_bytes(after_version(record.value)?),
         })
     }
 
-    pub fn to_batch(self, timestamp: i64) -> Bytes {
+    pub fn to_batch(self, timestamp: Timestamp) -> Bytes {
         let kind = if self.is_commit { COMMIT } else { ABORT };
         let key = [[0; 2], kind.to_be_bytes()].concat();
         let value = [&[0; 2][..], &self.coordinator_epoch.to_be_bytes()].concat();

@@ -2,12 +2,13 @@
 
 use super::codec::{self, Decompressed};
 use super::{Codec, Error, HEADER_SIZE, Header, MAX_DECOMPRESSED_BYTES, varint};
+use crate::ids::{Offset, Timestamp};
 
 /// One record, borrowed from its batch's [`Records`].
 #[derive(Clone, Copy, Debug)]
 pub struct Record<'a> {
-    pub offset: i64,
-    pub timestamp: i64,
+    pub offset: Offset,
+    pub timestamp: Timestamp,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
     /// Iterates over (key, value) pairs.
@@ -96,9 +97,9 @@ pub struct Iter<'a> {
     rest: &'a [u8],
     index: i32,
     count: i32,
-    base_offset: i64,
-    base_timestamp: i64,
-    append_time: Option<i64>,
+    base_offset: Offset,
+    base_timestamp: Timestamp,
+    append_time: Option<Timestamp>,
 }
 
 impl<'a> Iterator for Iter<'a> {
@@ -125,14 +126,16 @@ impl<'a> Iterator for Iter<'a> {
 #[inline(always)]
 pub(super) fn read<'a>(
     input: &mut &'a [u8],
-    base_offset: i64,
-    base_timestamp: i64,
+    base_offset: Offset,
+    base_timestamp: Timestamp,
 ) -> Option<Record<'a>> {
     let length = usize::try_from(varint::read_i32(input)?).ok()?;
     let (_attributes, mut fields) = input.split_off(..length)?.split_first()?;
     // The sums wrap as they do in Java, so that we see the values that its clients will.
-    let timestamp = base_timestamp.wrapping_add(varint::read_i64(&mut fields)?);
-    let offset = base_offset.wrapping_add(varint::read_i32(&mut fields)?.into());
+    let timestamp_delta = varint::read_i64(&mut fields)?;
+    let timestamp = Timestamp(base_timestamp.0.wrapping_add(timestamp_delta));
+    let offset_delta = varint::read_i32(&mut fields)?;
+    let offset = Offset(base_offset.0.wrapping_add(offset_delta.into()));
     let key = read_nullable(&mut fields)?;
     let value = read_nullable(&mut fields)?;
     let count = varint::read_i32(&mut fields)?;
@@ -170,9 +173,9 @@ fn read_nullable<'a>(input: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
 /// and `min_offset`.
 pub fn find_timestamp(
     batch: &[u8],
-    target: i64,
-    min_offset: i64,
-) -> Result<Option<(i64, i64)>, Error> {
+    target: Timestamp,
+    min_offset: Offset,
+) -> Result<Option<(Offset, Timestamp)>, Error> {
     let header = Header::read(batch).ok_or(Error::NotABatch)?;
     if header.max_timestamp() < target || header.last_offset() < min_offset {
         return Ok(None);

@@ -9,6 +9,7 @@ use kafka_protocol::protocol::StrBytes;
 use kafka_protocol::records as peer;
 
 use super::*;
+use crate::ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Timestamp};
 
 const NOW: i64 = 1_700_000_000_000;
 const ANYTHING_GOES: Rules = Rules {
@@ -63,7 +64,7 @@ fn build(builder: &mut BatchBuilder, records: &[Owned]) -> Bytes {
             .map(|(key, value)| (&key[..], value.as_deref()))
             .collect();
         builder.push_with_headers(
-            record.timestamp,
+            Timestamp(record.timestamp),
             record.key.as_deref(),
             record.value.as_deref(),
             &headers,
@@ -76,7 +77,7 @@ fn build(builder: &mut BatchBuilder, records: &[Owned]) -> Bytes {
 fn batch_at(codec: Codec, timestamps: &[i64]) -> Bytes {
     let mut builder = BatchBuilder::new(codec);
     for &timestamp in timestamps {
-        builder.push(timestamp, Some(b"k"), Some(b"v"));
+        builder.push(Timestamp(timestamp), Some(b"k"), Some(b"v"));
     }
     builder.finish()
 }
@@ -85,8 +86,8 @@ fn decode(batch: &[u8]) -> Vec<Owned> {
     let copy = Bytes::copy_from_slice;
     let records = Records::decode(batch).unwrap();
     let owned = records.iter().map(Result::unwrap).map(|record| Owned {
-        offset: record.offset,
-        timestamp: record.timestamp,
+        offset: record.offset.0,
+        timestamp: record.timestamp.0,
         key: record.key.map(copy),
         value: record.value.map(copy),
         headers: record
@@ -160,7 +161,9 @@ fn another_codec_reads_what_one_reused_builder_writes() {
             assert_eq!(decode(&batch), records);
             assert_eq!(peer_decode(batch.clone()), records);
             assert_eq!(
-                check(batch.clone(), &ANYTHING_GOES, NOW).unwrap().as_ptr(),
+                check(batch.clone(), &ANYTHING_GOES, Timestamp(NOW))
+                    .unwrap()
+                    .as_ptr(),
                 batch.as_ptr()
             );
         }
@@ -175,21 +178,26 @@ fn what_another_codec_writes_is_read_and_passes_without_a_copy() {
         let batch = peer_encode(codec, &records);
         assert_eq!(decode(&batch), records);
         assert_eq!(
-            check(batch.clone(), &ANYTHING_GOES, NOW).unwrap().as_ptr(),
+            check(batch.clone(), &ANYTHING_GOES, Timestamp(NOW))
+                .unwrap()
+                .as_ptr(),
             batch.as_ptr()
         );
 
         let header = Header::read(&batch).unwrap();
         let count = records.len() as i32;
         assert_eq!((header.size(), header.record_count()), (batch.len(), count));
-        assert_eq!((header.producer_id(), header.producer_epoch()), (77, 3));
+        assert_eq!(
+            (header.producer_id(), header.producer_epoch()),
+            (ProducerId(77), ProducerEpoch(3))
+        );
         assert_eq!(
             (header.base_sequence(), header.last_sequence()),
             (40, 39 + count)
         );
         assert_eq!(
             (header.leader_epoch(), header.next_offset()),
-            (9, count.into())
+            (LeaderEpoch(9), Offset(count.into()))
         );
     }
 }
@@ -216,16 +224,16 @@ fn varints_round_trip_at_every_width_and_overlong_ones_fail() {
 #[test]
 fn stamping_moves_the_records_and_keeps_the_checksum() {
     let mut batch = batch_at(Codec::Lz4, &[5, 6]).to_vec();
-    stamp(&mut batch, 1000, 4);
+    stamp(&mut batch, Offset(1000), LeaderEpoch(4));
     assert!(crc_matches(&batch));
     assert_eq!(Header::read(&batch).unwrap().leader_epoch(), 4);
     assert_eq!(decode(&batch)[1].offset, 1001);
 
-    stamp(&mut batch, i64::MAX - 1, 4);
+    stamp(&mut batch, Offset::MAX - 1, LeaderEpoch(4));
     let header = Header::read(&batch).unwrap();
     assert_eq!(
         (header.next_offset(), header.is_plausible()),
-        (i64::MAX, false)
+        (Offset::MAX, false)
     );
 }
 
@@ -244,8 +252,11 @@ fn splitting_stops_at_a_partial_batch_and_at_zeros() {
 #[test]
 fn a_timestamp_search_takes_the_first_record_past_both_bounds() {
     let mut batch = batch_at(Codec::Zstd, &[10, 30, 20, 40]).to_vec();
-    stamp(&mut batch, 100, 0);
-    let find = |target, min_offset| find_timestamp(&batch, target, min_offset).unwrap();
+    stamp(&mut batch, Offset(100), LeaderEpoch(0));
+    let find = |target, min_offset| {
+        let found = find_timestamp(&batch, Timestamp(target), Offset(min_offset)).unwrap();
+        found.map(|(offset, timestamp)| (offset.0, timestamp.0))
+    };
     assert_eq!(find(10, 0), Some((100, 10)));
     assert_eq!(find(15, 0), Some((101, 30)));
     assert_eq!(find(15, 102), Some((102, 20)));
@@ -262,10 +273,10 @@ fn a_rewritten_batch_keeps_its_place_and_its_chosen_records() {
         let batch = peer_encode(codec, &records);
         records.retain(|_| random.bool());
         let original = Records::decode(&batch).unwrap();
-        let horizon = random.bool().then_some(NOW + 5000);
+        let horizon = random.bool().then_some(Timestamp(NOW + 5000));
         let mut rewriter = Rewriter::new(original.header(), horizon);
         for record in original.iter().flatten() {
-            if records.iter().any(|kept| kept.offset == record.offset) {
+            if records.iter().any(|kept| record.offset == kept.offset) {
                 rewriter.push(&record);
             }
         }
@@ -285,12 +296,12 @@ fn a_rewritten_batch_keeps_its_place_and_its_chosen_records() {
         if let Some(newest) = records.iter().map(|record| record.timestamp).max() {
             assert_eq!(
                 (new.codec(), new.delete_horizon(), new.max_timestamp()),
-                (Some(codec), horizon, newest)
+                (Some(codec), horizon, Timestamp(newest))
             );
         } else {
             assert_eq!(
                 (new.codec(), new.size(), new.base_timestamp()),
-                (Some(Codec::None), HEADER_SIZE, -1)
+                (Some(Codec::None), HEADER_SIZE, Timestamp::NONE)
             );
         }
         assert_eq!(peer_decode(rewritten.into()), records);

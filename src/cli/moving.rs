@@ -70,7 +70,7 @@ pub fn adopt(arguments: AdoptArguments, out: &mut Output) -> Result<()> {
     } else {
         let uses_metadata = !arguments.without_metadata;
         let totals = with_report(out, |report| {
-            let now_ms = jiff::Timestamp::now().as_millisecond();
+            let now_ms = super::time::now();
             let plan = Adoption::plan(site, identity, uses_metadata, now_ms, report);
             let plan = plan.with_context(refused)?;
             if !common.dry_run {
@@ -120,7 +120,7 @@ pub fn release(arguments: ReleaseArguments, out: &mut Output) -> Result<()> {
     }
     let data_dir = DataDir::open_stopped(directory).with_context(refused)?;
     let image = Store::read(&data_dir).with_context(refused)?;
-    let now_ms = jiff::Timestamp::now().as_millisecond();
+    let now_ms = super::time::now();
     let totals = with_report(out, |report| {
         let plan = Release::plan(site, identity, &image, now_ms, report).with_context(refused)?;
         if !common.dry_run {

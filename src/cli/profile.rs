@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::connection::{ConnectionArguments, parse_address};
 use super::output::Output;
+use crate::ids::NodeId;
 use crate::metrics::Profile;
 use crate::tools::client::Observer;
 use crate::tools::loadgen::{Span, breakdown};
@@ -30,7 +31,7 @@ pub struct BrokerArguments {
     admin: Option<String>,
     /// The node to watch, where the cluster has several
     #[arg(long, value_name = "N", conflicts_with = "admin")]
-    node_id: Option<i32>,
+    node_id: Option<NodeId>,
 }
 
 impl BrokerArguments {

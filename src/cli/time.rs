@@ -1,23 +1,25 @@
 //! Times as people write them, in milliseconds since 1970.
 
 use jiff::tz::TimeZone;
-use jiff::{Span, Timestamp, civil};
+use jiff::{Span, civil};
 
-pub fn now() -> i64 {
-    Timestamp::now().as_millisecond()
+use crate::ids::Timestamp;
+
+pub fn now() -> Timestamp {
+    Timestamp(jiff::Timestamp::now().as_millisecond())
 }
 
 /// A duration back from now, or a date. Without a zone a date is in UTC, as in Kafka's tools.
-pub fn parse_moment(text: &str) -> Result<i64, &'static str> {
-    moment(text, Timestamp::now())
-        .map(Timestamp::as_millisecond)
+pub fn parse_moment(text: &str) -> Result<Timestamp, &'static str> {
+    moment(text, jiff::Timestamp::now())
+        .map(|moment| Timestamp(moment.as_millisecond()))
         .ok_or(
             "expected a duration such as 90s, 24h, 7d or PT1H, \
          or a date such as 2026-01-31 or 2026-01-31T08:00:00+01:00",
         )
 }
 
-fn moment(text: &str, now: Timestamp) -> Option<Timestamp> {
+fn moment(text: &str, now: jiff::Timestamp) -> Option<jiff::Timestamp> {
     if let Ok(span) = text.parse::<Span>() {
         return Some(
             now.to_zoned_datetime(TimeZone::UTC)

@@ -12,6 +12,7 @@ use uuid::Uuid;
 use super::configs::{Source, parse_setting};
 use super::output::{Output, joined, notice};
 use super::zookeeper::ConnectionOrZooKeeper;
+use crate::ids::NodeId;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::*;
 use crate::tools::client::{Cluster, ConfigResource, TopicPartition, check};
@@ -94,7 +95,7 @@ struct Filter {
 }
 
 #[derive(Clone)]
-struct Replicas(Vec<i32>);
+struct Replicas(Vec<NodeId>);
 
 fn parse_replicas(text: &str) -> Result<Replicas, &'static str> {
     let brokers: Result<_, _> = text
@@ -113,7 +114,7 @@ fn parse_topic_id(text: &str) -> Result<Uuid, &'static str> {
 }
 
 /// The replicas that moves are adding to partitions.
-type Additions = BTreeMap<TopicPartition, Vec<i32>>;
+type Additions = BTreeMap<TopicPartition, Vec<NodeId>>;
 
 pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
     let mut cluster = arguments.connection.connect()?;
@@ -292,7 +293,7 @@ fn describe(
         ))?;
     }
     for partition in &topic.partitions {
-        let (in_sync, leaderless) = (partition.isr_nodes.len(), partition.leader_id < 0);
+        let (in_sync, leaderless) = (partition.isr_nodes.len(), partition.leader_id.is_none());
         if everything
             || filter.under_replicated_partitions && in_sync < factor(partition)
             || filter.unavailable_partitions && leaderless

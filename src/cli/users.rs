@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ArgGroup;
+use clap::builder::TypedValueParser;
 
 use super::connection::ConnectionArguments;
 use super::lines::Lines;
 use super::output::{Output, joined, notice};
 use crate::config::BrokerConfig;
 use crate::controller::{DataDir, Store};
+use crate::ids::NodeId;
 use crate::metadata::{Change, UserEdit};
 use crate::protocol::messages::{
     AlterUserScramCredentialsRequest, CredentialInfo, ScramCredentialDeletion,
@@ -52,8 +54,8 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR", conflicts_with_all = ["bootstrap_server", "command_config", "command_property"])]
     data_dir: Option<PathBuf>,
     /// The node that a new data directory is for [default: 0]
-    #[arg(long, value_name = "N", requires = "data_dir", value_parser = clap::value_parser!(i32).range(0..))]
-    node_id: Option<i32>,
+    #[arg(long, value_name = "N", requires = "data_dir", value_parser = clap::value_parser!(i32).range(0..).map(NodeId))]
+    node_id: Option<NodeId>,
     #[command(flatten)]
     connection: ConnectionArguments,
 }
@@ -171,11 +173,11 @@ fn alter(arguments: &Arguments, user: &str) -> Result<()> {
     Ok(arguments.connection.connect()?.alter_user(&request)?)
 }
 
-fn alter_on_disk(path: &Path, node_id: Option<i32>, user: &str, edit: &UserEdit) -> Result<()> {
+fn alter_on_disk(path: &Path, node_id: Option<NodeId>, user: &str, edit: &UserEdit) -> Result<()> {
     security::keep_new_files_private();
     let config = BrokerConfig {
         data_dir: path.into(),
-        node_id: node_id.unwrap_or(0),
+        node_id: node_id.unwrap_or(NodeId(0)),
         ..BrokerConfig::default()
     };
     // A directory that exists knows its node. If it is unusable, `open` says why.

@@ -8,6 +8,7 @@ use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 use super::output::{Output, Written, count};
 use crate::controller::{self, DataDir};
 use crate::host::disk::RealFs;
+use crate::ids::NodeId;
 use crate::metadata::Image;
 use crate::partition::hosted;
 use crate::storage::Description;
@@ -123,7 +124,7 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Result<()> {
     Ok(written?)
 }
 
-fn has_other_copy(image: &Image, partition: &Description, node: i32) -> bool {
+fn has_other_copy(image: &Image, partition: &Description, node: NodeId) -> bool {
     let topic = image.topic_by_id(partition.id.topic);
     let state = topic.and_then(|topic| topic.partition(partition.id.index));
     state.is_some_and(|state| state.isr.iter().chain(&state.elr).any(|&id| id != node))

@@ -10,6 +10,7 @@ use super::listener::{self, Address, Listener};
 use super::review::Review;
 use super::setting::{ConfigError, Kind, Setting, int, list_items, long};
 use super::{Settings, TopicConfig, Voters, foreign, membership, security, topic};
+use crate::ids::NodeId;
 
 pub const ADMIN_LISTENER: &str = "skidway.admin.listener";
 pub const FOLLOWER_THROTTLE: &str = "follower.replication.throttled.rate";
@@ -45,7 +46,7 @@ macro_rules! broker_settings {
 
 broker_settings! {
     /// This node's id. A data directory keeps the id that it was first used with.
-    node_id: i32 = "node.id", int(0), "0";
+    node_id: NodeId = "node.id", int(0), "0";
     /// The rack that clients are told this node is in.
     broker_rack: Option<String> = "broker.rack", Kind::Text;
     /// The partition count of a topic that is created without one.
@@ -415,7 +416,7 @@ macro_rules! fields_from_str {
 }
 
 fields_from_str!(
-    bool, f64, i16, i32, i64, u32, u64, usize, String, Voters, Address
+    bool, f64, i16, i32, i64, u32, u64, usize, String, NodeId, Voters, Address
 );
 
 impl<T: Field> Field for Option<T> {

@@ -10,13 +10,14 @@ use super::broker::text;
 use super::listener::{advertised_address, named_addresses, protocol};
 use super::setting::list_items;
 use super::{Address, BrokerConfig, ConfigError, Listener, SecurityProtocol};
+use crate::ids::NodeId;
 
 /// The nodes that form the quorum, and that later nodes join through. Sorted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Voters(pub Vec<(Option<i32>, Address)>);
+pub struct Voters(pub Vec<(Option<NodeId>, Address)>);
 
 impl Voters {
-    pub fn address_of(&self, node: i32) -> Option<&Address> {
+    pub fn address_of(&self, node: NodeId) -> Option<&Address> {
         let found = self.0.iter().find(|(id, _)| *id == Some(node));
         found.map(|(_, address)| address)
     }
@@ -41,11 +42,11 @@ impl FromStr for Voters {
     fn from_str(list: &str) -> Result<Self, Self::Err> {
         const EXPECTED: &str =
             "Expected ID@HOST:PORT,... such as 0@one:9093,1@two:9093,2@three:9093";
-        let mut voters = Vec::<(Option<i32>, Address)>::new();
+        let mut voters = Vec::<(Option<NodeId>, Address)>::new();
         for item in list_items(list) {
             let (id, address) = item.split_once('@').ok_or(EXPECTED)?;
             let id = id.parse().ok().filter(|id| *id >= 0).ok_or(EXPECTED)?;
-            let (id, address) = (Some(id), address.parse::<Address>()?);
+            let (id, address) = (Some(NodeId(id)), address.parse::<Address>()?);
             if (voters.iter()).any(|other| other.0 == id || other.1 == address) {
                 return Err("Each voter must have an id and an address of its own");
             }

@@ -5,6 +5,7 @@ use super::broker::text;
 use super::cluster::is_loopback;
 use super::setting::list_items;
 use super::{Address, BrokerConfig, ConfigError, Settings, Voters};
+use crate::ids::NodeId;
 
 const VOTERS: &str = "controller.quorum.voters";
 const SERVERS: &str = "controller.quorum.bootstrap.servers";
@@ -165,7 +166,7 @@ impl BrokerConfig {
             "names several servers".into()
         } else if let Some(name) = REPLICA_COUNTS.into_iter().find(is_above_one) {
             format!("is set and {name} is above 1")
-        } else if self.node_id > 1 {
+        } else if self.node_id > NodeId(1) {
             format!("is set and this is broker {}", self.node_id)
         } else if self.given.get("broker.id").is_some_and(|id| id == "-1") {
             "is set and broker.id is -1".into()

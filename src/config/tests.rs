@@ -1,5 +1,6 @@
 use super::*;
 use crate::batch::Codec;
+use crate::ids::NodeId;
 
 fn broker(pairs: &[(&str, &str)]) -> BrokerConfig {
     BrokerConfig::new(&settings(pairs)).unwrap().0
@@ -27,7 +28,7 @@ fn every_default_passes_its_own_check() {
     let config = BrokerConfig::default();
     assert_eq!(
         (config.node_id, config.data_dir.to_str()),
-        (0, Some("./data"))
+        (NodeId(0), Some("./data"))
     );
     assert_eq!(config.listeners[0].advertised.to_string(), "127.0.0.1:9092");
     assert_eq!(config.memory_bytes_per_core(4), 1 << 30);

@@ -10,6 +10,7 @@ use super::{metadata_log, quorum};
 use crate::config::{BrokerConfig, properties};
 use crate::host::disk::{File, Lock, LockError, Sharing, if_found};
 use crate::host::fs;
+use crate::ids::NodeId;
 use crate::metadata::id;
 
 pub(super) const LOCK_FILE: &str = ".lock";
@@ -31,7 +32,7 @@ pub struct DataDir {
 pub(super) struct Identity {
     path: PathBuf,
     pub cluster_id: String,
-    pub node_id: i32,
+    pub node_id: NodeId,
     pub directory_id: Uuid,
     /// Once it has been in a cluster, the node may neither run alone nor found another.
     pub is_member: bool,
@@ -59,7 +60,12 @@ impl Identity {
     }
 }
 
-pub fn identity_text(version: &str, cluster_id: &str, node_id: i32, directory_id: Uuid) -> String {
+pub fn identity_text(
+    version: &str,
+    cluster_id: &str,
+    node_id: NodeId,
+    directory_id: Uuid,
+) -> String {
     let directory_id = id::to_text(directory_id);
     format!(
         "version={version}\ncluster.id={cluster_id}\nnode.id={node_id}\ndirectory.id={directory_id}\n"
@@ -130,7 +136,7 @@ impl DataDir {
         Ok(())
     }
 
-    pub fn node_id(&self) -> i32 {
+    pub fn node_id(&self) -> NodeId {
         self.identity.node_id
     }
 
@@ -234,7 +240,7 @@ fn check_format(path: &Path) -> Result<Option<u32>> {
 }
 
 /// The identity comes last, so that an interrupted attempt is simply made again.
-fn format(path: &Path, node_id: i32) -> io::Result<()> {
+fn format(path: &Path, node_id: NodeId) -> io::Result<()> {
     let version = format!("{FORMAT_VERSION}\n");
     for (name, contents) in [(FORMAT_FILE, &*version), (metadata_log::FILE, "")] {
         replace_file(path, name, contents.as_bytes())?;

@@ -9,10 +9,11 @@ use super::quorum::{Quorum, QuorumGauges, QuorumStatus};
 use super::writer::{Publisher, Writer};
 use super::{DiskWatch, Store};
 use crate::host;
+use crate::ids::{NodeId, ProducerId, Timestamp};
 use crate::metadata::{Change, Image, IsrChange, Lease, NewTopic, Record, Refusal, ReplicaReport};
 use crate::protocol::ErrorCode;
 
-const START_OF_2026_MS: i64 = 1_767_225_600_000;
+const START_OF_2026_MS: Timestamp = Timestamp(1_767_225_600_000);
 
 /// Where the metadata is kept.
 pub enum Metadata {
@@ -41,9 +42,9 @@ pub struct Controller(Arc<Shared>);
 
 struct Shared {
     writer: Arc<Writer>,
-    node_id: i32,
+    node_id: NodeId,
     /// Reserved on disk and not yet issued.
-    producer_ids: Mutex<Range<i64>>,
+    producer_ids: Mutex<Range<ProducerId>>,
     lease: Arc<Lease>,
 }
 
@@ -57,7 +58,7 @@ impl Controller {
         Ok(Self(Arc::new(Shared {
             writer,
             node_id,
-            producer_ids: Mutex::new(0..0),
+            producer_ids: Mutex::new(ProducerId::ZERO..ProducerId::ZERO),
             lease,
         })))
     }
@@ -100,11 +101,11 @@ impl Controller {
     }
 
     /// An id that has never been issued, and never will be again.
-    pub async fn new_producer_id(&self) -> Result<i64, ErrorCode> {
+    pub async fn new_producer_id(&self) -> Result<ProducerId, ErrorCode> {
         let mut ids = self.0.producer_ids.lock().await;
         if ids.is_empty() {
             // Metadata from a backup has forgotten the later blocks, but the clock has passed them.
-            let floor = crate::host::now_ms().saturating_sub(START_OF_2026_MS);
+            let floor = ProducerId(crate::host::now_ms().since(START_OF_2026_MS));
             let reserve = move |image: &Image| image.reserve_producer_ids_from(floor);
             *ids = match self.change(reserve).await {
                 // Every client tries again after this code.
@@ -114,7 +115,9 @@ impl Controller {
                 other => other,
             }?;
         }
-        ids.next().ok_or(ErrorCode::UNKNOWN_SERVER_ERROR)
+        let id = (!ids.is_empty()).then_some(ids.start);
+        ids.start += 1;
+        id.ok_or(ErrorCode::UNKNOWN_SERVER_ERROR)
     }
 
     pub fn lease(&self) -> &Arc<Lease> {
@@ -155,7 +158,7 @@ impl Controller {
     }
 
     /// Gives a node a vote in the quorum, or takes it away.
-    pub async fn set_voter(&self, node: i32, is_voter: bool) -> Result<(), Refusal> {
+    pub async fn set_voter(&self, node: NodeId, is_voter: bool) -> Result<(), Refusal> {
         self.ask(|quorum| quorum.set_voter(node, is_voter)).await
     }
 

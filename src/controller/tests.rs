@@ -7,6 +7,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::config::BrokerConfig;
+use crate::ids::NodeId;
 use crate::metadata::{Change, Image, NewTopic, Record};
 use crate::protocol::ErrorCode;
 
@@ -101,7 +102,7 @@ fn a_directory_keeps_its_identity_and_has_one_user() {
         (cluster_id.len(), &*scratch.open().image().cluster_id),
         (22, &*cluster_id)
     );
-    scratch.config.node_id = 5;
+    scratch.config.node_id = NodeId(5);
     assert!(scratch.refusal().contains("belongs to node 0, not node 5"));
     fs::write(scratch.file("skidway-format"), "3\n").unwrap();
     assert!(scratch.refusal().contains("format version 3"));

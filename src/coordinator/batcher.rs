@@ -8,6 +8,7 @@ use std::sync::Arc;
 use futures_channel::oneshot;
 
 use crate::host;
+use crate::ids::NodeId;
 use crate::metadata::Image;
 use crate::peer::Peers;
 use crate::protocol::messages::{
@@ -35,7 +36,7 @@ pub trait Batchable: Sized + 'static {
 }
 
 #[derive(Default)]
-pub struct RequestBatcher<T>(RefCell<BTreeMap<i32, Rc<Queue<T>>>>);
+pub struct RequestBatcher<T>(RefCell<BTreeMap<NodeId, Rc<Queue<T>>>>);
 
 /// With the newest image that the item's sender had, for the node's address.
 type Reply = (Arc<Image>, oneshot::Sender<Vec<ErrorCode>>);
@@ -51,7 +52,7 @@ impl<T: Batchable> RequestBatcher<T> {
         &self,
         peers: &Rc<Peers>,
         image: Arc<Image>,
-        node: i32,
+        node: NodeId,
         item: T,
     ) -> Vec<ErrorCode> {
         let empty = || {
@@ -78,7 +79,7 @@ impl<T: Batchable> RequestBatcher<T> {
 }
 
 impl<T: Batchable> Queue<T> {
-    async fn drain(self: Rc<Self>, peers: Rc<Peers>, node: i32) {
+    async fn drain(self: Rc<Self>, peers: Rc<Peers>, node: NodeId) {
         while let count @ 1.. = self.fitting() {
             let (items, replies): (_, Vec<_>) = self.waiting.borrow_mut().drain(..count).unzip();
             let (request, (image, _)) = (T::pack(items), &replies[count - 1]);

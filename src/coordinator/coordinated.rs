@@ -15,6 +15,7 @@ use crate::batch;
 use crate::config::BrokerConfig;
 use crate::group::Now;
 use crate::host;
+use crate::ids::Offset;
 use crate::metadata::Image;
 use crate::partition::Partition;
 
@@ -30,7 +31,7 @@ pub trait StateMachine: Sized + 'static {
 
     fn start_replay(shared: &Self::Shared, image: &Image, batch_bytes_max: usize) -> Self::Replay;
     /// Gives the offsets of the records that it cannot read.
-    fn replay(replay: &mut Self::Replay, batch: &[u8]) -> Result<Vec<i64>, batch::Error>;
+    fn replay(replay: &mut Self::Replay, batch: &[u8]) -> Result<Vec<Offset>, batch::Error>;
     fn finish_replay(replay: Self::Replay, image: &Image) -> Self;
     fn on_loaded(_: &Self::Shared, _: &Rc<Runtime<Self>>) {}
 

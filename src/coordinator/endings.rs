@@ -62,7 +62,7 @@ pub async fn collect(queue: Rc<Queue>, runtime: Rc<Runtime<Coordinator>>) {
 }
 
 async fn release(queue: Rc<Queue>, runtime: Rc<Runtime<Coordinator>>, endings: Vec<Ending>) {
-    let serial = runtime.partition().offsets().end;
+    let serial = runtime.partition().offsets().end.0;
     while runtime.durable().await.is_err() {
         if runtime.has_ended() {
             return;

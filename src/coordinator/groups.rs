@@ -14,6 +14,7 @@ use crate::batch::{self, Marker};
 use crate::config::BrokerConfig;
 use crate::group::{self, Now};
 use crate::host;
+use crate::ids::Offset;
 use crate::metadata::{self, Image, OFFSETS_TOPIC};
 use crate::partition::Partition;
 use crate::protocol::ErrorCode;
@@ -35,7 +36,7 @@ impl StateMachine for group::Coordinator {
         group::Replay::new(settings, budget.clone(), host::random::u64(), now())
     }
 
-    fn replay(replay: &mut group::Replay, batch: &[u8]) -> Result<Vec<i64>, batch::Error> {
+    fn replay(replay: &mut group::Replay, batch: &[u8]) -> Result<Vec<Offset>, batch::Error> {
         replay.batch(batch)
     }
 

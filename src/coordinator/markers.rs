@@ -9,7 +9,8 @@ use futures_util::future::join_all;
 use super::coordinated::Coordinated;
 use super::endings::Decided;
 use crate::batch::Marker;
-use crate::metadata::{Image, NO_LEADER};
+use crate::ids::{LeaderEpoch, NodeId};
+use crate::metadata::Image;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{WritableTxnMarker, WritableTxnMarkerTopic};
 use crate::{host, txn};
@@ -25,13 +26,13 @@ const PARTITIONS_PER_ROUND: usize = 4096;
 struct Target<'a> {
     topic: &'a str,
     index: i32,
-    leader_epoch: i32,
+    leader_epoch: LeaderEpoch,
 }
 
 /// Has a node write a marker, and gives a code for each of its partitions.
-pub trait WriteMarker: AsyncFn(i32, WritableTxnMarker) -> Vec<ErrorCode> + 'static {}
+pub trait WriteMarker: AsyncFn(NodeId, WritableTxnMarker) -> Vec<ErrorCode> + 'static {}
 
-impl<F: AsyncFn(i32, WritableTxnMarker) -> Vec<ErrorCode> + 'static> WriteMarker for F {}
+impl<F: AsyncFn(NodeId, WritableTxnMarker) -> Vec<ErrorCode> + 'static> WriteMarker for F {}
 
 type Transactions = Coordinated<txn::Coordinator>;
 
@@ -52,7 +53,7 @@ async fn deliver(all: Rc<Transactions>, write: Rc<impl WriteMarker>, decided: De
         topic.partitions.iter().map(|&index| Target {
             topic: &topic.name,
             index,
-            leader_epoch: -1,
+            leader_epoch: LeaderEpoch::NONE,
         })
     });
     let mut targets = Vec::from_iter(targets);
@@ -90,7 +91,7 @@ async fn deliver(all: Rc<Transactions>, write: Rc<impl WriteMarker>, decided: De
 fn by_leader<'a>(
     image: &Image,
     targets: impl Iterator<Item = Target<'a>>,
-) -> BTreeMap<i32, Vec<Target<'a>>> {
+) -> BTreeMap<NodeId, Vec<Target<'a>>> {
     let mut by_leader = BTreeMap::<_, Vec<_>>::new();
     for target in targets {
         if let Some(state) = (image.topic(target.topic)).and_then(|it| it.partition(target.index)) {
@@ -105,7 +106,7 @@ fn by_leader<'a>(
 
 async fn write_at<'a>(
     write: &impl WriteMarker,
-    node: i32,
+    node: NodeId,
     marker: Marker,
     serial: i64,
     targets: Vec<Target<'a>>,
@@ -125,7 +126,7 @@ async fn write_at<'a>(
         serial,
     };
     let codes = match node {
-        NO_LEADER => vec![ErrorCode::LEADER_NOT_AVAILABLE; targets.len()],
+        NodeId::NONE => vec![ErrorCode::LEADER_NOT_AVAILABLE; targets.len()],
         _ => write(node, marker).await,
     };
     targets.into_iter().zip(codes).collect()

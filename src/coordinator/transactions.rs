@@ -11,6 +11,7 @@ use super::runtime::Runtime;
 use super::{Error, endings};
 use crate::config::BrokerConfig;
 use crate::group::Now;
+use crate::ids::{Offset, Timestamp};
 use crate::metadata::{Image, TRANSACTIONS_TOPIC};
 use crate::protocol::ErrorCode;
 use crate::txn::{self, Coordinator};
@@ -34,7 +35,7 @@ impl Coordinated<Coordinator> {
         &self,
         index: i32,
         id: &str,
-        step: impl Fn(&mut Coordinator, &str, i64) -> Result<R, ErrorCode>,
+        step: impl Fn(&mut Coordinator, &str, Timestamp) -> Result<R, ErrorCode>,
     ) -> Result<Result<R, ErrorCode>, Error> {
         let (runtime, deadline) = (self.runtime(index)?, host::now() + ENDING_PATIENCE);
         loop {
@@ -79,7 +80,7 @@ impl StateMachine for Coordinator {
         Self::new(settings, shared.budget.clone())
     }
 
-    fn replay(replay: &mut Self, batch: &[u8]) -> Result<Vec<i64>, batch::Error> {
+    fn replay(replay: &mut Self, batch: &[u8]) -> Result<Vec<Offset>, batch::Error> {
         replay.replay(batch)
     }
 
@@ -106,7 +107,7 @@ impl StateMachine for Coordinator {
     }
 
     fn next_deadline(&self, now: Now) -> Option<Instant> {
-        let left_ms = self.next_deadline_ms()?.saturating_sub(now.timestamp);
+        let left_ms = self.next_deadline_ms()?.since(now.timestamp);
         Some(now.instant + Duration::from_millis(left_ms.clamp(0, LONGEST_SLEEP_MS) as u64))
     }
 

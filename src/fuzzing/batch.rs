@@ -2,8 +2,9 @@
 
 use super::Input;
 use crate::batch::{self, BatchBuilder, Codec, HEADER_SIZE, Records, Rules};
+use crate::ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Timestamp};
 
-const NOW_MS: i64 = 1_700_000_000_000;
+const NOW_MS: Timestamp = Timestamp(1_700_000_000_000);
 
 /// Checks a batch. Whatever is accepted must be fit to store, to read and to check again.
 pub fn batch(input: &[u8]) {
@@ -23,7 +24,7 @@ pub(super) fn accepts(input: &[u8]) -> bool {
         batch::seal(&mut sent);
     }
     // Recovery and compaction read batches that were never checked.
-    let _ = batch::find_timestamp(&sent, NOW_MS, 0);
+    let _ = batch::find_timestamp(&sent, NOW_MS, Offset::ZERO);
     let Ok(stored) = batch::check(sent.into(), &rules, NOW_MS) else {
         return false;
     };
@@ -59,10 +60,12 @@ fn rules(input: &mut Input) -> Rules {
 fn build(input: &mut Input) -> Vec<u8> {
     let mut builder = BatchBuilder::new(input.choose(&Codec::ALL));
     if input.flag() {
-        builder.set_producer(7, 0, input.choose(&[0, 5, -1, i32::MAX]));
+        let sequence = input.choose(&[0, 5, -1, i32::MAX]);
+        builder.set_producer(ProducerId(7), ProducerEpoch::ZERO, sequence);
     }
     for _ in 0..=input.byte() % 4 {
-        let timestamp = input.choose(&[NOW_MS, NOW_MS + 1, -1, 0, i64::MIN, i64::MAX]);
+        let times = [NOW_MS.0, NOW_MS.0 + 1, -1, 0, i64::MIN, i64::MAX];
+        let timestamp = Timestamp(input.choose(&times));
         let key = input.choose(&[Some(&b"key"[..]), None]);
         let headers = input.choose(&[&[][..], &[(&b"name"[..], key)]]).to_vec();
         let size = input.byte().into();
@@ -74,7 +77,7 @@ fn build(input: &mut Input) -> Vec<u8> {
 fn assert_fit(stored: &[u8], rules: &Rules) {
     // The log gives it its offset.
     let mut stored = stored.to_vec();
-    batch::stamp(&mut stored, 100, 0);
+    batch::stamp(&mut stored, Offset(100), LeaderEpoch::ZERO);
     let (header, whole) = batch::first(&stored).expect("recovery would accept it");
     assert!(whole.len() == stored.len() && batch::crc_matches(whole));
     assert!(whole.len() <= rules.max_batch_bytes.min(rules.segment_bytes));
@@ -86,9 +89,12 @@ fn assert_fit(stored: &[u8], rules: &Rules) {
     );
     let records = Records::decode(whole).unwrap();
     let records: Vec<_> = records.iter().map(Result::unwrap).collect();
-    let offsets = records.iter().map(|record| record.offset);
-    assert!(offsets.eq(100..header.next_offset()));
+    let offsets = records.iter().map(|record| record.offset.0);
+    assert!(offsets.eq(100..header.next_offset().0));
     assert!(!rules.requires_keys || records.iter().all(|record| record.key.is_some()));
     let largest = records.iter().map(|record| record.timestamp).max().unwrap();
-    assert_eq!(header.max_timestamp().max(-1), largest.max(-1));
+    assert_eq!(
+        header.max_timestamp().max(Timestamp::NONE),
+        largest.max(Timestamp::NONE)
+    );
 }

@@ -6,11 +6,12 @@ use super::Input;
 use crate::batch::{self, HEADER_SIZE, Header};
 use crate::host::disk::simulated::SimulatedFs;
 use crate::host::disk::{BLOCK, Fs};
+use crate::ids::Offset;
 use crate::storage::simulation::{DATA_DIR, Single, new_disk, verify};
 use crate::storage::verify::Finding;
 
 /// Two sealed segments and an active one.
-const BASES: [i64; 3] = [0, 10, 20];
+const BASES: [Offset; 3] = [Offset::ZERO, Offset(10), Offset(20)];
 const END: i64 = 26;
 
 /// Whatever a segment holds, no wrong batch is served, and no acknowledged one silently goes.
@@ -47,11 +48,11 @@ pub(super) fn segment_is_online(input: &[u8]) -> bool {
 
 /// Whether a batch has kept its place and its offset, and holds all that another's checksum
 /// covers. Nothing in Kafka's format tells that from the batch that was written.
-fn has_transplant(fs: &dyn Fs, base_offset: i64) -> bool {
+fn has_transplant(fs: &dyn Fs, base_offset: Offset) -> bool {
     let content = fs.read(&segment_file(base_offset, "log"), u64::MAX);
     let content = content.unwrap().expect("the file exists");
     let places = content.chunks_exact(Single::batch(0).len());
-    places.zip(base_offset..).any(|(found, offset)| {
+    places.zip(base_offset.0..).any(|(found, offset)| {
         let is_copy_of = |other| other != offset && found[16..] == Single::batch(other)[16..];
         found[..8] == offset.to_be_bytes() && (0..END).any(is_copy_of)
     })
@@ -61,12 +62,12 @@ fn serves_only_sound_batches(fs: &SimulatedFs) -> bool {
     let Some(broker) = Single::start(fs) else {
         return false;
     };
-    assert!(broker.log.offsets().end >= END);
+    assert!(broker.log.offsets().end >= Offset(END));
     for offset in 0..END {
         broker.find(1000 + offset);
         if let Some(read) = broker.read(offset) {
             let (header, bytes) = batch::first(&read).expect("a read gives a whole batch");
-            assert!(batch::crc_matches(bytes) && header.last_offset() >= offset);
+            assert!(batch::crc_matches(bytes) && header.last_offset() >= Offset(offset));
         }
     }
     true
@@ -81,11 +82,10 @@ fn repair_and_read(fs: &SimulatedFs, is_forged: bool) -> Vec<Finding> {
     let broker = Single::start(fs).expect("a repaired partition is online");
     for offset in 0..END {
         let read = broker.read(offset).expect("a repaired log can be read");
-        let is_gone =
-            |finding: &Finding| matches!(finding, Finding::Gone(_, gone) if gone.contains(&offset));
+        let is_gone = |finding: &Finding| matches!(finding, Finding::Gone(_, gone) if gone.contains(&Offset(offset)));
         let (header, _) = batch::first(&read).expect("a read gives a whole batch");
         if findings.iter().any(is_gone) {
-            assert!(header.record_count() == 0 && header.base_offset() <= offset);
+            assert!(header.record_count() == 0 && header.base_offset() <= Offset(offset));
         } else if !is_forged {
             assert_eq!(read, Single::batch(offset));
         }
@@ -99,13 +99,13 @@ pub(super) fn index_is_online(input: &[u8]) -> bool {
         let path = match input.byte() % 8 {
             0..3 => segment_file(input.choose(&BASES), "index"),
             3..6 => segment_file(input.choose(&BASES), "timeindex"),
-            6 => segment_file(input.choose(&[20, END]), "snapshot"),
+            6 => segment_file(input.choose(&[20, END].map(Offset)), "snapshot"),
             _ => Path::new(DATA_DIR).join("skidway-checkpoint-0"),
         };
         spoil(&fs, &path, |content| input.mutate(content));
     }
     let broker = Single::start(&fs).expect("derived files take no partition offline");
-    assert_eq!(broker.log.offsets().end, END);
+    assert_eq!(broker.log.offsets().end, Offset(END));
     for offset in 0..END {
         assert_eq!(broker.read(offset), Some(Single::batch(offset)));
         assert_eq!(broker.find(1000 + offset), Some(offset));
@@ -135,12 +135,12 @@ pub(super) fn journal_is_online(input: &[u8]) -> bool {
     let Some(broker) = Single::start(&fs) else {
         return false;
     };
-    let (mut offset, end) = (0, broker.log.offsets().end);
+    let (mut offset, end) = (0, broker.log.offsets().end.0);
     assert!(end == 4 || seals && end >= 1);
     while offset < end {
         let read = broker.read(offset).expect("what is replayed can be read");
         assert!(batch::crc_matches(&read) && (seals || read == Single::batch(offset)));
-        offset = Header::read(&read).unwrap().next_offset();
+        offset = Header::read(&read).unwrap().next_offset().0;
     }
     true
 }
@@ -153,7 +153,7 @@ fn stopped_broker() -> SimulatedFs {
     fs
 }
 
-fn segment_file(base_offset: i64, extension: &str) -> PathBuf {
+fn segment_file(base_offset: Offset, extension: &str) -> PathBuf {
     Single::directory().join(format!("{base_offset:020}.{extension}"))
 }
 
@@ -188,7 +188,7 @@ mod regressions {
     use super::*;
 
     /// `change` is given the segment and the size of a batch.
-    fn spoiled(base_offset: i64, change: impl FnOnce(&mut Vec<u8>, usize)) -> SimulatedFs {
+    fn spoiled(base_offset: Offset, change: impl FnOnce(&mut Vec<u8>, usize)) -> SimulatedFs {
         let (fs, size) = (stopped_broker(), Single::batch(0).len());
         spoil(&fs, &segment_file(base_offset, "log"), |content| {
             change(content, size)
@@ -198,7 +198,7 @@ mod regressions {
 
     fn gone(findings: &[Finding]) -> Vec<i64> {
         let offsets = findings.iter().flat_map(|finding| match finding {
-            Finding::Gone(_, offsets) => offsets.clone(),
+            Finding::Gone(_, offsets) => offsets.start.0..offsets.end.0,
             _ => 0..0,
         });
         offsets.collect()
@@ -208,7 +208,7 @@ mod regressions {
     fn bad_batches_that_a_start_would_not_scan_are_no_torn_tail() {
         const LAST_OFFSET_DELTA_END: usize = 26;
         // Batch 22 claims offsets beyond the synced end, so the rest seem to lie above that.
-        let fs = spoiled(20, |content, size| {
+        let fs = spoiled(Offset(20), |content, size| {
             content[2 * size + LAST_OFFSET_DELTA_END] = 7;
             seal_batches(content);
         });
@@ -223,7 +223,7 @@ mod regressions {
     #[test]
     fn a_repair_keeps_no_record_at_the_offset_of_a_lost_one() {
         // The end of batch 0 is zeroed, and with it the offset of batch 1, whose checksum holds.
-        let fs = spoiled(0, |content, size| {
+        let fs = spoiled(Offset::ZERO, |content, size| {
             content[size - 8..size + 8].fill(0);
             assert!(batch::crc_matches(&content[size..2 * size]));
         });
@@ -233,8 +233,10 @@ mod regressions {
     #[test]
     fn a_transplanted_batch_leaves_a_log_that_can_be_repaired_and_read() {
         // Batches 17 to 19 land on 10 to 12, but for the first offset.
-        let fs = spoiled(10, |content, size| content.copy_within(7 * size + 8.., 8));
-        assert!(has_transplant(&fs, 10) && !has_transplant(&fs, 0));
+        let fs = spoiled(Offset(10), |content, size| {
+            content.copy_within(7 * size + 8.., 8)
+        });
+        assert!(has_transplant(&fs, Offset(10)) && !has_transplant(&fs, Offset::ZERO));
         serves_only_sound_batches(&fs);
         assert!(gone(&repair_and_read(&fs, true)).starts_with(&[11, 12]));
     }

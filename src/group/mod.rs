@@ -20,6 +20,8 @@ use std::time::{Duration, Instant};
 
 use uuid::Uuid;
 
+use crate::ids::Timestamp;
+
 pub use budget::Budget;
 pub use classic::{RequestContext, join_error, sync_error};
 pub use consumer::{
@@ -33,7 +35,7 @@ pub use record::display_record;
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
     pub instant: Instant,
-    pub timestamp: i64,
+    pub timestamp: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::pending::Pending;
 use super::record::{CommittedOffset, OffsetKey};
+use crate::ids::ProducerId;
 
 /// Estimates of the memory behind an entry, tree nodes included. Its text comes on top.
 pub const TOPIC_BYTES: usize = 1024;
@@ -31,7 +32,7 @@ impl Offsets {
         self.store(key, committed);
     }
 
-    pub fn end_transaction(&mut self, group: &str, producer_id: i64, is_commit: bool) {
+    pub fn end_transaction(&mut self, group: &str, producer_id: ProducerId, is_commit: bool) {
         for (topic, partition, committed) in self.pending.end(producer_id, is_commit) {
             let key = OffsetKey {
                 group: group.to_owned(),

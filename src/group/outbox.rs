@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use super::record::{FIXED_BYTES_MAX, Record};
 use crate::batch::{BatchBuilder, Codec, HEADER_SIZE};
+use crate::ids::{ProducerEpoch, ProducerId, Timestamp};
 
 #[derive(Default)]
 pub struct Outbox {
@@ -25,7 +26,7 @@ impl Outbox {
         self.finished.extend(full.map(|mut full| full.finish()));
     }
 
-    pub fn push(&mut self, record: &Record, timestamp: i64) {
+    pub fn push(&mut self, record: &Record, timestamp: Timestamp) {
         self.push_encoded(record.encode(), timestamp);
     }
 
@@ -33,7 +34,7 @@ impl Outbox {
     pub fn push_all(
         &mut self,
         records: impl Iterator<Item = Record>,
-        timestamp: i64,
+        timestamp: Timestamp,
         batch_bytes_max: usize,
     ) {
         let size = |(key, value): &(Bytes, Option<Bytes>)| {
@@ -47,7 +48,7 @@ impl Outbox {
         }
     }
 
-    fn push_encoded(&mut self, (key, value): (Bytes, Option<Bytes>), timestamp: i64) {
+    fn push_encoded(&mut self, (key, value): (Bytes, Option<Bytes>), timestamp: Timestamp) {
         let open = self
             .open
             .get_or_insert_with(|| BatchBuilder::new(Codec::None));
@@ -55,7 +56,7 @@ impl Outbox {
     }
 
     /// Until [`Self::close`], records go to a batch of this producer's transaction.
-    pub fn begin_transactional(&mut self, (id, epoch): (i64, i16)) {
+    pub fn begin_transactional(&mut self, (id, epoch): (ProducerId, ProducerEpoch)) {
         self.close();
         let open = self.open.insert(BatchBuilder::new(Codec::None));
         open.set_producer(id, epoch, 0);

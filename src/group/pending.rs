@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::offsets::offset_bytes;
 use super::record::{CommittedOffset, OffsetKey};
+use crate::ids::ProducerId;
 
 /// Of two commits to one partition, the one that is later in the log counts, whichever transaction
 /// ends first. Compaction leaves that one too.
@@ -16,7 +17,7 @@ pub struct Pending {
 
 #[derive(Debug, PartialEq)]
 struct Commit {
-    producer_id: i64,
+    producer_id: ProducerId,
     committed: CommittedOffset,
     /// A later commit counts already.
     is_superseded: bool,
@@ -28,7 +29,7 @@ fn place(key: &OffsetKey) -> (String, i32) {
 }
 
 impl Pending {
-    pub fn add(&mut self, producer_id: i64, key: &OffsetKey, committed: CommittedOffset) {
+    pub fn add(&mut self, producer_id: ProducerId, key: &OffsetKey, committed: CommittedOffset) {
         let bytes = 2 * offset_bytes(&key.group, &key.topic, &committed.metadata);
         let commits = self.commits.entry(place(key)).or_default();
         let replaced = commits.extract_if(.., |earlier| earlier.producer_id == producer_id);
@@ -58,7 +59,7 @@ impl Pending {
     /// Ends a transaction, and gives the offsets that count from now on.
     pub fn end(
         &mut self,
-        producer_id: i64,
+        producer_id: ProducerId,
         is_commit: bool,
     ) -> Vec<(String, i32, CommittedOffset)> {
         let mut counting = Vec::new();

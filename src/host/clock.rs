@@ -7,6 +7,8 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 #[cfg(any(test, simulation))]
 use super::simulated;
 
+use crate::ids::Timestamp;
+
 /// For deadlines and ages.
 #[inline]
 pub fn now() -> Instant {
@@ -27,9 +29,10 @@ pub(super) fn after(duration: Duration) -> Instant {
 }
 
 /// What the machine's clock says.
-pub fn system_ms() -> i64 {
-    if_simulated!(simulated::system_ms());
-    (SystemTime::now().duration_since(UNIX_EPOCH)).map_or(0, |elapsed| elapsed.as_millis() as i64)
+pub fn system_ms() -> Timestamp {
+    if_simulated!(Timestamp(simulated::system_ms()));
+    let elapsed = SystemTime::now().duration_since(UNIX_EPOCH);
+    Timestamp(elapsed.map_or(0, |elapsed| elapsed.as_millis() as i64))
 }
 
 /// A process's time of day, once a cluster has agreed on one.
@@ -58,9 +61,9 @@ impl AgreedTime {
 }
 
 /// From here on the time runs steadily from `now_ms`, whatever the machine's clock jumps to.
-pub fn set(now_ms: i64) {
+pub fn set(now_ms: Timestamp) {
     AgreedTime::with(|time| {
-        let origin_ms = now_ms.saturating_sub(time.elapsed_ms());
+        let origin_ms = now_ms.0.saturating_sub(time.elapsed_ms());
         // Rounding alone must not step the time back.
         if time.origin_ms.load(Ordering::Relaxed).abs_diff(origin_ms) > 2 {
             time.origin_ms.store(origin_ms, Ordering::Relaxed);
@@ -68,9 +71,9 @@ pub fn set(now_ms: i64) {
     });
 }
 
-pub fn now_ms() -> i64 {
+pub fn now_ms() -> Timestamp {
     AgreedTime::with(|time| match time.origin_ms.load(Ordering::Relaxed) {
         AgreedTime::UNSET => system_ms(),
-        origin_ms => origin_ms.saturating_add(time.elapsed_ms()),
+        origin_ms => Timestamp(origin_ms).saturating_add(time.elapsed_ms()),
     })
 }

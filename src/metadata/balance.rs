@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use crate::ids::NodeId;
+
 /// The nodes that may hold replicas, each with its rack.
-pub type Racks = BTreeMap<i32, Option<String>>;
+pub type Racks = BTreeMap<NodeId, Option<String>>;
 
 /// Replica lists, preferred leader first, with how many replicas each node holds.
 struct Layout<'a> {
     racks: &'a Racks,
-    load: BTreeMap<i32, usize>,
+    load: BTreeMap<NodeId, usize>,
 }
 
 impl<'a> Layout<'a> {
-    fn new(partitions: &[Vec<i32>], racks: &'a Racks) -> Self {
+    fn new(partitions: &[Vec<NodeId>], racks: &'a Racks) -> Self {
         let mut load: BTreeMap<_, _> = racks.keys().map(|id| (*id, 0)).collect();
         for id in partitions.iter().flatten() {
             load.entry(*id).and_modify(|count| *count += 1);
@@ -22,21 +24,21 @@ impl<'a> Layout<'a> {
 
     /// What it costs to have `id` in place of the replica at `slot`: the other replicas in its
     /// rack, and then the other replicas on it.
-    fn cost(&self, replicas: &[i32], slot: usize, id: i32) -> (usize, usize) {
-        let rack = |id: &i32| self.racks.get(id).and_then(Option::as_ref);
+    fn cost(&self, replicas: &[NodeId], slot: usize, id: NodeId) -> (usize, usize) {
+        let rack = |id: &NodeId| self.racks.get(id).and_then(Option::as_ref);
         let others = replicas.iter().filter(|other| **other != replicas[slot]);
         let sharing = others.filter(|other| rack(&id).is_some() && rack(other) == rack(&id));
         let load = self.load[&id] - usize::from(id == replicas[slot]);
         (sharing.count(), load)
     }
 
-    fn best_substitute(&self, replicas: &[i32], slot: usize) -> Option<i32> {
+    fn best_substitute(&self, replicas: &[NodeId], slot: usize) -> Option<NodeId> {
         let free = self.racks.keys().filter(|id| !replicas.contains(id));
         free.copied()
             .min_by_key(|id| self.cost(replicas, slot, *id))
     }
 
-    fn substitute(&mut self, replica: &mut i32, id: i32) {
+    fn substitute(&mut self, replica: &mut NodeId, id: NodeId) {
         self.load.entry(*replica).and_modify(|count| *count -= 1);
         self.load.entry(id).and_modify(|count| *count += 1);
         *replica = id;
@@ -45,7 +47,7 @@ impl<'a> Layout<'a> {
 
 /// Moves every replica off `node`, which `racks` does not list. Fails with the position of a
 /// partition that every other node holds already.
-pub fn drain(partitions: &mut [Vec<i32>], racks: &Racks, node: i32) -> Result<(), usize> {
+pub fn drain(partitions: &mut [Vec<NodeId>], racks: &Racks, node: NodeId) -> Result<(), usize> {
     let mut layout = Layout::new(partitions, racks);
     for (position, replicas) in partitions.iter_mut().enumerate() {
         if let Some(slot) = replicas.iter().position(|id| *id == node) {
@@ -58,7 +60,7 @@ pub fn drain(partitions: &mut [Vec<i32>], racks: &Racks, node: i32) -> Result<()
 
 /// Spreads each partition over racks, and then evens out replicas and preferred leaders over the
 /// nodes. Replicas on a node that `racks` does not list stay there.
-pub fn rebalance(partitions: &mut [Vec<i32>], racks: &Racks) {
+pub fn rebalance(partitions: &mut [Vec<NodeId>], racks: &Racks) {
     let mut layout = Layout::new(partitions, racks);
     // Every move lowers the cost, so this ends.
     let mut has_moved = true;
@@ -79,8 +81,8 @@ pub fn rebalance(partitions: &mut [Vec<i32>], racks: &Racks) {
     even_out_leaders(partitions, racks);
 }
 
-fn even_out_leaders(partitions: &mut [Vec<i32>], racks: &Racks) {
-    let mut led = BTreeMap::<i32, usize>::new();
+fn even_out_leaders(partitions: &mut [Vec<NodeId>], racks: &Racks) {
+    let mut led = BTreeMap::<NodeId, usize>::new();
     for replicas in partitions.iter() {
         *led.entry(replicas[0]).or_default() += 1;
     }

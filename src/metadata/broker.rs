@@ -8,10 +8,11 @@ use uuid::Uuid;
 
 use super::Feature;
 use crate::config::{Address, BrokerConfig, Settings};
+use crate::ids::NodeId;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Broker {
-    pub id: i32,
+    pub id: NodeId,
     /// Rises with each start of the node's process.
     pub epoch: i64,
     pub rack: Option<String>,

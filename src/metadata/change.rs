@@ -1,13 +1,14 @@
 //! A change in the making.
 
 use super::{Image, Record};
+use crate::ids::NodeId;
 
 /// Collects the records of one request. Each decision sees those before it, so that two items
 /// of a request cannot collide or pass a limit together. A refused item adds no record.
 pub struct Change {
     pub(super) image: Image,
     /// Nodes that are known not to run. Only the quorum's leader knows of any.
-    pub(super) absent: Vec<i32>,
+    pub(super) absent: Vec<NodeId>,
     records: Vec<Record>,
 }
 

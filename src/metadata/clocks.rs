@@ -4,32 +4,35 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use crate::ids::{NodeId, Timestamp};
+
 /// What each node's clock said, and when that was heard.
 #[derive(Debug, Default)]
-pub struct Clocks(BTreeMap<i32, (i64, Instant)>);
+pub struct Clocks(BTreeMap<NodeId, (Timestamp, Instant)>);
 
 impl Clocks {
     /// Far more than a heartbeat's delay, and little beside any retention.
     const TOLERANCE_MS: u64 = 60_000;
     const KEPT_FOR: Duration = Duration::from_secs(10);
 
-    pub fn agree(one_ms: i64, other_ms: i64) -> bool {
-        one_ms.abs_diff(other_ms) <= Self::TOLERANCE_MS
+    pub fn agree(one_ms: Timestamp, other_ms: Timestamp) -> bool {
+        one_ms.0.abs_diff(other_ms.0) <= Self::TOLERANCE_MS
     }
 
     /// Notes a node's clock, and gives the agreed time if there is one.
     pub fn compare(
         &mut self,
-        node: i32,
-        clock_ms: i64,
+        node: NodeId,
+        clock_ms: Timestamp,
         voters: usize,
         now: Instant,
-    ) -> Option<i64> {
+    ) -> Option<Timestamp> {
         self.0.insert(node, (clock_ms, now));
         self.0
             .retain(|_, (_, heard)| now - *heard <= Self::KEPT_FOR);
-        let at_present =
-            |&(ms, heard): &(i64, Instant)| ms.saturating_add((now - heard).as_millis() as i64);
+        let at_present = |&(ms, heard): &(Timestamp, Instant)| {
+            ms.saturating_add((now - heard).as_millis() as i64)
+        };
         let mut times = Vec::from_iter(self.0.values().map(at_present));
         times.sort_unstable();
         let median = times[times.len() / 2];
@@ -44,15 +47,21 @@ mod tests {
 
     #[test]
     fn one_wrong_clock_of_three_decides_nothing() {
-        const RIGHT: i64 = 1_800_000_000_000;
-        for wrong in [0, 2 * RIGHT, i64::MAX] {
+        const RIGHT: Timestamp = Timestamp(1_800_000_000_000);
+        for wrong in [0, 2 * RIGHT.0, i64::MAX].map(Timestamp) {
             let (mut clocks, now) = (Clocks::default(), Instant::now());
-            assert_eq!(clocks.compare(0, wrong, 3, now), None);
-            assert_eq!(clocks.compare(1, RIGHT, 3, now), None);
-            assert_eq!(clocks.compare(2, RIGHT, 3, now), Some(RIGHT));
+            assert_eq!(clocks.compare(NodeId(0), wrong, 3, now), None);
+            assert_eq!(clocks.compare(NodeId(1), RIGHT, 3, now), None);
+            assert_eq!(clocks.compare(NodeId(2), RIGHT, 3, now), Some(RIGHT));
             let later = now + Duration::from_secs(1);
-            assert_eq!(clocks.compare(0, wrong, 3, later), Some(RIGHT + 1000));
-            assert_eq!(clocks.compare(0, wrong, 3, later + Clocks::KEPT_FOR), None);
+            assert_eq!(
+                clocks.compare(NodeId(0), wrong, 3, later),
+                Some(RIGHT + 1000)
+            );
+            assert_eq!(
+                clocks.compare(NodeId(0), wrong, 3, later + Clocks::KEPT_FOR),
+                None
+            );
         }
     }
 }

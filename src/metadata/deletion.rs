@@ -3,6 +3,7 @@
 use uuid::Uuid;
 
 use super::{Change, EpochOffset, Refusal};
+use crate::ids::Offset;
 use crate::protocol::ErrorCode;
 
 /// A log start offset that a leader has raised, in its epoch.
@@ -22,7 +23,7 @@ impl Change {
                 let reason = "The partition's leader has changed.";
                 return Err(Refusal::new(ErrorCode::NOT_LEADER_OR_FOLLOWER, reason));
             }
-            if before.offset > 0 {
+            if before.offset > Offset::ZERO {
                 draft.state.deleted_before = draft.state.deleted_before.max(Some(before));
             }
             Ok(())

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use uuid::Uuid;
 
-use super::{Change, EpochOffset, Image, NO_LEADER, PartitionState, Record, Refusal, Topic};
+use super::{Change, EpochOffset, Image, PartitionState, Record, Refusal, Topic};
+use crate::ids::{NodeId, Offset};
 use crate::protocol::ErrorCode;
 
 /// A partition's next state, in the making.
@@ -16,14 +17,14 @@ pub(super) struct Draft<'a> {
     pub state: PartitionState,
     pub may_elect_uncleanly: bool,
     /// Nodes that are known not to run, so that no report of theirs is waited for.
-    absent: &'a [i32],
+    absent: &'a [NodeId],
 }
 
-pub(super) fn remove(ids: &mut Vec<i32>, id: i32) {
+pub(super) fn remove(ids: &mut Vec<NodeId>, id: NodeId) {
     ids.retain(|other| *other != id);
 }
 
-pub(super) fn insert(ids: &mut Vec<i32>, id: i32) {
+pub(super) fn insert(ids: &mut Vec<NodeId>, id: NodeId) {
     if !ids.contains(&id) {
         ids.push(id);
     }
@@ -41,14 +42,14 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub fn can_serve(&self, id: i32) -> bool {
+    pub fn can_serve(&self, id: NodeId) -> bool {
         self.image.is_active(id) && !self.state.offline.contains(&id)
     }
 
     /// Those that leave stay eligible: the high watermark stands still until the leader has
     /// proposed a set that is large enough without them. So a leader that is dead, but not yet
     /// fenced, does not become the only replica that may lead.
-    pub fn set_isr(&mut self, isr: Vec<i32>) {
+    pub fn set_isr(&mut self, isr: Vec<NodeId>) {
         let state = &mut self.state;
         for id in std::mem::replace(&mut state.isr, isr) {
             insert(&mut state.elr, id);
@@ -65,7 +66,7 @@ impl<'a> Draft<'a> {
     }
 
     /// For a replica that may lack committed records. Says whether it was trusted until now.
-    pub fn distrust(&mut self, id: i32) -> bool {
+    pub fn distrust(&mut self, id: NodeId) -> bool {
         let state = &mut self.state;
         let was_trusted = state.isr.contains(&id) || state.elr.contains(&id);
         for ids in [&mut state.isr, &mut state.elr, &mut state.last_known_elr] {
@@ -74,7 +75,7 @@ impl<'a> Draft<'a> {
         was_trusted
     }
 
-    fn first_to_serve(&self, is_candidate: impl Fn(&i32) -> bool) -> Option<i32> {
+    fn first_to_serve(&self, is_candidate: impl Fn(&NodeId) -> bool) -> Option<NodeId> {
         let mut replicas = self.state.replicas.iter().copied();
         replicas.find(|id| is_candidate(id) && self.can_serve(*id))
     }
@@ -102,14 +103,14 @@ impl<'a> Draft<'a> {
             // What they hold beyond the new leader's log is about to be cut off.
             self.state.forget_eligible();
         } else {
-            self.state.leader = NO_LEADER;
+            self.state.leader = NodeId::NONE;
         }
     }
 
     /// A replica that holds every committed record, while none is in sync.
-    fn eligible_leader(&self) -> Option<i32> {
+    fn eligible_leader(&self) -> Option<NodeId> {
         let state = &self.state;
-        let is_eligible = |id: &i32| state.elr.contains(id);
+        let is_eligible = |id: &NodeId| state.elr.contains(id);
         let unchanged = self.first_to_serve(|id| is_eligible(id) && !state.restarted.contains(id));
         if unchanged.is_some() {
             return unchanged;
@@ -118,7 +119,7 @@ impl<'a> Draft<'a> {
         // A copy may be old, and only another replica could tell.
         let original = self.first_to_serve(|id| is_eligible(id) && !state.copied.contains(id));
         let absent = original.map_or(&[][..], |_| self.absent);
-        let is_witness = |id: &&i32| {
+        let is_witness = |id: &&NodeId| {
             !(state.emptied.contains(id) || state.offline.contains(id) || absent.contains(id))
         };
         let witnesses = || state.replicas.iter().filter(is_witness);
@@ -127,7 +128,7 @@ impl<'a> Draft<'a> {
         }
         let ends = witnesses().map(|id| Some((*id, state.log_end_of(*id)?)));
         let ends: Vec<_> = ends.collect::<Option<_>>()?;
-        let longer = |best: (i32, EpochOffset), next: (i32, EpochOffset)| {
+        let longer = |best: (NodeId, EpochOffset), next: (NodeId, EpochOffset)| {
             let is_as_good = !best.1.exceeds(next.1) && !self.can_serve(best.0);
             if next.1.exceeds(best.1) || is_as_good {
                 next
@@ -140,7 +141,8 @@ impl<'a> Draft<'a> {
         let best = eligible.into_iter().reduce(longer)?;
         // A longer log holds whatever an eligible one does, so it need not be eligible itself.
         // But only epochs show that it is the same history.
-        let is_comparable = |end: EpochOffset| end.leader_epoch >= 0 || end.offset == 0;
+        let is_comparable =
+            |end: EpochOffset| end.leader_epoch.is_some() || end.offset == Offset::ZERO;
         let rivals = others
             .into_iter()
             .filter(|(_, end)| is_comparable(best.1) && is_comparable(*end) && end.exceeds(best.1));
@@ -149,13 +151,13 @@ impl<'a> Draft<'a> {
 
     /// A leader that may lack committed records: when those that held them did not sync, or when
     /// the operator prefers that to waiting.
-    fn last_resort(&self) -> Option<i32> {
+    fn last_resort(&self) -> Option<NodeId> {
         let state = &self.state;
-        let is_last_known = |id: &i32| state.last_known_elr.contains(id);
+        let is_last_known = |id: &NodeId| state.last_known_elr.contains(id);
         let is_candidate =
-            |id: &i32| self.may_elect_uncleanly || state.elr.is_empty() && is_last_known(id);
+            |id: &NodeId| self.may_elect_uncleanly || state.elr.is_empty() && is_last_known(id);
         // A move lists its new replicas first, and they may have copied next to nothing.
-        let rank = |id: &i32| {
+        let rank = |id: &NodeId| {
             let is_whole = !state.emptied.contains(id);
             let is_established = is_whole && !state.adding.contains(id);
             (
@@ -185,7 +187,7 @@ impl<'a> Draft<'a> {
         }
         state.restarted.retain(|id| state.elr.contains(id));
         state.copied.retain(|id| state.elr.contains(id));
-        if state.leader != NO_LEADER {
+        if state.leader != NodeId::NONE {
             state.log_ends.clear();
         }
         (state != *before).then(|| PartitionState {
@@ -276,7 +278,7 @@ impl Change {
 
     /// After a change of settings, which may have allowed unclean elections.
     pub(super) fn reconsider_elections(&mut self, topic: Option<Uuid>) {
-        let is_concerned = |state: &PartitionState| state.leader == NO_LEADER;
+        let is_concerned = |state: &PartitionState| state.leader == NodeId::NONE;
         match topic.and_then(|id| self.image.topic_by_id(id).cloned()) {
             Some(topic) => self.revise([&*topic].into_iter(), is_concerned, |_| {}),
             None => self.revise_all(is_concerned, |_| {}),
@@ -304,7 +306,7 @@ impl Change {
                     ErrorCode::PREFERRED_LEADER_NOT_AVAILABLE,
                     "The preferred replica is not in sync.",
                 ),
-                Election::Unclean if leader != NO_LEADER => (
+                Election::Unclean if leader != NodeId::NONE => (
                     ErrorCode::ELECTION_NOT_NEEDED,
                     "The partition has a leader.",
                 ),
@@ -322,23 +324,23 @@ impl Change {
     }
 
     /// Elects where only the reports of nodes that are not running were still waited for.
-    pub fn elect_without(&mut self, absent: Vec<i32>) {
+    pub fn elect_without(&mut self, absent: Vec<NodeId>) {
         self.absent = absent;
-        self.revise_all(|state| state.leader == NO_LEADER, |_| {});
+        self.revise_all(|state| state.leader == NodeId::NONE, |_| {});
     }
 
     /// Lets other in-sync replicas lead in place of nodes whose disks are full.
-    pub fn move_leaders_from(&mut self, full: &[i32]) {
+    pub fn move_leaders_from(&mut self, full: &[NodeId]) {
         self.revise_all(
             |state| full.contains(&state.leader),
             |draft| {
-                let has_room = |id: &i32| draft.state.isr.contains(id) && !full.contains(id);
+                let has_room = |id: &NodeId| draft.state.isr.contains(id) && !full.contains(id);
                 draft.state.leader = draft.first_to_serve(has_room).unwrap_or(draft.state.leader);
             },
         );
     }
 
-    pub fn restore_preferred_leaders(&mut self, full: &[i32]) {
+    pub fn restore_preferred_leaders(&mut self, full: &[NodeId]) {
         let can_return = |state: &PartitionState| {
             let preferred = state.replicas[0];
             state.leader != preferred

@@ -12,6 +12,7 @@ use super::features::FinalizedFeatures;
 use super::{Broker, PartitionState, Record, Users};
 use crate::config::{Address, BrokerConfig, Settings, TopicConfig};
 use crate::host::hash::RandomState;
+use crate::ids::{NodeId, ProducerId};
 use crate::security::authorizer::Acls;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,7 +36,7 @@ impl Topic {
     }
 
     /// Whether `setting`, a list of throttled replicas, names `node`'s copy of a partition.
-    pub fn throttles(&self, setting: &str, index: i32, node: i32) -> bool {
+    pub fn throttles(&self, setting: &str, index: i32, node: NodeId) -> bool {
         let list = self.overrides.get(setting);
         list.is_some_and(|list| {
             let replica = format!("{index}:{node}");
@@ -71,12 +72,12 @@ pub struct Image {
     /// The names that hold a dot or an underscore, by [`metric_name`].
     by_metric_name: HashTrieMapSync<String, Arc<str>, RandomState>,
     deleted: HashTrieSetSync<Uuid, RandomState>,
-    pub(super) dynamic_settings: Arc<BTreeMap<Option<i32>, Settings>>,
+    pub(super) dynamic_settings: Arc<BTreeMap<Option<NodeId>, Settings>>,
     /// What topics inherit: the dynamic settings over those of start-up.
     pub(super) broker_settings: Arc<Settings>,
     pub(super) partition_count: usize,
     pub(super) partitions_ever_created: usize,
-    producer_ids_end: i64,
+    producer_ids_end: ProducerId,
 }
 
 /// Kafka's metrics cannot tell a dot from an underscore, so two topics may not differ only in that.
@@ -105,7 +106,7 @@ impl Image {
             broker_settings: Arc::new(config.given.clone()),
             partition_count: 0,
             partitions_ever_created: 0,
-            producer_ids_end: 0,
+            producer_ids_end: ProducerId::ZERO,
         }
     }
 
@@ -118,11 +119,11 @@ impl Image {
         &self.brokers
     }
 
-    pub fn broker(&self, id: i32) -> Option<&Broker> {
+    pub fn broker(&self, id: NodeId) -> Option<&Broker> {
         Some(&self.brokers[self.position_of(id).ok()?])
     }
 
-    fn position_of(&self, broker: i32) -> Result<usize, usize> {
+    fn position_of(&self, broker: NodeId) -> Result<usize, usize> {
         self.brokers.binary_search_by_key(&broker, |known| known.id)
     }
 
@@ -170,7 +171,7 @@ impl Image {
     }
 
     /// The ids may be issued once the record is durable. None is below `floor`.
-    pub fn reserve_producer_ids_from(&self, floor: i64) -> (Vec<Record>, Range<i64>) {
+    pub fn reserve_producer_ids_from(&self, floor: ProducerId) -> (Vec<Record>, Range<ProducerId>) {
         const BLOCK: i64 = 1000;
         let start = self.producer_ids_end.max(floor);
         let end = start.saturating_add(BLOCK);
@@ -178,8 +179,8 @@ impl Image {
     }
 
     #[cfg(test)]
-    pub fn reserve_producer_ids(&self) -> (Vec<Record>, Range<i64>) {
-        self.reserve_producer_ids_from(0)
+    pub fn reserve_producer_ids(&self) -> (Vec<Record>, Range<ProducerId>) {
+        self.reserve_producer_ids_from(ProducerId::ZERO)
     }
 
     /// After an unclean start, which may have lost records that consumers have already read.

@@ -1,12 +1,13 @@
 //! Deciding on what nodes say about their replicas.
 
 use super::election::{Draft, insert};
-use super::{Change, Finding, IsrChange, NO_LEADER, Refusal, ReplicaReport};
+use super::{Change, Finding, IsrChange, Refusal, ReplicaReport};
+use crate::ids::NodeId;
 use crate::protocol::ErrorCode;
 
 impl Change {
     /// Gives a code for each of the leader's proposals.
-    pub fn alter_isr(&mut self, leader: i32, changes: &[IsrChange]) -> Vec<ErrorCode> {
+    pub fn alter_isr(&mut self, leader: NodeId, changes: &[IsrChange]) -> Vec<ErrorCode> {
         let items = changes
             .iter()
             .map(|change| (Ok((change.topic, change.index)), change));
@@ -15,7 +16,7 @@ impl Change {
         outcomes.into_iter().map(code).collect()
     }
 
-    pub fn take_reports(&mut self, node: i32, reports: &[ReplicaReport]) {
+    pub fn take_reports(&mut self, node: NodeId, reports: &[ReplicaReport]) {
         let items = (reports.iter()).map(|one| (Ok((one.topic, one.index)), one.finding));
         self.revise_each(items, |draft, finding| {
             if draft.state.replicas.contains(&node) {
@@ -26,7 +27,7 @@ impl Change {
     }
 }
 
-fn take_report(draft: &mut Draft, node: i32, finding: Finding) {
+fn take_report(draft: &mut Draft, node: NodeId, finding: Finding) {
     let state = &mut draft.state;
     // The node chose by an image that may not have shown the others' faults yet.
     let is_dispensable = state.isr.iter().chain(&state.elr).any(|id| *id != node);
@@ -44,7 +45,7 @@ fn take_report(draft: &mut Draft, node: i32, finding: Finding) {
         | Finding::TombstoneLimit { leader_epoch, .. }
             if leader_epoch != state.leader_epoch => {}
         Finding::LogEnd { end, .. } => {
-            if state.leader == NO_LEADER && state.log_end_of(node).is_none() {
+            if state.leader == NodeId::NONE && state.log_end_of(node).is_none() {
                 state.log_ends.push((node, end));
             }
         }
@@ -63,14 +64,14 @@ fn take_report(draft: &mut Draft, node: i32, finding: Finding) {
     }
 }
 
-fn alter(draft: &mut Draft, leader: i32, change: &IsrChange) -> ErrorCode {
+fn alter(draft: &mut Draft, leader: NodeId, change: &IsrChange) -> ErrorCode {
     let state = &draft.state;
     let isr = Vec::from_iter(change.isr.iter().map(|(id, _)| *id));
     let is_well_formed = || {
-        let is_listed_once = |id: &&i32| isr.iter().filter(|other| other == id).count() == 1;
+        let is_listed_once = |id: &&NodeId| isr.iter().filter(|other| other == id).count() == 1;
         isr.contains(&leader) && state.replicas.iter().filter(is_listed_once).count() == isr.len()
     };
-    let may_be_in = |&(id, epoch): &(i32, i64)| {
+    let may_be_in = |&(id, epoch): &(NodeId, i64)| {
         let is_same_run = draft
             .image
             .broker(id)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::defaults::{Defaults, MIN_INSYNC_REPLICAS};
 use super::{Image, Topic};
 use crate::config::{BrokerLayers, Description, Settings, TopicConfig};
+use crate::ids::NodeId;
 
 static NO_SETTINGS: Settings = Settings::new();
 
@@ -21,7 +22,7 @@ impl Image {
     }
 
     /// What was set while running, for one node or for all.
-    pub(super) fn dynamic_settings(&self, node: Option<i32>) -> &Settings {
+    pub(super) fn dynamic_settings(&self, node: Option<NodeId>) -> &Settings {
         self.dynamic_settings.get(&node).unwrap_or(&NO_SETTINGS)
     }
 

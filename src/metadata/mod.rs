@@ -37,7 +37,7 @@ pub use election::Election;
 pub use features::{Feature, FeatureUpdate};
 pub use image::{Image, Topic};
 pub use lease::Lease;
-pub use partition::{EpochOffset, Finding, IsrChange, NO_LEADER, PartitionState, ReplicaReport};
+pub use partition::{EpochOffset, Finding, IsrChange, PartitionState, ReplicaReport};
 pub use reassignment::Move;
 pub use record::Record;
 pub use registration::Startup;

@@ -3,74 +3,74 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-pub const NO_LEADER: i32 = -1;
+use crate::ids::{LeaderEpoch, NodeId, Offset};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PartitionState {
-    /// Or [`NO_LEADER`].
-    pub leader: i32,
+    /// Or [`NodeId::NONE`].
+    pub leader: NodeId,
     /// Rises when the leader changes, and when a replica is taken away.
-    pub leader_epoch: i32,
+    pub leader_epoch: LeaderEpoch,
     /// Rises with every change.
     #[serde(default)]
     pub partition_epoch: i32,
     /// The preferred leader comes first. It includes `adding` and `removing`.
-    pub replicas: Vec<i32>,
+    pub replicas: Vec<NodeId>,
     /// Holds the leader, and is empty when there is none.
-    pub isr: Vec<i32>,
+    pub isr: Vec<NodeId>,
     /// Eligible leader replicas: they have left the in-sync set, and the high watermark stands still
     /// while there are any. So they hold everything under it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub elr: Vec<i32>,
+    pub elr: Vec<NodeId>,
     /// Were eligible, but stopped uncleanly while not syncing what they acknowledged.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub last_known_elr: Vec<i32>,
+    pub last_known_elr: Vec<NodeId>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub adding: Vec<i32>,
+    pub adding: Vec<NodeId>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub removing: Vec<i32>,
+    pub removing: Vec<NodeId>,
     /// Cannot use their copy until their node restarts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub offline: Vec<i32>,
+    pub offline: Vec<NodeId>,
     /// Have lost records, and have not been in sync since.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub emptied: Vec<i32>,
+    pub emptied: Vec<NodeId>,
     /// Are eligible, but have restarted since they were in sync, perhaps from an old copy of
     /// their disk. They lead only once their logs have been compared with the others'.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub restarted: Vec<i32>,
+    pub restarted: Vec<NodeId>,
     /// Those of `restarted` that started from a copy of their directory. They do not lead while a
     /// replica that could show it to be old is away.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub copied: Vec<i32>,
+    pub copied: Vec<NodeId>,
     /// What the replicas have reported since the partition lost its leader.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub log_ends: Vec<(i32, EpochOffset)>,
+    pub log_ends: Vec<(NodeId, EpochOffset)>,
     /// The last leader epoch whose leader was elected although it may lack committed records.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub unclean_epoch: Option<i32>,
+    pub unclean_epoch: Option<LeaderEpoch>,
     /// DeleteRecords has removed the records before this offset, of this epoch and earlier ones.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deleted_before: Option<EpochOffset>,
     /// Every replica has had the records before this offset, so compaction may remove the
     /// tombstones and markers among them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub tombstone_limit: Option<i64>,
+    pub tombstone_limit: Option<Offset>,
 }
 
 /// A place in a partition's history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct EpochOffset {
     /// At the end of a log that has no record to tell it by, -1.
-    pub leader_epoch: i32,
-    pub offset: i64,
+    pub leader_epoch: LeaderEpoch,
+    pub offset: Offset,
 }
 
 impl EpochOffset {
     /// Whether a log that ends here goes beyond one that ends at `other`.
     pub fn exceeds(self, other: Self) -> bool {
         match self.leader_epoch.min(other.leader_epoch) {
-            ..0 => self.offset > other.offset,
+            LeaderEpoch(..0) => self.offset > other.offset,
             _ => self > other,
         }
     }
@@ -83,7 +83,7 @@ impl PartitionState {
 
     /// Whether no replica is known to hold the committed records, so an operator must decide.
     pub fn awaits_operator(&self) -> bool {
-        self.leader == NO_LEADER && !self.has_eligible()
+        self.leader == NodeId::NONE && !self.has_eligible()
     }
 
     /// Whether a replica outside the in-sync set may be elected, so that nothing may be committed.
@@ -96,7 +96,7 @@ impl PartitionState {
         self.last_known_elr.clear();
     }
 
-    pub fn log_end_of(&self, node: i32) -> Option<EpochOffset> {
+    pub fn log_end_of(&self, node: NodeId) -> Option<EpochOffset> {
         let found = self.log_ends.iter().find(|(id, _)| *id == node);
         found.map(|(_, end)| *end)
     }
@@ -113,11 +113,11 @@ pub struct IsrChange {
     pub topic: Uuid,
     pub index: i32,
     /// Those of the state that the proposal builds on.
-    pub leader_epoch: i32,
+    pub leader_epoch: LeaderEpoch,
     pub partition_epoch: i32,
     /// The whole new set, leader included, each with the broker epoch that it last fetched under.
     /// The epoch counts only for a node that is joining.
-    pub isr: Vec<(i32, i64)>,
+    pub isr: Vec<(NodeId, i64)>,
 }
 
 /// What a node says about its own copy of a partition.
@@ -140,9 +140,15 @@ pub enum Finding {
     /// As `Emptied`, but it can serve its other records, so it stays if it is the last.
     Damaged,
     /// Where its log ends, while the partition has no leader.
-    LogEnd { leader_epoch: i32, end: EpochOffset },
+    LogEnd {
+        leader_epoch: LeaderEpoch,
+        end: EpochOffset,
+    },
     /// It holds committed records that the leader lacks, and the leader has committed no others.
-    LeaderLacksRecords { leader_epoch: i32 },
+    LeaderLacksRecords { leader_epoch: LeaderEpoch },
     /// It leads, and every replica has the records before `offset`.
-    TombstoneLimit { leader_epoch: i32, offset: i64 },
+    TombstoneLimit {
+        leader_epoch: LeaderEpoch,
+        offset: Offset,
+    },
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Broker;
+use crate::ids::NodeId;
 
 pub(super) struct Placer<'a> {
     /// The running nodes first, and neighbours in different racks.
@@ -29,13 +30,13 @@ impl<'a> Placer<'a> {
     }
 
     /// The replicas of the partition whose `turn` it is. Some node must be running.
-    pub fn place(&self, turn: usize, factor: usize) -> Vec<i32> {
+    pub fn place(&self, turn: usize, factor: usize) -> Vec<NodeId> {
         let leader = self.ring[turn % self.active_count].id;
         self.extend(vec![leader], turn, factor)
     }
 
     /// Adds to `replicas` until there are `factor`, or no more nodes.
-    pub fn extend(&self, mut replicas: Vec<i32>, turn: usize, factor: usize) -> Vec<i32> {
+    pub fn extend(&self, mut replicas: Vec<NodeId>, turn: usize, factor: usize) -> Vec<NodeId> {
         if replicas.len() >= factor {
             return replicas;
         }

@@ -6,9 +6,10 @@ use super::placement::Placer;
 use super::topics::StateTopic;
 use super::topics::bad_assignment;
 use super::{Change, PartitionState, Refusal, Topic};
+use crate::ids::NodeId;
 use crate::protocol::ErrorCode;
 
-fn without(ids: &[i32], unwanted: &[i32]) -> Vec<i32> {
+fn without(ids: &[NodeId], unwanted: &[NodeId]) -> Vec<NodeId> {
     let ids = ids.iter().copied();
     ids.filter(|id| !unwanted.contains(id)).collect()
 }
@@ -19,11 +20,11 @@ pub struct Move<'a> {
     pub topic: &'a str,
     pub index: i32,
     /// `None` cancels the move that is under way.
-    pub replicas: Option<&'a [i32]>,
+    pub replicas: Option<&'a [NodeId]>,
 }
 
 impl Draft<'_> {
-    fn begin_move(&mut self, target: &[i32]) {
+    fn begin_move(&mut self, target: &[NodeId]) {
         let original = without(&self.state.replicas, &self.state.adding);
         let removing = without(&original, target);
         self.set_replicas([target, &removing].concat());
@@ -31,7 +32,7 @@ impl Draft<'_> {
         self.state.removing = removing;
     }
 
-    fn set_replicas(&mut self, replicas: Vec<i32>) {
+    fn set_replicas(&mut self, replicas: Vec<NodeId>) {
         let state = &mut self.state;
         for ids in [
             &mut state.isr,
@@ -64,7 +65,7 @@ impl Draft<'_> {
         true
     }
 
-    fn reassign(&mut self, target: Option<&[i32]>, may_resize: bool) -> Result<(), Refusal> {
+    fn reassign(&mut self, target: Option<&[NodeId]>, may_resize: bool) -> Result<(), Refusal> {
         let original = without(&self.state.replicas, &self.state.adding);
         if target.is_none() && !self.state.is_moving() {
             let reason = "The partition is not being reassigned.";

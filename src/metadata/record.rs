@@ -12,6 +12,7 @@ use super::features::FinalizedFeatures;
 use super::topics::bad_assignment;
 use super::{Broker, PartitionState, Refusal, check_topic_name};
 use crate::config::{self, Settings};
+use crate::ids::{NodeId, ProducerId};
 use crate::security::acl::Acl;
 use crate::security::scram::{Credential, Hash};
 
@@ -37,7 +38,7 @@ pub enum Record {
     },
     /// For one node, or for all of them.
     BrokerSettingsReplaced {
-        node: Option<i32>,
+        node: Option<NodeId>,
         settings: Settings,
     },
     AclCreated {
@@ -60,11 +61,11 @@ pub enum Record {
     },
     /// Any producer id below `end` may have been issued.
     ProducerIdsReserved {
-        end: i64,
+        end: ProducerId,
     },
     /// By one, for every partition that this node leads.
     LeaderEpochsRaised {
-        leader: i32,
+        leader: NodeId,
     },
     /// New states, by partition index.
     PartitionsChanged {
@@ -74,7 +75,7 @@ pub enum Record {
     /// A node has registered, or its standing has changed.
     BrokerChanged(Broker),
     BrokerRemoved {
-        id: i32,
+        id: NodeId,
     },
     DefaultsAgreed(Defaults),
     FeaturesFinalized(FinalizedFeatures),

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::election::{insert, remove};
-use super::{Broker, Change, Image, NO_LEADER, PartitionState, Record, Refusal};
+use super::{Broker, Change, Image, PartitionState, Record, Refusal};
+use crate::ids::NodeId;
 use crate::protocol::ErrorCode;
 
 /// What a starting node knows of its data directory.
@@ -15,12 +16,12 @@ pub struct Startup {
 }
 
 impl Image {
-    pub fn is_active(&self, id: i32) -> bool {
+    pub fn is_active(&self, id: NodeId) -> bool {
         self.broker(id).is_some_and(Broker::is_active)
     }
 
     /// The node, if this run of its process is the one that is registered.
-    pub fn registered(&self, id: i32, epoch: i64) -> Result<&Broker, Refusal> {
+    pub fn registered(&self, id: NodeId, epoch: i64) -> Result<&Broker, Refusal> {
         match self.broker(id) {
             Some(broker) if broker.epoch == epoch => Ok(broker),
             Some(_) => Err(Refusal::new(
@@ -35,7 +36,7 @@ impl Image {
     pub fn check_newcomer(&self, new: &Broker, earlier_may_run: bool) -> Result<(), Refusal> {
         self.check_levels(new)?;
         let listener = &self.config.replication_listener().name;
-        if new.id < 0 || !new.endpoints.contains_key(listener) {
+        if new.id.is_none() || !new.endpoints.contains_key(listener) {
             let reason = format!("it has no listener named {listener}, which followers fetch from");
             return Err(Refusal::new(ErrorCode::INVALID_REGISTRATION, reason));
         }
@@ -65,7 +66,7 @@ impl Image {
     }
 
     /// Whether `node` is counted on for a partition that it had no replica of in `earlier`.
-    pub fn counts_on_new_replica(&self, node: i32, earlier: &Self) -> bool {
+    pub fn counts_on_new_replica(&self, node: NodeId, earlier: &Self) -> bool {
         self.topics().any(|topic| {
             let known = earlier.topic_by_id(topic.id);
             topic.partitions.iter().zip(0..).any(|(state, index)| {
@@ -76,7 +77,7 @@ impl Image {
     }
 
     /// The replicas whose node is down, or whose copy is unusable.
-    pub fn offline_replicas(&self, state: &PartitionState) -> Vec<i32> {
+    pub fn offline_replicas(&self, state: &PartitionState) -> Vec<NodeId> {
         let replicas = state.replicas.iter().copied();
         replicas
             .filter(|id| !self.is_active(*id) || state.offline.contains(id))
@@ -84,7 +85,7 @@ impl Image {
     }
 }
 
-fn not_registered(id: i32) -> Refusal {
+fn not_registered(id: NodeId) -> Refusal {
     let reason = format!("node {id} is not registered in the cluster");
     Refusal::new(ErrorCode::BROKER_ID_NOT_REGISTERED, reason)
 }
@@ -124,7 +125,7 @@ impl Change {
     }
 
     /// Nodes that are fenced together all stay eligible, so they come in one call.
-    pub fn fence(&mut self, ids: &[i32]) {
+    pub fn fence(&mut self, ids: &[NodeId]) {
         for id in ids {
             self.edit_broker(*id, |broker| broker.is_fenced = true);
         }
@@ -132,20 +133,20 @@ impl Change {
         self.revise_all(is_concerned, |_| {});
     }
 
-    pub fn unfence(&mut self, id: i32) {
+    pub fn unfence(&mut self, id: NodeId) {
         if self.edit_broker(id, |broker| broker.is_fenced = broker.is_shutting_down) {
-            self.revise_all(|state| state.leader == NO_LEADER, |_| {});
+            self.revise_all(|state| state.leader == NodeId::NONE, |_| {});
         }
     }
 
     /// Fences the node until its next start.
-    pub fn shut_down(&mut self, id: i32) {
+    pub fn shut_down(&mut self, id: NodeId) {
         self.edit_broker(id, |broker| broker.is_shutting_down = true);
         self.fence(&[id]);
     }
 
     /// Forgets a node that has stopped and holds nothing.
-    pub fn unregister(&mut self, id: i32) -> Result<(), Refusal> {
+    pub fn unregister(&mut self, id: NodeId) -> Result<(), Refusal> {
         let broker = self.image.broker(id).ok_or_else(|| not_registered(id))?;
         let partitions = self.image.topics().flat_map(|topic| &topic.partitions);
         let held = partitions.filter(|state| state.replicas.contains(&id));
@@ -161,7 +162,7 @@ impl Change {
     }
 
     /// Says whether anything changed.
-    fn edit_broker(&mut self, id: i32, edit: impl FnOnce(&mut Broker)) -> bool {
+    fn edit_broker(&mut self, id: NodeId, edit: impl FnOnce(&mut Broker)) -> bool {
         let Some(mut broker) = self.image.broker(id).cloned() else {
             return false;
         };

@@ -7,6 +7,7 @@ use super::{Change, Record, Refusal};
 use crate::config::{
     self, ConfigError, Description, Kind, Setting, Settings, TopicConfig, excerpt,
 };
+use crate::ids::NodeId;
 use crate::protocol::ErrorCode;
 
 /// Whose settings a request is about.
@@ -14,12 +15,12 @@ use crate::protocol::ErrorCode;
 pub enum Resource<'a> {
     Topic(&'a str),
     /// One node, or the defaults of all.
-    Broker(Option<i32>),
+    Broker(Option<NodeId>),
 }
 
 impl<'a> Resource<'a> {
     /// From a request's resource type and name.
-    pub fn parse(resource_type: i8, name: &'a str, this_node: i32) -> Result<Self, Refusal> {
+    pub fn parse(resource_type: i8, name: &'a str, this_node: NodeId) -> Result<Self, Refusal> {
         match (resource_type, name) {
             (2, _) => Ok(Self::Topic(name)),
             (4, "") => Ok(Self::Broker(None)),

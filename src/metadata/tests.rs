@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use super::*;
 use crate::config::{BrokerConfig, settings};
+use crate::ids::{NodeId, ProducerId};
 use crate::protocol::ErrorCode;
 
 fn empty(given: &[(&str, &str)]) -> Change {
@@ -50,7 +51,7 @@ fn the_partition_limit_counts_earlier_items_and_spares_the_offsets_topic() {
         .unwrap();
     assert_eq!(
         (offsets.partitions.len(), &offsets.partitions[49].replicas),
-        (50, &vec![0])
+        (50, &vec![NodeId(0)])
     );
     assert!(offsets.config.compact && !offsets.config.delete);
     assert_eq!(
@@ -102,7 +103,7 @@ fn broker_defaults_reach_the_topics_that_have_no_value_of_their_own() {
     assert_eq!(retention(&change), [3_600_000, 1]);
     change
         .edit_settings(
-            Resource::Broker(Some(0)),
+            Resource::Broker(Some(NodeId(0))),
             &edit("log.retention.ms", Operation::Set, "3"),
         )
         .unwrap();
@@ -114,7 +115,7 @@ fn broker_defaults_reach_the_topics_that_have_no_value_of_their_own() {
         .unwrap();
     assert_eq!(retention(&change), [3, 1]);
     change
-        .replace_settings(Resource::Broker(Some(0)), &[])
+        .replace_settings(Resource::Broker(Some(NodeId(0))), &[])
         .unwrap();
     assert_eq!(retention(&change), [2, 1]);
 
@@ -264,5 +265,8 @@ fn the_stored_form_stays_readable() {
         [5, 1]
     );
     assert_eq!((topic.config.segment_ms, topic.config.retention_ms), (5, 6));
-    assert_eq!(image.reserve_producer_ids().1, 2000..3000);
+    assert_eq!(
+        image.reserve_producer_ids().1,
+        ProducerId(2000)..ProducerId(3000)
+    );
 }

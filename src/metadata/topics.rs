@@ -7,6 +7,7 @@ use uuid::Uuid;
 use super::placement::Placer;
 use super::{Change, Image, PartitionState, Record, Refusal, Topic};
 use crate::config::{self, BrokerConfig, ConfigError, Settings, TopicConfig};
+use crate::ids::NodeId;
 use crate::protocol::ErrorCode;
 
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
@@ -79,7 +80,7 @@ pub struct NewTopic {
     /// -1 means the broker's default.
     pub replication_factor: i16,
     /// Partition indexes with their replicas, instead of the two counts.
-    pub assignments: Vec<(i32, Vec<i32>)>,
+    pub assignments: Vec<(i32, Vec<NodeId>)>,
     pub settings: Vec<(String, Option<String>)>,
 }
 
@@ -133,7 +134,7 @@ impl Change {
         &mut self,
         name: &str,
         count: i32,
-        assignments: Option<Vec<Vec<i32>>>,
+        assignments: Option<Vec<Vec<NodeId>>>,
     ) -> Result<(), Refusal> {
         let topic = self.existing_topic(name)?;
         if let Some(StateTopic { holds, .. }) = StateTopic::named(name, &self.image.config) {
@@ -352,7 +353,7 @@ impl Change {
             .collect()
     }
 
-    fn new_partition(&self, replicas: Vec<i32>) -> Result<PartitionState, Refusal> {
+    fn new_partition(&self, replicas: Vec<NodeId>) -> Result<PartitionState, Refusal> {
         let mut isr = replicas.clone();
         isr.retain(|id| self.image.is_active(*id));
         let all_fenced = "All brokers specified in the manual partition assignment are fenced.";
@@ -364,7 +365,11 @@ impl Change {
         })
     }
 
-    fn assign(&self, lists: Vec<Vec<i32>>, factor: usize) -> Result<Vec<PartitionState>, Refusal> {
+    fn assign(
+        &self,
+        lists: Vec<Vec<NodeId>>,
+        factor: usize,
+    ) -> Result<Vec<PartitionState>, Refusal> {
         for replicas in &lists {
             if let Some(fault) = self.image.assignment_fault(replicas, factor) {
                 return Err(bad_assignment(format!(
@@ -378,7 +383,7 @@ impl Change {
 }
 
 impl Image {
-    pub(super) fn assignment_fault(&self, replicas: &[i32], factor: usize) -> Option<String> {
+    pub(super) fn assignment_fault(&self, replicas: &[NodeId], factor: usize) -> Option<String> {
         if replicas.is_empty() {
             return Some("an empty replica list".into());
         }

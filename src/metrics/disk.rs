@@ -3,6 +3,7 @@
 use uuid::Uuid;
 
 use super::{Moment, Stage, Timeline, recent};
+use crate::ids::Offset;
 
 /// An append asks soon after it is safe, so few newer operations come between.
 const REMEMBERED: usize = 4;
@@ -10,7 +11,7 @@ const REMEMBERED: usize = 4;
 #[derive(Clone, Copy, Default)]
 struct Operation {
     /// The end of the offsets that it completed.
-    reached: i64,
+    reached: Offset,
     began: Moment,
     ended: Moment,
 }
@@ -27,7 +28,7 @@ impl Latest {
         }
     }
 
-    fn completing(&self, end: i64) -> Operation {
+    fn completing(&self, end: Offset) -> Operation {
         let first = self.0.iter().find(|operation| operation.reached >= end);
         first.copied().unwrap_or_default()
     }
@@ -41,7 +42,7 @@ pub struct DiskHistory {
 
 impl DiskHistory {
     /// Takes note of how far the records are written and synced after an operation.
-    pub fn note(&mut self, written: i64, synced: i64, began: Moment, ended: Moment) {
+    pub fn note(&mut self, written: Offset, synced: Offset, began: Moment, ended: Moment) {
         for (latest, reached) in [(&mut self.writes, written), (&mut self.syncs, synced)] {
             latest.note(Operation {
                 reached,
@@ -53,7 +54,7 @@ impl DiskHistory {
 
     /// For an append that ends before the offset `end`.
     #[inline]
-    pub fn times(&self, end: i64, awaits_sync: bool) -> DiskTimes {
+    pub fn times(&self, end: Offset, awaits_sync: bool) -> DiskTimes {
         let Operation { began, ended, .. } = self.writes.completing(end);
         let synced = match awaits_sync {
             true => self.syncs.completing(end).ended,

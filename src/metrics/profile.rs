@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::slowest::LISTED;
 use super::snapshot::{SlowRequest, microseconds};
 use super::{CoreSnapshot, Counter, Histogram, RequestSnapshot, Snapshot, Stage};
+use crate::ids::NodeId;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
-    pub node_id: i32,
+    pub node_id: NodeId,
     pub seconds: f64,
     /// Over all cores, the most frequent first.
     pub requests: Vec<RequestProfile>,

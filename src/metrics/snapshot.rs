@@ -8,14 +8,15 @@ use uuid::Uuid;
 use super::recorder::{self, RequestRecording};
 use super::slowest::Slow;
 use super::{Counter, Histogram, Moment, Stage, clock};
+use crate::ids::{NodeId, Timestamp};
 use crate::protocol::ApiKey;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Snapshot {
     pub cluster_id: String,
-    pub node_id: i32,
+    pub node_id: NodeId,
     /// Snapshots compare only within one run of the broker.
-    pub started_ms: i64,
+    pub started_ms: Timestamp,
     pub cores: Vec<CoreSnapshot>,
 }
 

@@ -5,13 +5,14 @@ use uuid::Uuid;
 use super::histogram::Recording;
 use super::slowest::{Client, LISTED};
 use super::*;
+use crate::ids::{NodeId, Offset, Timestamp};
 use crate::protocol::{ApiKey, ClientId, ErrorCode};
 
 fn snapshot() -> Snapshot {
     Snapshot {
         cluster_id: String::new(),
-        node_id: 0,
-        started_ms: 1,
+        node_id: NodeId(0),
+        started_ms: Timestamp(1),
         cores: vec![CoreSnapshot::take(0, |_| None)],
     }
 }
@@ -104,10 +105,10 @@ fn the_slowest_are_exact_between_any_two_snapshots() {
 #[test]
 fn an_append_is_charged_the_write_and_sync_that_covered_it() {
     let mut history = DiskHistory::default();
-    history.note(10, 0, 100, 130);
-    history.note(20, 0, 130, 170);
-    history.note(20, 10, 131, 200);
-    history.note(30, 30, 300, 380);
+    history.note(Offset(10), Offset(0), 100, 130);
+    history.note(Offset(20), Offset(0), 130, 170);
+    history.note(Offset(20), Offset(10), 131, 200);
+    history.note(Offset(30), Offset(30), 300, 380);
     let stages = |start, end, awaits_sync| {
         let mut timeline = Timeline::starting_at(start);
         let times = AppendTimes {
@@ -119,13 +120,13 @@ fn an_append_is_charged_the_write_and_sync_that_covered_it() {
         timeline.lap_append(&times, 0);
         [Stage::Queue, Stage::DiskWrite, Stage::Sync].map(|stage| timeline.stages[stage as usize])
     };
-    assert_eq!(stages(90, 10, true), [10, 30, 70]);
-    assert_eq!(stages(110, 15, false), [20, 40, 0]);
+    assert_eq!(stages(90, Offset(10), true), [10, 30, 70]);
+    assert_eq!(stages(110, Offset(15), false), [20, 40, 0]);
     // One operation wrote and synced these.
-    assert_eq!(stages(295, 30, true), [5, 0, 80]);
-    assert_eq!(stages(295, 30, false), [5, 80, 0]);
+    assert_eq!(stages(295, Offset(30), true), [5, 0, 80]);
+    assert_eq!(stages(295, Offset(30), false), [5, 80, 0]);
     // A retry of what was safe long ago waits for nothing.
-    assert_eq!(stages(500, 10, true), [0, 0, 0]);
+    assert_eq!(stages(500, Offset(10), true), [0, 0, 0]);
 }
 
 #[test]

@@ -9,11 +9,12 @@ use super::producers::{Admission, admit};
 use super::{Error, Partition, Role};
 use crate::batch::{self, Header};
 use crate::host;
+use crate::ids::Timestamp;
 use crate::storage::{Append, Appended, MAX_BATCH_BYTES};
 
 impl Partition {
     /// Queues a batch, or recognises it as a retry. Appends take effect in the order of calls.
-    pub fn append(&self, mut append: Append, now_ms: i64) -> Result<Appended, Error> {
+    pub fn append(&self, mut append: Append, now_ms: Timestamp) -> Result<Appended, Error> {
         let log = &self.log;
         log.store.check_open()?;
         (log.check_writable()).map_err(|error| self.refuse(error.into()))?;
@@ -91,7 +92,11 @@ impl Partition {
 
     /// Waits until every in-sync replica has a batch that is [`Self::acknowledged`]. Only a batch
     /// that must wait costs a timer.
-    pub async fn replicated(&self, appended: Appended, deadline_ms: i64) -> Result<(), Error> {
+    pub async fn replicated(
+        &self,
+        appended: Appended,
+        deadline_ms: Timestamp,
+    ) -> Result<(), Error> {
         let outcome = || match self.ask_leader(Leader::is_below_minimum) {
             None => Some(self.check_leads()),
             Some(_) if self.offsets().high_watermark >= appended.next_offset => Some(Ok(())),
@@ -99,7 +104,7 @@ impl Partition {
             Some(false) => self.log.check_readable().err().map(|it| Err(it.into())),
         };
         let time_out = async {
-            let left = (deadline_ms - host::now_ms()).max(0);
+            let left = deadline_ms.since(host::now_ms()).max(0);
             host::sleep(Duration::from_millis(left as u64)).await;
             Err(Error::TimedOut)
         };

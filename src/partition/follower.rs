@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use super::Partition;
 use crate::batch::{self, Header};
+use crate::ids::{LeaderEpoch, Offset, Timestamp};
 use crate::protocol::ErrorCode;
 use crate::storage::{self, Append, Durability, check_content, check_header};
 
@@ -13,8 +14,8 @@ const DIRECT_FROM: usize = 256 << 10;
 /// One partition of the leader's answer to a fetch from this log's end.
 pub struct Copied {
     pub batches: Bytes,
-    pub leader_start: i64,
-    pub high_watermark: i64,
+    pub leader_start: Offset,
+    pub high_watermark: Offset,
     pub durability: Durability,
     /// As in [`Append`].
     pub is_internal: bool,
@@ -25,7 +26,7 @@ pub struct Copied {
 pub enum CopyError {
     /// The log must first be truncated to this offset.
     #[error("the leader's batch at offset {0} begins before this log's end")]
-    Overlap(i64),
+    Overlap(Offset),
     #[error("the leader sent an unsound batch: {0}")]
     Unsound(&'static str),
     #[error("the log cannot be written ({0})")]
@@ -36,7 +37,7 @@ pub enum CopyError {
 
 impl Partition {
     /// Queues the batches, and follows the leader's high watermark and log start.
-    pub fn append_copied(&self, mut copied: Copied, now_ms: i64) -> Result<(), CopyError> {
+    pub fn append_copied(&self, mut copied: Copied, now_ms: Timestamp) -> Result<(), CopyError> {
         let log = &self.log;
         if !copied.batches.is_empty() {
             log.check_writable()?;
@@ -55,7 +56,7 @@ impl Partition {
         Ok(())
     }
 
-    fn add_all(&self, copied: &Copied, now_ms: i64) {
+    fn add_all(&self, copied: &Copied, now_ms: Timestamp) {
         let log = &self.log;
         let is_small = copied.batches.len() < DIRECT_FROM
             && batch::batches(&copied.batches)
@@ -88,7 +89,7 @@ impl Partition {
     }
 
     /// Where to cut this log, given that the leader's `epoch` ended at `leader_end`.
-    pub fn divergence_point(&self, epoch: i32, leader_end: i64) -> i64 {
+    pub fn divergence_point(&self, epoch: LeaderEpoch, leader_end: Offset) -> Offset {
         let own = self.end_of_epoch(epoch).map(|(_, end)| end);
         own.unwrap_or(self.offsets().end).min(leader_end)
     }
@@ -97,11 +98,11 @@ impl Partition {
 /// Checks every batch before any is appended.
 fn check(partition: &Partition, copied: &Copied) -> Result<(), CopyError> {
     let mut end = partition.offsets().end;
-    let mut last_epoch = partition.epoch_at(end - 1).unwrap_or(0);
+    let mut last_epoch = partition.epoch_at(end - 1).unwrap_or_default();
     let mut rest = &copied.batches[..];
     while !rest.is_empty() {
         let least = if rest.len() == copied.batches.len() {
-            0
+            Offset::ZERO
         } else {
             end
         };

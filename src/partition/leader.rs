@@ -6,10 +6,12 @@ mod tests;
 
 use std::time::{Duration, Instant};
 
+use crate::ids::{LeaderEpoch, NodeId, Offset};
+
 /// A partition that this node leads, as the metadata describes it.
 #[derive(Clone, Debug)]
 pub struct LeaderAndIsr {
-    pub leader_epoch: i32,
+    pub leader_epoch: LeaderEpoch,
     pub partition_epoch: i32,
     /// Counting the leader.
     pub min_in_sync: usize,
@@ -23,7 +25,7 @@ pub struct LeaderAndIsr {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Member {
-    pub node: i32,
+    pub node: NodeId,
     pub is_in_sync: bool,
     /// Its broker epoch, unless it is fenced or shutting down.
     pub active_epoch: Option<i64>,
@@ -32,27 +34,27 @@ pub struct Member {
 /// What a follower's fetch says of its log.
 #[derive(Clone, Copy, Debug)]
 pub struct FollowerState {
-    pub node: i32,
+    pub node: NodeId,
     pub broker_epoch: i64,
     /// What it vouches for. It may fetch ahead of that while its disk works.
-    pub safe_end: i64,
-    pub end: i64,
+    pub safe_end: Offset,
+    pub end: Offset,
 }
 
 /// A new in-sync set for the controller to commit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Proposal {
-    pub leader_epoch: i32,
+    pub leader_epoch: LeaderEpoch,
     pub partition_epoch: i32,
     /// Without the leader. Each has the broker epoch that it last fetched under.
-    pub followers: Vec<(i32, i64)>,
+    pub followers: Vec<(NodeId, i64)>,
 }
 
 #[derive(Clone, Copy)]
 struct Fetch {
     state: FollowerState,
     at: Instant,
-    leader_end: i64,
+    leader_end: Offset,
 }
 
 struct Follower {
@@ -77,7 +79,7 @@ impl Follower {
         }
     }
 
-    fn safe_end(&self) -> Option<i64> {
+    fn safe_end(&self) -> Option<Offset> {
         self.last_fetch.map(|fetch| fetch.state.safe_end)
     }
 
@@ -97,10 +99,10 @@ impl Follower {
 }
 
 pub struct Leader {
-    leader_epoch: i32,
+    leader_epoch: LeaderEpoch,
     partition_epoch: i32,
     /// The log's end when this epoch began. An earlier leader may have committed all of that.
-    epoch_start: i64,
+    epoch_start: Offset,
     min_in_sync: usize,
     has_eligible: bool,
     max_lag: Duration,
@@ -109,7 +111,7 @@ pub struct Leader {
 }
 
 impl Leader {
-    pub fn new(assignment: LeaderAndIsr, epoch_start: i64, now: Instant) -> Self {
+    pub fn new(assignment: LeaderAndIsr, epoch_start: Offset, now: Instant) -> Self {
         let members = assignment.followers.into_iter();
         Self {
             leader_epoch: assignment.leader_epoch,
@@ -151,11 +153,11 @@ impl Leader {
         (left, joined)
     }
 
-    pub fn epoch_start(&self) -> i64 {
+    pub fn epoch_start(&self) -> Offset {
         self.epoch_start
     }
 
-    pub fn has_follower(&self, node: i32) -> bool {
+    pub fn has_follower(&self, node: NodeId) -> bool {
         self.members().any(|member| member.node == node)
     }
 
@@ -168,7 +170,7 @@ impl Leader {
     }
 
     /// Notes a fetch from a log that is a prefix of the leader's.
-    pub fn fetched(&mut self, state: FollowerState, leader_end: i64, now: Instant) {
+    pub fn fetched(&mut self, state: FollowerState, leader_end: Offset, now: Instant) {
         let is_current = |follower: &&mut Follower| {
             follower.member.node == state.node
                 && follower.broker_epoch() <= Some(state.broker_epoch)
@@ -191,31 +193,36 @@ impl Leader {
     }
 
     /// How far the followers let the high watermark go. `None` while it must stand still.
-    pub fn watermark_limit(&self) -> Option<i64> {
+    pub fn watermark_limit(&self) -> Option<Offset> {
         let counts = |follower: &&Follower| {
             follower.member.is_in_sync || follower.is_joining || follower.is_near
         };
         let mut counted = self.followers.iter().filter(counts);
-        let least = counted.try_fold(i64::MAX, |least, follower| {
+        let least = counted.try_fold(Offset::MAX, |least, follower| {
             Some(least.min(follower.safe_end()?))
         });
         least.filter(|_| !self.has_eligible && !self.is_below_minimum())
     }
 
-    fn may_join(&self, follower: &Follower, high_watermark: i64) -> bool {
+    fn may_join(&self, follower: &Follower, high_watermark: Offset) -> bool {
         !follower.member.is_in_sync
             && follower.is_eligible()
             && follower.safe_end() >= Some(high_watermark.max(self.epoch_start))
     }
 
     /// Whether [`Self::propose`] would add a follower.
-    pub fn can_expand(&self, high_watermark: i64) -> bool {
+    pub fn can_expand(&self, high_watermark: Offset) -> bool {
         let may_join = |follower| self.may_join(follower, high_watermark);
         !self.is_proposing && self.followers.iter().any(may_join)
     }
 
     /// The set as it should be, if that differs or must be confirmed. No other is proposed until [`Self::settle`].
-    pub fn propose(&mut self, high_watermark: i64, end: i64, now: Instant) -> Option<Proposal> {
+    pub fn propose(
+        &mut self,
+        high_watermark: Offset,
+        end: Offset,
+        now: Instant,
+    ) -> Option<Proposal> {
         let max_lag = self.max_lag;
         for follower in &mut self.followers {
             follower.is_near &= follower.keeps_up(now, max_lag);
@@ -256,20 +263,20 @@ impl Leader {
     }
 
     /// The end of the records that every follower is known to have, in sync or not.
-    pub fn held_by_all(&self) -> i64 {
-        let ends = self.followers.iter().map(|one| one.safe_end().unwrap_or(0));
-        ends.min().unwrap_or(i64::MAX)
+    pub fn held_by_all(&self) -> Offset {
+        let ends = (self.followers.iter()).map(|one| one.safe_end().unwrap_or_default());
+        ends.min().unwrap_or(Offset::MAX)
     }
 
     /// How many records the slowest follower may lack. Until one fetches, all that is known of it
     /// is that it has the committed records if it is in sync.
-    pub fn lag(&self, start: i64, high_watermark: i64, end: i64) -> i64 {
+    pub fn lag(&self, start: Offset, high_watermark: Offset, end: Offset) -> i64 {
         let reached = |follower: &Follower| match follower.safe_end() {
             Some(safe_end) => safe_end.max(start),
             None if follower.member.is_in_sync => high_watermark,
             None => start,
         };
         let least = self.followers.iter().map(reached).min();
-        least.map_or(0, |least| (end - least).max(0))
+        least.map_or(0, |least| end.since(least).max(0))
     }
 }

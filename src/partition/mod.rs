@@ -17,6 +17,7 @@ mod tombstones;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use crate::ids::{LeaderEpoch, Offset};
 use crate::storage::{self, Durability, Log, Offsets};
 pub use error::Error;
 pub use follower::{Copied, CopyError};
@@ -29,14 +30,14 @@ use role::Role;
 
 pub struct Partition {
     pub log: Rc<Log>,
-    leader_epoch: Cell<i32>,
+    leader_epoch: Cell<LeaderEpoch>,
     role: RefCell<Role>,
     /// The node's disk hangs, and may keep it from learning that another leads by now.
     is_suspended: Cell<bool>,
     /// The metadata's limit, below which compaction may remove tombstones and markers.
-    tombstone_limit: Cell<i64>,
+    tombstone_limit: Cell<Offset>,
     /// The leader epoch in which this follower was last found to be empty or beyond that limit.
-    has_tombstones_in: Cell<Option<i32>>,
+    has_tombstones_in: Cell<Option<LeaderEpoch>>,
     awaited: RefCell<Awaited>,
     overtaking: RefCell<Overtaking>,
 }
@@ -50,7 +51,7 @@ impl Partition {
             leader_epoch,
             role: Role::Unassigned.into(),
             is_suspended: false.into(),
-            tombstone_limit: i64::MAX.into(),
+            tombstone_limit: Offset::MAX.into(),
             has_tombstones_in: None.into(),
             awaited: RefCell::default(),
             overtaking: RefCell::default(),
@@ -61,42 +62,46 @@ impl Partition {
         self.log.offsets()
     }
 
-    pub fn leader_epoch(&self) -> i32 {
+    pub fn leader_epoch(&self) -> LeaderEpoch {
         self.leader_epoch.get()
     }
 
     /// Compares a request's idea of the leader epoch with this one. -1 is not checked.
-    pub fn check_leader_epoch(&self, claimed: i32) -> Result<(), Error> {
+    pub fn check_leader_epoch(&self, claimed: LeaderEpoch) -> Result<(), Error> {
         match self.leader_epoch() {
-            current if claimed == -1 || claimed == current => Ok(()),
+            current if claimed == LeaderEpoch::NONE || claimed == current => Ok(()),
             current if claimed < current => Err(Error::FencedLeaderEpoch),
             _ => Err(Error::UnknownLeaderEpoch),
         }
     }
 
-    pub fn epoch_at(&self, offset: i64) -> Option<i32> {
+    pub fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
         self.log.epochs().epoch_at(offset)
     }
 
     /// The epoch of the last record, or -1 if there is none.
-    pub fn last_epoch(&self) -> i32 {
-        self.epoch_at(self.offsets().end - 1).unwrap_or(-1)
+    pub fn last_epoch(&self) -> LeaderEpoch {
+        self.epoch_at(self.offsets().end - 1)
+            .unwrap_or(LeaderEpoch::NONE)
     }
 
     /// The greatest known epoch up to `epoch`, and the offset at which it ended.
-    pub fn end_of_epoch(&self, epoch: i32) -> Option<(i32, i64)> {
+    pub fn end_of_epoch(&self, epoch: LeaderEpoch) -> Option<(LeaderEpoch, Offset)> {
         self.log.epochs().end_of(epoch, self.offsets().end)
     }
 
     /// Raises the log start offset durably, to the high watermark if `offset` is -1, and gives it.
-    pub async fn delete_records(&self, offset: i64) -> Result<i64, Error> {
+    pub async fn delete_records(&self, offset: Offset) -> Result<Offset, Error> {
         self.log.check_readable()?;
         if !self.log.config().delete {
             return Err(Error::NotDeletable);
         }
         let high_watermark = self.offsets().high_watermark;
-        let offset = if offset == -1 { high_watermark } else { offset };
-        if !(0..=high_watermark).contains(&offset) {
+        let offset = match offset {
+            Offset::NONE => high_watermark,
+            _ => offset,
+        };
+        if !(Offset::ZERO..=high_watermark).contains(&offset) {
             return Err(storage::Error::OffsetOutOfRange.into());
         }
         self.log.delete_before(offset).await?;
@@ -105,7 +110,7 @@ impl Partition {
 
     /// Takes in what DeleteRecords removed under an earlier leader or in an earlier run. Records
     /// of later epochs stay: after a loss, they may have the offsets of removed ones.
-    pub fn start_from(&self, leader_epoch: i32, offset: i64) {
+    pub fn start_from(&self, leader_epoch: LeaderEpoch, offset: Offset) {
         let written = self.log.progress().safe_end(Durability::Written);
         if let Some((_, epoch_end)) = self.end_of_epoch(leader_epoch) {
             self.log.raise_start(epoch_end.min(offset).min(written));
@@ -113,7 +118,7 @@ impl Partition {
     }
 
     /// Where the synced records end, while more wait for a disk that has room for them.
-    pub fn pending_sync(&self) -> Option<i64> {
+    pub fn pending_sync(&self) -> Option<Offset> {
         let progress = self.log.progress();
         let synced = progress.reached(Durability::Synced);
         (synced < progress.end && self.log.check_writable().is_ok()).then_some(synced)

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use super::{Error, Partition, Role};
 use crate::batch::Header;
 use crate::host;
+use crate::ids::ProducerId;
 
 /// By then a client has read its refusals, and sends in order again.
 const WINDOW: Duration = Duration::from_secs(5);
@@ -25,7 +26,7 @@ struct Window {
     end: Option<Instant>,
     /// Each producer whose gap was refused, with its lowest such sequence. One that the log has
     /// forgotten really starts there, and the window may end between that batch and its next.
-    held: Vec<(i64, i32)>,
+    held: Vec<(ProducerId, i32)>,
     /// A producer that is not in `held` may then have been refused too.
     has_overflowed: bool,
 }
@@ -89,7 +90,7 @@ impl Partition {
         let Some(header) = overtaking.0.as_ref().and(Header::read(batch)) else {
             return Ok(());
         };
-        let leaves_a_gap = header.producer_id() >= 0
+        let leaves_a_gap = header.producer_id().is_some()
             && header.base_sequence() > 0
             && (self.log.producers().get(header.producer_id()).is_none()
                 || self.check_sequence(header) == Err(Error::OutOfOrderSequence));
@@ -101,6 +102,7 @@ impl Partition {
 mod tests {
     use super::*;
     use crate::batch::{BatchBuilder, Codec};
+    use crate::ids::{ProducerEpoch, Timestamp};
 
     const FULL: Error = Error::Storage(crate::storage::Error::DiskFull);
 
@@ -110,8 +112,8 @@ mod tests {
         overtaking.expect(FULL);
         move |seconds, id, sequence| {
             let mut builder = BatchBuilder::new(Codec::None);
-            builder.set_producer(id, 0, sequence);
-            builder.push(0, None, None);
+            builder.set_producer(ProducerId(id), ProducerEpoch(0), sequence);
+            builder.push(Timestamp(0), None, None);
             let header = *Header::read(&builder.finish()).unwrap();
             let now = start + Duration::from_secs(seconds);
             overtaking.check(&header, sequence > 0, now)

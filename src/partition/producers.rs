@@ -7,6 +7,7 @@ mod tests;
 use super::{Error, Partition};
 use crate::batch::{Header, Marker};
 use crate::host::hash::HashMap;
+use crate::ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Timestamp};
 use crate::storage::{Append, Appended, Durability, ProducerView, Producers};
 
 /// A batch that waits for its coordinator's word is given up on much sooner than this.
@@ -17,9 +18,9 @@ pub enum Admission {
     New,
     /// Already in the log, at these offsets and with this largest timestamp.
     Duplicate {
-        base_offset: i64,
-        last_offset: i64,
-        timestamp: i64,
+        base_offset: Offset,
+        last_offset: Offset,
+        timestamp: Timestamp,
     },
 }
 
@@ -59,29 +60,29 @@ pub fn admit(producers: &Producers, header: &Header) -> Result<Admission, Error>
 pub struct Ticket {
     /// The transaction has written here before, so the coordinator need not be asked.
     pub is_open: bool,
-    producer_id: i64,
-    producer_epoch: i16,
-    leader_epoch: i32,
-    end: i64,
+    producer_id: ProducerId,
+    producer_epoch: ProducerEpoch,
+    leader_epoch: LeaderEpoch,
+    end: Offset,
 }
 
 /// Unknown producers whose first batch waits for its coordinator's word.
 #[derive(Default)]
-pub struct Awaited(HashMap<i64, FirstBatch>);
+pub struct Awaited(HashMap<ProducerId, FirstBatch>);
 
 #[derive(Clone, Copy)]
 struct FirstBatch {
-    epoch: i16,
+    epoch: ProducerEpoch,
     sequence: i32,
-    quiet_since_ms: i64,
+    quiet_since_ms: Timestamp,
 }
 
 impl Awaited {
-    fn announce(&mut self, id: i64, epoch: i16, sequence: i32) {
+    fn announce(&mut self, id: ProducerId, epoch: ProducerEpoch, sequence: i32) {
         let this = FirstBatch {
             epoch,
             sequence,
-            quiet_since_ms: i64::MAX,
+            quiet_since_ms: Timestamp::MAX,
         };
         let first = self.0.entry(id).or_insert(this);
         if epoch != first.epoch || sequence <= first.sequence {
@@ -89,7 +90,7 @@ impl Awaited {
         }
     }
 
-    pub fn arrive(&mut self, id: i64) {
+    pub fn arrive(&mut self, id: ProducerId) {
         self.0.remove(&id);
     }
 
@@ -106,10 +107,10 @@ impl Awaited {
         }
     }
 
-    fn expire(&mut self, now_ms: i64, expiration_ms: i64) {
+    fn expire(&mut self, now_ms: Timestamp, expiration_ms: i64) {
         self.0.retain(|_, first| {
             first.quiet_since_ms = first.quiet_since_ms.min(now_ms);
-            now_ms - first.quiet_since_ms < expiration_ms.min(AWAITED_MS)
+            now_ms.since(first.quiet_since_ms) < expiration_ms.min(AWAITED_MS)
         });
         self.0.shrink_to(2 * self.0.len());
     }
@@ -121,7 +122,7 @@ impl Partition {
     }
 
     /// Forgets the producers that have not been heard of for `expiration_ms`.
-    pub fn expire_producers(&self, now_ms: i64, expiration_ms: i64) {
+    pub fn expire_producers(&self, now_ms: Timestamp, expiration_ms: i64) {
         (self.log).change_producers(|producers| producers.expire(now_ms, expiration_ms));
         self.change_awaited(|awaited| awaited.expire(now_ms, expiration_ms));
     }
@@ -135,8 +136,8 @@ impl Partition {
     }
 
     /// Forgetting a live producer to make room would let its retries be stored twice.
-    pub(super) fn check_room_for_producer(&self, id: i64) -> Result<(), Error> {
-        let is_refused = id >= 0
+    pub(super) fn check_room_for_producer(&self, id: ProducerId) -> Result<(), Error> {
+        let is_refused = id.is_some()
             && self.log.store.has_too_many_producers()
             && self.log.producers().get(id).is_none()
             && !self.awaited.borrow().0.contains_key(&id);
@@ -147,7 +148,12 @@ impl Partition {
     }
 
     /// `sequence` is that of the batch that the producer wants to write.
-    pub fn ticket(&self, id: i64, epoch: i16, sequence: i32) -> Result<Ticket, Error> {
+    pub fn ticket(
+        &self,
+        id: ProducerId,
+        epoch: ProducerEpoch,
+        sequence: i32,
+    ) -> Result<Ticket, Error> {
         self.log.check_readable()?;
         self.check_room_for_producer(id)?;
         let is_open = (self.log.producers().get(id))
@@ -184,7 +190,7 @@ impl Partition {
         &self,
         marker: Marker,
         serial: i64,
-        now_ms: i64,
+        now_ms: Timestamp,
     ) -> Result<(Appended, bool), Error> {
         if let Some(producer) = self.log.producers().get(marker.producer_id) {
             let ended = producer.ended;

@@ -6,6 +6,7 @@ use std::time::Instant;
 use super::leader::{FollowerState, Leader, LeaderAndIsr, Proposal};
 use super::{Error, Partition};
 use crate::host::{Listener, Notify};
+use crate::ids::{LeaderEpoch, NodeId, Offset};
 
 pub enum Role {
     /// It has just been opened, and acts as the only copy.
@@ -35,19 +36,19 @@ impl Partition {
     }
 
     /// Stops serving clients. Appends that still wait are refused.
-    pub fn follow(&self, leader_epoch: i32) {
+    pub fn follow(&self, leader_epoch: LeaderEpoch) {
         self.take_role(Role::Follower, leader_epoch);
         self.log.changed.notify();
     }
 
-    fn take_role(&self, role: Role, leader_epoch: i32) {
+    fn take_role(&self, role: Role, leader_epoch: LeaderEpoch) {
         self.leader_epoch.set(leader_epoch);
         if !matches!(role, Role::Follower) {
             self.log.begin_epoch(leader_epoch);
         }
         self.log.hold_watermark(match self.role.replace(role) {
             Role::Unassigned => self.log.recorded_watermark.max(self.offsets().start),
-            _ => i64::MAX,
+            _ => Offset::MAX,
         });
         self.limit_log();
     }
@@ -55,9 +56,12 @@ impl Partition {
     /// Tells the log how far the other replicas let its high watermark and its compaction go.
     pub(super) fn limit_log(&self) {
         let (watermark, held) = match &*self.role.borrow() {
-            Role::Alone => (Some(i64::MAX), i64::MAX),
-            Role::Leader(leader, _) => (leader.watermark_limit().or(Some(0)), leader.held_by_all()),
-            Role::Unassigned | Role::Follower => (None, i64::MAX),
+            Role::Alone => (Some(Offset::MAX), Offset::MAX),
+            Role::Leader(leader, _) => (
+                leader.watermark_limit().or(Some(Offset::ZERO)),
+                leader.held_by_all(),
+            ),
+            Role::Unassigned | Role::Follower => (None, Offset::MAX),
         };
         (self.log.tombstone_limit).set(held.min(self.tombstone_limit.get()));
         if let Some(limit) = watermark {
@@ -112,7 +116,7 @@ impl Partition {
         self.ask_leader(Leader::epoch_start) <= Some(self.offsets().high_watermark)
     }
 
-    pub fn has_follower(&self, node: i32) -> bool {
+    pub fn has_follower(&self, node: NodeId) -> bool {
         self.ask_leader(|leader| leader.has_follower(node)) == Some(true)
     }
 

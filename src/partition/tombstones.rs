@@ -7,18 +7,19 @@
 
 use super::leader::Leader;
 use super::{Partition, Role};
+use crate::ids::Offset;
 
 impl Partition {
     /// One that is never given a limit has none.
-    pub fn set_tombstone_limit(&self, limit: i64) {
+    pub fn set_tombstone_limit(&self, limit: Offset) {
         self.tombstone_limit.set(limit);
         self.limit_log();
     }
 
     /// The higher limit that this replica, if it leads, has use for.
-    pub fn next_tombstone_limit(&self) -> Option<i64> {
+    pub fn next_tombstone_limit(&self) -> Option<Offset> {
         let wanted = self.log.tombstones_before.get();
-        let held = self.ask_leader(Leader::held_by_all).unwrap_or(i64::MAX);
+        let held = self.ask_leader(Leader::held_by_all).unwrap_or(Offset::MAX);
         let is_due = wanted > self.tombstone_limit.get() && wanted <= held;
         (is_due && !matches!(*self.role.borrow(), Role::Follower)).then_some(wanted)
     }

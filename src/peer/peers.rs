@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::{Credentials, Link};
 use crate::host::Socket;
+use crate::ids::NodeId;
 use crate::metadata::Image;
 use crate::protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 use crate::protocol::{Request, Writer, read_response, write_request};
@@ -19,7 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(3);
 pub struct Peers {
     /// `None` for a node alone.
     credentials: Option<Arc<Credentials>>,
-    idle: RefCell<BTreeMap<i32, Vec<BrokerLink>>>,
+    idle: RefCell<BTreeMap<NodeId, Vec<BrokerLink>>>,
 }
 
 impl Peers {
@@ -34,7 +35,7 @@ impl Peers {
     pub async fn connect(
         &self,
         image: &Image,
-        node: i32,
+        node: NodeId,
         patience: Duration,
     ) -> io::Result<BrokerLink> {
         let listener = &image.config().replication_listener().name;
@@ -55,7 +56,7 @@ impl Peers {
     pub async fn call<R: Request>(
         &self,
         image: &Image,
-        node: i32,
+        node: NodeId,
         version: i16,
         request: &R,
     ) -> io::Result<R::Response> {

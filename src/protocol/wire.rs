@@ -4,6 +4,7 @@ use bytes::Bytes;
 use uuid::Uuid;
 
 use super::{DecodeError, ErrorCode, Reader, Records, Writer};
+use crate::ids::{LeaderEpoch, NodeId, Offset, ProducerEpoch, ProducerId, Timestamp};
 
 /// An array grows beyond this only as its elements turn out to exist.
 const PREALLOCATED_ELEMENTS_MAX: usize = 1024;
@@ -111,6 +112,12 @@ fixed_width! {
     u16: u16::from_be_bytes, u16::to_be_bytes;
     i32: i32::from_be_bytes, i32::to_be_bytes;
     i64: i64::from_be_bytes, i64::to_be_bytes;
+    Offset: Offset::from_be_bytes, Offset::to_be_bytes;
+    Timestamp: Timestamp::from_be_bytes, Timestamp::to_be_bytes;
+    ProducerId: ProducerId::from_be_bytes, ProducerId::to_be_bytes;
+    LeaderEpoch: LeaderEpoch::from_be_bytes, LeaderEpoch::to_be_bytes;
+    NodeId: NodeId::from_be_bytes, NodeId::to_be_bytes;
+    ProducerEpoch: ProducerEpoch::from_be_bytes, ProducerEpoch::to_be_bytes;
     bool: |[byte]: [u8; 1]| byte != 0, |value| [u8::from(value)];
     Uuid: Uuid::from_bytes, Uuid::into_bytes;
 }

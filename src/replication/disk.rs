@@ -9,6 +9,7 @@ use crate::controller::Controller;
 use crate::controller::DiskStatus;
 use crate::host;
 use crate::host::hash::HashMap;
+use crate::ids::Offset;
 use crate::partition::ReplicaManager;
 use crate::storage::PartitionId;
 
@@ -17,7 +18,7 @@ pub async fn watch(replicas: Rc<ReplicaManager>, controller: Controller) {
         return;
     };
     // Counted in rounds, so that a pause of the whole process is not held against the disk.
-    let mut waits = HashMap::<(PartitionId, i64), Duration>::default();
+    let mut waits = HashMap::<(PartitionId, Offset), Duration>::default();
     while !replicas.is_stopping() {
         host::sleep(REVIEW_INTERVAL).await;
         let before = std::mem::take(&mut waits);

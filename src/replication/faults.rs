@@ -6,6 +6,7 @@ use super::{REVIEW_INTERVAL, report};
 use crate::controller::Controller;
 use crate::host;
 use crate::host::hash::HashMap;
+use crate::ids::NodeId;
 use crate::metadata::Finding;
 use crate::partition::ReplicaManager;
 use crate::storage::{Log, PartitionId};
@@ -76,7 +77,7 @@ impl Faults {
         if stage.is_some_and(|stage| stage != Stage::Refilled) {
             return None;
         }
-        let has_other = |nodes: &[i32]| nodes.iter().any(|&other| other != node);
+        let has_other = |nodes: &[NodeId]| nodes.iter().any(|&other| other != node);
         let is_dispensable = has_other(&state.isr) || has_other(&state.elr);
         if let Some(log) = log.filter(|_| !is_unusable) {
             // A damaged log still serves its other records, which is better than no leader.

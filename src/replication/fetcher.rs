@@ -22,6 +22,7 @@ use crate::config::{FOLLOWER_THROTTLE, MemoryUse};
 use crate::controller::Controller;
 use crate::host;
 use crate::host::hash::{HashMap, HashSet};
+use crate::ids::{NodeId, Offset};
 use crate::partition::CopyError;
 use crate::partition::{Followed, ReplicaManager};
 use crate::peer::BrokerLink;
@@ -79,8 +80,8 @@ struct Fetcher {
     peers: Rc<Peers>,
     throttle: Arc<Throttle>,
     /// The leaders that this core has a fetcher for.
-    running: Rc<RefCell<HashSet<i32>>>,
-    leader: i32,
+    running: Rc<RefCell<HashSet<NodeId>>>,
+    leader: NodeId,
     /// Of the replicas, when `partitions` was made.
     version: u64,
     partitions: Vec<Partition>,
@@ -120,7 +121,7 @@ impl Fetcher {
                 },
                 followed,
                 backoff: Backoff::default(),
-                fetched_from: i64::MAX,
+                fetched_from: Offset::MAX,
             };
             self.partitions = self.wanted().map(partition).collect();
             (self.partitions).sort_unstable_by_key(|partition| partition.followed.id);
@@ -203,7 +204,7 @@ impl Fetcher {
             if partition.is_due() {
                 let offset = match runs_ahead {
                     true => partition.fetched_from,
-                    false => i64::MAX,
+                    false => Offset::MAX,
                 };
                 let flushed =
                     (partition.followed.partition.log).flush(offset, partition.durability);

@@ -2,6 +2,7 @@
 
 use super::backoff::Backoff;
 use crate::host;
+use crate::ids::{LeaderEpoch, Offset};
 use crate::metadata::Finding;
 use crate::partition::{Copied, CopyError};
 use crate::partition::{Correction, Followed};
@@ -14,7 +15,7 @@ pub struct Partition {
     pub durability: Durability,
     pub backoff: Backoff,
     /// The log's end before the last answer.
-    pub fetched_from: i64,
+    pub fetched_from: Offset,
 }
 
 /// What an answer calls for, beyond appending its batches.
@@ -46,11 +47,11 @@ impl Partition {
             fetch_offset: offsets.end,
             last_fetched_epoch: (partition.epoch_at(offsets.end - 1))
                 .filter(|_| offsets.end > offsets.start)
-                .unwrap_or(-1),
+                .unwrap_or(LeaderEpoch::NONE),
             log_start_offset: offsets.start,
             partition_max_bytes: max_bytes,
             // The default is left off the wire, and stands for the fetch offset.
-            safe_offset: (safe_end.filter(|&safe| safe < offsets.end)).unwrap_or(i64::MAX),
+            safe_offset: (safe_end.filter(|&safe| safe < offsets.end)).unwrap_or(Offset::MAX),
             ..Default::default()
         }
     }
@@ -63,7 +64,7 @@ impl Partition {
         let partition = &self.followed.partition;
         let (offsets, diverging) = (partition.offsets(), data.diverging_epoch);
         self.fetched_from = offsets.end;
-        let restart = Correction::RestartAt(data.log_start_offset.max(0));
+        let restart = Correction::RestartAt(data.log_start_offset.max(Offset::ZERO));
         let is_out_of_range = data.error_code == ErrorCode::OFFSET_OUT_OF_RANGE;
         if is_out_of_range && offsets.end < data.log_start_offset {
             return Ok(Some(Step::Correct(restart)));
@@ -75,7 +76,7 @@ impl Partition {
             )));
         } else if data.error_code.is_error() {
             return Err(CopyError::Refused(data.error_code));
-        } else if diverging.end_offset >= 0 {
+        } else if diverging.end_offset.is_some() {
             let offset = partition.divergence_point(diverging.epoch, diverging.end_offset);
             return Ok(Some(self.guard(
                 offset,
@@ -103,7 +104,7 @@ impl Partition {
 
     /// Lets a correction take back the records from `offset` on only if none of them is committed,
     /// or if their loss was accepted.
-    fn guard(&self, offset: i64, correction: Correction, leader_watermark: i64) -> Step {
+    fn guard(&self, offset: Offset, correction: Correction, leader_watermark: Offset) -> Step {
         let Followed {
             partition, leader, ..
         } = &self.followed;

@@ -7,7 +7,8 @@ use super::{REVIEW_INTERVAL, report};
 use crate::controller::Controller;
 use crate::host;
 use crate::host::hash::HashMap;
-use crate::metadata::{EpochOffset, Finding, NO_LEADER, PartitionState};
+use crate::ids::{LeaderEpoch, NodeId};
+use crate::metadata::{EpochOffset, Finding, PartitionState};
 use crate::partition::Partition;
 use crate::partition::ReplicaManager;
 use crate::storage::PartitionId;
@@ -18,7 +19,7 @@ enum Loss {
     /// The replicas that held every record run, but cannot use their files.
     Unusable,
     Copied,
-    AcceptedIn(i32),
+    AcceptedIn(LeaderEpoch),
 }
 
 pub struct Review {
@@ -63,9 +64,9 @@ impl Review {
     }
 }
 
-fn finding(node: i32, state: &PartitionState, partition: &Partition) -> Option<Finding> {
+fn finding(node: NodeId, state: &PartitionState, partition: &Partition) -> Option<Finding> {
     let leader_epoch = state.leader_epoch;
-    if state.leader != NO_LEADER {
+    if state.leader != NodeId::NONE {
         let offset = partition.next_tombstone_limit()?;
         return Some(Finding::TombstoneLimit {
             leader_epoch,
@@ -80,19 +81,21 @@ fn finding(node: i32, state: &PartitionState, partition: &Partition) -> Option<F
         .then_some(Finding::LogEnd { leader_epoch, end })
 }
 
-fn loss(node: i32, state: &PartitionState) -> Option<Loss> {
+fn loss(node: NodeId, state: &PartitionState) -> Option<Loss> {
     if state.awaits_operator() {
         return Some(Loss::AwaitsOperator);
     }
     let are_all_in =
-        |ids: &[i32]| !state.elr.is_empty() && state.elr.iter().all(|id| ids.contains(id));
-    if state.leader == NO_LEADER && are_all_in(&state.offline) {
+        |ids: &[NodeId]| !state.elr.is_empty() && state.elr.iter().all(|id| ids.contains(id));
+    if state.leader == NodeId::NONE && are_all_in(&state.offline) {
         return Some(Loss::Unusable);
-    } else if state.leader == NO_LEADER && state.copied.contains(&node) && state.replicas.len() > 1
+    } else if state.leader == NodeId::NONE
+        && state.copied.contains(&node)
+        && state.replicas.len() > 1
     {
         return Some(Loss::Copied);
     }
-    let is_elected = |epoch: &i32| state.leader == node && *epoch == state.leader_epoch;
+    let is_elected = |epoch: &LeaderEpoch| state.leader == node && *epoch == state.leader_epoch;
     state.unclean_epoch.filter(is_elected).map(Loss::AcceptedIn)
 }
 

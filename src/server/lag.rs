@@ -10,18 +10,17 @@ use futures_lite::FutureExt;
 use crate::batch;
 use crate::controller::Controller;
 use crate::host;
+use crate::ids::{NodeId, Offset, Timestamp};
 use crate::partition::Partition;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{LagAnswer, LagQuestion, ListOffsetsRequest};
 use crate::shard::Shard;
 use crate::storage::Isolation;
 
-/// A question's offset when it wants only the ends of the log.
-pub const NO_OFFSET: i64 = -1;
 /// An answer's timestamp when there was no time to read it, or the read failed.
-pub const NOT_READ: i64 = i64::MIN;
+pub const NOT_READ: Timestamp = Timestamp::MIN;
 /// An answer's timestamp when all that is unread is transactions' markers, which no consumer gets.
-pub const NO_RECORD: i64 = i64::MAX;
+pub const NO_RECORD: Timestamp = Timestamp::MAX;
 
 const VERSION: i16 = 10;
 /// Well inside what any node takes in one request.
@@ -35,7 +34,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 pub async fn ask(
     shard: &Rc<Shard>,
     controller: &Controller,
-    leader: i32,
+    leader: NodeId,
     questions: &[LagQuestion],
 ) -> Vec<LagAnswer> {
     let mut answers = Vec::new();
@@ -43,7 +42,7 @@ pub async fn ask(
     let ask_all = async {
         for part in questions.chunks(QUESTIONS_PER_REQUEST) {
             let left = reads_end.saturating_duration_since(host::now());
-            if left.is_zero() && part.iter().all(|question| question.offset != NO_OFFSET) {
+            if left.is_zero() && part.iter().all(|question| question.offset != Offset::NONE) {
                 break;
             }
             let time_ms = left.as_millis() as i32;
@@ -82,7 +81,7 @@ async fn ask_here(
 
 async fn ask_other(
     shard: &Shard,
-    leader: i32,
+    leader: NodeId,
     questions: &[LagQuestion],
     timeout_ms: i32,
 ) -> io::Result<Vec<LagAnswer>> {
@@ -123,7 +122,7 @@ pub async fn answer(
 
 async fn look(
     partition: Rc<Partition>,
-    (offset, reads_end): (i64, Instant),
+    (offset, reads_end): (Offset, Instant),
 ) -> Result<LagAnswer, ErrorCode> {
     partition.log.check_readable()?;
     // A new leader's may be lower than what its predecessor told consumers.
@@ -132,7 +131,7 @@ async fn look(
     }
     let offsets = partition.offsets();
     let timestamp = match offset {
-        ..0 => None,
+        Offset(..0) => None,
         _ => timestamp(&partition, offset..offsets.high_watermark, reads_end).await,
     };
     Ok(LagAnswer {
@@ -145,9 +144,9 @@ async fn look(
 /// That of the first record among `offsets` that consumers get.
 async fn timestamp(
     partition: &Rc<Partition>,
-    mut offsets: std::ops::Range<i64>,
+    mut offsets: std::ops::Range<Offset>,
     reads_end: Instant,
-) -> Option<i64> {
+) -> Option<Timestamp> {
     while !offsets.is_empty() {
         if host::now() >= reads_end {
             return None;

@@ -6,6 +6,7 @@ use futures_channel::oneshot::Receiver;
 
 use super::{Error, Location, Shard};
 use crate::coordinator::{self, Coordinators, GroupStep};
+use crate::ids::Timestamp;
 use crate::metadata::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use crate::partition::Ticket;
 use crate::protocol::ErrorCode;
@@ -100,7 +101,7 @@ impl Shard {
     pub async fn on_transaction<R: Send + 'static>(
         self: &Rc<Self>,
         id: String,
-        step: impl Fn(&mut txn::Coordinator, &str, i64) -> Result<R, ErrorCode> + Send + 'static,
+        step: impl Fn(&mut txn::Coordinator, &str, Timestamp) -> Result<R, ErrorCode> + Send + 'static,
     ) -> Result<R, Error> {
         let at = self.locate_transaction(&id)?;
         let run = move |owner: Rc<Self>| async move {

@@ -18,6 +18,7 @@ use super::followers::check_follower;
 use super::scatter::Gather;
 use super::{Class, Location, Shard};
 use crate::host;
+use crate::ids::{LeaderEpoch, Offset};
 use crate::metrics::{self, Counter, Laps, Stage};
 use crate::partition::{FollowerState, Partition};
 use crate::protocol::{ErrorCode, Records};
@@ -28,10 +29,10 @@ const LEAST_SHARE: usize = 1 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Wanted {
-    pub offset: i64,
+    pub offset: Offset,
     pub max_bytes: usize,
-    pub current_leader_epoch: i32,
-    pub last_fetched_epoch: i32,
+    pub current_leader_epoch: LeaderEpoch,
+    pub last_fetched_epoch: LeaderEpoch,
     pub follower: Option<FollowerState>,
     pub reads_committed: bool,
     /// A throttle allows it no records now.
@@ -44,11 +45,11 @@ pub struct Fetched {
     pub records: Records,
     /// For `read_committed`, the aborted transactions that overlap the records.
     pub aborted: Vec<Aborted>,
-    pub high_watermark: i64,
-    pub stable_offset: i64,
-    pub log_start_offset: i64,
+    pub high_watermark: Offset,
+    pub stable_offset: Offset,
+    pub log_start_offset: Offset,
     /// The epoch and offset at which the reader's history leaves the log's.
-    pub diverging: Option<(i32, i64)>,
+    pub diverging: Option<(LeaderEpoch, Offset)>,
 }
 
 pub struct LongPoll {
@@ -143,7 +144,10 @@ impl Reader {
             .map(|bytes| if self.wanted.is_held_back { 0 } else { bytes })
     }
 
-    fn divergence(&self, partition: &Partition) -> Result<Option<(i32, i64)>, ErrorCode> {
+    fn divergence(
+        &self,
+        partition: &Partition,
+    ) -> Result<Option<(LeaderEpoch, Offset)>, ErrorCode> {
         let Wanted {
             offset,
             last_fetched_epoch,
@@ -152,7 +156,7 @@ impl Reader {
         // The leader may have changed while the fetch waited.
         partition.check_leader_epoch(self.wanted.current_leader_epoch)?;
         partition.check_leads()?;
-        if last_fetched_epoch < 0 {
+        if last_fetched_epoch.is_none() {
             return Ok(None);
         }
         let known = partition
@@ -210,7 +214,7 @@ impl Reader {
 
 async fn read_committed(
     partition: &Partition,
-    offset: i64,
+    offset: Offset,
     max_bytes: usize,
     at_least_one: bool,
     stage: &mut Stage,

@@ -39,7 +39,7 @@ impl Wanted {
 pub(super) fn check_follower(partition: &Partition, wanted: &Wanted) -> Result<(), ErrorCode> {
     match wanted.follower {
         Some(FollowerState { node, .. })
-            if wanted.current_leader_epoch < 0 || !partition.has_follower(node) =>
+            if wanted.current_leader_epoch.is_none() || !partition.has_follower(node) =>
         {
             Err(ErrorCode::NOT_LEADER_OR_FOLLOWER)
         }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::Shard;
 use crate::batch::Marker;
 use crate::host;
+use crate::ids::LeaderEpoch;
 use crate::metadata::TRANSACTIONS_TOPIC;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::WritableTxnMarker;
@@ -41,14 +42,14 @@ impl Shard {
             for topic in &given.topics {
                 for (slot, &index) in topic.partition_indexes.iter().enumerate() {
                     let location = match &*topic.name {
-                        _ if marker.producer_id < 0 || marker.producer_epoch < 0 => {
+                        _ if marker.producer_id.is_none() || marker.producer_epoch.is_none() => {
                             Err(ErrorCode::INVALID_REQUEST)
                         }
                         TRANSACTIONS_TOPIC => Err(ErrorCode::INVALID_TOPIC_EXCEPTION),
                         name => self.locate_by_name(name, index),
                     };
                     // Serials are remembered only within one leader epoch.
-                    let leader_epoch = topic.leader_epochs.get(slot).copied().unwrap_or(-1);
+                    let leader_epoch = *topic.leader_epochs.get(slot).unwrap_or(&LeaderEpoch::NONE);
                     writes.push((location, (marker, given.serial, leader_epoch)));
                 }
             }

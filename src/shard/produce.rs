@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::scatter::{Items, Scatter};
 use super::{Location, Shard};
+use crate::ids::{Offset, Timestamp};
 use crate::metrics::{self, AppendTimes, Counter};
 use crate::partition::{Error, Ticket};
 use crate::storage::{Append, Appended};
@@ -15,7 +16,7 @@ pub type Slot = (u32, u32);
 
 pub struct Receipt {
     pub appended: Appended,
-    pub log_start_offset: i64,
+    pub log_start_offset: Offset,
     pub times: AppendTimes,
 }
 
@@ -24,11 +25,11 @@ type Outcomes = SmallVec<[(Slot, Result<Receipt, Error>); 1]>;
 type Item = (Append, Option<Box<Ticket>>);
 
 #[derive(Default)]
-pub struct Appends(Scatter<Slot, Item>, Option<i64>);
+pub struct Appends(Scatter<Slot, Item>, Option<Timestamp>);
 
 impl Appends {
     /// Makes the appends wait for every in-sync replica, at most until `deadline_ms`.
-    pub fn await_replicas(&mut self, deadline_ms: i64) {
+    pub fn await_replicas(&mut self, deadline_ms: Timestamp) {
         self.1 = Some(deadline_ms);
     }
 
@@ -44,7 +45,7 @@ impl Appends {
     pub fn submit(
         self,
         shard: &Rc<Shard>,
-        now_ms: i64,
+        now_ms: Timestamp,
     ) -> SmallVec<[impl Future<Output = Outcomes> + use<>; 1]> {
         let deadline_ms = self.1;
         let append = move |owner: Rc<Shard>, appends, hops| {
@@ -58,8 +59,8 @@ impl Shard {
     fn append_all(
         &self,
         appends: Items<Slot, Item>,
-        now_ms: i64,
-        deadline_ms: Option<i64>,
+        now_ms: Timestamp,
+        deadline_ms: Option<Timestamp>,
         hops: bool,
     ) -> impl Future<Output = Outcomes> + use<> {
         let arrived = hops.then(metrics::now);
@@ -72,7 +73,7 @@ impl Shard {
                 let appended = partition.append(append, now_ms)?;
                 // A retry ends at or before `end`.
                 self.topic_records
-                    .count(id.topic, (appended.next_offset - end).max(0) as u64);
+                    .count(id.topic, appended.next_offset.since(end).max(0) as u64);
                 Ok((appended, partition))
             });
             (slot, queued)
@@ -84,7 +85,7 @@ impl Shard {
                 let outcome = match queued {
                     Ok((appended, partition)) => {
                         let mut acknowledged = partition.acknowledged(appended).await;
-                        let records = appended.next_offset - appended.base_offset;
+                        let records = appended.next_offset.since(appended.base_offset);
                         metrics::count(Counter::RecordsAppended, records as u64);
                         let mut replicated = 0;
                         if let (Ok(()), Some(deadline_ms)) = (&acknowledged, deadline_ms)

@@ -12,6 +12,7 @@ use super::{any, between, one_in, rest, until};
 use crate::config::{BrokerConfig, Settings};
 use crate::host::disk::simulated::SimulatedFs;
 use crate::host::simulated::{self, Machine};
+use crate::ids::NodeId;
 use crate::metadata::Image;
 use crate::node::{Opened, Resources};
 
@@ -37,7 +38,7 @@ pub struct Cluster {
 }
 
 pub struct Member {
-    pub id: i32,
+    pub id: NodeId,
     pub machine: Machine,
     /// How many faults keep it from being started.
     pub holds: Cell<u32>,
@@ -72,7 +73,7 @@ impl Member {
 impl Cluster {
     pub fn start() -> Rc<Self> {
         let members = Vec::from_iter((0..any(&[3, 3, 4, 5])).map(|id| Member {
-            id,
+            id: NodeId(id),
             machine: Machine::new(),
             holds: Cell::default(),
             must_stop: Cell::default(),

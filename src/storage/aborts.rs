@@ -13,16 +13,17 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::names::Kind;
 use crate::host::disk::{Fs, if_found};
+use crate::ids::{Offset, ProducerId};
 
 const ENTRIES_PER_RUN: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Aborted {
-    pub producer_id: i64,
-    pub first_offset: i64,
-    pub marker_offset: i64,
+    pub producer_id: ProducerId,
+    pub first_offset: Offset,
+    pub marker_offset: Offset,
     /// The last stable offset once this transaction had ended.
-    pub stable_offset: i64,
+    pub stable_offset: Offset,
 }
 
 #[derive(FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
@@ -44,10 +45,10 @@ impl Aborted {
         let entries = bytes.chunks(Self::SIZE);
         let entries = entries.filter_map(|bytes| Entry::ref_from_bytes(bytes).ok());
         entries.map(|entry| Self {
-            producer_id: entry.producer_id.get(),
-            first_offset: entry.first_offset.get(),
-            marker_offset: entry.marker_offset.get(),
-            stable_offset: entry.stable_offset.get(),
+            producer_id: ProducerId(entry.producer_id.get()),
+            first_offset: Offset(entry.first_offset.get()),
+            marker_offset: Offset(entry.marker_offset.get()),
+            stable_offset: Offset(entry.stable_offset.get()),
         })
     }
 
@@ -62,14 +63,14 @@ impl Aborted {
     fn entry(&self) -> Entry {
         Entry {
             version: 0.into(),
-            producer_id: self.producer_id.into(),
-            first_offset: self.first_offset.into(),
-            marker_offset: self.marker_offset.into(),
-            stable_offset: self.stable_offset.into(),
+            producer_id: self.producer_id.0.into(),
+            first_offset: self.first_offset.0.into(),
+            marker_offset: self.marker_offset.0.into(),
+            stable_offset: self.stable_offset.0.into(),
         }
     }
 
-    fn overlaps(&self, offsets: &Range<i64>) -> bool {
+    fn overlaps(&self, offsets: &Range<Offset>) -> bool {
         self.marker_offset >= offsets.start && self.first_offset < offsets.end
     }
 }
@@ -77,7 +78,7 @@ impl Aborted {
 /// What the front of a segment's index must be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Seal {
-    pub base_offset: i64,
+    pub base_offset: Offset,
     pub count: u32,
     pub crc: u32,
 }
@@ -88,8 +89,8 @@ pub struct Run {
     first_slot: u32,
     count: u32,
     crc: u32,
-    least_first_offset: i64,
-    last_marker_offset: i64,
+    least_first_offset: Offset,
+    last_marker_offset: Offset,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -141,7 +142,7 @@ impl AbortIndex {
         self.runs.is_empty() && self.pending.is_empty()
     }
 
-    pub fn seal(&self, base_offset: i64) -> Option<Seal> {
+    pub fn seal(&self, base_offset: Offset) -> Option<Seal> {
         (!self.is_empty()).then(|| Seal {
             base_offset,
             count: self.stored() + self.pending.len() as u32,
@@ -149,14 +150,14 @@ impl AbortIndex {
         })
     }
 
-    pub fn has_marker_from(&self, offset: i64) -> bool {
+    pub fn has_marker_from(&self, offset: Offset) -> bool {
         let stored = self.runs.last().map(|run| run.last_marker_offset);
         let pending = self.pending.last().map(|last| last.marker_offset);
         pending.or(stored) >= Some(offset)
     }
 
     /// Where the transactions that overlap `offsets` are: in these runs, and then these.
-    pub fn find(&self, offsets: &Range<i64>) -> (Vec<Run>, Vec<Aborted>) {
+    pub fn find(&self, offsets: &Range<Offset>) -> (Vec<Run>, Vec<Aborted>) {
         let start = (self.runs).partition_point(|run| run.last_marker_offset < offsets.start);
         let runs = self.runs[start..].iter().copied();
         let start = (self.pending).partition_point(|one| one.marker_offset < offsets.start);
@@ -182,8 +183,8 @@ impl AbortIndex {
                     first_slot: self.stored(),
                     count: 0,
                     crc: 0,
-                    least_first_offset: i64::MAX,
-                    last_marker_offset: 0,
+                    least_first_offset: Offset::MAX,
+                    last_marker_offset: Offset::ZERO,
                 });
             }
             let last = self.runs.len() - 1;
@@ -202,7 +203,7 @@ impl Unstored {
     }
 
     /// Makes the file end with these entries, durably but for its name.
-    pub fn write(&self, fs: &dyn Fs, directory: &Path, base_offset: i64) -> io::Result<()> {
+    pub fn write(&self, fs: &dyn Fs, directory: &Path, base_offset: Offset) -> io::Result<()> {
         let path = Kind::TxnIndex.path(directory, base_offset);
         let position = u64::from(self.first_slot) * Aborted::SIZE as u64;
         let size = position + self.bytes.len() as u64;
@@ -224,7 +225,7 @@ pub fn read_runs(
     fs: &dyn Fs,
     path: &Path,
     runs: &[Run],
-    offsets: &Range<i64>,
+    offsets: &Range<Offset>,
 ) -> io::Result<Vec<Aborted>> {
     let wrong = || {
         let path = path.display();

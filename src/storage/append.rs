@@ -9,6 +9,7 @@ use super::log::{Log, State};
 use super::progress::Durability;
 use super::segment::{Segment, Summary};
 use crate::batch::Header;
+use crate::ids::{LeaderEpoch, Offset, Timestamp};
 
 /// Smaller batches share the journal's writes. Larger ones are worth a write of their own.
 const JOURNAL_BELOW: usize = 64 << 10;
@@ -29,15 +30,15 @@ pub struct Append {
 /// A batch's place in the log. It is a promise only once it has its `durability`.
 #[derive(Clone, Copy, Debug)]
 pub struct Appended {
-    pub base_offset: i64,
-    pub next_offset: i64,
-    pub max_timestamp: i64,
+    pub base_offset: Offset,
+    pub next_offset: Offset,
+    pub max_timestamp: Timestamp,
     pub durability: Durability,
 }
 
 impl State {
     /// Starts a new segment in memory. The writer seals the old one before it creates the files.
-    pub fn roll(&mut self, now_ms: i64) {
+    pub fn roll(&mut self, now_ms: Timestamp) {
         self.active()
             .summary
             .borrow_mut()
@@ -61,8 +62,8 @@ impl Log {
         append: Append,
         header: &Header,
         may_journal: bool,
-        now_ms: i64,
-    ) -> i64 {
+        now_ms: Timestamp,
+    ) -> Offset {
         let state = &mut *self.state.borrow_mut();
         let (base_offset, epoch) = (state.progress.end, state.epochs.last());
         // The first append goes to the segment, whose writer creates `partition.metadata`.
@@ -89,7 +90,7 @@ impl Log {
     /// before `offset` is.
     pub fn flush(
         self: &Rc<Self>,
-        offset: i64,
+        offset: Offset,
         durability: Durability,
     ) -> impl Future<Output = Result<(), Error>> + use<> {
         let state = &mut *self.state.borrow_mut();
@@ -106,7 +107,7 @@ impl Log {
     }
 
     /// Later batches belong to `epoch`. The writer stores that first, so this waits for no disk.
-    pub fn begin_epoch(&self, epoch: i32) {
+    pub fn begin_epoch(&self, epoch: LeaderEpoch) {
         let state = &mut *self.state.borrow_mut();
         state.has_unsaved_epochs |= state.epochs.observe(epoch, state.progress.end);
     }
@@ -123,7 +124,7 @@ impl Log {
     pub fn durability_for(&self, header: &Header, asked: Durability) -> Durability {
         let state = self.state.borrow();
         let synced = state.progress.reached(Durability::Synced);
-        let unsynced = state.progress.end - synced + i64::from(header.record_count());
+        let unsynced = state.progress.end.since(synced) + i64::from(header.record_count());
         if header.is_transactional()
             || unsynced >= state.config.flush_messages
             || state.config.flush_ms < PERIODIC_SYNC_MS
@@ -139,9 +140,9 @@ impl Log {
         state: &mut State,
         append: Append,
         header: &Header,
-        leader_epoch: i32,
+        leader_epoch: LeaderEpoch,
         frame: Option<u64>,
-        now_ms: i64,
+        now_ms: Timestamp,
     ) {
         if state.active().is_full_for(header, &state.config, now_ms) {
             state.roll(now_ms);

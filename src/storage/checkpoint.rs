@@ -16,6 +16,7 @@ use bytes::Buf;
 use super::names::PartitionId;
 use crate::host::disk::{BLOCK, Fs, if_found};
 use crate::host::hash::HashMap;
+use crate::ids::Offset;
 
 pub(super) const NAME: &str = "skidway-checkpoint";
 const ENTRY_SIZE: usize = PartitionId::SIZE + 24;
@@ -24,11 +25,11 @@ const MAX_FILE_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Marks {
-    pub start_offset: i64,
+    pub start_offset: Offset,
     /// Every record before this offset was synced, in a segment or in a journal.
-    pub synced_end: i64,
+    pub synced_end: Offset,
     /// Every in-sync replica had the records before this offset.
-    pub high_watermark: i64,
+    pub high_watermark: Offset,
 }
 
 pub type AllMarks = HashMap<PartitionId, Marks>;
@@ -52,9 +53,9 @@ fn decode(entries: &[u8]) -> impl Iterator<Item = (PartitionId, Marks)> {
     entries.chunks_exact(ENTRY_SIZE).filter_map(|entry| {
         let (id, mut offsets) = entry.split_first_chunk()?;
         let marks = Marks {
-            start_offset: offsets.get_i64(),
-            synced_end: offsets.get_i64(),
-            high_watermark: offsets.get_i64(),
+            start_offset: Offset(offsets.get_i64()),
+            synced_end: Offset(offsets.get_i64()),
+            high_watermark: Offset(offsets.get_i64()),
         };
         Some((PartitionId::from_bytes(id), marks))
     })
@@ -172,7 +173,7 @@ mod tests {
         let read = || Checkpoints::read(&RealFs, directory.path()).unwrap();
         let marks_at = |count: i32| -> AllMarks {
             let marks = Marks {
-                synced_end: count.into(),
+                synced_end: Offset(count.into()),
                 ..Marks::default()
             };
             let topic = uuid::Uuid::max();

@@ -18,6 +18,7 @@ use super::producers::{Producers, SnapshotError};
 use super::scan::Damage;
 use crate::batch;
 use crate::host::disk::{Fs, if_found};
+use crate::ids::Offset;
 
 const MAX_SNAPSHOT_BYTES: u64 = 256 << 20;
 const MAX_EPOCHS_BYTES: u64 = 16 << 20;
@@ -37,7 +38,7 @@ pub struct Directory<'a> {
 /// A sound snapshot. The segments were synced up to its offset.
 #[derive(Default)]
 pub struct Snapshot {
-    pub offset: i64,
+    pub offset: Offset,
     pub producers: Producers,
     pub seals: Vec<Seal>,
 }
@@ -45,8 +46,8 @@ pub struct Snapshot {
 /// The segments that are missing at a log's two ends. One in the middle shows as a short predecessor.
 pub struct Missing {
     /// The first one's base offset, and the offsets that had not been deleted.
-    pub oldest: Option<(i64, Range<i64>)>,
-    pub newest: Vec<i64>,
+    pub oldest: Option<(Offset, Range<Offset>)>,
+    pub newest: Vec<Offset>,
 }
 
 impl<'a> Directory<'a> {
@@ -99,27 +100,27 @@ impl<'a> Directory<'a> {
     }
 
     /// The offsets that the files of one kind are named after, rising.
-    pub fn offsets_of(&self, kind: Kind) -> Vec<i64> {
+    pub fn offsets_of(&self, kind: Kind) -> Vec<Offset> {
         let mut offsets = Vec::from_iter(self.names.iter().filter_map(|name| kind.parse(name)));
         offsets.sort_unstable();
         offsets
     }
 
     /// The base offsets of the segments that an interrupted compaction has left under `.swap` names.
-    pub fn swaps(&self) -> Vec<i64> {
+    pub fn swaps(&self) -> Vec<Offset> {
         let base_of = |name: &String| Stage::Swap.parse(Kind::Log, name);
         self.names.iter().filter_map(base_of).collect()
     }
 
     /// The segments that give way to a swap of these offsets.
-    pub fn covered_by(&self, swap: &Range<i64>) -> Vec<i64> {
+    pub fn covered_by(&self, swap: &Range<Offset>) -> Vec<Offset> {
         let mut bases = self.offsets_of(Kind::Log);
         bases.retain(|base| *base == swap.start || swap.contains(base));
         bases
     }
 
     /// The files that make up the log once these swaps are in place, by rising base offset.
-    pub fn segments(&self, swaps: &[Range<i64>]) -> Vec<(i64, PathBuf)> {
+    pub fn segments(&self, swaps: &[Range<Offset>]) -> Vec<(Offset, PathBuf)> {
         let covered = Vec::from_iter(swaps.iter().flat_map(|swap| self.covered_by(swap)));
         let kept = (self.offsets_of(Kind::Log).into_iter()).filter(|it| !covered.contains(it));
         let mut segments = Vec::from_iter(kept.map(|base| (base, Kind::Log.path(self.path, base))));
@@ -130,12 +131,12 @@ impl<'a> Directory<'a> {
     }
 
     /// What the manifest knows of a segment.
-    pub fn listed(&self, base_offset: i64) -> Listed {
+    pub fn listed(&self, base_offset: Offset) -> Listed {
         (self.manifest.whole()).map_or(Listed::unknown(base_offset), |it| it.listed(base_offset))
     }
 
     /// `bases` are those of the segments that exist, rising.
-    pub fn missing(&self, bases: &[i64], leftovers: &Leftovers) -> Missing {
+    pub fn missing(&self, bases: &[Offset], leftovers: &Leftovers) -> Missing {
         let marks = leftovers.marks;
         let listed = (self.manifest.whole().into_iter()).flat_map(|it| &it.segments);
         let listed = Vec::from_iter(listed.map(|listed| listed.base_offset));
@@ -149,16 +150,16 @@ impl<'a> Directory<'a> {
         let oldest = (first.zip(bases.first()))
             .map(|(first, &found)| (first, first.max(marks.start_offset)..found))
             .filter(|(_, offsets)| !offsets.is_empty());
-        let is_newer = |base: &i64| Some(base) > bases.last();
+        let is_newer = |base: &Offset| Some(base) > bases.last();
         let mut newest = Vec::from_iter(listed.into_iter().filter(is_newer));
         if bases.is_empty() && newest.is_empty() && has_records {
-            newest.push(marks.start_offset.max(0));
+            newest.push(marks.start_offset.max(Offset::ZERO));
         }
         Missing { oldest, newest }
     }
 
     /// Fails for the first segment that is [`Self::missing`].
-    pub fn check_complete(&self, bases: &[i64], leftovers: &Leftovers) -> Result<(), Damage> {
+    pub fn check_complete(&self, bases: &[Offset], leftovers: &Leftovers) -> Result<(), Damage> {
         let Missing { oldest, newest } = self.missing(bases, leftovers);
         match oldest.map(|oldest| oldest.0).or(newest.first().copied()) {
             Some(base) => Err(Damage::missing(Kind::Log.path(self.path, base))),
@@ -184,7 +185,7 @@ impl<'a> Directory<'a> {
         self.content(LEADER_EPOCHS, MAX_EPOCHS_BYTES)
     }
 
-    pub fn snapshot(&self, offset: i64) -> io::Result<Result<Snapshot, SnapshotError>> {
+    pub fn snapshot(&self, offset: Offset) -> io::Result<Result<Snapshot, SnapshotError>> {
         let path = Kind::Snapshot.path(self.path, offset);
         let content = self.fs.read(&path, MAX_SNAPSHOT_BYTES)?.unwrap_or_default();
         let decoded = Producers::from_sealed_snapshot(&content);

@@ -3,10 +3,11 @@
 use std::fmt::Write;
 
 use crate::batch::Header;
+use crate::ids::{LeaderEpoch, Offset};
 
 /// (epoch, first offset), both rising.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Epochs(Vec<(i32, i64)>);
+pub struct Epochs(Vec<(LeaderEpoch, Offset)>);
 
 impl Epochs {
     pub fn parse(content: &[u8]) -> Option<Self> {
@@ -21,7 +22,7 @@ impl Epochs {
             let (epoch, offset) = line.split_once(' ')?;
             Some((epoch.parse().ok()?, offset.parse().ok()?))
         };
-        let entries: Vec<(i32, i64)> = lines.map(entry).collect::<Option<_>>()?;
+        let entries: Vec<(LeaderEpoch, Offset)> = lines.map(entry).collect::<Option<_>>()?;
         let rising = entries.is_sorted_by(|left, right| left.0 < right.0 && left.1 < right.1);
         (rising && entries.len() == count).then_some(Self(entries))
     }
@@ -35,7 +36,7 @@ impl Epochs {
     }
 
     /// Notes that `offset` belongs to `epoch`. Entries that contradict it go. Says if it is news.
-    pub fn observe(&mut self, epoch: i32, offset: i64) -> bool {
+    pub fn observe(&mut self, epoch: LeaderEpoch, offset: Offset) -> bool {
         let is_known = |all: &Self| {
             (all.0.last()).is_some_and(|&(last, start)| last == epoch && start <= offset)
         };
@@ -56,11 +57,11 @@ impl Epochs {
     }
 
     /// The newest epoch, or -1.
-    pub fn last(&self) -> i32 {
-        self.0.last().map_or(-1, |&(epoch, _)| epoch)
+    pub fn last(&self) -> LeaderEpoch {
+        self.0.last().map_or(LeaderEpoch::NONE, |&(epoch, _)| epoch)
     }
 
-    pub fn epoch_at(&self, offset: i64) -> Option<i32> {
+    pub fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
         let after = self.0.partition_point(|&(_, start)| start <= offset);
         self.0[..after].last().map(|&(epoch, _)| epoch)
     }
@@ -69,11 +70,12 @@ impl Epochs {
     #[inline]
     pub fn agrees_with(&self, header: &Header) -> bool {
         let found = header.leader_epoch();
-        (self.epoch_at(header.base_offset())).is_none_or(|epoch| found == epoch || found == -1)
+        (self.epoch_at(header.base_offset()))
+            .is_none_or(|epoch| found == epoch || found == LeaderEpoch::NONE)
     }
 
     /// Of the entries that begin before `offset`.
-    pub fn checksum_before(&self, offset: i64) -> u32 {
+    pub fn checksum_before(&self, offset: Offset) -> u32 {
         let entries = self.0.iter().take_while(|&&(_, start)| start < offset);
         entries.fold(0, |crc, (epoch, start)| {
             let crc = crc32c::crc32c_append(crc, &epoch.to_be_bytes());
@@ -82,11 +84,11 @@ impl Epochs {
     }
 
     /// The greatest known epoch up to `epoch`, and the offset at which it ended.
-    pub fn end_of(&self, epoch: i32, log_end: i64) -> Option<(i32, i64)> {
+    pub fn end_of(&self, epoch: LeaderEpoch, log_end: Offset) -> Option<(LeaderEpoch, Offset)> {
         let after = self.0.partition_point(|&(known, _)| known <= epoch);
         let floor = self.0[..after].last().map_or(epoch, |&(known, _)| known);
         match self.0.get(after) {
-            _ if epoch < 0 => None,
+            _ if epoch.is_none() => None,
             Some(&(_, next_start)) => Some((floor, next_start)),
             None => (after > 0 && floor == epoch).then_some((epoch, log_end)),
         }
@@ -101,14 +103,15 @@ mod tests {
     fn an_epoch_ends_where_the_next_known_one_starts() {
         let mut epochs = Epochs::default();
         for (epoch, offset) in [(1, 0), (1, 5), (2, 10), (4, 10)] {
-            epochs.observe(epoch, offset);
+            epochs.observe(LeaderEpoch(epoch), Offset(offset));
         }
         assert_eq!(epochs.to_text(), "0\n2\n1 0\n4 10\n");
         assert_eq!(
             Epochs::parse(epochs.to_text().as_bytes()).as_ref(),
             Some(&epochs)
         );
-        let ends = [-1, 0, 1, 3, 4, 5].map(|epoch| epochs.end_of(epoch, 12));
+        let ends = [-1, 0, 1, 3, 4, 5].map(|epoch| epochs.end_of(LeaderEpoch(epoch), Offset(12)));
+        let ends = ends.map(|end| end.map(|(epoch, offset)| (epoch.0, offset.0)));
         assert_eq!(
             ends,
             [

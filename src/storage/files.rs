@@ -14,6 +14,7 @@ use super::scan::{Damage, Fault};
 use super::segment::Summary;
 use crate::host;
 use crate::host::disk::{File, Fs, if_found};
+use crate::ids::Offset;
 
 const IDENTITY_PREFIX: &str = "version: 0\ntopic_id: ";
 const MAX_NAME_BYTES: usize = 255;
@@ -70,7 +71,7 @@ pub fn sync_directory(fs: &dyn Fs, directory: &Path) -> io::Result<()> {
 pub fn create_segment(
     fs: &dyn Fs,
     directory: &Path,
-    base_offset: i64,
+    base_offset: Offset,
     index_bytes: u32,
 ) -> io::Result<()> {
     Indexer::default().write(fs, directory, base_offset, Size::Preallocated(index_bytes))?;
@@ -79,7 +80,7 @@ pub fn create_segment(
 }
 
 /// Whether a segment's file is there, with at least the `size` bytes that were written to it.
-pub fn check_segment(fs: &dyn Fs, directory: &Path, base: i64, size: u64) -> Result<(), Fault> {
+pub fn check_segment(fs: &dyn Fs, directory: &Path, base: Offset, size: u64) -> Result<(), Fault> {
     let file = Kind::Log.path(directory, base);
     match if_found(fs.open(&file).and_then(|file| file.size()))? {
         None => Err(Fault::Damage(Damage::missing(file))),
@@ -105,7 +106,7 @@ pub fn trim_segment(fs: &dyn Fs, directory: &Path, segment: &Summary) -> io::Res
     sync(&*file)
 }
 
-pub fn remove_segment(fs: &dyn Fs, directory: &Path, base_offset: i64) -> io::Result<()> {
+pub fn remove_segment(fs: &dyn Fs, directory: &Path, base_offset: Offset) -> io::Result<()> {
     for kind in [Kind::Log, Kind::Index, Kind::TimeIndex, Kind::TxnIndex] {
         fs.remove_if_present(&kind.path(directory, base_offset))?;
     }
@@ -116,7 +117,7 @@ pub fn remove_segment(fs: &dyn Fs, directory: &Path, base_offset: i64) -> io::Re
 pub fn write_snapshot(
     fs: &dyn Fs,
     directory: &Path,
-    offset: i64,
+    offset: Offset,
     producers: &[u8],
 ) -> io::Result<()> {
     fs.write(&Kind::Snapshot.path(directory, offset), producers)?

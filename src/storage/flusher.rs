@@ -10,6 +10,7 @@ use super::names::Kind;
 use super::progress::Durability;
 use super::{files, manifest};
 use crate::host::disk::Priority;
+use crate::ids::Offset;
 
 /// Recovery rereads a partition from its last recovery point. A point costs several syncs, so one
 /// is due only after so many bytes and ticks: sooner when much would be reread, or when the
@@ -28,7 +29,7 @@ pub(super) struct Flusher {
     pub bytes_last_tick: u64,
     bytes_this_tick: u64,
     /// The offsets of the snapshot files, rising.
-    snapshots: Vec<i64>,
+    snapshots: Vec<Offset>,
     /// The newest snapshot has the seals of abort indexes that have changed since.
     has_stale_seals: bool,
     is_listed: bool,
@@ -38,7 +39,7 @@ pub(super) struct Flusher {
 }
 
 impl Flusher {
-    pub fn new(snapshots: Vec<i64>, bytes_since_recovery_point: u64) -> Self {
+    pub fn new(snapshots: Vec<Offset>, bytes_since_recovery_point: u64) -> Self {
         Self {
             snapshots,
             bytes_since_recovery_point,
@@ -57,13 +58,13 @@ impl Flusher {
         self.bytes_since_recovery_point += POINT_DUE_IN_A_PAUSE.0;
     }
 
-    pub fn has_snapshot_at(&self, offset: i64) -> bool {
+    pub fn has_snapshot_at(&self, offset: Offset) -> bool {
         self.snapshots.last() == Some(&offset)
     }
 
     /// Gives the snapshots that are no longer needed. The newest up to `replicated` stays, since a
     /// truncation may take all later ones.
-    pub fn snapshot_written(&mut self, offset: i64, replicated: i64) -> Vec<i64> {
+    pub fn snapshot_written(&mut self, offset: Offset, replicated: Offset) -> Vec<Offset> {
         if !self.has_snapshot_at(offset) {
             self.snapshots.push(offset);
         }
@@ -210,7 +211,7 @@ pub async fn save_recovery_point(log: &Rc<Log>) -> io::Result<()> {
     Ok(())
 }
 
-pub async fn remove_snapshots(log: &Log, offsets: Vec<i64>) {
+pub async fn remove_snapshots(log: &Log, offsets: Vec<Offset>) {
     for offset in offsets {
         let removal = log.blocking(Priority::Normal, move |fs, directory| {
             fs.remove(&Kind::Snapshot.path(directory, offset))

@@ -10,30 +10,29 @@ use std::path::Path;
 use super::names::Kind;
 use crate::batch::Header;
 use crate::host::disk::{File, Fs, if_found};
-
-pub const NO_TIMESTAMP: i64 = -1;
+use crate::ids::{Offset, Timestamp};
 
 pub trait Entry: Copy + Send + 'static {
     const KIND: Kind;
     const SIZE: usize;
-    fn encode(self, base_offset: i64, out: &mut Vec<u8>);
+    fn encode(self, base_offset: Offset, out: &mut Vec<u8>);
     /// `bytes` holds exactly `SIZE` bytes.
-    fn decode(base_offset: i64, bytes: &[u8]) -> Self;
+    fn decode(base_offset: Offset, bytes: &[u8]) -> Self;
     fn column(indexer: &Indexer) -> &Column<Self>;
 }
 
 /// The batch that starts at `position` ends with `offset`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OffsetEntry {
-    pub offset: i64,
+    pub offset: Offset,
     pub position: u64,
 }
 
 /// The batch that ends with `offset` was the first to reach `timestamp`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TimeEntry {
-    pub timestamp: i64,
-    pub offset: i64,
+    pub timestamp: Timestamp,
+    pub offset: Offset,
 }
 
 fn unsigned(bytes: &[u8]) -> u64 {
@@ -46,13 +45,13 @@ impl Entry for OffsetEntry {
     const KIND: Kind = Kind::Index;
     const SIZE: usize = 8;
 
-    fn encode(self, base_offset: i64, out: &mut Vec<u8>) {
-        out.extend(((self.offset - base_offset) as u32).to_be_bytes());
+    fn encode(self, base_offset: Offset, out: &mut Vec<u8>) {
+        out.extend((self.offset.since(base_offset) as u32).to_be_bytes());
         out.extend((self.position as u32).to_be_bytes());
     }
 
-    fn decode(base_offset: i64, bytes: &[u8]) -> Self {
-        let offset = base_offset.saturating_add_unsigned(unsigned(&bytes[..4]));
+    fn decode(base_offset: Offset, bytes: &[u8]) -> Self {
+        let offset = base_offset.saturating_add(unsigned(&bytes[..4]) as i64);
         Self {
             offset,
             position: unsigned(&bytes[4..]),
@@ -68,15 +67,15 @@ impl Entry for TimeEntry {
     const KIND: Kind = Kind::TimeIndex;
     const SIZE: usize = 12;
 
-    fn encode(self, base_offset: i64, out: &mut Vec<u8>) {
+    fn encode(self, base_offset: Offset, out: &mut Vec<u8>) {
         out.extend(self.timestamp.to_be_bytes());
-        out.extend(((self.offset - base_offset) as u32).to_be_bytes());
+        out.extend((self.offset.since(base_offset) as u32).to_be_bytes());
     }
 
-    fn decode(base_offset: i64, bytes: &[u8]) -> Self {
-        let offset = base_offset.saturating_add_unsigned(unsigned(&bytes[8..]));
+    fn decode(base_offset: Offset, bytes: &[u8]) -> Self {
+        let offset = base_offset.saturating_add(unsigned(&bytes[8..]) as i64);
         Self {
-            timestamp: unsigned(&bytes[..8]) as i64,
+            timestamp: Timestamp(unsigned(&bytes[..8]) as i64),
             offset,
         }
     }
@@ -108,7 +107,7 @@ impl<E: Entry> Column<E> {
     }
 
     /// The pending entries, as the file holds them.
-    pub fn encode(&self, base_offset: i64) -> Vec<u8> {
+    pub fn encode(&self, base_offset: Offset) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(self.pending.len() * E::SIZE);
         self.pending
             .iter()
@@ -116,7 +115,13 @@ impl<E: Entry> Column<E> {
         bytes
     }
 
-    fn write(&self, fs: &dyn Fs, directory: &Path, base_offset: i64, size: Size) -> io::Result<()> {
+    fn write(
+        &self,
+        fs: &dyn Fs,
+        directory: &Path,
+        base_offset: Offset,
+        size: Size,
+    ) -> io::Result<()> {
         let file = fs.open_or_create(&E::KIND.path(directory, base_offset))?;
         file.write_at(&self.encode(base_offset), (self.stored * E::SIZE) as u64)?;
         let used = (self.len() * E::SIZE) as u64;
@@ -156,7 +161,7 @@ pub struct Indexer {
     pub offsets: Column<OffsetEntry>,
     pub times: Column<TimeEntry>,
     pub largest: TimeEntry,
-    indexed_timestamp: i64,
+    indexed_timestamp: Timestamp,
     bytes_since_entry: u64,
 }
 
@@ -170,8 +175,8 @@ impl Indexer {
     /// Carries on after stored entries. The next batch is the one that the last of them names.
     pub fn resume(offsets: usize, times: usize, last_time: Option<TimeEntry>) -> Self {
         let largest = last_time.unwrap_or(TimeEntry {
-            timestamp: NO_TIMESTAMP,
-            offset: 0,
+            timestamp: Timestamp::NONE,
+            offset: Offset::ZERO,
         });
         Self {
             offsets: Column::after(offsets, None),
@@ -182,7 +187,7 @@ impl Indexer {
         }
     }
 
-    pub fn add(&mut self, header: &Header, base_offset: i64, position: u64, interval: u32) {
+    pub fn add(&mut self, header: &Header, base_offset: Offset, position: u64, interval: u32) {
         let offset = base_offset + i64::from(header.last_offset_delta());
         let timestamp = record_time(header);
         if timestamp > self.largest.timestamp {
@@ -216,7 +221,7 @@ impl Indexer {
         &self,
         fs: &dyn Fs,
         directory: &Path,
-        base_offset: i64,
+        base_offset: Offset,
         size: Size,
     ) -> io::Result<()> {
         // Recovery takes an offset entry to vouch for the time entries before it.
@@ -232,7 +237,7 @@ impl Indexer {
 
 /// Comes before a rebuild, so that a crash cannot leave old offset entries to vouch for a
 /// half-written time index.
-pub fn discard(fs: &dyn Fs, directory: &Path, base_offset: i64) -> io::Result<()> {
+pub fn discard(fs: &dyn Fs, directory: &Path, base_offset: Offset) -> io::Result<()> {
     let file = fs.open_or_create(&Kind::Index.path(directory, base_offset))?;
     if file.size()? > 0 {
         file.set_size(0)?;
@@ -242,23 +247,23 @@ pub fn discard(fs: &dyn Fs, directory: &Path, base_offset: i64) -> io::Result<()
 }
 
 /// The largest timestamp of a batch's records. Compaction can leave a batch with none.
-pub fn record_time(header: &Header) -> i64 {
+pub fn record_time(header: &Header) -> Timestamp {
     if header.record_count() > 0 {
         header.max_timestamp()
     } else {
-        NO_TIMESTAMP
+        Timestamp::NONE
     }
 }
 
 /// An index file, read an entry at a time. Nothing in it is trusted.
 pub struct IndexFile<E> {
     file: Box<dyn File>,
-    base_offset: i64,
+    base_offset: Offset,
     entries: PhantomData<E>,
 }
 
 impl<E: Entry> IndexFile<E> {
-    pub fn open(fs: &dyn Fs, directory: &Path, base_offset: i64) -> io::Result<Option<Self>> {
+    pub fn open(fs: &dyn Fs, directory: &Path, base_offset: Offset) -> io::Result<Option<Self>> {
         let file = if_found(fs.open(&E::KIND.path(directory, base_offset)))?;
         Ok(file.map(|file| Self {
             file,

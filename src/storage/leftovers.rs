@@ -14,6 +14,7 @@ use super::{files, startup};
 use crate::batch::Header;
 use crate::host::disk::Fs;
 use crate::host::hash::HashMap;
+use crate::ids::Offset;
 
 /// What the broker's own files say of one partition.
 #[derive(Clone, Default)]
@@ -86,7 +87,7 @@ impl Gathered {
             let directory = directory_of(data_dir, partition);
             let leftovers = gathered.partitions.entry(partition.id).or_default();
             if let Some(damage) = &unknown_loss
-                && (leftovers.marks.synced_end > 0
+                && (leftovers.marks.synced_end > Offset::ZERO
                     || files::owner_of(fs, &directory)? == Some(partition.id.topic))
             {
                 leftovers.expect_all_journaled();
@@ -154,7 +155,7 @@ impl Leftovers {
             .iter()
             .filter_map(|batch| Header::read(batch));
         let ends = headers.map(Header::next_offset);
-        self.marks.synced_end = ends.fold(self.marks.synced_end, i64::max);
+        self.marks.synced_end = ends.fold(self.marks.synced_end, Offset::max);
     }
 }
 

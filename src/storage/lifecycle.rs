@@ -28,6 +28,7 @@ use crate::batch::Header;
 use crate::config::TopicConfig;
 use crate::host::Notify;
 use crate::host::disk::{Priority, if_found};
+use crate::ids::{LeaderEpoch, Offset, Timestamp};
 
 /// A partition, as the metadata describes it.
 #[derive(Clone)]
@@ -35,7 +36,7 @@ pub struct Description {
     pub id: PartitionId,
     pub topic_name: Arc<str>,
     pub config: Arc<TopicConfig>,
-    pub leader_epoch: i32,
+    pub leader_epoch: LeaderEpoch,
 }
 
 impl Store {
@@ -56,7 +57,7 @@ impl Store {
         self: &Rc<Self>,
         partition: &Description,
         leftovers: Leftovers,
-        now_ms: i64,
+        now_ms: Timestamp,
     ) -> io::Result<Option<Rc<Log>>> {
         let directory = self.directory_of(partition);
         let journaled = leftovers.journaled.clone();
@@ -79,7 +80,7 @@ impl Store {
         directory: Arc<Path>,
         partition: &Description,
         leftovers: Leftovers,
-        now_ms: i64,
+        now_ms: Timestamp,
     ) -> Result<Rc<Log>, Fault> {
         let (id, config, path) = (partition.id, partition.config.clone(), directory.clone());
         let recorded_watermark = leftovers.marks.high_watermark;
@@ -132,8 +133,8 @@ impl Store {
             store: self.clone(),
             state: state.into(),
             recorded_watermark,
-            tombstone_limit: i64::MAX.into(),
-            tombstones_before: 0.into(),
+            tombstone_limit: Offset::MAX.into(),
+            tombstones_before: Offset::ZERO.into(),
             health: Ok(()).into(),
             is_damaged: is_damaged.into(),
             is_superseded: false.into(),
@@ -154,7 +155,7 @@ impl Store {
             log.quiesce().await;
             return Err(error.into());
         }
-        if log.offsets().end > 0 {
+        if log.offsets().end > Offset::ZERO {
             log.schedule_tick(&mut log.state.borrow_mut());
         }
         Ok(log)
@@ -194,7 +195,7 @@ async fn replay(
     log: &Rc<Log>,
     batches: Vec<Bytes>,
     has_unreplayed_file: bool,
-    now_ms: i64,
+    now_ms: Timestamp,
 ) -> io::Result<()> {
     for batch in batches {
         let Some(&header) = Header::read(&batch) else {
@@ -243,7 +244,7 @@ async fn store_epochs_of(log: &Log, batches: &[Bytes]) -> io::Result<Option<Epoc
     .await
 }
 
-async fn begin_epoch(log: &Log, epoch: i32, stored: Option<Epochs>) -> io::Result<()> {
+async fn begin_epoch(log: &Log, epoch: LeaderEpoch, stored: Option<Epochs>) -> io::Result<()> {
     let (text, is_empty, is_prepared) = {
         let state = &mut *log.state.borrow_mut();
         state.epochs.observe(epoch, state.progress.end);
@@ -252,7 +253,7 @@ async fn begin_epoch(log: &Log, epoch: i32, stored: Option<Epochs>) -> io::Resul
         }
         (
             state.epochs.to_text(),
-            state.progress.end == 0,
+            state.progress.end == Offset::ZERO,
             state.writer.prepared,
         )
     };

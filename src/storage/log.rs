@@ -25,6 +25,7 @@ use super::writer::Writer;
 use crate::config::TopicConfig;
 use crate::host::Notify;
 use crate::host::disk::{Fs, Priority, is_shortage};
+use crate::ids::Offset;
 use crate::metrics::DiskHistory;
 
 pub struct Log {
@@ -35,11 +36,11 @@ pub struct Log {
     /// Fires when records get further, the high watermark moves, or the health changes.
     pub changed: Notify,
     /// The high watermark as the checkpoint had it when the log was opened.
-    pub recorded_watermark: i64,
+    pub recorded_watermark: Offset,
     /// Compaction keeps the tombstones and markers from this offset on.
-    pub tombstone_limit: Cell<i64>,
+    pub tombstone_limit: Cell<Offset>,
     /// The end of the compacted records, if there have been tombstones or markers among them.
-    pub tombstones_before: Cell<i64>,
+    pub tombstones_before: Cell<Offset>,
     pub(super) state: RefCell<State>,
     /// What an append would meet.
     pub(super) health: RefCell<Result<(), Error>>,
@@ -54,7 +55,7 @@ pub struct Log {
 
 pub(super) struct State {
     pub config: Arc<TopicConfig>,
-    pub start_offset: i64,
+    pub start_offset: Offset,
     /// Never empty. The last is the active one.
     pub segments: VecDeque<Rc<Segment>>,
     pub progress: Progress,
@@ -85,7 +86,7 @@ impl State {
         segment.base_offset >= self.segments[self.sealed_count()].base_offset
     }
 
-    pub fn segment_holding(&self, offset: i64) -> &Rc<Segment> {
+    pub fn segment_holding(&self, offset: Offset) -> &Rc<Segment> {
         let after = self
             .segments
             .partition_point(|segment| segment.base_offset <= offset);
@@ -104,9 +105,9 @@ impl State {
 /// The range of a log that exists, and how much of it consumers may read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Offsets {
-    pub start: i64,
-    pub high_watermark: i64,
-    pub end: i64,
+    pub start: Offset,
+    pub high_watermark: Offset,
+    pub end: Offset,
 }
 
 impl Log {
@@ -138,7 +139,7 @@ impl Log {
     }
 
     /// Every transaction before this offset is decided.
-    pub fn stable_offset(&self) -> i64 {
+    pub fn stable_offset(&self) -> Offset {
         let state = self.state.borrow();
         let high_watermark = state.progress.high_watermark();
         let stable = state.producers.stable_offset(high_watermark);
@@ -166,13 +167,13 @@ impl Log {
     }
 
     /// Keeps the high watermark where it is, or at `at_most` if that is lower.
-    pub fn hold_watermark(&self, at_most: i64) {
+    pub fn hold_watermark(&self, at_most: Offset) {
         let progress = &mut self.state.borrow_mut().progress;
         progress.watermark_limit = progress.high_watermark().min(at_most);
     }
 
     /// Lets the high watermark rise as far as `limit`. It never goes back, whatever the limit.
-    pub fn release_watermark(self: &Rc<Self>, limit: i64) {
+    pub fn release_watermark(self: &Rc<Self>, limit: Offset) {
         let state = &mut *self.state.borrow_mut();
         let before = state.progress.high_watermark();
         state.progress.watermark_limit = before.max(limit);
@@ -233,7 +234,7 @@ impl Log {
     pub(super) fn stop(&self, reason: Error) {
         *self.health.borrow_mut() = Err(reason);
         let mut state = self.state.borrow_mut();
-        while let Some(chunk) = state.tail.pop_before(i64::MAX) {
+        while let Some(chunk) = state.tail.pop_before(Offset::MAX) {
             self.store.cache.release(chunk.cost);
         }
         self.store

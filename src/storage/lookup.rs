@@ -10,14 +10,15 @@ use super::scan::{Fault, Scanner};
 use super::segment::Segment;
 use crate::batch;
 use crate::host::disk::Priority;
+use crate::ids::{Offset, Timestamp};
 
 const SEARCH_STEP_BYTES: usize = 16 << 10;
 
 /// A record, found by its time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Found {
-    pub offset: i64,
-    pub timestamp: i64,
+    pub offset: Offset,
+    pub timestamp: Timestamp,
 }
 
 /// The last entry that is before some point, and the first that is not.
@@ -105,7 +106,7 @@ impl Reader<'_> {
             )
         };
         // Entries that are added meanwhile name later batches, and later times than this.
-        let time_limit = first_pending_time.map_or(i64::MAX, |entry| entry.timestamp);
+        let time_limit = first_pending_time.map_or(Timestamp::MAX, |entry| entry.timestamp);
         let base_offset = segment.base_offset;
         let rebuild = self.log.blocking(Priority::Normal, move |fs, directory| {
             let mut scanner = Scanner::open(fs, directory, base_offset)?;
@@ -155,8 +156,8 @@ impl Reader<'_> {
     }
 
     /// The first readable record whose timestamp is `target` or later.
-    pub async fn find_timestamp(self, target: i64) -> Result<Option<Found>, Error> {
-        let mut from = 0;
+    pub async fn find_timestamp(self, target: Timestamp) -> Result<Option<Found>, Error> {
+        let mut from = Offset::ZERO;
         loop {
             self.log.check_readable()?;
             from = from.max(self.log.offsets().start);
@@ -204,7 +205,7 @@ impl Reader<'_> {
             live.map(|segment| segment.largest_timestamp()).max()
         };
         match largest {
-            Some(timestamp @ 0..) => self.find_timestamp(timestamp).await,
+            Some(timestamp @ Timestamp(0..)) => self.find_timestamp(timestamp).await,
             _ => Ok(None),
         }
     }
@@ -214,7 +215,11 @@ impl Reader<'_> {
     ///
     /// Each offset entry comes with a time entry if time has advanced. So the answer lies between
     /// the first time entry that reaches `target`, and the offset entry before that.
-    async fn scan_start(self, segment: &Rc<Segment>, target: i64) -> Result<Option<i64>, Fault> {
+    async fn scan_start(
+        self,
+        segment: &Rc<Segment>,
+        target: Timestamp,
+    ) -> Result<Option<Offset>, Fault> {
         let largest = segment.summary.borrow().index.largest;
         let Some((earlier, reaching)) = self
             .search(segment, move |entry: &TimeEntry| entry.timestamp < target)
@@ -254,15 +259,15 @@ impl Reader<'_> {
     }
 
     /// The last offset and the time of the batch that holds `offset`, if it can be read.
-    async fn batch_time(self, offset: i64) -> Option<(i64, i64)> {
+    async fn batch_time(self, offset: Offset) -> Option<(Offset, Timestamp)> {
         let bytes = self.read(offset, 0, true).await.ok()?.into_bytes();
         batch::first(&bytes).map(|(header, _)| (header.last_offset(), record_time(header)))
     }
 
     async fn scan_for_timestamp(
         self,
-        offsets: std::ops::Range<i64>,
-        target: i64,
+        offsets: std::ops::Range<Offset>,
+        target: Timestamp,
     ) -> Result<Option<Found>, Error> {
         let mut next = offsets.start;
         while next < offsets.end {

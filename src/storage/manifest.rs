@@ -15,12 +15,13 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::epochs::Epochs;
 use super::files;
-use super::index::{IndexFile, NO_TIMESTAMP, TimeEntry};
+use super::index::{IndexFile, TimeEntry};
 use super::log::Log;
 use super::names::{Kind, MANIFEST};
 use super::scan::{Damage, Fault, Scanner};
 use super::segment::{Gaps, Summary};
 use crate::host::disk::{Fs, Priority, is_shortage};
+use crate::ids::{Offset, Timestamp};
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
@@ -46,29 +47,29 @@ struct Stored {
 /// One segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Listed {
-    pub base_offset: i64,
+    pub base_offset: Offset,
     /// Absent while it may grow.
     pub size: Option<u64>,
     pub gaps: Option<Gaps>,
     /// Its time index has at least this many entries, and the last of them has this time.
-    pub times: (u32, i64),
+    pub times: (u32, Timestamp),
 }
 
 impl Listed {
     /// Says only that the segment exists.
-    pub fn unknown(base_offset: i64) -> Self {
+    pub fn unknown(base_offset: Offset) -> Self {
         Self {
             base_offset,
             size: None,
             gaps: None,
-            times: (0, NO_TIMESTAMP),
+            times: (0, Timestamp::NONE),
         }
     }
 
     /// A damaged segment keeps its entry, or the next start would take it for whole.
     pub fn of(summary: &Summary) -> Self {
         let times = &summary.index.times;
-        let last = times.last_stored.map_or(NO_TIMESTAMP, |it| it.timestamp);
+        let last = times.last_stored.map_or(Timestamp::NONE, |it| it.timestamp);
         summary.disputed.unwrap_or(Self {
             base_offset: summary.base_offset,
             size: Some(summary.size),
@@ -137,7 +138,7 @@ impl Listed {
 pub struct Manifest {
     pub topic: Uuid,
     /// An offset, and the checksum of the leader epochs that began before it.
-    pub epochs: (i64, u32),
+    pub epochs: (Offset, u32),
     /// Rising, and never empty.
     pub segments: Vec<Listed>,
 }
@@ -160,7 +161,7 @@ impl Found {
 }
 
 impl Manifest {
-    pub fn new(topic: Uuid, mut segments: Vec<Listed>, epochs: &Epochs, end: i64) -> Self {
+    pub fn new(topic: Uuid, mut segments: Vec<Listed>, epochs: &Epochs, end: Offset) -> Self {
         if let Some(active) = segments.last_mut() {
             active.size = None;
         }
@@ -185,15 +186,18 @@ impl Manifest {
         let (front, stored) = Front::ref_from_prefix(content).ok()?;
         let stored = <[Stored]>::ref_from_bytes(stored).ok()?;
         let listed = |stored: &Stored| Listed {
-            base_offset: stored.base_offset.get(),
+            base_offset: Offset(stored.base_offset.get()),
             size: stored.size.get().try_into().ok(),
             gaps: stored.gaps.get().try_into().ok().map(Gaps),
-            times: (stored.time_entries.get(), stored.last_timestamp.get()),
+            times: (
+                stored.time_entries.get(),
+                Timestamp(stored.last_timestamp.get()),
+            ),
         };
         let is_whole = u32::from_be_bytes(*crc) == crc32c::crc32c(content) && !stored.is_empty();
         is_whole.then(|| Self {
             topic: Uuid::from_bytes(front.topic),
-            epochs: (front.epochs_end.get(), front.epochs_crc.get()),
+            epochs: (Offset(front.epochs_end.get()), front.epochs_crc.get()),
             segments: stored.iter().map(listed).collect(),
         })
     }
@@ -201,15 +205,15 @@ impl Manifest {
     fn encode(&self) -> Vec<u8> {
         let front = Front {
             topic: self.topic.into_bytes(),
-            epochs_end: self.epochs.0.into(),
+            epochs_end: self.epochs.0.0.into(),
             epochs_crc: self.epochs.1.into(),
         };
         let stored = Vec::from_iter(self.segments.iter().map(|listed| Stored {
-            base_offset: listed.base_offset.into(),
+            base_offset: listed.base_offset.0.into(),
             size: listed.size.map_or(-1, u64::cast_signed).into(),
             gaps: listed.gaps.map_or(-1, |gaps| gaps.0.into()).into(),
             time_entries: listed.times.0.into(),
-            last_timestamp: listed.times.1.into(),
+            last_timestamp: listed.times.1.0.into(),
         }));
         let content = [front.as_bytes(), stored.as_bytes()].concat();
         [&crc32c::crc32c(&content).to_be_bytes(), &content[..]].concat()
@@ -247,7 +251,7 @@ impl Manifest {
     }
 
     /// Makes the segment at `base_offset` the last, which is to end at `end_offset`.
-    pub fn cut(&mut self, base_offset: i64, end_offset: i64) {
+    pub fn cut(&mut self, base_offset: Offset, end_offset: Offset) {
         let gaps = self.listed(base_offset).gaps;
         self.segments.retain(|old| old.base_offset < base_offset);
         self.segments.push(Listed {
@@ -255,16 +259,16 @@ impl Manifest {
             ..Listed::unknown(base_offset)
         });
         if end_offset < self.epochs.0 {
-            self.epochs = (0, Epochs::default().checksum_before(0));
+            self.epochs = (Offset(0), Epochs::default().checksum_before(Offset(0)));
         }
     }
 
-    pub fn last_base(&self) -> i64 {
+    pub fn last_base(&self) -> Offset {
         self.segments[self.segments.len() - 1].base_offset
     }
 
     /// What is known of the segment at `base_offset`.
-    pub fn listed(&self, base_offset: i64) -> Listed {
+    pub fn listed(&self, base_offset: Offset) -> Listed {
         let mut listed = Listed::unknown(base_offset);
         match (self.segments).binary_search_by_key(&base_offset, |one| one.base_offset) {
             Ok(index) => listed = self.segments[index],
@@ -283,7 +287,7 @@ impl Manifest {
         fs: &dyn Fs,
         directory: &Path,
         current: &Self,
-        point: i64,
+        point: Offset,
     ) -> io::Result<bool> {
         let (Some((old, old_sealed)), Some((new, sealed))) =
             (self.segments.split_last(), current.segments.split_last())

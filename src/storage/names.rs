@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use uuid::Uuid;
 
+use crate::ids::Offset;
+
 pub const LEADER_EPOCHS: &str = "leader-epoch-checkpoint";
 pub const IDENTITY: &str = "partition.metadata";
 /// Batches from a journal that their partition could not take at start-up.
@@ -72,12 +74,12 @@ impl Kind {
         }
     }
 
-    pub fn path(self, directory: &Path, offset: i64) -> PathBuf {
+    pub fn path(self, directory: &Path, offset: Offset) -> PathBuf {
         directory.join(format!("{offset:020}.{}", self.extension()))
     }
 
     /// The offset in `name`, if it names a file of this kind.
-    pub fn parse(self, name: &str) -> Option<i64> {
+    pub fn parse(self, name: &str) -> Option<Offset> {
         let digits = name.strip_suffix(self.extension())?.strip_suffix('.')?;
         let well_formed = digits.len() == 20 && digits.bytes().all(|byte| byte.is_ascii_digit());
         digits.parse().ok().filter(|_| well_formed)

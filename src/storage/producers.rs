@@ -8,6 +8,7 @@ mod transactions;
 
 use crate::batch::Header;
 use crate::host::hash::HashMap;
+use crate::ids::{Offset, ProducerEpoch, ProducerId, Timestamp};
 pub use snapshot::SnapshotError;
 pub use transactions::ProducerView;
 use transactions::{Ended, Transactions};
@@ -17,20 +18,20 @@ const REMEMBERED_BATCHES: usize = 5;
 
 #[derive(Clone, Debug, Default)]
 pub struct Producers {
-    by_id: HashMap<i64, Producer>,
+    by_id: HashMap<ProducerId, Producer>,
     transactions: Transactions,
 }
 
 #[derive(Clone, Debug)]
 pub struct Producer {
-    pub epoch: i16,
+    pub epoch: ProducerEpoch,
     /// Zero if it has only a marker in this epoch.
     count: u8,
     /// The time of the first [`Producers::expire`] since it was last heard of; until then, the maximum.
-    quiet_since_ms: i64,
+    quiet_since_ms: Timestamp,
     /// Newest first. A marker leaves its time in the first.
     batches: [StoredBatch; REMEMBERED_BATCHES],
-    pub transaction_start: Option<i64>,
+    pub transaction_start: Option<Offset>,
     pub ended: Ended,
 }
 
@@ -38,23 +39,23 @@ pub struct Producer {
 pub struct StoredBatch {
     pub last_sequence: i32,
     pub offset_delta: i32,
-    pub last_offset: i64,
-    pub timestamp: i64,
+    pub last_offset: Offset,
+    pub timestamp: Timestamp,
 }
 
 const NO_BATCH: StoredBatch = StoredBatch {
     last_sequence: -1,
     offset_delta: 0,
-    last_offset: -1,
-    timestamp: -1,
+    last_offset: Offset::NONE,
+    timestamp: Timestamp::NONE,
 };
 
 impl Producer {
-    fn new(epoch: i16) -> Self {
+    fn new(epoch: ProducerEpoch) -> Self {
         Self {
             epoch,
             count: 0,
-            quiet_since_ms: i64::MAX,
+            quiet_since_ms: Timestamp::MAX,
             batches: [NO_BATCH; REMEMBERED_BATCHES],
             transaction_start: None,
             ended: Ended::NEVER,
@@ -62,11 +63,11 @@ impl Producer {
     }
 
     /// Notes that it has written in `epoch`. A new one starts its sequences again.
-    fn enter(&mut self, epoch: i16) {
+    fn enter(&mut self, epoch: ProducerEpoch) {
         if self.epoch != epoch {
             (self.epoch, self.count, self.batches[0]) = (epoch, 0, NO_BATCH);
         }
-        self.quiet_since_ms = i64::MAX;
+        self.quiet_since_ms = Timestamp::MAX;
     }
 
     pub fn newest(&self) -> &StoredBatch {
@@ -79,13 +80,13 @@ impl Producer {
 }
 
 impl Producers {
-    pub fn get(&self, id: i64) -> Option<&Producer> {
+    pub fn get(&self, id: ProducerId) -> Option<&Producer> {
         self.by_id.get(&id)
     }
 
     /// Notes the sequences of a batch that is in the log at `base_offset`.
-    fn record(&mut self, header: &Header, base_offset: i64) {
-        if header.producer_id() < 0 || header.base_sequence() < 0 || header.is_control() {
+    fn record(&mut self, header: &Header, base_offset: Offset) {
+        if header.producer_id().is_none() || header.base_sequence() < 0 || header.is_control() {
             return;
         }
         let batch = StoredBatch {
@@ -97,7 +98,7 @@ impl Producers {
         self.remember(header.producer_id(), header.producer_epoch(), batch);
     }
 
-    fn remember(&mut self, id: i64, epoch: i16, batch: StoredBatch) {
+    fn remember(&mut self, id: ProducerId, epoch: ProducerEpoch, batch: StoredBatch) {
         let producer = self.by_id.entry(id).or_insert_with(|| Producer::new(epoch));
         producer.enter(epoch);
         producer.batches.copy_within(..REMEMBERED_BATCHES - 1, 1);
@@ -106,25 +107,25 @@ impl Producers {
     }
 
     /// Notes a retry, which starts the producer's time again.
-    pub fn hear_of(&mut self, id: i64) {
+    pub fn hear_of(&mut self, id: ProducerId) {
         if let Some(producer) = self.by_id.get_mut(&id) {
-            producer.quiet_since_ms = i64::MAX;
+            producer.quiet_since_ms = Timestamp::MAX;
         }
     }
 
     /// Forgets each producer that has not been heard of for `expiration_ms`, unless it has an open
     /// transaction. Record times are the producer's own and may lie far off, so they do not count.
-    pub fn expire(&mut self, now_ms: i64, expiration_ms: i64) {
+    pub fn expire(&mut self, now_ms: Timestamp, expiration_ms: i64) {
         self.by_id.retain(|_, producer| {
             producer.quiet_since_ms = producer.quiet_since_ms.min(now_ms);
-            now_ms.saturating_sub(producer.quiet_since_ms) < expiration_ms
+            now_ms.since(producer.quiet_since_ms) < expiration_ms
                 || producer.transaction_start.is_some()
         });
         self.by_id.shrink_to(2 * self.by_id.len());
     }
 
     /// The last offset of the producer's newest batch, which compaction must keep.
-    pub fn last_offset_of(&self, producer_id: i64) -> Option<i64> {
+    pub fn last_offset_of(&self, producer_id: ProducerId) -> Option<Offset> {
         self.by_id
             .get(&producer_id)
             .map(|producer| producer.newest().last_offset)

@@ -6,6 +6,8 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use crate::ids::Offset;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Durability {
     /// Survives a killed process.
@@ -16,18 +18,18 @@ pub enum Durability {
 
 /// Records that share a journal frame.
 struct Journaled {
-    offsets: Range<i64>,
+    offsets: Range<Offset>,
     frame: u64,
 }
 
 /// The end of the records that have one kind of durability.
 struct Frontier {
-    reached: i64,
+    reached: Offset,
     ahead: VecDeque<Journaled>,
 }
 
 impl Frontier {
-    fn push(&mut self, offsets: Range<i64>, frame: u64) {
+    fn push(&mut self, offsets: Range<Offset>, frame: u64) {
         match self.ahead.back_mut() {
             Some(last) if last.frame == frame && last.offsets.end == offsets.start => {
                 last.offsets.end = offsets.end;
@@ -36,7 +38,7 @@ impl Frontier {
         }
     }
 
-    fn advance(&mut self, in_segments: i64, last_safe_frame: u64) {
+    fn advance(&mut self, in_segments: Offset, last_safe_frame: u64) {
         self.reached = self.reached.max(in_segments);
         while let Some(Journaled { offsets, frame }) = self.ahead.front()
             && (offsets.end <= self.reached
@@ -49,24 +51,24 @@ impl Frontier {
 }
 
 pub struct Progress {
-    pub end: i64,
+    pub end: Offset,
     /// Written to the segments, and synced there.
-    pub in_segments: i64,
-    pub synced_in_segments: i64,
+    pub in_segments: Offset,
+    pub synced_in_segments: Offset,
     /// The end of the last batch that has no copy in the journal.
-    pub last_direct: i64,
+    pub last_direct: Offset,
     /// The last journal frame with records of this partition.
     pub last_frame: u64,
     /// How far the log's owner lets the high watermark go.
-    pub watermark_limit: i64,
+    pub watermark_limit: Offset,
     written: Frontier,
     synced: Frontier,
     /// Records that consumers must not see before they are synced.
-    promised: VecDeque<Range<i64>>,
+    promised: VecDeque<Range<Offset>>,
 }
 
 impl Progress {
-    pub fn at(end: i64) -> Self {
+    pub fn at(end: Offset) -> Self {
         let frontier = || Frontier {
             reached: end,
             ahead: VecDeque::new(),
@@ -77,7 +79,7 @@ impl Progress {
             synced_in_segments: end,
             last_direct: end,
             last_frame: 0,
-            watermark_limit: i64::MAX,
+            watermark_limit: Offset::MAX,
             written: frontier(),
             synced: frontier(),
             promised: VecDeque::new(),
@@ -85,7 +87,7 @@ impl Progress {
     }
 
     /// Accounts for a batch that ends before `next_offset`, with a copy in `frame` if any.
-    pub fn append(&mut self, next_offset: i64, frame: Option<u64>, promise: Durability) {
+    pub fn append(&mut self, next_offset: Offset, frame: Option<u64>, promise: Durability) {
         let offsets = std::mem::replace(&mut self.end, next_offset)..next_offset;
         if let Some(frame) = frame {
             self.written.push(offsets.clone(), frame);
@@ -116,11 +118,11 @@ impl Progress {
     }
 
     /// Whether a record before `offset` waits for a sync that it was promised.
-    pub fn has_promise_before(&self, offset: i64) -> bool {
+    pub fn has_promise_before(&self, offset: Offset) -> bool {
         (self.promised.front()).is_some_and(|first| first.start < offset)
     }
 
-    pub fn reached(&self, durability: Durability) -> i64 {
+    pub fn reached(&self, durability: Durability) -> Offset {
         match durability {
             Durability::Written => self.written.reached,
             Durability::Synced => self.synced.reached,
@@ -128,16 +130,16 @@ impl Progress {
     }
 
     /// The end of the records that are as safe as `durability`, and as they were promised to be.
-    pub fn safe_end(&self, durability: Durability) -> i64 {
+    pub fn safe_end(&self, durability: Durability) -> Offset {
         let unmet = self
             .promised
             .front()
             .map(|first| first.start.max(self.synced.reached));
-        self.reached(durability).min(unmet.unwrap_or(i64::MAX))
+        self.reached(durability).min(unmet.unwrap_or(Offset::MAX))
     }
 
     /// The end of the records whose promises are all met.
-    pub fn high_watermark(&self) -> i64 {
+    pub fn high_watermark(&self) -> Offset {
         self.safe_end(Durability::Written).min(self.watermark_limit)
     }
 }
@@ -149,28 +151,28 @@ mod tests {
 
     #[test]
     fn a_journaled_batch_waits_for_the_direct_one_before_it() {
-        let mut progress = Progress::at(10);
-        progress.append(20, None, Written);
-        progress.append(21, Some(1), Synced);
+        let mut progress = Progress::at(Offset(10));
+        progress.append(Offset(20), None, Written);
+        progress.append(Offset(21), Some(1), Synced);
         progress.advance(1, 1);
         assert_eq!(
             (progress.reached(Written), progress.reached(Synced)),
-            (10, 10)
+            (Offset(10), Offset(10))
         );
 
-        progress.in_segments = 20;
+        progress.in_segments = Offset(20);
         progress.advance(1, 1);
         assert_eq!(
             (progress.reached(Written), progress.reached(Synced)),
-            (21, 10)
+            (Offset(21), Offset(10))
         );
         assert_eq!(progress.high_watermark(), 20);
 
-        progress.synced_in_segments = 20;
+        progress.synced_in_segments = Offset(20);
         progress.advance(1, 1);
         assert_eq!(
             (progress.reached(Synced), progress.high_watermark()),
-            (21, 21)
+            (Offset(21), Offset(21))
         );
     }
 }

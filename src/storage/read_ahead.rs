@@ -15,6 +15,7 @@ use super::segment::Segment;
 use super::tail::Wanted;
 use crate::host::Notify;
 use crate::host::disk::Priority;
+use crate::ids::Offset;
 use crate::protocol::Records;
 
 const CURSORS_PER_LOG: usize = 8;
@@ -28,7 +29,7 @@ pub(super) type Budget = Rc<Cell<isize>>;
 /// One consumer's place in one segment.
 pub(super) struct Cursor {
     /// The offset that its next fetch will name.
-    expected: Cell<i64>,
+    expected: Cell<Offset>,
     /// Checked batches from that offset up to `next`.
     runs: RefCell<VecDeque<Bytes>>,
     next: RefCell<Place>,
@@ -143,7 +144,7 @@ impl Reader<'_> {
         Ok(records)
     }
 
-    fn take_cursor(self, segment: &Rc<Segment>, offset: i64) -> Option<Rc<Cursor>> {
+    fn take_cursor(self, segment: &Rc<Segment>, offset: Offset) -> Option<Rc<Cursor>> {
         let cursors = &mut self.log.state.borrow_mut().cursors;
         let fits = |cursor: &Rc<Cursor>| {
             cursor.expected.get() == offset && Rc::ptr_eq(&cursor.next.borrow().segment, segment)

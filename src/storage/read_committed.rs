@@ -11,10 +11,11 @@ use super::reader::Reader;
 use super::segment::Segment;
 use crate::batch::{HEADER_SIZE, Header};
 use crate::host::disk::Priority;
+use crate::ids::Offset;
 use crate::protocol::Records;
 
 impl State {
-    fn segments_with_aborts_from(&self, offset: i64) -> Vec<Rc<Segment>> {
+    fn segments_with_aborts_from(&self, offset: Offset) -> Vec<Rc<Segment>> {
         let after = (self.segments).partition_point(|segment| segment.base_offset <= offset);
         let segments = self.segments.range(after.saturating_sub(1)..);
         let found = segments.filter(|one| one.summary.borrow().aborts.has_marker_from(offset));
@@ -24,14 +25,14 @@ impl State {
 
 impl Reader<'_> {
     /// Whether a read from `offset` could meet an aborted transaction.
-    pub fn has_aborts_from(self, offset: i64) -> bool {
+    pub fn has_aborts_from(self, offset: Offset) -> bool {
         !(self.log.state.borrow().segments_with_aborts_from(offset)).is_empty()
     }
 
     /// Batches, and the aborted transactions that overlap them.
     pub async fn read_with_aborts(
         self,
-        offset: i64,
+        offset: Offset,
         max_bytes: usize,
         at_least_one: bool,
     ) -> Result<(Records, Vec<Aborted>), Error> {
@@ -51,7 +52,7 @@ impl Reader<'_> {
     }
 
     /// In the order of their markers.
-    pub(super) async fn aborted_in(self, offsets: Range<i64>) -> Result<Vec<Aborted>, Error> {
+    pub(super) async fn aborted_in(self, offsets: Range<Offset>) -> Result<Vec<Aborted>, Error> {
         'anew: loop {
             let mut found = Vec::new();
             let segments = self
@@ -81,7 +82,7 @@ impl Reader<'_> {
 }
 
 /// The offset after the last batch. A batch may span chunks.
-fn end_of(records: &Records) -> Option<i64> {
+fn end_of(records: &Records) -> Option<Offset> {
     let (mut bytes, mut end) = (records.chunks().iter().flatten(), None);
     loop {
         let mut front = [0; HEADER_SIZE];

@@ -17,6 +17,7 @@ use super::segment::{Gaps, Segment};
 use super::tail::Wanted;
 use crate::batch::{HEADER_SIZE, Header};
 use crate::host::disk::{BLOCK, Fs, Priority};
+use crate::ids::Offset;
 use crate::protocol::Records;
 
 /// One read from a segment takes no more than this, beyond a single batch.
@@ -38,7 +39,7 @@ pub(super) struct Place {
     pub segment: Rc<Segment>,
     pub position: u64,
     /// The batch's base offset, or less after compaction.
-    pub offset: i64,
+    pub offset: Offset,
     /// The batch's size, if its header has been seen.
     pub size: Option<usize>,
 }
@@ -66,7 +67,7 @@ impl Log {
 }
 
 impl Reader<'_> {
-    fn wanted(self, offset: i64, max_bytes: usize, at_least_one: bool) -> Result<Wanted, Error> {
+    fn wanted(self, offset: Offset, max_bytes: usize, at_least_one: bool) -> Result<Wanted, Error> {
         self.log.check_readable()?;
         let offsets = self.log.offsets();
         // Another replica copies whole batches, and the log may start in the middle of one.
@@ -90,7 +91,7 @@ impl Reader<'_> {
     }
 
     /// How many bytes a read from `offset` would find, counted only until it reaches `enough`.
-    pub fn readable_bytes(self, offset: i64, enough: usize) -> Result<usize, Error> {
+    pub fn readable_bytes(self, offset: Offset, enough: usize) -> Result<usize, Error> {
         let wanted = self.wanted(offset, enough, true)?;
         let tail = &self.log.state.borrow().tail;
         Ok(if offset >= wanted.end_offset {
@@ -105,7 +106,7 @@ impl Reader<'_> {
     /// As [`Self::read`], but `None` where that would need the disk.
     pub fn read_cached(
         self,
-        offset: i64,
+        offset: Offset,
         max_bytes: usize,
         at_least_one: bool,
     ) -> Result<Option<Records>, Error> {
@@ -121,7 +122,7 @@ impl Reader<'_> {
     /// even if it exceeds `max_bytes`.
     pub async fn read(
         self,
-        offset: i64,
+        offset: Offset,
         max_bytes: usize,
         at_least_one: bool,
     ) -> Result<Records, Error> {
@@ -161,7 +162,7 @@ impl Reader<'_> {
     pub(super) async fn read_by_index(
         self,
         segment: &Rc<Segment>,
-        offset: i64,
+        offset: Offset,
         size: usize,
     ) -> Result<Run, Fault> {
         self.check_gaps(segment).await?;
@@ -229,7 +230,7 @@ impl Reader<'_> {
     pub(super) async fn read_run(
         self,
         mut place: Place,
-        offset: i64,
+        offset: Offset,
         size: usize,
     ) -> Result<Run, Fault> {
         let limit = self.log.store.cold_reads.limit().unwrap_or(u64::MAX);

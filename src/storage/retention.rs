@@ -9,10 +9,11 @@ use super::log::{Log, State};
 use super::names::Kind;
 use super::{files, manifest};
 use crate::host::disk::{Fs, Priority};
+use crate::ids::{Offset, Timestamp};
 
 impl State {
     /// The offset before which whole segments may go, by Kafka's rules.
-    fn retention_point(&self, now_ms: i64) -> i64 {
+    fn retention_point(&self, now_ms: Timestamp) -> Offset {
         let config = &self.config;
         let mut remaining: u64 = self.segments.iter().map(|segment| segment.size()).sum();
         let mut point = self.segments[0].base_offset;
@@ -21,8 +22,8 @@ impl State {
             remaining -= summary.size;
             let is_too_much =
                 u64::try_from(config.retention_bytes).is_ok_and(|limit| remaining >= limit);
-            let is_too_old = config.retention_ms >= 0
-                && now_ms.saturating_sub(summary.newest_ms()) > config.retention_ms;
+            let is_too_old =
+                config.retention_ms >= 0 && now_ms.since(summary.newest_ms()) > config.retention_ms;
             let may_go = summary.end_offset <= self.start_offset
                 || config.delete && (is_too_much || is_too_old);
             if !may_go || summary.end_offset > self.progress.high_watermark() {
@@ -36,7 +37,7 @@ impl State {
 
 impl Log {
     /// Deletes the segments that retention has passed. If that is all of them, an empty one follows.
-    pub async fn enforce_retention(self: &Rc<Self>, now_ms: i64) -> io::Result<()> {
+    pub async fn enforce_retention(self: &Rc<Self>, now_ms: Timestamp) -> io::Result<()> {
         if self.check_readable().is_err() {
             return Ok(());
         }
@@ -67,7 +68,7 @@ impl Log {
         self.delete_segments_before(point).await
     }
 
-    async fn delete_segments_before(self: &Rc<Self>, point: i64) -> io::Result<()> {
+    async fn delete_segments_before(self: &Rc<Self>, point: Offset) -> io::Result<()> {
         let maintenance = self.maintenance.lock().await;
         let first_kept = {
             let state = &mut *self.state.borrow_mut();
@@ -113,7 +114,7 @@ impl Log {
     }
 
     /// Hides the records before `offset`. A later tick records that.
-    pub fn raise_start(self: &Rc<Self>, offset: i64) {
+    pub fn raise_start(self: &Rc<Self>, offset: Offset) {
         let state = &mut *self.state.borrow_mut();
         if offset > state.start_offset {
             state.start_offset = offset;
@@ -123,7 +124,7 @@ impl Log {
     }
 
     /// As [`Self::raise_start`], but durably.
-    pub async fn delete_before(self: &Rc<Self>, offset: i64) -> Result<(), Error> {
+    pub async fn delete_before(self: &Rc<Self>, offset: Offset) -> Result<(), Error> {
         // A power loss must not leave the log's end below its start.
         self.sync_segments(offset).await?;
         self.raise_start(offset);

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::names::Kind;
 use crate::batch::{self, HEADER_SIZE, Header};
 use crate::host::disk::{File, Fs};
+use crate::ids::Offset;
 
 const FIRST_READ: usize = 16 << 10;
 const LARGEST_READ: usize = 1 << 20;
@@ -94,7 +95,7 @@ pub fn is_of_the_medium(error: &io::Error) -> bool {
 pub fn check_header(
     bytes: &[u8],
     remaining: u64,
-    min_offset: i64,
+    min_offset: Offset,
 ) -> Result<&Header, &'static str> {
     let header = Header::read(bytes).ok_or("the file ends inside a batch header")?;
     if !header.is_plausible() || header.size() > MAX_BATCH_BYTES {
@@ -117,11 +118,11 @@ pub fn check_content(batch: &[u8]) -> Result<(), &'static str> {
 pub struct Scanner {
     file: Box<dyn File>,
     path: PathBuf,
-    base_offset: i64,
+    base_offset: Offset,
     size: u64,
     /// Where the next batch starts, and the least offset that it may have.
     position: u64,
-    next_offset: i64,
+    next_offset: Offset,
     /// Where the last batch starts, if it skipped offsets.
     jumped_at: Option<u64>,
     window: Vec<u8>,
@@ -135,11 +136,11 @@ pub struct Scanned<'a> {
 }
 
 impl Scanner {
-    pub fn open(fs: &dyn Fs, directory: &Path, base_offset: i64) -> io::Result<Self> {
+    pub fn open(fs: &dyn Fs, directory: &Path, base_offset: Offset) -> io::Result<Self> {
         Self::open_path(fs, Kind::Log.path(directory, base_offset), base_offset)
     }
 
-    pub fn open_path(fs: &dyn Fs, path: PathBuf, base_offset: i64) -> io::Result<Self> {
+    pub fn open_path(fs: &dyn Fs, path: PathBuf, base_offset: Offset) -> io::Result<Self> {
         let file = fs.open(&path)?;
         Ok(Self {
             size: file.size()?,
@@ -193,7 +194,7 @@ impl Scanner {
             Some(jump) if reason == BACKWARDS => self.damage(jump, TOO_LARGE),
             _ => self.damage(position, reason),
         })?;
-        if header.last_offset() - self.base_offset > i32::MAX.into() {
+        if header.last_offset().since(self.base_offset) > i32::MAX.into() {
             return Err(self.damage(position, "the batch's offset is too large for its segment"));
         }
         let start = self.load(header.size())?;

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use async_lock::OnceCell;
 
 use super::aborts::AbortIndex;
-use super::index::{Indexer, NO_TIMESTAMP};
+use super::index::Indexer;
 use super::log::Log;
 use super::manifest::Listed;
 use super::scan::Damage;
@@ -15,6 +15,7 @@ use crate::batch::Header;
 use crate::config::TopicConfig;
 use crate::host;
 use crate::host::disk::{DirectFile, Priority};
+use crate::ids::{Offset, Timestamp};
 
 /// A checksum of the runs of offsets that compaction has left out between a segment's batches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,11 +26,11 @@ impl Gaps {
 
     /// Takes in a batch at `base_offset` that follows one which ends before `end_offset`.
     #[inline]
-    pub fn and(self, end_offset: i64, base_offset: i64) -> Self {
+    pub fn and(self, end_offset: Offset, base_offset: Offset) -> Self {
         if end_offset == base_offset {
             return self;
         }
-        let offsets = [end_offset, base_offset].map(i64::to_be_bytes);
+        let offsets = [end_offset, base_offset].map(Offset::to_be_bytes);
         Self(crc32c::crc32c_append(self.0, offsets.as_flattened()).max(1))
     }
 }
@@ -37,14 +38,14 @@ impl Gaps {
 /// A segment's extent and indexes, counting batches that have not reached its file yet.
 #[derive(Clone, Debug)]
 pub struct Summary {
-    pub base_offset: i64,
-    pub end_offset: i64,
+    pub base_offset: Offset,
+    pub end_offset: Offset,
     pub size: u64,
     pub index: Indexer,
     pub aborts: AbortIndex,
     /// The largest timestamp of the first batch, from which `segment.ms` counts.
-    pub first_timestamp: i64,
-    pub modified_ms: i64,
+    pub first_timestamp: Timestamp,
+    pub modified_ms: Timestamp,
     /// Not known of a sealed segment that no manifest has listed, until it is read through.
     pub gaps: Option<Gaps>,
     /// What the manifest says, if the file proved to be otherwise.
@@ -52,14 +53,14 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn empty(base_offset: i64, modified_ms: i64) -> Self {
+    pub fn empty(base_offset: Offset, modified_ms: Timestamp) -> Self {
         Self {
             base_offset,
             end_offset: base_offset,
             size: 0,
             index: Indexer::default(),
             aborts: AbortIndex::default(),
-            first_timestamp: NO_TIMESTAMP,
+            first_timestamp: Timestamp::NONE,
             modified_ms,
             gaps: Some(Gaps::NONE),
             disputed: None,
@@ -67,7 +68,7 @@ impl Summary {
     }
 
     /// Accounts for a batch at the segment's end.
-    pub fn add(&mut self, header: &Header, base_offset: i64, index_interval: u32) {
+    pub fn add(&mut self, header: &Header, base_offset: Offset, index_interval: u32) {
         if self.size == 0 {
             self.first_timestamp = header.max_timestamp();
         }
@@ -79,16 +80,16 @@ impl Summary {
     }
 
     /// The time from which retention counts.
-    pub fn newest_ms(&self) -> i64 {
+    pub fn newest_ms(&self) -> Timestamp {
         match self.index.largest.timestamp {
-            ..0 => self.modified_ms,
+            Timestamp(..0) => self.modified_ms,
             timestamp => timestamp,
         }
     }
 }
 
 pub struct Segment {
-    pub base_offset: i64,
+    pub base_offset: Offset,
     pub summary: RefCell<Summary>,
     /// How many bytes the file holds, and its size with the zeros after them.
     pub stored: Cell<u64>,
@@ -103,13 +104,13 @@ pub struct Segment {
     pub gaps_checked: OnceCell<Result<(), Damage>>,
     /// Whether its file has been logged as missing or too short.
     pub is_reported: Cell<bool>,
-    opened_ms: i64,
+    opened_ms: Timestamp,
     /// In 0..1. Spreads the rolls of partitions that began together.
     jitter: f64,
 }
 
 impl Segment {
-    pub fn new(summary: Summary, now_ms: i64) -> Rc<Self> {
+    pub fn new(summary: Summary, now_ms: Timestamp) -> Rc<Self> {
         Rc::new(Self {
             base_offset: summary.base_offset,
             stored: summary.size.into(),
@@ -129,11 +130,11 @@ impl Segment {
         self.summary.borrow().size
     }
 
-    pub fn end_offset(&self) -> i64 {
+    pub fn end_offset(&self) -> Offset {
         self.summary.borrow().end_offset
     }
 
-    pub fn largest_timestamp(&self) -> i64 {
+    pub fn largest_timestamp(&self) -> Timestamp {
         self.summary.borrow().index.largest.timestamp
     }
 
@@ -165,7 +166,7 @@ impl Segment {
     }
 
     /// Whether the batch must go to a new segment.
-    pub fn is_full_for(&self, header: &Header, config: &TopicConfig, now_ms: i64) -> bool {
+    pub fn is_full_for(&self, header: &Header, config: &TopicConfig, now_ms: Timestamp) -> bool {
         let summary = self.summary.borrow();
         let mut limit_ms = config.segment_ms;
         if config.compact {
@@ -173,10 +174,11 @@ impl Segment {
         }
         limit_ms -= (config.segment_jitter_ms.min(limit_ms) as f64 * self.jitter) as i64;
         let age_ms = match summary.first_timestamp {
-            ..0 => now_ms - self.opened_ms,
-            first => header.max_timestamp().saturating_sub(first),
+            Timestamp(..0) => now_ms.since(self.opened_ms),
+            first => header.max_timestamp().since(first),
         };
-        let span = summary.end_offset - self.base_offset + i64::from(header.last_offset_delta());
+        let span =
+            summary.end_offset.since(self.base_offset) + i64::from(header.last_offset_delta());
         summary.size > 0
             && (summary.size + header.size() as u64 > config.segment_bytes.into()
                 || age_ms > limit_ms

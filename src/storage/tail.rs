@@ -7,6 +7,7 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use crate::batch::{self, Header};
+use crate::ids::{LeaderEpoch, Offset};
 use crate::protocol::Records;
 
 /// Small batches are packed into chunks of up to this size.
@@ -20,8 +21,8 @@ enum Content {
 /// Whole batches that lie end to end in one segment.
 pub struct Chunk {
     /// The segment's base offset, and the position in it.
-    place: (i64, u64),
-    offsets: Range<i64>,
+    place: (Offset, u64),
+    offsets: Range<Offset>,
     content: Content,
     /// The memory that it holds.
     pub cost: usize,
@@ -35,7 +36,7 @@ impl Chunk {
         }
     }
 
-    fn end(&self) -> (i64, u64) {
+    fn end(&self) -> (Offset, u64) {
         (self.place.0, self.place.1 + self.bytes().len() as u64)
     }
 
@@ -51,9 +52,9 @@ impl Chunk {
 #[derive(Clone, Copy)]
 pub struct Wanted {
     /// From the batch that holds this offset.
-    pub offset: i64,
+    pub offset: Offset,
     /// Up to the last batch that ends before this one.
-    pub end_offset: i64,
+    pub end_offset: Offset,
     pub max_bytes: usize,
     /// Whether the first batch is taken even if it exceeds `max_bytes`.
     pub at_least_one: bool,
@@ -78,7 +79,7 @@ impl Wanted {
         range
     }
 
-    fn took(&mut self, size: usize, next_offset: i64) {
+    fn took(&mut self, size: usize, next_offset: Offset) {
         self.offset = next_offset;
         self.max_bytes = self.max_bytes.saturating_sub(size);
         self.at_least_one = false;
@@ -97,9 +98,9 @@ impl Tail {
         &mut self,
         batch: Bytes,
         owns_allocation: bool,
-        place: (i64, u64),
-        offsets: Range<i64>,
-        leader_epoch: i32,
+        place: (Offset, u64),
+        offsets: Range<Offset>,
+        leader_epoch: LeaderEpoch,
     ) -> Option<usize> {
         let mut previous_size = 0;
         if let Some(last) = self.chunks.back_mut() {
@@ -152,7 +153,7 @@ impl Tail {
     }
 
     /// Removes the oldest chunk if it ends at or before `offset`.
-    pub fn pop_before(&mut self, offset: i64) -> Option<Chunk> {
+    pub fn pop_before(&mut self, offset: Offset) -> Option<Chunk> {
         let popped = self
             .chunks
             .pop_front_if(|first| first.offsets.end <= offset);
@@ -166,13 +167,13 @@ impl Tail {
         self.chunks.is_empty()
     }
 
-    pub fn holds(&self, offset: i64) -> bool {
+    pub fn holds(&self, offset: Offset) -> bool {
         self.chunks
             .front()
             .is_some_and(|first| first.offsets.start <= offset)
     }
 
-    fn chunks_from(&self, offset: i64) -> impl Iterator<Item = &Chunk> {
+    fn chunks_from(&self, offset: Offset) -> impl Iterator<Item = &Chunk> {
         self.chunks.range(
             self.chunks
                 .partition_point(|chunk| chunk.offsets.end <= offset)..,
@@ -204,7 +205,7 @@ impl Tail {
     }
 
     /// The size of the batches that hold `offsets`, counted only until it reaches `enough`.
-    pub fn size_of(&self, offsets: Range<i64>, enough: usize) -> usize {
+    pub fn size_of(&self, offsets: Range<Offset>, enough: usize) -> usize {
         let overlaps = |header: &Header| header.next_offset() > offsets.start;
         let mut size = 0;
         let all = self
@@ -219,7 +220,7 @@ impl Tail {
         size
     }
 
-    fn segment_from(&self, segment: i64, position: u64) -> impl Iterator<Item = &Chunk> {
+    fn segment_from(&self, segment: Offset, position: u64) -> impl Iterator<Item = &Chunk> {
         let first = self
             .chunks
             .partition_point(|chunk| chunk.end() <= (segment, position));
@@ -229,7 +230,7 @@ impl Tail {
     }
 
     /// Where a write from `position` of about `size` bytes ends: a position and an offset.
-    pub fn write_end(&self, segment: i64, position: u64, size: u64) -> Option<(u64, i64)> {
+    pub fn write_end(&self, segment: Offset, position: u64, size: u64) -> Option<(u64, Offset)> {
         let chunks = self.segment_from(segment, position);
         let last = chunks
             .take_while(|chunk| chunk.place.1 < position + size)
@@ -237,14 +238,14 @@ impl Tail {
         Some((last.end().1, last.offsets.end))
     }
 
-    pub fn holds_position(&self, segment: i64, position: u64) -> bool {
+    pub fn holds_position(&self, segment: Offset, position: u64) -> bool {
         self.chunks
             .front()
             .is_some_and(|first| first.place <= (segment, position))
     }
 
     /// Fills `target` with the segment's bytes from `position`, which must all be here.
-    pub fn copy_to(&self, segment: i64, position: u64, target: &mut [u8]) {
+    pub fn copy_to(&self, segment: Offset, position: u64, target: &mut [u8]) {
         let mut filled = 0;
         for chunk in self.segment_from(segment, position) {
             if filled == target.len() {

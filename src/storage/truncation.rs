@@ -10,6 +10,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use crate::host::disk::{Fs, Priority, if_found};
+use crate::ids::{Offset, Timestamp};
 use crate::storage::checkpoint::Marks;
 use crate::storage::directory::Directory;
 use crate::storage::error::{Cause, Error};
@@ -29,8 +30,8 @@ impl Store {
         self: &Rc<Self>,
         partition: &Description,
         log: Rc<Log>,
-        offset: i64,
-        now_ms: i64,
+        offset: Offset,
+        now_ms: Timestamp,
     ) -> io::Result<Option<Rc<Log>>> {
         let offsets = log.offsets();
         let cleanable_end = (offsets.high_watermark).min(log.state.borrow().active().base_offset);
@@ -72,8 +73,8 @@ impl Store {
         self: &Rc<Self>,
         partition: &Description,
         log: Rc<Log>,
-        offset: i64,
-        now_ms: i64,
+        offset: Offset,
+        now_ms: Timestamp,
     ) -> io::Result<Option<Rc<Log>>> {
         self.remove_replica(partition, Some(log)).await?;
         let marks = Marks {
@@ -128,7 +129,7 @@ impl Store {
         self: &Rc<Self>,
         partition: &Description,
         marks: Marks,
-        now_ms: i64,
+        now_ms: Timestamp,
     ) -> io::Result<Option<Rc<Log>>> {
         let leftovers = Leftovers {
             marks,
@@ -139,12 +140,12 @@ impl Store {
 }
 
 /// The extent of what will be the last segment. `None` if retention has taken it meanwhile.
-fn find_cut(fs: &dyn Fs, directory: &Path, offset: i64) -> io::Result<Option<Summary>> {
+fn find_cut(fs: &dyn Fs, directory: &Path, offset: Offset) -> io::Result<Option<Summary>> {
     let bases = Directory::read(fs, directory)?.offsets_of(Kind::Log);
     let Some(&base) = bases.iter().rfind(|&&base| base <= offset) else {
         return Ok(None);
     };
-    let (mut kept, mut cut_bytes) = (Summary::empty(base, 0), 0);
+    let (mut kept, mut cut_bytes) = (Summary::empty(base, Timestamp::ZERO), 0);
     let whole = inspect(
         fs,
         directory,

@@ -18,6 +18,7 @@ use super::segment::Segment;
 use super::timing::Span;
 use super::{files, flusher, manifest};
 use crate::host::disk::{AlignedBuffer, BLOCK, DirectFile, Priority};
+use crate::ids::Offset;
 use crate::metrics;
 
 /// Journaled batches go to their segment once there are this many bytes of them.
@@ -39,8 +40,8 @@ pub(super) struct Writer {
     has_manifest: bool,
     /// Whether this process has made the directory and its small files durable.
     pub prepared: bool,
-    write_target: i64,
-    sync_target: i64,
+    write_target: Offset,
+    sync_target: Offset,
     bytes_since_target: u64,
     writing: bool,
     syncing: bool,
@@ -56,7 +57,7 @@ impl Writer {
         }
     }
 
-    pub fn appended(&mut self, size: u64, next_offset: i64, is_direct: bool) {
+    pub fn appended(&mut self, size: u64, next_offset: Offset, is_direct: bool) {
         self.unstored_bytes += size;
         self.bytes_since_target += size;
         if is_direct || self.bytes_since_target >= WORTH_A_WRITE {
@@ -89,7 +90,7 @@ impl Log {
         self.start_writer(state);
     }
 
-    pub(super) fn request_segment_sync(self: &Rc<Self>, state: &mut State, offset: i64) {
+    pub(super) fn request_segment_sync(self: &Rc<Self>, state: &mut State, offset: Offset) {
         state.writer.write_target = state.writer.write_target.max(offset);
         state.writer.sync_target = state.writer.sync_target.max(offset);
         self.start_writer(state);
@@ -99,7 +100,7 @@ impl Log {
     /// Asks at once for the segments to hold every record below `offset` durably.
     pub(super) fn sync_segments(
         self: &Rc<Self>,
-        offset: i64,
+        offset: Offset,
     ) -> impl Future<Output = Result<(), Error>> + use<> {
         self.request_segment_sync(&mut self.state.borrow_mut(), offset);
         let log = self.clone();
@@ -355,7 +356,7 @@ impl Task {
         Ok(())
     }
 
-    fn note_synced(&self, offset: i64) {
+    fn note_synced(&self, offset: Offset) {
         let progress = &mut self.log.state.borrow_mut().progress;
         let before = std::mem::replace(&mut progress.synced_in_segments, offset);
         // It has the other batches, and nobody was told that an `acks=1` one is synced.

@@ -9,6 +9,7 @@ use super::budget::{Budget, Charge};
 use super::record::{Record, State, Stored};
 use super::{Producer, Settings};
 use crate::batch::{self, BatchBuilder, Codec};
+use crate::ids::{Offset, ProducerEpoch, ProducerId, Timestamp};
 use crate::protocol::messages::TransactionTopic;
 
 /// Estimates of the memory behind an id and a topic, on top of their records' size.
@@ -33,7 +34,7 @@ pub struct Coordinator {
     pub(super) budget: Rc<Budget>,
     pub(super) ids: BTreeMap<Rc<str>, Entry>,
     /// When each open transaction times out, and each idle id expires.
-    deadlines: BTreeSet<(i64, Rc<str>)>,
+    deadlines: BTreeSet<(Timestamp, Rc<str>)>,
     batches: Vec<Bytes>,
     endings: Vec<Ending>,
 }
@@ -41,7 +42,7 @@ pub struct Coordinator {
 pub(super) struct Entry {
     pub stored: Stored,
     /// The epoch of a producer that asked for the current one, and may not have had the answer.
-    pub last_epoch: Option<i16>,
+    pub last_epoch: Option<ProducerEpoch>,
     _charge: Charge,
 }
 
@@ -83,7 +84,7 @@ impl Coordinator {
 
     /// Applies the log's next batch. Returns the offsets of any records that are in no format of
     /// this topic: skipping those spares the partition's other ids.
-    pub fn replay(&mut self, bytes: &[u8]) -> Result<Vec<i64>, batch::Error> {
+    pub fn replay(&mut self, bytes: &[u8]) -> Result<Vec<Offset>, batch::Error> {
         let mut unreadable = Vec::new();
         for record in batch::Records::decode(bytes)?.iter() {
             let record = record?;
@@ -123,11 +124,11 @@ impl Coordinator {
         self.settings.batch_bytes_max = bytes;
     }
 
-    pub fn next_deadline_ms(&self) -> Option<i64> {
+    pub fn next_deadline_ms(&self) -> Option<Timestamp> {
         self.deadlines.first().map(|&(deadline, _)| deadline)
     }
 
-    pub fn tick(&mut self, now_ms: i64) {
+    pub fn tick(&mut self, now_ms: Timestamp) {
         for _ in 0..DEADLINES_PER_TICK {
             let Some((_, id)) = self
                 .deadlines
@@ -149,7 +150,7 @@ impl Coordinator {
     }
 
     /// Every partition of the id's [`Ending`] has its marker, durably.
-    pub fn complete(&mut self, id: &str, now_ms: i64) {
+    pub fn complete(&mut self, id: &str, now_ms: Timestamp) {
         let Some(entry) = self
             .ids
             .get(id)
@@ -163,30 +164,32 @@ impl Coordinator {
             State::PrepareCommit => State::CompleteCommit,
             _ => State::CompleteAbort,
         };
-        if stored.next_producer_id >= 0 {
+        if stored.next_producer_id.is_some() {
             stored.previous_producer_id = stored.producer_id;
-            stored.producer_id = std::mem::replace(&mut stored.next_producer_id, -1);
-            stored.producer_epoch = std::mem::replace(&mut stored.next_producer_epoch, -1).max(0);
+            stored.producer_id = std::mem::replace(&mut stored.next_producer_id, ProducerId::NONE);
+            stored.producer_epoch =
+                std::mem::replace(&mut stored.next_producer_epoch, ProducerEpoch::NONE)
+                    .max(ProducerEpoch::ZERO);
         }
         self.write(id, Some(stored), now_ms);
         self.set_last_epoch(id, last_epoch);
     }
 
     /// Aborts an open transaction under a new epoch, which its markers show to the partitions.
-    pub(super) fn fence(&mut self, id: &str, now_ms: i64) {
+    pub(super) fn fence(&mut self, id: &str, now_ms: Timestamp) {
         let mut stored = self.ids[id].stored.clone();
         stored.producer_epoch = stored.producer_epoch.saturating_add(1);
         stored.state = State::PrepareAbort;
         self.write(id, Some(stored), now_ms);
     }
 
-    pub(super) fn set_last_epoch(&mut self, id: &str, epoch: Option<i16>) {
+    pub(super) fn set_last_epoch(&mut self, id: &str, epoch: Option<ProducerEpoch>) {
         if let Some(entry) = self.ids.get_mut(id) {
             entry.last_epoch = epoch;
         }
     }
 
-    pub(super) fn write(&mut self, id: &str, mut stored: Option<Stored>, now_ms: i64) {
+    pub(super) fn write(&mut self, id: &str, mut stored: Option<Stored>, now_ms: Timestamp) {
         if let Some(stored) = &mut stored {
             stored.update_timestamp = now_ms;
             self.endings.extend(Ending::of(id, stored));
@@ -218,7 +221,7 @@ impl Coordinator {
         self.ids.insert(id, entry);
     }
 
-    fn deadline_of(&self, stored: &Stored) -> Option<i64> {
+    fn deadline_of(&self, stored: &Stored) -> Option<Timestamp> {
         match stored.state {
             State::Ongoing => {
                 Some((stored.start_timestamp).saturating_add(stored.timeout_ms.into()))

@@ -11,6 +11,8 @@ mod requests;
 mod tests;
 mod view;
 
+use crate::ids::{ProducerEpoch, ProducerId};
+
 pub use budget::Budget;
 pub use coordinator::{Coordinator, Ending};
 pub use record::{State, display_record};
@@ -26,6 +28,6 @@ pub struct Settings {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Producer {
-    pub id: i64,
-    pub epoch: i16,
+    pub id: ProducerId,
+    pub epoch: ProducerEpoch,
 }

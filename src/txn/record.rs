@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use super::Producer;
+use crate::ids::{ProducerEpoch, ProducerId, Timestamp};
 use crate::protocol::messages::TransactionTopic;
 use crate::protocol::{DecodeError, Reader, Version, Wire, Writer, message};
 
@@ -74,20 +75,20 @@ impl crate::protocol::tests::Random for State {
 
 message! {
     pub struct Stored {
-        producer_id: i64,
-        producer_epoch: i16,
+        producer_id: ProducerId,
+        producer_epoch: ProducerEpoch,
         timeout_ms: i32,
         state: State,
         /// Null in the state `Empty`. In memory it is sorted, and so are its partitions.
         topics: Option<Vec<TransactionTopic>>,
-        update_timestamp: i64,
-        start_timestamp: i64 = -1,
+        update_timestamp: Timestamp,
+        start_timestamp: Timestamp = Timestamp::NONE,
         /// The id whose epochs ran out.
-        previous_producer_id: i64 [1.., tag 0] = -1,
+        previous_producer_id: ProducerId [1.., tag 0] = ProducerId::NONE,
         /// Kafka's `transaction.version` 2 changes to this producer when the transaction completes.
-        next_producer_id: i64 [1.., tag 1] = -1,
+        next_producer_id: ProducerId [1.., tag 1] = ProducerId::NONE,
         client_transaction_version: i16 [1.., tag 2],
-        next_producer_epoch: i16 [1.., tag 3] = -1,
+        next_producer_epoch: ProducerEpoch [1.., tag 3] = ProducerEpoch::NONE,
     }
 }
 
@@ -154,8 +155,8 @@ impl Record {
     /// The key and the value. Only a value with tagged fields takes the newer version.
     pub fn encode(&self) -> (Bytes, Option<Bytes>) {
         let value = self.1.as_ref().map(|stored| {
-            let has_tags = stored.previous_producer_id >= 0
-                || stored.next_producer_id >= 0
+            let has_tags = stored.previous_producer_id.is_some()
+                || stored.next_producer_id.is_some()
                 || stored.client_transaction_version != 0;
             encode(stored, Version::new(has_tags.into(), FIRST_FLEXIBLE))
         });

@@ -6,11 +6,12 @@
 use super::Producer;
 use super::coordinator::{Coordinator, memory_for};
 use super::record::{State, Stored};
+use crate::ids::{ProducerEpoch, ProducerId, Timestamp};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::TransactionTopic;
 
 /// One more is kept for fencing the producer that holds this one.
-const LAST_EPOCH: i16 = i16::MAX - 1;
+const LAST_EPOCH: ProducerEpoch = ProducerEpoch::MAX.saturating_sub(1);
 
 impl Coordinator {
     /// Gives the id to a new producer, or a new epoch to the `current` one. `None` if that takes
@@ -20,14 +21,14 @@ impl Coordinator {
         id: &str,
         timeout_ms: i32,
         current: Option<Producer>,
-        unused_id: Option<i64>,
-        now_ms: i64,
+        unused_id: Option<ProducerId>,
+        now_ms: Timestamp,
     ) -> Result<Option<Producer>, ErrorCode> {
         if !(1..=self.settings.timeout_max_ms).contains(&timeout_ms) {
             return Err(ErrorCode::INVALID_TRANSACTION_TIMEOUT);
         }
         let mut next = Stored {
-            producer_id: unused_id.unwrap_or(-1),
+            producer_id: unused_id.unwrap_or(ProducerId::NONE),
             timeout_ms,
             ..Stored::default()
         };
@@ -62,7 +63,13 @@ impl Coordinator {
         Ok(Some(self.issue(id, next, claimed_epoch, now_ms)))
     }
 
-    fn issue(&mut self, id: &str, next: Stored, last_epoch: Option<i16>, now_ms: i64) -> Producer {
+    fn issue(
+        &mut self,
+        id: &str,
+        next: Stored,
+        last_epoch: Option<ProducerEpoch>,
+        now_ms: Timestamp,
+    ) -> Producer {
         let producer = next.producer();
         self.write(id, Some(next), now_ms);
         self.set_last_epoch(id, last_epoch);
@@ -75,7 +82,7 @@ impl Coordinator {
         id: &str,
         producer: Producer,
         topics: &[TransactionTopic],
-        now_ms: i64,
+        now_ms: Timestamp,
     ) -> Result<(), ErrorCode> {
         let stored = self.held_by(id, producer)?;
         let mut next = match stored.state {
@@ -127,7 +134,7 @@ impl Coordinator {
         id: &str,
         producer: Producer,
         is_commit: bool,
-        now_ms: i64,
+        now_ms: Timestamp,
     ) -> Result<(), ErrorCode> {
         let stored = self.held_by(id, producer)?;
         let (prepared, completed) = match is_commit {

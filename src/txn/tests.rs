@@ -6,6 +6,7 @@ use fastrand::Rng;
 use super::record::{Record, Stored};
 use super::*;
 use crate::batch::{BatchBuilder, Codec};
+use crate::ids::Timestamp;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::TransactionTopic;
 
@@ -35,14 +36,14 @@ fn loaded(log: &[Bytes]) -> Coordinator {
 /// A coordinator that finds this value under the id `t`.
 fn finding(value: &[u8]) -> Coordinator {
     let mut builder = BatchBuilder::new(Codec::None);
-    builder.push(0, Some(b"\0\0\0\x01t"), Some(value));
+    builder.push(Timestamp(0), Some(b"\0\0\0\x01t"), Some(value));
     loaded(&[builder.finish()])
 }
 
 fn finding_epoch(producer_epoch: i16) -> Coordinator {
     let stored = Stored {
-        producer_id: 7,
-        producer_epoch,
+        producer_id: ProducerId(7),
+        producer_epoch: ProducerEpoch(producer_epoch),
         timeout_ms: TIMEOUT_MS,
         ..Stored::default()
     };
@@ -57,19 +58,22 @@ fn topics(partitions: impl IntoIterator<Item = i32>) -> Vec<TransactionTopic> {
 }
 
 fn producer(id: i64, epoch: i16) -> Producer {
-    Producer { id, epoch }
+    Producer {
+        id: ProducerId(id),
+        epoch: ProducerEpoch(epoch),
+    }
 }
 
 /// 99 is the unused producer id.
 fn init(coordinator: &mut Coordinator, current: Option<Producer>) -> Result<Producer, ErrorCode> {
-    let issued = coordinator.init("t", TIMEOUT_MS, current, Some(99), 0);
+    let issued = coordinator.init("t", TIMEOUT_MS, current, Some(ProducerId(99)), Timestamp(0));
     issued.map(Option::unwrap)
 }
 
 #[test]
 fn a_record_has_the_fields_of_kafkas_version_0() {
     let mut coordinator = finding_epoch(3);
-    (coordinator.add_partitions("t", producer(7, 3), &topics([2, 1, 2]), 9)).unwrap();
+    (coordinator.add_partitions("t", producer(7, 3), &topics([2, 1, 2]), Timestamp(9))).unwrap();
     let (key, value) = Record("t".into(), Some(coordinator.ids["t"].stored.clone())).encode();
     assert_eq!(key, b"\0\0\0\x01t"[..]);
     let expected: [&[u8]; 8] = [
@@ -108,7 +112,7 @@ fn a_commit_that_kafka_prepared_in_its_last_epoch_completes_under_the_next_produ
         topics: topics([4, 5]),
     };
     assert_eq!(coordinator.take_endings(), [ending]);
-    coordinator.complete("t", 0);
+    coordinator.complete("t", Timestamp(0));
     let mut coordinator = loaded(&coordinator.take_batches());
     assert_eq!(coordinator.ids["t"].stored.previous_producer_id, 7);
     assert_eq!(init(&mut coordinator, None), Ok(producer(8, 1)));
@@ -124,7 +128,7 @@ fn a_producer_may_ask_twice_for_its_next_epoch_but_not_after_a_successor() {
         );
     }
     assert_eq!(init(&mut coordinator, None), Ok(producer(7, 5)));
-    (coordinator.add_partitions("t", producer(7, 5), &topics([0]), 0)).unwrap();
+    (coordinator.add_partitions("t", producer(7, 5), &topics([0]), Timestamp(0))).unwrap();
     for zombie in [producer(7, 3), producer(7, 4), producer(6, 5)] {
         assert_eq!(init(&mut coordinator, Some(zombie)), Err(FENCED));
     }
@@ -134,7 +138,7 @@ fn a_producer_may_ask_twice_for_its_next_epoch_but_not_after_a_successor() {
         init(&mut coordinator, Some(producer(7, 5))),
         Err(CONCURRENT)
     );
-    coordinator.complete("t", 0);
+    coordinator.complete("t", Timestamp(0));
     assert_eq!(
         init(&mut coordinator, Some(producer(7, 5))),
         Ok(producer(7, 6))
@@ -144,21 +148,24 @@ fn a_producer_may_ask_twice_for_its_next_epoch_but_not_after_a_successor() {
 #[test]
 fn the_last_epoch_is_kept_for_fencing_and_then_the_producer_id_changes() {
     let last = producer(7, i16::MAX - 1);
-    let mut coordinator = finding_epoch(last.epoch - 1);
+    let mut coordinator = finding_epoch(last.epoch.0 - 1);
     assert_eq!(init(&mut coordinator, None), Ok(last));
-    assert_eq!(coordinator.init("t", 1, Some(last), None, 0), Ok(None));
+    assert_eq!(
+        coordinator.init("t", 1, Some(last), None, Timestamp(0)),
+        Ok(None)
+    );
     for _ in 0..2 {
         assert_eq!(init(&mut coordinator, Some(last)), Ok(producer(99, 0)));
     }
 
-    let mut coordinator = finding_epoch(last.epoch);
-    (coordinator.add_partitions("t", last, &topics([0]), 0)).unwrap();
+    let mut coordinator = finding_epoch(last.epoch.0);
+    (coordinator.add_partitions("t", last, &topics([0]), Timestamp(0))).unwrap();
     assert_eq!(init(&mut coordinator, Some(last)), Err(CONCURRENT));
     let fence = coordinator.take_endings()[0].producer;
     assert_eq!(fence, producer(7, i16::MAX));
-    coordinator.complete("t", 0);
+    coordinator.complete("t", Timestamp(0));
     assert_eq!(
-        coordinator.add_partitions("t", fence, &topics([0]), 0),
+        coordinator.add_partitions("t", fence, &topics([0]), Timestamp(0)),
         Err(FENCED)
     );
     assert_eq!(init(&mut coordinator, Some(last)), Ok(producer(99, 0)));
@@ -167,23 +174,26 @@ fn the_last_epoch_is_kept_for_fencing_and_then_the_producer_id_changes() {
 #[test]
 fn a_timeout_counts_from_the_first_partition_and_only_idle_ids_expire() {
     let (mut coordinator, own) = (finding_epoch(0), producer(7, 0));
-    (coordinator.add_partitions("t", own, &topics([0]), 100)).unwrap();
-    (coordinator.add_partitions("t", own, &topics([1]), 900)).unwrap();
-    coordinator.tick(1099);
+    (coordinator.add_partitions("t", own, &topics([0]), Timestamp(100))).unwrap();
+    (coordinator.add_partitions("t", own, &topics([1]), Timestamp(900))).unwrap();
+    coordinator.tick(Timestamp(1099));
     assert_eq!(
         coordinator.verify("t", own, &topics([1, 2])),
         Ok(vec![true, false])
     );
-    coordinator.tick(1100);
-    assert_eq!(coordinator.end("t", own, true, 1100), Err(FENCED));
+    coordinator.tick(Timestamp(1100));
+    assert_eq!(
+        coordinator.end("t", own, true, Timestamp(1100)),
+        Err(FENCED)
+    );
     assert_eq!(
         (coordinator.next_deadline_ms(), coordinator.counts()),
         (None, (1, 1))
     );
-    coordinator.complete("t", 9000);
-    coordinator.tick(9000 + EXPIRATION_MS - 1);
+    coordinator.complete("t", Timestamp(9000));
+    coordinator.tick(Timestamp(9000 + EXPIRATION_MS - 1));
     assert_eq!(coordinator.counts(), (1, 0));
-    coordinator.tick(9000 + EXPIRATION_MS);
+    coordinator.tick(Timestamp(9000 + EXPIRATION_MS));
     assert_eq!(loaded(&coordinator.take_batches()).counts(), (0, 0));
 }
 
@@ -195,23 +205,29 @@ fn a_flood_of_ids_leaves_room_for_transactions_and_expiry_gives_it_back() {
     let flood = |coordinator: &mut Coordinator| {
         (0..1000).position(|n| {
             coordinator
-                .init(&format!("{n:04}"), 1, None, Some(n), 0)
+                .init(
+                    &format!("{n:04}"),
+                    1,
+                    None,
+                    Some(ProducerId(n)),
+                    Timestamp(0),
+                )
                 .is_err()
         })
     };
     let admitted = flood(&mut coordinator).unwrap();
     assert!((10..40).contains(&admitted));
     assert_eq!(
-        coordinator.add_partitions("t", own, &topics(0..2000), 0),
+        coordinator.add_partitions("t", own, &topics(0..2000), Timestamp(0)),
         full
     );
     assert_eq!(
-        coordinator.add_partitions("t", own, &topics(0..500), 0),
+        coordinator.add_partitions("t", own, &topics(0..500), Timestamp(0)),
         Ok(())
     );
-    coordinator.end("t", own, false, 0).unwrap();
-    coordinator.complete("t", 0);
-    coordinator.tick(EXPIRATION_MS);
+    coordinator.end("t", own, false, Timestamp(0)).unwrap();
+    coordinator.complete("t", Timestamp(0));
+    coordinator.tick(Timestamp(EXPIRATION_MS));
     assert!(flood(&mut coordinator) >= Some(admitted));
 }
 
@@ -240,8 +256,13 @@ fn seeded_histories_end_every_transaction_once() {
                 _ if step >= 380 => now_ms += i64::from(TIMEOUT_MS),
                 (0, _) | (_, None) => {
                     let id = random.usize(..3).to_string();
-                    if let Ok(issued) = coordinator.init(&id, TIMEOUT_MS, None, Some(step), now_ms)
-                    {
+                    if let Ok(issued) = coordinator.init(
+                        &id,
+                        TIMEOUT_MS,
+                        None,
+                        Some(ProducerId(step)),
+                        Timestamp(now_ms),
+                    ) {
                         let (producer, added) = (issued.unwrap(), Vec::new());
                         assert!(!open.contains_key(&id), "seed {seed}");
                         assert!(
@@ -264,7 +285,13 @@ fn seeded_histories_end_every_transaction_once() {
                     }),
                 ) => {
                     let index = random.i32(0..4);
-                    if (coordinator.add_partitions(id, *producer, &topics([index]), now_ms)).is_ok()
+                    if (coordinator.add_partitions(
+                        id,
+                        *producer,
+                        &topics([index]),
+                        Timestamp(now_ms),
+                    ))
+                    .is_ok()
                     {
                         added.push(index);
                         let (partitions, promise) = open.entry(id.clone()).or_default();
@@ -281,7 +308,10 @@ fn seeded_histories_end_every_transaction_once() {
                     }),
                 ) if !added.is_empty() => {
                     let is_commit = random.bool();
-                    if coordinator.end(id, *producer, is_commit, now_ms).is_ok() {
+                    if coordinator
+                        .end(id, *producer, is_commit, Timestamp(now_ms))
+                        .is_ok()
+                    {
                         added.clear();
                         open.get_mut(id).unwrap().1 = Some(is_commit);
                     }
@@ -300,7 +330,7 @@ fn seeded_histories_end_every_transaction_once() {
                 }
                 _ => now_ms += random.i64(0..300),
             }
-            coordinator.tick(now_ms);
+            coordinator.tick(Timestamp(now_ms));
             endings.extend(coordinator.take_endings());
             if (step >= 380 || random.bool())
                 && let Some(ending) = endings.pop()
@@ -311,7 +341,7 @@ fn seeded_histories_end_every_transaction_once() {
                 assert_eq!(ending.topics, topics(partitions), "seed {seed}");
                 assert_eq!(ending.is_commit, promise == Some(true), "seed {seed}");
                 commits += usize::from(ending.is_commit);
-                coordinator.complete(&ending.transactional_id, now_ms);
+                coordinator.complete(&ending.transactional_id, Timestamp(now_ms));
             }
             log.extend(coordinator.take_batches());
         }

@@ -6,6 +6,7 @@ use regex_lite::Regex;
 
 use super::coordinator::Coordinator;
 use super::record::State;
+use crate::ids::{ProducerId, Timestamp};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{DescribedTransaction, ListedTransaction};
 
@@ -13,7 +14,7 @@ use crate::protocol::messages::{DescribedTransaction, ListedTransaction};
 #[derive(Default)]
 pub struct Filter {
     pub states: Option<Vec<State>>,
-    pub producer_ids: Option<HashSet<i64>>,
+    pub producer_ids: Option<HashSet<ProducerId>>,
     pub running_longer_than_ms: Option<i64>,
     pub pattern: Option<Regex>,
 }
@@ -34,10 +35,10 @@ impl Coordinator {
         })
     }
 
-    pub fn list(&self, filter: &Filter, now_ms: i64) -> Vec<ListedTransaction> {
+    pub fn list(&self, filter: &Filter, now_ms: Timestamp) -> Vec<ListedTransaction> {
         let chosen = self.ids.iter().filter(|(id, entry)| {
             let stored = &entry.stored;
-            let age_ms = now_ms.saturating_sub(stored.start_timestamp);
+            let age_ms = now_ms.since(stored.start_timestamp);
             (filter.states.as_ref()).is_none_or(|states| states.contains(&stored.state))
                 && (filter.producer_ids.as_ref())
                     .is_none_or(|ids| ids.contains(&stored.producer_id))

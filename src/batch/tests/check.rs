@@ -38,7 +38,8 @@ fn with_body(codec: Codec, count: usize, body: &[u8]) -> Vec<u8> {
 }
 
 fn code(batch: impl Into<Bytes>, rules: Rules) -> ErrorCode {
-    check(batch.into(), &rules, NOW).map_or_else(|rejection| rejection.code, |_| ErrorCode::NONE)
+    check(batch.into(), &rules, Timestamp(NOW))
+        .map_or_else(|rejection| rejection.code, |_| ErrorCode::NONE)
 }
 
 #[test]
@@ -125,7 +126,10 @@ fn a_bad_envelope_gets_kafkas_code() {
 #[test]
 fn a_cut_off_second_batch_is_dropped() {
     let sent = [&good(), &good()[..30]].concat();
-    assert_eq!(check(sent.into(), &ANYTHING_GOES, NOW).unwrap(), good());
+    assert_eq!(
+        check(sent.into(), &ANYTHING_GOES, Timestamp(NOW)).unwrap(),
+        good()
+    );
 }
 
 #[test]
@@ -226,7 +230,7 @@ fn records_at_fault_are_named_and_a_timestamp_fault_wins() {
         ..ANYTHING_GOES
     };
     let faults = |batch| {
-        let rejection = check(batch, &rules, NOW).unwrap_err();
+        let rejection = check(batch, &rules, Timestamp(NOW)).unwrap_err();
         (
             rejection.code,
             rejection
@@ -243,15 +247,15 @@ fn records_at_fault_are_named_and_a_timestamp_fault_wins() {
     );
 
     let mut builder = BatchBuilder::new(Codec::None);
-    builder.push(NOW, Some(b""), None);
-    builder.push(NOW, None, Some(b"v"));
+    builder.push(Timestamp(NOW), Some(b""), None);
+    builder.push(Timestamp(NOW), None, Some(b"v"));
     assert_eq!(
         faults(builder.finish()),
         (ErrorCode::INVALID_RECORD, vec![1])
     );
 
-    (0..1000).for_each(|_| builder.push(NOW, None, None));
-    builder.push(0, Some(b"k"), None);
+    (0..1000).for_each(|_| builder.push(Timestamp(NOW), None, None));
+    builder.push(Timestamp(0), Some(b"k"), None);
     let (code, indexes) = faults(builder.finish());
     assert_eq!(
         (code, indexes.len()),
@@ -266,7 +270,7 @@ fn log_append_time_replaces_every_timestamp_and_only_the_broker_sets_it() {
         timestamp_before_max_ms: 0,
         ..ANYTHING_GOES
     };
-    let stored = check(batch_at(Codec::Gzip, &[1, 2]), &rules, NOW).unwrap();
+    let stored = check(batch_at(Codec::Gzip, &[1, 2]), &rules, Timestamp(NOW)).unwrap();
     assert!(crc_matches(&stored) && Header::read(&stored).unwrap().is_log_append_time());
     assert!(
         decode(&stored)
@@ -276,7 +280,7 @@ fn log_append_time_replaces_every_timestamp_and_only_the_broker_sets_it() {
     );
     assert_eq!(code(stored.clone(), rules), ErrorCode::INVALID_TIMESTAMP);
     assert_eq!(
-        check(stored, &ANYTHING_GOES, NOW).unwrap(),
+        check(stored, &ANYTHING_GOES, Timestamp(NOW)).unwrap(),
         batch_at(Codec::Gzip, &[1, 2])
     );
 }
@@ -287,7 +291,10 @@ fn a_wrong_largest_timestamp_and_a_forged_delete_horizon_are_corrected() {
         resealed(&good(), MAX_TIMESTAMP, &[0xff; 8]),
         resealed(&good(), ATTRIBUTES_LOW, &[0x40]),
     ] {
-        assert_eq!(check(sent.into(), &ANYTHING_GOES, NOW).unwrap(), good());
+        assert_eq!(
+            check(sent.into(), &ANYTHING_GOES, Timestamp(NOW)).unwrap(),
+            good()
+        );
     }
 }
 
@@ -295,7 +302,12 @@ fn a_wrong_largest_timestamp_and_a_forged_delete_horizon_are_corrected() {
 fn misnumbered_records_are_renumbered() {
     let body = [12, 0, 0, 18, 1, 1, 0].repeat(3);
     for codec in Codec::ALL {
-        let stored = check(with_body(codec, 3, &body).into(), &ANYTHING_GOES, NOW).unwrap();
+        let stored = check(
+            with_body(codec, 3, &body).into(),
+            &ANYTHING_GOES,
+            Timestamp(NOW),
+        )
+        .unwrap();
         assert!(
             peer_decode(stored)
                 .iter()
@@ -314,11 +326,11 @@ fn a_topics_codec_replaces_the_producers() {
                 codec: Some(wanted),
                 ..ANYTHING_GOES
             };
-            let stored = check(peer_encode(sent, &records), &rules, NOW).unwrap();
+            let stored = check(peer_encode(sent, &records), &rules, Timestamp(NOW)).unwrap();
             let header = Header::read(&stored).unwrap();
             assert_eq!(
                 (header.codec(), header.producer_id(), header.base_sequence()),
-                (Some(wanted), 77, 40)
+                (Some(wanted), ProducerId(77), 40)
             );
             assert_eq!(peer_decode(stored), records);
         }
@@ -344,12 +356,12 @@ fn a_mutated_batch_is_refused_or_comes_out_sound() {
             if random.u8(..10) > 0 {
                 seal(&mut batch);
             }
-            let _ = find_timestamp(&batch, NOW, 0);
+            let _ = find_timestamp(&batch, Timestamp(NOW), Offset(0));
             let rules = Rules {
                 log_append_time: random.bool(),
                 ..ANYTHING_GOES
             };
-            let Ok(stored) = check(batch.into(), &rules, NOW) else {
+            let Ok(stored) = check(batch.into(), &rules, Timestamp(NOW)) else {
                 refused += 1;
                 continue;
             };
@@ -361,13 +373,13 @@ fn a_mutated_batch_is_refused_or_comes_out_sound() {
                 records
                     .iter()
                     .map(|record| record.offset)
-                    .eq(0..header.next_offset()),
+                    .eq(0..header.next_offset().0),
                 "seed {seed}"
             );
             assert!(
                 records
                     .iter()
-                    .all(|record| record.timestamp <= header.max_timestamp()),
+                    .all(|record| record.timestamp <= header.max_timestamp().0),
                 "seed {seed}"
             );
         }

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail, ensure};
 
 use crate::cli::output::{Output, count, joined};
+use crate::ids::NodeId;
 use crate::tools::client::{Cluster, PartitionDescription, TopicPartition};
 
 #[derive(clap::Args)]
@@ -20,7 +21,7 @@ pub struct Arguments {
 
 /// The nodes whose return gives a partition without a leader one. With none, the partition waits
 /// for an operator.
-pub fn awaited(state: &PartitionDescription) -> Vec<i32> {
+pub fn awaited(state: &PartitionDescription) -> Vec<NodeId> {
     let eligible = state.eligible_leader_replicas.as_deref();
     let eligible = eligible.filter(|nodes| !nodes.is_empty());
     let eligible = (eligible.or(state.last_known_elr.as_deref())).unwrap_or_default();
@@ -47,7 +48,7 @@ pub fn accept(cluster: &mut Cluster, arguments: &Arguments, output: &mut Output)
             "topic '{name}' has partitions 0 to {last}, not {index}"
         );
     }
-    partitions.retain(|_, state| state.leader_id < 0);
+    partitions.retain(|_, state| state.leader_id.is_none());
     if partitions.is_empty() {
         return Ok(output.line("No such partition lacks a leader, so there is no loss to accept.")?);
     }

@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 
 use super::connection::ConnectionArguments;
 use super::output::{Output, joined};
+use crate::ids::NodeId;
 use crate::protocol::messages::MetadataResponsePartition;
 use crate::tools::client::{Cluster, TopicPartition, check};
 
@@ -28,7 +29,7 @@ enum Action {
     Rebalance(moves::Pace),
     /// Move every replica off a node
     Drain {
-        node: i32,
+        node: NodeId,
         #[command(flatten)]
         pace: moves::Pace,
     },
@@ -37,13 +38,13 @@ enum Action {
     ReplaceVoter {
         /// The voter that is to lose its vote
         #[arg(long, value_name = "NODE")]
-        remove: Option<i32>,
+        remove: Option<NodeId>,
         /// The running node that is to vote
         #[arg(long, value_name = "NODE")]
-        add: Option<i32>,
+        add: Option<NodeId>,
     },
     /// Forget a node that is drained and stopped, and has no vote
-    Remove { node: i32 },
+    Remove { node: NodeId },
     /// Give a leader to partitions that have no whole copy, and give up the records that it lacks
     AcceptLoss(loss::Arguments),
 }
@@ -66,11 +67,11 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
 /// The new voter comes first, so that the quorum is never smaller than it was.
 fn replace_voter(
     cluster: &mut Cluster,
-    remove: Option<i32>,
-    add: Option<i32>,
+    remove: Option<NodeId>,
+    add: Option<NodeId>,
     output: &mut Output,
 ) -> Result<()> {
-    let voters = |cluster: &mut Cluster| -> Result<Vec<i32>> {
+    let voters = |cluster: &mut Cluster| -> Result<Vec<NodeId>> {
         let voters = cluster.describe_quorum()?.current_voters;
         Ok(voters.iter().map(|voter| voter.replica_id).collect())
     };

@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow, ensure};
 
 use super::all_partitions;
 use crate::cli::output::{Output, joined};
+use crate::ids::NodeId;
 use crate::metadata::balance::{self, Racks};
 use crate::tools::client::{Cluster, TopicPartition};
 
@@ -42,13 +43,13 @@ pub fn rebalance(cluster: &mut Cluster, pace: &Pace, output: &mut Output) -> Res
     Ok(())
 }
 
-pub fn drain(cluster: &mut Cluster, node: i32, pace: &Pace, output: &mut Output) -> Result<()> {
+pub fn drain(cluster: &mut Cluster, node: NodeId, pace: &Pace, output: &mut Output) -> Result<()> {
     let nodes = cluster.describe_cluster()?.brokers;
     let is_known = nodes.iter().any(|known| known.broker_id == node);
     ensure!(is_known, "the cluster has no node {node}");
     let mut racks = running_nodes(cluster)?;
     racks.remove(&node);
-    let plan = |names: &[TopicPartition], layout: &mut [Vec<i32>]| {
+    let plan = |names: &[TopicPartition], layout: &mut [Vec<NodeId>]| {
         balance::drain(layout, &racks, node).map_err(|position| {
             anyhow!(
                 "every other running node holds {} already; add a node, or give it fewer replicas",
@@ -72,7 +73,7 @@ fn carry_out(
     cluster: &mut Cluster,
     pace: &Pace,
     output: &mut Output,
-    plan: impl Fn(&[TopicPartition], &mut [Vec<i32>]) -> Result<()>,
+    plan: impl Fn(&[TopicPartition], &mut [Vec<NodeId>]) -> Result<()>,
 ) -> Result<usize> {
     if !pace.dry_run {
         // While a partition moves, its replicas are those that it has and those that it will have.
@@ -106,7 +107,7 @@ fn carry_out(
 /// Begins the moves a few at a time, and returns when none is under way.
 fn follow(
     cluster: &mut Cluster,
-    moves: &[(TopicPartition, Vec<i32>)],
+    moves: &[(TopicPartition, Vec<NodeId>)],
     pace: &Pace,
     output: &mut Output,
 ) -> Result<()> {

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::all_partitions;
 use super::loss::awaited;
 use crate::cli::output::{Output, joined};
+use crate::ids::{NodeId, Offset};
 use crate::protocol::messages::{
     DescribeClusterBroker, MetadataResponsePartition, QuorumPartition, QuorumReplica,
 };
@@ -60,7 +61,7 @@ pub fn show(cluster: &mut Cluster, output: &mut Output) -> Result<()> {
     let under_replicated = partitions.iter().filter(|(partition, state)| {
         state.isr_nodes.len() + moves.get(partition).map_or(0, Vec::len) < state.replica_nodes.len()
     });
-    let leaderless = count(&|state| state.leader_id < 0);
+    let leaderless = count(&|state| state.leader_id.is_none());
     output.line(format_args!("Cluster {}", described.cluster_id))?;
     output.table(COLUMNS, &Vec::from_iter(described.brokers.iter().map(row)))?;
     output.line(format_args!(
@@ -81,7 +82,7 @@ pub fn show(cluster: &mut Cluster, output: &mut Output) -> Result<()> {
 fn name_leaderless(cluster: &mut Cluster, output: &mut Output) -> Result<()> {
     let mut waiting = BTreeMap::<_, Vec<i32>>::new();
     for (partition, state) in cluster.describe_partitions(None)? {
-        if state.leader_id < 0 {
+        if state.leader_id.is_none() {
             let key = (joined(awaited(&state), " or "), partition.topic);
             waiting.entry(key).or_default().push(partition.partition);
         }
@@ -99,15 +100,11 @@ fn name_leaderless(cluster: &mut Cluster, output: &mut Output) -> Result<()> {
 }
 
 /// The node's role, and how many entries it is behind.
-fn place_in(quorum: &QuorumPartition, id: i32) -> Option<(&'static str, i64)> {
+fn place_in(quorum: &QuorumPartition, id: NodeId) -> Option<(&'static str, i64)> {
     let lag = |members: &[QuorumReplica]| {
         let member = members.iter().find(|member| member.replica_id == id)?;
-        Some(
-            quorum
-                .high_watermark
-                .saturating_sub(member.log_end_offset.max(0))
-                .max(0),
-        )
+        let end = member.log_end_offset.max(Offset::ZERO);
+        Some(quorum.high_watermark.since(end).max(0))
     };
     match (lag(&quorum.observers), lag(&quorum.current_voters)) {
         (Some(lag), _) => Some(("learner", lag)),

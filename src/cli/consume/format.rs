@@ -14,6 +14,7 @@ use crate::cli::deserializer::Deserializer;
 use crate::cli::kafka_flags::simple_name;
 use crate::cli::output::{Output, notice};
 use crate::cli::properties::Properties;
+use crate::ids::{Offset, Timestamp};
 use crate::tools::client::TopicPartition;
 
 pub struct RecordFormat {
@@ -131,12 +132,12 @@ impl RecordFormat {
         let key = || self.text(self.key_deserializer, record.key);
         let value = || self.text(self.value_deserializer, record.value);
         Ok([
-            self.timestamp.then(|| labelled(clock, record.timestamp)),
+            self.timestamp.then(|| labelled(clock, record.timestamp.0)),
             (self.partition).then(|| labelled("Partition", partition.partition.into())),
-            self.offset.then(|| labelled("Offset", record.offset)),
+            self.offset.then(|| labelled("Offset", record.offset.0)),
             // Only a share group counts deliveries.
             self.delivery.then(|| b"Delivery:NOT_PRESENT".into()),
-            self.epoch.then(|| match batch.leader_epoch() {
+            self.epoch.then(|| match batch.leader_epoch().0 {
                 ..0 => b"Epoch:NOT_PRESENT".into(),
                 epoch => labelled("Epoch", epoch.into()),
             }),
@@ -181,8 +182,8 @@ fn is_silent(class: &str) -> Result<bool> {
 struct JsonRecord<'a> {
     topic: &'a str,
     partition: i32,
-    offset: i64,
-    timestamp: i64,
+    offset: Offset,
+    timestamp: Timestamp,
     key: Option<JsonBytes<'a>>,
     value: Option<JsonBytes<'a>>,
     /// A list, because a header's key may repeat.

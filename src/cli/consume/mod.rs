@@ -15,6 +15,7 @@ use super::deserializer::Deserializer;
 use super::output::{Output, joined, notice};
 use super::properties::{Properties, parse_property};
 use super::time::parse_moment;
+use crate::ids::{Offset, Timestamp};
 use crate::tools::client::{Cluster, Offsets, Place, TopicPartition};
 use format::RecordFormat;
 use selection::{Selection, parse_pattern};
@@ -39,7 +40,7 @@ pub struct Arguments {
     offset: Option<Start>,
     /// Start at a time: a duration such as 24h, or a date (in UTC unless it has a zone)
     #[arg(long, group = "start", value_name = "TIME", value_parser = parse_moment)]
-    since: Option<i64>,
+    since: Option<Timestamp>,
     /// Read only this partition
     #[arg(long, value_parser = clap::value_parser!(i32).range(0..))]
     partition: Option<i32>,
@@ -95,7 +96,7 @@ pub struct Arguments {
 #[derive(Clone, Copy)]
 enum Start {
     Place(Place),
-    Offset(i64),
+    Offset(Offset),
     Nowhere,
 }
 
@@ -103,7 +104,7 @@ fn parse_offset(text: &str) -> Result<Start, &'static str> {
     match (text.to_ascii_lowercase().as_str(), text.parse()) {
         ("earliest", _) => Ok(Start::Place(Place::Earliest)),
         ("latest", _) => Ok(Start::Place(Place::Latest)),
-        (_, Ok(offset @ 0..)) => Ok(Start::Offset(offset)),
+        (_, Ok(offset @ 0..)) => Ok(Start::Offset(Offset(offset))),
         _ => Err("expected earliest, latest, or a number from 0"),
     }
 }
@@ -216,10 +217,10 @@ impl Start {
 fn exact_offsets(
     cluster: &mut Cluster,
     partitions: &[TopicPartition],
-    offset: i64,
+    offset: Offset,
 ) -> Result<Offsets> {
     let ends = cluster.list_offsets(partitions, Place::Latest)?;
-    let furthest = ends.values().copied().max().unwrap_or(0);
+    let furthest = ends.values().copied().max().unwrap_or_default();
     ensure!(
         offset <= furthest,
         "offset {offset} is beyond the end of the log, which is at {furthest}"

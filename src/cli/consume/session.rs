@@ -13,6 +13,7 @@ use super::Reading;
 use super::format::RecordFormat;
 use super::selection::Selection;
 use crate::cli::output::{Output, notice};
+use crate::ids::Offset;
 use crate::tools::client::{self, Cluster, Consumer, Member, Offsets, Place, TopicPartition};
 
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
@@ -220,7 +221,7 @@ impl<'a> Session<'a> {
             self.rebalance(output)?;
         } else {
             for partition in &self.partitions {
-                self.consumer.add(partition.clone(), 0);
+                self.consumer.add(partition.clone(), Offset::ZERO);
             }
         }
         Ok(true)

@@ -9,6 +9,7 @@ use anyhow::Result;
 
 use crate::batch::{HEADER_SIZE, Header};
 use crate::cli::output::Output;
+use crate::ids::Offset;
 use crate::storage::Aborted;
 
 pub struct Listing<'a> {
@@ -19,7 +20,7 @@ pub struct Listing<'a> {
 
 impl Listing<'_> {
     /// Returns whether the entries rise, and agree with the segment at `log_path` if that is there.
-    pub fn offsets(&mut self, file: File, base_offset: i64, log_path: &Path) -> Result<bool> {
+    pub fn offsets(&mut self, file: File, base_offset: Offset, log_path: &Path) -> Result<bool> {
         let log = log_path
             .is_file()
             .then(|| File::open(log_path))
@@ -44,7 +45,7 @@ impl Listing<'_> {
     }
 
     /// Returns whether the entries rise.
-    pub fn times(&mut self, file: File, base_offset: i64) -> Result<bool> {
+    pub fn times(&mut self, file: File, base_offset: Offset) -> Result<bool> {
         let mut previous = None;
         self.each_entry(file, |entry: [u8; 12], line| {
             let [time @ .., first, second, third, fourth] = entry;

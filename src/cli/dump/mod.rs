@@ -12,6 +12,7 @@ use clap::ArgGroup;
 use super::decode::Decoder;
 use super::deserializer::Deserializer;
 use super::output::{Output, joined};
+use crate::ids::Offset;
 use segment::Detail;
 
 #[derive(clap::Args)]
@@ -115,7 +116,7 @@ fn dump(path: &Path, arguments: &Arguments, output: &mut Output) -> Result<bool>
     };
     let base_offset = path
         .file_stem()
-        .and_then(|stem| stem.to_str()?.parse::<i64>().ok());
+        .and_then(|stem| stem.to_str()?.parse::<Offset>().ok());
     let file = File::open(path)?;
     output.line(format_args!("Dumping {}", path.display()))?;
     if extension == "log" {

@@ -180,7 +180,7 @@ fn print_record(
 
 fn print_metadata(header: &Header, record: &Record, output: &mut Output) -> Result<()> {
     let size = |bytes: Option<&[u8]>| bytes.map_or(-1, |bytes| bytes.len() as i64);
-    let delta = record.offset.wrapping_sub(header.base_offset()) as i32;
+    let delta = record.offset.0.wrapping_sub(header.base_offset().0) as i32;
     let sequence = match header.base_sequence() {
         ..0 => -1,
         base => base.wrapping_add(delta) & i32::MAX,

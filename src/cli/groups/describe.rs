@@ -8,6 +8,7 @@ use super::{Arguments, available};
 use crate::cli::output::{Output, joined, notice};
 use crate::cli::time;
 use crate::group::partition_for;
+use crate::ids::{Offset, Timestamp};
 use crate::metadata::OFFSETS_TOPIC;
 use crate::tools::client::{Cluster, GroupDescription, MemberDescription, Place, TopicPartition};
 
@@ -109,10 +110,7 @@ fn offsets(
             cell(partition.map(|partition| partition.partition)),
             cell(current),
             cell(end),
-            cell(
-                end.zip(current)
-                    .map(|(end, current)| end.saturating_sub(current)),
-            ),
+            cell(end.zip(current).map(|(end, current)| end.since(current))),
             cell(owner.map(|member| &member.id)),
             cell(owner.map(|member| &member.host)),
             cell(owner.map(|member| &member.client_id)),
@@ -120,7 +118,7 @@ fn offsets(
             cell(home),
         ];
         if verbose {
-            row.insert(EPOCH_COLUMN, cell(epoch.filter(|&epoch| epoch >= 0)));
+            row.insert(EPOCH_COLUMN, cell(epoch.filter(|epoch| epoch.is_some())));
         }
         rows.push(row);
     }
@@ -148,14 +146,14 @@ fn offsets(
 fn time_lag(
     cluster: &mut Cluster,
     partition: &TopicPartition,
-    current: i64,
-    end: i64,
+    current: Offset,
+    end: Offset,
 ) -> Option<String> {
     if current >= end {
         return Some("0s".into());
     }
     match cluster.timestamp_at(partition, current) {
-        Ok(Some(timestamp @ 0..)) => Some(time::format_duration(time::now() - timestamp)),
+        Ok(Some(at @ Timestamp(0..))) => Some(time::format_duration(time::now().since(at))),
         Ok(Some(_)) => None,
         Ok(None) => Some("0s".into()),
         Err(error) => {

@@ -249,7 +249,7 @@ fn available(
         let led = |partition: &&TopicPartition| {
             leaders
                 .get(partition.partition as usize)
-                .is_some_and(|&leader| leader >= 0)
+                .is_some_and(|leader| leader.is_some())
         };
         found.extend(same_topic.iter().filter(led).cloned());
     }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use csv::{ReaderBuilder, StringRecord};
 
 use crate::cli::output::{Output, notice};
+use crate::ids::Offset;
 use crate::tools::client::{Cluster, Offsets, TopicPartition};
 
 const FORM: &str = "TOPIC,PARTITION,OFFSET or GROUP,TOPIC,PARTITION,OFFSET";
@@ -17,7 +18,7 @@ struct Row {
     line: u64,
     group: Option<String>,
     partition: TopicPartition,
-    offset: i64,
+    offset: Offset,
 }
 
 pub fn write_row(fields: &[String], output: &mut Output) -> Result<()> {
@@ -173,7 +174,7 @@ mod tests {
             ("a,b\tt\t0\t5\n\"c\nd\"\tt\t1\t1200\n", [1, 2]),
         ] {
             let rows = parse(text).unwrap().into_iter();
-            let rows = rows.map(|row| (row.line, row.partition.to_string(), row.offset));
+            let rows = rows.map(|row| (row.line, row.partition.to_string(), row.offset.0));
             let expected = [(lines[0], "t-0".into(), 5), (lines[1], "t-1".into(), 1200)];
             assert_eq!(Vec::from_iter(rows), expected, "{text:?}");
         }

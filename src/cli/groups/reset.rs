@@ -9,6 +9,7 @@ use clap::ArgGroup;
 use super::{available, offsets_file};
 use crate::cli::output::{Output, notice};
 use crate::cli::time::parse_moment;
+use crate::ids::{Offset, Timestamp};
 use crate::tools::client::{Cluster, Generation, Offsets, Place, TopicPartition};
 
 #[derive(clap::Args)]
@@ -34,7 +35,7 @@ pub struct Arguments {
         value_name = "OFFSET",
         allow_negative_numbers = true
     )]
-    to_offset: Option<i64>,
+    to_offset: Option<Offset>,
     /// Forward by this many records, or back if it is negative
     #[arg(
         long,
@@ -45,10 +46,10 @@ pub struct Arguments {
     shift_by: Option<i64>,
     /// To a date, such as 2026-01-31T08:00:00.000 (in UTC unless it has a zone)
     #[arg(long, group = "target", value_name = "DATE", value_parser = parse_moment)]
-    to_datetime: Option<i64>,
+    to_datetime: Option<Timestamp>,
     /// To this long ago, such as 24h or PT24H
     #[arg(long, group = "target", value_name = "DURATION", value_parser = parse_moment)]
-    by_duration: Option<i64>,
+    by_duration: Option<Timestamp>,
     /// To the offsets in a file that --export wrote
     #[arg(long, group = "target", value_name = "FILE")]
     from_file: Option<PathBuf>,

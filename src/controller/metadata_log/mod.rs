@@ -145,7 +145,7 @@ impl MetadataLog {
 /// A generation above `previous`. It goes by the clock, so that a file which is begun afresh
 /// also outranks those before it.
 fn headed(previous: u64, entries: &[u8]) -> io::Result<(u64, Vec<u8>)> {
-    let generation = previous.saturating_add(1).max(clock::system_ms() as u64);
+    let generation = previous.saturating_add(1).max(clock::system_ms().0 as u64);
     Ok((generation, [&lines::heading(generation)?, entries].concat()))
 }
 

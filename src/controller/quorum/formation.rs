@@ -22,6 +22,7 @@ use super::transport::{Transport, is_stranger};
 use crate::config::{Address, BrokerConfig};
 use crate::host;
 use crate::host::side;
+use crate::ids::NodeId;
 use crate::metadata::{Change, Image};
 use crate::peer::Credentials;
 
@@ -44,12 +45,12 @@ pub enum Outcome {
 
 /// What each of the other listed voters says of itself.
 pub struct VoterProbe {
-    others: Vec<(Option<i32>, Address, io::Result<NodeInfo>)>,
+    others: Vec<(Option<NodeId>, Address, io::Result<NodeInfo>)>,
     /// Whether this node is one of the listed voters.
     is_listed: bool,
 }
 
-fn place(id: Option<i32>, address: &Address) -> String {
+fn place(id: Option<NodeId>, address: &Address) -> String {
     id.map_or_else(
         || address.to_string(),
         |id| format!("node {id} at {address}"),
@@ -61,11 +62,12 @@ impl VoterProbe {
     pub async fn take(transport: &Transport) -> Result<Self> {
         let own = transport.info.borrow().clone();
         let listed = own.voters.0.iter().cloned();
-        let ask = async |(id, address): (Option<i32>, Address)| {
+        let ask = async |(id, address): (Option<NodeId>, Address)| {
             let info = transport.connect(&address).await;
             (id, address, info.map(|connection| connection.peer))
         };
-        let is_own = |id: Option<i32>, address: &Address| id.is_some() && *address == own.address;
+        let is_own =
+            |id: Option<NodeId>, address: &Address| id.is_some() && *address == own.address;
         let asked = listed.filter(|(id, address)| !is_own(*id, address));
         let mut others = join_all(asked.map(ask)).await;
         // A list without ids may know this node by any of its names, so the answer decides.

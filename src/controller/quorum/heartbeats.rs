@@ -11,6 +11,7 @@ use crate::controller::DiskWatch;
 use crate::controller::writer::Published;
 use crate::host::side::{self, timeout};
 use crate::host::{self, clock};
+use crate::ids::Timestamp;
 use crate::metadata::{Clocks, Lease};
 
 /// A node that cannot follow the quorum's log for this many sessions lets itself be fenced.
@@ -123,12 +124,12 @@ async fn wait_for_the_disk(node: &RaftNode, disk: &DiskWatch, interval: Duration
     tracing::info!("the disk works again");
 }
 
-fn keep_time(agreed_ms: i64, is_clock_wrong: &mut bool) {
+fn keep_time(agreed_ms: Timestamp, is_clock_wrong: &mut bool) {
     let own_ms = clock::system_ms();
     let was_wrong = std::mem::replace(is_clock_wrong, !Clocks::agree(own_ms, agreed_ms));
     clock::set(if *is_clock_wrong { agreed_ms } else { own_ms });
     if *is_clock_wrong && !was_wrong {
-        let seconds = own_ms.saturating_sub(agreed_ms) / 1000;
+        let seconds = own_ms.since(agreed_ms) / 1000;
         tracing::error!(
             "this machine's clock is off by {seconds:+} s from most nodes', so the node goes by theirs"
         );

@@ -17,6 +17,7 @@ use super::messages::{
 use super::node::{RaftNode, lock};
 use crate::host;
 use crate::host::side::{self, sleep, timeout};
+use crate::ids::NodeId;
 use crate::metadata::{Broker, Change, Clocks, Image, Record, Refusal, Sessions};
 
 /// A leader that has lost its followers waits for them, and must not keep others waiting for ever.
@@ -306,14 +307,14 @@ impl RaftNode {
         }))
     }
 
-    fn absent_nodes(&self, image: &Image) -> Vec<i32> {
+    fn absent_nodes(&self, image: &Image) -> Vec<NodeId> {
         let ids = image.brokers().iter().map(|broker| broker.id);
         let absent =
             self.with_sessions(|sessions| ids.filter(|id| sessions.is_closed(*id)).collect());
         absent.unwrap_or_default()
     }
 
-    fn silent_nodes(&self, image: &Image) -> Vec<i32> {
+    fn silent_nodes(&self, image: &Image) -> Vec<NodeId> {
         let mut absent = self.absent_nodes(image);
         absent.retain(|id| image.broker(*id).is_some_and(|broker| !broker.is_fenced));
         absent

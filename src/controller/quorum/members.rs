@@ -10,6 +10,7 @@ use super::messages::{ControllerError, MemberStatus, QuorumStatus, RaftId, node_
 use super::node::RaftNode;
 use crate::config::Address;
 use crate::host::side::{sleep, timeout};
+use crate::ids::NodeId;
 use crate::metadata::{Image, Refusal};
 use crate::protocol::ErrorCode;
 
@@ -18,7 +19,7 @@ type Edit = ChangeMembers<RaftId, Address>;
 /// A learner this close to the leader can vote without holding commits up.
 const LAG_MAX: u64 = 10;
 
-fn current_id(image: &Image, node: i32) -> Option<RaftId> {
+fn current_id(image: &Image, node: NodeId) -> Option<RaftId> {
     image.broker(node).map(|broker| broker.raft_id)
 }
 
@@ -68,7 +69,7 @@ impl RaftNode {
         .await
     }
 
-    pub async fn set_voter(&self, node: i32, is_voter: bool) -> Result<(), ControllerError> {
+    pub async fn set_voter(&self, node: NodeId, is_voter: bool) -> Result<(), ControllerError> {
         let refuse = |code, reason: &str| Err(Refusal::new(code, format!("node {node} {reason}")));
         self.edit_members(|| {
             let before = self.voters();

@@ -11,6 +11,7 @@ use uuid::Uuid;
 
 use crate::config::{Address, Voters};
 use crate::host;
+use crate::ids::{NodeId, Timestamp};
 use crate::metadata::{Broker, IsrChange, Record, Refusal, ReplicaReport, Startup};
 
 openraft::declare_raft_types!(
@@ -24,12 +25,12 @@ pub type Raft = openraft::Raft<Types, super::machine::Machine>;
 /// starts without the quorum's file. So a node that has forgotten its votes is a stranger.
 pub type RaftId = u64;
 
-pub fn new_raft_id(node: i32) -> RaftId {
-    (host::random::uuid().as_u64_pair().0 >> 32 << 32) | node as u64
+pub fn new_raft_id(node: NodeId) -> RaftId {
+    (host::random::uuid().as_u64_pair().0 >> 32 << 32) | node.0 as u64
 }
 
-pub fn node_of(id: RaftId) -> i32 {
-    id as i32
+pub fn node_of(id: RaftId) -> NodeId {
+    NodeId(id as i32)
 }
 
 /// Records that take effect only on the image that they were decided on.
@@ -94,7 +95,7 @@ pub enum QuorumRequest {
 /// One run of a node's process.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Run {
-    pub node: i32,
+    pub node: NodeId,
     pub epoch: i64,
 }
 
@@ -103,7 +104,7 @@ pub struct Run {
 #[serde(rename_all = "snake_case")]
 pub enum ControllerRequest {
     /// Answered with the node's present registration, if it has one.
-    Recall(i32),
+    Recall(NodeId),
     /// Answered with the broker epoch.
     Register(Box<Registration>),
     /// Answered with a [`HeartbeatResponse`].
@@ -117,7 +118,7 @@ pub enum ControllerRequest {
     /// Answered with a [`QuorumStatus`].
     Describe,
     SetVoter {
-        node: i32,
+        node: NodeId,
         is_voter: bool,
     },
 }
@@ -135,7 +136,7 @@ pub struct Heartbeat {
     pub is_ready: bool,
     /// Its disk has no room for producers.
     pub is_full: bool,
-    pub clock_ms: i64,
+    pub clock_ms: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -143,7 +144,7 @@ pub struct HeartbeatResponse {
     /// For how long the node will not be fenced.
     pub lease_ms: u64,
     /// The time, if most nodes agree on one.
-    pub time_ms: Option<i64>,
+    pub time_ms: Option<Timestamp>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -163,7 +164,7 @@ pub enum ControllerError {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct QuorumStatus {
-    pub leader: i32,
+    pub leader: NodeId,
     pub term: u64,
     /// How many entries are committed.
     pub committed: u64,
@@ -172,7 +173,7 @@ pub struct QuorumStatus {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct MemberStatus {
-    pub node: i32,
+    pub node: NodeId,
     pub is_voter: bool,
     /// Nil for a voter that has been away since the start, or has lost its state.
     pub directory: Uuid,
@@ -182,7 +183,7 @@ pub struct MemberStatus {
 }
 
 impl QuorumStatus {
-    pub fn of_a_node_alone(node: i32) -> Self {
+    pub fn of_a_node_alone(node: NodeId) -> Self {
         let member = MemberStatus {
             node,
             is_voter: true,

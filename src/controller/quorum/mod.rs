@@ -31,6 +31,7 @@ use crate::config::BrokerConfig;
 use crate::host;
 use crate::host::net::Port;
 use crate::host::side::{self, timeout};
+use crate::ids::NodeId;
 use crate::metadata::{Image, IsrChange, Lease, Refusal, ReplicaReport};
 use crate::peer::Credentials;
 use crate::protocol::ErrorCode;
@@ -51,7 +52,7 @@ const LEASE_POLL: Duration = Duration::from_millis(5);
 
 /// The quorum as this node sees it, without asking another.
 pub struct QuorumGauges {
-    pub leader: Option<i32>,
+    pub leader: Option<NodeId>,
     pub is_voter: bool,
     pub term: u64,
     /// Entries of the log: those applied, and those not yet dropped for a snapshot.
@@ -231,7 +232,7 @@ impl Quorum {
 
     pub(super) fn set_voter(
         &self,
-        node: i32,
+        node: NodeId,
         is_voter: bool,
     ) -> impl Future<Output = Result<(), Refusal>> + use<> {
         in_time(self.ask(ControllerRequest::SetVoter { node, is_voter }))

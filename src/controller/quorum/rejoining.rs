@@ -21,6 +21,7 @@ use super::service::Service;
 use super::transport::within;
 use crate::config::Address;
 use crate::host::side::{sleep, timeout};
+use crate::ids::NodeId;
 use crate::metadata::Broker;
 
 const ROUND_INTERVAL: Duration = Duration::from_millis(50);
@@ -76,7 +77,7 @@ impl Service {
         &self,
         addresses: &[Address],
         seeks_leader: bool,
-    ) -> BTreeMap<i32, (Address, Report)> {
+    ) -> BTreeMap<NodeId, (Address, Report)> {
         let node = node_of(self.storage.raft_id);
         let ask = async |address: &Address| {
             let mut connection = self.transport.connect(address).await?;

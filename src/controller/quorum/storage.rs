@@ -23,6 +23,7 @@ use crate::config::Address;
 use crate::controller::data_dir::replace_file;
 use crate::controller::metadata_log::{self, Damaged, MetadataLog};
 use crate::host::{self, side};
+use crate::ids::NodeId;
 use crate::metadata::{Broker, Image, Record};
 
 pub const FILE: &str = "skidway-quorum.log";
@@ -134,7 +135,7 @@ pub struct Storage {
 
 impl Storage {
     /// A log that neither of its copies holds whole is begun afresh, under a new Raft id.
-    pub fn open(directory: &Path, node: i32) -> Result<Self> {
+    pub fn open(directory: &Path, node: NodeId) -> Result<Self> {
         let path = directory.join(FILE);
         let unwritable = || format!("cannot write to {path:?}");
         let names = metadata_log::names(FILE);
@@ -199,7 +200,7 @@ impl Storage {
     }
 
     /// The last in the log, committed or not.
-    pub fn registration_of(&self, node: i32) -> Option<Broker> {
+    pub fn registration_of(&self, node: NodeId) -> Option<Broker> {
         let state = self.state();
         let (snapshot, proposals) = state.changes();
         let later = proposals.iter().flat_map(|proposal| &*proposal.records);

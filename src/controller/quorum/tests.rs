@@ -11,6 +11,7 @@ use super::machine::Machine;
 use super::messages::{Types, node_of};
 use super::storage::{FILE, Storage};
 use crate::config::BrokerConfig;
+use crate::ids::NodeId;
 use crate::metadata::Image;
 
 fn scratch() -> TempDir {
@@ -24,7 +25,7 @@ struct Stores;
 impl StoreBuilder<Types, Storage, Machine, TempDir> for Stores {
     async fn build(&self) -> Result<(TempDir, Storage, Machine), StorageError<Types>> {
         let directory = scratch();
-        let storage = Storage::open(directory.path(), 0).unwrap();
+        let storage = Storage::open(directory.path(), NodeId(0)).unwrap();
         let machine = Machine::new(storage.clone(), &Image::new("c", &BrokerConfig::default()));
         Ok((directory, storage, machine))
     }
@@ -47,7 +48,7 @@ async fn append(storage: &mut Storage, term: u64, indexes: std::ops::Range<u64>)
 #[tokio::test]
 async fn a_reopened_store_has_the_same_id_vote_and_entries() {
     let directory = scratch();
-    let mut storage = Storage::open(directory.path(), 7).unwrap();
+    let mut storage = Storage::open(directory.path(), NodeId(7)).unwrap();
     append(&mut storage, 1, 0..6).await;
     storage.purge(log_id(1, 1)).await.unwrap();
     storage.save_snapshot(Default::default()).await.unwrap();
@@ -55,10 +56,10 @@ async fn a_reopened_store_has_the_same_id_vote_and_entries() {
     storage.truncate_after(Some(log_id(1, 3))).await.unwrap();
     append(&mut storage, 2, 4..5).await;
 
-    let mut reopened = Storage::open(directory.path(), 7).unwrap();
+    let mut reopened = Storage::open(directory.path(), NodeId(7)).unwrap();
     assert_eq!(
         (reopened.raft_id, node_of(reopened.raft_id)),
-        (storage.raft_id, 7)
+        (storage.raft_id, NodeId(7))
     );
     assert_eq!(reopened.read_vote().await.unwrap(), Some(Vote::new(2, 1)));
     let entries = reopened.try_get_log_entries(..).await.unwrap();
@@ -73,13 +74,13 @@ async fn a_reopened_store_has_the_same_id_vote_and_entries() {
 async fn a_store_that_may_have_forgotten_a_vote_takes_a_new_id() {
     let directory = scratch();
     let path = directory.path().join(FILE);
-    let mut storage = Storage::open(directory.path(), 0).unwrap();
+    let mut storage = Storage::open(directory.path(), NodeId(0)).unwrap();
     storage.save_vote(&Vote::new(2, 1)).await.unwrap();
     let mut damaged = fs::read(&path).unwrap();
     let near_the_end = damaged.len() - 5;
     damaged[near_the_end] ^= 1;
     fs::write(&path, &damaged).unwrap();
-    let mut mended = Storage::open(directory.path(), 0).unwrap();
+    let mut mended = Storage::open(directory.path(), NodeId(0)).unwrap();
     assert_eq!(mended.raft_id, storage.raft_id);
     assert_eq!(mended.read_vote().await.unwrap(), Some(Vote::new(2, 1)));
 
@@ -87,7 +88,7 @@ async fn a_store_that_may_have_forgotten_a_vote_takes_a_new_id() {
     both.iter()
         .for_each(|file| fs::write(file, &damaged).unwrap());
 
-    let mut second = Storage::open(directory.path(), 0).unwrap();
+    let mut second = Storage::open(directory.path(), NodeId(0)).unwrap();
     assert_ne!(second.raft_id, storage.raft_id);
     assert_eq!(second.read_vote().await.unwrap(), None);
     assert_eq!(
@@ -96,7 +97,7 @@ async fn a_store_that_may_have_forgotten_a_vote_takes_a_new_id() {
     );
     both.iter().for_each(|file| fs::remove_file(file).unwrap());
     assert_ne!(
-        Storage::open(directory.path(), 0).unwrap().raft_id,
+        Storage::open(directory.path(), NodeId(0)).unwrap().raft_id,
         second.raft_id
     );
 }

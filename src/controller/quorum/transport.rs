@@ -18,6 +18,7 @@ use super::messages::{NodeInfo, QuorumRequest, RaftId, node_of};
 use crate::config::Address;
 use crate::host::net::{self, SideSocket};
 use crate::host::{self, side};
+use crate::ids::NodeId;
 use crate::peer::{Credentials, Link, malformed};
 use crate::security::secret::{Port, Proof, Secret};
 
@@ -118,7 +119,7 @@ pub struct Transport {
     /// Where each node was when it last called here. openraft goes on calling a member at the
     /// address that it first knew, and a node that `--voters` does not list may have a new port after
     /// a start. If the quorum needs its vote, no leader could record that.
-    pub last_seen: Mutex<BTreeMap<i32, (RaftId, Address)>>,
+    pub last_seen: Mutex<BTreeMap<NodeId, (RaftId, Address)>>,
 }
 
 pub async fn within<T>(

@@ -26,6 +26,7 @@ pub use sync::sync_error;
 
 use super::deadlines::Deadlines;
 use super::{Now, Step, timeout};
+use crate::ids::Timestamp;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{JoinGroupResponse, MemberIdentity, SyncGroupResponse};
 
@@ -45,7 +46,7 @@ pub enum State {
 pub struct Classic {
     state: State,
     /// The wall-clock time at which `state` began, if that is known.
-    state_since: Option<i64>,
+    state_since: Option<Timestamp>,
     generation: i32,
     /// Empty if the group has never had a member.
     protocol_type: String,

@@ -8,6 +8,7 @@ use super::members::{Member, MemberId};
 use super::{Classic, State, Step, timeout};
 use crate::group::outbox;
 use crate::group::record::{StoredGroup, StoredMember};
+use crate::ids::Timestamp;
 use crate::protocol::messages::JoinGroupRequestProtocol;
 
 impl Classic {
@@ -19,7 +20,7 @@ impl Classic {
             } else {
                 State::Stable
             },
-            state_since: (stored.state_timestamp >= 0).then_some(stored.state_timestamp),
+            state_since: Some(stored.state_timestamp).filter(|at| at.is_some()),
             generation: stored.generation,
             protocol_type: stored.protocol_type.clone(),
             protocol: stored.protocol.clone(),
@@ -89,7 +90,7 @@ impl Classic {
             generation: self.generation,
             protocol: self.protocol.clone(),
             leader: self.leader.as_deref().map(str::to_owned),
-            state_timestamp: self.state_since.unwrap_or(-1),
+            state_timestamp: self.state_since.unwrap_or(Timestamp::NONE),
             members: members.collect(),
         }
     }

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use bytes::Bytes;
 
 use super::{Classic, State};
+use crate::ids::Timestamp;
 use crate::protocol::messages::{
     DescribedGroup, DescribedGroupMember, JoinGroupRequestProtocol, ListedGroup,
 };
@@ -58,7 +59,7 @@ impl Classic {
     }
 
     /// When the last member left, if the group has had members and has none.
-    pub fn empty_since(&self) -> Option<i64> {
+    pub fn empty_since(&self) -> Option<Timestamp> {
         self.state_since
             .filter(|_| self.state == State::Empty && !self.protocol_type.is_empty())
     }

@@ -5,6 +5,7 @@ use crate::group::budget::Growth;
 use crate::group::offsets::{TOPIC_BYTES, offset_bytes};
 use crate::group::record::{CommittedOffset, FIXED_BYTES_MAX, OffsetKey, Record};
 use crate::group::{Now, Topic, Topics, outbox};
+use crate::ids::{ProducerEpoch, ProducerId, Timestamp};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{OffsetCommitRequest, OffsetCommitRequestPartition};
 
@@ -32,7 +33,7 @@ impl Coordinator {
     pub fn commit_in_transaction(
         &mut self,
         request: &OffsetCommitRequest,
-        producer: (i64, i16),
+        producer: (ProducerId, ProducerEpoch),
         topics: &impl Topics,
         now: Now,
     ) -> Vec<ErrorCode> {
@@ -43,7 +44,7 @@ impl Coordinator {
         &mut self,
         request: &OffsetCommitRequest,
         version: i16,
-        producer: Option<(i64, i16)>,
+        producer: Option<(ProducerId, ProducerEpoch)>,
         topics: &impl Topics,
         now: Now,
     ) -> Vec<ErrorCode> {
@@ -110,7 +111,7 @@ impl Coordinator {
         &mut self,
         request: &OffsetCommitRequest,
         entries: &[Entry],
-        producer: Option<(i64, i16)>,
+        producer: Option<(ProducerId, ProducerEpoch)>,
         now: Now,
     ) -> Result<(), ErrorCode> {
         let id = &request.group_id;
@@ -133,8 +134,8 @@ impl Coordinator {
             None => (self.outbox).reserve(record_bytes, self.settings.batch_bytes_max),
         }
         let expire_timestamp = match request.retention_time_ms {
-            -1 => -1,
-            retention => now.timestamp.saturating_add(retention).max(0),
+            -1 => Timestamp::NONE,
+            retention => now.timestamp.saturating_add(retention).max(Timestamp::ZERO),
         };
         for (partition, topic) in valid(entries) {
             let key = OffsetKey {
@@ -147,7 +148,7 @@ impl Coordinator {
                 leader_epoch: partition.committed_leader_epoch,
                 metadata: metadata(partition).to_owned(),
                 commit_timestamp: match partition.commit_timestamp {
-                    -1 => now.timestamp,
+                    Timestamp::NONE => now.timestamp,
                     given => given,
                 },
                 topic_id: topic.id,

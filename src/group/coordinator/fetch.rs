@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::{Coordinator, find_topic};
 use crate::group::Topics;
 use crate::group::record::CommittedOffset;
+use crate::ids::{LeaderEpoch, Offset};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     OffsetFetchRequestGroup, OffsetFetchRequestTopics, OffsetFetchResponsePartitions,
@@ -82,8 +83,9 @@ fn answer(
     let committed = found.unwrap_or_default();
     OffsetFetchResponsePartitions {
         partition_index,
-        committed_offset: committed.map_or(-1, |committed| committed.offset),
-        committed_leader_epoch: committed.map_or(-1, |committed| committed.leader_epoch),
+        committed_offset: committed.map_or(Offset::NONE, |committed| committed.offset),
+        committed_leader_epoch: committed
+            .map_or(LeaderEpoch::NONE, |committed| committed.leader_epoch),
         metadata: Some(
             committed
                 .map(|committed| committed.metadata.clone())

@@ -27,6 +27,7 @@ use super::offsets::Offsets;
 use super::outbox::Outbox;
 use super::record::{FIXED_BYTES_MAX, OffsetKey, Record, StoredGroup};
 use super::{Now, Settings, Step, Topic, Topics};
+use crate::ids::ProducerId;
 use crate::protocol::ErrorCode;
 
 /// An estimate of the memory behind a group with no members or offsets.
@@ -46,7 +47,7 @@ pub struct Coordinator {
     budget: Rc<Budget>,
     groups: BTreeMap<Rc<str>, Box<Group>>,
     /// The groups in which each producer has pending offsets.
-    transactions: BTreeMap<i64, std::collections::BTreeSet<String>>,
+    transactions: BTreeMap<ProducerId, std::collections::BTreeSet<String>>,
     /// Each group's earliest deadline.
     deadlines: Deadlines,
     next_expiry_check: Instant,

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use super::Coordinator;
+use crate::ids::Offset;
 
 /// Where a group is in a topic.
 pub struct Positions {
     pub group: Arc<str>,
     pub topic: String,
     /// Each partition with its committed offset.
-    pub offsets: Vec<(i32, i64)>,
+    pub offsets: Vec<(i32, Offset)>,
 }
 
 impl Coordinator {

@@ -11,6 +11,7 @@ use crate::group::deadlines::Deadlines;
 use crate::group::outbox::Outbox;
 use crate::group::record::{ConsumerRecord, Record};
 use crate::group::{Budget, Now, Settings, Topics};
+use crate::ids::Offset;
 
 /// A coordinator that is still reading its log, and so cannot be asked anything.
 pub struct Replay(Coordinator);
@@ -32,7 +33,7 @@ impl Replay {
 
     /// Applies the log's next batch. Returns the offsets of any records that are in no format of
     /// the offsets topic: skipping those spares the partition's other groups.
-    pub fn batch(&mut self, bytes: &[u8]) -> Result<Vec<i64>, batch::Error> {
+    pub fn batch(&mut self, bytes: &[u8]) -> Result<Vec<Offset>, batch::Error> {
         let records = batch::Records::decode(bytes)?;
         let mut unreadable = Vec::new();
         let header = *records.header();

@@ -4,6 +4,7 @@ use super::{Coordinator, find_topic};
 use crate::batch::Marker;
 use crate::group::Topics;
 use crate::group::record::{CommittedOffset, OffsetKey};
+use crate::ids::{LeaderEpoch, Offset, ProducerId};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{OffsetFetchResponsePartitions, OffsetFetchResponseTopics};
 
@@ -11,7 +12,7 @@ impl Coordinator {
     /// For live traffic and replay alike.
     pub(super) fn apply_pending(
         &mut self,
-        producer_id: i64,
+        producer_id: ProducerId,
         key: &OffsetKey,
         committed: CommittedOffset,
     ) {
@@ -53,8 +54,8 @@ impl Coordinator {
                 if !found.error_code.is_error() && pending.has(topic.name, found.partition_index) {
                     *found = OffsetFetchResponsePartitions {
                         partition_index: found.partition_index,
-                        committed_offset: -1,
-                        committed_leader_epoch: -1,
+                        committed_offset: Offset::NONE,
+                        committed_leader_epoch: LeaderEpoch::NONE,
                         metadata: Some(String::new()),
                         error_code: ErrorCode::UNSTABLE_OFFSET_COMMIT,
                     };

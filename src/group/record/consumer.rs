@@ -4,6 +4,7 @@ use bytes::Bytes;
 use uuid::Uuid;
 
 use super::{FIXED_BYTES_MAX, encode};
+use crate::ids::Timestamp;
 use crate::protocol::messages::{ConsumerAssignment, JoinGroupRequestProtocol};
 use crate::protocol::{DecodeError, Reader, Version, Wire, Writer, message};
 
@@ -57,7 +58,7 @@ message! {
 
     pub struct StoredTargetEpoch {
         epoch: i32,
-        timestamp: i64 [0.., tag 0],
+        timestamp: Timestamp [0.., tag 0],
     }
 
     pub struct StoredHolding {
@@ -79,7 +80,7 @@ message! {
         topics: Vec<String>,
         /// An offset in Kafka's metadata log. Our zero makes Kafka match the pattern again.
         version: i64,
-        timestamp: i64,
+        timestamp: Timestamp,
     }
 }
 

@@ -13,6 +13,7 @@ use uuid::Uuid;
 pub use consumer::*;
 pub use display::display_record;
 
+use crate::ids::{LeaderEpoch, Offset, Timestamp};
 use crate::protocol::{DecodeError, Reader, Version, Wire, Writer, message};
 
 const LEGACY_OFFSET_KEY: i16 = 0;
@@ -36,15 +37,15 @@ message! {
     }
 
     pub struct CommittedOffset {
-        offset: i64,
-        leader_epoch: i32 [3..] = -1,
+        offset: Offset,
+        leader_epoch: LeaderEpoch [3..] = LeaderEpoch::NONE,
         metadata: String,
-        commit_timestamp: i64,
-        legacy_expire_timestamp: i64 [1] = -1,
+        commit_timestamp: Timestamp,
+        legacy_expire_timestamp: Timestamp [1] = Timestamp::NONE,
         /// Tells a re-created topic from its namesake. Nil in records from before Kafka 4.1.
         topic_id: Uuid [4.., tag 0],
         /// Kafka falls back to version 1 to store this, and loses the topic id. It skips our tag.
-        expire_timestamp: i64 [4.., tag 10000] = -1,
+        expire_timestamp: Timestamp [4.., tag 10000] = Timestamp::NONE,
     }
 
     pub struct StoredGroup {
@@ -52,7 +53,7 @@ message! {
         generation: i32,
         protocol: Option<String>,
         leader: Option<String>,
-        state_timestamp: i64 [2..] = -1,
+        state_timestamp: Timestamp [2..] = Timestamp::NONE,
         members: Vec<StoredMember>,
     }
 
@@ -70,9 +71,9 @@ message! {
 
 impl CommittedOffset {
     /// The expiry that the commit asked for, if it did.
-    pub fn expires_at(&self) -> Option<i64> {
+    pub fn expires_at(&self) -> Option<Timestamp> {
         let timestamp = self.expire_timestamp.max(self.legacy_expire_timestamp);
-        (timestamp >= 0).then_some(timestamp)
+        timestamp.is_some().then_some(timestamp)
     }
 }
 

@@ -21,13 +21,13 @@ fn every_version_of_an_offset_is_read() {
     );
     let epoch = 3_i32.to_be_bytes();
     let plain = CommittedOffset {
-        offset: 5,
+        offset: Offset(5),
         metadata: "m".into(),
-        commit_timestamp: 9,
+        commit_timestamp: Timestamp(9),
         ..Default::default()
     };
     let with_epoch = CommittedOffset {
-        leader_epoch: 3,
+        leader_epoch: LeaderEpoch(3),
         ..plain.clone()
     };
     let cases: [(&[&[u8]], _); 5] = [
@@ -35,7 +35,7 @@ fn every_version_of_an_offset_is_read() {
         (
             &[b"\0\x01", &offset, b"\0\x01m", &time, &expiry],
             CommittedOffset {
-                legacy_expire_timestamp: 11,
+                legacy_expire_timestamp: Timestamp(11),
                 ..plain.clone()
             },
         ),
@@ -114,7 +114,11 @@ fn every_version_of_a_group_is_read() {
             generation: 6,
             protocol: Some("range".into()),
             leader: Some("m".into()),
-            state_timestamp: if version >= 2 { 9 } else { -1 },
+            state_timestamp: if version >= 2 {
+                Timestamp(9)
+            } else {
+                Timestamp::NONE
+            },
             members: vec![StoredMember {
                 member_id: "m".into(),
                 instance_id: (version >= 3).then(|| "i".into()),
@@ -156,9 +160,9 @@ fn unknown_keys_are_skipped_and_unknown_values_refused() {
 #[test]
 fn the_display_form_escapes_control_characters() {
     let (key, value) = offset_record(CommittedOffset {
-        offset: 5,
+        offset: Offset(5),
         metadata: "\x1b[2J\n".into(),
-        expire_timestamp: 11,
+        expire_timestamp: Timestamp(11),
         ..Default::default()
     })
     .encode();

@@ -212,7 +212,7 @@ impl History {
             fetched.extend(partitions.map(|found| {
                 (
                     (topic.name.clone(), found.partition_index),
-                    found.committed_offset,
+                    found.committed_offset.0,
                 )
             }));
         }
@@ -302,7 +302,7 @@ fn compact(log: &[Bytes]) -> Vec<Bytes> {
     }
     let mut builder = BatchBuilder::new(Codec::None);
     let batches = newest.into_iter().filter_map(|(key, value)| {
-        builder.push(0, Some(&key), Some(&value?));
+        builder.push(Timestamp(0), Some(&key), Some(&value?));
         Some(builder.finish())
     });
     batches.collect()

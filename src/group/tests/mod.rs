@@ -16,6 +16,7 @@ use uuid::Uuid;
 
 use super::Coordinator;
 use super::*;
+use crate::ids::Offset;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::*;
 
@@ -87,7 +88,7 @@ impl World {
     fn with(settings: Settings, budget: Rc<Budget>) -> Self {
         let now = Now {
             instant: Instant::now(),
-            timestamp: 1_700_000_000_000,
+            timestamp: Timestamp(1_700_000_000_000),
         };
         let topics = Catalog(
             [("a", Uuid::from_u128(1)), ("b", Uuid::from_u128(2))].into(),
@@ -216,7 +217,8 @@ impl World {
             partition_indexes: vec![0],
             ..Default::default()
         }];
-        self.coordinator.fetch(GROUP, Some(&wanted), &self.topics)[0].partitions[0].committed_offset
+        let found = self.coordinator.fetch(GROUP, Some(&wanted), &self.topics);
+        found[0].partitions[0].committed_offset.0
     }
 
     /// The group's state and its number of members, as in "Stable 2".
@@ -283,7 +285,7 @@ fn commit_request(
 ) -> OffsetCommitRequest {
     let partitions = partitions.map(|partition_index| OffsetCommitRequestPartition {
         partition_index,
-        committed_offset: offset,
+        committed_offset: Offset(offset),
         ..Default::default()
     });
     OffsetCommitRequest {

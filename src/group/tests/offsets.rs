@@ -137,10 +137,10 @@ fn replay_skips_foreign_records_and_reports_unreadable_ones() {
     world.commit(&commit_request(GROUP, "a", 0..1, 5));
     world.flush();
     let mut builder = BatchBuilder::new(Codec::None);
-    builder.push(0, Some(b"\0\x0bshare group"), Some(b"?"));
-    builder.push(0, Some(b"\0\x01\xff"), Some(b"?"));
+    builder.push(Timestamp(0), Some(b"\0\x0bshare group"), Some(b"?"));
+    builder.push(Timestamp(0), Some(b"\0\x01\xff"), Some(b"?"));
     let mut replay = Replay::new(SETTINGS, world.budget.clone(), 1, world.now);
-    assert_eq!(replay.batch(&builder.finish()), Ok(vec![1]));
+    assert_eq!(replay.batch(&builder.finish()), Ok(vec![Offset(1)]));
     assert_eq!(replay.batch(&world.log[0]), Ok(vec![]));
     world.coordinator = replay.finish(&world.topics, world.now);
     assert_eq!(world.committed("a"), 5);

@@ -20,6 +20,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::future::LocalBoxFuture;
 
+use crate::ids::Timestamp;
+
 pub use crate::host::{AlignedBuffer, BLOCK};
 pub use lock::{Lock, LockError, Sharing};
 pub use real::RealFs;
@@ -83,7 +85,7 @@ pub trait File: Send + Sync {
     /// Extends the file with zeros to `size`, and reserves their blocks.
     fn allocate(&self, size: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
-    fn modified_ms(&self) -> io::Result<i64>;
+    fn modified_ms(&self) -> io::Result<Timestamp>;
     /// What no copy of the file shares with it.
     fn birth(&self) -> io::Result<u64> {
         Err(io::ErrorKind::Unsupported.into())

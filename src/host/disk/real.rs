@@ -14,6 +14,7 @@ use futures_util::future::LocalBoxFuture;
 
 use super::{AlignedBuffer, DirectFile, DirectoryEntry, Disk, File, Fs, Pending, Priority, Space};
 use crate::host::uring::{DmaFile, executor};
+use crate::ids::Timestamp;
 
 /// Where the file system discards freed blocks, freeing a gibibyte can hold up the disk for a second.
 const FREED_AT_ONCE: u64 = 4 << 20;
@@ -166,12 +167,10 @@ impl File for fs::File {
         }
     }
 
-    fn modified_ms(&self) -> io::Result<i64> {
+    fn modified_ms(&self) -> io::Result<Timestamp> {
         let status = self.metadata()?;
-        Ok(status
-            .mtime()
-            .saturating_mul(1000)
-            .saturating_add(status.mtime_nsec() / 1_000_000))
+        let whole_ms = status.mtime().saturating_mul(1000);
+        Ok(Timestamp(whole_ms).saturating_add(status.mtime_nsec() / 1_000_000))
     }
 }
 

@@ -3,9 +3,18 @@
 use std::time::{Duration, Instant};
 
 use super::*;
+use crate::ids::{LeaderEpoch, Offset};
 
 /// A cluster's metadata, with one topic whose first partition the tests look at.
 pub struct Fixture(pub Change);
+
+pub fn nodes(ids: &[i32]) -> Vec<NodeId> {
+    ids.iter().copied().map(NodeId).collect()
+}
+
+pub fn numbers(ids: &[NodeId]) -> Vec<i32> {
+    ids.iter().map(|id| id.0).collect()
+}
 
 impl Fixture {
     /// A running node for each rack; an empty name is no rack.
@@ -13,12 +22,12 @@ impl Fixture {
         let mut fixture = Self(empty(&[("controller.quorum.voters", "0@one:1,1@two:1")]));
         for (rack, id) in racks.iter().zip(0..) {
             let broker = Broker {
-                id,
+                id: NodeId(id),
                 rack: Some(rack.to_string()).filter(|rack| !rack.is_empty()),
                 ..Broker::local(&BrokerConfig::default())
             };
             fixture.0.register(broker, Startup::default());
-            fixture.0.unfence(id);
+            fixture.0.unfence(NodeId(id));
         }
         fixture
     }
@@ -27,7 +36,7 @@ impl Fixture {
     pub fn new(min_isr: &str) -> Self {
         let mut fixture = Self::with_racks(&[""; 5]);
         let topic = NewTopic {
-            assignments: vec![(0, vec![0, 1, 2])],
+            assignments: vec![(0, nodes(&[0, 1, 2]))],
             settings: vec![("min.insync.replicas".into(), Some(min_isr.into()))],
             ..NewTopic::with_defaults("t")
         };
@@ -45,12 +54,12 @@ impl Fixture {
 
     fn summary(&self) -> (i32, Vec<i32>, Vec<i32>) {
         let state = self.state();
-        (state.leader, state.isr, state.elr)
+        (state.leader.0, numbers(&state.isr), numbers(&state.elr))
     }
 
     /// After a kill. It comes back fenced.
     pub fn register(&mut self, id: i32, edit: impl FnOnce(&mut Broker)) {
-        let mut broker = self.0.image().broker(id).unwrap().clone();
+        let mut broker = self.0.image().broker(NodeId(id)).unwrap().clone();
         broker.epoch += 1;
         edit(&mut broker);
         self.0.register(broker, Startup::default());
@@ -58,7 +67,7 @@ impl Fixture {
 
     fn restart(&mut self, id: i32) {
         self.register(id, |_| {});
-        self.0.unfence(id);
+        self.0.unfence(NodeId(id));
     }
 
     pub fn report(&mut self, id: i32, finding: Finding) {
@@ -67,13 +76,13 @@ impl Fixture {
             index: 0,
             finding,
         };
-        self.0.take_reports(id, &[report]);
+        self.0.take_reports(NodeId(id), &[report]);
     }
 
     pub fn report_end(&mut self, id: i32, leader_epoch: i32, offset: i64) {
         let end = EpochOffset {
-            leader_epoch,
-            offset,
+            leader_epoch: LeaderEpoch(leader_epoch),
+            offset: Offset(offset),
         };
         let leader_epoch = self.state().leader_epoch;
         self.report(id, Finding::LogEnd { leader_epoch, end });
@@ -81,17 +90,17 @@ impl Fixture {
 
     fn restart_wiped(&mut self, id: i32) {
         self.register(id, |broker| broker.directory = id::random());
-        self.0.unfence(id);
+        self.0.unfence(NodeId(id));
     }
 
     pub fn proposal(&self, isr: &[i32]) -> IsrChange {
-        let with_epoch = |id: &i32| (*id, self.0.image().broker(*id).unwrap().epoch);
+        let with_epoch = |id| (id, self.0.image().broker(id).unwrap().epoch);
         IsrChange {
             topic: self.topic().id,
             index: 0,
             leader_epoch: self.state().leader_epoch,
             partition_epoch: self.state().partition_epoch,
-            isr: isr.iter().map(with_epoch).collect(),
+            isr: nodes(isr).into_iter().map(with_epoch).collect(),
         }
     }
 
@@ -101,10 +110,11 @@ impl Fixture {
     }
 
     pub fn reassign(&mut self, replicas: Option<&[i32]>) -> Result<(), ErrorCode> {
+        let replicas = replicas.map(nodes);
         let one = Move {
             topic: "t",
             index: 0,
-            replicas,
+            replicas: replicas.as_deref(),
         };
         let outcome = self.0.reassign([one].into_iter(), true).remove(0);
         outcome.map_err(|refusal| refusal.code)
@@ -131,20 +141,20 @@ fn when_the_in_sync_set_shrinks_to_a_leader_that_dies_only_the_eligible_take_ove
     cluster.propose(&[0]);
     assert_eq!(
         (cluster.summary(), cluster.state().leader_epoch),
-        ((0, vec![0], vec![2]), 0)
+        ((0, vec![0], vec![2]), LeaderEpoch(0))
     );
-    cluster.0.fence(&[0]);
+    cluster.0.fence(&[NodeId(0)]);
     assert_eq!(cluster.summary(), (2, vec![2], vec![0]));
 
     let mut cluster = Fixture::new("1");
     cluster.propose(&[0]);
-    cluster.0.fence(&[0]);
-    assert_eq!(cluster.summary(), (NO_LEADER, vec![], vec![0]));
+    cluster.0.fence(&[NodeId(0)]);
+    assert_eq!(cluster.summary(), (-1, vec![], vec![0]));
     cluster.restart(0);
     (0..3).for_each(|id| cluster.report_end(id, 0, 10));
     assert_eq!(
         (cluster.summary(), cluster.state().leader_epoch),
-        ((0, vec![0], vec![]), 2)
+        ((0, vec![0], vec![]), LeaderEpoch(2))
     );
 }
 
@@ -153,7 +163,7 @@ fn a_last_replica_that_lost_its_disk_leads_only_if_an_operator_says_so() {
     let mut cluster = Fixture::new("1");
     cluster.propose(&[0]);
     cluster.restart_wiped(0);
-    assert_eq!(cluster.summary(), (NO_LEADER, vec![], vec![]));
+    assert_eq!(cluster.summary(), (-1, vec![], vec![]));
     assert_eq!(cluster.elect(Election::Unclean), Ok(()));
     assert_eq!(cluster.state().leader, 1);
     assert_eq!(
@@ -162,14 +172,14 @@ fn a_last_replica_that_lost_its_disk_leads_only_if_an_operator_says_so() {
     );
 
     cluster.restart_wiped(1);
-    assert_eq!(cluster.state().leader, NO_LEADER);
+    assert_eq!(cluster.state().leader, NodeId::NONE);
     cluster.restart_wiped(2);
     assert!(cluster.state().awaits_operator());
     assert_eq!(cluster.elect(Election::Unclean), Ok(()));
     let state = cluster.state();
     assert_eq!(
         (state.leader, state.unclean_epoch),
-        (0, Some(state.leader_epoch))
+        (NodeId(0), Some(state.leader_epoch))
     );
 }
 
@@ -189,9 +199,9 @@ fn a_leader_that_never_saw_the_set_shrink_is_not_its_only_eligible_replica() {
 #[test]
 fn a_copy_of_a_directory_waits_for_the_replica_that_could_show_it_to_be_old() {
     let mut cluster = Fixture::new("1");
-    cluster.0.fence(&[1, 2]);
+    cluster.0.fence(&[NodeId(1), NodeId(2)]);
     cluster.propose(&[0]);
-    let broker = cluster.0.image().broker(0).unwrap().clone();
+    let broker = cluster.0.image().broker(NodeId(0)).unwrap().clone();
     let startup = Startup {
         is_copy: true,
         ..Startup::default()
@@ -199,8 +209,8 @@ fn a_copy_of_a_directory_waits_for_the_replica_that_could_show_it_to_be_old() {
     cluster.0.register(broker, startup);
     cluster.restart(0);
     cluster.report_end(0, 0, 3);
-    cluster.0.elect_without(vec![1, 2]);
-    assert_eq!(cluster.state().leader, NO_LEADER);
+    cluster.0.elect_without(nodes(&[1, 2]));
+    assert_eq!(cluster.state().leader, NodeId::NONE);
     for id in [1, 2] {
         cluster.restart(id);
         cluster.report_end(id, 0, 9);
@@ -211,11 +221,11 @@ fn a_copy_of_a_directory_waits_for_the_replica_that_could_show_it_to_be_old() {
 /// Node 0 had left the set when all three were killed, so 1 and 2 are eligible.
 fn after_a_power_loss() -> Fixture {
     let mut cluster = Fixture::new("2");
-    cluster.0.fence(&[0]);
+    cluster.0.fence(&[NodeId(0)]);
     cluster.propose(&[1, 2]);
     (0..3).for_each(|id| cluster.register(id, |_| {}));
-    (0..3).for_each(|id| cluster.0.unfence(id));
-    assert_eq!(cluster.summary(), (NO_LEADER, vec![], vec![1, 2]));
+    (0..3).for_each(|id| cluster.0.unfence(NodeId(id)));
+    assert_eq!(cluster.summary(), (-1, vec![], vec![1, 2]));
     cluster
 }
 
@@ -232,7 +242,7 @@ fn after_restarts_the_longest_log_of_the_running_replicas_leads() {
     ] {
         let mut cluster = after_a_power_loss();
         for ((epoch, offset), id) in ends.into_iter().zip(0..) {
-            assert_eq!(cluster.state().leader, NO_LEADER);
+            assert_eq!(cluster.state().leader, NodeId::NONE);
             cluster.report_end(id, epoch, offset);
         }
         assert_eq!(cluster.state().leader, leader, "{ends:?}");
@@ -243,10 +253,10 @@ fn after_restarts_the_longest_log_of_the_running_replicas_leads() {
 #[test]
 fn a_replica_that_does_not_run_is_not_waited_for() {
     let mut cluster = after_a_power_loss();
-    cluster.0.fence(&[1]);
+    cluster.0.fence(&[NodeId(1)]);
     cluster.report_end(2, 0, 3);
-    cluster.0.elect_without(vec![1]);
-    assert_eq!(cluster.state().leader, NO_LEADER);
+    cluster.0.elect_without(vec![NodeId(1)]);
+    assert_eq!(cluster.state().leader, NodeId::NONE);
     cluster.report_end(0, 0, 9);
     assert_eq!(cluster.summary(), (0, vec![0], vec![1, 2]));
 }
@@ -254,17 +264,17 @@ fn a_replica_that_does_not_run_is_not_waited_for() {
 #[test]
 fn a_leader_that_lacks_committed_records_gives_way() {
     let mut cluster = after_a_power_loss();
-    cluster.0.fence(&[0, 1]);
-    cluster.0.elect_without(vec![0, 1]);
+    cluster.0.fence(&[NodeId(0), NodeId(1)]);
+    cluster.0.elect_without(nodes(&[0, 1]));
     let leader_epoch = cluster.state().leader_epoch;
     assert_eq!(cluster.summary(), (2, vec![2], vec![1]));
-    cluster.0.unfence(1);
+    cluster.0.unfence(NodeId(1));
     for stale in [1, 0] {
         assert_eq!(cluster.state().leader, 2);
         let leader_epoch = leader_epoch - stale;
         cluster.report(1, Finding::LeaderLacksRecords { leader_epoch });
     }
-    cluster.0.elect_without(vec![0]);
+    cluster.0.elect_without(vec![NodeId(0)]);
     assert_eq!(cluster.summary(), (1, vec![1], vec![]));
     assert_eq!(cluster.state().emptied, [2]);
 }
@@ -280,7 +290,7 @@ fn when_all_copies_are_damaged_the_last_serves_what_it_can() {
 fn when_all_copies_fail_together_the_last_is_waited_for() {
     let mut cluster = Fixture::new("2");
     (0..3).for_each(|id| cluster.report(id, Finding::Emptied));
-    assert_eq!(cluster.summary(), (NO_LEADER, vec![], vec![2]));
+    assert_eq!(cluster.summary(), (-1, vec![], vec![2]));
     cluster.restart(2);
     assert_eq!(cluster.summary(), (2, vec![2], vec![]));
 }
@@ -289,7 +299,7 @@ fn when_all_copies_fail_together_the_last_is_waited_for() {
 fn allowing_unclean_elections_elects_at_once() {
     let mut cluster = Fixture::new("1");
     cluster.propose(&[0]);
-    cluster.0.fence(&[0]);
+    cluster.0.fence(&[NodeId(0)]);
     cluster.set("unclean.leader.election.enable", "true");
     assert_eq!(cluster.summary(), (1, vec![1], vec![]));
 }
@@ -299,7 +309,7 @@ fn an_unclean_election_during_a_move_prefers_an_old_replica_to_a_new_one() {
     let mut cluster = Fixture::new("1");
     cluster.reassign(Some(&[3, 1, 2])).unwrap();
     cluster.propose(&[0]);
-    cluster.0.fence(&[0]);
+    cluster.0.fence(&[NodeId(0)]);
     assert_eq!(cluster.elect(Election::Unclean), Ok(()));
     assert_eq!(cluster.state().leader, 1);
 }
@@ -308,13 +318,13 @@ fn an_unclean_election_during_a_move_prefers_an_old_replica_to_a_new_one() {
 fn a_node_that_does_not_sync_gives_way_after_a_kill() {
     let mut cluster = Fixture::new("2");
     cluster.register(0, |broker| broker.syncs = false);
-    cluster.0.unfence(0);
+    cluster.0.unfence(NodeId(0));
     cluster.propose(&[1, 0]);
-    cluster.0.fence(&[0, 1]);
+    cluster.0.fence(&[NodeId(0), NodeId(1)]);
     cluster.restart(0);
     assert_eq!(
         (cluster.summary(), cluster.state().last_known_elr),
-        ((NO_LEADER, vec![], vec![1]), vec![0])
+        ((-1, vec![], vec![1]), vec![NodeId(0)])
     );
     cluster.restart_wiped(1);
     assert_eq!(cluster.state().leader, 0);
@@ -324,14 +334,14 @@ fn a_node_that_does_not_sync_gives_way_after_a_kill() {
 fn a_stale_or_malformed_proposal_is_refused() {
     let mut cluster = Fixture::new("1");
     let before_the_pause = cluster.proposal(&[0]);
-    cluster.0.fence(&[0]);
-    cluster.0.unfence(0);
+    cluster.0.fence(&[NodeId(0)]);
+    cluster.0.unfence(NodeId(0));
     assert_eq!(
-        cluster.0.alter_isr(0, &[before_the_pause]),
+        cluster.0.alter_isr(NodeId(0), &[before_the_pause]),
         [ErrorCode::FENCED_LEADER_EPOCH]
     );
     assert_eq!(
-        cluster.0.alter_isr(0, &[cluster.proposal(&[0])]),
+        cluster.0.alter_isr(NodeId(0), &[cluster.proposal(&[0])]),
         [ErrorCode::NOT_LEADER_OR_FOLLOWER]
     );
     for malformed in [&[2][..], &[1, 1], &[1, 4]] {
@@ -343,7 +353,7 @@ fn a_stale_or_malformed_proposal_is_refused() {
     cluster.restart(0);
     let twice = [before_the_restart.clone(), before_the_restart];
     assert_eq!(
-        cluster.0.alter_isr(1, &twice),
+        cluster.0.alter_isr(NodeId(1), &twice),
         [
             ErrorCode::INELIGIBLE_REPLICA,
             ErrorCode::INVALID_UPDATE_VERSION
@@ -376,12 +386,12 @@ fn a_move_ends_when_the_new_replicas_are_in_sync() {
     let state = cluster.state();
     assert_eq!(
         (state.replicas, state.adding, state.removing),
-        (vec![3, 4, 2, 0, 1], vec![3, 4], vec![0, 1])
+        (nodes(&[3, 4, 2, 0, 1]), nodes(&[3, 4]), nodes(&[0, 1]))
     );
     cluster.propose(&[0, 1, 2, 3, 4]);
     assert_eq!(
         (cluster.state().replicas, cluster.summary()),
-        (vec![3, 4, 2], (3, vec![2, 3, 4], vec![]))
+        (nodes(&[3, 4, 2]), (3, vec![2, 3, 4], vec![]))
     );
     assert!(!cluster.state().is_moving());
 }
@@ -391,7 +401,7 @@ fn a_move_is_not_cancelled_once_only_its_new_replicas_hold_every_record() {
     let mut cluster = Fixture::new("1");
     cluster.reassign(Some(&[3, 4])).unwrap();
     cluster.propose(&[0, 3]);
-    cluster.0.fence(&[0]);
+    cluster.0.fence(&[NodeId(0)]);
     cluster.propose(&[3]);
     assert_eq!(
         cluster.reassign(None),
@@ -401,7 +411,7 @@ fn a_move_is_not_cancelled_once_only_its_new_replicas_hold_every_record() {
     cluster.reassign(None).unwrap();
     assert_eq!(
         (cluster.state().replicas, cluster.state().leader),
-        (vec![0, 1, 2], 1)
+        (nodes(&[0, 1, 2]), NodeId(1))
     );
 }
 
@@ -422,19 +432,19 @@ fn replicas_spread_over_racks_and_a_dead_nodes_partitions_over_the_rest() {
             .count()
     };
     for state in &cluster.topic().partitions {
-        let mut racks = Vec::from_iter(state.replicas.iter().map(|id| id / 2));
+        let mut racks = Vec::from_iter(state.replicas.iter().map(|id| id.0 / 2));
         racks.sort();
         assert_eq!(racks, [0, 1, 2]);
     }
     assert!((0..6).all(|id| led_by(&cluster, id) == 10));
-    cluster.0.fence(&[0]);
+    cluster.0.fence(&[NodeId(0)]);
     assert!((2..6).all(|id| led_by(&cluster, id) > 10));
 }
 
 #[test]
 fn a_fenced_node_gets_a_new_replica_only_if_it_must_and_is_not_in_sync() {
     let mut cluster = Fixture::with_racks(&[""; 3]);
-    cluster.0.fence(&[1]);
+    cluster.0.fence(&[NodeId(1)]);
     for (name, replication_factor) in [("two", 2), ("three", 3)] {
         let topic = NewTopic {
             replication_factor,
@@ -442,7 +452,7 @@ fn a_fenced_node_gets_a_new_replica_only_if_it_must_and_is_not_in_sync() {
         };
         for state in &cluster.0.create_topic(topic).unwrap().partitions {
             assert_eq!(state.isr, state.replicas[..2]);
-            assert_eq!(state.replicas.contains(&1), replication_factor == 3);
+            assert_eq!(state.replicas.contains(&NodeId(1)), replication_factor == 3);
         }
     }
 }
@@ -451,19 +461,19 @@ fn a_fenced_node_gets_a_new_replica_only_if_it_must_and_is_not_in_sync() {
 fn a_stall_of_the_leader_itself_fences_nobody() {
     let (start, ms) = (Instant::now(), Duration::from_millis);
     let mut sessions = Sessions::new(ms(2000), start);
-    sessions.backdate(2, ms(900));
+    sessions.backdate(NodeId(2), ms(900));
     let mut look = |times: std::ops::Range<u64>| {
         times
             .step_by(50)
-            .for_each(|time| sessions.expire(0..3, start + ms(time)));
-        Vec::from_iter((0..3).filter(|id| sessions.is_closed(*id)))
+            .for_each(|time| sessions.expire((0..3).map(NodeId), start + ms(time)));
+        Vec::from_iter((0..3).filter(|id| sessions.is_closed(NodeId(*id))))
     };
     assert_eq!(look(0..1100), [0; 0]);
     assert_eq!(look(1100..1200), [2]);
     assert_eq!(look(9000..9700), [2]);
     assert_eq!(look(9700..9900), [0, 1, 2]);
     assert_eq!(
-        [0, 0].map(|id| sessions.renew(id, start + ms(9900))),
+        [0, 0].map(|id| sessions.renew(NodeId(id), start + ms(9900))),
         [false, true]
     );
 }

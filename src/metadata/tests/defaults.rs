@@ -8,7 +8,7 @@ const FOR_EVER: (&str, &str) = ("log.retention.hours", "-1");
 fn node(id: i32, given: &[(&str, &str)]) -> Broker {
     let (config, _) = BrokerConfig::new(&settings(given)).unwrap();
     Broker {
-        id,
+        id: NodeId(id),
         ..Broker::local(&config)
     }
 }
@@ -85,8 +85,11 @@ fn a_value_for_one_node_counts_once_every_node_has_it() {
             .unwrap();
         retention(&change)
     };
-    assert_eq!([set(Some(0), "5"), set(Some(1), "5")], [-1, -1]);
-    assert_eq!([set(None, "7"), set(Some(2), "5")], [7, 5]);
+    assert_eq!(
+        [set(Some(NodeId(0)), "5"), set(Some(NodeId(1)), "5")],
+        [-1, -1]
+    );
+    assert_eq!([set(None, "7"), set(Some(NodeId(2)), "5")], [7, 5]);
 }
 
 #[test]
@@ -98,7 +101,7 @@ fn after_an_upgrade_nothing_is_deleted_on_the_word_of_the_first_node() {
             ..node(id, &[])
         };
         change.register(of_format_1, Startup::default());
-        change.unfence(id);
+        change.unfence(NodeId(id));
     }
     change.create_topic(new_topic("t", 1)).unwrap();
     for (id, ms, expected) in [(0, "5", -1), (1, "6", 6), (2, "9", 9), (2, "10", 9)] {

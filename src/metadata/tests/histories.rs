@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::cluster::Fixture;
+use super::cluster::{Fixture, nodes, numbers};
 use super::*;
 
 /// What the metadata cannot see: how many of the committed records each node holds.
@@ -20,11 +20,12 @@ fn step(cluster: &mut Fixture, truth: &mut Truth, rng: &mut Rng) {
                 .0
                 .elect_leaders(Election::Unclean, [("t", 0)].into_iter());
             if elected[0].is_ok() {
-                truth.committed = truth.held[cluster.state().leader as usize].min(truth.committed);
+                truth.committed =
+                    truth.held[cluster.state().leader.0 as usize].min(truth.committed);
                 truth.held = truth.held.map(|held| held.min(truth.committed));
             }
         }
-        0..18 if state.leader == NO_LEADER => {
+        0..18 if state.leader == NodeId::NONE => {
             cluster.report_end(node, 0, truth.held[node as usize].into())
         }
         0..8 if !state.has_eligible() && state.isr.len() >= cluster.topic().min_isr(&state) => {
@@ -32,19 +33,19 @@ fn step(cluster: &mut Fixture, truth: &mut Truth, rng: &mut Rng) {
             state
                 .isr
                 .iter()
-                .for_each(|id| truth.held[*id as usize] = truth.committed);
+                .for_each(|id| truth.held[id.0 as usize] = truth.committed);
         }
-        8..18 if state.leader != NO_LEADER && !state.isr.contains(&node) => {
+        8..18 if state.leader != NodeId::NONE && !state.isr.contains(&NodeId(node)) => {
             truth.held[node as usize] = truth.committed;
-            cluster.propose(&[&state.isr[..], &[node]].concat());
+            cluster.propose(&[numbers(&state.isr), vec![node]].concat());
         }
         18..21 => {
             _ = cluster.propose(&Vec::from_iter(
-                state.isr.into_iter().filter(|id| *id != node),
+                numbers(&state.isr).into_iter().filter(|id| *id != node),
             ))
         }
-        21..23 => cluster.0.fence(&[node, rng.i32(0..5)]),
-        23..31 => cluster.0.unfence(node),
+        21..23 => cluster.0.fence(&[NodeId(node), NodeId(rng.i32(0..5))]),
+        23..31 => cluster.0.unfence(NodeId(node)),
         31 => cluster.register(node, |_| {}),
         32 if rng.bool() => {
             truth.held[node as usize] = 0;
@@ -82,7 +83,7 @@ fn whoever_may_lead_holds_every_committed_record() {
             let state = cluster.state();
             let story = || format!("seed {seed}: {before:?} became {state:?}");
             for id in state.isr.iter().chain(&state.elr) {
-                assert!(truth.held[*id as usize] >= truth.committed, "{}", story());
+                assert!(truth.held[id.0 as usize] >= truth.committed, "{}", story());
                 assert!(state.replicas.contains(id), "{}", story());
             }
             assert!(
@@ -107,7 +108,7 @@ fn whoever_may_lead_holds_every_committed_record() {
                 story()
             );
             failovers += usize::from(state.leader != before.leader);
-            outages += usize::from(state.leader == NO_LEADER && before.leader != NO_LEADER);
+            outages += usize::from(state.leader == NodeId::NONE && before.leader != NodeId::NONE);
         }
         let image = cluster.0.image();
         let restored = image.restored(&image.snapshot());
@@ -127,10 +128,11 @@ fn a_rebalance_evens_the_nodes_out_and_a_drain_empties_one() {
     for seed in 0..100 {
         let rng = &mut Rng::with_seed(seed);
         let (old, factor) = (rng.i32(3..6), rng.usize(1..4));
-        let mut racks: balance::Racks = (0..old + rng.i32(1..3)).map(|id| (id, None)).collect();
-        let place = |turn| Vec::from_iter((turn..).take(factor).map(|id| id % old));
+        let ids = (0..old + rng.i32(1..3)).map(NodeId);
+        let mut racks: balance::Racks = ids.map(|id| (id, None)).collect();
+        let place = |turn| Vec::from_iter((turn..).take(factor).map(|id| NodeId(id % old)));
         let mut partitions = Vec::from_iter((0..rng.i32(1..80)).map(place));
-        let held = |partitions: &[Vec<i32>], id: &i32| {
+        let held = |partitions: &[Vec<NodeId>], id: &NodeId| {
             partitions
                 .iter()
                 .filter(|replicas| replicas.contains(id))
@@ -147,8 +149,8 @@ fn a_rebalance_evens_the_nodes_out_and_a_drain_empties_one() {
         balance::rebalance(&mut partitions, &racks);
         assert_eq!(partitions, balanced, "seed {seed}");
 
-        racks.remove(&0);
-        balance::drain(&mut partitions, &racks, 0).unwrap();
+        racks.remove(&NodeId(0));
+        balance::drain(&mut partitions, &racks, NodeId(0)).unwrap();
         let left: usize = racks.keys().map(|id| held(&partitions, id)).sum();
         assert_eq!(left, partitions.len() * factor, "seed {seed}");
     }
@@ -157,15 +159,17 @@ fn a_rebalance_evens_the_nodes_out_and_a_drain_empties_one() {
 #[test]
 fn a_rebalance_puts_racks_before_counts() {
     let racks = ["a", "a", "a", "b"].map(|rack| Some(rack.to_owned()));
-    let racks: balance::Racks = (0..).zip(racks).collect();
-    let mut partitions = vec![vec![0, 1]; 6];
+    let racks: balance::Racks = (0..).map(NodeId).zip(racks).collect();
+    let mut partitions = vec![nodes(&[0, 1]); 6];
     balance::rebalance(&mut partitions, &racks);
     assert!(
-        partitions.iter().all(|replicas| replicas.contains(&3)),
+        partitions
+            .iter()
+            .all(|replicas| replicas.contains(&NodeId(3))),
         "{partitions:?}"
     );
     assert_eq!(
-        balance::drain(&mut [vec![0, 1, 2, 3, 4]], &racks, 4),
+        balance::drain(&mut [nodes(&[0, 1, 2, 3, 4])], &racks, NodeId(4)),
         Err(0)
     );
 }

@@ -1,6 +1,7 @@
 use std::time::{Duration, Instant};
 
 use super::{FollowerState, Leader, LeaderAndIsr, Member};
+use crate::ids::{LeaderEpoch, NodeId, Offset};
 
 const MAX_LAG_MS: u64 = 1000;
 const BROKER_EPOCH: i64 = 5;
@@ -15,12 +16,12 @@ struct Story {
 
 fn assignment(in_sync: &[i32], fenced: &[i32], min_in_sync: usize) -> LeaderAndIsr {
     let member = |node| Member {
-        node,
+        node: NodeId(node),
         is_in_sync: in_sync.contains(&node),
         active_epoch: Some(BROKER_EPOCH).filter(|_| !fenced.contains(&node)),
     };
     LeaderAndIsr {
-        leader_epoch: 3,
+        leader_epoch: LeaderEpoch(3),
         partition_epoch: 7,
         min_in_sync,
         has_eligible: false,
@@ -33,7 +34,7 @@ impl Story {
     fn new(in_sync: &[i32], min_in_sync: usize) -> Self {
         let now = Instant::now();
         Self {
-            leader: Leader::new(assignment(in_sync, &[], min_in_sync), 100, now),
+            leader: Leader::new(assignment(in_sync, &[], min_in_sync), Offset(100), now),
             now,
             end: 100,
             min_in_sync,
@@ -50,17 +51,19 @@ impl Story {
 
     fn fetch_as(&mut self, node: i32, broker_epoch: i64, end: i64) {
         let state = FollowerState {
-            node,
+            node: NodeId(node),
             broker_epoch,
-            safe_end: end,
-            end,
+            safe_end: Offset(end),
+            end: Offset(end),
         };
-        self.leader.fetched(state, self.end, self.now);
+        self.leader.fetched(state, Offset(self.end), self.now);
     }
 
     fn propose(&mut self, high_watermark: i64) -> Option<Vec<i32>> {
-        let proposal = self.leader.propose(high_watermark, self.end, self.now)?;
-        Some(proposal.followers.iter().map(|&(node, _)| node).collect())
+        let proposal = self
+            .leader
+            .propose(Offset(high_watermark), Offset(self.end), self.now)?;
+        Some(proposal.followers.iter().map(|&(node, _)| node.0).collect())
     }
 
     fn commit(&mut self, in_sync: &[i32], fenced: &[i32]) -> (u64, u64) {
@@ -77,8 +80,8 @@ fn the_watermark_waits_for_every_in_sync_follower() {
     story.fetch(1, 100);
     assert_eq!(story.leader.watermark_limit(), None);
     story.fetch(2, 90);
-    assert_eq!(story.leader.watermark_limit(), Some(90));
-    assert_eq!(story.leader.lag(0, 0, 100), 10);
+    assert_eq!(story.leader.watermark_limit(), Some(Offset(90)));
+    assert_eq!(story.leader.lag(Offset(0), Offset(0), Offset(100)), 10);
 }
 
 #[test]
@@ -89,8 +92,11 @@ fn the_watermark_stands_still_below_the_minimum() {
     assert_eq!(story.propose(80), Some(vec![1]));
     assert_eq!(story.leader.watermark_limit(), None);
     assert_eq!(story.commit(&[1], &[]), (0, 1));
-    assert_eq!(story.leader.watermark_limit(), Some(100));
-    assert_eq!(Story::new(&[], 1).leader.watermark_limit(), Some(i64::MAX));
+    assert_eq!(story.leader.watermark_limit(), Some(Offset(100)));
+    assert_eq!(
+        Story::new(&[], 1).leader.watermark_limit(),
+        Some(Offset::MAX)
+    );
 }
 
 #[test]
@@ -104,9 +110,9 @@ fn a_silent_follower_leaves_but_counts_until_that_is_committed() {
     story.pass(1);
     assert_eq!(story.propose(100), Some(vec![1]));
     assert_eq!(story.propose(100), None);
-    assert_eq!(story.leader.watermark_limit(), Some(100));
+    assert_eq!(story.leader.watermark_limit(), Some(Offset(100)));
     assert_eq!(story.commit(&[1], &[]), (1, 0));
-    assert_eq!(story.leader.watermark_limit(), Some(110));
+    assert_eq!(story.leader.watermark_limit(), Some(Offset(110)));
     assert_eq!(story.propose(110), None);
 }
 
@@ -136,15 +142,15 @@ fn a_follower_that_fetches_ahead_of_its_disk_keeps_up_but_vouches_only_for_what_
     for _ in 0..6 {
         story.end += 10;
         let state = FollowerState {
-            node: 1,
+            node: NodeId(1),
             broker_epoch: BROKER_EPOCH,
-            safe_end: story.end - 20,
-            end: story.end - 10,
+            safe_end: Offset(story.end - 20),
+            end: Offset(story.end - 10),
         };
-        story.leader.fetched(state, story.end, story.now);
+        story.leader.fetched(state, Offset(story.end), story.now);
         story.pass(MAX_LAG_MS / 3);
     }
-    assert_eq!(story.leader.watermark_limit(), Some(140));
+    assert_eq!(story.leader.watermark_limit(), Some(Offset(140)));
     assert_eq!(story.propose(140), None);
 }
 
@@ -154,16 +160,20 @@ fn a_follower_joins_only_with_all_that_may_be_committed() {
     story.end = 120;
     story.fetch(1, 120);
     story.fetch(2, 99);
-    assert!(!story.leader.can_expand(50));
+    assert!(!story.leader.can_expand(Offset(50)));
     story.fetch(2, 110);
-    assert!(!story.leader.can_expand(111));
-    assert!(story.leader.can_expand(110));
-    assert_eq!(story.leader.watermark_limit(), Some(120));
+    assert!(!story.leader.can_expand(Offset(111)));
+    assert!(story.leader.can_expand(Offset(110)));
+    assert_eq!(story.leader.watermark_limit(), Some(Offset(120)));
 
     assert_eq!(story.propose(110), Some(vec![1, 2]));
-    assert_eq!(story.leader.watermark_limit(), Some(110));
+    assert_eq!(story.leader.watermark_limit(), Some(Offset(110)));
     story.commit(&[1], &[]);
-    assert_eq!(story.leader.watermark_limit(), Some(120), "it was refused");
+    assert_eq!(
+        story.leader.watermark_limit(),
+        Some(Offset(120)),
+        "it was refused"
+    );
 }
 
 #[test]
@@ -172,10 +182,10 @@ fn the_watermark_waits_for_a_follower_that_keeps_up_outside_the_set() {
     story.fetch(1, 90);
     story.end = 110;
     story.fetch(1, 100);
-    assert_eq!(story.leader.watermark_limit(), Some(100));
+    assert_eq!(story.leader.watermark_limit(), Some(Offset(100)));
     story.pass(MAX_LAG_MS + 1);
     assert_eq!(story.propose(110), None);
-    assert_eq!(story.leader.watermark_limit(), Some(i64::MAX));
+    assert_eq!(story.leader.watermark_limit(), Some(Offset::MAX));
 }
 
 #[test]
@@ -185,11 +195,11 @@ fn a_fenced_follower_or_its_earlier_process_cannot_join() {
     story.fetch(1, 100);
     story.fetch_as(2, BROKER_EPOCH - 1, 100);
     assert_eq!(story.propose(100), None);
-    assert_eq!(story.leader.watermark_limit(), Some(i64::MAX));
+    assert_eq!(story.leader.watermark_limit(), Some(Offset::MAX));
 
     story.fetch(2, 0);
     story.fetch_as(2, BROKER_EPOCH - 1, 100);
-    assert_eq!(story.leader.lag(0, 0, 100), 100);
+    assert_eq!(story.leader.lag(Offset(0), Offset(0), Offset(100)), 100);
 }
 
 #[test]
@@ -222,8 +232,11 @@ fn nothing_is_committed_while_a_replica_outside_the_set_may_be_elected() {
     story.leader.update(after_a_fencing, story.now);
     story.fetch(1, 100);
     assert_eq!(story.leader.watermark_limit(), None);
-    let proposal = story.leader.propose(100, 100, story.now).unwrap();
-    assert_eq!(proposal.followers, [(1, BROKER_EPOCH)]);
+    let proposal = story
+        .leader
+        .propose(Offset(100), Offset(100), story.now)
+        .unwrap();
+    assert_eq!(proposal.followers, [(NodeId(1), BROKER_EPOCH)]);
     story.leader.update(assignment(&[1], &[2], 2), story.now);
-    assert_eq!(story.leader.watermark_limit(), Some(100));
+    assert_eq!(story.leader.watermark_limit(), Some(Offset(100)));
 }

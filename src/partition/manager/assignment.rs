@@ -8,6 +8,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::ReplicaManager;
 use crate::host;
+use crate::ids::{LeaderEpoch, NodeId};
 use crate::metadata::{Image, PartitionState, Topic};
 use crate::partition::{Error, Partition};
 use crate::storage::{Description, Leftovers, Log, PartitionId};
@@ -50,11 +51,11 @@ pub(super) fn describe_one(topic: &Topic, index: i32, state: &PartitionState) ->
 }
 
 /// Each of a topic's partitions that `node` has a replica of.
-pub fn hosted(topic: &Topic, node: i32) -> impl Iterator<Item = Description> {
+pub fn hosted(topic: &Topic, node: NodeId) -> impl Iterator<Item = Description> {
     describe(topic).filter(move |partition| is_hosted(topic, partition.id.index, node))
 }
 
-fn is_hosted(topic: &Topic, index: i32, node: i32) -> bool {
+fn is_hosted(topic: &Topic, index: i32, node: NodeId) -> bool {
     (topic.partition(index)).is_some_and(|state| state.replicas.contains(&node))
 }
 
@@ -176,7 +177,7 @@ impl ReplicaManager {
             for partition in were_own.filter(|old| !is_hosted(topic, old.id.index, node)) {
                 let held = self.withdraw(partition.id);
                 // No fetch that is under way may count under this epoch.
-                held.iter().for_each(|it| it.follow(-1));
+                held.iter().for_each(|it| it.follow(LeaderEpoch::NONE));
                 removed.push((partition, held.map(|it| it.log.clone())));
             }
         }

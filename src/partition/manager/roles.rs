@@ -9,7 +9,8 @@ use std::time::Duration;
 use super::ReplicaManager;
 use super::assignment::describe_one;
 use crate::host;
-use crate::metadata::{self, Image, NO_LEADER, PartitionState, Topic};
+use crate::ids::{LeaderEpoch, NodeId, Offset};
+use crate::metadata::{self, Image, PartitionState, Topic};
 use crate::partition::{Error, LeaderAndIsr, Member, Partition};
 use crate::storage::{Description, Leftovers, Log, PartitionId};
 
@@ -18,10 +19,10 @@ use crate::storage::{Description, Leftovers, Log, PartitionId};
 pub struct Followed {
     pub id: PartitionId,
     pub partition: Rc<Partition>,
-    pub leader: i32,
-    pub leader_epoch: i32,
+    pub leader: NodeId,
+    pub leader_epoch: LeaderEpoch,
     /// The records that it wrote before this epoch may have been given up.
-    pub unclean_epoch: Option<i32>,
+    pub unclean_epoch: Option<LeaderEpoch>,
     pub is_internal: bool,
     pub is_throttled: bool,
 }
@@ -37,10 +38,10 @@ impl Followed {
 /// How a follower's log must change before it can go on.
 #[derive(Clone, Copy, Debug)]
 pub enum Correction {
-    TruncateTo(i64),
-    RestartAt(i64),
+    TruncateTo(Offset),
+    RestartAt(Offset),
     /// Its committed records from this offset on differ from those that the leader has committed.
-    SetAside(i64),
+    SetAside(Offset),
 }
 
 fn find(image: &Image, id: PartitionId) -> Option<(&Arc<Topic>, &PartitionState)> {
@@ -104,7 +105,7 @@ impl ReplicaManager {
         self.note_change();
         let Some(partition) = partition else { return };
         if self.config.is_clustered() {
-            partition.set_tombstone_limit(state.tombstone_limit.unwrap_or(0));
+            partition.set_tombstone_limit(state.tombstone_limit.unwrap_or_default());
         }
         if state.leader == self.config.node_id {
             if self.config.is_clustered() {
@@ -158,7 +159,7 @@ impl ReplicaManager {
         let follow = |(id, partition): (PartitionId, Option<Rc<Partition>>)| {
             let (topic, state) = find(&image, id)?;
             let node = self.config.node_id;
-            let has_other_leader = ![NO_LEADER, node].contains(&state.leader);
+            let has_other_leader = ![NodeId::NONE, node].contains(&state.leader);
             let followed = Followed {
                 id,
                 partition: partition.filter(|_| has_other_leader && !self.is_stopping())?,
@@ -225,7 +226,7 @@ impl ReplicaManager {
         let _changing = self.changing.read().await;
         let node = self.config.node_id;
         let is_dispensable = self.state_of(id).is_some_and(|state| {
-            state.leader != NO_LEADER && !state.isr.contains(&node) && !state.elr.contains(&node)
+            state.leader != NodeId::NONE && !state.isr.contains(&node) && !state.elr.contains(&node)
         });
         let held = self.partitions.borrow().get(&id).cloned();
         let Some(held) = held.filter(|_| is_dispensable) else {

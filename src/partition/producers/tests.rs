@@ -11,9 +11,9 @@ fn the_last_five_batches_are_duplicates_before_and_after_a_snapshot() {
         assert_eq!(admit(&producers, &header(7, 3, 0, 2, 0)), OUT_OF_ORDER);
         for first in [2, 4, 6, 8, 10] {
             let original = Admission::Duplicate {
-                base_offset: 100 + first,
-                last_offset: 101 + first,
-                timestamp: 1000 + first,
+                base_offset: Offset(100 + first),
+                last_offset: Offset(101 + first),
+                timestamp: Timestamp(1000 + first),
             };
             assert_eq!(
                 admit(&producers, &header(7, 3, first as i32, 2, 0)),
@@ -24,7 +24,7 @@ fn the_last_five_batches_are_duplicates_before_and_after_a_snapshot() {
             admit(&producers, &header(7, 3, 12, 1, 0)),
             Ok(Admission::New)
         );
-        assert_eq!(producers.last_offset_of(7), Some(111));
+        assert_eq!(producers.last_offset_of(ProducerId(7)), Some(Offset(111)));
     }
 }
 
@@ -47,7 +47,7 @@ fn a_new_epoch_starts_at_zero_and_fences_the_old() {
         admit(&producers, &header(7, 4, 0, 10, 0)),
         Ok(Admission::New)
     );
-    producers.observe(&header(7, 4, 0, 10, 0), &[], 112);
+    producers.observe(&header(7, 4, 0, 10, 0), &[], Offset(112));
     assert_eq!(
         admit(&producers, &header(7, 3, 12, 1, 0)),
         Err(Error::ProducerFenced)
@@ -65,10 +65,13 @@ fn sequences_wrap_between_batches_and_inside_one() {
         let mut producers = Producers::default();
         let wrapping = header(1, 0, i32::MAX - 1, count, 0);
         assert_eq!(admit(&producers, &wrapping), Ok(Admission::New));
-        producers.observe(&wrapping, &[], 0);
+        producers.observe(&wrapping, &[], Offset(0));
         assert!(matches!(
             admit(&producers, &wrapping),
-            Ok(Admission::Duplicate { base_offset: 0, .. })
+            Ok(Admission::Duplicate {
+                base_offset: Offset(0),
+                ..
+            })
         ));
         assert_eq!(
             admit(&producers, &header(1, 0, next, 1, 0)),
@@ -87,16 +90,16 @@ fn a_producer_is_kept_for_the_expiration_since_it_was_last_heard_of() {
     let mut producers = Producers::default();
     let mut now_ms = 100_000 * DAY_MS;
     let sent = header(1, 0, 0, 1, 0);
-    producers.observe(&sent, &[], 0);
+    producers.observe(&sent, &[], Offset(0));
     for _ in 0..3 {
-        producers.hear_of(1);
-        producers.expire(now_ms, DAY_MS);
+        producers.hear_of(ProducerId(1));
+        producers.expire(Timestamp(now_ms), DAY_MS);
         producers = Producers::from_snapshot(&producers.to_snapshot()).unwrap();
         now_ms += DAY_MS - 1;
-        producers.expire(now_ms, DAY_MS);
+        producers.expire(Timestamp(now_ms), DAY_MS);
         let retry = admit(&producers, &sent);
         assert!(matches!(retry, Ok(Admission::Duplicate { .. })));
     }
-    producers.expire(now_ms + 1, DAY_MS);
-    assert!(producers.get(1).is_none());
+    producers.expire(Timestamp(now_ms + 1), DAY_MS);
+    assert!(producers.get(ProducerId(1)).is_none());
 }

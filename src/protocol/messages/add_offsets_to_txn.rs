@@ -1,12 +1,13 @@
 //! AddOffsetsToTxn (key 25).
 
+use crate::ids::{ProducerEpoch, ProducerId};
 use crate::protocol::{ErrorCode, message};
 
 message! {
     pub struct AddOffsetsToTxnRequest {
         transactional_id: String,
-        producer_id: i64,
-        producer_epoch: i16,
+        producer_id: ProducerId,
+        producer_epoch: ProducerEpoch,
         group_id: String,
     }
 

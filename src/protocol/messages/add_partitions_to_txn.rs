@@ -1,20 +1,21 @@
 //! AddPartitionsToTxn (key 24). Versions from 4 are for nodes.
 
+use crate::ids::{ProducerEpoch, ProducerId};
 use crate::protocol::{ErrorCode, message};
 
 message! {
     pub struct AddPartitionsToTxnRequest {
         transactions: Vec<AddPartitionsToTxnTransaction> [4..],
         v3_and_below_transactional_id: String [0..=3],
-        v3_and_below_producer_id: i64 [0..=3],
-        v3_and_below_producer_epoch: i16 [0..=3],
+        v3_and_below_producer_id: ProducerId [0..=3],
+        v3_and_below_producer_epoch: ProducerEpoch [0..=3],
         v3_and_below_topics: Vec<TransactionTopic> [0..=3],
     }
 
     pub struct AddPartitionsToTxnTransaction {
         transactional_id: String,
-        producer_id: i64,
-        producer_epoch: i16,
+        producer_id: ProducerId,
+        producer_epoch: ProducerEpoch,
         verify_only: bool,
         topics: Vec<TransactionTopic>,
     }

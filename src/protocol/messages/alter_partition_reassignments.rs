@@ -1,5 +1,6 @@
 //! AlterPartitionReassignments (key 45).
 
+use crate::ids::NodeId;
 use crate::protocol::{ErrorCode, message};
 
 message! {
@@ -16,7 +17,7 @@ message! {
 
     pub struct ReassignablePartition {
         partition_index: i32,
-        replicas: Option<Vec<i32>>,
+        replicas: Option<Vec<NodeId>>,
     }
 
     pub struct AlterPartitionReassignmentsResponse {

@@ -1,5 +1,6 @@
 //! ApiVersions (key 18).
 
+use crate::ids::NodeId;
 use crate::protocol::{ErrorCode, message};
 
 message! {
@@ -7,7 +8,7 @@ message! {
         client_software_name: String [3..],
         client_software_version: String [3..],
         cluster_id: Option<String> [5..],
-        node_id: i32 [5..] = -1,
+        node_id: NodeId [5..] = NodeId::NONE,
     }
 
     pub struct ApiVersionsResponse {

@@ -1,5 +1,6 @@
 //! CreatePartitions (key 37).
 
+use crate::ids::NodeId;
 use crate::protocol::{ErrorCode, message};
 
 message! {
@@ -16,7 +17,7 @@ message! {
     }
 
     pub struct CreatePartitionsAssignment {
-        broker_ids: Vec<i32>,
+        broker_ids: Vec<NodeId>,
     }
 
     pub struct CreatePartitionsResponse {

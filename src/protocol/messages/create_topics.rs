@@ -2,6 +2,7 @@
 
 use uuid::Uuid;
 
+use crate::ids::NodeId;
 use crate::protocol::{ErrorCode, message};
 
 message! {
@@ -21,7 +22,7 @@ message! {
 
     pub struct CreatableReplicaAssignment {
         partition_index: i32,
-        broker_ids: Vec<i32>,
+        broker_ids: Vec<NodeId>,
     }
 
     pub struct CreatableTopicConfig {

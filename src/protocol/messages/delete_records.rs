@@ -1,5 +1,6 @@
 //! DeleteRecords (key 21).
 
+use crate::ids::Offset;
 use crate::protocol::{ErrorCode, message};
 
 message! {
@@ -15,7 +16,7 @@ message! {
 
     pub struct DeleteRecordsPartition {
         partition_index: i32,
-        offset: i64,
+        offset: Offset,
     }
 
     pub struct DeleteRecordsResponse {
@@ -30,7 +31,7 @@ message! {
 
     pub struct DeleteRecordsPartitionResult {
         partition_index: i32,
-        low_watermark: i64,
+        low_watermark: Offset,
         error_code: ErrorCode,
     }
 }

@@ -1,5 +1,6 @@
 //! DescribeCluster (key 60).
 
+use crate::ids::NodeId;
 use crate::protocol::{ErrorCode, message};
 
 message! {
@@ -15,13 +16,13 @@ message! {
         error_message: Option<String>,
         endpoint_type: i8 [1..] = 1,
         cluster_id: String,
-        controller_id: i32 = -1,
+        controller_id: NodeId = NodeId::NONE,
         brokers: Vec<DescribeClusterBroker>,
         cluster_authorized_operations: i32 = i32::MIN,
     }
 
     pub struct DescribeClusterBroker {
-        broker_id: i32,
+        broker_id: NodeId,
         host: String,
         port: i32,
         rack: Option<String>,

@@ -1,6 +1,7 @@
 //! DescribeProducers (key 61).
 
 use super::TransactionTopic;
+use crate::ids::{LeaderEpoch, Offset, ProducerId, Timestamp};
 use crate::protocol::{ErrorCode, message};
 
 message! {
@@ -26,11 +27,11 @@ message! {
     }
 
     pub struct ProducerState {
-        producer_id: i64,
+        producer_id: ProducerId,
         producer_epoch: i32,
         last_sequence: i32 = -1,
-        last_timestamp: i64 = -1,
-        coordinator_epoch: i32,
-        current_txn_start_offset: i64 = -1,
+        last_timestamp: Timestamp = Timestamp::NONE,
+        coordinator_epoch: LeaderEpoch,
+        current_txn_start_offset: Offset = Offset::NONE,
     }
 }

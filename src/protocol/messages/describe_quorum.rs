@@ -2,6 +2,7 @@
 
 use uuid::Uuid;
 
+use crate::ids::{LeaderEpoch, NodeId, Offset, Timestamp};
 use crate::protocol::{ErrorCode, message};
 
 message! {
@@ -34,23 +35,23 @@ message! {
         partition_index: i32,
         error_code: ErrorCode,
         error_message: Option<String> [2..],
-        leader_id: i32,
-        leader_epoch: i32,
-        high_watermark: i64,
+        leader_id: NodeId,
+        leader_epoch: LeaderEpoch,
+        high_watermark: Offset,
         current_voters: Vec<QuorumReplica>,
         observers: Vec<QuorumReplica>,
     }
 
     pub struct QuorumReplica {
-        replica_id: i32,
+        replica_id: NodeId,
         replica_directory_id: Uuid [2..],
-        log_end_offset: i64,
-        last_fetch_timestamp: i64 [1..] = -1,
-        last_caught_up_timestamp: i64 [1..] = -1,
+        log_end_offset: Offset,
+        last_fetch_timestamp: Timestamp [1..] = Timestamp::NONE,
+        last_caught_up_timestamp: Timestamp [1..] = Timestamp::NONE,
     }
 
     pub struct QuorumNode {
-        node_id: i32,
+        node_id: NodeId,
         listeners: Vec<QuorumListener>,
     }
 

@@ -2,6 +2,7 @@
 
 use uuid::Uuid;
 
+use crate::ids::{LeaderEpoch, NodeId};
 use crate::protocol::{ErrorCode, message};
 
 message! {
@@ -38,12 +39,12 @@ message! {
     pub struct DescribeTopicPartitionsResponsePartition {
         error_code: ErrorCode,
         partition_index: i32,
-        leader_id: i32,
-        leader_epoch: i32 = -1,
-        replica_nodes: Vec<i32>,
-        isr_nodes: Vec<i32>,
-        eligible_leader_replicas: Option<Vec<i32>>,
-        last_known_elr: Option<Vec<i32>>,
-        offline_replicas: Vec<i32>,
+        leader_id: NodeId,
+        leader_epoch: LeaderEpoch = LeaderEpoch::NONE,
+        replica_nodes: Vec<NodeId>,
+        isr_nodes: Vec<NodeId>,
+        eligible_leader_replicas: Option<Vec<NodeId>>,
+        last_known_elr: Option<Vec<NodeId>>,
+        offline_replicas: Vec<NodeId>,
     }
 }

@@ -1,6 +1,7 @@
 //! DescribeTransactions (key 65).
 
 use super::TransactionTopic;
+use crate::ids::{ProducerEpoch, ProducerId, Timestamp};
 use crate::protocol::{ErrorCode, message};
 
 message! {
@@ -18,9 +19,9 @@ message! {
         transactional_id: String,
         transaction_state: String,
         transaction_timeout_ms: i32,
-        transaction_start_time_ms: i64,
-        producer_id: i64,
-        producer_epoch: i16,
+        transaction_start_time_ms: Timestamp,
+        producer_id: ProducerId,
+        producer_epoch: ProducerEpoch,
         topics: Vec<TransactionTopic>,
     }
 }

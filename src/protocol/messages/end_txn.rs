@@ -1,12 +1,13 @@
 //! EndTxn (key 26).
 
+use crate::ids::{ProducerEpoch, ProducerId};
 use crate::protocol::{ErrorCode, message};
 
 message! {
     pub struct EndTxnRequest {
         transactional_id: String,
-        producer_id: i64,
-        producer_epoch: i16,
+        producer_id: ProducerId,
+        producer_epoch: ProducerEpoch,
         committed: bool,
     }
 

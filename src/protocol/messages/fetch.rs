@@ -3,12 +3,13 @@
 use uuid::Uuid;
 
 use super::{LeaderIdAndEpoch, NodeEndpoint};
+use crate::ids::{LeaderEpoch, NodeId, Offset, ProducerId};
 use crate::protocol::{ErrorCode, Records, message};
 
 message! {
     pub struct FetchRequest {
         cluster_id: Option<String> [12.., tag 0],
-        replica_id: i32 [0..=14] = -1,
+        replica_id: NodeId [0..=14] = NodeId::NONE,
         replica_state: ReplicaState [15.., tag 1],
         max_wait_ms: i32,
         min_bytes: i32,
@@ -22,7 +23,7 @@ message! {
     }
 
     pub struct ReplicaState {
-        replica_id: i32 = -1,
+        replica_id: NodeId = NodeId::NONE,
         replica_epoch: i64 = -1,
     }
 
@@ -34,15 +35,15 @@ message! {
 
     pub struct FetchPartition {
         partition: i32,
-        current_leader_epoch: i32 [9..] = -1,
-        fetch_offset: i64,
-        last_fetched_epoch: i32 [12..] = -1,
-        log_start_offset: i64 [5..] = -1,
+        current_leader_epoch: LeaderEpoch [9..] = LeaderEpoch::NONE,
+        fetch_offset: Offset,
+        last_fetched_epoch: LeaderEpoch [12..] = LeaderEpoch::NONE,
+        log_start_offset: Offset [5..] = Offset::NONE,
         partition_max_bytes: i32,
         replica_directory_id: Uuid [17.., tag 0],
-        high_watermark: i64 [18.., tag 1] = i64::MAX,
+        high_watermark: Offset [18.., tag 1] = Offset::MAX,
         /// Skidway's own. A follower that fetches ahead of its disk says how far that has got.
-        safe_offset: i64 [15.., tag 10_000] = i64::MAX,
+        safe_offset: Offset [15.., tag 10_000] = Offset::MAX,
     }
 
     pub struct ForgottenTopic {
@@ -68,29 +69,29 @@ message! {
     pub struct PartitionData {
         partition_index: i32,
         error_code: ErrorCode,
-        high_watermark: i64,
-        last_stable_offset: i64 [4..] = -1,
-        log_start_offset: i64 [5..] = -1,
+        high_watermark: Offset,
+        last_stable_offset: Offset [4..] = Offset::NONE,
+        log_start_offset: Offset [5..] = Offset::NONE,
         diverging_epoch: DivergingEpoch [12.., tag 0],
         current_leader: LeaderIdAndEpoch [12.., tag 1],
         snapshot_id: SnapshotId [12.., tag 2],
         aborted_transactions: Option<Vec<AbortedTransaction>> [4..],
-        preferred_read_replica: i32 [11..] = -1,
+        preferred_read_replica: NodeId [11..] = NodeId::NONE,
         records: Records,
     }
 
     pub struct DivergingEpoch {
-        epoch: i32 = -1,
-        end_offset: i64 = -1,
+        epoch: LeaderEpoch = LeaderEpoch::NONE,
+        end_offset: Offset = Offset::NONE,
     }
 
     pub struct SnapshotId {
-        end_offset: i64 = -1,
-        epoch: i32 = -1,
+        end_offset: Offset = Offset::NONE,
+        epoch: LeaderEpoch = LeaderEpoch::NONE,
     }
 
     pub struct AbortedTransaction {
-        producer_id: i64,
-        first_offset: i64,
+        producer_id: ProducerId,
+        first_offset: Offset,
     }
 }

@@ -1,5 +1,6 @@
 //! FindCoordinator (key 10).
 
+use crate::ids::NodeId;
 use crate::protocol::{ErrorCode, message};
 
 message! {
@@ -13,7 +14,7 @@ message! {
         throttle_time_ms: i32 [1..],
         error_code: ErrorCode [0..=3],
         error_message: Option<String> [1..=3],
-        node_id: i32 [0..=3],
+        node_id: NodeId [0..=3],
         host: String [0..=3],
         port: i32 [0..=3],
         coordinators: Vec<Coordinator> [4..],
@@ -21,7 +22,7 @@ message! {
 
     pub struct Coordinator {
         key: String,
-        node_id: i32,
+        node_id: NodeId,
         host: String,
         port: i32,
         error_code: ErrorCode,

@@ -2,11 +2,12 @@
 
 use uuid::Uuid;
 
+use crate::ids::{LeaderEpoch, NodeId, Offset, Timestamp};
 use crate::protocol::{ErrorCode, message};
 
 message! {
     pub struct ListOffsetsRequest {
-        replica_id: i32,
+        replica_id: NodeId,
         isolation_level: i8 [2..],
         topics: Vec<ListOffsetsTopic>,
         timeout_ms: i32 [10..],
@@ -18,14 +19,14 @@ message! {
         topic_id: Uuid,
         partition_index: i32,
         /// Where to look for a timestamp, or -1 for none.
-        offset: i64,
+        offset: Offset,
     }
 
     pub struct LagAnswer {
-        log_start_offset: i64,
+        log_start_offset: Offset,
         /// -1 if this node cannot tell.
-        high_watermark: i64 = -1,
-        timestamp: i64,
+        high_watermark: Offset = Offset::NONE,
+        timestamp: Timestamp,
     }
 
     pub struct ListOffsetsTopic {
@@ -35,8 +36,8 @@ message! {
 
     pub struct ListOffsetsPartition {
         partition_index: i32,
-        current_leader_epoch: i32 [4..] = -1,
-        timestamp: i64,
+        current_leader_epoch: LeaderEpoch [4..] = LeaderEpoch::NONE,
+        timestamp: Timestamp,
         max_num_offsets: i32 [0] = 1,
     }
 
@@ -54,9 +55,9 @@ message! {
     pub struct ListOffsetsPartitionResponse {
         partition_index: i32,
         error_code: ErrorCode,
-        old_style_offsets: Vec<i64> [0],
-        timestamp: i64 [1..] = -1,
-        offset: i64 [1..] = -1,
-        leader_epoch: i32 [4..] = -1,
+        old_style_offsets: Vec<Offset> [0],
+        timestamp: Timestamp [1..] = Timestamp::NONE,
+        offset: Offset [1..] = Offset::NONE,
+        leader_epoch: LeaderEpoch [4..] = LeaderEpoch::NONE,
     }
 }

@@ -1,5 +1,6 @@
 //! ListPartitionReassignments (key 46).
 
+use crate::ids::NodeId;
 use crate::protocol::{ErrorCode, message};
 
 message! {
@@ -27,8 +28,8 @@ message! {
 
     pub struct OngoingPartitionReassignment {
         partition_index: i32,
-        replicas: Vec<i32>,
-        adding_replicas: Vec<i32>,
-        removing_replicas: Vec<i32>,
+        replicas: Vec<NodeId>,
+        adding_replicas: Vec<NodeId>,
+        removing_replicas: Vec<NodeId>,
     }
 }

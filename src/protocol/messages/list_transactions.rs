@@ -1,11 +1,12 @@
 //! ListTransactions (key 66).
 
+use crate::ids::ProducerId;
 use crate::protocol::{ErrorCode, message};
 
 message! {
     pub struct ListTransactionsRequest {
         state_filters: Vec<String>,
-        producer_id_filters: Vec<i64>,
+        producer_id_filters: Vec<ProducerId>,
         duration_filter: i64 [1..] = -1,
         transactional_id_pattern: Option<String> [2..],
     }
@@ -19,7 +20,7 @@ message! {
 
     pub struct ListedTransaction {
         transactional_id: String,
-        producer_id: i64,
+        producer_id: ProducerId,
         transaction_state: String,
     }
 }

@@ -2,6 +2,7 @@
 
 use uuid::Uuid;
 
+use crate::ids::{LeaderEpoch, NodeId};
 use crate::protocol::{ErrorCode, message};
 
 message! {
@@ -21,14 +22,14 @@ message! {
         throttle_time_ms: i32 [3..],
         brokers: Vec<MetadataResponseBroker>,
         cluster_id: Option<String> [2..],
-        controller_id: i32 [1..] = -1,
+        controller_id: NodeId [1..] = NodeId::NONE,
         topics: Vec<MetadataResponseTopic>,
         cluster_authorized_operations: i32 [8..=10] = i32::MIN,
         error_code: ErrorCode [13..],
     }
 
     pub struct MetadataResponseBroker {
-        node_id: i32,
+        node_id: NodeId,
         host: String,
         port: i32,
         rack: Option<String> [1..],
@@ -46,10 +47,10 @@ message! {
     pub struct MetadataResponsePartition {
         error_code: ErrorCode,
         partition_index: i32,
-        leader_id: i32,
-        leader_epoch: i32 [7..] = -1,
-        replica_nodes: Vec<i32>,
-        isr_nodes: Vec<i32>,
-        offline_replicas: Vec<i32> [5..],
+        leader_id: NodeId,
+        leader_epoch: LeaderEpoch [7..] = LeaderEpoch::NONE,
+        replica_nodes: Vec<NodeId>,
+        isr_nodes: Vec<NodeId>,
+        offline_replicas: Vec<NodeId> [5..],
     }
 }

@@ -2,6 +2,7 @@
 
 use uuid::Uuid;
 
+use crate::ids::{LeaderEpoch, Offset, Timestamp};
 use crate::protocol::{ErrorCode, message};
 
 message! {
@@ -22,9 +23,9 @@ message! {
 
     pub struct OffsetCommitRequestPartition {
         partition_index: i32,
-        committed_offset: i64,
-        committed_leader_epoch: i32 [6..] = -1,
-        commit_timestamp: i64 [1] = -1,
+        committed_offset: Offset,
+        committed_leader_epoch: LeaderEpoch [6..] = LeaderEpoch::NONE,
+        commit_timestamp: Timestamp [1] = Timestamp::NONE,
         committed_metadata: Option<String>,
     }
 

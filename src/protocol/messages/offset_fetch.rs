@@ -2,6 +2,7 @@
 
 use uuid::Uuid;
 
+use crate::ids::{LeaderEpoch, Offset};
 use crate::protocol::{ErrorCode, message};
 
 message! {
@@ -44,8 +45,8 @@ message! {
 
     pub struct OffsetFetchResponsePartition {
         partition_index: i32,
-        committed_offset: i64,
-        committed_leader_epoch: i32 [5..] = -1,
+        committed_offset: Offset,
+        committed_leader_epoch: LeaderEpoch [5..] = LeaderEpoch::NONE,
         metadata: Option<String>,
         error_code: ErrorCode,
     }
@@ -64,8 +65,8 @@ message! {
 
     pub struct OffsetFetchResponsePartitions {
         partition_index: i32,
-        committed_offset: i64,
-        committed_leader_epoch: i32 = -1,
+        committed_offset: Offset,
+        committed_leader_epoch: LeaderEpoch = LeaderEpoch::NONE,
         metadata: Option<String>,
         error_code: ErrorCode,
     }

@@ -1,10 +1,11 @@
 //! OffsetForLeaderEpoch (key 23).
 
+use crate::ids::{LeaderEpoch, NodeId, Offset};
 use crate::protocol::{ErrorCode, message};
 
 message! {
     pub struct OffsetForLeaderEpochRequest {
-        replica_id: i32 [3..] = -2,
+        replica_id: NodeId [3..] = NodeId(-2),
         topics: Vec<OffsetForLeaderTopic>,
     }
 
@@ -15,8 +16,8 @@ message! {
 
     pub struct OffsetForLeaderPartition {
         partition: i32,
-        current_leader_epoch: i32 [2..] = -1,
-        leader_epoch: i32,
+        current_leader_epoch: LeaderEpoch [2..] = LeaderEpoch::NONE,
+        leader_epoch: LeaderEpoch,
     }
 
     pub struct OffsetForLeaderEpochResponse {
@@ -32,7 +33,7 @@ message! {
     pub struct EpochEndOffset {
         error_code: ErrorCode,
         partition: i32,
-        leader_epoch: i32 [1..] = -1,
-        end_offset: i64 = -1,
+        leader_epoch: LeaderEpoch [1..] = LeaderEpoch::NONE,
+        end_offset: Offset = Offset::NONE,
     }
 }

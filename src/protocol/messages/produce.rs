@@ -2,6 +2,7 @@
 
 use uuid::Uuid;
 
+use crate::ids::{LeaderEpoch, NodeId, Offset, Timestamp};
 use crate::protocol::{ErrorCode, Records, message};
 
 message! {
@@ -38,9 +39,9 @@ message! {
     pub struct PartitionProduceResponse {
         index: i32,
         error_code: ErrorCode,
-        base_offset: i64,
-        log_append_time_ms: i64 [2..] = -1,
-        log_start_offset: i64 [5..] = -1,
+        base_offset: Offset,
+        log_append_time_ms: Timestamp [2..] = Timestamp::NONE,
+        log_start_offset: Offset [5..] = Offset::NONE,
         record_errors: Vec<BatchIndexAndErrorMessage> [8..],
         error_message: Option<String> [8..],
         current_leader: LeaderIdAndEpoch [10.., tag 0],
@@ -52,12 +53,12 @@ message! {
     }
 
     pub struct LeaderIdAndEpoch {
-        leader_id: i32 = -1,
-        leader_epoch: i32 = -1,
+        leader_id: NodeId = NodeId::NONE,
+        leader_epoch: LeaderEpoch = LeaderEpoch::NONE,
     }
 
     pub struct NodeEndpoint {
-        node_id: i32,
+        node_id: NodeId,
         host: String,
         port: i32,
         rack: Option<String>,

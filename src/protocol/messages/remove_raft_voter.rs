@@ -2,12 +2,13 @@
 
 use uuid::Uuid;
 
+use crate::ids::NodeId;
 use crate::protocol::{ErrorCode, message};
 
 message! {
     pub struct RemoveRaftVoterRequest {
         cluster_id: Option<String>,
-        voter_id: i32,
+        voter_id: NodeId,
         voter_directory_id: Uuid,
     }
 

@@ -1,14 +1,15 @@
 //! TxnOffsetCommit (key 28).
 
 use super::TransactionTopicResult;
+use crate::ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId};
 use crate::protocol::message;
 
 message! {
     pub struct TxnOffsetCommitRequest {
         transactional_id: String,
         group_id: String,
-        producer_id: i64,
-        producer_epoch: i16,
+        producer_id: ProducerId,
+        producer_epoch: ProducerEpoch,
         generation_id: i32 [3..] = -1,
         member_id: String [3..],
         group_instance_id: Option<String> [3..],
@@ -22,8 +23,8 @@ message! {
 
     pub struct TxnOffsetCommitRequestPartition {
         partition_index: i32,
-        committed_offset: i64,
-        committed_leader_epoch: i32 [2..] = -1,
+        committed_offset: Offset,
+        committed_leader_epoch: LeaderEpoch [2..] = LeaderEpoch::NONE,
         committed_metadata: Option<String>,
     }
 

@@ -1,10 +1,11 @@
 //! UnregisterBroker (key 64).
 
+use crate::ids::NodeId;
 use crate::protocol::{ErrorCode, message};
 
 message! {
     pub struct UnregisterBrokerRequest {
-        broker_id: i32,
+        broker_id: NodeId,
     }
 
     pub struct UnregisterBrokerResponse {

@@ -1,6 +1,7 @@
 //! WriteTxnMarkers (key 27). The tagged fields are ours: they make a delayed copy harmless.
 
 use super::TransactionTopicResult;
+use crate::ids::{LeaderEpoch, ProducerEpoch, ProducerId};
 use crate::protocol::message;
 
 message! {
@@ -9,11 +10,11 @@ message! {
     }
 
     pub struct WritableTxnMarker {
-        producer_id: i64,
-        producer_epoch: i16,
+        producer_id: ProducerId,
+        producer_epoch: ProducerEpoch,
         transaction_result: bool,
         topics: Vec<WritableTxnMarkerTopic>,
-        coordinator_epoch: i32,
+        coordinator_epoch: LeaderEpoch,
         /// Rises from one of a producer's transactions to the next.
         serial: i64 [1.., tag 10000] = -1,
     }
@@ -22,7 +23,7 @@ message! {
         name: String,
         partition_indexes: Vec<i32>,
         /// For each partition, the epoch of the leader that the marker is meant for.
-        leader_epochs: Vec<i32> [1.., tag 10000],
+        leader_epochs: Vec<LeaderEpoch> [1.., tag 10000],
     }
 
     pub struct WriteTxnMarkersResponse {
@@ -30,7 +31,7 @@ message! {
     }
 
     pub struct WritableTxnMarkerResult {
-        producer_id: i64,
+        producer_id: ProducerId,
         topics: Vec<TransactionTopicResult>,
     }
 }

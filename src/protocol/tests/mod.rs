@@ -10,6 +10,7 @@ pub use random::Random;
 
 use super::messages::*;
 use super::*;
+use crate::ids::{Offset, Timestamp};
 
 const CLASSIC: Version = Version::classic(0);
 const FLEXIBLE: Version = Version::new(0, 0);
@@ -44,11 +45,11 @@ fn fields_that_kafka_has_dropped_keep_their_places() {
             wanted.timestamp,
             wanted.max_num_offsets
         ),
-        (1, 2, 3)
+        (1, Timestamp(2), 3)
     );
 
     let found = ListOffsetsPartitionResponse {
-        old_style_offsets: vec![9],
+        old_style_offsets: vec![Offset(9)],
         ..Default::default()
     };
     assert_eq!(
@@ -58,7 +59,10 @@ fn fields_that_kafka_has_dropped_keep_their_places() {
 
     let bytes = b"\0\0\0\x01\0\0\0\0\0\0\0\x02\0\0\0\0\0\0\0\x03\0\x01m";
     let commit: OffsetCommitRequestPartition = decode(bytes, Version::classic(1)).unwrap();
-    assert_eq!((commit.committed_offset, commit.commit_timestamp), (2, 3));
+    assert_eq!(
+        (commit.committed_offset, commit.commit_timestamp),
+        (Offset(2), Timestamp(3))
+    );
     assert_eq!(commit.committed_metadata.as_deref(), Some("m"));
 
     let config = DescribeConfigsResourceResult {

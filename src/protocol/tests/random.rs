@@ -4,6 +4,7 @@ use bytes::Bytes;
 use fastrand::Rng;
 use uuid::Uuid;
 
+use crate::ids::{LeaderEpoch, NodeId, Offset, ProducerEpoch, ProducerId, Timestamp};
 use crate::protocol::{ErrorCode, Records};
 
 pub trait Random {
@@ -27,6 +28,12 @@ random! {
     u16: |rng| rng.u16(..);
     i32: |rng| rng.i32(..);
     i64: |rng| rng.i64(..);
+    Offset: |rng| Offset(rng.i64(..));
+    Timestamp: |rng| Timestamp(rng.i64(..));
+    ProducerId: |rng| ProducerId(rng.i64(..));
+    LeaderEpoch: |rng| LeaderEpoch(rng.i32(..));
+    NodeId: |rng| NodeId(rng.i32(..));
+    ProducerEpoch: |rng| ProducerEpoch(rng.i16(..));
     Uuid: |rng| Uuid::from_u128(rng.u128(..));
     ErrorCode: |rng| ErrorCode(rng.i16(-1..200));
     String: |rng| (0..length(rng, 130)).map(|_| ['a', 'Z', '7', 'é'][rng.usize(..4)]).collect();

@@ -5,6 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use crate::host;
+use crate::ids::Timestamp;
 use crate::metrics::{CoreSnapshot, Snapshot};
 use crate::shard::{Shard, Shards};
 
@@ -14,7 +15,7 @@ const MAX_UNANSWERED: usize = 64;
 
 pub struct Cores {
     shards: Shards,
-    started_ms: i64,
+    started_ms: Timestamp,
     /// Each question holds a clone until every core has answered it.
     unanswered: Arc<()>,
 }

@@ -13,16 +13,17 @@ use crate::controller::Controller;
 use crate::group::Positions;
 use crate::host;
 use crate::host::hash::{HashMap, HashSet};
-use crate::metadata::{Image, NO_LEADER};
+use crate::ids::{NodeId, Offset, Timestamp};
+use crate::metadata::Image;
 use crate::protocol::messages::{LagAnswer, LagQuestion};
-use crate::server::lag::{self, NO_OFFSET, NO_RECORD, NOT_READ};
+use crate::server::lag::{self, NO_RECORD, NOT_READ};
 use crate::storage::PartitionId;
 
 /// The committed offsets that one scrape takes from each core.
 const MAX_OFFSETS: usize = 100_000;
 
 /// A partition, and the first offset in it that a group has yet to read.
-type Place = (PartitionId, i64);
+type Place = (PartitionId, Offset);
 
 /// Of a group in a topic whose leaders have all answered.
 struct Lag {
@@ -35,7 +36,7 @@ struct Lag {
 
 /// Remembers the timestamps of the last scrape, so that a group that stands still costs no reads.
 #[derive(Default)]
-pub struct LagMeter(HashMap<Place, i64>);
+pub struct LagMeter(HashMap<Place, Timestamp>);
 
 struct Leaders<'a> {
     cores: &'a Cores,
@@ -63,7 +64,7 @@ impl LagMeter {
         let mut positions = Vec::from_iter(committed.into_iter().flat_map(|core| core.0));
         positions.retain(|positions| image.topic(&positions.topic).is_some());
         let read = positions.iter().flat_map(|one| places(image, one));
-        let partitions = HashSet::from_iter(read.map(|(id, _)| (id, NO_OFFSET)));
+        let partitions = HashSet::from_iter(read.map(|(id, _)| (id, Offset::NONE)));
         let ends = leaders.ask(partitions)?;
 
         let count = positions.len();
@@ -79,8 +80,8 @@ impl LagMeter {
             let known = || lag.behind.iter().filter_map(|place| self.0.get(place));
             is_complete &= known().count() == lag.behind.len();
             // Producers may leave the timestamp out.
-            let timed = || known().copied().filter(|&timestamp| timestamp >= 0);
-            let age_ms = (now_ms - timed().min().unwrap_or(now_ms)).max(0);
+            let timed = || known().copied().filter(|timestamp| timestamp.is_some());
+            let age_ms = now_ms.since(timed().min().unwrap_or(now_ms)).max(0);
             if age_ms > 0 || timed().count() == lag.behind.len() {
                 let seconds = age_ms as f64 / 1e3;
                 out.add(GROUP_LAG_SECONDS, &[&lag.group, &lag.topic], seconds);
@@ -116,23 +117,23 @@ impl Leaders<'_> {
         &self,
         places: impl IntoIterator<Item = Place>,
     ) -> Result<HashMap<Place, LagAnswer>, String> {
-        let mut by_leader = BTreeMap::<i32, Vec<LagQuestion>>::new();
+        let mut by_leader = BTreeMap::<NodeId, Vec<LagQuestion>>::new();
         for (id, offset) in places {
             let topic = self.image.topic_by_id(id.topic);
             let state = topic.and_then(|topic| topic.partition(id.index));
-            let leader = state.map_or(NO_LEADER, |state| state.leader);
+            let leader = state.map_or(NodeId::NONE, |state| state.leader);
             by_leader.entry(leader).or_default().push(LagQuestion {
                 topic_id: id.topic,
                 partition_index: id.index,
                 offset,
             });
         }
-        by_leader.remove(&NO_LEADER);
+        by_leader.remove(&NodeId::NONE);
         let by_leader = Arc::new(by_leader);
         let (asked, controller) = (by_leader.clone(), self.controller.clone());
         let answers = self.cores.ask(move |shard| async move {
             let own =
-                (asked.iter()).filter(|asked| *asked.0 as usize % shard.cores() == shard.core);
+                (asked.iter()).filter(|asked| asked.0.0 as usize % shard.cores() == shard.core);
             let (shard, controller) = (&shard, &controller);
             join_all(own.map(|(&leader, questions)| async move {
                 (leader, lag::ask(shard, controller, leader, questions).await)
@@ -145,7 +146,7 @@ impl Leaders<'_> {
         };
         let answers = (answers.into_iter().flatten())
             .flat_map(|(leader, answers)| by_leader[&leader].iter().map(place).zip(answers));
-        Ok((answers.filter(|(_, answer)| answer.high_watermark >= 0)).collect())
+        Ok((answers.filter(|(_, answer)| answer.high_watermark.is_some())).collect())
     }
 }
 
@@ -158,7 +159,7 @@ fn places(image: &Image, positions: &Positions) -> impl Iterator<Item = Place> {
         .filter_map(move |&(index, offset)| {
             let topic = topic.filter(|topic| topic.partition(index).is_some())?.id;
             // A negative offset is how a client commits none.
-            (offset >= 0).then_some((PartitionId { topic, index }, offset))
+            (offset.is_some()).then_some((PartitionId { topic, index }, offset))
         })
 }
 
@@ -170,9 +171,9 @@ fn count_records(
 ) -> Option<Lag> {
     let mut behind = Vec::new();
     for (id, committed) in places(image, &positions) {
-        let ends = ends.get(&(id, NO_OFFSET))?;
+        let ends = ends.get(&(id, Offset::NONE))?;
         let next = committed.max(ends.log_start_offset);
-        let records = ends.high_watermark - next;
+        let records = ends.high_watermark.since(next);
         behind.extend((records > 0).then_some((records, (id, next))));
     }
     behind.sort_unstable_by_key(|&(records, _)| Reverse(records));

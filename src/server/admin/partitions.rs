@@ -8,7 +8,8 @@ use uuid::Uuid;
 use super::catalogue::*;
 use super::cores::Cores;
 use super::exposition::Exposition;
-use crate::metadata::{self, Image, NO_LEADER, PartitionState};
+use crate::ids::NodeId;
+use crate::metadata::{self, Image, PartitionState};
 
 /// The counts of deleted topics are kept until there are more than this many.
 const MAX_DELETED_NAMES: usize = 100_000;
@@ -19,7 +20,12 @@ struct Totals {
     bytes: u64,
 }
 
-pub fn write(out: &mut Exposition, cores: &Cores, image: &Image, node: i32) -> Result<(), String> {
+pub fn write(
+    out: &mut Exposition,
+    cores: &Cores,
+    image: &Image,
+    node: NodeId,
+) -> Result<(), String> {
     let extents = cores.ask(|shard| async move { shard.replicas.extents().await })?;
     let mut topics = BTreeMap::<&str, Totals>::new();
     let (mut offline, mut damaged, mut leaderless) = (0, 0, 0);
@@ -47,7 +53,7 @@ pub fn write(out: &mut Exposition, cores: &Cores, image: &Image, node: i32) -> R
     let (mut lost, mut under_replicated, mut under_minimum) = (0, 0, 0);
     for topic in image.topics() {
         for state in &topic.partitions {
-            if state.leader == NO_LEADER {
+            if state.leader == NodeId::NONE {
                 leaderless += 1;
                 lost += usize::from(state.awaits_operator());
             } else if state.leader == node {
@@ -88,7 +94,7 @@ impl RecordCounts {
         out: &mut Exposition,
         cores: &Cores,
         image: &Image,
-        node: i32,
+        node: NodeId,
     ) -> Result<(), String> {
         let counted = cores.ask(|shard| async move {
             // Newer than any topic that this core has a log of.

@@ -44,7 +44,7 @@ pub fn scrape(
         &[&version, &snapshot.cluster_id, &snapshot.node_id],
         1,
     );
-    out.add(START_TIME, &[], snapshot.started_ms / 1000);
+    out.add(START_TIME, &[], snapshot.started_ms.0 / 1000);
     write_machine(&mut out, &config);
     write_cores(&mut out, &snapshot.cores);
     write_requests(&mut out, &snapshot.cores);
@@ -150,8 +150,7 @@ fn write_transactions(out: &mut Exposition, cores: &Cores) -> Result<(), String>
     let answers = cores.ask(|shard| async move {
         let led = (shard.replicas.partitions().into_iter())
             .filter(|partition| partition.check_leads().is_ok());
-        let lags =
-            led.map(|partition| partition.offsets().high_watermark - partition.log.stable_offset());
+        let lags = led.map(|it| it.offsets().high_watermark.since(it.log.stable_offset()));
         (lags.max(), shard.coordinators.transactions.counts().await)
     })?;
     let counts = || answers.iter().map(|core| core.1);
@@ -171,7 +170,7 @@ fn write_transactions(out: &mut Exposition, cores: &Cores) -> Result<(), String>
 }
 
 fn write_quorum(out: &mut Exposition, quorum: &QuorumGauges) {
-    out.add(QUORUM_LEADER, &[], quorum.leader.unwrap_or(-1));
+    out.add(QUORUM_LEADER, &[], quorum.leader.map_or(-1, |id| id.0));
     out.add(QUORUM_TERM, &[], quorum.term);
     out.add(QUORUM_VOTER, &[], quorum.is_voter);
     out.add(QUORUM_APPLIED, &[], quorum.applied);

@@ -4,6 +4,7 @@
 use std::ops::RangeInclusive;
 
 use super::admin;
+use crate::ids::NodeId;
 use crate::metadata::Refusal;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{AddRaftVoterRequest, AddRaftVoterResponse};
@@ -25,7 +26,7 @@ pub async fn handle(context: &Context, request: AddRaftVoterRequest) -> AddRaftV
 pub(super) async fn set_voter(
     context: &Context,
     cluster_id: Option<String>,
-    node: i32,
+    node: NodeId,
     is_voter: bool,
 ) -> Result<(), Refusal> {
     context

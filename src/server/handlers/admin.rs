@@ -5,6 +5,7 @@ use std::collections::hash_map::Entry;
 use std::hash::Hash;
 use std::sync::Arc;
 
+use crate::ids::NodeId;
 use crate::metadata::{Change, Image, Record, Refusal};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::AlterConfigsResourceResponse;
@@ -140,12 +141,12 @@ pub fn not_stored(code: ErrorCode) -> Refusal {
 }
 
 /// Any node takes any change, so it names itself, unless clients are not told of it.
-pub fn controller_id(context: &Context, image: &Image) -> i32 {
+pub fn controller_id(context: &Context, image: &Image) -> NodeId {
     let ids = image
         .endpoints(context.listener_name())
         .map(|(broker, _)| broker.id);
     ids.min_by_key(|id| *id != context.config().node_id)
-        .unwrap_or(-1)
+        .unwrap_or(NodeId::NONE)
 }
 
 pub fn code_and_message(outcome: Result<(), Refusal>) -> (ErrorCode, Option<String>) {

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use crate::ids::NodeId;
 use crate::metadata::{Feature, Image};
 use crate::protocol::messages::{
     ApiVersion, ApiVersionsRequest, ApiVersionsResponse, FinalizedFeatureKey, SupportedFeatureKey,
@@ -29,7 +30,7 @@ pub fn answer(image: &Image, version: i16, request: &ApiVersionsRequest) -> ApiV
         &request.client_software_name,
         &request.client_software_version,
     ];
-    let names_half_a_broker = request.cluster_id.is_some() != (request.node_id != -1);
+    let names_half_a_broker = request.cluster_id.is_some() != (request.node_id != NodeId::NONE);
     if names_half_a_broker || version >= 3 && !names.into_iter().all(|name| is_valid(name)) {
         return refuse(ErrorCode::INVALID_REQUEST);
     }

@@ -4,6 +4,7 @@
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
+use crate::ids::Offset;
 use crate::metadata::{self, Change, Deletion, EpochOffset};
 use crate::partition::Partition;
 use crate::protocol::ErrorCode;
@@ -39,7 +40,7 @@ pub async fn handle(context: &Context, request: DeleteRecordsRequest) -> DeleteR
             partitions.map(
                 |((partition_index, _), result)| DeleteRecordsPartitionResult {
                     partition_index,
-                    low_watermark: result.unwrap_or(-1),
+                    low_watermark: result.unwrap_or(Offset::NONE),
                     error_code: result.err().unwrap_or_default(),
                 },
             );
@@ -54,7 +55,7 @@ pub async fn handle(context: &Context, request: DeleteRecordsRequest) -> DeleteR
     }
 }
 
-async fn delete(partition: Rc<Partition>, offset: i64) -> Result<Deletion, ErrorCode> {
+async fn delete(partition: Rc<Partition>, offset: Offset) -> Result<Deletion, ErrorCode> {
     // "Up to the high watermark" must not mean less than it did under the last leader.
     if !partition.is_watermark_current() {
         return Err(ErrorCode::LEADER_NOT_AVAILABLE);
@@ -74,7 +75,7 @@ async fn delete(partition: Rc<Partition>, offset: i64) -> Result<Deletion, Error
 async fn record(
     context: &Context,
     deleted: Vec<Result<Deletion, ErrorCode>>,
-) -> Vec<Result<i64, ErrorCode>> {
+) -> Vec<Result<Offset, ErrorCode>> {
     let deletions = Vec::from_iter(deleted.iter().flatten().copied());
     let mut recorded = Ok(Vec::new().into_iter());
     if !deletions.is_empty() {

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::admin::{self, ITEMS_PER_CHANGE_MAX};
 use crate::config::{Description, Kind, Source};
+use crate::ids::NodeId;
 use crate::metadata::{Image, Refusal, Resource};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
@@ -63,7 +64,7 @@ pub async fn handle(
 fn describe(
     image: &Image,
     resource: &DescribeConfigsResource,
-    node_id: i32,
+    node_id: NodeId,
 ) -> Result<Vec<Description>, Refusal> {
     let layers = image.broker_layers();
     match Resource::parse(resource.resource_type, &resource.resource_name, node_id)? {

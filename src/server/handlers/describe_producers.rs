@@ -57,7 +57,7 @@ async fn describe(partition: Rc<Partition>, (): ()) -> Result<Vec<ProducerState>
     partition.log.check_readable()?;
     let states = partition.producers().into_iter().map(|view| ProducerState {
         producer_id: view.id,
-        producer_epoch: view.epoch.into(),
+        producer_epoch: view.epoch.0.into(),
         last_sequence: view.last_sequence,
         last_timestamp: view.last_timestamp,
         coordinator_epoch: view.coordinator_epoch,

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use crate::controller::MemberStatus;
 use crate::host;
+use crate::ids::{LeaderEpoch, Offset, Timestamp};
 use crate::metadata::METADATA_TOPIC;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
@@ -40,14 +41,14 @@ pub async fn handle(context: &Context, request: DescribeQuorumRequest) -> Descri
     let replica = |member: &MemberStatus| {
         let heard = member
             .silence_ms
-            .map(|silence| now.saturating_sub_unsigned(silence));
+            .map(|silence| Timestamp(now.0.saturating_sub_unsigned(silence)));
         let has_caught_up = member.log_end >= Some(status.committed);
         QuorumReplica {
             replica_id: member.node,
             replica_directory_id: member.directory,
-            log_end_offset: member.log_end.map_or(-1, |end| end as i64),
-            last_fetch_timestamp: heard.unwrap_or(-1),
-            last_caught_up_timestamp: heard.filter(|_| has_caught_up).unwrap_or(-1),
+            log_end_offset: Offset(member.log_end.map_or(-1, |end| end as i64)),
+            last_fetch_timestamp: heard.unwrap_or(Timestamp::NONE),
+            last_caught_up_timestamp: heard.filter(|_| has_caught_up).unwrap_or(Timestamp::NONE),
         }
     };
     let members = |is_voter| {
@@ -56,8 +57,8 @@ pub async fn handle(context: &Context, request: DescribeQuorumRequest) -> Descri
     };
     let partition = QuorumPartition {
         leader_id: status.leader,
-        leader_epoch: status.term as i32,
-        high_watermark: status.committed as i64,
+        leader_epoch: LeaderEpoch(status.term as i32),
+        high_watermark: Offset(status.committed as i64),
         current_voters: members(true).map(replica).collect(),
         observers: members(false).map(replica).collect(),
         ..Default::default()

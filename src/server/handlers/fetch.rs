@@ -10,6 +10,7 @@ use futures_lite::FutureExt;
 use super::leader_hint::leader_hint;
 use super::leader_throttle::Throttled;
 use crate::host;
+use crate::ids::{LeaderEpoch, Offset};
 use crate::metadata::{Image, Topic};
 use crate::metrics::{Laps, Stage};
 use crate::partition::FollowerState;
@@ -65,7 +66,7 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
             let wanted = Wanted {
                 offset: partition.fetch_offset,
                 max_bytes: partition.partition_max_bytes.max(0) as usize,
-                current_leader_epoch: partition.current_leader_epoch.max(-1),
+                current_leader_epoch: partition.current_leader_epoch.max(LeaderEpoch::NONE),
                 last_fetched_epoch: partition.last_fetched_epoch,
                 reads_committed,
                 is_held_back: false,
@@ -147,7 +148,7 @@ fn permit(
     request: &FetchRequest,
     named: &FetchTopic,
 ) -> Result<(), ErrorCode> {
-    let is_follower = request.replica_id >= 0 || request.replica_state.replica_id >= 0;
+    let is_follower = request.replica_id.is_some() || request.replica_state.replica_id.is_some();
     match is_follower {
         true if !context.may_be_a_node() => Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED),
         true => access
@@ -177,7 +178,7 @@ fn withhold_forbidden(
 
 /// The node that sent the request, if it is a follower's.
 fn follower_of(request: &FetchRequest) -> Option<&ReplicaState> {
-    Some(&request.replica_state).filter(|replica| replica.replica_id >= 0)
+    Some(&request.replica_state).filter(|replica| replica.replica_id.is_some())
 }
 
 /// An answer waits for its client on this core, whichever cores have read it.
@@ -250,7 +251,7 @@ fn answer(result: Result<Fetched, ErrorCode>, reads_committed: bool) -> Partitio
         },
         Err(error_code) => PartitionData {
             error_code,
-            high_watermark: -1,
+            high_watermark: Offset::NONE,
             aborted_transactions: reads_committed.then(Vec::new),
             ..Default::default()
         },

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::admin;
 use crate::group;
+use crate::ids::NodeId;
 use crate::metadata::{Image, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{Coordinator, FindCoordinatorRequest, FindCoordinatorResponse};
@@ -50,7 +51,7 @@ pub async fn handle(context: &Context, request: FindCoordinatorRequest) -> FindC
         Ok(found) => Coordinator { key, ..found },
         Err((error_code, message)) => Coordinator {
             key,
-            node_id: -1,
+            node_id: NodeId::NONE,
             port: -1,
             error_code,
             error_message: Some(message.into()),

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use crate::ids::{ProducerEpoch, ProducerId};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
 use crate::server::Context;
@@ -14,8 +15,8 @@ pub async fn handle(context: &Context, request: InitProducerIdRequest) -> InitPr
     let outcome = init(context, request).await;
     InitProducerIdResponse {
         error_code: outcome.err().unwrap_or_default(),
-        producer_id: outcome.map_or(-1, |producer| producer.id),
-        producer_epoch: outcome.map_or(-1, |producer| producer.epoch),
+        producer_id: outcome.map_or(ProducerId::NONE, |producer| producer.id),
+        producer_epoch: outcome.map_or(ProducerEpoch::NONE, |producer| producer.epoch),
         ..Default::default()
     }
 }
@@ -27,13 +28,14 @@ async fn init(context: &Context, request: InitProducerIdRequest) -> Result<Produ
         |id| context.permit_transaction(Operation::Write, id),
     )?;
     let current = match (request.producer_id, request.producer_epoch) {
-        (-1, -1) => None,
-        (-1, _) | (_, -1) => return Err(ErrorCode::INVALID_REQUEST),
+        (ProducerId::NONE, ProducerEpoch::NONE) => None,
+        (ProducerId::NONE, _) | (_, ProducerEpoch::NONE) => return Err(ErrorCode::INVALID_REQUEST),
         (id, epoch) => Some(Producer { id, epoch }),
     };
     let Some(id) = id else {
         let id = context.controller().new_producer_id().await?;
-        return Ok(Producer { id, epoch: 0 });
+        let epoch = ProducerEpoch::ZERO;
+        return Ok(Producer { id, epoch });
     };
     let (timeout_ms, mut unused_id) = (request.transaction_timeout_ms, None);
     loop {

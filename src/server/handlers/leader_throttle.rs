@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use crate::config::LEADER_THROTTLE;
 use crate::host;
+use crate::ids::NodeId;
 use crate::metadata::Topic;
 use crate::protocol::ErrorCode;
 use crate::server::Context;
@@ -23,7 +24,7 @@ impl Throttled {
         slot: usize,
         topic: &Topic,
         index: i32,
-        follower: i32,
+        follower: NodeId,
     ) {
         if (topic.partition(index)).is_some_and(|state| !state.isr.contains(&follower))
             && topic.throttles(REPLICAS, index, context.config().node_id)

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::fetch::READ_COMMITTED;
 use crate::host::hash::HashMap;
+use crate::ids::{LeaderEpoch, Timestamp};
 use crate::partition::Partition;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
@@ -18,12 +19,12 @@ use crate::storage::Isolation;
 
 pub const VERSIONS: RangeInclusive<i16> = 0..=11;
 
-const LATEST: i64 = -1;
-const EARLIEST: i64 = -2;
-const LARGEST_TIMESTAMP: i64 = -3;
-const EARLIEST_LOCAL: i64 = -4;
-const LATEST_TIERED: i64 = -5;
-const EARLIEST_PENDING_UPLOAD: i64 = -6;
+const LATEST: Timestamp = Timestamp(-1);
+const EARLIEST: Timestamp = Timestamp(-2);
+const LARGEST_TIMESTAMP: Timestamp = Timestamp(-3);
+const EARLIEST_LOCAL: Timestamp = Timestamp(-4);
+const LATEST_TIERED: Timestamp = Timestamp(-5);
+const EARLIEST_PENDING_UPLOAD: Timestamp = Timestamp(-6);
 
 pub async fn handle(context: &Context, request: ListOffsetsRequest) -> ListOffsetsResponse {
     if !request.lag_questions.is_empty() {
@@ -84,9 +85,9 @@ async fn answer_coordinator(context: &Context, request: ListOffsetsRequest) -> L
     response
 }
 
-fn first_version_with(timestamp: i64) -> i16 {
+fn first_version_with(timestamp: Timestamp) -> i16 {
     match timestamp {
-        EARLIEST.. => 0,
+        _ if timestamp >= EARLIEST => 0,
         LARGEST_TIMESTAMP => 7,
         EARLIEST_LOCAL => 8,
         LATEST_TIERED => 9,
@@ -104,9 +105,9 @@ async fn look_up(
     partition.check_leader_epoch(asked.current_leader_epoch)?;
     let was_watermark_current = partition.is_watermark_current();
     let found = match asked.timestamp {
-        LATEST if reads_committed => Some((partition.log.stable_offset(), -1)),
-        LATEST => Some((partition.offsets().high_watermark, -1)),
-        EARLIEST | EARLIEST_LOCAL => Some((partition.offsets().start, -1)),
+        LATEST if reads_committed => Some((partition.log.stable_offset(), Timestamp::NONE)),
+        LATEST => Some((partition.offsets().high_watermark, Timestamp::NONE)),
+        EARLIEST | EARLIEST_LOCAL => Some((partition.offsets().start, Timestamp::NONE)),
         LATEST_TIERED | EARLIEST_PENDING_UPLOAD => None,
         LARGEST_TIMESTAMP => partition
             .log
@@ -121,13 +122,13 @@ async fn look_up(
             .await?
             .map(|found| (found.offset, found.timestamp)),
     };
-    let is_search = asked.timestamp >= 0 || asked.timestamp == LARGEST_TIMESTAMP;
+    let is_search = asked.timestamp.is_some() || asked.timestamp == LARGEST_TIMESTAMP;
     let found = found
         .filter(|found| !(is_search && reads_committed) || found.0 < partition.log.stable_offset());
     // The answer could be lower than one that the previous leader gave.
     let needs_watermark = asked.timestamp == LATEST
         || asked.timestamp == LARGEST_TIMESTAMP
-        || asked.timestamp >= 0 && found.is_none();
+        || asked.timestamp.is_some() && found.is_none();
     if needs_watermark && !was_watermark_current {
         return Err(ErrorCode::OFFSET_NOT_AVAILABLE);
     }
@@ -138,7 +139,7 @@ async fn look_up(
             offset,
             leader_epoch: match asked.timestamp {
                 LATEST => partition.leader_epoch(),
-                _ => partition.epoch_at(offset).unwrap_or(-1),
+                _ => partition.epoch_at(offset).unwrap_or(LeaderEpoch::NONE),
             },
             ..Default::default()
         }

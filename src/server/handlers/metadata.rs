@@ -5,9 +5,8 @@ use std::ops::RangeInclusive;
 use uuid::Uuid;
 
 use super::admin::{self, ITEMS_PER_CHANGE_MAX};
-use crate::metadata::{
-    self, Change, Image, NO_LEADER, NewTopic, OFFSETS_TOPIC, PartitionState, Topic,
-};
+use crate::ids::NodeId;
+use crate::metadata::{self, Change, Image, NewTopic, OFFSETS_TOPIC, PartitionState, Topic};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     MetadataRequest, MetadataRequestTopic, MetadataResponse, MetadataResponseBroker,
@@ -153,7 +152,7 @@ fn describe(image: &Image, topic: &Topic) -> MetadataResponseTopic {
         isr_nodes: state.isr.clone(),
         offline_replicas: image.offline_replicas(state),
         error_code: match state.leader {
-            NO_LEADER => ErrorCode::LEADER_NOT_AVAILABLE,
+            NodeId::NONE => ErrorCode::LEADER_NOT_AVAILABLE,
             _ => ErrorCode::NONE,
         },
     };

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::admin::{self, Mention};
 use crate::group::{Coordinator, Now};
+use crate::ids::Offset;
 use crate::metadata::Image;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
@@ -110,7 +111,7 @@ fn fetch_permitted(
                 .iter()
                 .map(|&partition_index| OffsetFetchResponsePartitions {
                     partition_index,
-                    committed_offset: -1,
+                    committed_offset: Offset::NONE,
                     metadata: Some(String::new()),
                     error_code,
                     ..Default::default()
@@ -155,7 +156,7 @@ fn in_old_form(topic: OffsetFetchResponseTopics) -> OffsetFetchResponseTopic {
 fn refuse(topic: &OffsetFetchRequestTopic, error_code: ErrorCode) -> OffsetFetchResponseTopic {
     let refuse_partition = |&partition_index| OffsetFetchResponsePartition {
         partition_index,
-        committed_offset: -1,
+        committed_offset: Offset::NONE,
         metadata: Some(String::new()),
         error_code,
         ..Default::default()

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
+use crate::ids::{LeaderEpoch, Offset};
 use crate::partition::Partition;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
@@ -34,7 +35,8 @@ pub async fn handle(
     let topics = context.on_partitions(operation, topics, |_, _, _| Ok(()), end_of_epoch);
     let topics = topics.await.into_iter().map(|(topic, partitions)| {
         let partitions = partitions.into_iter().map(|(partition, result)| {
-            let (leader_epoch, end_offset) = result.ok().flatten().unwrap_or((-1, -1));
+            let found = result.ok().flatten();
+            let (leader_epoch, end_offset) = found.unwrap_or((LeaderEpoch::NONE, Offset::NONE));
             EpochEndOffset {
                 error_code: result.err().unwrap_or_default(),
                 partition,
@@ -56,7 +58,7 @@ pub async fn handle(
 async fn end_of_epoch(
     partition: Rc<Partition>,
     asked: OffsetForLeaderPartition,
-) -> Result<Option<(i32, i64)>, ErrorCode> {
+) -> Result<Option<(LeaderEpoch, Offset)>, ErrorCode> {
     partition.log.check_readable()?;
     partition.check_leader_epoch(asked.current_leader_epoch)?;
     Ok(partition.end_of_epoch(asked.leader_epoch))

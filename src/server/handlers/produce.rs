@@ -8,6 +8,7 @@ use super::leader_hint::leader_hint;
 use super::verification;
 use crate::batch::{self, Header, Rejection, Rules};
 use crate::host;
+use crate::ids::{Offset, Timestamp};
 use crate::metadata::{self, Image, Topic};
 use crate::metrics::{self, Stage};
 use crate::partition;
@@ -47,13 +48,13 @@ pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceRespon
         let time_marker = if topic.is_ok_and(|topic| topic.config.log_append_time) {
             now_ms
         } else {
-            -1
+            Timestamp::NONE
         };
         let mut partition_responses = Vec::with_capacity(data.partition_data.len());
         for (partition, slot) in data.partition_data.into_iter().zip(0..) {
             let mut response = PartitionProduceResponse {
                 index: partition.index,
-                base_offset: -1,
+                base_offset: Offset::NONE,
                 ..Default::default()
             };
             let records = partition.records.into_bytes();
@@ -96,7 +97,7 @@ pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceRespon
         let verifying = verify(context, &image, id, transactional, &mut appends);
         for ((topic_slot, slot), rejection) in Box::pin(verifying).await {
             let response = &mut responses[topic_slot as usize].partition_responses[slot as usize];
-            response.log_append_time_ms = -1;
+            response.log_append_time_ms = Timestamp::NONE;
             reject(response, rejection);
         }
     }
@@ -112,13 +113,13 @@ pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceRespon
                     context.timeline(|timeline| timeline.lap_append(&receipt.times, turn));
                     response.base_offset = receipt.appended.base_offset;
                     response.log_start_offset = receipt.log_start_offset;
-                    if response.log_append_time_ms >= 0 {
+                    if response.log_append_time_ms.is_some() {
                         response.log_append_time_ms = receipt.appended.max_timestamp;
                     }
                 }
                 Err(error) => {
                     reject(response, refused_by_partition(error));
-                    response.log_append_time_ms = -1;
+                    response.log_append_time_ms = Timestamp::NONE;
                 }
             }
         }
@@ -174,7 +175,7 @@ fn admit(
     index: i32,
     records: Bytes,
     acks: i16,
-    now_ms: i64,
+    now_ms: Timestamp,
 ) -> Result<(Location, Append), Rejection> {
     let location = context.shard().locate(topic, index).map_err(plain)?;
     let durability = match acks {
@@ -239,7 +240,7 @@ async fn verify(
         .ok_or(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
         .and_then(|id| {
             context.permit_transaction(Operation::Write, id)?;
-            match producer.id >= 0 && batches.iter().all(|it| producer_of(&it.3) == producer) {
+            match producer.id.is_some() && batches.iter().all(|it| producer_of(&it.3) == producer) {
                 true => Ok(id),
                 false => Err(ErrorCode::INVALID_PRODUCER_ID_MAPPING),
             }

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::admin;
+use crate::ids::NodeId;
 use crate::metadata::{Change, Image, Refusal};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{UnregisterBrokerRequest, UnregisterBrokerResponse};
@@ -24,7 +25,7 @@ pub async fn handle(
     }
 }
 
-async fn unregister(context: &Context, id: i32) -> Result<(), Refusal> {
+async fn unregister(context: &Context, id: NodeId) -> Result<(), Refusal> {
     context
         .access()
         .require(Operation::Alter, Target::Cluster)?;

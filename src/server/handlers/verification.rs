@@ -4,7 +4,7 @@
 use std::rc::Rc;
 
 use crate::coordinator::Batchable;
-use crate::metadata::NO_LEADER;
+use crate::ids::NodeId;
 use crate::partition::{Partition, Ticket};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{AddPartitionsToTxnTransaction, TransactionTopic};
@@ -66,8 +66,8 @@ async fn verify(context: &Context, question: AddPartitionsToTxnTransaction) -> V
     let shard = context.shard();
     let location = shard.locate_transaction(&question.transactional_id).ok();
     let state = location.and_then(|location| shard.replicas.state_of(location.id));
-    let outcomes = match state.map_or(NO_LEADER, |state| state.leader) {
-        NO_LEADER => vec![ErrorCode::NOT_COORDINATOR; question.partition_count()],
+    let outcomes = match state.map_or(NodeId::NONE, |state| state.leader) {
+        NodeId::NONE => vec![ErrorCode::NOT_COORDINATOR; question.partition_count()],
         node if node == shard.config.node_id => verify_here(context, question).await,
         node => {
             let batcher = &shard.coordinators.verifications;

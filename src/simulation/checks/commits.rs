@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Place;
 use crate::host::simulated::elapsed;
+use crate::ids::Offset;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fate {
@@ -17,7 +18,7 @@ pub enum Fate {
 
 #[derive(Debug)]
 struct Commit {
-    offset: i64,
+    offset: Offset,
     sent: Duration,
     fate: Fate,
 }
@@ -31,7 +32,7 @@ impl Commits {
     }
 
     /// Gives the commit's number, which travels as its metadata.
-    pub fn begin(&mut self, group: &str, place: Place, offset: i64) -> usize {
+    pub fn begin(&mut self, group: &str, place: Place, offset: Offset) -> usize {
         let (commits, sent, fate) = (self.of(group, place), elapsed(), Fate::Unknown);
         commits.push(Commit { offset, sent, fate });
         commits.len() - 1
@@ -51,7 +52,7 @@ impl Commits {
         group: &str,
         place: Place,
         asked: Duration,
-        found: Option<(usize, i64)>,
+        found: Option<(usize, Offset)>,
     ) {
         let commits = self.of(group, place);
         let is_settled =

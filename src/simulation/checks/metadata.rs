@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 
 use uuid::Uuid;
 
-use crate::metadata::{Image, NO_LEADER};
+use crate::ids::{LeaderEpoch, NodeId};
+use crate::metadata::Image;
 
 #[derive(Default)]
 pub struct MetadataHistory {
     /// With the first node that had it.
-    by_version: BTreeMap<u64, (i32, Vec<String>)>,
-    leaders: BTreeMap<(Uuid, usize, i32), i32>,
+    by_version: BTreeMap<u64, (NodeId, Vec<String>)>,
+    leaders: BTreeMap<(Uuid, usize, LeaderEpoch), NodeId>,
 }
 
 impl MetadataHistory {
-    pub fn check(&mut self, node: i32, version: u64, image: &Image) {
+    pub fn check(&mut self, node: NodeId, version: u64, image: &Image) {
         let text = |record| serde_json::to_string(&record).unwrap();
         let mut records = Vec::from_iter(image.snapshot().into_iter().map(text));
         records.sort();
@@ -29,7 +30,7 @@ impl MetadataHistory {
         );
         for topic in image.topics() {
             let partitions = topic.partitions.iter().enumerate();
-            for (index, state) in partitions.filter(|(_, state)| state.leader != NO_LEADER) {
+            for (index, state) in partitions.filter(|(_, state)| state.leader != NodeId::NONE) {
                 let (name, epoch) = (&topic.name, state.leader_epoch);
                 let leader = self
                     .leaders

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::Place;
+use crate::ids::{Offset, ProducerEpoch, ProducerId, Timestamp};
 
 /// Records are numbered as they are made, and carry the number in a header.
 pub type RecordId = usize;
@@ -13,11 +14,11 @@ pub type RecordId = usize;
 pub struct Sent {
     pub place: Place,
     /// Its producer's id and epoch.
-    pub producer: (i64, i16),
+    pub producer: (ProducerId, ProducerEpoch),
     pub key: u8,
     pub is_tombstone: bool,
     pub transaction: Option<usize>,
-    pub timestamp: i64,
+    pub timestamp: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,16 +33,16 @@ pub enum Outcome {
 
 #[derive(Default)]
 pub struct Partition {
-    pub known: BTreeMap<i64, RecordId>,
+    pub known: BTreeMap<Offset, RecordId>,
     /// The highest offsets that DeleteRecords was asked for, and acknowledged.
-    pub deletion_asked: i64,
-    pub deletion_acknowledged: i64,
+    pub deletion_asked: Offset,
+    pub deletion_acknowledged: Offset,
 }
 
 #[derive(Default)]
 pub struct Records {
     sent: Vec<Sent>,
-    offsets: BTreeMap<RecordId, i64>,
+    offsets: BTreeMap<RecordId, Offset>,
     pub partitions: BTreeMap<Place, Partition>,
     pub transactions: Vec<Outcome>,
 }
@@ -52,12 +53,12 @@ impl Records {
         self.sent.len() - 1
     }
 
-    pub fn offset_of(&self, id: RecordId) -> Option<i64> {
+    pub fn offset_of(&self, id: RecordId) -> Option<Offset> {
         self.offsets.get(&id).copied()
     }
 
     /// A client was told that the record is at this offset.
-    pub fn learn(&mut self, place: Place, offset: i64, id: RecordId) {
+    pub fn learn(&mut self, place: Place, offset: Offset, id: RecordId) {
         let sent = &self.sent[id];
         assert_eq!(sent.place, place, "record {id} is in the wrong partition");
         let earlier = *self.offsets.entry(id).or_insert(offset);
@@ -103,7 +104,7 @@ impl Records {
     }
 
     /// In a partition that is not compacted, a fetch of `offsets` gave `count` records.
-    pub fn check_none_missing(&mut self, place: Place, offsets: Range<i64>, count: usize) {
+    pub fn check_none_missing(&mut self, place: Place, offsets: Range<Offset>, count: usize) {
         let known = self
             .partitions
             .entry(place)
@@ -118,7 +119,7 @@ impl Records {
     }
 
     /// Only DeleteRecords, and retention for what is older than `expired_before`, move the start.
-    pub fn check_start(&mut self, place: Place, start: i64, expired_before: i64) {
+    pub fn check_start(&mut self, place: Place, start: Offset, expired_before: Timestamp) {
         let partition = self.partitions.entry(place).or_default();
         let gone = partition
             .known

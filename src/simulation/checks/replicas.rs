@@ -5,11 +5,12 @@ use std::path::Path;
 
 use crate::batch;
 use crate::host::disk::Fs;
+use crate::ids::{LeaderEpoch, Offset, ProducerId};
 use crate::simulation::cluster::{Cluster, DATA_DIR};
 use crate::simulation::faults::files_in;
 
 /// Each record's leader epoch, producer, key and value.
-type Content = BTreeMap<i64, (i32, i64, Option<Vec<u8>>, Option<Vec<u8>>)>;
+type Content = BTreeMap<Offset, (LeaderEpoch, ProducerId, Option<Vec<u8>>, Option<Vec<u8>>)>;
 
 fn read(fs: &dyn Fs, directory: &Path) -> Content {
     let mut segments = files_in(fs, directory);
@@ -38,7 +39,7 @@ pub fn compare_replicas(cluster: &Cluster) {
             let members = state
                 .replicas
                 .iter()
-                .map(|id| &cluster.members[*id as usize]);
+                .map(|id| &cluster.members[id.0 as usize]);
             let sound = members.filter(|member| !member.has_flipped.get());
             let copies =
                 Vec::from_iter(sound.map(|it| (it.id, read(&it.machine.fs(), &directory))));
@@ -46,7 +47,7 @@ pub fn compare_replicas(cluster: &Cluster) {
                 copies.iter().zip(copies.iter().cycle().skip(1))
             {
                 let held = theirs.keys().next().zip(theirs.keys().next_back());
-                let held = held.map_or(0..0, |(first, last)| *first..*last + 1);
+                let held = held.map_or(Default::default(), |(first, last)| *first..*last + 1);
                 for (offset, record) in ours.range(held) {
                     // Each replica compacts by itself.
                     let other = theirs

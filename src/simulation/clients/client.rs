@@ -12,6 +12,7 @@ use uuid::Uuid;
 use super::{AGING, COMPACTED, FIRST_PLACES, KEPT};
 use crate::host::net::{Connection, Stream};
 use crate::host::side::timeout;
+use crate::ids::NodeId;
 use crate::protocol::messages::{FindCoordinatorRequest, MetadataRequest, MetadataResponse};
 use crate::protocol::{ErrorCode, Request, Writer, read_response, write_request};
 use crate::simulation::checks::Place;
@@ -29,11 +30,11 @@ pub enum Role {
 
 pub struct Client {
     nodes: Vec<Ipv4Addr>,
-    connections: BTreeMap<i32, Box<dyn Stream>>,
+    connections: BTreeMap<NodeId, Box<dyn Stream>>,
     /// Each partition's leader, if it has one.
-    leaders: BTreeMap<Place, Option<i32>>,
+    leaders: BTreeMap<Place, Option<NodeId>>,
     pub topic_ids: BTreeMap<Uuid, &'static str>,
-    coordinators: BTreeMap<(Role, String), i32>,
+    coordinators: BTreeMap<(Role, String), NodeId>,
     /// A request got no answer, and may yet arrive.
     pub has_request_astray: bool,
 }
@@ -57,8 +58,8 @@ impl Client {
         }
     }
 
-    pub fn node_ids(&self) -> Vec<i32> {
-        (0..self.nodes.len() as i32).collect()
+    pub fn node_ids(&self) -> Vec<NodeId> {
+        (0..self.nodes.len() as i32).map(NodeId).collect()
     }
 
     pub fn places(&self) -> Vec<Place> {
@@ -68,7 +69,7 @@ impl Client {
     /// Sends the requests without waiting, and gives the answers that came, in order.
     pub async fn pipeline<R: Request>(
         &mut self,
-        node: i32,
+        node: NodeId,
         version: i16,
         requests: &[R],
     ) -> Vec<R::Response> {
@@ -77,7 +78,7 @@ impl Client {
             write_request(&mut writer, version, number as i32, "simulation", request);
         }
         let (mut answers, idle) = (Vec::new(), self.connections.remove(&node));
-        let host = self.nodes[node as usize].to_string();
+        let host = self.nodes[node.0 as usize].to_string();
         let exchange = async {
             let mut stream = match idle {
                 Some(stream) => stream,
@@ -104,7 +105,7 @@ impl Client {
 
     pub async fn call<R: Request>(
         &mut self,
-        node: i32,
+        node: NodeId,
         version: i16,
         request: R,
     ) -> Option<R::Response> {
@@ -124,7 +125,7 @@ impl Client {
             };
             self.topic_ids.insert(topic.topic_id, name);
             for partition in &topic.partitions {
-                let leader = Some(partition.leader_id).filter(|id| *id >= 0);
+                let leader = Some(partition.leader_id).filter(|id| id.is_some());
                 self.leaders
                     .insert((name, partition.partition_index), leader);
             }
@@ -132,7 +133,7 @@ impl Client {
         Some(answer)
     }
 
-    pub async fn leader(&mut self, place: Place) -> i32 {
+    pub async fn leader(&mut self, place: Place) -> NodeId {
         loop {
             if let Some(Some(leader)) = self.leaders.get(&place) {
                 return *leader;

@@ -8,6 +8,7 @@ use super::client::Role;
 use super::reader::fetch;
 use super::{COMPACTED, FIRST_PLACES, KEPT, Shift};
 use crate::host::simulated::elapsed;
+use crate::ids::Offset;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     ConsumerGroupHeartbeatRequest, HeartbeatRequest, JoinGroupRequest, JoinGroupRequestProtocol,
@@ -27,11 +28,11 @@ struct Member {
     /// Or its member epoch.
     generation: i32,
     /// Where it reads each of its partitions, once it has asked.
-    positions: BTreeMap<Place, Option<i64>>,
+    positions: BTreeMap<Place, Option<Offset>>,
 }
 
 /// One try. It gives 0 if nothing is committed.
-pub async fn committed_offset(shift: &mut Shift, group: &str, place: Place) -> Option<i64> {
+pub async fn committed_offset(shift: &mut Shift, group: &str, place: Place) -> Option<Offset> {
     let request = OffsetFetchRequest {
         group_id: group.into(),
         topics: Some(vec![OffsetFetchRequestTopic {
@@ -66,7 +67,7 @@ pub async fn committed_offset(shift: &mut Shift, group: &str, place: Place) -> O
         .commits
         .borrow_mut()
         .check(group, place, asked, found);
-    Some(answer.committed_offset.max(0))
+    Some(answer.committed_offset.max(Offset::ZERO))
 }
 
 impl Member {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::client::Client;
 use super::{AGING, COMPACTED, KEPT, RETENTION_MS, Shift, TRUNCATED};
 use crate::host::simulated::random;
+use crate::ids::{NodeId, Offset};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     AddRaftVoterRequest, AlterPartitionReassignmentsRequest, CreatableTopic, CreatableTopicConfig,
@@ -176,7 +177,7 @@ async fn truncate(shift: &mut Shift) -> Done {
     let offset = {
         let mut records = shift.ledger.records.borrow_mut();
         let partition = records.partitions.get_mut(&place)?;
-        let offset = between(0..=*partition.known.keys().next_back()? as u64) as i64;
+        let offset = Offset(between(0..=partition.known.keys().next_back()?.0 as u64) as i64);
         partition.deletion_asked = partition.deletion_asked.max(offset);
         offset
     };
@@ -206,7 +207,7 @@ async fn truncate(shift: &mut Shift) -> Done {
 /// Three nodes keep their votes, since a quorum of fewer cannot outlive a lost disk.
 async fn change_a_vote(shift: &mut Shift) -> Done {
     let voter_id = *BTreeSet::from_iter(shift.client.node_ids())
-        .range(between(3..=4) as i32..)
+        .range(NodeId(between(3..=4) as i32)..)
         .next()?;
     let code = if one_in(2) {
         let request = AddRaftVoterRequest {

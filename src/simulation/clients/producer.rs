@@ -8,6 +8,7 @@ use super::client::is_retriable;
 use super::{COMPACTED, Shift};
 use crate::batch::{BatchBuilder, Codec};
 use crate::host::clock::system_ms;
+use crate::ids::{ProducerEpoch, ProducerId};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     InitProducerIdRequest, PartitionProduceData, ProduceRequest, TopicProduceData,
@@ -16,8 +17,8 @@ use crate::simulation::checks::{Place, RecordId, Sent};
 use crate::simulation::{any, between, one_in, rest};
 
 pub struct Producer {
-    pub id: i64,
-    pub epoch: i16,
+    pub id: ProducerId,
+    pub epoch: ProducerEpoch,
     sequences: BTreeMap<Place, i32>,
 }
 
@@ -47,7 +48,7 @@ pub async fn run(shift: &mut Shift) {
 }
 
 impl Producer {
-    pub fn new(id: i64, epoch: i16) -> Self {
+    pub fn new(id: ProducerId, epoch: ProducerEpoch) -> Self {
         let sequences = BTreeMap::new();
         Self {
             id,
@@ -135,7 +136,7 @@ impl Producer {
                     batch.ids
                 );
                 if code == ErrorCode::NONE {
-                    (batch.ids.iter().zip(base..))
+                    (batch.ids.iter().zip(base.onwards()))
                         .for_each(|(id, offset)| records.learn(place, offset, *id));
                     acknowledged += usize::from(acknowledged == number);
                 } else if acknowledged == number && !is_retriable(code) {

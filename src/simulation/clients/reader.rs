@@ -8,6 +8,7 @@ use super::groups::committed_offset;
 use super::{AGING, COMPACTED, RETENTION_MS, Shift};
 use crate::batch::{self, Marker};
 use crate::host::clock::system_ms;
+use crate::ids::{NodeId, Offset, Timestamp};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{FetchPartition, FetchRequest, FetchTopic, PartitionData};
 use crate::simulation::checks::{Ledger, Place, RecordId};
@@ -20,8 +21,8 @@ const CLOCK_ERROR_MS: i64 = 1000;
 pub struct Fetched {
     /// What an application would be given.
     pub shown: Vec<RecordId>,
-    pub next: i64,
-    pub high_watermark: i64,
+    pub next: Offset,
+    pub high_watermark: Offset,
 }
 
 /// Reads from anywhere, so that old segments are read as well as the tail.
@@ -35,7 +36,7 @@ pub async fn run(shift: &mut Shift) {
             .partitions
             .get(&place)
             .and_then(|it| it.known.keys().next_back().copied());
-        let offset = between(0..=known.unwrap_or(0) as u64) as i64;
+        let offset = Offset(between(0..=known.unwrap_or_default().0 as u64) as i64);
         if fetch(shift, place, offset, one_in(2)).await.is_some() {
             shift.note_round();
         }
@@ -47,7 +48,7 @@ pub async fn run(shift: &mut Shift) {
 pub async fn fetch(
     shift: &mut Shift,
     place: Place,
-    offset: i64,
+    offset: Offset,
     is_read_committed: bool,
 ) -> Option<Fetched> {
     let request = FetchRequest {
@@ -91,15 +92,20 @@ pub async fn fetch(
     None
 }
 
-async fn restart(shift: &mut Shift, leader: i32, place: Place, offset: i64) -> Option<Fetched> {
+async fn restart(
+    shift: &mut Shift,
+    leader: NodeId,
+    place: Place,
+    offset: Offset,
+) -> Option<Fetched> {
     use crate::protocol::messages::{ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic};
     let request = ListOffsetsRequest {
-        replica_id: -1,
+        replica_id: NodeId::NONE,
         topics: vec![ListOffsetsTopic {
             name: place.0.into(),
             partitions: vec![ListOffsetsPartition {
                 partition_index: place.1,
-                timestamp: -2,
+                timestamp: Timestamp(-2),
                 ..Default::default()
             }],
         }],
@@ -122,16 +128,16 @@ async fn restart(shift: &mut Shift, leader: i32, place: Place, offset: i64) -> O
     Some(Fetched {
         shown: Vec::new(),
         next: answer.offset,
-        high_watermark: i64::MAX,
+        high_watermark: Offset::MAX,
     })
 }
 
-fn check_start(ledger: &Ledger, place: Place, start: i64) {
+fn check_start(ledger: &Ledger, place: Place, start: Offset) {
     let expired_before = match place.0 {
         AGING => {
             system_ms() - RETENTION_MS + CLOCK_ERROR_MS * i64::from(ledger.has_wrong_clock.get())
         }
-        _ => i64::MIN,
+        _ => Timestamp::MIN,
     };
     ledger
         .records
@@ -142,7 +148,7 @@ fn check_start(ledger: &Ledger, place: Place, start: i64) {
 fn check(
     ledger: &Ledger,
     place: Place,
-    offset: i64,
+    offset: Offset,
     is_read_committed: bool,
     answer: PartitionData,
 ) -> Fetched {
@@ -232,17 +238,17 @@ pub async fn read_everything(cluster: &Cluster, ledger: &Rc<Ledger>) {
 }
 
 async fn read_partition(shift: &mut Shift, place: Place) {
-    let (mut shown, mut next, mut start) = (Vec::new(), 0, 0);
+    let (mut shown, mut next, mut start) = (Vec::new(), Offset::ZERO, Offset::ZERO);
     let end = shift.ledger.records.borrow().partitions[&place]
         .known
         .keys()
         .next_back()
-        .map_or(0, |last| last + 1);
+        .map_or(Offset::ZERO, |last| last.next());
     loop {
         let Some(fetched) = fetch(shift, place, next, true).await else {
             continue;
         };
-        if fetched.high_watermark == i64::MAX {
+        if fetched.high_watermark == Offset::MAX {
             start = fetched.next;
         } else if fetched.next == next {
             rest(20..=100).await;
@@ -267,7 +273,9 @@ async fn read_partition(shift: &mut Shift, place: Place) {
                 tracing::debug!("compaction has removed most of {place:?}");
             }
         }
-        AGING if start > 0 => tracing::debug!("retention has deleted {place:?} up to {start}"),
+        AGING if start > Offset::ZERO => {
+            tracing::debug!("retention has deleted {place:?} up to {start}")
+        }
         _ => {}
     }
 }

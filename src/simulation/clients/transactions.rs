@@ -6,6 +6,7 @@ use super::groups::committed_offset;
 use super::producer::Producer;
 use super::{AGING, KEPT, Shift, TRUNCATED};
 use crate::host::simulated::elapsed;
+use crate::ids::Offset;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, EndTxnRequest, InitProducerIdRequest,
@@ -97,7 +98,7 @@ async fn transact(shift: &mut Shift, producer: &mut Producer) -> Result<(), Erro
     let commit = ledger
         .commits
         .borrow_mut()
-        .begin(&name, COMMITTED_PLACE, number as i64);
+        .begin(&name, COMMITTED_PLACE, Offset(number as i64));
     let settle = |fate| {
         ledger
             .commits
@@ -206,7 +207,7 @@ async fn send_offset(
             name: COMMITTED_PLACE.0.into(),
             partitions: vec![TxnOffsetCommitRequestPartition {
                 partition_index: COMMITTED_PLACE.1,
-                committed_offset: number as i64,
+                committed_offset: Offset(number as i64),
                 committed_metadata: Some(commit.to_string()),
                 ..Default::default()
             }],

@@ -3,6 +3,7 @@
 use super::offset_map::OffsetMap;
 use super::transactions::{Aborts, Unended};
 use crate::batch::{self, Header, Record, Records, Rewriter};
+use crate::ids::{Offset, Timestamp};
 use crate::storage::producers::Producers;
 
 /// Gives the same answer for a batch every time that it is asked.
@@ -10,10 +11,10 @@ pub struct Filter {
     pub map: OffsetMap,
     pub aborts: Aborts,
     pub producers: Producers,
-    pub now_ms: i64,
+    pub now_ms: Timestamp,
     pub delete_retention_ms: i64,
     /// Some replica may lack the tombstones and markers from this offset on.
-    pub tombstone_limit: i64,
+    pub tombstone_limit: Offset,
 }
 
 pub struct Verdict<'a> {
@@ -23,7 +24,7 @@ pub struct Verdict<'a> {
     /// Whether the replacement would stay even if it did not end a segment.
     pub is_needed: bool,
     /// When the replacement's tombstones may go.
-    pub horizon: Option<i64>,
+    pub horizon: Option<Timestamp>,
 }
 
 impl Filter {

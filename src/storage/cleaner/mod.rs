@@ -32,6 +32,7 @@ use super::scan::Fault;
 use super::segment::{Segment, Summary};
 use crate::host::disk::{Fs, Priority, is_shortage};
 use crate::host::hash::HashMap;
+use crate::ids::{Offset, Timestamp};
 use filter::Filter;
 use offset_map::OffsetMap;
 pub use output::Output;
@@ -57,9 +58,9 @@ struct Known {
     log: Weak<Log>,
     /// Read from the log's directory when first needed.
     progress: Option<Progress>,
-    rests_until_ms: i64,
+    rests_until_ms: Timestamp,
     /// The time and the tombstone limit of the last pass.
-    last_pass: (i64, i64),
+    last_pass: (Timestamp, Offset),
 }
 
 impl Cleaner {
@@ -84,7 +85,7 @@ impl Cleaner {
     /// them could use another at once.
     ///
     /// Closing a log ends its pass. Do not drop this future while a log is still in service.
-    pub async fn clean(&mut self, logs: &[Rc<Log>], now_ms: impl Fn() -> i64) -> bool {
+    pub async fn clean(&mut self, logs: &[Rc<Log>], now_ms: impl Fn() -> Timestamp) -> bool {
         let mut earlier = std::mem::take(&mut self.known);
         let mut has_more = false;
         for log in logs.iter().filter(|log| log.config().compact) {
@@ -122,7 +123,7 @@ impl Compaction<'_> {
         &self,
         known: &mut Known,
         cleaner: &Cleaner,
-        now_ms: i64,
+        now_ms: Timestamp,
     ) -> Result<bool, Fault> {
         self.seal_if_overdue(now_ms).await;
         let mut segments = self.committed_segments();
@@ -144,7 +145,7 @@ impl Compaction<'_> {
         let tombstone_limit = tombstone_limit.min(end_offset);
         // Tombstones that the last pass kept for a replica's sake are no reason for another.
         let (last_ms, last_limit) = known.last_pass;
-        let has_news = |horizon: &i64| *horizon >= last_ms || tombstone_limit > last_limit;
+        let has_news = |horizon: &Timestamp| *horizon >= last_ms || tombstone_limit > last_limit;
         let due = Progress {
             next_horizon: progress.next_horizon.filter(has_news),
             ..*progress
@@ -155,11 +156,11 @@ impl Compaction<'_> {
         let Some(plan) = Plan::choose(sources.collect(), &due, &config, now_ms) else {
             return Ok(false);
         };
-        let planned_end = plan.sources.last().map_or(0, |last| last.end_offset);
+        let planned_end = (plan.sources.last()).map_or(Offset::ZERO, |last| last.end_offset);
         let aborted = self
             .log
             .reader(Isolation::Stable)
-            .aborted_in(0..planned_end);
+            .aborted_in(Offset::ZERO..planned_end);
         let filter = Filter {
             aborts: Aborts::new(aborted.await.map_err(io::Error::from)?),
             map: OffsetMap::new(cleaner.map_bytes, progress.first_dirty),
@@ -194,7 +195,7 @@ impl Compaction<'_> {
     }
 
     /// No append may come to roll an idle log, whose records `max.compaction.lag.ms` covers too.
-    async fn seal_if_overdue(&self, now_ms: i64) {
+    async fn seal_if_overdue(&self, now_ms: Timestamp) {
         let end = {
             let state = &mut *self.log.state.borrow_mut();
             let active = Source::from(&*state.active().summary.borrow());
@@ -229,7 +230,7 @@ impl Compaction<'_> {
         &self,
         mut pass: Pass,
         segments: &mut Vec<Rc<Segment>>,
-        tombstone_limit: i64,
+        tombstone_limit: Offset,
     ) -> Result<Progress, Fault> {
         let stop = pass.stop.clone();
         loop {
@@ -289,7 +290,7 @@ impl Compaction<'_> {
         &self,
         old: &[Rc<Segment>],
         cleaned: Summary,
-        now_ms: i64,
+        now_ms: Timestamp,
     ) -> io::Result<()> {
         // This keeps retention out, and makes readers of the old segments wait for the new one.
         let _maintenance = self.log.maintenance.lock().await;
@@ -307,7 +308,7 @@ impl Compaction<'_> {
         })?;
 
         old.iter().for_each(|segment| segment.retire());
-        let bases: Vec<i64> = old.iter().map(|segment| segment.base_offset).collect();
+        let bases: Vec<Offset> = old.iter().map(|segment| segment.base_offset).collect();
         let listed = cleaned.clone();
         let install = self.log.blocking(Priority::Normal, move |fs, directory| {
             swap::install(fs, directory, &listed, &bases)

@@ -21,6 +21,7 @@ use crate::batch::{self, Marker};
 use crate::config::TopicConfig;
 use crate::host::disk::Fs;
 use crate::host::hash::HashMap;
+use crate::ids::{Offset, Timestamp};
 use crate::storage::epochs::Epochs;
 use crate::storage::index::record_time;
 use crate::storage::manifest::Listed;
@@ -31,7 +32,7 @@ use crate::storage::segment::{Gaps, Summary};
 /// What the segments must agree with, besides their checksums.
 pub struct Expected {
     pub epochs: Epochs,
-    pub segments: HashMap<i64, Listed>,
+    pub segments: HashMap<Offset, Listed>,
 }
 
 pub struct Pass {
@@ -51,7 +52,7 @@ pub struct Pass {
     /// As of the start of the open group, and of the end of what has been measured.
     unended_before_group: Unended,
     unended: Unended,
-    next_horizon: Option<i64>,
+    next_horizon: Option<Timestamp>,
 }
 
 impl Pass {
@@ -79,7 +80,7 @@ impl Pass {
         }
     }
 
-    pub fn now_ms(&self) -> i64 {
+    pub fn now_ms(&self) -> Timestamp {
         self.filter.now_ms
     }
 
@@ -234,7 +235,7 @@ impl Pass {
 
 fn remains_of(verdict: &Verdict) -> Remains {
     let header = batch::Header::read(verdict.replacement);
-    let time = header.map(record_time).filter(|&time| time >= 0);
+    let time = header.map(record_time).filter(|time| time.is_some());
     Remains {
         size: verdict.replacement.len() as u64,
         batches: header.is_some().into(),

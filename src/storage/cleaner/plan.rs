@@ -2,6 +2,7 @@
 
 use super::progress::Progress;
 use crate::config::TopicConfig;
+use crate::ids::{Offset, Timestamp};
 use crate::storage::index::{Entry, TimeEntry};
 use crate::storage::segment::Summary;
 
@@ -11,11 +12,11 @@ const MAX_GROUP_SEGMENTS: usize = 1024;
 /// A segment as it is before the pass.
 #[derive(Clone, Copy, Debug)]
 pub struct Source {
-    pub base_offset: i64,
-    pub end_offset: i64,
+    pub base_offset: Offset,
+    pub end_offset: Offset,
     pub size: u64,
-    pub first_ms: i64,
-    pub newest_ms: i64,
+    pub first_ms: Timestamp,
+    pub newest_ms: Timestamp,
 }
 
 impl From<&Summary> for Source {
@@ -25,7 +26,7 @@ impl From<&Summary> for Source {
             end_offset: summary.end_offset,
             size: summary.size,
             first_ms: match summary.first_timestamp {
-                ..0 => summary.modified_ms,
+                Timestamp(..0) => summary.modified_ms,
                 timestamp => timestamp,
             },
             newest_ms: summary.newest_ms(),
@@ -34,13 +35,13 @@ impl From<&Summary> for Source {
 }
 
 impl Source {
-    pub fn is_overdue(&self, config: &TopicConfig, now_ms: i64) -> bool {
-        now_ms.saturating_sub(self.first_ms) > config.max_compaction_lag_ms
+    pub fn is_overdue(&self, config: &TopicConfig, now_ms: Timestamp) -> bool {
+        now_ms.since(self.first_ms) > config.max_compaction_lag_ms
     }
 
-    fn is_too_young(&self, config: &TopicConfig, now_ms: i64) -> bool {
+    fn is_too_young(&self, config: &TopicConfig, now_ms: Timestamp) -> bool {
         let lag_ms = config.min_compaction_lag_ms;
-        lag_ms > 0 && now_ms.saturating_sub(self.newest_ms) < lag_ms
+        lag_ms > 0 && now_ms.since(self.newest_ms) < lag_ms
     }
 }
 
@@ -48,7 +49,7 @@ pub struct Plan {
     /// From the start of the log.
     pub sources: Vec<Source>,
     /// The keys from the first dirty offset up to here are to be mapped.
-    pub map_end: i64,
+    pub map_end: Offset,
 }
 
 impl Plan {
@@ -57,7 +58,7 @@ impl Plan {
         mut sources: Vec<Source>,
         progress: &Progress,
         config: &TopicConfig,
-        now_ms: i64,
+        now_ms: Timestamp,
     ) -> Option<Self> {
         let clean_count =
             sources.partition_point(|source| source.end_offset <= progress.first_dirty);
@@ -94,8 +95,8 @@ pub struct Remains {
     pub size: u64,
     pub batches: u64,
     /// The range of the batches' times. Empty, with the bounds crossed, when no record has one.
-    pub oldest_ms: i64,
-    pub newest_ms: i64,
+    pub oldest_ms: Timestamp,
+    pub newest_ms: Timestamp,
     pub is_changed: bool,
     /// False if all that is left is the header that marks the end.
     pub is_needed: bool,
@@ -105,8 +106,8 @@ impl Remains {
     pub const NOTHING: Self = Self {
         size: 0,
         batches: 0,
-        oldest_ms: i64::MAX,
-        newest_ms: i64::MIN,
+        oldest_ms: Timestamp::MAX,
+        newest_ms: Timestamp::MIN,
         is_changed: false,
         is_needed: false,
     };
@@ -129,7 +130,7 @@ impl Remains {
 /// one emptied. We group by the sizes after.
 pub struct Group {
     pub members: Vec<(Source, Remains)>,
-    pub base_offset: i64,
+    pub base_offset: Offset,
     pub total: Remains,
     /// Without the members that a further one would make needless.
     needed: Remains,
@@ -164,10 +165,10 @@ impl Group {
         // Retention goes by a segment's newest record, so endless merging would keep old ones for ever.
         let delays_retention = config.delete
             && config.retention_ms >= 0
-            && total.newest_ms.saturating_sub(total.oldest_ms) > config.segment_ms;
+            && total.newest_ms.since(total.oldest_ms) > config.segment_ms;
         let fits = total.size <= config.segment_bytes.into()
             && index_entries < u64::from(config.segment_index_bytes) / TimeEntry::SIZE as u64
-            && source.end_offset - self.base_offset <= i32::MAX.into()
+            && source.end_offset.since(self.base_offset) <= i32::MAX.into()
             && self.members.len() < MAX_GROUP_SEGMENTS
             && !delays_retention;
         if fits {

@@ -9,16 +9,17 @@ use zerocopy::big_endian::I64;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use crate::host::disk::Fs;
+use crate::ids::{Offset, Timestamp};
 
 pub const FILE_NAME: &str = "skidway-compaction";
-const NO_HORIZON: i64 = i64::MAX;
+const NO_HORIZON: Timestamp = Timestamp::MAX;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Progress {
     /// No record before this offset supersedes another that is still there.
-    pub first_dirty: i64,
+    pub first_dirty: Offset,
     /// When the next tombstone may go.
-    pub next_horizon: Option<i64>,
+    pub next_horizon: Option<Timestamp>,
     /// Whether the last pass stopped early because its map was full.
     pub is_unfinished: bool,
 }
@@ -59,8 +60,8 @@ impl Progress {
         let (crc, content) = bytes.split_first_chunk()?;
         let stored = Stored::ref_from_bytes(content).ok()?;
         (u32::from_be_bytes(*crc) == crc32c::crc32c(content)).then(|| Self {
-            first_dirty: stored.first_dirty.get(),
-            next_horizon: Some(stored.next_horizon.get()).filter(|&horizon| horizon != NO_HORIZON),
+            first_dirty: Offset(stored.first_dirty.get()),
+            next_horizon: Some(Timestamp(stored.next_horizon.get())).filter(|&at| at != NO_HORIZON),
             is_unfinished: stored.is_unfinished != 0,
         })
     }
@@ -68,8 +69,8 @@ impl Progress {
     /// The pass's segments must be durable first.
     pub fn save(&self, fs: &dyn Fs, directory: &Path) -> io::Result<()> {
         let stored = Stored {
-            first_dirty: self.first_dirty.into(),
-            next_horizon: self.next_horizon.unwrap_or(NO_HORIZON).into(),
+            first_dirty: self.first_dirty.0.into(),
+            next_horizon: self.next_horizon.unwrap_or(NO_HORIZON).0.into(),
             is_unfinished: self.is_unfinished.into(),
         };
         let crc = crc32c::crc32c(stored.as_bytes()).to_be_bytes();

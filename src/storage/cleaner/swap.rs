@@ -10,6 +10,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::host::disk::{Fs, if_found, is_shortage};
+use crate::ids::{Offset, Timestamp};
 use crate::storage::directory::Directory;
 use crate::storage::files;
 use crate::storage::index::Size;
@@ -39,18 +40,18 @@ impl Stage {
         }
     }
 
-    pub fn path(self, kind: Kind, directory: &Path, base_offset: i64) -> PathBuf {
+    pub fn path(self, kind: Kind, directory: &Path, base_offset: Offset) -> PathBuf {
         kind.path(directory, base_offset)
             .with_added_extension(self.extension())
     }
 
-    pub fn parse(self, kind: Kind, name: &str) -> Option<i64> {
+    pub fn parse(self, kind: Kind, name: &str) -> Option<Offset> {
         kind.parse(name.strip_suffix(self.extension())?.strip_suffix('.')?)
     }
 }
 
 /// Turns the `.cleaned` files into `.swap` files. [`install`] must follow, or else the next start.
-pub fn commit(fs: &dyn Fs, directory: &Path, base_offset: i64) -> io::Result<()> {
+pub fn commit(fs: &dyn Fs, directory: &Path, base_offset: Offset) -> io::Result<()> {
     let path = |stage: Stage, kind| stage.path(kind, directory, base_offset);
     KINDS
         .into_iter()
@@ -58,7 +59,12 @@ pub fn commit(fs: &dyn Fs, directory: &Path, base_offset: i64) -> io::Result<()>
 }
 
 /// Sets the segments at `old_bases` aside, and gives the `.swap` files their final names.
-pub fn install(fs: &dyn Fs, directory: &Path, new: &Summary, old_bases: &[i64]) -> io::Result<()> {
+pub fn install(
+    fs: &dyn Fs,
+    directory: &Path,
+    new: &Summary,
+    old_bases: &[Offset],
+) -> io::Result<()> {
     let base_offset = new.base_offset;
     fs.sync_directory(directory)?;
     Manifest::amend(fs, directory, |manifest| manifest.replace(new))?;
@@ -83,7 +89,7 @@ pub fn install(fs: &dyn Fs, directory: &Path, new: &Summary, old_bases: &[i64]) 
 }
 
 /// Freeing a large file takes long, and readers are waiting, so that is left for later.
-fn set_aside(fs: &dyn Fs, kind: Kind, directory: &Path, base_offset: i64) -> io::Result<()> {
+fn set_aside(fs: &dyn Fs, kind: Kind, directory: &Path, base_offset: Offset) -> io::Result<()> {
     let path = kind.path(directory, base_offset);
     match fs.rename(&path, &Stage::Deleted.path(kind, directory, base_offset)) {
         Err(error) if is_shortage(&error) => fs.remove(&path),
@@ -146,11 +152,11 @@ pub fn finish_swaps(found: &mut Directory, index_interval: u32) -> Result<(), Fa
 pub fn summarise(
     fs: &dyn Fs,
     path: &Path,
-    base_offset: i64,
+    base_offset: Offset,
     index_interval: u32,
 ) -> Result<Summary, Fault> {
     let mut scanner = Scanner::open_path(fs, path.to_owned(), base_offset)?;
-    let mut summary = Summary::empty(base_offset, 0);
+    let mut summary = Summary::empty(base_offset, Timestamp::ZERO);
     while let Some(batch) = scanner.next()? {
         summary.add(batch.header, batch.header.base_offset(), index_interval);
     }

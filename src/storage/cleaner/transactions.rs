@@ -2,13 +2,14 @@
 
 use crate::batch::Header;
 use crate::host::hash::{HashMap, HashSet};
+use crate::ids::ProducerId;
 use crate::storage::aborts::Aborted;
 
 /// The producers that have a batch which stays, and whose marker is yet to come.
-pub type Unended = HashSet<i64>;
+pub type Unended = HashSet<ProducerId>;
 
 /// By producer, in the order of their markers.
-pub struct Aborts(HashMap<i64, Vec<Aborted>>);
+pub struct Aborts(HashMap<ProducerId, Vec<Aborted>>);
 
 impl Aborts {
     pub fn new(all: Vec<Aborted>) -> Self {

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 
 use crate::batch::Header;
 use crate::host::disk::Fs;
+use crate::ids::Offset;
 use crate::storage::aborts::Aborted;
 use crate::storage::names::Kind;
 use crate::storage::producers::Producers;
@@ -23,7 +24,7 @@ impl Transactions {
         if header.is_transactional() {
             let aborted = self.producers.observe(header, batch, header.base_offset());
             self.aborted.extend(aborted);
-            self.producers.forget_markers_below(i64::MAX);
+            self.producers.forget_markers_below(Offset::MAX);
         }
     }
 

@@ -10,6 +10,7 @@ use super::aborts::{self, Transactions};
 use super::swaps::Swaps;
 use super::walk::{Ending, walk};
 use crate::host::disk::{Fs, if_found};
+use crate::ids::{LeaderEpoch, Offset, ProducerId, Timestamp};
 use crate::storage::aborts::Aborted;
 use crate::storage::directory::Directory;
 use crate::storage::epochs::Epochs;
@@ -23,28 +24,28 @@ const SPAN_MAX: i64 = i32::MAX as i64;
 /// A wider gap is taken for a wrong file name.
 const GAP_MAX: i64 = 1000 * SPAN_MAX;
 /// No broker has issued an id this high, and none could go on from one that a client made up.
-const PRODUCER_ID_MAX: i64 = 1 << 62;
+const PRODUCER_ID_MAX: ProducerId = ProducerId(1 << 62);
 
 #[derive(Default)]
 pub struct Examined {
     pub directory: PathBuf,
-    pub offsets: Range<i64>,
+    pub offsets: Range<Offset>,
     pub bytes: u64,
     /// The highest that the directory knows of.
-    pub leader_epoch: i32,
+    pub leader_epoch: LeaderEpoch,
     /// Above every id in the log.
-    pub next_producer_id: i64,
+    pub next_producer_id: ProducerId,
     pub has_open_transactions: bool,
     /// The time from which retention counts for the first segment that has records.
-    pub oldest_segment_ms: Option<i64>,
+    pub oldest_segment_ms: Option<Timestamp>,
     /// The first run of offsets that is missing between two segments.
-    pub first_gap: Option<Range<i64>>,
+    pub first_gap: Option<Range<Offset>>,
     pub(super) index_interval: u32,
     pub(super) swaps: Swaps,
     pub(super) segments: Vec<Segment>,
     /// Skidway wants a segment's batches to reach the next segment, and Kafka's cleaner does not
     /// see to that. Each of these becomes a segment of one empty batch, in this leader epoch.
-    pub(super) fillers: Vec<(Range<i64>, i32)>,
+    pub(super) fillers: Vec<(Range<Offset>, LeaderEpoch)>,
     /// Skidway takes a skip in the last segment for a torn tail, so another must follow it.
     pub(super) needs_roll: bool,
     /// What `leader-epoch-checkpoint` should hold, if it is wrong.
@@ -52,7 +53,7 @@ pub struct Examined {
 }
 
 pub(super) struct Segment {
-    pub base_offset: i64,
+    pub base_offset: Offset,
     pub size: u64,
     pub ending: Ending,
     pub has_right_indexes: bool,
@@ -144,18 +145,19 @@ pub fn examine(
         "{shown} is damaged: its records end at offset {}, and were synced up to {synced_end}",
         found.offsets.end
     );
-    found.offsets.start = marks.start_offset.max(segments.first().map_or(0, |s| s.0));
+    let first_base = segments.first().map_or(Offset::ZERO, |s| s.0);
+    found.offsets.start = marks.start_offset.max(first_base);
     found.needs_roll |= segments.is_empty();
     found.has_open_transactions = examination.transactions.are_any_open();
-    let stored_epoch = examination.stored_epochs.epoch_at(i64::MAX);
-    found.leader_epoch = found.leader_epoch.max(stored_epoch.unwrap_or(0));
+    let stored_epoch = examination.stored_epochs.epoch_at(Offset::MAX);
+    found.leader_epoch = found.leader_epoch.max(stored_epoch.unwrap_or_default());
     found.epochs = (!examination.are_epochs_right).then_some(examination.epochs);
     Ok(found)
 }
 
 impl Examination<'_> {
     /// The files that make up the log once the swaps are settled, in order.
-    fn list_segments(&mut self) -> Result<Vec<(i64, PathBuf)>> {
+    fn list_segments(&mut self) -> Result<Vec<(Offset, PathBuf)>> {
         let (directory, mut swaps) = (self.directory, Vec::new());
         for (base_offset, name) in Vec::from_iter(self.found.swaps.segments()) {
             let (mut offsets, path) = (base_offset..base_offset, directory.path.join(name));
@@ -174,13 +176,18 @@ impl Examination<'_> {
         Ok(directory.segments(&swaps))
     }
 
-    fn segment(&mut self, path: &Path, base_offset: i64, successor: Option<i64>) -> Result<()> {
+    fn segment(
+        &mut self,
+        path: &Path,
+        base_offset: Offset,
+        successor: Option<Offset>,
+    ) -> Result<()> {
         let (fs, interval) = (self.directory.fs, self.found.index_interval);
-        let mut summary = Summary::empty(base_offset, 0);
+        let mut summary = Summary::empty(base_offset, Timestamp::ZERO);
         let mut skips = false;
         let manifest = self.directory.manifest.whole();
         let vouched = manifest.filter(|manifest| manifest.vouches_for(&self.stored_epochs));
-        let vouched_end = vouched.map_or(0, |manifest| manifest.epochs.0);
+        let vouched_end = vouched.map_or(Offset::ZERO, |manifest| manifest.epochs.0);
         let damage = |position, reason| Damage {
             file: path.into(),
             position,
@@ -213,7 +220,7 @@ impl Examination<'_> {
             (Some(next), _) => self.fill(path, summary.end_offset..next)?,
             (None, _) => self.found.needs_roll = skips,
         }
-        if summary.index.largest.timestamp >= 0 {
+        if summary.index.largest.timestamp.is_some() {
             (self.found.oldest_segment_ms).get_or_insert(summary.newest_ms());
         }
         self.found.bytes += summary.size;
@@ -238,26 +245,27 @@ impl Examination<'_> {
         Ok(())
     }
 
-    fn see_epoch(&mut self, epoch: i32, offset: i64) {
-        if epoch >= 0 {
+    fn see_epoch(&mut self, epoch: LeaderEpoch, offset: Offset) {
+        if epoch.is_some() {
             self.epochs.observe(epoch, offset);
             self.found.leader_epoch = self.found.leader_epoch.max(epoch);
             self.are_epochs_right &= self.stored_epochs.epoch_at(offset) == Some(epoch);
         }
     }
 
-    fn fill(&mut self, before: &Path, gap: Range<i64>) -> Result<()> {
+    fn fill(&mut self, before: &Path, gap: Range<Offset>) -> Result<()> {
         ensure!(
-            (0..=GAP_MAX).contains(&(gap.end - gap.start)),
+            (0..=GAP_MAX).contains(&gap.end.since(gap.start)),
             "{} is damaged: its records end at offset {}, and the next segment starts at {}",
             before.display(),
             gap.start,
             gap.end
         );
-        for start in gap.clone().step_by(SPAN_MAX as usize) {
+        let starts = (gap.start.0..gap.end.0).step_by(SPAN_MAX as usize);
+        for start in starts.map(Offset) {
             self.found.first_gap.get_or_insert(gap.clone());
             let stored = self.stored_epochs.epoch_at(start);
-            let epoch = self.found.leader_epoch.max(stored.unwrap_or(0));
+            let epoch = self.found.leader_epoch.max(stored.unwrap_or_default());
             self.see_epoch(epoch, start);
             let end = gap.end.min(start.saturating_add(SPAN_MAX));
             self.found.fillers.push((start..end, epoch));

@@ -12,6 +12,7 @@ use super::walk::{Ending, walk};
 use crate::batch;
 use crate::host::disk::{Fs, if_found};
 use crate::host::hash::HashSet;
+use crate::ids::{Offset, Timestamp};
 use crate::storage::aborts::Aborted;
 use crate::storage::names::{Kind, LEADER_EPOCHS, MANIFEST};
 use crate::storage::segment::Summary;
@@ -70,7 +71,7 @@ impl Examined {
     fn mend_segment(&self, fs: &dyn Fs, segment: &Segment) -> Result<()> {
         let (directory, base_offset) = (&*self.directory, segment.base_offset);
         let path = Kind::Log.path(directory, base_offset);
-        let mut summary = Summary::empty(base_offset, 0);
+        let mut summary = Summary::empty(base_offset, Timestamp::ZERO);
         if let Ending::Torn(torn) = &segment.ending {
             recovery::set_tail_aside(fs, &*fs.open(&path)?, torn)?;
             fs.sync_directory(directory)?;
@@ -107,7 +108,12 @@ impl Examined {
 }
 
 /// For a segment without records, whose indexes are therefore empty. It may replace an empty one.
-fn add_segment(fs: &dyn Fs, directory: &Path, base_offset: i64, content: &[u8]) -> io::Result<()> {
+fn add_segment(
+    fs: &dyn Fs,
+    directory: &Path,
+    base_offset: Offset,
+    content: &[u8],
+) -> io::Result<()> {
     for kind in [Kind::TimeIndex, Kind::Index] {
         fs.open_or_create(&kind.path(directory, base_offset))?;
     }

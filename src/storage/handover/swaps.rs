@@ -6,6 +6,7 @@ use std::io;
 use std::path::Path;
 
 use crate::host::disk::Fs;
+use crate::ids::Offset;
 use crate::storage::names::Kind;
 
 const SWAP: &str = ".swap";
@@ -13,13 +14,13 @@ const CLEANED: &str = ".cleaned";
 const DELETED: &str = ".deleted";
 
 /// The offset that any file of a segment, or a snapshot, is named after.
-fn offset_in(name: &str) -> Option<i64> {
+fn offset_in(name: &str) -> Option<Offset> {
     let (digits, _) = name.split_once('.')?;
     digits.parse().ok().filter(|_| digits.len() == 20)
 }
 
 /// The base offset of the segment that this file is, or is an index of.
-pub fn segment_of(name: &str) -> Option<i64> {
+pub fn segment_of(name: &str) -> Option<Offset> {
     let kinds = [Kind::Log, Kind::Index, Kind::TimeIndex, Kind::TxnIndex];
     kinds.into_iter().find_map(|kind| kind.parse(name))
 }
@@ -27,7 +28,7 @@ pub fn segment_of(name: &str) -> Option<i64> {
 #[derive(Default)]
 pub struct Swaps {
     /// With their offsets, and without their suffix.
-    complete: Vec<(i64, String)>,
+    complete: Vec<(Offset, String)>,
     incomplete: Vec<String>,
     leftovers: Vec<String>,
     /// The files of the segments that complete swaps replace.
@@ -56,17 +57,17 @@ impl Swaps {
     }
 
     /// The base offset and file name of each complete segment.
-    pub fn segments(&self) -> impl Iterator<Item = (i64, String)> {
+    pub fn segments(&self) -> impl Iterator<Item = (Offset, String)> {
         let names = self.complete.iter().map(|(_, name)| name);
         names.filter_map(|name| Some((Kind::Log.parse(name)?, format!("{name}{SWAP}"))))
     }
 
-    pub fn concerns(&self, base_offset: i64) -> bool {
+    pub fn concerns(&self, base_offset: Offset) -> bool {
         (self.complete.iter()).any(|(offset, _)| *offset == base_offset)
     }
 
     /// Notes that the old segment at `base_offset` gives way to a swap.
-    pub fn replace(&mut self, base_offset: i64, names: &[String]) {
+    pub fn replace(&mut self, base_offset: Offset, names: &[String]) {
         let is_of_it = |name: &&String| segment_of(name) == Some(base_offset);
         self.replaced.extend(names.iter().filter(is_of_it).cloned());
     }

@@ -8,6 +8,7 @@ use bytes::Buf;
 
 use crate::batch::Header;
 use crate::host::disk::{File, Fs};
+use crate::ids::Offset;
 use crate::storage::scan::{Damage, Fault, MAX_BATCH_BYTES, Scanner};
 use crate::storage::verify::{Extent, Survey};
 
@@ -24,7 +25,7 @@ pub enum Ending {
 pub fn walk(
     fs: &dyn Fs,
     path: &Path,
-    base_offset: i64,
+    base_offset: Offset,
     mut visit: impl FnMut(&Header, &[u8]) -> Result<()>,
 ) -> Result<Ending> {
     let unreadable = || format!("cannot read {}", path.display());
@@ -48,7 +49,7 @@ pub fn walk(
             path.display()
         );
     }
-    let mut survey = Survey::new(scanner, base_offset, Extent::Compacted(i64::MAX));
+    let mut survey = Survey::new(scanner, base_offset, Extent::Compacted(Offset::MAX));
     while survey.next().with_context(unreadable)?.is_some() && survey.holes.is_empty() {}
     let file_size = fs.open(path)?.size()?;
     match survey.holes.first() {

@@ -12,6 +12,7 @@ use super::ring::Survey;
 use super::{format1, void};
 use crate::batch;
 use crate::host::disk::{File, Fs, if_found};
+use crate::ids::Offset;
 use crate::storage::names::PartitionId;
 
 #[derive(Default)]
@@ -19,9 +20,9 @@ pub struct Contents {
     /// In no useful order.
     pub batches: Vec<(PartitionId, Bytes)>,
     /// Offsets up to which segments were synced.
-    pub synced: Vec<(PartitionId, i64)>,
+    pub synced: Vec<(PartitionId, Offset)>,
     /// Offsets that batches in damaged frames had reached.
-    pub lost: Vec<(PartitionId, i64)>,
+    pub lost: Vec<(PartitionId, Offset)>,
     /// The first fault, as a sentence.
     pub damage: Option<String>,
     /// Whether any partition may have lost batches besides.
@@ -136,9 +137,9 @@ impl Contents {
     }
 }
 
-fn parse_end(bytes: &[u8]) -> Option<(PartitionId, i64)> {
+fn parse_end(bytes: &[u8]) -> Option<(PartitionId, Offset)> {
     let (id, rest) = bytes.split_first_chunk()?;
-    let offset = i64::from_be_bytes(*rest.first_chunk()?);
+    let offset = Offset::from_be_bytes(*rest.first_chunk()?);
     Some((PartitionId::from_bytes(id), offset))
 }
 

@@ -19,6 +19,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 use super::sector::{self, PART_OVERHEAD, PAYLOAD, Part, PartWriter, SECTOR};
 use crate::batch::{self, HEADER_SIZE};
 use crate::host::disk::{AlignedBuffer, BLOCK, File, Fs};
+use crate::ids::{LeaderEpoch, Offset};
 use crate::storage::names::PartitionId;
 
 pub const NAME_PREFIX: &str = "skidway-journal-";
@@ -90,7 +91,7 @@ impl FileHeader {
 pub enum Content {
     Batch {
         bytes: Bytes,
-        leader_epoch: i32,
+        leader_epoch: LeaderEpoch,
     },
     /// The partition's segments are synced up to the entry's offset.
     Synced,
@@ -98,7 +99,7 @@ pub enum Content {
 
 pub struct Entry {
     pub partition: PartitionId,
-    pub offset: i64,
+    pub offset: Offset,
     pub content: Content,
 }
 
@@ -115,7 +116,7 @@ impl Entry {
         self.size() + END_SIZE
     }
 
-    fn end(&self) -> i64 {
+    fn end(&self) -> Offset {
         let header = match &self.content {
             Content::Batch { bytes, .. } => batch::Header::read(bytes),
             Content::Synced => None,

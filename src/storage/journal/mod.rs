@@ -24,6 +24,7 @@ use super::names::PartitionId;
 use super::timing::Span;
 use crate::host::Notify;
 use crate::host::disk::{DirectFile, Disk, Priority};
+use crate::ids::{LeaderEpoch, Offset};
 use crate::metrics;
 pub use contents::{Contents, retire};
 use format::{Content, Entry, MAX_FRAME_BYTES, RING_START};
@@ -108,8 +109,8 @@ impl Journal {
         log: &Rc<Log>,
         state: &mut State,
         batch: &Bytes,
-        base_offset: i64,
-        leader_epoch: i32,
+        base_offset: Offset,
+        leader_epoch: LeaderEpoch,
     ) -> Option<u64> {
         let mut frame = self.enqueue(Entry {
             partition: log.id,
@@ -133,7 +134,7 @@ impl Journal {
 
     /// Records that a partition's segments are synced, sooner than the checkpoint will. Nothing
     /// waits for this: it only helps a start to tell damage from a torn tail.
-    pub fn note_synced(self: &Rc<Self>, partition: PartitionId, offset: i64) {
+    pub fn note_synced(self: &Rc<Self>, partition: PartitionId, offset: Offset) {
         if self.queue.borrow().is_empty() {
             let Some(left) = self.notes_left.get().checked_sub(1) else {
                 return;

@@ -12,6 +12,7 @@ use zerocopy::big_endian::{I16, I32, I64, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::{Producer, Producers, StoredBatch};
+use crate::ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Timestamp};
 use crate::storage::aborts::Seal;
 
 const VERSION: i16 = 1;
@@ -71,7 +72,7 @@ impl Entry {
 
 impl Producer {
     fn is_quiet(&self) -> bool {
-        self.quiet_since_ms < i64::MAX
+        self.quiet_since_ms < Timestamp::MAX
     }
 
     /// One that has only a marker gets an entry too.
@@ -95,7 +96,7 @@ impl Producers {
         let mut covered = Vec::with_capacity(size_of::<I32>() + count * size_of::<Entry>());
         covered.extend_from_slice(&(count as i32).to_be_bytes());
         for seal in seals {
-            let entry = Entry::extra(!seal.base_offset, [seal.count, seal.crc]);
+            let entry = Entry::extra(!seal.base_offset.0, [seal.count, seal.crc]);
             covered.extend_from_slice(entry.as_bytes());
         }
         // Sorted, so that equal states give equal files.
@@ -104,19 +105,20 @@ impl Producers {
         for (&id, producer) in producers {
             for batch in producer.entries().iter().rev() {
                 let entry = Entry {
-                    producer_id: id.into(),
-                    epoch: producer.epoch.into(),
+                    producer_id: id.0.into(),
+                    epoch: producer.epoch.0.into(),
                     last_sequence: batch.last_sequence.into(),
-                    last_offset: batch.last_offset.into(),
+                    last_offset: batch.last_offset.0.into(),
                     offset_delta: batch.offset_delta.into(),
-                    timestamp: batch.timestamp.into(),
-                    coordinator_epoch: producer.ended.coordinator_epoch.into(),
-                    open_transaction_offset: producer.transaction_start.unwrap_or(-1).into(),
+                    timestamp: batch.timestamp.0.into(),
+                    coordinator_epoch: producer.ended.coordinator_epoch.0.into(),
+                    open_transaction_offset: (producer.transaction_start.map_or(-1, |at| at.0))
+                        .into(),
                 };
                 covered.extend_from_slice(entry.as_bytes());
             }
             if producer.is_quiet() {
-                let since = producer.quiet_since_ms;
+                let since = producer.quiet_since_ms.0;
                 let entry = Entry::extra(QUIET_SINCE, [(since >> 32) as u32, since as u32]);
                 covered.extend_from_slice(entry.as_bytes());
             }
@@ -147,39 +149,40 @@ impl Producers {
             return Err(SnapshotError::Size);
         }
         let (mut producers, mut seals) = (Self::default(), Vec::new());
-        let mut previous = -1;
+        let mut previous = ProducerId::NONE;
         for entry in entries {
-            let (id, epoch) = (entry.producer_id.get(), entry.epoch.get());
+            let id = entry.producer_id.get();
             let [first, second] = entry.extra_values();
             if id == QUIET_SINCE {
                 if let Some(producer) = producers.by_id.get_mut(&previous) {
-                    producer.quiet_since_ms = i64::from(first) << 32 | i64::from(second);
+                    producer.quiet_since_ms = Timestamp(i64::from(first) << 32 | i64::from(second));
                 }
                 continue;
             } else if id < 0 {
                 seals.push(Seal {
-                    base_offset: !id,
+                    base_offset: Offset(!id),
                     count: first,
                     crc: second,
                 });
                 continue;
             }
+            let (id, epoch) = (ProducerId(id), ProducerEpoch(entry.epoch.get()));
             previous = id;
             let batch = StoredBatch {
                 last_sequence: entry.last_sequence.get(),
                 offset_delta: entry.offset_delta.get(),
-                last_offset: entry.last_offset.get(),
-                timestamp: entry.timestamp.get(),
+                last_offset: Offset(entry.last_offset.get()),
+                timestamp: Timestamp(entry.timestamp.get()),
             };
             // The offset is -1 for a producer that has a transaction marker here and no data.
-            if (0..=batch.last_offset).contains(&batch.offset_delta.into()) {
+            if (0..=batch.last_offset.0).contains(&batch.offset_delta.into()) {
                 producers.remember(id, epoch, batch);
             }
             let producer = (producers.by_id.entry(id)).or_insert_with(|| Producer::new(epoch));
             producer.batches[0].timestamp = batch.timestamp;
-            producer.ended.coordinator_epoch = entry.coordinator_epoch.get();
+            producer.ended.coordinator_epoch = LeaderEpoch(entry.coordinator_epoch.get());
             let start = entry.open_transaction_offset.get();
-            producer.transaction_start = (start >= 0).then_some(start);
+            producer.transaction_start = (start >= 0).then_some(Offset(start));
         }
         let starts = (producers.by_id.values()).filter_map(|one| one.transaction_start);
         producers.transactions.open = starts.collect();

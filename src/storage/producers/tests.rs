@@ -3,9 +3,9 @@ use crate::batch::{BatchBuilder, Codec};
 
 pub fn header(id: i64, epoch: i16, sequence: i32, count: i32, timestamp: i64) -> Header {
     let mut builder = BatchBuilder::new(Codec::None);
-    builder.set_producer(id, epoch, sequence);
+    builder.set_producer(ProducerId(id), ProducerEpoch(epoch), sequence);
     for _ in 0..count {
-        builder.push(timestamp, None, None);
+        builder.push(Timestamp(timestamp), None, None);
     }
     *Header::read(&builder.finish()).unwrap()
 }
@@ -15,7 +15,7 @@ pub fn six_batches() -> Producers {
     let mut producers = Producers::default();
     for first in (0..12).step_by(2) {
         let header = header(7, 3, first, 2, 1000 + i64::from(first));
-        producers.record(&header, 100 + i64::from(first));
+        producers.record(&header, Offset(100) + i64::from(first));
     }
     producers
 }
@@ -23,12 +23,12 @@ pub fn six_batches() -> Producers {
 #[test]
 fn plain_batches_and_expired_producers_hold_no_memory() {
     let mut producers = six_batches();
-    producers.expire(1010, 500);
-    producers.expire(1509, 500);
+    producers.expire(Timestamp(1010), 500);
+    producers.expire(Timestamp(1509), 500);
     assert_eq!(producers.len(), 1);
-    producers.expire(1510, 500);
+    producers.expire(Timestamp(1510), 500);
     let plain = header(-1, -1, -1, 1, 0);
-    producers.record(&plain, 112);
+    producers.record(&plain, Offset(112));
     assert_eq!(producers.by_id.capacity(), 0);
     assert_eq!(producers.to_snapshot().len(), 10);
 }

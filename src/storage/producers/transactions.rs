@@ -4,47 +4,53 @@ use std::collections::{BTreeSet, VecDeque};
 
 use super::{Producer, Producers};
 use crate::batch::{Header, Marker};
+use crate::ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Timestamp};
 use crate::storage::aborts::Aborted;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Transactions {
     /// The first offset of each that has no marker.
-    pub open: BTreeSet<i64>,
+    pub open: BTreeSet<Offset>,
     /// The first offset and the marker's of those whose marker may be above the high watermark.
-    ended: VecDeque<(i64, i64)>,
+    ended: VecDeque<(Offset, Offset)>,
 }
 
 /// A producer's newest marker.
 #[derive(Clone, Copy, Debug)]
 pub struct Ended {
-    pub coordinator_epoch: i32,
+    pub coordinator_epoch: LeaderEpoch,
     /// These two are not in snapshots: they guard against requests of the same leader epoch.
-    pub offset: i64,
+    pub offset: Offset,
     pub serial: i64,
 }
 
 impl Ended {
     pub const NEVER: Self = Self {
-        coordinator_epoch: -1,
-        offset: -1,
+        coordinator_epoch: LeaderEpoch::NONE,
+        offset: Offset::NONE,
         serial: -1,
     };
 }
 
 /// A producer, as DescribeProducers shows it. What it lacks is -1.
 pub struct ProducerView {
-    pub id: i64,
-    pub epoch: i16,
+    pub id: ProducerId,
+    pub epoch: ProducerEpoch,
     pub last_sequence: i32,
-    pub last_timestamp: i64,
-    pub coordinator_epoch: i32,
-    pub transaction_start: i64,
+    pub last_timestamp: Timestamp,
+    pub coordinator_epoch: LeaderEpoch,
+    pub transaction_start: Offset,
 }
 
 impl Producers {
     /// Notes any batch that is in the log at `base_offset`. Appends and recovery both come here.
     #[inline]
-    pub fn observe(&mut self, header: &Header, batch: &[u8], base_offset: i64) -> Option<Aborted> {
+    pub fn observe(
+        &mut self,
+        header: &Header,
+        batch: &[u8],
+        base_offset: Offset,
+    ) -> Option<Aborted> {
         if header.is_transactional() {
             return self.observe_transactional(header, batch, base_offset);
         }
@@ -56,10 +62,10 @@ impl Producers {
         &mut self,
         header: &Header,
         batch: &[u8],
-        offset: i64,
+        offset: Offset,
     ) -> Option<Aborted> {
         let (id, epoch) = (header.producer_id(), header.producer_epoch());
-        if id < 0 {
+        if id.is_none() {
             return None;
         }
         self.record(header, offset);
@@ -92,7 +98,7 @@ impl Producers {
         })
     }
 
-    pub fn forget_markers_below(&mut self, high_watermark: i64) {
+    pub fn forget_markers_below(&mut self, high_watermark: Offset) {
         let ended = &mut self.transactions.ended;
         while ended
             .pop_front_if(|ended| ended.1 < high_watermark)
@@ -102,36 +108,36 @@ impl Producers {
 
     /// Where the oldest transaction starts that has no marker below `high_watermark`, if before it.
     #[inline]
-    pub fn stable_offset(&self, high_watermark: i64) -> i64 {
+    pub fn stable_offset(&self, high_watermark: Offset) -> Offset {
         let Transactions { open, ended, .. } = &self.transactions;
         let unreplicated = (ended.iter().rev()).take_while(|ended| ended.1 >= high_watermark);
         let starts = unreplicated.map(|ended| ended.0);
-        (starts.chain(open.first().copied())).fold(high_watermark, i64::min)
+        (starts.chain(open.first().copied())).fold(high_watermark, Offset::min)
     }
 
     pub fn has_open_transactions(&self) -> bool {
         !self.transactions.open.is_empty()
     }
 
-    pub fn set_marker_serial(&mut self, id: i64, serial: i64) {
+    pub fn set_marker_serial(&mut self, id: ProducerId, serial: i64) {
         if let Some(producer) = self.by_id.get_mut(&id) {
             producer.ended.serial = serial;
         }
     }
 
     /// Whether only markers tell of this producer's epoch, so that compaction must keep them.
-    pub fn has_only_markers(&self, id: i64, epoch: i16) -> bool {
+    pub fn has_only_markers(&self, id: ProducerId, epoch: ProducerEpoch) -> bool {
         (self.by_id.get(&id)).is_some_and(|producer| producer.epoch == epoch && producer.count == 0)
     }
 
     pub fn views(&self) -> Vec<ProducerView> {
-        let view = |(&id, producer): (&i64, &Producer)| ProducerView {
+        let view = |(&id, producer): (&ProducerId, &Producer)| ProducerView {
             id,
             epoch: producer.epoch,
             last_sequence: producer.newest().last_sequence,
             last_timestamp: producer.newest().timestamp,
             coordinator_epoch: producer.ended.coordinator_epoch,
-            transaction_start: producer.transaction_start.unwrap_or(-1),
+            transaction_start: producer.transaction_start.unwrap_or(Offset::NONE),
         };
         let mut views: Vec<_> = self.by_id.iter().map(view).collect();
         views.sort_unstable_by_key(|view| view.id);

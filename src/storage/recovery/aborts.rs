@@ -6,6 +6,7 @@ use std::path::Path;
 
 use super::scan_batches;
 use crate::host::disk::Fs;
+use crate::ids::Offset;
 use crate::storage::aborts::{AbortIndex, Aborted, Seal};
 use crate::storage::names::Kind;
 use crate::storage::producers::Producers;
@@ -13,10 +14,10 @@ use crate::storage::scan::{Fault, Scanned};
 use crate::storage::segment::Summary;
 
 /// Each segment's index, by base offset.
-pub struct Indexes(BTreeMap<i64, AbortIndex>);
+pub struct Indexes(BTreeMap<Offset, AbortIndex>);
 
 impl Indexes {
-    fn empty(bases: &[i64]) -> Self {
+    fn empty(bases: &[Offset]) -> Self {
         let empty = |&base| (base, AbortIndex::default());
         Self(bases.iter().map(empty).collect())
     }
@@ -26,8 +27,8 @@ impl Indexes {
     pub fn load(
         fs: &dyn Fs,
         directory: &Path,
-        (bases, files): (&[i64], &[i64]),
-        (seals, point): (&[Seal], i64),
+        (bases, files): (&[Offset], &[Offset]),
+        (seals, point): (&[Seal], Offset),
     ) -> io::Result<Option<Self>> {
         let mut indexes = Self::empty(bases);
         // Retention may have taken the first few.
@@ -61,8 +62,8 @@ impl Indexes {
     pub fn rebuild(
         fs: &dyn Fs,
         directory: &Path,
-        bases: &[i64],
-        point: i64,
+        bases: &[Offset],
+        point: Offset,
     ) -> Result<Self, Fault> {
         tracing::warn!(
             "{}: rebuilding the indexes of aborted transactions from the log",
@@ -76,7 +77,7 @@ impl Indexes {
                     batch.bytes,
                     batch.header.base_offset(),
                 ));
-                producers.forget_markers_below(i64::MAX);
+                producers.forget_markers_below(Offset::MAX);
             }
         };
         let ends = bases[1..].iter().copied().chain([point]);
@@ -102,7 +103,7 @@ impl Indexes {
         fs: &dyn Fs,
         directory: &Path,
         segments: &mut [Summary],
-        files: &[i64],
+        files: &[Offset],
     ) -> io::Result<()> {
         let mut has_written = false;
         for (summary, (base, mut index)) in segments.iter_mut().zip(self.0) {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use crate::batch::Header;
 use crate::host::disk::Fs;
+use crate::ids::Offset;
 use crate::storage::directory::Directory;
 use crate::storage::epochs::Epochs;
 use crate::storage::names::LEADER_EPOCHS;
@@ -15,16 +16,16 @@ use crate::storage::verify::{Extent, Survey};
 /// A batch whose leader epoch is not the file's.
 #[derive(Clone, Copy)]
 pub struct WrongEpoch {
-    pub segment: i64,
+    pub segment: Offset,
     pub position: u64,
-    pub offset: i64,
+    pub offset: Offset,
 }
 
 pub struct EpochCheck {
     /// What the file holds, if it can be read.
     pub stored: Option<Epochs>,
     /// Before this offset the manifest vouches for the file.
-    vouched_end: i64,
+    vouched_end: Offset,
     /// Brokers that kept none did not always store an epoch before its batches.
     has_manifest: bool,
     is_file_wrong: bool,
@@ -39,13 +40,13 @@ impl EpochCheck {
         Ok(Self {
             is_file_wrong: !stored.as_ref().is_some_and(is_right),
             stored,
-            vouched_end: manifest.map_or(0, |manifest| manifest.epochs.0),
+            vouched_end: manifest.map_or(Offset::ZERO, |manifest| manifest.epochs.0),
             has_manifest: manifest.is_some(),
             strays: Vec::new(),
         })
     }
 
-    pub fn see(&mut self, segment: i64, position: u64, header: &Header) {
+    pub fn see(&mut self, segment: Offset, position: u64, header: &Header) {
         let Some(epochs) = self.stored.as_ref().filter(|_| !self.is_file_wrong) else {
             return;
         };
@@ -54,7 +55,7 @@ impl EpochCheck {
         if offset >= self.vouched_end {
             // Where nothing vouches for the file, two batches outvote it.
             let is_second = (self.strays.last()).is_some_and(|it| it.offset >= self.vouched_end);
-            let is_unlisted = epochs.epoch_at(offset).is_none() && header.leader_epoch() >= 0;
+            let is_unlisted = epochs.epoch_at(offset).is_none() && header.leader_epoch().is_some();
             self.is_file_wrong = is_stray && (is_second || !self.has_manifest) || is_unlisted;
         }
         if is_stray {

@@ -29,6 +29,7 @@ use super::segment::{Gaps, Summary};
 use crate::batch::{self, Header};
 use crate::config::TopicConfig;
 use crate::host::disk::{Fs, is_shortage};
+use crate::ids::Offset;
 pub(super) use aborts::Indexes as AbortIndexes;
 pub(super) use epochs::{EpochCheck, WrongEpoch};
 use segment::Inspection;
@@ -37,9 +38,9 @@ pub(super) use torn_tail::{reached, set_aside as set_tail_aside};
 
 pub struct Recovered {
     pub segments: Vec<Summary>,
-    pub start_offset: i64,
+    pub start_offset: Offset,
     pub producers: Producers,
-    pub snapshots: Vec<i64>,
+    pub snapshots: Vec<Offset>,
     pub unsnapshotted_bytes: u64,
     pub epochs: Epochs,
     /// What `leader-epoch-checkpoint` holds.
@@ -78,7 +79,7 @@ pub fn recover(
         ..
     } = leftovers;
     if bases.is_empty() {
-        bases.push(marks.start_offset.max(0));
+        bases.push(marks.start_offset.max(Offset::ZERO));
         files::create_segment(fs, directory, bases[0], config.segment_index_bytes)?;
     }
     journaled.extend(found.unreplayed()?);
@@ -175,7 +176,7 @@ pub fn recover(
         id.topic,
         segments.iter().map(Listed::of).collect(),
         &epochs,
-        0,
+        Offset::ZERO,
     );
     let is_manifest_outdated = match manifest {
         Some(old) => !old.vouches_for(&epochs) || !old.holds_for(fs, directory, &current, point)?,
@@ -200,7 +201,7 @@ pub fn recover(
 }
 
 /// The newest sound snapshot. Unsound ones are removed, also from `snapshots`.
-fn load_snapshot(directory: &Directory, snapshots: &mut Vec<i64>) -> io::Result<Snapshot> {
+fn load_snapshot(directory: &Directory, snapshots: &mut Vec<Offset>) -> io::Result<Snapshot> {
     while let Some(&offset) = snapshots.last() {
         let path = Kind::Snapshot.path(directory.path, offset);
         match directory.snapshot(offset)? {
@@ -217,8 +218,8 @@ fn load_snapshot(directory: &Directory, snapshots: &mut Vec<i64>) -> io::Result<
 fn scan_batches(
     fs: &dyn Fs,
     directory: &Path,
-    base_offset: i64,
-    end_offset: i64,
+    base_offset: Offset,
+    end_offset: Offset,
     visit: &mut impl FnMut(&Scanned),
 ) -> io::Result<Option<Damage>> {
     let mut scanner = Scanner::open(fs, directory, base_offset)?;
@@ -245,7 +246,7 @@ fn scan_batches(
 }
 
 /// The batches that continue a log from `offset` without a gap, and where they end.
-pub fn batches_following(mut batches: Vec<Bytes>, mut offset: i64) -> (Vec<Bytes>, i64) {
+pub fn batches_following(mut batches: Vec<Bytes>, mut offset: Offset) -> (Vec<Bytes>, Offset) {
     batches.sort_by_key(|batch| Header::read(batch).map(Header::base_offset));
     batches.retain(|batch| match Header::read(batch) {
         Some(header) if header.base_offset() == offset && batch::crc_matches(batch) => {
@@ -263,7 +264,7 @@ fn reopen_active(
     directory: &Path,
     active: Inspection,
     config: &TopicConfig,
-    point: i64,
+    point: Offset,
     is_unclean: bool,
 ) -> io::Result<Summary> {
     let Inspection {

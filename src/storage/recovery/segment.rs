@@ -5,6 +5,7 @@ use std::path::Path;
 
 use crate::batch::{HEADER_SIZE, Header};
 use crate::host::disk::Fs;
+use crate::ids::{Offset, Timestamp};
 use crate::storage::index::{self, IndexFile, Indexer, OffsetEntry, Size, TimeEntry, record_time};
 use crate::storage::manifest::Listed;
 use crate::storage::names::Kind;
@@ -27,7 +28,7 @@ pub fn inspect(
     fs: &dyn Fs,
     directory: &Path,
     listed: Listed,
-    trusted_end: i64,
+    trusted_end: Offset,
     (index_interval, gapless): (u32, bool),
     mut visit: impl FnMut(&Scanned),
 ) -> io::Result<Inspection> {
@@ -72,7 +73,7 @@ fn resume(
     directory: &Path,
     scanner: &mut Scanner,
     summary: &mut Summary,
-    trusted_end: i64,
+    trusted_end: Offset,
 ) -> io::Result<bool> {
     let base_offset = summary.base_offset;
     let offsets = IndexFile::<OffsetEntry>::open(fs, directory, base_offset)?;
@@ -97,7 +98,7 @@ fn resume(
         return Ok(true);
     };
     let unused = TimeEntry {
-        timestamp: 0,
+        timestamp: Timestamp::ZERO,
         offset: base_offset,
     };
     let time_count = times.partition_point(times.slots()?.min(offset_count), |entry| {
@@ -123,8 +124,8 @@ fn resume(
         }
     }
     let (Some(first), Some(indexed)) = (
-        header_at(scanner, 0, 0)?,
-        header_at(scanner, last.position, 0)?,
+        header_at(scanner, 0, Offset::ZERO)?,
+        header_at(scanner, last.position, Offset::ZERO)?,
     ) else {
         return Ok(false);
     };
@@ -140,7 +141,7 @@ fn resume(
 }
 
 /// The first batch from `position` that reaches `offset`, unless bad bytes come first.
-fn header_at(scanner: &mut Scanner, position: u64, offset: i64) -> io::Result<Option<Header>> {
+fn header_at(scanner: &mut Scanner, position: u64, offset: Offset) -> io::Result<Option<Header>> {
     scanner.seek(position);
     loop {
         match scanner.next() {
@@ -158,7 +159,7 @@ pub fn open_sealed(
     fs: &dyn Fs,
     directory: &Path,
     listed: Listed,
-    end_offset: i64,
+    end_offset: Offset,
     index_interval: u32,
 ) -> io::Result<(Summary, bool)> {
     let base_offset = listed.base_offset;
@@ -171,7 +172,7 @@ pub fn open_sealed(
         fs,
         directory,
         listed,
-        i64::MAX,
+        Offset::MAX,
         (index_interval, false),
         |_| {},
     )?;
@@ -227,7 +228,7 @@ pub fn open_sealed(
     Ok((summary, is_damaged))
 }
 
-pub fn log_rebuilt(directory: &Path, base_offset: i64) {
+pub fn log_rebuilt(directory: &Path, base_offset: Offset) {
     tracing::warn!(
         "{}: rebuilt the missing or wrong indexes of segment {base_offset}",
         directory.display()

@@ -6,6 +6,7 @@ use std::path::Path;
 use super::Inspection;
 use crate::batch::{self, HEADER_SIZE, Header};
 use crate::host::disk::{BLOCK, File, Fs, if_found};
+use crate::ids::Offset;
 use crate::storage::scan::Damage;
 
 const STEP: usize = 1 << 20;
@@ -17,7 +18,7 @@ const MAX_EXAMINED: usize = 16 << 20;
 ///
 /// A segment is written once, into zeros, and a power loss keeps or drops whole sectors. So a
 /// batch that is bad although none of its sectors is blank was not torn.
-pub fn reached(active: &Inspection) -> io::Result<i64> {
+pub fn reached(active: &Inspection) -> io::Result<Offset> {
     let (position, offset) = (active.summary.size, active.summary.end_offset);
     if active.stopped.is_none() {
         return Ok(offset);
@@ -56,7 +57,7 @@ pub fn reached(active: &Inspection) -> io::Result<i64> {
     }
     if let Some(start) = resumed {
         let mut batches = batch::batches(&written[start..]).peekable();
-        let first = batches.peek().map_or(0, |first| first.0.base_offset());
+        let first = batches.peek().map_or(Offset::ZERO, |it| it.0.base_offset());
         reached = batches
             .try_fold(first, |end, (next, bytes)| {
                 let follows = next.base_offset() == end && batch::crc_matches(bytes);
@@ -68,7 +69,7 @@ pub fn reached(active: &Inspection) -> io::Result<i64> {
 }
 
 /// The bytes from `position`, where the batch of `offset` belongs, up to the first blank sector.
-fn written_from(segment: &dyn File, position: u64, offset: i64) -> io::Result<Vec<u8>> {
+fn written_from(segment: &dyn File, position: u64, offset: Offset) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let mut wanted = BLOCK - position as usize % SECTOR;
     while bytes.len() < MAX_EXAMINED {

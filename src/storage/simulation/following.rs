@@ -18,6 +18,7 @@ use crate::batch::{self, BatchBuilder, Codec, Header};
 use crate::config::TopicConfig;
 use crate::host::disk::Fs;
 use crate::host::disk::simulated::{Process, SimulatedFs};
+use crate::ids::{LeaderEpoch, Offset, ProducerEpoch, Timestamp};
 use crate::partition::{Copied, CopyError, Partition};
 use crate::storage::{Description, Durability, Isolation, Log, PartitionId, Settings, flusher};
 
@@ -32,11 +33,11 @@ struct Model {
     description: Description,
     /// The log is a prefix of these, and begins at `start`.
     batches: Vec<Bytes>,
-    start: i64,
+    start: Offset,
     /// The leader has been told that the offsets before this are synced. Zero promises nothing.
-    reported: i64,
+    reported: Offset,
     /// The epoch of the batches that the leader sends.
-    epoch: i32,
+    epoch: LeaderEpoch,
 }
 
 impl Model {
@@ -52,16 +53,16 @@ impl Model {
                 id: PartitionId { topic, index: 0 },
                 topic_name: format!("topic{slot}").into(),
                 config: Arc::new(config),
-                leader_epoch: 0,
+                leader_epoch: LeaderEpoch::ZERO,
             },
             batches: Vec::new(),
-            start: 0,
-            reported: 0,
-            epoch: 0,
+            start: Offset::ZERO,
+            reported: Offset::ZERO,
+            epoch: LeaderEpoch::ZERO,
         }
     }
 
-    fn end(&self) -> i64 {
+    fn end(&self) -> Offset {
         (self.batches.last()).map_or(self.start, |last| header(last).next_offset())
     }
 
@@ -76,15 +77,15 @@ impl Model {
         let mut value = vec![0; random.usize(8..size)];
         random.fill(&mut value);
         let mut builder = BatchBuilder::new(Codec::None);
-        builder.set_producer(PRODUCER_ID, 0, self.end() as i32);
-        builder.push(1000, None, Some(&value));
+        builder.set_producer(PRODUCER_ID, ProducerEpoch::ZERO, self.end().0 as i32);
+        builder.push(Timestamp(1000), None, Some(&value));
         let mut bytes = Vec::from(builder.finish());
         batch::stamp(&mut bytes, self.end(), self.epoch);
         self.batches.push(bytes.into());
         self.batches[self.batches.len() - 1].clone()
     }
 
-    fn cut(&mut self, offset: i64) {
+    fn cut(&mut self, offset: Offset) {
         (self.batches).retain(|batch| header(batch).next_offset() <= offset);
     }
 
@@ -122,11 +123,11 @@ impl Model {
     fn copy(&mut self, partition: &Partition, random: &mut Rng) {
         let sent = Vec::from_iter((0..random.usize(1..4)).map(|_| self.next_batch(random)));
         let copied = copied(sent.concat().into(), self.end());
-        partition.append_copied(copied, 1000).unwrap();
+        partition.append_copied(copied, Timestamp(1000)).unwrap();
     }
 
     async fn report(&mut self, log: &Rc<Log>) {
-        log.flush(i64::MAX, Durability::Synced).await.unwrap();
+        log.flush(Offset::MAX, Durability::Synced).await.unwrap();
         if !self.batches.is_empty() {
             self.reported = self.end();
         }
@@ -147,15 +148,19 @@ impl Model {
         let offset = self.start.max(self.end() - random.i64(0..8));
         let replaced = if offset == self.start || random.usize(..6) == 0 {
             let offset = [self.start, self.end() + 2][random.usize(..2)];
-            self.reported = 0;
-            let replaced = store.restart_log(&self.description, log, offset, 0).await;
+            self.reported = Offset::ZERO;
+            let replaced = store
+                .restart_log(&self.description, log, offset, Timestamp::ZERO)
+                .await;
             (self.start, self.batches) = (offset, Vec::new());
             replaced
         } else {
             let headers = self.batches.iter().map(header);
             let kept = headers.map(Header::next_offset).rfind(|&end| end <= offset);
-            self.reported = self.reported.min(kept.unwrap_or(0));
-            let replaced = store.truncate_log(&self.description, log, offset, 0).await;
+            self.reported = self.reported.min(kept.unwrap_or_default());
+            let replaced = store
+                .truncate_log(&self.description, log, offset, Timestamp::ZERO)
+                .await;
             self.cut(offset);
             replaced
         };
@@ -165,10 +170,10 @@ impl Model {
     }
 }
 
-fn copied(batches: Bytes, high_watermark: i64) -> Copied {
+fn copied(batches: Bytes, high_watermark: Offset) -> Copied {
     Copied {
         batches,
-        leader_start: 0,
+        leader_start: Offset::ZERO,
         high_watermark,
         durability: Durability::Synced,
         is_internal: false,
@@ -269,7 +274,7 @@ fn without_the_list_of_void_frames_a_batch_returns() {
 fn unsound_batches_from_a_leader_are_refused_whole() {
     let single = Single::start(&new_disk(1)).unwrap();
     single.fill(3);
-    single.partition.follow(0);
+    single.partition.follow(LeaderEpoch::ZERO);
     let changed = |offset, position: usize| {
         let mut bytes = Vec::from(Single::batch(offset));
         bytes[position] ^= 1;
@@ -285,11 +290,16 @@ fn unsound_batches_from_a_leader_are_refused_whole() {
         sound.clone(),
     ] {
         let batches = [sound.clone(), second].concat().into();
-        let outcome = single.partition.append_copied(copied(batches, 5), 0);
+        let outcome = single
+            .partition
+            .append_copied(copied(batches, Offset(5)), Timestamp::ZERO);
         assert!(matches!(outcome, Err(CopyError::Unsound(_))), "{outcome:?}");
-        assert_eq!(single.log.offsets().end, 3);
+        assert_eq!(single.log.offsets().end, Offset(3));
     }
-    let overlapping = copied(batch::placeholder(&(2..5), 0).into(), 5);
-    let outcome = single.partition.append_copied(overlapping, 0);
-    assert_eq!(outcome, Err(CopyError::Overlap(2)));
+    let overlapping = copied(
+        batch::placeholder(&(Offset(2)..Offset(5)), LeaderEpoch::ZERO).into(),
+        Offset(5),
+    );
+    let outcome = single.partition.append_copied(overlapping, Timestamp::ZERO);
+    assert_eq!(outcome, Err(CopyError::Overlap(Offset(2))));
 }

@@ -11,9 +11,10 @@ use uuid::Uuid;
 use super::DATA_DIR;
 use crate::batch::{self, BatchBuilder, Codec, Header};
 use crate::config::TopicConfig;
+use crate::ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Timestamp};
 use crate::storage::{Description, Durability, Error, Isolation, Log, PartitionId, names};
 
-pub const PRODUCER_ID: i64 = 7;
+pub const PRODUCER_ID: ProducerId = ProducerId(7);
 /// How the model begins its complaint about a broken promise.
 pub const LOST: &str = "acknowledged records are lost";
 
@@ -22,7 +23,7 @@ pub const LOST: &str = "acknowledged records are lost";
 pub struct Sent {
     pub bytes: Bytes,
     pub header: Header,
-    pub timestamps: Vec<i64>,
+    pub timestamps: Vec<Timestamp>,
     pub durability: Durability,
 }
 
@@ -31,11 +32,11 @@ pub struct Model {
     /// Every batch since offset 0, deleted ones too.
     pub batches: Vec<Sent>,
     /// The offsets before these must survive a kill, and a power loss.
-    pub written: i64,
-    pub synced: i64,
+    pub written: Offset,
+    pub synced: Offset,
     /// The log start offset must lie between these.
-    pub start_at_least: i64,
-    pub start_at_most: i64,
+    pub start_at_least: Offset,
+    pub start_at_most: Offset,
     /// Whether one of its files has been given an I/O error in this run.
     pub may_fail: bool,
     /// How many of `batches` are from earlier runs.
@@ -59,13 +60,13 @@ impl Model {
                 id: PartitionId { topic, index: 0 },
                 topic_name: format!("topic{slot}").into(),
                 config: Arc::new(config),
-                leader_epoch: 0,
+                leader_epoch: LeaderEpoch::ZERO,
             },
             batches: Vec::new(),
-            written: 0,
-            synced: 0,
-            start_at_least: 0,
-            start_at_most: 0,
+            written: Offset::ZERO,
+            synced: Offset::ZERO,
+            start_at_least: Offset::ZERO,
+            start_at_most: Offset::ZERO,
             may_fail: false,
             recovered: 0,
         }
@@ -75,10 +76,10 @@ impl Model {
         PathBuf::from(DATA_DIR).join(names::directory_name(&self.description.topic_name, 0))
     }
 
-    pub fn end(&self) -> i64 {
+    pub fn end(&self) -> Offset {
         self.batches
             .last()
-            .map_or(0, |last| last.header.next_offset())
+            .map_or(Offset::ZERO, |last| last.header.next_offset())
     }
 
     pub fn idempotent(&self) -> impl DoubleEndedIterator<Item = (usize, &Sent)> {
@@ -87,12 +88,12 @@ impl Model {
     }
 
     /// The batch that comes next. No two are alike, nor any two sectors of them.
-    pub fn next_batch(&self, random: &mut Rng, size: usize, timestamps: Vec<i64>) -> Sent {
+    pub fn next_batch(&self, random: &mut Rng, size: usize, timestamps: Vec<Timestamp>) -> Sent {
         let mut builder = BatchBuilder::new(Codec::None);
         if random.bool() {
             let last = self.idempotent().next_back();
             let sequence = last.map_or(0, |(_, last)| last.header.last_sequence() + 1);
-            builder.set_producer(PRODUCER_ID, 0, sequence);
+            builder.set_producer(PRODUCER_ID, ProducerEpoch::ZERO, sequence);
         }
         for &timestamp in &timestamps {
             let mut value = vec![1; size / timestamps.len() + 8];
@@ -111,7 +112,7 @@ impl Model {
         }
     }
 
-    pub fn acknowledge(&mut self, next_offset: i64, durability: Durability) {
+    pub fn acknowledge(&mut self, next_offset: Offset, durability: Durability) {
         self.written = self.written.max(next_offset);
         if durability == Durability::Synced {
             self.synced = self.synced.max(next_offset);
@@ -119,7 +120,7 @@ impl Model {
     }
 
     /// What consumers may read has been given its promise.
-    pub fn see_high_watermark(&mut self, high_watermark: i64) {
+    pub fn see_high_watermark(&mut self, high_watermark: Offset) {
         for index in 0..self.index_of(high_watermark) {
             let sent = &self.batches[index];
             self.acknowledge(sent.header.next_offset(), sent.durability);
@@ -127,12 +128,13 @@ impl Model {
     }
 
     /// Lets the log delete what retention may take by now.
-    pub fn allow_retention(&mut self, now_ms: i64) {
+    pub fn allow_retention(&mut self, now_ms: Timestamp) {
         let config = &self.description.config;
         let mut remaining: usize = self.batches.iter().map(|sent| sent.bytes.len()).sum();
         for Sent { header, .. } in &self.batches {
             remaining -= header.size();
-            let is_too_old = (0..now_ms - header.max_timestamp()).contains(&config.retention_ms);
+            let is_too_old =
+                (0..now_ms.since(header.max_timestamp())).contains(&config.retention_ms);
             let is_too_much = (0..=remaining as i64).contains(&config.retention_bytes);
             if is_too_old || is_too_much {
                 self.start_at_most = self.start_at_most.max(header.next_offset());
@@ -142,12 +144,12 @@ impl Model {
         }
     }
 
-    pub fn index_of(&self, offset: i64) -> usize {
+    pub fn index_of(&self, offset: Offset) -> usize {
         (self.batches).partition_point(|sent| sent.header.next_offset() <= offset)
     }
 
     /// Checks that `read` is a run of whole batches from `offset`, and says where it ends.
-    pub fn check_read(&self, mut offset: i64, mut read: &[u8]) -> i64 {
+    pub fn check_read(&self, mut offset: Offset, mut read: &[u8]) -> Offset {
         while !read.is_empty() {
             let expected = self.batches.get(self.index_of(offset));
             let expected = expected.unwrap_or_else(|| panic!("offset {offset} was never written"));
@@ -159,8 +161,8 @@ impl Model {
     }
 
     /// The offset and time of the first record from `start` that is as late as `target`.
-    pub fn find_timestamp(&self, start: i64, target: i64) -> Option<(i64, i64)> {
-        let records = |sent: &Sent| (sent.header.base_offset()..).zip(sent.timestamps.clone());
+    pub fn find_timestamp(&self, start: Offset, target: Timestamp) -> Option<(Offset, Timestamp)> {
+        let records = |it: &Sent| (it.header.base_offset().onwards()).zip(it.timestamps.clone());
         let mut records = self.batches[self.index_of(start)..]
             .iter()
             .flat_map(records);

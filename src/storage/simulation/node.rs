@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use crate::host::disk::simulated::SimulatedFs;
 use crate::host::disk::{Disk, Fs};
+use crate::ids::Timestamp;
 use crate::storage::verify::{self, Finding, Observer, Remedy, Totals};
 use crate::storage::{Description, Log, PartitionId, Settings, Store, startup};
 
@@ -100,7 +101,8 @@ impl Node {
         let node = Self { disk, stores };
         let opening = partitions.iter().map(|partition| {
             let leftovers = leftovers.remove(&partition.id).unwrap_or_default();
-            node.owner(partition.id).open_log(partition, leftovers, 0)
+            node.owner(partition.id)
+                .open_log(partition, leftovers, Timestamp::ZERO)
         });
         let logs = join_all(opening)
             .await

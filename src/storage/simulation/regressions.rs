@@ -11,6 +11,7 @@ use super::{DATA_DIR, Node, Single, new_disk, small_settings, verify};
 use crate::batch::{BatchBuilder, Codec};
 use crate::host::disk::Fs;
 use crate::host::disk::simulated::{Process, SimulatedFs};
+use crate::ids::{Offset, ProducerEpoch, ProducerId, Timestamp};
 use crate::partition;
 use crate::storage::index::{IndexFile, OffsetEntry, TimeEntry};
 use crate::storage::names::Kind;
@@ -23,7 +24,7 @@ fn no_append_is_taken_once_the_shutdown_has_begun() {
     let broker = Single::start(&fs).unwrap();
     broker.fill(3);
     let logs = [broker.log.clone()];
-    let late = async { broker.partition.append(broker.next_append(), 0) };
+    let late = async { broker.partition.append(broker.next_append(), Timestamp(0)) };
     let both = zip(broker.node.close(&logs), late);
     let (closed, late) = broker.process.block_on(both).unwrap();
     closed.unwrap();
@@ -37,8 +38,8 @@ fn a_batch_that_a_stalled_log_refused_is_not_overtaken() {
     broker.fill(10);
     let sequenced = |sequence| {
         let mut builder = BatchBuilder::new(Codec::None);
-        builder.set_producer(7, 0, sequence);
-        builder.push(1010, None, None);
+        builder.set_producer(ProducerId(7), ProducerEpoch(0), sequence);
+        builder.push(Timestamp(1010), None, None);
         builder.finish()
     };
     broker.log.stall_or_fail(ErrorKind::StorageFull.into());
@@ -57,7 +58,7 @@ fn a_batch_that_a_stalled_log_refused_is_not_overtaken() {
         batch: sequenced(0),
         ..broker.next_append()
     };
-    assert_eq!(broker.partition.append(first, 0).err(), full);
+    assert_eq!(broker.partition.append(first, Timestamp(0)).err(), full);
     assert_eq!(
         broker.partition.check_not_overtaking(&sequenced(1)).err(),
         full
@@ -81,7 +82,7 @@ fn a_copy_that_verify_could_not_read_is_damaged_at_the_next_start() {
     let broker = Single::start(&fs).unwrap();
     broker.fill(20);
     broker.close();
-    fs.make_unreadable(Some(Kind::Log.path(&Single::directory(), 0)));
+    fs.make_unreadable(Some(Kind::Log.path(&Single::directory(), Offset(0))));
     let (data_dir, partitions) = (Path::new(DATA_DIR), [Single::description()]);
     let refill = |_: &_| Remedy::Refill;
     let totals =
@@ -114,7 +115,7 @@ fn a_repair_sets_aside_what_gives_read_errors() {
         let broker = Single::start(&fs).unwrap();
         broker.fill(20);
         broker.close();
-        fs.make_unreadable(Some(kind.path(&Single::directory(), base)));
+        fs.make_unreadable(Some(kind.path(&Single::directory(), Offset(base))));
         assert_eq!(verify(&fs, &partitions, false).unwrap().0.damaged, 1);
         assert_eq!(verify(&fs, &partitions, true).unwrap().0.repaired, 1);
         fs.make_unreadable(None);
@@ -132,7 +133,7 @@ fn a_lost_list_of_void_frames_closes_the_log() {
     let broker = Single::start(&fs).unwrap();
     broker.fill(5);
     let (store, partition) = (broker.node.owner(broker.log.id), Single::description());
-    let cut = store.truncate_log(&partition, broker.log.clone(), 3, 0);
+    let cut = store.truncate_log(&partition, broker.log.clone(), Offset(3), Timestamp(0));
     drop(broker.process.block_on(cut).unwrap().unwrap());
     drop(broker);
     (fs.remove(&Path::new(DATA_DIR).join("skidway-journal-0.void"))).unwrap();
@@ -170,13 +171,19 @@ fn a_journal_of_format_1_is_replayed() {
 
 fn assert_indexed(fs: &SimulatedFs, base_offset: i64) {
     let directory = Single::directory();
-    let offsets = IndexFile::<OffsetEntry>::open(fs, &directory, base_offset);
-    let times = IndexFile::<TimeEntry>::open(fs, &directory, base_offset);
+    let offsets = IndexFile::<OffsetEntry>::open(fs, &directory, Offset(base_offset));
+    let times = IndexFile::<TimeEntry>::open(fs, &directory, Offset(base_offset));
     let (offsets, times) = (offsets.unwrap().unwrap(), times.unwrap().unwrap());
     for (slot, offset) in (base_offset + 1..base_offset + 10).enumerate() {
-        assert_eq!(offsets.get(slot).unwrap().offset, offset);
+        assert_eq!(offsets.get(slot).unwrap().offset, Offset(offset));
         let timestamp = 1000 + offset;
-        assert_eq!(times.get(slot).unwrap(), TimeEntry { timestamp, offset });
+        assert_eq!(
+            times.get(slot).unwrap(),
+            TimeEntry {
+                timestamp: Timestamp(timestamp),
+                offset: Offset(offset)
+            }
+        );
     }
 }
 
@@ -190,7 +197,8 @@ fn a_crash_inside_an_index_rebuild_leaves_no_pair_that_is_taken_for_whole() {
             broker.fill(20);
             broker.close();
             for (kind, base) in lost.iter().flat_map(|kind| [(kind, 0), (kind, 10)]) {
-                fs.remove(&kind.path(&Single::directory(), base)).unwrap();
+                fs.remove(&kind.path(&Single::directory(), Offset(base)))
+                    .unwrap();
             }
             fs.sync_directory(&Single::directory()).unwrap();
             fs.crash_after(step);
@@ -218,7 +226,7 @@ fn an_interrupted_repair_loses_no_more_and_can_be_run_again() {
         broker.fill(20);
         broker.close();
         for base in [0, 10] {
-            let file = fs.open_or_create(&Kind::Log.path(&Single::directory(), base));
+            let file = fs.open_or_create(&Kind::Log.path(&Single::directory(), Offset(base)));
             let file = file.unwrap();
             file.write_at(b"rot", 4 * size + 65).unwrap();
             file.sync().unwrap();

@@ -11,6 +11,7 @@ use super::{DATA_DIR, Node, small_settings};
 use crate::batch::{self, BatchBuilder, Codec};
 use crate::config::TopicConfig;
 use crate::host::disk::simulated::{Process, SimulatedFs};
+use crate::ids::{LeaderEpoch, Offset, Timestamp};
 use crate::partition::Partition;
 use crate::storage::{Append, Description, Durability, Isolation, Log, PartitionId};
 
@@ -37,7 +38,7 @@ impl Single {
             },
             topic_name: "single".into(),
             config: Arc::new(config),
-            leader_epoch: 0,
+            leader_epoch: LeaderEpoch(0),
         }
     }
 
@@ -63,15 +64,16 @@ impl Single {
     /// The batch of one record that belongs at `offset`. Its time is 1000 plus the offset.
     pub fn batch(offset: i64) -> Bytes {
         let mut builder = BatchBuilder::new(Codec::None);
-        builder.push(1000 + offset, None, Some(format!("{offset:04}").as_bytes()));
+        let value = format!("{offset:04}");
+        builder.push(Timestamp(1000 + offset), None, Some(value.as_bytes()));
         let mut bytes = Vec::from(builder.finish());
-        batch::stamp(&mut bytes, offset, 0);
+        batch::stamp(&mut bytes, Offset(offset), LeaderEpoch(0));
         bytes.into()
     }
 
     pub fn next_append(&self) -> Append {
         Append {
-            batch: Self::batch(self.log.offsets().end),
+            batch: Self::batch(self.log.offsets().end.0),
             durability: Durability::Synced,
             is_internal: false,
             owns_allocation: false,
@@ -81,7 +83,10 @@ impl Single {
     /// Appends that many batches, each acknowledged before the next.
     pub fn fill(&self, count: usize) {
         for _ in 0..count {
-            let appended = self.partition.append(self.next_append(), 0).unwrap();
+            let appended = self
+                .partition
+                .append(self.next_append(), Timestamp(0))
+                .unwrap();
             let outcome = self.process.block_on(self.partition.acknowledged(appended));
             assert_eq!(outcome, Some(Ok(())));
         }
@@ -89,11 +94,13 @@ impl Single {
 
     /// The batch that holds `offset`, unless the read fails.
     pub fn read(&self, offset: i64) -> Option<Bytes> {
-        let read = self.process.block_on(
-            self.log
-                .reader(Isolation::HighWatermark)
-                .read(offset, 1, true),
-        )?;
+        let read = self
+            .process
+            .block_on(
+                self.log
+                    .reader(Isolation::HighWatermark)
+                    .read(Offset(offset), 1, true),
+            )?;
         Some(read.ok()?.into_bytes())
     }
 
@@ -102,9 +109,9 @@ impl Single {
         let found = self.process.block_on(
             self.log
                 .reader(Isolation::HighWatermark)
-                .find_timestamp(timestamp),
+                .find_timestamp(Timestamp(timestamp)),
         )?;
-        Some(found.ok()??.offset)
+        Some(found.ok()??.offset.0)
     }
 
     pub fn close(self) {

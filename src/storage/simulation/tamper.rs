@@ -6,6 +6,7 @@ use super::DATA_DIR;
 use super::model::Model;
 use super::world::World;
 use crate::host::disk::{Fs, if_found};
+use crate::ids::Offset;
 use crate::storage::checkpoint::Checkpoints;
 use crate::storage::files;
 
@@ -38,7 +39,7 @@ pub fn spoil_derived_files(world: &World) {
         if path.parent() == Some(Path::new(DATA_DIR)) {
             // Only a checkpoint knows of a start offset inside a segment.
             for (_, model) in world.partitions() {
-                model.borrow_mut().start_at_least = 0;
+                model.borrow_mut().start_at_least = Offset::ZERO;
             }
         }
         spoil(world, &path);

@@ -8,6 +8,7 @@ use super::model::{LOST, Model};
 use super::world::World;
 use crate::host::disk::Priority;
 use crate::host::disk::simulated::Process;
+use crate::ids::{Offset, Timestamp};
 use crate::partition::{self, Partition};
 use crate::protocol::ErrorCode;
 use crate::storage::{Append, Appended, Durability, Error, Isolation, Leftovers, Log};
@@ -214,7 +215,7 @@ impl Run {
         self.request(async move |world| {
             let (log, max_bytes) = (&served.log, [1, 900, 9000, 1 << 20][world.below(4)]);
             let (start, end) = (log.offsets().start, log.offsets().end);
-            let mut offset = start + world.below((end - start + 1) as usize) as i64;
+            let mut offset = start + world.below((end.since(start) + 1) as usize) as i64;
             for _ in 0..4 {
                 let has_more = offset < log.offsets().high_watermark;
                 let read = match log
@@ -255,7 +256,7 @@ impl Run {
                 let is_late = expected.is_some_and(|(offset, _)| offset >= before.high_watermark);
                 found == expected || found.is_none() && is_late
             };
-            let mut starts = before.start..=served.log.offsets().start;
+            let mut starts = (before.start.0..=served.log.offsets().start.0).map(Offset);
             assert!(
                 starts.any(fits),
                 "topic{}: time {target} gives {found:?}",
@@ -286,7 +287,8 @@ impl Run {
 
     fn delete_records(&self, served: Served) {
         self.request(async move |world| {
-            let offset = world.below(served.log.offsets().high_watermark as usize + 1) as i64;
+            let high_watermark = served.log.offsets().high_watermark;
+            let offset = Offset(world.below(high_watermark.0 as usize + 1) as i64);
             world.trace(format_args!("topic{}: delete before {offset}", served.slot));
             let at_most = served.model.borrow().start_at_most;
             served.model.borrow_mut().start_at_most = at_most.max(offset);
@@ -316,7 +318,10 @@ impl Run {
             let model = world.create(slot);
             let description = model.borrow().description.clone();
             let owner = node.owner(description.id);
-            match owner.open_log(&description, Leftovers::default(), 0).await {
+            match owner
+                .open_log(&description, Leftovers::default(), Timestamp::ZERO)
+                .await
+            {
                 Ok(Some(log)) => {
                     assert_eq!(log.offsets().end, 0, "the old topic's records are back");
                     all.borrow_mut().push(Served::new(slot, model, log));

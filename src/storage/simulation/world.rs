@@ -14,6 +14,7 @@ use super::workload::{Run, Served};
 use super::{DATA_DIR, Node, new_disk, small_settings, tamper, verify};
 use crate::host::disk::simulated::{Process, SimulatedFs};
 use crate::host::disk::{Fs, Priority};
+use crate::ids::Timestamp;
 use crate::storage::{Description, Durability, Settings, files};
 
 /// Names the one seed to run, with every step printed.
@@ -33,7 +34,7 @@ pub struct Faults {
 pub struct World {
     pub fs: SimulatedFs,
     pub random: RefCell<Rng>,
-    pub now_ms: Cell<i64>,
+    pub now_ms: Cell<Timestamp>,
     /// The broker takes fewer steps than this between two requests.
     pub pace: Cell<usize>,
     /// The metadata: each name's topic, and the ids of the deleted ones.
@@ -55,7 +56,7 @@ impl World {
         let mut random = Rng::with_seed(seed);
         let world = Self {
             fs: new_disk(random.u64(..)),
-            now_ms: 1000.into(),
+            now_ms: Timestamp(1000).into(),
             pace: 1.into(),
             slots: vec![None; random.usize(1..=4)].into(),
             deleted: RefCell::default(),

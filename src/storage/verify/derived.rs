@@ -8,9 +8,10 @@ use super::Check;
 use super::transactions::are_aborts_complete;
 use crate::batch::Header;
 use crate::host::disk::{Fs, if_found};
+use crate::ids::{Offset, Timestamp};
 use crate::storage::cleaner;
 use crate::storage::directory::{Directory, Snapshot};
-use crate::storage::index::{Entry, NO_TIMESTAMP, OffsetEntry, TimeEntry, record_time};
+use crate::storage::index::{Entry, OffsetEntry, TimeEntry, record_time};
 use crate::storage::manifest::Listed;
 use crate::storage::names::Kind;
 
@@ -22,8 +23,8 @@ pub struct IndexCheck {
     offsets: Option<VecDeque<OffsetEntry>>,
     times: Option<VecDeque<TimeEntry>>,
     /// The largest time of the batches so far, and of the time entries that they have matched.
-    largest: i64,
-    indexed: i64,
+    largest: Timestamp,
+    indexed: Timestamp,
     lacks_times: bool,
 }
 
@@ -32,8 +33,8 @@ impl IndexCheck {
         Ok(Self {
             offsets: load(fs, directory, listed.base_offset)?,
             times: load(fs, directory, listed.base_offset)?,
-            largest: NO_TIMESTAMP,
-            indexed: NO_TIMESTAMP,
+            largest: Timestamp::NONE,
+            indexed: Timestamp::NONE,
             lacks_times: !listed.has_its_times(fs, directory)?,
         })
     }
@@ -69,7 +70,7 @@ impl IndexCheck {
 fn load<E: Entry>(
     fs: &dyn Fs,
     directory: &Path,
-    base_offset: i64,
+    base_offset: Offset,
 ) -> io::Result<Option<VecDeque<E>>> {
     const SLOTS_AT_ONCE: usize = 1024;
     let path = E::KIND.path(directory, base_offset);

@@ -14,6 +14,7 @@ use super::survey::{Extent, Hole, Survey};
 use super::{Check, Finding};
 use crate::batch::{self, Header};
 use crate::host::disk::if_found;
+use crate::ids::Offset;
 use crate::storage::directory::Directory;
 use crate::storage::epochs::Epochs;
 use crate::storage::leftovers::Leftovers;
@@ -27,10 +28,10 @@ use crate::storage::segment::Gaps;
 #[derive(Default)]
 pub struct Diagnosis {
     /// Damaged `.log.swap` files, and whether the segment that each was to replace is still there.
-    pub bad_swaps: Vec<(i64, bool)>,
+    pub bad_swaps: Vec<(Offset, bool)>,
     pub segments: Vec<DamagedSegment>,
     /// The offsets of missing segments that came before all others.
-    pub missing_oldest: Option<Range<i64>>,
+    pub missing_oldest: Option<Range<Offset>>,
     /// Why records may be gone from the log's end, if their offsets are not known.
     pub doubt: Option<String>,
     /// Batches with a wrong leader epoch, and their files.
@@ -38,16 +39,16 @@ pub struct Diagnosis {
     /// Files that give read errors, other than segments.
     pub unreadable: Vec<PathBuf>,
     /// Sound segments with a wrong index.
-    pub misindexed: Vec<i64>,
+    pub misindexed: Vec<Offset>,
     pub epochs: Epochs,
     pub has_wrong_epochs: bool,
     pub markers: Plan,
     /// Where the log ends after a repair, if it has transactions.
-    pub end_offset: i64,
+    pub end_offset: Offset,
 }
 
 pub struct DamagedSegment {
-    pub base_offset: i64,
+    pub base_offset: Offset,
     pub ranges: Vec<BadRange>,
     /// If false, the ranges are all of its gaps, and most of them are compaction's.
     pub is_placed: bool,
@@ -84,7 +85,7 @@ struct Examination<'a> {
     /// Sound batches from journals, in order.
     copies: Vec<Bytes>,
     /// The newest snapshot's offset.
-    point: i64,
+    point: Offset,
     index_interval: u32,
     epochs: EpochCheck,
     has_transactions: bool,
@@ -132,7 +133,7 @@ impl Check<'_> {
         let bases = Vec::from_iter(segments.iter().map(|segment| segment.0));
         let mut missing = found.missing(&bases, &leftovers);
         if bases.is_empty() && missing.newest.is_empty() && synced_end > marks.start_offset {
-            missing.newest.push(marks.start_offset.max(0));
+            missing.newest.push(marks.start_offset.max(Offset::ZERO));
         }
         if let Some((base_offset, offsets)) = missing.oldest {
             let damage = Damage::missing(Kind::Log.path(directory, base_offset));
@@ -148,7 +149,7 @@ impl Check<'_> {
         let is_journaled =
             |copy: &Bytes| Header::read(copy).map(Header::next_offset) >= Some(synced_end);
         let unjournaled_end = if copies.iter().any(is_journaled) {
-            0
+            Offset::ZERO
         } else {
             synced_end
         };
@@ -394,7 +395,7 @@ impl Check<'_> {
     }
 }
 
-fn missing(offsets: Range<i64>) -> Hole {
+fn missing(offsets: Range<Offset>) -> Hole {
     Hole {
         bytes: 0..0,
         offsets: offsets.start..offsets.end.max(offsets.start),

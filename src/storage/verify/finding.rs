@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use crate::batch::Marker;
+use crate::ids::{Offset, ProducerId};
 use crate::storage::scan::{Damage, Fault, MISSING};
 
 pub enum Finding {
@@ -12,27 +13,27 @@ pub enum Finding {
     /// What this has cost is found with each partition.
     DamagedJournal(String),
     /// With the offsets that no other file holds.
-    Damage(Damage, Vec<Range<i64>>),
+    Damage(Damage, Vec<Range<Offset>>),
     /// Batches are missing or moved somewhere among these offsets.
-    Unplaced(Damage, Range<i64>),
+    Unplaced(Damage, Range<Offset>),
     /// Why this partition may have lost records whose offsets are not known.
     Doubt(PathBuf, String),
     /// Nothing tells how this producer's transaction at these offsets of this partition ended.
-    Undecided(PathBuf, i64, Range<i64>),
+    Undecided(PathBuf, ProducerId, Range<Offset>),
     /// This compacted partition has lost records that may have superseded others.
     OlderValues(PathBuf),
     /// Repair has moved damaged bytes to this file.
     SetAside(PathBuf),
     /// Repair has left these offsets of this partition without records.
-    Gone(PathBuf, Range<i64>),
+    Gone(PathBuf, Range<Offset>),
     /// Repair has put this marker at this offset of this partition.
-    Marked(PathBuf, i64, Marker),
+    Marked(PathBuf, Offset, Marker),
     /// This partition could not be checked or repaired.
     Failure(PathBuf, Fault),
 }
 
-pub fn describe(offsets: &Range<i64>) -> String {
-    match offsets.end - offsets.start {
+pub fn describe(offsets: &Range<Offset>) -> String {
+    match offsets.end.since(offsets.start) {
         1 => format!("offset {}", offsets.start),
         _ => format!("offsets {} to {}", offsets.start, offsets.end - 1),
     }

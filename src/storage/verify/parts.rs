@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::examine::Diagnosis;
 use super::survey::Extent;
 use super::{Check, Finding};
+use crate::ids::Offset;
 use crate::storage::cleaner::{self, Stage};
 use crate::storage::directory::Directory;
 use crate::storage::manifest::Listed;
@@ -19,10 +20,10 @@ const SPAN: i64 = 1 << 31;
 const MAX_FILLERS: i64 = 1000;
 
 /// A base offset, and the file unless it is missing.
-pub type Named = (i64, Option<PathBuf>);
+pub type Named = (Offset, Option<PathBuf>);
 
 pub struct Part {
-    pub base_offset: i64,
+    pub base_offset: Offset,
     /// Absent if it is missing.
     pub file: Option<PathBuf>,
     pub extent: Extent,
@@ -35,11 +36,11 @@ impl Part {
         segments: Vec<Named>,
         directory: &Directory,
         is_compacted: bool,
-        synced_end: i64,
+        synced_end: Offset,
     ) -> Vec<Self> {
         let successors = Vec::from_iter(segments.iter().skip(1).map(|next| Some(next.0)));
         let swapped = directory.swaps();
-        let part = |((base_offset, file), successor): (Named, Option<i64>)| {
+        let part = |((base_offset, file), successor): (Named, Option<Offset>)| {
             let listed = match swapped.contains(&base_offset) {
                 true => Listed::unknown(base_offset),
                 false => directory.listed(base_offset),
@@ -63,11 +64,11 @@ impl Part {
 }
 
 /// Adds missing segments wherever one would otherwise have to span too many offsets, up to `end`.
-pub fn split_wide_gaps(segments: &mut Vec<Named>, end: i64) -> io::Result<()> {
+pub fn split_wide_gaps(segments: &mut Vec<Named>, end: Offset) -> io::Result<()> {
     let ends = segments.iter().skip(1).map(|next| next.0).chain([end]);
     let mut fillers = Vec::new();
     for (&(base_offset, _), end) in segments.iter().zip(ends) {
-        let count = (end.max(base_offset) - base_offset - 1) / SPAN;
+        let count = (end.max(base_offset).since(base_offset) - 1) / SPAN;
         if count > MAX_FILLERS {
             return Err(io::Error::other(format!(
                 "offset {end} cannot follow segment {base_offset}; a file must have a wrong name"

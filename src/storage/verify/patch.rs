@@ -9,6 +9,7 @@ use bytes::Bytes;
 use super::survey::Hole;
 use crate::batch::{self, Header, Marker};
 use crate::host::disk::File;
+use crate::ids::{LeaderEpoch, Offset, Timestamp};
 use crate::storage::epochs::Epochs;
 
 const MARKER_SIZE: usize = 78;
@@ -24,7 +25,7 @@ pub struct BadRange {
 pub enum Patch {
     /// A journal has a copy.
     Restored(Bytes),
-    Gone(Range<i64>),
+    Gone(Range<Offset>),
 }
 
 /// What the bad bytes still tell.
@@ -66,7 +67,7 @@ impl BadRange {
         })
     }
 
-    pub fn gone(&self) -> impl Iterator<Item = Range<i64>> {
+    pub fn gone(&self) -> impl Iterator<Item = Range<Offset>> {
         self.patches.iter().filter_map(|patch| match patch {
             Patch::Gone(offsets) => Some(offsets.clone()),
             Patch::Restored(_) => None,
@@ -81,7 +82,7 @@ impl Remains {
                 && header.size() > MARKER_SIZE
                 && !header.is_control()
                 && i64::from(header.last_offset_delta()) + 1
-                    == hole.offsets.end - hole.offsets.start
+                    == hole.offsets.end.since(hole.offsets.start)
         });
         if front == [0; MARKER_SIZE] {
             return Self::Nothing;
@@ -103,21 +104,21 @@ impl Remains {
     }
 }
 
-pub fn marker_batch(marker: Marker, offset: i64, leader_epoch: i32) -> Vec<u8> {
-    let mut bytes = Vec::from(marker.to_batch(-1));
+pub fn marker_batch(marker: Marker, offset: Offset, leader_epoch: LeaderEpoch) -> Vec<u8> {
+    let mut bytes = Vec::from(marker.to_batch(Timestamp::NONE));
     batch::stamp(&mut bytes, offset, leader_epoch);
     bytes
 }
 
 /// The batches that stand for lost `offsets`: the `markers` among them, and empty ones between.
 pub fn stand_ins(
-    mut offsets: Range<i64>,
-    markers: &BTreeMap<i64, Marker>,
+    mut offsets: Range<Offset>,
+    markers: &BTreeMap<Offset, Marker>,
     epochs: &Epochs,
-    last_epoch: i32,
+    last_epoch: LeaderEpoch,
 ) -> Vec<Vec<u8>> {
     let epoch_at = |offset| epochs.epoch_at(offset).unwrap_or(last_epoch);
-    let empty = |offsets: Range<i64>| {
+    let empty = |offsets: Range<Offset>| {
         (!offsets.is_empty()).then(|| batch::placeholder(&offsets, epoch_at(offsets.start)))
     };
     let mut batches = Vec::new();

@@ -15,6 +15,7 @@ use super::transactions::MAX_INDEX_BYTES;
 use super::{Check, Finding};
 use crate::batch;
 use crate::host::disk::{File, Fs, if_found};
+use crate::ids::{LeaderEpoch, Offset, Timestamp};
 use crate::storage::cleaner::{self, Output, Stage};
 use crate::storage::directory::Directory;
 use crate::storage::epochs::Epochs;
@@ -70,7 +71,7 @@ impl Check<'_> {
         for (path, stray) in &diagnosis.strays {
             let (file, mut front) = (fs.open_or_create(path)?, [0; 16]);
             file.read_at(&mut front, stray.position)?;
-            let epoch = diagnosis.epochs.epoch_at(stray.offset).unwrap_or(0);
+            let epoch = (diagnosis.epochs.epoch_at(stray.offset)).unwrap_or_default();
             batch::stamp(&mut front, stray.offset, epoch);
             file.write_at(&front, stray.position)?;
             file.sync()?;
@@ -86,8 +87,8 @@ impl Check<'_> {
         }
         let mut markers = diagnosis.markers.markers;
         let mut appended = Vec::new();
-        for (marker, offset) in (diagnosis.markers.appended.into_iter()).zip(diagnosis.end_offset..)
-        {
+        let offsets = diagnosis.end_offset.onwards();
+        for (marker, offset) in diagnosis.markers.appended.into_iter().zip(offsets) {
             let epoch = diagnosis
                 .epochs
                 .epoch_at(offset)
@@ -104,7 +105,8 @@ impl Check<'_> {
                 .offsets_of(Kind::Log)
                 .is_empty()
             {
-                files::create_segment(fs, directory, 0, partition.config.segment_index_bytes)?;
+                let index_bytes = partition.config.segment_index_bytes;
+                files::create_segment(fs, directory, Offset::ZERO, index_bytes)?;
             }
             fs.remove_if_present(&directory.join(LOST))?;
         }
@@ -138,7 +140,7 @@ impl Check<'_> {
         &mut self,
         directory: &Path,
         names: &[String],
-        bad_swaps: &[(i64, bool)],
+        bad_swaps: &[(Offset, bool)],
     ) -> io::Result<()> {
         // The segments that it had begun to replace may hold what it has lost.
         let is_replaced = |name: &&String| Stage::Deleted.parse(Kind::Log, name).is_some();
@@ -182,8 +184,9 @@ impl Check<'_> {
         let path = Kind::Log.path(directory, base_offset);
         fs.open_or_create(&path)?;
         let mut scanner = Scanner::open(fs, directory, base_offset)?;
-        let mut output = Output::create(fs, directory, Summary::empty(base_offset, 0), interval)?;
-        let (mut position, mut epoch) = (0, 0);
+        let summary = Summary::empty(base_offset, Timestamp::ZERO);
+        let mut output = Output::create(fs, directory, summary, interval)?;
+        let (mut position, mut epoch) = (0, LeaderEpoch::ZERO);
         for BadRange { hole, patches, .. } in &segment.ranges {
             scanner.seek(position);
             while position < hole.bytes.start {
@@ -222,10 +225,10 @@ impl Check<'_> {
 fn start_at(
     fs: &dyn Fs,
     (directory, partition): (&Path, &Description),
-    base_offset: i64,
+    base_offset: Offset,
 ) -> io::Result<()> {
     let first = vec![Listed::unknown(base_offset)];
-    let mut manifest = Manifest::new(partition.id.topic, first, &Epochs::default(), 0);
+    let mut manifest = Manifest::new(partition.id.topic, first, &Epochs::default(), Offset::ZERO);
     let found = Directory::read(fs, directory)?;
     match found.manifest.whole() {
         Some(old) if old.last_base() >= base_offset => {

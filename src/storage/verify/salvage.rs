@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::host::disk::{BLOCK, DirectoryEntry, File, Fs, Space};
+use crate::ids::Timestamp;
 use crate::storage::scan::is_of_the_medium;
 
 /// A file system on which an unreadable block reads as bad bytes, like any other damage.
@@ -128,7 +129,7 @@ impl File for SalvagedFile {
         self.file.sync()
     }
 
-    fn modified_ms(&self) -> io::Result<i64> {
+    fn modified_ms(&self) -> io::Result<Timestamp> {
         self.file.modified_ms()
     }
 }

@@ -4,6 +4,7 @@ use std::io;
 use std::ops::Range;
 
 use crate::batch::{HEADER_SIZE, Header, Marker, Records};
+use crate::ids::Offset;
 use crate::storage::scan::{BACKWARDS, Fault, OUT_OF_SEQUENCE, Scanner, TOO_LARGE};
 
 const SEARCH_STEP: usize = 1 << 20;
@@ -11,7 +12,7 @@ const SEARCH_STEP: usize = 1 << 20;
 /// A place between two sound batches where bytes are bad or offsets are missing.
 pub struct Hole {
     pub bytes: Range<u64>,
-    pub offsets: Range<i64>,
+    pub offsets: Range<Offset>,
     pub reason: &'static str,
     /// Whether the bytes are all zeros, as those are that a segment is extended with.
     pub is_blank: bool,
@@ -20,19 +21,19 @@ pub struct Hole {
 #[derive(Clone, Copy)]
 pub enum Extent {
     /// The next segment starts here. An earlier policy's compaction may have left offsets out.
-    Sealed(i64),
+    Sealed(Offset),
     /// The same in a compacted topic, where offsets that are left out say nothing.
-    Compacted(i64),
+    Compacted(Offset),
     /// The same where every run of offsets that is left out is to be a hole all the same.
-    Filled(i64),
+    Filled(Offset),
     /// The next segment starts here, and no offset is left out.
-    Gapless(i64),
+    Gapless(Offset),
     /// No offset is left out, and those before this one are known to have been synced.
-    Active(i64),
+    Active(Offset),
 }
 
 impl Extent {
-    pub fn end(self) -> i64 {
+    pub fn end(self) -> Offset {
         use Extent::{Active, Compacted, Filled, Gapless, Sealed};
         let (Sealed(end) | Compacted(end) | Filled(end) | Gapless(end) | Active(end)) = self;
         end
@@ -44,13 +45,13 @@ pub struct Survey {
     extent: Extent,
     position: u64,
     /// The least offset that the next batch may have.
-    offset: i64,
+    offset: Offset,
     decodes: bool,
     pub holes: Vec<Hole>,
 }
 
 impl Survey {
-    pub fn new(scanner: Scanner, base_offset: i64, extent: Extent) -> Self {
+    pub fn new(scanner: Scanner, base_offset: Offset, extent: Extent) -> Self {
         Self {
             scanner,
             extent,
@@ -129,7 +130,7 @@ impl Survey {
             return Ok(Err(BACKWARDS));
         }
         let mut limit = match self.extent {
-            Extent::Active(_) => i64::MAX,
+            Extent::Active(_) => Offset::MAX,
             sealed => sealed.end(),
         };
         // The checksum leaves out the base offset. A jump is real only if something bears it out.
@@ -162,7 +163,7 @@ impl Survey {
         if let Some(bad) = self.header_at(self.position)? {
             let after = self.position + bad.size() as u64;
             if let Ok(header) = self.batch_at(after)?
-                && header.base_offset() - self.offset <= i64::from(bad.last_offset_delta()) + 1
+                && header.base_offset().since(self.offset) <= i64::from(bad.last_offset_delta()) + 1
             {
                 return Ok(Some((after, header)));
             }

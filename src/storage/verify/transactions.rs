@@ -11,6 +11,7 @@ use super::parts::Part;
 use super::patch::{BadRange, Patch, Remains};
 use super::survey::Survey;
 use crate::batch::{Header, Marker};
+use crate::ids::Offset;
 use crate::storage::aborts::{AbortIndex, Aborted};
 use crate::storage::directory::{Directory, Snapshot};
 use crate::storage::names::Kind;
@@ -22,7 +23,7 @@ pub const MAX_INDEX_BYTES: u64 = i32::MAX as u64;
 /// Whether the snapshot vouches for the abort indexes. Those of missing segments count too.
 pub fn are_aborts_complete(directory: &Directory, snapshot: &Snapshot) -> io::Result<bool> {
     let [mut bases, files] = [Kind::Log, Kind::TxnIndex].map(|kind| directory.offsets_of(kind));
-    let first = bases.first().copied().unwrap_or(0);
+    let first = bases.first().copied().unwrap_or_default();
     bases.extend(files.iter().filter(|&&base| base > first));
     let seals = (&snapshot.seals[..], snapshot.offset);
     Ok(AbortIndexes::load(directory.fs, directory.path, (&bases, &files), seals)?.is_some())
@@ -48,7 +49,7 @@ impl Check<'_> {
         if is_complete {
             outcomes.complete_end = snapshot.offset;
             let views = snapshot.producers.views().into_iter();
-            let open = views.filter(|view| view.transaction_start >= 0);
+            let open = views.filter(|view| view.transaction_start.is_some());
             outcomes.open = open.map(|view| (view.id, view.transaction_start)).collect();
         }
         Ok(outcomes)
@@ -62,10 +63,10 @@ impl Check<'_> {
         (parts, diagnosis): (&[Part], &Diagnosis),
         copies: &[Bytes],
         commits_undecided: bool,
-    ) -> io::Result<(Plan, i64)> {
+    ) -> io::Result<(Plan, Offset)> {
         let outcomes = self.read_outcomes(directory, snapshot)?;
         let mut planner = Planner::new(&outcomes, commits_undecided);
-        let mut end = 0;
+        let mut end = Offset::ZERO;
         for part in parts {
             let damaged = (diagnosis.segments.iter()).find(|it| it.base_offset == part.base_offset);
             let mut ranges = damaged.iter().flat_map(|it| &it.ranges).peekable();

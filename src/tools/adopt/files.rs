@@ -8,6 +8,7 @@ use std::path::Path;
 use crate::config::properties;
 use crate::controller;
 use crate::host::disk::{Fs, if_found};
+use crate::ids::Offset;
 use crate::storage::handover::{self, STRAY_SUFFIX};
 
 pub const METADATA_LOG: &str = "__cluster_metadata-0";
@@ -20,7 +21,7 @@ const CLEANER_OFFSETS: &str = "cleaner-offset-checkpoint";
 pub const FEATURES: &str = "skidway-kafka-features";
 
 /// By topic name and partition.
-pub type Offsets = BTreeMap<(String, i32), i64>;
+pub type Offsets = BTreeMap<(String, i32), Offset>;
 
 /// `None` if the text is not a checkpoint.
 pub fn parse_offsets(content: &[u8]) -> Option<Offsets> {

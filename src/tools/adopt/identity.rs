@@ -8,6 +8,7 @@ use uuid::Uuid;
 use crate::config::properties;
 use crate::controller::handover::{IDENTITY_FILE, IDENTITY_VERSION, identity_text};
 use crate::host::disk::Fs;
+use crate::ids::NodeId;
 use crate::metadata::id;
 
 const KRAFT_VERSION: &str = "1";
@@ -23,7 +24,7 @@ pub enum Owner {
 pub struct Identity {
     pub owner: Owner,
     pub cluster_id: String,
-    pub node_id: i32,
+    pub node_id: NodeId,
     /// Kafka has given directories ids since 3.7. For one without, this is new.
     pub(super) directory_id: Uuid,
 }
@@ -53,7 +54,7 @@ impl Identity {
             (1..=255).contains(&id.len()) && !id.contains(|c: char| c.is_control() || c == '\\')
         });
         let node_id = node_id.and_then(|id| id.parse().ok());
-        let (Some(cluster_id), Some(node_id @ 0..)) = (cluster_id, node_id) else {
+        let (Some(cluster_id), Some(node_id @ NodeId(0..))) = (cluster_id, node_id) else {
             bail!("{path:?} is damaged: it needs a cluster.id and a node.id");
         };
         let directory_id = field("directory.id").and_then(id::from_text);

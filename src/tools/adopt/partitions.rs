@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use super::{Event, Report};
 use crate::config::{Settings, TopicConfig};
 use crate::host::disk::Fs;
+use crate::ids::{LeaderEpoch, ProducerId, Timestamp};
 use crate::storage::handover::{self, Examined};
 use crate::storage::{Description, Leftovers, PartitionId};
 
@@ -23,7 +24,7 @@ impl Partition {
     }
 
     /// One that no client and no batch has seen.
-    pub fn next_leader_epoch(&self) -> i32 {
+    pub fn next_leader_epoch(&self) -> LeaderEpoch {
         let last = self.description.leader_epoch.max(self.log.leader_epoch);
         last.saturating_add(1)
     }
@@ -33,9 +34,14 @@ impl Partition {
     }
 
     /// Whether records are past a limit, where that or the policy is not the topic's `own`.
-    pub fn is_overdue_by_default(&self, own: &Settings, defaults: &Settings, now_ms: i64) -> bool {
+    pub fn is_overdue_by_default(
+        &self,
+        own: &Settings,
+        defaults: &Settings,
+        now_ms: Timestamp,
+    ) -> bool {
         let (config, log) = (TopicConfig::resolve(own, defaults), &self.log);
-        let age_ms = log.oldest_segment_ms.map(|at| now_ms.saturating_sub(at));
+        let age_ms = log.oldest_segment_ms.map(|at| now_ms.since(at));
         let is_old = config.retention_ms >= 0 && age_ms > Some(config.retention_ms);
         let is_large = u64::try_from(config.retention_bytes).is_ok_and(|most| log.bytes > most);
         let is_own = |limit: &str| own.contains_key("cleanup.policy") && own.contains_key(limit);
@@ -108,7 +114,7 @@ pub fn mend_all(fs: &dyn Fs, partitions: &[Partition], report: &mut Report) -> R
     Ok(())
 }
 
-pub fn next_producer_id(partitions: &[Partition]) -> i64 {
+pub fn next_producer_id(partitions: &[Partition]) -> ProducerId {
     let each = partitions.iter().map(|one| one.log.next_producer_id);
-    each.max().unwrap_or(0)
+    each.max().unwrap_or_default()
 }

@@ -12,6 +12,7 @@ use super::partitions::{self, Partition};
 use super::{Identity, Owner, Report, Site, Totals, settings};
 use crate::config::{BrokerLayers, Settings, TopicConfig};
 use crate::host::disk::if_found;
+use crate::ids::{NodeId, Offset, Timestamp};
 use crate::metadata::{Image, PartitionState, Record, id};
 use crate::partition::hosted;
 use crate::storage::handover::{self, DELETED_SUFFIX, STRAY_SUFFIX};
@@ -46,7 +47,7 @@ impl<'a> Release<'a> {
         site: Site<'a>,
         identity: Identity,
         image: &Image,
-        now_ms: i64,
+        now_ms: Timestamp,
         report: &mut Report,
     ) -> Result<Self> {
         let Site { fs, directory, .. } = site;
@@ -133,7 +134,7 @@ impl<'a> Release<'a> {
         files::retire_metadata_log(fs, home)?;
         let log = home.join(METADATA_LOG);
         fs.create_directory(&log)?;
-        fs.replace(&log.join(write::snapshot_name(1)), &self.snapshot)?;
+        fs.replace(&log.join(write::snapshot_name(Offset(1))), &self.snapshot)?;
         fs.sync_directory(&log)?;
         if self.site.metadata_directory.is_some() {
             self.controller.give_to(Owner::Kafka, fs, home)?;
@@ -262,7 +263,7 @@ fn voter(site: Site, controller: &Identity, report: &mut Report) -> Option<Voter
 }
 
 /// The node that stopped last knows that the others had, and holds all that they committed.
-fn check_has_everything(image: &Image, node: i32, report: &mut Report) {
+fn check_has_everything(image: &Image, node: NodeId, report: &mut Report) {
     let others = image.brokers().iter().filter(|broker| broker.id != node);
     for other in others.clone().filter(|broker| !broker.is_fenced) {
         report.refuse(format!(
@@ -328,7 +329,7 @@ fn note_retention(
     site: Site,
     image: &Image,
     partitions: &[Partition],
-    now_ms: i64,
+    now_ms: Timestamp,
     report: &mut Report,
 ) {
     let none = Settings::new();

@@ -1,6 +1,7 @@
 //! Requests about topics and settings. Each is retried as [`Cluster::retry`] says.
 
 use super::{Cluster, Error, Result, Topic, check};
+use crate::ids::{NodeId, ProducerEpoch, ProducerId};
 use crate::protocol::messages::*;
 use crate::protocol::{ErrorCode, Request};
 
@@ -8,7 +9,7 @@ use crate::protocol::{ErrorCode, Request};
 #[derive(Clone, Debug)]
 pub enum ConfigResource {
     Topic(String),
-    Broker(i32),
+    Broker(NodeId),
     /// What applies to every broker that has no value of its own.
     BrokerDefaults,
 }
@@ -142,7 +143,7 @@ impl Cluster {
     }
 
     /// A new identity for an idempotent producer: its id and epoch.
-    pub fn init_producer_id(&mut self) -> Result<(i64, i16)> {
+    pub fn init_producer_id(&mut self) -> Result<(ProducerId, ProducerEpoch)> {
         let request = InitProducerIdRequest {
             transaction_timeout_ms: i32::MAX,
             ..Default::default()

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 use super::{Connection, Error, Options, Result, check};
+use crate::ids::NodeId;
 use crate::protocol::messages::{
     FindCoordinatorRequest, MetadataRequest, MetadataRequestTopic, MetadataResponse,
 };
@@ -41,7 +42,7 @@ impl fmt::Display for TopicPartition {
 pub struct Topic {
     pub name: String,
     /// Each partition's leader, by partition number; -1 while it has none. Never empty.
-    pub leaders: Vec<i32>,
+    pub leaders: Vec<NodeId>,
 }
 
 impl Topic {
@@ -56,11 +57,11 @@ pub struct Cluster {
     pub reads_committed: bool,
     /// For requests that any broker can answer.
     any: Option<Connection>,
-    addresses: BTreeMap<i32, String>,
-    connections: BTreeMap<i32, Connection>,
-    ever_reached: BTreeSet<i32>,
+    addresses: BTreeMap<NodeId, String>,
+    connections: BTreeMap<NodeId, Connection>,
+    ever_reached: BTreeSet<NodeId>,
     topics: BTreeMap<String, Topic>,
-    coordinators: BTreeMap<String, i32>,
+    coordinators: BTreeMap<String, NodeId>,
 }
 
 impl Cluster {
@@ -122,14 +123,14 @@ impl Cluster {
     }
 
     /// One attempt, on the broker with this id.
-    pub fn call<R: Request>(&mut self, broker: i32, request: &R) -> Result<R::Response> {
+    pub fn call<R: Request>(&mut self, broker: NodeId, request: &R) -> Result<R::Response> {
         self.with_broker(broker, |connection| connection.call(request))
     }
 
     /// Lends the connection to a broker, and closes it if `action` fails.
     pub fn with_broker<T>(
         &mut self,
-        broker: i32,
+        broker: NodeId,
         action: impl FnOnce(&mut Connection) -> Result<T>,
     ) -> Result<T> {
         let mut connection = match self.connections.remove(&broker) {
@@ -142,7 +143,7 @@ impl Cluster {
     }
 
     /// A new connection, which is the caller's to keep, to the broker with this id.
-    pub fn open(&mut self, broker: i32) -> Result<Connection> {
+    pub fn open(&mut self, broker: NodeId) -> Result<Connection> {
         if !self.addresses.contains_key(&broker) {
             self.metadata(Some(&[]), false)?;
         }
@@ -164,12 +165,12 @@ impl Cluster {
     }
 
     /// What a broker advertised in the last metadata.
-    pub fn address(&self, broker: i32) -> Option<&str> {
+    pub fn address(&self, broker: NodeId) -> Option<&str> {
         self.addresses.get(&broker).map(String::as_str)
     }
 
     /// The ids of the live brokers.
-    pub fn brokers(&mut self) -> Result<Vec<i32>> {
+    pub fn brokers(&mut self) -> Result<Vec<NodeId>> {
         self.retry(|cluster| cluster.metadata(Some(&[]), false))?;
         Ok(self.addresses.keys().copied().collect())
     }
@@ -210,13 +211,13 @@ impl Cluster {
     }
 
     /// One attempt to name a partition's leader.
-    pub fn leader(&mut self, partition: &TopicPartition) -> Result<i32> {
+    pub fn leader(&mut self, partition: &TopicPartition) -> Result<NodeId> {
         if !self.topics.contains_key(&partition.topic) {
             self.look_up(&partition.topic, false)?;
         }
         let leaders = &self.topics[&partition.topic].leaders;
         let (code, problem) = match leaders.get(partition.partition as usize) {
-            Some(&leader @ 0..) => return Ok(leader),
+            Some(&leader @ NodeId(0..)) => return Ok(leader),
             Some(_) => (ErrorCode::LEADER_NOT_AVAILABLE, "has no leader"),
             None => (ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, "does not exist"),
         };
@@ -227,7 +228,7 @@ impl Cluster {
     }
 
     /// One attempt to name a group's coordinator.
-    pub fn coordinator(&mut self, group: &str) -> Result<i32> {
+    pub fn coordinator(&mut self, group: &str) -> Result<NodeId> {
         if let Some(&broker) = self.coordinators.get(group) {
             return Ok(broker);
         }

@@ -10,6 +10,7 @@ use super::isolation::without_aborted;
 use super::partitions::by_topic;
 use super::{Cluster, Error, Offsets, Place, Result, TopicPartition, check};
 use crate::batch::{self, Header, Record, Records};
+use crate::ids::{Offset, Timestamp};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{FetchPartition, FetchRequest, FetchTopic};
 
@@ -20,8 +21,8 @@ const IDLE_WAIT_MS: i32 = 250;
 /// A position that was outside its partition, and where it was moved.
 pub struct Jump {
     pub partition: TopicPartition,
-    pub from: i64,
-    pub to: i64,
+    pub from: Offset,
+    pub to: Offset,
 }
 
 /// Reads at the isolation level of its [`Cluster`], and skips transaction markers.
@@ -51,7 +52,7 @@ impl Consumer {
     }
 
     /// Starts on one more partition, unless it is being read already.
-    pub fn add(&mut self, partition: TopicPartition, offset: i64) {
+    pub fn add(&mut self, partition: TopicPartition, offset: Offset) {
         self.positions.entry(partition).or_insert(offset);
     }
 
@@ -129,7 +130,7 @@ impl Consumer {
         let Some((partition, batch)) = self.fetched.pop_front() else {
             return Ok(());
         };
-        let end = self.ends.get(&partition).copied().unwrap_or(i64::MAX);
+        let end = self.ends.get(&partition).copied().unwrap_or(Offset::MAX);
         let Some(position) = self.positions.get_mut(&partition) else {
             return Ok(());
         };
@@ -161,7 +162,7 @@ impl Consumer {
         Ok(())
     }
 
-    fn unfinished(&self) -> impl Iterator<Item = (&TopicPartition, i64)> {
+    fn unfinished(&self) -> impl Iterator<Item = (&TopicPartition, Offset)> {
         let positions = self
             .positions
             .iter()
@@ -174,7 +175,11 @@ impl Consumer {
 
 impl Cluster {
     /// The timestamp of the first record at or after `offset`, if there is one.
-    pub fn timestamp_at(&mut self, partition: &TopicPartition, offset: i64) -> Result<Option<i64>> {
+    pub fn timestamp_at(
+        &mut self,
+        partition: &TopicPartition,
+        offset: Offset,
+    ) -> Result<Option<Timestamp>> {
         let earliest = self.list_offsets(slice::from_ref(partition), Place::Earliest)?[partition];
         let start = Offsets::from([(partition.clone(), offset.max(earliest))]);
         let mut consumer = Consumer::new(start, Offsets::new());
@@ -203,7 +208,7 @@ impl Cluster {
 /// One attempt. A partition's batches are `None` if its offset is out of range.
 fn fetch(
     cluster: &mut Cluster,
-    wanted: &[(&TopicPartition, i64)],
+    wanted: &[(&TopicPartition, Offset)],
     wait_ms: i32,
     partition_max_bytes: i32,
 ) -> Result<Vec<(TopicPartition, Option<Bytes>)>> {
@@ -248,7 +253,7 @@ fn fetch(
                 // Without this check the same unreadable bytes would be fetched for ever.
                 if Header::read(&batches).is_some_and(|header| !header.is_plausible()) {
                     let position = wanted.iter().find(|wanted| *wanted.0 == partition);
-                    let offset = position.map_or(-1, |position| position.1);
+                    let offset = position.map_or(Offset::NONE, |position| position.1);
                     let cause = batch::Error::NotABatch.to_string();
                     return Err(Error::Damaged {
                         partition,

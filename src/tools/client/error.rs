@@ -3,6 +3,7 @@
 use std::io;
 
 use super::TopicPartition;
+use crate::ids::Offset;
 use crate::protocol::{ApiKey, DecodeError, ErrorCode};
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -30,7 +31,7 @@ pub enum Error {
     #[error("cannot read {partition} from offset {offset}: {cause}")]
     Damaged {
         partition: TopicPartition,
-        offset: i64,
+        offset: Offset,
         cause: String,
     },
     #[error("the group's leader sent an unreadable assignment: {0}")]

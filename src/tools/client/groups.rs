@@ -7,6 +7,7 @@ use bytes::Bytes;
 use super::admin::only;
 use super::partitions::by_topic;
 use super::{Cluster, Offsets, Result, TopicPartition, check};
+use crate::ids::{LeaderEpoch, Offset};
 use crate::protocol::messages::*;
 use crate::protocol::{DecodeError, ErrorCode};
 
@@ -62,7 +63,10 @@ impl Cluster {
     }
 
     /// Each committed offset with its leader epoch, or -1.
-    pub fn commits(&mut self, group: &str) -> Result<BTreeMap<TopicPartition, (i64, i32)>> {
+    pub fn commits(
+        &mut self,
+        group: &str,
+    ) -> Result<BTreeMap<TopicPartition, (Offset, LeaderEpoch)>> {
         let request = OffsetFetchRequest {
             group_id: group.into(),
             ..Default::default()
@@ -75,7 +79,7 @@ impl Cluster {
             for topic in response.topics {
                 for found in topic.partitions {
                     check(found.error_code, failure)?;
-                    if found.committed_offset >= 0 {
+                    if found.committed_offset.is_some() {
                         let partition = TopicPartition::new(&topic.name, found.partition_index);
                         offsets.insert(
                             partition,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::admin::{explained, only};
 use super::{Cluster, Result, TopicPartition, check};
+use crate::ids::NodeId;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::*;
 
@@ -39,7 +40,7 @@ impl Cluster {
         Ok(quorum)
     }
 
-    pub fn set_voter(&mut self, voter_id: i32, is_voter: bool) -> Result<()> {
+    pub fn set_voter(&mut self, voter_id: NodeId, is_voter: bool) -> Result<()> {
         self.retry(|cluster| {
             let (code, reason) = if is_voter {
                 let response = cluster.call_any(&AddRaftVoterRequest {
@@ -64,7 +65,7 @@ impl Cluster {
         })
     }
 
-    pub fn unregister(&mut self, broker_id: i32) -> Result<()> {
+    pub fn unregister(&mut self, broker_id: NodeId) -> Result<()> {
         let response =
             self.retry(|cluster| cluster.call_any(&UnregisterBrokerRequest { broker_id }))?;
         let name = broker_id.to_string();
@@ -77,7 +78,7 @@ impl Cluster {
     }
 
     /// Begins the moves. A topic that has been deleted meanwhile needs none.
-    pub fn reassign(&mut self, moves: &[(TopicPartition, Vec<i32>)]) -> Result<()> {
+    pub fn reassign(&mut self, moves: &[(TopicPartition, Vec<NodeId>)]) -> Result<()> {
         let topics = moves.iter().map(|(partition, replicas)| ReassignableTopic {
             name: partition.topic.to_string(),
             partitions: vec![ReassignablePartition {
@@ -105,7 +106,7 @@ impl Cluster {
     }
 
     /// The partitions that are being moved, each with the replicas that it is gaining.
-    pub fn reassignments(&mut self) -> Result<BTreeMap<TopicPartition, Vec<i32>>> {
+    pub fn reassignments(&mut self) -> Result<BTreeMap<TopicPartition, Vec<NodeId>>> {
         let request = ListPartitionReassignmentsRequest::default();
         let response = self.retry(|cluster| cluster.call_any(&request))?;
         check(response.error_code, || {

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::{Cluster, ConfigResource};
 use crate::config::ADMIN_LISTENER;
+use crate::ids::NodeId;
 use crate::metrics::Snapshot;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -15,7 +16,7 @@ const MAX_ANSWER_BYTES: u64 = 64 << 20;
 pub struct Observer {
     address: String,
     /// The cluster and node that should answer. A loopback address may lead to another.
-    expected: Option<(String, i32)>,
+    expected: Option<(String, NodeId)>,
 }
 
 impl Observer {
@@ -27,7 +28,7 @@ impl Observer {
     }
 
     /// Asks a broker where its admin listener is. `None` if it has none, or is not Skidway.
-    pub fn find(cluster: &mut Cluster, node: i32) -> Result<Option<Self>> {
+    pub fn find(cluster: &mut Cluster, node: NodeId) -> Result<Option<Self>> {
         let settings = cluster.describe_configs(&ConfigResource::Broker(node))?;
         let setting = settings.into_iter().find(|it| it.name == ADMIN_LISTENER);
         let Some(Ok(bound)) = setting.and_then(|it| Some(it.value?.parse::<SocketAddr>())) else {

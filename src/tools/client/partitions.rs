@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::{Cluster, Error, Result, TopicPartition, check};
+use crate::ids::{NodeId, Offset, Timestamp};
 use crate::protocol::messages::{ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic};
 
 /// An offset for each of some partitions.
-pub type Offsets = BTreeMap<TopicPartition, i64>;
+pub type Offsets = BTreeMap<TopicPartition, Offset>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Place {
@@ -14,26 +15,30 @@ pub enum Place {
     /// The offset that the next record will get.
     Latest,
     /// The first record at or after this time in milliseconds, or else `Latest`.
-    Time(i64),
+    Time(Timestamp),
 }
 
 impl Cluster {
     /// Has an entry for each partition asked about.
     pub fn list_offsets(&mut self, partitions: &[TopicPartition], place: Place) -> Result<Offsets> {
         match place {
-            Place::Earliest => self.offsets_at(partitions, -2),
-            Place::Latest => self.offsets_at(partitions, -1),
+            Place::Earliest => self.offsets_at(partitions, Timestamp(-2)),
+            Place::Latest => self.offsets_at(partitions, Timestamp::NONE),
             Place::Time(time) => {
                 // The ends come first, so that a record written in between is not skipped.
                 let mut offsets = self.list_offsets(partitions, Place::Latest)?;
-                let found = self.offsets_at(partitions, time.max(0))?;
-                offsets.extend(found.into_iter().filter(|&(_, offset)| offset >= 0));
+                let found = self.offsets_at(partitions, time.max(Timestamp::ZERO))?;
+                offsets.extend(found.into_iter().filter(|&(_, offset)| offset.is_some()));
                 Ok(offsets)
             }
         }
     }
 
-    fn offsets_at(&mut self, partitions: &[TopicPartition], timestamp: i64) -> Result<Offsets> {
+    fn offsets_at(
+        &mut self,
+        partitions: &[TopicPartition],
+        timestamp: Timestamp,
+    ) -> Result<Offsets> {
         self.retry(|cluster| {
             let mut offsets = Offsets::new();
             let wanted = partitions.iter().map(|partition| {
@@ -53,7 +58,7 @@ impl Cluster {
                     partitions,
                 });
                 let request = ListOffsetsRequest {
-                    replica_id: -1,
+                    replica_id: NodeId::NONE,
                     isolation_level: cluster.reads_committed.into(),
                     topics,
                     ..Default::default()
@@ -82,7 +87,7 @@ impl Cluster {
     pub(super) fn by_leader<'a, T>(
         &mut self,
         parts: impl IntoIterator<Item = (&'a TopicPartition, T)>,
-    ) -> Result<BTreeMap<i32, Vec<(&'a TopicPartition, T)>>> {
+    ) -> Result<BTreeMap<NodeId, Vec<(&'a TopicPartition, T)>>> {
         let mut leaders = BTreeMap::<_, Vec<_>>::new();
         for part in parts {
             leaders.entry(self.leader(part.0)?).or_default().push(part);

@@ -8,6 +8,7 @@ use super::connection::greeting;
 use super::partitions::by_topic;
 use super::{Cluster, Error, Result, Topic, TopicPartition, check, partition_for_key};
 use crate::batch::{BatchBuilder, Codec};
+use crate::ids::{NodeId, ProducerEpoch, ProducerId, Timestamp};
 use crate::protocol::messages::{PartitionProduceData, ProduceRequest, TopicProduceData};
 
 /// Keeps a request for a topic of many partitions well below what a broker accepts.
@@ -69,13 +70,13 @@ pub struct Producer {
     cluster: Cluster,
     topic: Topic,
     settings: ProducerSettings,
-    identity: Option<(i64, i16)>,
+    identity: Option<(ProducerId, ProducerEpoch)>,
     batches: BTreeMap<i32, OpenBatch>,
     buffered_bytes: usize,
     /// Records without a key fill one partition's batch, then move on to the next.
     sticky_partition: usize,
     /// Brokers that were sent something that they will not acknowledge.
-    unconfirmed: BTreeSet<i32>,
+    unconfirmed: BTreeSet<NodeId>,
     written: u64,
 }
 
@@ -101,7 +102,7 @@ impl Producer {
     }
 
     /// Buffers the record, after sending what is buffered if that leaves no room for it.
-    pub fn send(&mut self, timestamp: i64, record: &NewRecord) -> Result<()> {
+    pub fn send(&mut self, timestamp: Timestamp, record: &NewRecord) -> Result<()> {
         let size = record.size_max();
         let overflows = self
             .batches
@@ -183,7 +184,7 @@ fn deliver(
     cluster: &mut Cluster,
     acks: Acks,
     pending: &mut Unacknowledged,
-    unconfirmed: &mut BTreeSet<i32>,
+    unconfirmed: &mut BTreeSet<NodeId>,
 ) -> Result<()> {
     let batches = pending.clone();
     let mut failures = Vec::new();

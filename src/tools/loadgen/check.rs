@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::stamp::Stamp;
+use crate::ids::Offset;
 
 /// A set of batches and their offsets, in constant space however long the run.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -16,7 +17,7 @@ pub struct Digest {
 }
 
 impl Digest {
-    pub fn add(&mut self, stamp: Stamp, base_offset: i64) {
+    pub fn add(&mut self, stamp: Stamp, base_offset: Offset) {
         let hasher = foldhash::quality::FixedState::default();
         self.batches += 1;
         self.sum = self
@@ -56,7 +57,7 @@ impl Arrivals {
         self.distinct.batches
     }
 
-    pub fn intact(&mut self, stamp: Stamp, base_offset: i64) {
+    pub fn intact(&mut self, stamp: Stamp, base_offset: Offset) {
         let sequence = u64::from(stamp.sequence);
         let Sequences { next, skipped } = self.producers.entry(stamp.producer).or_default();
         if sequence >= *next {
@@ -139,10 +140,10 @@ mod tests {
             due: 1,
         };
         let mut acknowledged = Digest::default();
-        (0..4).for_each(|sequence| acknowledged.add(stamp(sequence), sequence.into()));
+        (0..4).for_each(|sequence| acknowledged.add(stamp(sequence), Offset(sequence.into())));
         let mut arrivals = Arrivals::default();
         for (sequence, offset) in sequences.iter().zip(first_offset..) {
-            arrivals.intact(stamp(*sequence), offset);
+            arrivals.intact(stamp(*sequence), Offset(offset));
         }
         arrivals.faults(acknowledged).describe()
     }

@@ -8,6 +8,7 @@ use super::pacing::SECOND;
 use super::payload::{Partial, Payload};
 use super::recorder::Recorder;
 use crate::batch;
+use crate::ids::Offset;
 use crate::protocol::messages::{FetchPartition, FetchRequest, FetchTopic, PartitionData};
 use crate::tools::client::check;
 
@@ -34,8 +35,8 @@ pub struct Consumer {
 pub struct Cursor {
     pub partition: i32,
     pub arrivals: Arrivals,
-    offset: i64,
-    high_watermark: i64,
+    offset: Offset,
+    high_watermark: Offset,
     partial: Option<Partial>,
 }
 
@@ -49,8 +50,8 @@ impl Consumer {
         let cursor = |&partition| Cursor {
             partition,
             arrivals: Arrivals::default(),
-            offset: 0,
-            high_watermark: 0,
+            offset: Offset::ZERO,
+            high_watermark: Offset::ZERO,
             partial: None,
         };
         Self {

@@ -16,6 +16,7 @@ use super::payload::Identity;
 use super::producer::Producer;
 use super::worker::{Gauges, Stopped, Worker};
 use super::workload::Workload;
+use crate::ids::NodeId;
 use crate::tools::client::{Cluster, Topic};
 
 const WATCH_PERIOD: Duration = Duration::from_millis(250);
@@ -181,8 +182,8 @@ impl<'a> Crew<'a> {
         (thread..self.workload.partitions as usize).step_by(self.cores.len())
     }
 
-    fn by_leader(&self, partitions: impl Iterator<Item = usize>) -> Vec<(i32, Arc<[i32]>)> {
-        let mut led = BTreeMap::<i32, Vec<i32>>::new();
+    fn by_leader(&self, partitions: impl Iterator<Item = usize>) -> Vec<(NodeId, Arc<[i32]>)> {
+        let mut led = BTreeMap::<NodeId, Vec<i32>>::new();
         for partition in partitions {
             led.entry(self.topic.leaders[partition])
                 .or_default()

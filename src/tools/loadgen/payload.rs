@@ -14,6 +14,7 @@ use super::pacing;
 use super::stamp::Stamp;
 use super::workload::Workload;
 use crate::batch::{self, BatchBuilder, Header};
+use crate::ids::{Offset, ProducerEpoch, ProducerId, Timestamp};
 use crate::protocol::Records;
 
 // Where a batch's header keeps the fields that differ from batch to batch.
@@ -30,8 +31,8 @@ const ARENA_SIZE: usize = 64 << 10;
 /// What the broker gave an idempotent producer.
 #[derive(Clone, Copy)]
 pub struct Identity {
-    pub id: i64,
-    pub epoch: i16,
+    pub id: ProducerId,
+    pub epoch: ProducerEpoch,
 }
 
 pub struct Payload {
@@ -44,7 +45,7 @@ pub struct Payload {
     builder: BatchBuilder,
     arena: BytesMut,
     /// Added to the generator's clock, in milliseconds, gives the time of day.
-    clock_offset: i64,
+    clock_offset: Timestamp,
 }
 
 struct Template {
@@ -60,7 +61,7 @@ struct Template {
 #[derive(Clone, Copy)]
 pub struct Partial {
     stamp: Stamp,
-    base_offset: i64,
+    base_offset: Offset,
     records: u32,
 }
 
@@ -85,7 +86,8 @@ impl Payload {
             template: None,
             builder: BatchBuilder::new(workload.compression),
             arena: BytesMut::new(),
-            clock_offset: time_of_day.as_millis() as i64 - (pacing::now() / 1_000_000) as i64,
+            clock_offset: Timestamp(time_of_day.as_millis() as i64)
+                - (pacing::now() / 1_000_000) as i64,
         };
         if workload.keys == 0 {
             payload.find_template(random.u128(..));
@@ -187,7 +189,7 @@ impl Payload {
         partition: i32,
         batch: &[u8],
         partial: &mut Option<Partial>,
-        mut complete: impl FnMut(Stamp, i64),
+        mut complete: impl FnMut(Stamp, Offset),
     ) -> Option<()> {
         let mut begun = partial.take();
         let records = batch::crc_matches(batch)
@@ -234,7 +236,7 @@ impl Payload {
         self.records_before(stamp) as i32 & i32::MAX
     }
 
-    fn timestamp(&self, stamp: Stamp) -> i64 {
+    fn timestamp(&self, stamp: Stamp) -> Timestamp {
         self.clock_offset + (stamp.due / 1_000_000) as i64
     }
 }

@@ -12,6 +12,7 @@ use super::payload::{Identity, Payload};
 use super::recorder::Recorder;
 use super::stamp::Stamp;
 use super::workload::{Acks, Workload};
+use crate::ids::Offset;
 use crate::protocol::messages::{PartitionProduceData, ProduceRequest, TopicProduceData};
 use crate::tools::client::check;
 
@@ -148,7 +149,7 @@ impl Producer {
             for sent in self.in_flight.drain(..) {
                 for batch in sent.first_batch..sent.first_batch + sent.batches {
                     let (partition, stamp) = self.rotation.place(batch, sent.due);
-                    production.acknowledged[partition as usize].add(stamp, -1);
+                    production.acknowledged[partition as usize].add(stamp, Offset::NONE);
                 }
                 sent.finish(now, production, recorder);
             }

@@ -177,7 +177,7 @@ fn compact(log: &[Bytes], drops_tombstones: bool) -> Vec<Bytes> {
     });
     let batches = kept.map(|((key, value), _)| {
         let mut builder = BatchBuilder::new(Codec::None);
-        builder.push(0, Some(key), value.as_deref());
+        builder.push(Timestamp(0), Some(key), value.as_deref());
         builder.finish()
     });
     batches.collect()

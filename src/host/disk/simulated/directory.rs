@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
-use super::machine::NodeId;
+use super::machine::Inode;
 
-pub type Names = BTreeMap<String, NodeId>;
+pub type Names = BTreeMap<String, Inode>;
 
 pub enum NameChange {
     /// A creation, or a rename, which is atomic.
-    Name(String, NodeId),
-    Remove(NodeId),
+    Name(String, Inode),
+    Remove(Inode),
 }
 
 #[derive(Default)]

@@ -10,8 +10,8 @@ use super::content::{Edit, FileNode, SECTOR};
 use super::directory::{DirectoryNode, NameChange};
 use crate::host::disk::DirectoryEntry;
 
-pub type NodeId = usize;
-const ROOT: NodeId = 0;
+pub type Inode = usize;
+const ROOT: Inode = 0;
 
 enum Node {
     File(FileNode),
@@ -119,14 +119,14 @@ impl Machine {
         self.nodes.iter().map(used).sum()
     }
 
-    pub fn file(&mut self, node: NodeId) -> &mut FileNode {
+    pub fn file(&mut self, node: Inode) -> &mut FileNode {
         match &mut self.nodes[node] {
             Node::File(file) => file,
             Node::Directory(_) => unreachable!("only files are opened"),
         }
     }
 
-    pub fn open(&mut self, path: &Path, create: bool) -> io::Result<NodeId> {
+    pub fn open(&mut self, path: &Path, create: bool) -> io::Result<Inode> {
         let node = match self.find(path) {
             Err(error) if create && error.kind() == ErrorKind::NotFound => {
                 self.create(path, Node::File(FileNode::default()))?
@@ -143,7 +143,7 @@ impl Machine {
 
     pub fn list(&mut self, path: &Path) -> io::Result<Vec<DirectoryEntry>> {
         let names = self.directory(path)?.now.clone();
-        let describe = |(name, node): (String, NodeId)| DirectoryEntry {
+        let describe = |(name, node): (String, Inode)| DirectoryEntry {
             name,
             is_directory: matches!(self.nodes[node], Node::Directory(_)),
         };
@@ -205,7 +205,7 @@ impl Machine {
 
     pub fn write(
         &mut self,
-        node: NodeId,
+        node: Inode,
         path: &Path,
         bytes: &[u8],
         position: u64,
@@ -229,7 +229,7 @@ impl Machine {
     }
 
     /// A direct write was in flight when its process died. Any of its sectors may still land.
-    pub fn land_partly(&mut self, node: NodeId, bytes: &[u8], position: u64) {
+    pub fn land_partly(&mut self, node: Inode, bytes: &[u8], position: u64) {
         let chance = [0.0, 0.5, 1.0][self.random.usize(..3)];
         let fitting = self.fitting(node, position, bytes.len() as u64) as usize;
         self.log(format_args!("in flight {position}+{fitting}: {chance}"));
@@ -241,14 +241,14 @@ impl Machine {
         }
     }
 
-    pub fn set_size(&mut self, node: NodeId, path: &Path, size: u64) -> io::Result<()> {
+    pub fn set_size(&mut self, node: Inode, path: &Path, size: u64) -> io::Result<()> {
         self.begin(format_args!("resize {path:?} {size}"))?;
         let operation = self.operations;
         self.file(node).edit(Edit::Resize(size), operation);
         Ok(())
     }
 
-    pub fn allocate(&mut self, node: NodeId, path: &Path, size: u64) -> io::Result<()> {
+    pub fn allocate(&mut self, node: Inode, path: &Path, size: u64) -> io::Result<()> {
         self.begin(format_args!("allocate {path:?} {size}"))?;
         // Like ext4, keep what was reserved before the space ran out.
         let (fitting, operation) = (self.fitting(node, 0, size), self.operations);
@@ -259,7 +259,7 @@ impl Machine {
         }
     }
 
-    pub fn sync(&mut self, node: NodeId, path: &Path, through_operation: u64) -> io::Result<()> {
+    pub fn sync(&mut self, node: Inode, path: &Path, through_operation: u64) -> io::Result<()> {
         self.begin(format_args!("sync {path:?}"))?;
         if let Err(error) = self.strike(path) {
             let mut random = self.random.fork();
@@ -299,7 +299,7 @@ impl Machine {
         io::Error::from_raw_os_error(libc::ENOSPC)
     }
 
-    fn fitting(&mut self, node: NodeId, position: u64, size: u64) -> u64 {
+    fn fitting(&mut self, node: Inode, position: u64, size: u64) -> u64 {
         let Some(capacity) = self.capacity else {
             return size;
         };
@@ -313,7 +313,7 @@ impl Machine {
         }
     }
 
-    fn create(&mut self, path: &Path, node: Node) -> io::Result<NodeId> {
+    fn create(&mut self, path: &Path, node: Node) -> io::Result<Inode> {
         self.parent(path)?;
         self.begin(format_args!("create {path:?}"))?;
         let id = self.nodes.len();
@@ -323,7 +323,7 @@ impl Machine {
         Ok(id)
     }
 
-    fn find(&self, path: &Path) -> io::Result<NodeId> {
+    fn find(&self, path: &Path) -> io::Result<Inode> {
         self.check_running(self.run)?;
         let mut node = ROOT;
         for name in path.to_string_lossy().split('/') {

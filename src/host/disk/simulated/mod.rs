@@ -24,7 +24,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::{DirectoryEntry, File, Fs, Space};
-use machine::{Machine, NodeId};
+use crate::ids::Timestamp;
+use machine::{Inode, Machine};
 pub use process::Process;
 
 /// Clones share one disk. It starts with an empty, durable `/`.
@@ -176,7 +177,7 @@ impl Fs for SimulatedFs {
 /// An open file. It dies with the run of the process that opened it.
 struct Handle {
     fs: SimulatedFs,
-    node: NodeId,
+    node: Inode,
     run: u64,
     path: PathBuf,
     writable: bool,
@@ -227,8 +228,8 @@ impl File for Handle {
         self.machine()?.sync(self.node, &self.path, u64::MAX)
     }
 
-    fn modified_ms(&self) -> io::Result<i64> {
-        self.machine().map(|_| 0)
+    fn modified_ms(&self) -> io::Result<Timestamp> {
+        self.machine().map(|_| Timestamp::ZERO)
     }
 
     fn birth(&self) -> io::Result<u64> {

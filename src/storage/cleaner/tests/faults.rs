@@ -24,7 +24,7 @@ fn dirty_log(fs: &SimulatedFs) -> (Broker, Model) {
     (broker, model)
 }
 
-fn sealed_files(fs: &SimulatedFs) -> Vec<(i64, i64, Vec<u8>)> {
+fn sealed_files(fs: &SimulatedFs) -> Vec<(Offset, Offset, Vec<u8>)> {
     let read = |base| {
         (fs as &dyn Fs)
             .read(&segment_path(base), u64::MAX)
@@ -33,7 +33,7 @@ fn sealed_files(fs: &SimulatedFs) -> Vec<(i64, i64, Vec<u8>)> {
     };
     segment_bases(fs)
         .windows(2)
-        .map(|pair| (pair[0], pair[1], read(pair[0])))
+        .map(|pair| (pair[0], pair[1], read(pair[0].0)))
         .collect()
 }
 

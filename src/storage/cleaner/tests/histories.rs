@@ -6,9 +6,10 @@ use fastrand::Rng;
 use futures_lite::future::zip;
 
 use super::*;
+use crate::ids::{ProducerEpoch, ProducerId};
 
 pub(super) struct Model {
-    pub now_ms: i64,
+    pub now_ms: Timestamp,
     /// Indexed by offset.
     history: Vec<Stored>,
     keys: u8,
@@ -31,14 +32,14 @@ impl Model {
         let producer = random.i64(-3..3);
         let sequence = self.producers.get(&producer).map_or(0, |state| state.0);
         if producer >= 0 {
-            builder.set_producer(producer, 0, sequence);
+            builder.set_producer(ProducerId(producer), ProducerEpoch(0), sequence);
         }
         let (base_offset, count) = (self.history.len() as i64, random.i32(1..8));
         for offset in base_offset..base_offset + i64::from(count) {
             let value = (random.u8(..5) > 0)
                 .then(|| offset.to_string().repeat(random.usize(..12)).into_bytes());
             let record = Stored {
-                offset,
+                offset: Offset(offset),
                 timestamp: self.now_ms - random.i64(0..3),
                 key: random.u8(..self.keys),
                 value,
@@ -69,19 +70,19 @@ impl Model {
     pub fn check(&self, found: &[Stored], min_lag_ms: i64) {
         assert!(found.is_sorted_by(|left, right| left.offset < right.offset));
         for record in found {
-            assert_eq!(*record, self.history[record.offset as usize]);
+            assert_eq!(*record, self.history[record.offset.0 as usize]);
         }
         let found_latest: BTreeMap<_, _> =
             found.iter().map(|record| (record.key, record)).collect();
         for (key, latest) in self.latest() {
-            let may_be_gone =
-                latest.value.is_none() && self.now_ms - latest.timestamp >= DELETE_RETENTION_MS;
+            let may_be_gone = latest.value.is_none()
+                && self.now_ms.since(latest.timestamp) >= DELETE_RETENTION_MS;
             match found_latest.get(&key) {
                 Some(&record) => assert_eq!(record, latest, "an old value is back"),
                 None => assert!(may_be_gone, "{latest:?} is lost"),
             }
         }
-        let is_young = |record: &&Stored| self.now_ms - record.timestamp < min_lag_ms;
+        let is_young = |record: &&Stored| self.now_ms.since(record.timestamp) < min_lag_ms;
         assert!(
             found
                 .iter()
@@ -217,7 +218,7 @@ fn retention_during_a_pass_takes_only_the_start_of_the_log() {
             for _ in 0..random.usize(..12) {
                 broker.store.measure_space().await.unwrap();
             }
-            logs[0].delete_before(start).await.unwrap();
+            logs[0].delete_before(Offset(start)).await.unwrap();
             logs[0].enforce_retention(START_MS).await.unwrap();
         };
         broker
@@ -232,7 +233,7 @@ fn retention_during_a_pass_takes_only_the_start_of_the_log() {
         expected.sort_by_key(|record| record.offset);
         let mut found = Broker::start(&fs, config).records();
         for records in [&mut expected, &mut found] {
-            records.retain(|record| record.offset >= start);
+            records.retain(|record| record.offset >= Offset(start));
         }
         assert_eq!(found, expected);
     }

@@ -17,6 +17,7 @@ use crate::batch::{self, BatchBuilder, Codec, Header, Records};
 use crate::config::TopicConfig;
 use crate::host::disk::Fs;
 use crate::host::disk::simulated::{Process, SimulatedFs};
+use crate::ids::{LeaderEpoch, Offset, Timestamp};
 use crate::partition::Partition;
 use crate::storage::names::Kind;
 use crate::storage::{
@@ -24,14 +25,14 @@ use crate::storage::{
 };
 
 const DIRECTORY: &str = "/topic-0";
-const START_MS: i64 = 1_700_000_000_000;
+const START_MS: Timestamp = Timestamp(1_700_000_000_000);
 const DELETE_RETENTION_MS: i64 = 1000;
 const LARGE_MAP: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Stored {
-    offset: i64,
-    timestamp: i64,
+    offset: Offset,
+    timestamp: Timestamp,
     key: u8,
     /// `None` is a tombstone.
     value: Option<Vec<u8>>,
@@ -72,7 +73,7 @@ impl Broker {
             id,
             topic_name: "topic".into(),
             config: Arc::new(config),
-            leader_epoch: 0,
+            leader_epoch: LeaderEpoch(0),
         };
         let settings = Settings {
             data_dir: "/".into(),
@@ -112,7 +113,7 @@ impl Broker {
     }
 
     /// Gives the batch's base offset, once it is durable.
-    fn append_batch(&self, batch: Bytes, now_ms: i64) -> i64 {
+    fn append_batch(&self, batch: Bytes, now_ms: Timestamp) -> Offset {
         let append = Append {
             batch,
             durability: Durability::Synced,
@@ -128,7 +129,7 @@ impl Broker {
     }
 
     /// Appends one batch. A lower-case letter is a key with a value; its capital, a tombstone.
-    fn append(&self, keys: &str, now_ms: i64) {
+    fn append(&self, keys: &str, now_ms: Timestamp) {
         self.append_batch(
             batch_of(&mut BatchBuilder::new(Codec::None), keys, now_ms),
             now_ms,
@@ -150,7 +151,7 @@ impl Broker {
     }
 
     /// One pass at most. `None` if the disk crashes first.
-    fn try_clean(&mut self, now_ms: i64) -> Option<bool> {
+    fn try_clean(&mut self, now_ms: Timestamp) -> Option<bool> {
         self.process.block_on(
             self.cleaner
                 .clean(std::slice::from_ref(&self.log), || now_ms),
@@ -158,7 +159,7 @@ impl Broker {
     }
 
     /// Gives the number of rounds that it took.
-    fn clean(&mut self, now_ms: i64) -> usize {
+    fn clean(&mut self, now_ms: Timestamp) -> usize {
         (1..2000)
             .find(|_| !self.try_clean(now_ms).unwrap())
             .expect("compaction ends")
@@ -192,7 +193,7 @@ impl Broker {
     }
 }
 
-fn batch_of(builder: &mut BatchBuilder, keys: &str, now_ms: i64) -> Bytes {
+fn batch_of(builder: &mut BatchBuilder, keys: &str, now_ms: Timestamp) -> Bytes {
     for key in keys.bytes() {
         let value = key.is_ascii_lowercase().then_some(&b"value"[..]);
         builder.push(now_ms, Some(&[key.to_ascii_lowercase()]), value);
@@ -248,7 +249,7 @@ fn file_names(fs: &SimulatedFs) -> Vec<String> {
         .collect()
 }
 
-fn segment_bases(fs: &SimulatedFs) -> Vec<i64> {
+fn segment_bases(fs: &SimulatedFs) -> Vec<Offset> {
     let mut bases: Vec<_> = file_names(fs)
         .iter()
         .filter_map(|name| Kind::Log.parse(name))
@@ -258,7 +259,7 @@ fn segment_bases(fs: &SimulatedFs) -> Vec<i64> {
 }
 
 fn segment_path(base_offset: i64) -> PathBuf {
-    Kind::Log.path(Path::new(DIRECTORY), base_offset)
+    Kind::Log.path(Path::new(DIRECTORY), Offset(base_offset))
 }
 
 fn leftovers(fs: &SimulatedFs) -> Vec<String> {

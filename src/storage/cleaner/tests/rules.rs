@@ -1,6 +1,7 @@
 //! One rule at a time, on logs small enough to read.
 
 use super::*;
+use crate::ids::{ProducerEpoch, ProducerId};
 use crate::storage::cleaner::progress::FILE_NAME;
 
 /// Each item is a sealed segment, whose batches are separated by spaces.
@@ -22,7 +23,10 @@ fn the_latest_sealed_record_of_each_key_stays_and_segments_merge() {
     broker.append("cc", START_MS);
     broker.clean(START_MS);
     assert_eq!(broker.contents(), "c2 d4 b5 a6 c7 c8");
-    assert_eq!((segment_bases(&fs), leftovers(&fs)), (vec![0, 7], vec![]));
+    assert_eq!(
+        (segment_bases(&fs), leftovers(&fs)),
+        (vec![Offset(0), Offset(7)], vec![])
+    );
 }
 
 #[test]
@@ -32,7 +36,7 @@ fn one_pass_shrinks_many_full_segments_to_the_size_of_their_keys() {
     assert_eq!(broker.clean(START_MS), 1);
     assert_eq!(
         (broker.contents().as_str(), segment_bases(&fs)),
-        ("a897 b898 c899", vec![0, 900])
+        ("a897 b898 c899", vec![Offset(0), Offset(900)])
     );
 }
 
@@ -55,7 +59,7 @@ fn a_tombstone_goes_at_its_horizon_even_from_an_idle_log_after_a_restart() {
     broker.clean(cleaned_at + DELETE_RETENTION_MS);
     assert_eq!(broker.contents(), "b1");
     let last = *Header::read(&broker.batches()[1]).unwrap();
-    assert_eq!((last.record_count(), last.last_offset()), (0, 2));
+    assert_eq!((last.record_count(), last.last_offset()), (0, Offset(2)));
 }
 
 #[test]
@@ -182,7 +186,7 @@ fn an_active_producers_last_batch_stays_as_a_header_until_it_expires() {
     let (_, mut broker) = broker_with(config(), &[]);
     let mut builder = BatchBuilder::new(Codec::Zstd);
     for sequence in [0, 2] {
-        builder.set_producer(7, 0, sequence);
+        builder.set_producer(ProducerId(7), ProducerEpoch(0), sequence);
         broker.append_batch(batch_of(&mut builder, "ab", START_MS), START_MS);
     }
     let shapes_after_cleaning = |broker: &mut Broker| {
@@ -191,7 +195,7 @@ fn an_active_producers_last_batch_stays_as_a_header_until_it_expires() {
         broker.clean(START_MS);
         let shape = |header: &Header| {
             (
-                header.producer_id(),
+                header.producer_id().0,
                 header.last_sequence(),
                 header.record_count(),
             )

@@ -6,6 +6,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::batch::Marker;
+use crate::ids::{ProducerEpoch, ProducerId};
 use crate::partition::Error;
 use crate::storage::Leftovers;
 use crate::storage::flusher;
@@ -22,10 +23,10 @@ enum Event {
 
 fn marker(producer_id: i64, is_commit: bool) -> Marker {
     Marker {
-        producer_id,
-        producer_epoch: 0,
+        producer_id: ProducerId(producer_id),
+        producer_epoch: ProducerEpoch(0),
         is_commit,
-        coordinator_epoch: 0,
+        coordinator_epoch: LeaderEpoch(0),
     }
 }
 
@@ -40,7 +41,11 @@ impl History {
         let batch = match event {
             Event::Plain(key) | Event::Data(_, key) => {
                 if let Event::Data(id, _) = event {
-                    builder.set_producer(id, 0, self.0.iter().filter(is_of(id)).count() as i32);
+                    builder.set_producer(
+                        ProducerId(id),
+                        ProducerEpoch(0),
+                        self.0.iter().filter(is_of(id)).count() as i32,
+                    );
                     builder.set_transactional();
                 }
                 builder.push(START_MS, Some(&[key]), Some(b"value"));
@@ -109,11 +114,12 @@ impl History {
 /// The offsets of the records that a consumer gets.
 fn read_committed(broker: &Broker, mut offset: i64) -> BTreeSet<usize> {
     let mut read = BTreeSet::new();
-    while offset < broker.log.stable_offset() {
-        let reading = broker
-            .log
-            .reader(Isolation::Stable)
-            .read_with_aborts(offset, 400, true);
+    while offset < broker.log.stable_offset().0 {
+        let reading =
+            broker
+                .log
+                .reader(Isolation::Stable)
+                .read_with_aborts(Offset(offset), 400, true);
         let (records, mut aborted) = broker.process.block_on(reading).unwrap().unwrap();
         assert!(!records.is_empty());
         let mut aborting = BTreeSet::new();
@@ -123,9 +129,9 @@ fn read_committed(broker: &Broker, mut offset: i64) -> BTreeSet<usize> {
             if Marker::read(batch).is_some() {
                 aborting.remove(&header.producer_id());
             } else if header.record_count() > 0 && !aborting.contains(&header.producer_id()) {
-                read.insert(header.base_offset() as usize);
+                read.insert(header.base_offset().0 as usize);
             }
-            offset = header.next_offset();
+            offset = header.next_offset().0;
         }
     }
     read
@@ -170,8 +176,12 @@ fn run_history(seed: u64) {
             0 => drop(broker.clean(now_ms)),
             1 if !compact => {
                 let (offset, log) = (random.usize(1..=history.0.len()), broker.log.clone());
-                let cutting =
-                    (broker.store).truncate_log(&broker.description, log, offset as i64, now_ms);
+                let cutting = (broker.store).truncate_log(
+                    &broker.description,
+                    log,
+                    Offset(offset as i64),
+                    now_ms,
+                );
                 broker.log = broker.process.block_on(cutting).unwrap().unwrap().unwrap();
                 broker.partition = Partition::new(broker.log.clone());
                 history.0.truncate(offset);
@@ -204,7 +214,7 @@ fn run_history(seed: u64) {
                 drop(Broker::try_start(&fs, config(), LARGE_MAP));
                 fs.lose_power();
                 broker = Broker::start(&fs, config());
-                let end = broker.log.offsets().end as usize;
+                let end = broker.log.offsets().end.0 as usize;
                 assert!(end >= acknowledged);
                 history.0.truncate(end);
             }
@@ -232,7 +242,7 @@ fn aborted_records_go_and_a_marker_outlasts_its_records() {
         broker.seal();
         broker.clean(now_ms);
         history.check(&broker, 0);
-        broker.partition.expire_producers(i64::MAX, 0);
+        broker.partition.expire_producers(Timestamp::MAX, 0);
         let has_index = file_names(&fs)
             .iter()
             .any(|name| name.ends_with(".txnindex"));
@@ -268,21 +278,34 @@ fn a_marker_voids_a_ticket_and_its_late_copy_ends_nothing() {
             .unwrap();
         (appended.base_offset, is_new)
     };
-    let ticket = partition.ticket(1, 0, 0).unwrap();
+    let ticket = partition
+        .ticket(ProducerId(1), ProducerEpoch(0), 0)
+        .unwrap();
     assert_eq!(
         (ticket.is_open, partition.check_ticket(&ticket)),
         (false, Ok(()))
     );
-    assert_eq!(end(10), (0, true));
+    assert_eq!(end(10), (Offset(0), true));
     assert_eq!(
         partition.check_ticket(&ticket),
         Err(Error::InvalidTransactionState)
     );
 
     history.add(&broker, Event::Data(1, b'a'));
-    assert!(partition.ticket(1, 0, 1).unwrap().is_open);
-    assert_eq!((end(10), log.stable_offset()), ((0, false), 1));
-    assert_eq!((end(13), log.stable_offset()), ((2, true), 3));
+    assert!(
+        partition
+            .ticket(ProducerId(1), ProducerEpoch(0), 1)
+            .unwrap()
+            .is_open
+    );
+    assert_eq!(
+        (end(10), log.stable_offset()),
+        ((Offset(0), false), Offset(1))
+    );
+    assert_eq!(
+        (end(13), log.stable_offset()),
+        ((Offset(2), true), Offset(3))
+    );
 }
 
 #[test]
@@ -291,7 +314,7 @@ fn a_first_batch_that_could_not_be_verified_is_not_overtaken() {
     let broker = Broker::start(&fs, config());
     let write = |sequence| {
         let mut builder = BatchBuilder::new(Codec::None);
-        builder.set_producer(1, 0, sequence);
+        builder.set_producer(ProducerId(1), ProducerEpoch(0), sequence);
         builder.set_transactional();
         let append = Append {
             batch: batch_of(&mut builder, "a", START_MS),
@@ -299,15 +322,21 @@ fn a_first_batch_that_could_not_be_verified_is_not_overtaken() {
             is_internal: false,
             owns_allocation: false,
         };
-        broker.partition.ticket(1, 0, sequence).unwrap();
+        broker
+            .partition
+            .ticket(ProducerId(1), ProducerEpoch(0), sequence)
+            .unwrap();
         broker
             .partition
             .append(append, START_MS)
             .map(|it| it.base_offset)
     };
-    broker.partition.ticket(1, 0, 7).unwrap();
+    broker
+        .partition
+        .ticket(ProducerId(1), ProducerEpoch(0), 7)
+        .unwrap();
     assert_eq!(write(8), Err(Error::OutOfOrderSequence));
-    assert_eq!((write(7), write(8)), (Ok(0), Ok(1)));
+    assert_eq!((write(7), write(8)), (Ok(Offset(0)), Ok(Offset(1))));
 }
 
 #[test]

@@ -10,6 +10,7 @@ use super::super::files::METADATA_LOG;
 use super::super::kraft::{Metadata, Partition, Topic};
 use super::super::{Identity, Report};
 use crate::host::disk::Fs;
+use crate::ids::NodeId;
 use crate::metadata::{check_topic_name, id};
 use crate::storage::handover::{self, DELETED_SUFFIX, directory_name};
 
@@ -46,7 +47,7 @@ impl Layout {
     }
 
     /// A topic has the partitions up to its highest, so those that are not here count as missing.
-    pub fn guess_metadata(&self, node: i32, report: &mut Report) -> Metadata {
+    pub fn guess_metadata(&self, node: NodeId, report: &mut Report) -> Metadata {
         report.note(
             "without the metadata there are no users or ACLs, and nothing shows whether \
              other brokers held further partitions",

@@ -17,6 +17,7 @@ use super::{Identity, Owner, Report, Site, Totals};
 use crate::config::{Settings, TopicConfig};
 use crate::controller;
 use crate::host::disk::if_found;
+use crate::ids::{NodeId, Offset, Timestamp};
 use crate::metadata::{PartitionState, Record};
 use crate::storage::handover::{self, Marks};
 use crate::storage::{Description, Leftovers, PartitionId};
@@ -41,7 +42,7 @@ impl<'a> Adoption<'a> {
         site: Site<'a>,
         identity: Identity,
         uses_metadata: bool,
-        now_ms: i64,
+        now_ms: Timestamp,
         report: &mut Report,
     ) -> Result<Self> {
         let (fs, node) = (site.fs, identity.node_id);
@@ -202,7 +203,7 @@ fn describe(
                 leader_epoch: partition.leader_epoch,
             };
             let key = (topic.name.clone(), index);
-            let offset_in = |offsets: &Offsets| offsets.get(&key).map_or(0, |&at| at.max(0));
+            let offset_in = |all: &Offsets| Offset(all.get(&key).map_or(0, |at| at.0.max(0)));
             let marks = Marks {
                 start_offset: offset_in(&starts),
                 synced_end: offset_in(&synced),
@@ -221,7 +222,7 @@ fn describe(
 }
 
 /// In a new epoch, since a Kafka that was killed may have served records that it then lost.
-fn first_state(partition: &Partition, node: i32) -> PartitionState {
+fn first_state(partition: &Partition, node: NodeId) -> PartitionState {
     PartitionState {
         leader: node,
         leader_epoch: partition.next_leader_epoch(),
@@ -249,7 +250,7 @@ fn note_overdue(
     partitions: &[Partition],
     topics: &[(Uuid, Settings)],
     defaults: &Settings,
-    now_ms: i64,
+    now_ms: Timestamp,
     report: &mut Report,
 ) {
     let own = BTreeMap::from_iter(topics.iter().map(|(id, own)| (*id, own)));

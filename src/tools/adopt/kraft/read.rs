@@ -8,6 +8,7 @@ use bytes::Bytes;
 use super::{Metadata, SNAPSHOT_EXTENSION, control};
 use crate::batch::{Header, Records};
 use crate::host::disk::Fs;
+use crate::ids::Offset;
 use crate::storage::handover::{Ending, Kind, walk};
 
 /// With one voter, all that reached the log is committed by the next start.
@@ -19,7 +20,7 @@ pub fn read(fs: &dyn Fs, directory: &Path) -> Result<Metadata> {
     let mut snapshots = Vec::from_iter(names().filter_map(|name| Some((end_of(name)?, name))));
     snapshots.sort_unstable();
 
-    let (mut metadata, mut from, mut fault) = (Metadata::default(), 0, None);
+    let (mut metadata, mut from, mut fault) = (Metadata::default(), Offset::ZERO, None);
     for &(end, name) in snapshots.iter().rev() {
         match read_snapshot(fs, &directory.join(name)) {
             Ok(read) => {
@@ -38,19 +39,19 @@ pub fn read(fs: &dyn Fs, directory: &Path) -> Result<Metadata> {
 }
 
 /// The snapshot at offset 0 holds what Kafka was formatted with, and the log repeats that.
-fn end_of(name: &str) -> Option<i64> {
+fn end_of(name: &str) -> Option<Offset> {
     let (offset, _epoch) = name.strip_suffix(SNAPSHOT_EXTENSION)?.split_once('-')?;
-    offset.parse().ok().filter(|&offset| offset > 0)
+    offset.parse().ok().filter(|&offset| offset > Offset::ZERO)
 }
 
 fn read_snapshot(fs: &dyn Fs, path: &Path) -> Result<Metadata> {
     let (mut metadata, mut has_ended) = (Metadata::default(), false);
-    walk(fs, path, 0, |header, batch| {
+    walk(fs, path, Offset::ZERO, |header, batch| {
         let records = Records::decode(batch)?;
         let footer = control::key(control::SNAPSHOT_FOOTER);
         has_ended = header.is_control()
             && (records.iter().flatten()).any(|record| record.key == Some(&footer[..]));
-        apply(&mut metadata, path, header, batch, 0)
+        apply(&mut metadata, path, header, batch, Offset::ZERO)
     })?;
     ensure!(has_ended, "{} is damaged: it has no footer", path.display());
     Ok(metadata)
@@ -60,16 +61,16 @@ fn read_snapshot(fs: &dyn Fs, path: &Path) -> Result<Metadata> {
 fn replay(
     fs: &dyn Fs,
     directory: &Path,
-    segments: &[i64],
-    from: i64,
+    segments: &[Offset],
+    from: Offset,
     metadata: &mut Metadata,
-) -> Result<i64> {
+) -> Result<Offset> {
     let first = segments.partition_point(|&base| base <= from);
     let segments = &segments[first.saturating_sub(1)..];
     let mut next = from;
     for &base_offset in segments {
         let path = Kind::Log.path(directory, base_offset);
-        let check = |offset: i64, next: i64| {
+        let check = |offset: Offset, next: Offset| {
             ensure!(
                 offset <= next,
                 "the metadata from offset {next} is missing before {}",
@@ -98,7 +99,7 @@ fn apply(
     path: &Path,
     header: &Header,
     batch: &[u8],
-    from: i64,
+    from: Offset,
 ) -> Result<()> {
     if header.is_control() {
         return Ok(());

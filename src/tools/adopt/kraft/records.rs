@@ -4,6 +4,7 @@
 use bytes::Bytes;
 use uuid::Uuid;
 
+use crate::ids::{LeaderEpoch, NodeId, ProducerId, Timestamp};
 use crate::protocol::{Version, Wire, Writer, message};
 
 pub const FRAME_VERSION: u8 = 1;
@@ -38,7 +39,7 @@ pub mod kind {
 
 pub const TOPIC_RESOURCE: i8 = 2;
 pub const BROKER_RESOURCE: i8 = 4;
-pub const NO_LEADER_CHANGE: i32 = -2;
+pub const NO_LEADER_CHANGE: NodeId = NodeId(-2);
 
 message! {
     pub struct TopicRecord {
@@ -49,12 +50,12 @@ message! {
     pub struct PartitionRecord {
         index: i32,
         topic: Uuid,
-        replicas: Vec<i32>,
-        isr: Vec<i32>,
-        removing: Vec<i32>,
-        adding: Vec<i32>,
-        leader: i32,
-        leader_epoch: i32,
+        replicas: Vec<NodeId>,
+        isr: Vec<NodeId>,
+        removing: Vec<NodeId>,
+        adding: Vec<NodeId>,
+        leader: NodeId,
+        leader_epoch: LeaderEpoch,
         partition_epoch: i32,
         directories: Vec<Uuid> [1..],
     }
@@ -62,8 +63,8 @@ message! {
     pub struct PartitionChangeRecord {
         index: i32,
         topic: Uuid,
-        leader: i32 [0.., tag 1] = NO_LEADER_CHANGE,
-        replicas: Option<Vec<i32>> [0.., tag 2],
+        leader: NodeId [0.., tag 1] = NO_LEADER_CHANGE,
+        replicas: Option<Vec<NodeId>> [0.., tag 2],
         directories: Option<Vec<Uuid>> [1.., tag 8],
     }
 
@@ -109,16 +110,16 @@ message! {
         owner: String,
         requester: String,
         renewers: Vec<String>,
-        issued_ms: i64,
-        latest_ms: i64,
-        expires_ms: i64,
+        issued_ms: Timestamp,
+        latest_ms: Timestamp,
+        expires_ms: Timestamp,
         id: String,
     }
 
     pub struct ProducerIdsRecord {
-        broker: i32,
+        broker: NodeId,
         broker_epoch: i64,
-        next: i64,
+        next: ProducerId,
     }
 
     pub struct AclRecord {
@@ -137,7 +138,7 @@ message! {
 message! {
     pub struct SnapshotHeader {
         version: i16,
-        last_timestamp: i64,
+        last_timestamp: Timestamp,
     }
 
     pub struct SnapshotFooter {
@@ -155,7 +156,7 @@ message! {
     }
 
     pub struct Voter {
-        id: i32,
+        id: NodeId,
         directory: Uuid,
         endpoints: Vec<Endpoint>,
         kraft_levels: LevelRange,

@@ -12,11 +12,12 @@ use super::records::{
     ScramRecord, TOPIC_RESOURCE, TopicRecord, kind,
 };
 use crate::config::Settings;
+use crate::ids::{LeaderEpoch, NodeId, ProducerId};
 use crate::protocol::{Reader, Version};
 
 #[derive(Debug, Default)]
 pub struct Metadata {
-    pub brokers: BTreeSet<i32>,
+    pub brokers: BTreeSet<NodeId>,
     pub topics: BTreeMap<Uuid, Topic>,
     /// Those since the snapshot.
     pub deleted_topics: BTreeSet<Uuid>,
@@ -25,7 +26,7 @@ pub struct Metadata {
     pub credentials: BTreeMap<(String, i8), ScramRecord>,
     pub acls: BTreeMap<Uuid, AclRecord>,
     pub features: BTreeMap<String, i16>,
-    pub next_producer_id: i64,
+    pub next_producer_id: ProducerId,
     pub quotas: BTreeSet<String>,
     pub delegation_tokens: BTreeSet<String>,
     pub is_leaving_zookeeper: bool,
@@ -41,10 +42,10 @@ pub struct Topic {
 
 #[derive(Debug, Default)]
 pub struct Partition {
-    pub replicas: Vec<i32>,
+    pub replicas: Vec<NodeId>,
     /// One for each replica, or none before Kafka 3.7.
     pub directories: Vec<Uuid>,
-    pub leader_epoch: i32,
+    pub leader_epoch: LeaderEpoch,
 }
 
 /// Of the types whose later versions could change what we read.
@@ -87,8 +88,8 @@ impl Metadata {
     fn change(&mut self, kind: u8, version: Version, body: &Bytes) -> Result<()> {
         let mut reader = Reader::new(body);
         match kind {
-            kind::REGISTER_BROKER => drop(self.brokers.insert(reader.i32()?)),
-            kind::UNREGISTER_BROKER => drop(self.brokers.remove(&reader.i32()?)),
+            kind::REGISTER_BROKER => drop(self.brokers.insert(reader.read(version)?)),
+            kind::UNREGISTER_BROKER => drop(self.brokers.remove(&reader.read(version)?)),
             kind::TOPIC => {
                 let TopicRecord { name, id } = reader.read(version)?;
                 let partitions = BTreeMap::new();

@@ -12,16 +12,21 @@ use super::records::{
 use super::{SNAPSHOT_EXTENSION, control};
 use crate::batch::{self, BatchBuilder, Codec};
 use crate::config::Settings;
+use crate::ids::{LeaderEpoch, NodeId, Offset, ProducerId, Timestamp};
 use crate::metadata::{Record, id};
 use crate::protocol::Wire;
 
 pub const METADATA_VERSION: &str = "metadata.version";
-const EPOCH: i32 = 1;
+const EPOCH: LeaderEpoch = LeaderEpoch(1);
 /// Kafka reads batches of up to 8 MiB.
 const BATCH_BYTES: usize = 256 << 10;
 
 /// Kafka's records for the records of a Skidway snapshot.
-pub fn translate(features: &BTreeMap<String, i16>, records: &[Record], node: i32) -> Vec<Vec<u8>> {
+pub fn translate(
+    features: &BTreeMap<String, i16>,
+    records: &[Record],
+    node: NodeId,
+) -> Vec<Vec<u8>> {
     let mut features = Vec::from_iter(features);
     features.sort_by_key(|(name, _)| *name != METADATA_VERSION);
     let feature = |(name, &level): (&String, &i16)| {
@@ -90,7 +95,9 @@ pub fn translate(features: &BTreeMap<String, i16>, records: &[Record], node: i32
                 values.push(framed(kind::SCRAM, &credential));
             }
             // Kafka refuses a record that does not raise the next id.
-            Record::ProducerIdsReserved { end: next @ 1.. } => {
+            Record::ProducerIdsReserved {
+                end: next @ ProducerId(1..),
+            } => {
                 let ids = ProducerIdsRecord {
                     broker: node,
                     broker_epoch: -1,
@@ -115,13 +122,13 @@ fn settings(resource_type: i8, resource: &str, settings: &Settings) -> Vec<Vec<u
     Vec::from_iter(records.map(|record| framed(kind::CONFIG, &record)))
 }
 
-pub fn snapshot_name(end_offset: i64) -> String {
+pub fn snapshot_name(end_offset: Offset) -> String {
     format!("{end_offset:020}-{EPOCH:010}{SNAPSHOT_EXTENSION}")
 }
 
 /// A `voter` makes the quorum a dynamic one. Without, Kafka goes by `controller.quorum.voters`.
-pub fn snapshot(values: &[Vec<u8>], voter: Option<Voter>, now_ms: i64) -> Vec<u8> {
-    let mut file = Batches::new(0, now_ms);
+pub fn snapshot(values: &[Vec<u8>], voter: Option<Voter>, now_ms: Timestamp) -> Vec<u8> {
+    let mut file = Batches::new(Offset::ZERO, now_ms);
     let header = SnapshotHeader {
         version: 0,
         last_timestamp: now_ms,
@@ -143,12 +150,12 @@ pub fn snapshot(values: &[Vec<u8>], voter: Option<Voter>, now_ms: i64) -> Vec<u8
 pub struct Batches {
     pub bytes: Vec<u8>,
     builder: BatchBuilder,
-    next_offset: i64,
-    now_ms: i64,
+    next_offset: Offset,
+    now_ms: Timestamp,
 }
 
 impl Batches {
-    pub fn new(next_offset: i64, now_ms: i64) -> Self {
+    pub fn new(next_offset: Offset, now_ms: Timestamp) -> Self {
         Self {
             bytes: Vec::new(),
             builder: BatchBuilder::new(Codec::None),

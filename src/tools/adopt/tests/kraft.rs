@@ -1,6 +1,7 @@
 //! Reading Kafka's metadata.
 
 use super::{Directory, METADATA_SEGMENT, NODE, NOW_MS, file, metadata_segment, setting, topic_id};
+use crate::ids::{NodeId, Offset, ProducerId};
 use crate::tools::adopt::kraft::records::{
     PartitionChangeRecord, ProducerIdsRecord, QuotaEntity, QuotaRecord, TOPIC_RESOURCE, framed,
     kind,
@@ -41,7 +42,7 @@ fn the_log_goes_on_from_the_newest_sound_snapshot() {
         // It differs from the log, to show which of them was read.
         let values = [&kafka.log[..], &[retention("2")]].concat();
         let bytes = snapshot(&values, None, NOW_MS);
-        let name = format!("__cluster_metadata-0/{}", snapshot_name(4));
+        let name = format!("__cluster_metadata-0/{}", snapshot_name(Offset(4)));
         kafka.write(&name, &bytes[..bytes.len() - cut]);
         kafka.record(setting(TOPIC_RESOURCE, "t", "segment.ms", Some("5")));
         kafka
@@ -71,7 +72,7 @@ fn an_unfinished_last_change_is_left_out() {
 #[test]
 fn epochs_producer_ids_and_deletions_are_followed() {
     let mut kafka = Directory::new();
-    for leader in [-1, -2, NODE] {
+    for leader in [NodeId::NONE, NodeId(-2), NODE] {
         let change = PartitionChangeRecord {
             topic: topic_id("t"),
             leader,
@@ -80,7 +81,7 @@ fn epochs_producer_ids_and_deletions_are_followed() {
         kafka.record(framed(kind::PARTITION_CHANGE, &change));
     }
     let ids = ProducerIdsRecord {
-        next: 3000,
+        next: ProducerId(3000),
         ..ProducerIdsRecord::default()
     };
     kafka.record(framed(kind::PRODUCER_IDS, &ids));

@@ -22,13 +22,14 @@ use crate::batch::{self, BatchBuilder, Codec};
 use crate::config::{self, BrokerConfig, Settings};
 use crate::host::disk::simulated::SimulatedFs;
 use crate::host::disk::{Fs, if_found};
+use crate::ids::{LeaderEpoch, NodeId, Offset, Timestamp};
 use crate::metadata::{Image, Record, id};
 use crate::storage::handover::{self, Kind};
 
 const ROOT: &str = "/logs";
-const NODE: i32 = 7;
+const NODE: NodeId = NodeId(7);
 const METADATA_SEGMENT: &str = "__cluster_metadata-0/00000000000000000000.log";
-const NOW_MS: i64 = 1_800_000_000_000;
+const NOW_MS: Timestamp = Timestamp(1_800_000_000_000);
 const SERVER: [(&str, &str); 3] = [
     ("process.roles", "broker,controller"),
     ("node.id", "7"),
@@ -62,7 +63,7 @@ fn batch_of(offset: i64, change: impl FnOnce(&mut BatchBuilder)) -> Vec<u8> {
         );
     }
     let mut bytes = builder.finish().to_vec();
-    batch::stamp(&mut bytes, offset, 2);
+    batch::stamp(&mut bytes, Offset(offset), LeaderEpoch(2));
     bytes
 }
 
@@ -90,7 +91,7 @@ fn partition_record(topic: &str, index: i32) -> PartitionRecord {
         index,
         topic: topic_id(topic),
         replicas: vec![NODE],
-        leader_epoch: 3,
+        leader_epoch: LeaderEpoch(3),
         ..PartitionRecord::default()
     }
 }
@@ -244,7 +245,7 @@ impl Directory {
 
     /// The offsets of a partition's records. Its segments must be as Skidway's recovery wants them.
     #[track_caller]
-    fn offsets(&self, partition: &str) -> Vec<i64> {
+    fn offsets(&self, partition: &str) -> Vec<Offset> {
         let files = self.files();
         let base_of = |name: &str| Kind::Log.parse(name.strip_prefix(&format!("{partition}/"))?);
         let segments = files
@@ -275,7 +276,7 @@ impl Directory {
 }
 
 fn metadata_segment(base_offset: i64, values: &[Vec<u8>]) -> Vec<u8> {
-    let mut segment = Batches::new(base_offset, NOW_MS);
+    let mut segment = Batches::new(Offset(base_offset), NOW_MS);
     values.chunks(1).for_each(|value| segment.push_all(value));
     segment.bytes
 }

@@ -6,6 +6,7 @@ use super::{
     Directory, METADATA_SEGMENT, batches, file, metadata_segment, partition_record, setting,
 };
 use crate::config;
+use crate::ids::NodeId;
 use crate::protocol::Version;
 use crate::tools::adopt::kraft::records::{
     AclRecord, PartitionRecord, TOPIC_RESOURCE, framed, kind, unframed,
@@ -30,7 +31,7 @@ fn partitions_that_are_not_here_alone() {
     });
     refused("t-0 has its replicas on brokers [7, 8]", |kafka| {
         let mut partition = partition_record("t", 0);
-        partition.replicas.push(8);
+        partition.replicas.push(NodeId(8));
         kafka.record(framed(kind::PARTITION, &partition));
     });
     refused("t-1 is in another log directory", |kafka| {

@@ -2,6 +2,7 @@
 
 use super::{Directory, NOW_MS, batch_of, batches, file, partition_record};
 use crate::config;
+use crate::ids::{NodeId, ProducerEpoch, ProducerId};
 use crate::metadata::{Image, PartitionState, Record};
 use crate::tools::adopt::kraft;
 
@@ -27,7 +28,9 @@ fn set(directory: &mut Directory, name: &str, value: &str) {
 #[test]
 fn kafka_gets_its_features_back_and_ids_that_no_log_has_seen() {
     let (directory, image) = adopted();
-    let sequenced = batch_of(3, |builder| builder.set_producer(41, 0, 0));
+    let sequenced = batch_of(3, |builder| {
+        builder.set_producer(ProducerId(41), ProducerEpoch(0), 0)
+    });
     directory.write(&file("t-0", 3, "log"), sequenced);
     directory.write(&file("stray-0", 0, "log"), batches([0]));
     directory.release(&image).unwrap();
@@ -87,8 +90,8 @@ fn what_kafka_would_lose_is_refused() {
         "lacks an in-sync replica of some partitions of topic t",
         |_, image| {
             let state = PartitionState {
-                replicas: vec![7, 8],
-                isr: vec![8],
+                replicas: vec![NodeId(7), NodeId(8)],
+                isr: vec![NodeId(8)],
                 ..PartitionState::default()
             };
             let (id, partitions) = (super::topic_id("t"), vec![(0, state)]);

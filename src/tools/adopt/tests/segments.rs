@@ -1,10 +1,11 @@
 //! The states in which Kafka leaves a partition.
 
 use super::{Directory, NOW_MS, batch_of, batches, file};
+use crate::ids::{LeaderEpoch, ProducerEpoch, ProducerId};
 
 pub fn transactional(offset: i64, producer: i64, marker: Option<u8>) -> Vec<u8> {
     batch_of(offset, |builder| {
-        builder.set_producer(producer, 0, 0);
+        builder.set_producer(ProducerId(producer), ProducerEpoch(0), 0);
         builder.set_transactional();
         if let Some(kind) = marker {
             builder.set_control(true);
@@ -126,9 +127,12 @@ fn the_start_offset_is_carried_and_the_epoch_rises_above_every_known_one() {
         let epoch = kafka.image().topic("t").unwrap().partitions[0].leader_epoch;
         (epoch, String::from_utf8(stored).unwrap())
     };
-    assert_eq!(epoch_with("0\n1\n2 2\n"), (4, "0\n1\n2 0\n".into()));
+    assert_eq!(
+        epoch_with("0\n1\n2 2\n"),
+        (LeaderEpoch(4), "0\n1\n2 0\n".into())
+    );
     assert_eq!(
         epoch_with("0\n2\n2 0\n8 3\n"),
-        (9, "0\n2\n2 0\n8 3\n".into())
+        (LeaderEpoch(9), "0\n2\n2 0\n8 3\n".into())
     );
 }

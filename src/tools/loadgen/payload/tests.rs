@@ -14,7 +14,7 @@ fn faults(payload: &Payload, batches: &[u8]) -> Option<String> {
         payload.read(5, batch, &mut partial, &mut arrivals, drop);
     }
     let mut acknowledged = Digest::default();
-    acknowledged.add(STAMP, 0);
+    acknowledged.add(STAMP, Offset(0));
     arrivals.faults(acknowledged).describe()
 }
 
@@ -42,7 +42,10 @@ fn a_patched_batch_is_the_one_that_would_be_built() {
             sequence: u32::MAX,
             ..STAMP
         };
-        let identity = Some(Identity { id: 77, epoch: 2 });
+        let identity = Some(Identity {
+            id: ProducerId(77),
+            epoch: ProducerEpoch(2),
+        });
         let [sent, built] = [
             payload.batch(5, stamp, identity).into_bytes(),
             payload.build(5, stamp, identity),
@@ -96,7 +99,7 @@ fn a_broker_may_cut_batches_up_and_compress_them() {
     let mut builder = BatchBuilder::new(Codec::Lz4);
     for record in batch::Records::decode(&sent).unwrap().iter() {
         assert!(faults(&payload, &pieces).is_some());
-        builder.push(0, None, record.unwrap().value);
+        builder.push(Timestamp(0), None, record.unwrap().value);
         builder.finish_into(&mut pieces);
     }
     assert_eq!(faults(&payload, &pieces), None);
