@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 
 use super::lines::{checked_json, first_line, generation_of, is_torn};
+use crate::controller::quorum;
 use crate::host::fs;
 use crate::storage::startup::was_shut_down_cleanly;
 
@@ -115,8 +116,10 @@ impl Pair {
                     || (1..generation).contains(&generation_of(files[1]))
                     || lacks_only_the_last_line(files[1], &whole)),
         ];
+        // Raft runs for as long as the process does, so even a clean stop may interrupt its log.
+        let is_excused = may_have_crashed || name == quorum::FILE;
         let is_damaged = [0, 1].map(|copy| {
-            generation > 0 && files[copy] != whole && !(may_have_crashed && was_interrupted[copy])
+            generation > 0 && files[copy] != whole && !(is_excused && was_interrupted[copy])
         });
         Ok(Self {
             directory: directory.into(),

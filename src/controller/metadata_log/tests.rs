@@ -137,3 +137,14 @@ fn a_file_of_format_1_may_be_torn_only_after_a_crash() {
     mark_clean_shutdown(&RealFs, log.directory.path()).unwrap();
     assert!(log.read([Some(&torn), None]).unwrap_err().is::<Damaged>());
 }
+
+#[test]
+fn a_clean_stop_may_interrupt_the_quorums_log() {
+    let (log, name) = (Written::new(), crate::controller::quorum::FILE);
+    let directory = log.directory.path();
+    mark_clean_shutdown(&RealFs, directory).unwrap();
+    for (name, bytes) in names(name).iter().zip([&log.whole, &log.before_last]) {
+        fs::write(directory.join(name), bytes).unwrap();
+    }
+    assert_eq!(Pair::read(directory, name).unwrap().damage().count(), 0);
+}
