@@ -1,6 +1,6 @@
 //! All that a node knows of the world: clock, randomness, tasks, threads, sockets and files.
 //!
-//! A shipped binary has one host, on io_uring. The tests' build has a second, which runs a whole
+//! A shipped binary has one host, on io_uring. The simulation's build has a second, which runs a whole
 //! cluster in one thread from a seed. The thread decides which is meant, so no type carries it.
 
 /// Returns `$answer` if this thread runs a simulation.

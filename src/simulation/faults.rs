@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
+use clap::ValueEnum;
+
 use super::checks::Ledger;
 use super::cluster::{Cluster, DATA_DIR, Member};
 use super::{any, between, one_in, rest, until};
@@ -13,7 +15,7 @@ use crate::host::disk::Fs;
 use crate::host::disk::simulated::SimulatedFs;
 use crate::host::simulated::{self, DiskPace, network};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, ValueEnum)]
 enum Fault {
     Kill,
     /// Inside a write or a sync, which may be one of recovery's.
@@ -38,45 +40,22 @@ enum Fault {
     FlippedBit,
 }
 
-const ALL: [Fault; 19] = {
-    use Fault::*;
-    [
-        Kill,
-        CrashInDiskOperation,
-        PowerLoss,
-        PowerLossOfAll,
-        BriefPowerLoss,
-        CleanRestart,
-        Pause,
-        SlowDisk,
-        HungDisk,
-        FullDisk,
-        ClockJump,
-        Isolation,
-        CutLink,
-        CutOneWay,
-        StalledConnections,
-        ResetConnections,
-        LostDisk,
-        OldCopy,
-        FlippedBit,
-    ]
-};
-
 struct Injector {
     cluster: Rc<Cluster>,
     ledger: Rc<Ledger>,
     /// The one node that may lose data, and the one whose clock may be wrong.
     unlucky: usize,
-    old_copy: RefCell<Option<SimulatedFs>>,
+    /// With whether a bit had flipped on it.
+    old_copy: RefCell<Option<(SimulatedFs, bool)>>,
     under_way: Cell<u32>,
 }
 
 /// Returns when every fault has ended.
 pub async fn inject(cluster: &Rc<Cluster>, ledger: &Rc<Ledger>) {
     // A run that has only some kinds reaches further with each than one that has them all.
-    let mut kinds = Vec::from_iter(ALL.into_iter().filter(|_| one_in(3)));
-    kinds.push(any(&ALL));
+    let all = Fault::value_variants();
+    let mut kinds = Vec::from_iter(all.iter().copied().filter(|_| one_in(3)));
+    kinds.push(any(all));
     let injector = Rc::new(Injector {
         cluster: cluster.clone(),
         ledger: ledger.clone(),
@@ -84,8 +63,13 @@ pub async fn inject(cluster: &Rc<Cluster>, ledger: &Rc<Ledger>) {
         old_copy: RefCell::default(),
         under_way: Cell::new(0),
     });
-    let longest_gap = any(&[700, 2000, 4000]);
-    let end = simulated::elapsed() + Duration::from_secs(between(8..=20));
+    // Many short runs find more than a few long ones, but some faults need time to show.
+    let (seconds, gaps) = match one_in(5) {
+        true => (8..=20, [700, 2000, 4000]),
+        false => (2..=6, [300, 700, 2000]),
+    };
+    let longest_gap = any(&gaps);
+    let end = simulated::elapsed() + Duration::from_secs(between(seconds));
     while simulated::elapsed() < end {
         rest(0..=longest_gap).await;
         let (injector, fault) = (injector.clone(), any(&kinds));
@@ -226,9 +210,13 @@ impl Injector {
                 keep_down(member, || member.wipe()).await;
             }
             Fault::OldCopy => match self.old_copy.take() {
-                None => drop(self.old_copy.replace(Some(machine.fs().copy(true)))),
-                Some(copy) => {
+                None => {
+                    let copy = (machine.fs().copy(true), member.has_flipped.get());
+                    self.old_copy.replace(Some(copy));
+                }
+                Some((copy, has_flipped)) => {
                     machine.kill();
+                    member.has_flipped.set(has_flipped);
                     keep_down(member, || machine.replace_disk(copy)).await;
                 }
             },

@@ -4,7 +4,10 @@
 mod checks;
 mod clients;
 mod cluster;
-#[cfg_attr(test, expect(dead_code, reason = "the tests have their own entry point"))]
+#[cfg_attr(
+    test,
+    expect(dead_code, reason = "the tests have their own entry point")
+)]
 pub mod command;
 mod faults;
 mod runner;
@@ -51,6 +54,7 @@ fn run(seed: u64) {
         tracing::debug!("recovered");
         in_time("stopping", cluster.stop(), String::new).await;
         checks::compare_replicas(&cluster);
+        checks::verify_files(&cluster).await;
     });
 }
 

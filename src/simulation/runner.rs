@@ -101,4 +101,3 @@ pub fn run_seeds(seeds: impl Iterator<Item = u64> + Send, traces: bool) -> Summa
     });
     summary.into_inner().unwrap()
 }
-

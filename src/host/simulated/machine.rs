@@ -129,7 +129,7 @@ impl Machine {
     /// No destructor runs, just as none does in a process that is killed.
     fn end_process(self, has_power: bool) {
         with(|world| {
-            let tasks = world.tasks.extract_if(.., |_, task| task.machine == self);
+            let tasks = world.tasks.extract_if(|_, task| task.machine == self);
             tasks.for_each(std::mem::forget);
             let state = &mut world.machines[self.0];
             state.operations.values().for_each(Operation::abandon);

@@ -26,18 +26,18 @@ impl Future for Sleep {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
         with(|world| {
-            let due = self.deadline.saturating_duration_since(world.origin);
-            let wake = Event::Wake(context.waker().clone());
-            match self.event {
-                Some(key) => match world.events.get_mut(&key) {
-                    Some(event) => *event = wake,
-                    None => return Poll::Ready(()),
-                },
-                None if due <= world.now => return Poll::Ready(()),
-                None => {
-                    let due = due + world.delay(USUAL_LATENESS);
-                    self.event = Some(world.schedule(due, wake));
+            if let Some(key) = self.event {
+                match world.events.get_mut(&key) {
+                    Some(Event::Wake(waker)) => waker.clone_from(context.waker()),
+                    _ => return Poll::Ready(()),
                 }
+            } else {
+                let due = self.deadline.saturating_duration_since(world.origin);
+                if due <= world.now {
+                    return Poll::Ready(());
+                }
+                let due = due + world.delay(USUAL_LATENESS);
+                self.event = Some(world.schedule(due, Event::Wake(context.waker().clone())));
             }
             Poll::Pending
         })

@@ -1,13 +1,14 @@
 //! The queue of events, and the tasks that they wake.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use foldhash::fast::FixedState;
 use futures_util::future::LocalBoxFuture;
 
 use super::machine::{DiskPace, Machine, MachineState};
@@ -24,8 +25,8 @@ thread_local! {
     static WOKEN: RefCell<Vec<u64>> = const { RefCell::new(Vec::new()) };
 }
 
-/// When it is due, and then when it was scheduled.
-pub type EventKey = (Duration, u64);
+/// The nanosecond at which it is due, and then when it was scheduled.
+pub type EventKey = (u64, u64);
 
 pub enum Event {
     Poll(u64),
@@ -48,6 +49,10 @@ struct Signal(u64);
 
 impl Wake for Signal {
     fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
         WOKEN.with_borrow_mut(|woken| woken.push(self.0));
     }
 }
@@ -59,7 +64,7 @@ pub struct World {
     pub current: Machine,
     pub machines: Vec<MachineState>,
     pub network: Network,
-    pub tasks: BTreeMap<u64, Task>,
+    pub tasks: HashMap<u64, Task, FixedState>,
     pub events: BTreeMap<EventKey, Event>,
     serial: u64,
 }
@@ -82,7 +87,7 @@ pub fn run<T: 'static>(seed: u64, main: impl Future<Output = T> + 'static) -> T 
         current: Machine(0),
         machines: Vec::new(),
         network: Network::default(),
-        tasks: BTreeMap::new(),
+        tasks: HashMap::default(),
         events: BTreeMap::new(),
         serial: 0,
     };
@@ -102,13 +107,14 @@ pub fn run<T: 'static>(seed: u64, main: impl Future<Output = T> + 'static) -> T 
 }
 
 fn step() {
-    // Sorted, because channels wake their waiters in an order of their own.
-    let mut woken = WOKEN.take();
-    woken.sort_unstable();
     let event = with(|world| {
-        woken.into_iter().for_each(|task| world.queue(task));
+        WOKEN.with_borrow_mut(|woken| {
+            // Channels wake their waiters in an order of their own.
+            woken.sort_unstable();
+            woken.drain(..).for_each(|task| world.queue(task));
+        });
         let ((due, _), event) = (world.events.pop_first()).expect("deadlock: every task waits");
-        world.now = due;
+        world.now = Duration::from_nanos(due);
         event
     });
     match event {
@@ -147,8 +153,9 @@ impl World {
 
     pub fn schedule(&mut self, due: Duration, event: Event) -> EventKey {
         self.serial += 1;
-        self.events.insert((due, self.serial), event);
-        (due, self.serial)
+        let key = (due.as_nanos().try_into().unwrap_or(u64::MAX), self.serial);
+        self.events.insert(key, event);
+        key
     }
 
     /// A few delays are very long, which is how races show.

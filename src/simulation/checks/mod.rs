@@ -1,6 +1,7 @@
 //! What clients were told, and the promises that it is held to.
 
 mod commits;
+mod files;
 mod metadata;
 mod records;
 mod replicas;
@@ -9,6 +10,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
 pub use commits::{Commits, Fate};
+pub use files::verify_files;
 pub use metadata::MetadataHistory;
 pub use records::{Outcome, RecordId, Records, Sent};
 pub use replicas::compare_replicas;

@@ -1,7 +1,8 @@
 //! A file's bytes: as they read now, as they are on the medium, and the changes between.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
 
 use fastrand::Rng;
 
@@ -11,11 +12,15 @@ use crate::host::disk::BLOCK;
 pub const SECTOR: usize = 512;
 const BLOCK_SIZE: u64 = BLOCK as u64;
 
+type Block = Arc<[u8; BLOCK]>;
+
+static ZEROS: LazyLock<Block> = LazyLock::new(|| Arc::new([0; BLOCK]));
+
 /// Sparse bytes. Those past `size` are zeros.
 #[derive(Clone, Default)]
 pub struct Content {
     pub size: u64,
-    blocks: BTreeMap<u64, Arc<[u8; BLOCK]>>,
+    blocks: BTreeMap<u64, Block>,
 }
 
 impl Content {
@@ -37,10 +42,32 @@ impl Content {
         let mut done = 0;
         while done < bytes.len() {
             let (block, start, length) = locate(position + done as u64, bytes.len() - done);
-            let block = self.blocks.entry(block).or_insert_with(zeros);
-            Arc::make_mut(block)[start..start + length]
-                .copy_from_slice(&bytes[done..done + length]);
+            let (block, part) = (self.block(block), &bytes[done..done + length]);
+            if length == BLOCK {
+                *block = Arc::<[u8]>::from(part).try_into().unwrap();
+            } else {
+                Arc::make_mut(block)[start..start + length].copy_from_slice(part);
+            }
             done += length;
+        }
+    }
+
+    fn block(&mut self, number: u64) -> &mut Block {
+        self.blocks.entry(number).or_insert_with(|| ZEROS.clone())
+    }
+
+    /// Takes `range` from `blocks`, of which the first has the number `first`. Whole ones are shared.
+    fn take(&mut self, range: Range<u64>, first: u64, blocks: &[Block]) {
+        let mut position = range.start;
+        while position < range.end {
+            let (number, start, length) = locate(position, (range.end - position) as usize);
+            let (from, to) = (&blocks[(number - first) as usize], self.block(number));
+            let part = start..start + length;
+            match length {
+                BLOCK => *to = from.clone(),
+                _ => Arc::make_mut(to)[part.clone()].copy_from_slice(&from[part]),
+            }
+            position += length as u64;
         }
     }
 
@@ -55,13 +82,14 @@ impl Content {
 
     fn apply(&mut self, edit: &Edit) {
         match *edit {
-            Edit::Write(position, ref bytes) => self.write(bytes, position),
+            Edit::Write(ref range, ref blocks) => {
+                self.take(range.clone(), range.start / BLOCK_SIZE, blocks);
+            }
             Edit::Grow(size) => self.size = self.size.max(size),
             Edit::Resize(size) => self.set_size(size),
             Edit::Reserve(size) => {
-                let zeros = zeros();
-                for block in 0..size.div_ceil(BLOCK_SIZE) {
-                    self.blocks.entry(block).or_insert_with(|| zeros.clone());
+                for number in 0..size.div_ceil(BLOCK_SIZE) {
+                    self.block(number);
                 }
                 self.size = self.size.max(size);
             }
@@ -81,10 +109,6 @@ impl Content {
     }
 }
 
-fn zeros() -> Arc<[u8; BLOCK]> {
-    Arc::new([0; BLOCK])
-}
-
 /// The block of a position, the place in it, and how many of `wanted` bytes it holds.
 fn locate(position: u64, wanted: usize) -> (u64, usize, usize) {
     let start = (position % BLOCK_SIZE) as usize;
@@ -92,8 +116,8 @@ fn locate(position: u64, wanted: usize) -> (u64, usize, usize) {
 }
 
 pub enum Edit {
-    /// Starts at a sector's start.
-    Write(u64, Vec<u8>),
+    /// From a sector's start, with the blocks that it lies in as the write left them.
+    Write(Range<u64>, Vec<Block>),
     Grow(u64),
     Resize(u64),
     Reserve(u64),
@@ -143,10 +167,10 @@ impl FileNode {
         self.now.size = self.now.size.max(end);
         // The medium gets whole sectors, with whatever else they hold by now.
         let start = position - position % SECTOR as u64;
-        let mut sectors = vec![0; (end.next_multiple_of(SECTOR as u64) - start) as usize];
-        let filled = self.now.read(&mut sectors, start);
-        sectors.truncate(filled);
-        self.note(Edit::Write(start, sectors), operation, through);
+        let sectors = start..end.next_multiple_of(SECTOR as u64).min(self.now.size);
+        let blocks = (self.now.blocks).range(start / BLOCK_SIZE..end.div_ceil(BLOCK_SIZE));
+        let blocks = blocks.map(|(_, block)| block.clone()).collect();
+        self.note(Edit::Write(sectors, blocks), operation, through);
         self.note(Edit::Grow(end), operation, through);
     }
 
@@ -182,12 +206,13 @@ impl FileNode {
         for change in self.unsynced.drain(..) {
             match &change.edit {
                 edit if change.written_through => self.durable.apply(edit),
-                Edit::Write(position, bytes) => {
+                Edit::Write(range, blocks) => {
                     // Most writes are kept or lost whole, or no later one would ever matter.
                     let whole = random.bool().then(|| random.f32() < sector_chance);
-                    for (index, sector) in bytes.chunks(SECTOR).enumerate() {
+                    for start in range.clone().step_by(SECTOR) {
                         if whole.unwrap_or_else(|| random.f32() < sector_chance) {
-                            (self.durable).write(sector, position + (index * SECTOR) as u64);
+                            let sector = start..range.end.min(start + SECTOR as u64);
+                            (self.durable).take(sector, range.start / BLOCK_SIZE, blocks);
                         }
                     }
                 }
