@@ -6,13 +6,62 @@ use futures_lite::FutureExt;
 
 use super::leader::Leader;
 use super::producers::{Admission, admit};
-use super::{Error, Partition, Role};
+use super::{Error, Partition, Role, VerificationGuard};
 use crate::batch::{self, Header};
 use crate::host;
-use crate::ids::Timestamp;
+use crate::ids::{Offset, Timestamp};
+use crate::metrics::{self, AppendTimes, Counter, Moment};
 use crate::storage::{Append, Appended, MAX_BATCH_BYTES};
 
+/// What a producer is told of its batch.
+pub struct Receipt {
+    pub appended: Appended,
+    pub log_start_offset: Offset,
+    pub times: AppendTimes,
+}
+
 impl Partition {
+    /// As [`Self::append`], for a client's batch. [`Self::receipt`] follows it.
+    pub fn produce(
+        &self,
+        append: Append,
+        guard: Option<Box<VerificationGuard>>,
+        awaits_replicas: bool,
+        now_ms: Timestamp,
+    ) -> Result<Appended, Error> {
+        if awaits_replicas {
+            self.check_enough_replicas()?;
+        }
+        guard.map_or(Ok(()), |guard| self.check_guard(&guard))?;
+        self.check_not_overtaking(&append.batch)?;
+        self.append(append, now_ms)
+    }
+
+    /// Waits for the disk, and with a deadline for the replicas too.
+    pub async fn receipt(
+        &self,
+        appended: Appended,
+        deadline_ms: Option<Timestamp>,
+        arrived: Option<Moment>,
+    ) -> Result<Receipt, Error> {
+        let records = appended.next_offset.since(appended.base_offset);
+        metrics::count(Counter::RecordsAppended, records as u64);
+        self.acknowledged(appended).await?;
+        let mut replicated = 0;
+        if let Some(deadline_ms) = deadline_ms.filter(|_| !self.is_alone()) {
+            self.replicated(appended, deadline_ms).await?;
+            replicated = metrics::now();
+        }
+        Ok(Receipt {
+            appended,
+            log_start_offset: self.offsets().start,
+            times: AppendTimes {
+                replicated,
+                ..self.log.append_times(appended, arrived)
+            },
+        })
+    }
+
     /// Queues a batch, or recognises it as a retry. Appends take effect in the order of calls.
     pub fn append(&self, mut append: Append, now_ms: Timestamp) -> Result<Appended, Error> {
         let log = &self.log;

@@ -6,8 +6,10 @@
 
 mod append;
 mod error;
+mod fetch;
 mod follower;
 mod leader;
+mod long_poll;
 mod manager;
 mod overtaking;
 mod producers;
@@ -19,13 +21,16 @@ use std::rc::Rc;
 
 use crate::ids::{LeaderEpoch, Offset};
 use crate::storage::{self, Durability, Log, Offsets};
+pub use append::Receipt;
 pub use error::Error;
+pub use fetch::{Fetched, Reader, Wanted};
 pub use follower::{Copied, CopyError};
 pub use leader::{FollowerState, LeaderAndIsr, Member};
+pub use long_poll::LongPoll;
 pub use manager::{Correction, Followed, ReplicaManager, hosted, owner};
 use overtaking::Overtaking;
 use producers::Awaited;
-pub use producers::Ticket;
+pub use producers::VerificationGuard;
 use role::Role;
 
 pub struct Partition {

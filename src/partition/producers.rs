@@ -57,7 +57,7 @@ pub fn admit(producers: &Producers, header: &Header) -> Result<Admission, Error>
 /// the write. A marker in between makes it void, since the write would open a transaction that
 /// nobody ends.
 #[derive(Clone, Copy, Debug)]
-pub struct Ticket {
+pub struct VerificationGuard {
     /// The transaction has written here before, so the coordinator need not be asked.
     pub is_open: bool,
     producer_id: ProducerId,
@@ -148,12 +148,12 @@ impl Partition {
     }
 
     /// `sequence` is that of the batch that the producer wants to write.
-    pub fn ticket(
+    pub fn start_verification(
         &self,
         id: ProducerId,
         epoch: ProducerEpoch,
         sequence: i32,
-    ) -> Result<Ticket, Error> {
+    ) -> Result<VerificationGuard, Error> {
         self.log.check_readable()?;
         self.check_room_for_producer(id)?;
         let is_open = (self.log.producers().get(id))
@@ -161,7 +161,7 @@ impl Partition {
         if is_open.is_none() {
             self.change_awaited(|awaited| awaited.announce(id, epoch, sequence));
         }
-        Ok(Ticket {
+        Ok(VerificationGuard {
             is_open: is_open == Some(true),
             producer_id: id,
             producer_epoch: epoch,
@@ -171,11 +171,11 @@ impl Partition {
     }
 
     /// The append must follow without a wait in between.
-    pub fn check_ticket(&self, ticket: &Ticket) -> Result<(), Error> {
-        match self.log.producers().get(ticket.producer_id) {
-            _ if self.leader_epoch() != ticket.leader_epoch => Err(Error::NotLeader),
-            Some(producer) if ticket.producer_epoch < producer.epoch => Err(Error::ProducerFenced),
-            Some(producer) if producer.ended.offset >= ticket.end => {
+    pub fn check_guard(&self, guard: &VerificationGuard) -> Result<(), Error> {
+        match self.log.producers().get(guard.producer_id) {
+            _ if self.leader_epoch() != guard.leader_epoch => Err(Error::NotLeader),
+            Some(producer) if guard.producer_epoch < producer.epoch => Err(Error::ProducerFenced),
+            Some(producer) if producer.ended.offset >= guard.end => {
                 Err(Error::InvalidTransactionState)
             }
             _ => Ok(()),

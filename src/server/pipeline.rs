@@ -3,16 +3,61 @@
 
 use std::rc::Rc;
 
+use uuid::Uuid;
+
 use super::Context;
-use super::access::{Operation, Target};
+use super::access::{Access, Operation, Target};
 use crate::group::{Coordinator, Now};
-use crate::metadata::Image;
+use crate::metadata::{Image, Topic};
 use crate::partition::Partition;
 use crate::protocol::ErrorCode;
 use crate::shard::{Error, Location};
 
 /// A topic's name, and for each of its partitions the index and the result.
 pub type TopicResults<R> = (String, Vec<(i32, Result<R, ErrorCode>)>);
+
+/// A topic as a request gives it, which depends on the request's version.
+#[derive(Clone, Copy)]
+pub enum TopicKey<'a> {
+    Name(&'a str),
+    Id(Uuid),
+}
+
+impl<'a> TopicKey<'a> {
+    pub fn new(is_by_id: bool, name: &'a str, id: Uuid) -> Self {
+        if is_by_id {
+            Self::Id(id)
+        } else {
+            Self::Name(name)
+        }
+    }
+
+    #[inline]
+    pub fn find(self, image: &Image) -> Result<&Topic, ErrorCode> {
+        let found = match self {
+            Self::Name(name) => (image.topic(name)).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
+            Self::Id(id) => image.topic_by_id(id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID),
+        };
+        found.map(|topic| &**topic)
+    }
+
+    /// As [`Self::find`], for a client that needs `operation`. One that lacks it does not learn
+    /// whether a name exists.
+    #[inline]
+    pub fn authorize<'i>(
+        self,
+        access: &Access,
+        operation: Operation,
+        image: &'i Image,
+    ) -> Result<&'i Topic, ErrorCode> {
+        let found = self.find(image);
+        let name = match self {
+            Self::Name(name) => name,
+            Self::Id(_) => &found?.name,
+        };
+        access.permit(operation, Target::Topic(name)).and(found)
+    }
+}
 
 impl Context {
     /// Runs `work` on the leader's log of each partition that passes `check`. A topic comes with its

@@ -8,7 +8,7 @@ use super::{Error, Location, Shard};
 use crate::coordinator::{self, Coordinators, GroupStep};
 use crate::ids::Timestamp;
 use crate::metadata::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
-use crate::partition::Ticket;
+use crate::partition::VerificationGuard;
 use crate::protocol::ErrorCode;
 use crate::{group, txn};
 
@@ -58,16 +58,16 @@ impl Shard {
         async { Ok(answer.await?) }
     }
 
-    /// For a step that writes in the transaction that holds `ticket`.
+    /// For a step that writes in the transaction that holds `guard`.
     pub async fn on_group_in_transaction<R: Send + 'static>(
         self: &Rc<Self>,
         at: Location,
-        ticket: Ticket,
+        guard: VerificationGuard,
         step: impl GroupStep<R>,
     ) -> Result<R, Error> {
         let run = move |owner: Rc<Self>| async move {
             let partition = owner.replicas.partition(at.id);
-            (partition.and_then(|it| it.check_ticket(&ticket))).map_err(ErrorCode::from)?;
+            (partition.and_then(|it| it.check_guard(&guard))).map_err(ErrorCode::from)?;
             owner.on_group(at, step).await
         };
         self.call(at.core, run).await

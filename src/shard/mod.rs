@@ -4,7 +4,6 @@
 mod coordinators;
 mod error;
 pub mod fetch;
-mod followers;
 mod mailbox;
 mod markers;
 mod memory_pool;

@@ -6,23 +6,17 @@ use smallvec::SmallVec;
 
 use super::scatter::{Items, Scatter};
 use super::{Location, Shard};
-use crate::ids::{Offset, Timestamp};
-use crate::metrics::{self, AppendTimes, Counter};
-use crate::partition::{Error, Ticket};
-use crate::storage::{Append, Appended};
+use crate::ids::Timestamp;
+use crate::metrics;
+use crate::partition::{Error, Receipt, VerificationGuard};
+use crate::storage::Append;
 
 /// The position of a partition in its request: the topic's, then its own.
 pub type Slot = (u32, u32);
 
-pub struct Receipt {
-    pub appended: Appended,
-    pub log_start_offset: Offset,
-    pub times: AppendTimes,
-}
-
 type Outcomes = SmallVec<[(Slot, Result<Receipt, Error>); 1]>;
 
-type Item = (Append, Option<Box<Ticket>>);
+type Item = (Append, Option<Box<VerificationGuard>>);
 
 #[derive(Default)]
 pub struct Appends(Scatter<Slot, Item>, Option<Timestamp>);
@@ -37,8 +31,14 @@ impl Appends {
         self.0.push(slot, location, (append, None));
     }
 
-    pub fn push_transactional(&mut self, slot: Slot, at: Location, append: Append, ticket: Ticket) {
-        self.0.push(slot, at, (append, Some(ticket.into())));
+    pub fn push_transactional(
+        &mut self,
+        slot: Slot,
+        at: Location,
+        append: Append,
+        guard: VerificationGuard,
+    ) {
+        self.0.push(slot, at, (append, Some(guard.into())));
     }
 
     /// Queues the appends now, which fixes their order. Each future waits for one core's disk.
@@ -64,13 +64,10 @@ impl Shard {
         hops: bool,
     ) -> impl Future<Output = Outcomes> + use<> {
         let arrived = hops.then(metrics::now);
-        let queue = |(slot, id, (append, ticket)): (_, _, Item)| {
+        let queue = |(slot, id, (append, guard)): (_, _, Item)| {
             let queued = self.replicas.partition(id).and_then(|partition| {
-                deadline_ms.map_or(Ok(()), |_| partition.check_enough_replicas())?;
-                ticket.map_or(Ok(()), |ticket| partition.check_ticket(&ticket))?;
-                partition.check_not_overtaking(&append.batch)?;
                 let end = partition.offsets().end;
-                let appended = partition.append(append, now_ms)?;
+                let appended = partition.produce(append, guard, deadline_ms.is_some(), now_ms)?;
                 // A retry ends at or before `end`.
                 self.topic_records
                     .count(id.topic, appended.next_offset.since(end).max(0) as u64);
@@ -83,26 +80,7 @@ impl Shard {
             let mut outcomes = Outcomes::with_capacity(queued.len());
             for (slot, queued) in queued {
                 let outcome = match queued {
-                    Ok((appended, partition)) => {
-                        let mut acknowledged = partition.acknowledged(appended).await;
-                        let records = appended.next_offset.since(appended.base_offset);
-                        metrics::count(Counter::RecordsAppended, records as u64);
-                        let mut replicated = 0;
-                        if let (Ok(()), Some(deadline_ms)) = (&acknowledged, deadline_ms)
-                            && !partition.is_alone()
-                        {
-                            acknowledged = partition.replicated(appended, deadline_ms).await;
-                            replicated = metrics::now();
-                        }
-                        acknowledged.map(|()| Receipt {
-                            appended,
-                            log_start_offset: partition.offsets().start,
-                            times: AppendTimes {
-                                replicated,
-                                ..partition.log.append_times(appended, arrived)
-                            },
-                        })
-                    }
+                    Ok((appended, it)) => it.receipt(appended, deadline_ms, arrived).await,
                     Err(error) => Err(error),
                 };
                 outcomes.push((slot, outcome));

@@ -13,7 +13,7 @@ use crate::host;
 use crate::ids::{LeaderEpoch, Offset};
 use crate::metadata::{Image, Topic};
 use crate::metrics::{Laps, Stage};
-use crate::partition::FollowerState;
+use crate::partition::{Fetched, FollowerState, LongPoll, Wanted};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     AbortedTransaction, DivergingEpoch, FetchRequest, FetchResponse, FetchTopic,
@@ -21,7 +21,8 @@ use crate::protocol::messages::{
 };
 use crate::server::Context;
 use crate::server::access::{Access, Operation, Target};
-use crate::shard::fetch::{Fetched, LongPoll, Wanted, memory_class};
+use crate::server::pipeline::TopicKey;
+use crate::shard::fetch::memory_class;
 use crate::shard::{Class, Location, Shard};
 
 pub const VERSIONS: RangeInclusive<i16> = 4..=18;
@@ -55,8 +56,7 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
     let image = context.image();
     let access = context.access();
     for named in &request.topics {
-        let permitted = permit(context, &access, &image, &request, named);
-        let topic = permitted.and_then(|()| find_topic(context, &image, named));
+        let topic = authorize(context, &access, &image, &request, named);
         if let (Some(follower), Ok(topic)) = (follower, topic) {
             for (slot, asked) in (partitions.len()..).zip(&named.partitions) {
                 throttled.note(context, slot, topic, asked.partition, follower.replica_id);
@@ -88,7 +88,7 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
 
     let max_bytes = (request.max_bytes.max(0) as usize).min(context.config().fetch_max_bytes);
     let min_bytes = (request.min_bytes.max(0) as usize).min(max_bytes.max(1));
-    let long_poll = LongPoll::new(shard, min_bytes, deadline);
+    let long_poll = LongPoll::new(shard.cores(), min_bytes, deadline);
     let end_on_hangup = async {
         context.hangup().await;
         long_poll.end();
@@ -116,16 +116,14 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
     let mut node_endpoints = Vec::new();
     let answer_topic = |topic: FetchTopic| {
         let answers = topic.partitions.iter().zip(results.by_ref());
-        let partitions = answers.map(|(partition, result)| PartitionData {
-            partition_index: partition.partition,
-            current_leader: leader_hint(
-                context,
-                result.as_ref().err().copied().unwrap_or(ErrorCode::NONE),
-                |image| find_topic(context, image, &topic).ok(),
-                partition.partition,
-                &mut node_endpoints,
-            ),
-            ..answer(result, reads_committed)
+        let partitions = answers.map(|(asked, result)| {
+            let (index, key) = (asked.partition, key_of(context, &topic));
+            let code = result.as_ref().err().copied().unwrap_or_default();
+            PartitionData {
+                partition_index: index,
+                current_leader: leader_hint(context, code, key, index, &mut node_endpoints),
+                ..answer(result, reads_committed)
+            }
         });
         FetchableTopicResponse {
             partitions: partitions.collect(),
@@ -140,21 +138,27 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
     }
 }
 
+fn key_of<'a>(context: &Context, named: &'a FetchTopic) -> TopicKey<'a> {
+    let is_by_id = context.version >= FIRST_WITH_TOPIC_IDS;
+    TopicKey::new(is_by_id, &named.topic, named.topic_id)
+}
+
 #[inline]
-fn permit(
+fn authorize<'a>(
     context: &Context,
     access: &Access,
-    image: &Image,
+    image: &'a Image,
     request: &FetchRequest,
     named: &FetchTopic,
-) -> Result<(), ErrorCode> {
-    let is_follower = request.replica_id.is_some() || request.replica_state.replica_id.is_some();
-    match is_follower {
-        true if !context.may_be_a_node() => Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED),
-        true => access
-            .permit(Operation::ClusterAction, Target::Cluster)
-            .map_err(|_| ErrorCode::TOPIC_AUTHORIZATION_FAILED),
-        false => access.permit_topic(Operation::Read, image, &named.topic, named.topic_id),
+) -> Result<&'a Topic, ErrorCode> {
+    let key = key_of(context, named);
+    if request.replica_id.is_none() && follower_of(request).is_none() {
+        return key.authorize(access, Operation::Read, image);
+    }
+    let permit = || access.permit(Operation::ClusterAction, Target::Cluster);
+    match context.may_be_a_node() && permit().is_ok() {
+        true => key.find(image),
+        false => Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED),
     }
 }
 
@@ -167,7 +171,7 @@ fn withhold_forbidden(
 ) {
     let (access, image, mut results) = (context.access(), context.image(), results.iter_mut());
     for named in &request.topics {
-        let permitted = permit(context, &access, &image, request, named);
+        let permitted = authorize(context, &access, &image, request, named);
         for result in results.by_ref().take(named.partitions.len()) {
             if let Err(code) = permitted {
                 *result = Err(code);
@@ -206,26 +210,10 @@ async fn fetch_within_memory(
     }
 }
 
-fn find_topic<'a>(
-    context: &Context,
-    image: &'a Image,
-    named: &FetchTopic,
-) -> Result<&'a Topic, ErrorCode> {
-    let topic = match context.version {
-        FIRST_WITH_TOPIC_IDS.. => image
-            .topic_by_id(named.topic_id)
-            .ok_or(ErrorCode::UNKNOWN_TOPIC_ID),
-        _ => image
-            .topic(&named.topic)
-            .ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
-    };
-    topic.map(|topic| &**topic)
-}
-
 fn answer(result: Result<Fetched, ErrorCode>, reads_committed: bool) -> PartitionData {
     match result {
         Ok(Fetched {
-            error_code,
+            is_out_of_range,
             records,
             aborted,
             high_watermark,
@@ -233,7 +221,10 @@ fn answer(result: Result<Fetched, ErrorCode>, reads_committed: bool) -> Partitio
             log_start_offset,
             diverging,
         }) => PartitionData {
-            error_code,
+            error_code: match is_out_of_range {
+                true => ErrorCode::OFFSET_OUT_OF_RANGE,
+                false => ErrorCode::NONE,
+            },
             high_watermark,
             last_stable_offset: stable_offset,
             aborted_transactions: reads_committed.then(|| {

@@ -1,21 +1,21 @@
 //! Tells a client that came to the wrong node where the leader is, which spares it a Metadata request.
 
-use crate::metadata::{Image, Topic};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{LeaderIdAndEpoch, NodeEndpoint};
 use crate::server::Context;
+use crate::server::pipeline::TopicKey;
 
 /// The hint for one partition's answer. The leader's address is added to `endpoints`.
 pub fn leader_hint(
     context: &Context,
     error_code: ErrorCode,
-    find_topic: impl FnOnce(&Image) -> Option<&Topic>,
+    topic: TopicKey,
     index: i32,
     endpoints: &mut Vec<NodeEndpoint>,
 ) -> LeaderIdAndEpoch {
     let hint = || {
         let image = context.image();
-        let state = find_topic(&image)?.partition(index)?;
+        let state = topic.find(&image).ok()?.partition(index)?;
         let mut reachable = image.endpoints(context.listener_name());
         let (broker, address) = reachable.find(|(broker, _)| broker.id == state.leader)?;
         if endpoints.iter().all(|known| known.node_id != broker.id) {

@@ -6,10 +6,10 @@ use crate::config::LEADER_THROTTLE;
 use crate::host;
 use crate::ids::NodeId;
 use crate::metadata::Topic;
+use crate::partition::{Fetched, Wanted};
 use crate::protocol::ErrorCode;
 use crate::server::Context;
 use crate::shard::Location;
-use crate::shard::fetch::{Fetched, Wanted};
 
 const REPLICAS: &str = "leader.replication.throttled.replicas";
 

@@ -15,10 +15,11 @@ use crate::partition;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     BatchIndexAndErrorMessage, PartitionProduceResponse, ProduceRequest, ProduceResponse,
-    TopicProduceData, TopicProduceResponse,
+    TopicProduceResponse,
 };
 use crate::server::Context;
 use crate::server::access::Operation;
+use crate::server::pipeline::TopicKey;
 use crate::shard::Location;
 use crate::shard::produce::{Appends, Slot};
 use crate::storage::{Append, Durability};
@@ -32,7 +33,7 @@ const FIRST_WITH_TOPIC_IDS: i16 = 13;
 
 pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceResponse {
     let image = context.image();
-    let access = context.access();
+    let (access, is_by_id) = (context.access(), context.version >= FIRST_WITH_TOPIC_IDS);
     let now_ms = host::now_ms();
     let mut appends = Appends::default();
     // A transaction must not commit without records that a change of leader has taken.
@@ -42,8 +43,11 @@ pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceRespon
     let mut transactional = Vec::new();
     let mut responses = Vec::with_capacity(request.topic_data.len());
     for (data, topic_slot) in request.topic_data.into_iter().zip(0..) {
-        let permitted = access.permit_topic(Operation::Write, &image, &data.name, data.topic_id);
-        let topic = permitted.and_then(|()| find_topic(context, &image, &data));
+        let key = TopicKey::new(is_by_id, &data.name, data.topic_id);
+        let topic = match context.version {
+            ..FIRST_WITH_BATCHES => Err(ErrorCode::UNSUPPORTED_VERSION),
+            _ => key.authorize(&access, Operation::Write, &image),
+        };
         // A successful append replaces this with the time that the batch was given.
         let time_marker = if topic.is_ok_and(|topic| topic.config.log_append_time) {
             now_ms
@@ -126,23 +130,13 @@ pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceRespon
     }
     let mut node_endpoints = Vec::new();
     for topic in &mut responses {
-        for response in &mut topic.partition_responses {
-            if response.error_code.is_error() {
-                let known = image.topic_by_id(topic.topic_id);
-                log_limit(context, known.map_or(&topic.name, |it| &it.name), response);
-            }
-            response.current_leader = leader_hint(
-                context,
-                response.error_code,
-                |image| {
-                    (image
-                        .topic(&topic.name)
-                        .or(image.topic_by_id(topic.topic_id)))
-                    .map(|topic| &**topic)
-                },
-                response.index,
-                &mut node_endpoints,
-            );
+        let key = TopicKey::new(is_by_id, &topic.name, topic.topic_id);
+        let partitions = topic.partition_responses.iter_mut();
+        for response in partitions.filter(|it| it.error_code.is_error()) {
+            let name = key.find(&image).map_or(&*topic.name, |it| &it.name);
+            log_limit(context, name, response);
+            let (code, index) = (response.error_code, response.index);
+            response.current_leader = leader_hint(context, code, key, index, &mut node_endpoints);
         }
     }
     ProduceResponse {
@@ -150,23 +144,6 @@ pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceRespon
         node_endpoints,
         ..Default::default()
     }
-}
-
-fn find_topic<'a>(
-    context: &Context,
-    image: &'a Image,
-    data: &TopicProduceData,
-) -> Result<&'a Topic, ErrorCode> {
-    let topic = match context.version {
-        ..FIRST_WITH_BATCHES => Err(ErrorCode::UNSUPPORTED_VERSION),
-        FIRST_WITH_TOPIC_IDS.. => image
-            .topic_by_id(data.topic_id)
-            .ok_or(ErrorCode::UNKNOWN_TOPIC_ID),
-        _ => image
-            .topic(&data.name)
-            .ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
-    };
-    topic.map(|topic| &**topic)
 }
 
 fn admit(
@@ -254,14 +231,14 @@ async fn verify(
             location: *location,
             sequence: header.base_sequence(),
         });
-    let tickets = match id {
-        Ok(id) => verification::tickets(context, id, producer, &Vec::from_iter(writes)).await,
+    let guards = match id {
+        Ok(id) => verification::guards(context, id, producer, &Vec::from_iter(writes)).await,
         Err(code) => vec![Err(code); batches.len()],
     };
     let mut refused = Vec::new();
-    for ((slot, location, append, _), ticket) in batches.into_iter().zip(tickets) {
-        match ticket {
-            Ok(ticket) => appends.push_transactional(slot, location, append, ticket),
+    for ((slot, location, append, _), guard) in batches.into_iter().zip(guards) {
+        match guard {
+            Ok(guard) => appends.push_transactional(slot, location, append, guard),
             Err(code) => refused.push((slot, unverified(code))),
         }
     }

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::transactions::results;
-use super::verification::{Write, tickets};
+use super::verification::{Write, guards};
 use crate::metadata::OFFSETS_TOPIC;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
@@ -63,8 +63,7 @@ async fn commit(
         location,
         sequence: 0,
     };
-    let ticket =
-        (tickets(context, &request.transactional_id, producer, &[write]).await).remove(0)?;
+    let guard = (guards(context, &request.transactional_id, producer, &[write]).await).remove(0)?;
     let plain = OffsetCommitRequest {
         group_id: request.group_id.clone(),
         generation_id_or_member_epoch: request.generation_id,
@@ -73,13 +72,12 @@ async fn commit(
         topics,
         ..Default::default()
     };
-    let committed = context.shard().on_group_in_transaction(
-        location,
-        ticket,
-        move |coordinator, image, now| {
-            coordinator.commit_in_transaction(&plain, (producer.id, producer.epoch), image, now)
-        },
-    );
+    let committed =
+        context
+            .shard()
+            .on_group_in_transaction(location, guard, move |coordinator, image, now| {
+                coordinator.commit_in_transaction(&plain, (producer.id, producer.epoch), image, now)
+            });
     Ok(committed.await?)
 }
 

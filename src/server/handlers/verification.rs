@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use crate::coordinator::Batchable;
 use crate::ids::NodeId;
-use crate::partition::{Partition, Ticket};
+use crate::partition::{Partition, VerificationGuard};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{AddPartitionsToTxnTransaction, TransactionTopic};
 use crate::server::Context;
@@ -19,24 +19,24 @@ pub struct Write<'a> {
     pub sequence: i32,
 }
 
-/// A ticket for each write whose partition is in the producer's transaction, or else the code that
+/// A guard for each write whose partition is in the producer's transaction, or else the code that
 /// [`verify`] gives. The coordinator is asked only before a transaction's first write to one.
-pub async fn tickets(
+pub async fn guards(
     context: &Context,
     id: &str,
     producer: Producer,
     writes: &[Write<'_>],
-) -> Vec<Result<Ticket, ErrorCode>> {
+) -> Vec<Result<VerificationGuard, ErrorCode>> {
     async fn take(
         partition: Rc<Partition>,
         (producer, sequence): (Producer, i32),
-    ) -> Result<Ticket, ErrorCode> {
-        Ok(partition.ticket(producer.id, producer.epoch, sequence)?)
+    ) -> Result<VerificationGuard, ErrorCode> {
+        Ok(partition.start_verification(producer.id, producer.epoch, sequence)?)
     }
     let items = (writes.iter()).map(|write| (Ok(write.location), (producer, write.sequence)));
-    let mut tickets = context.shard().on_partitions(items, take).await;
-    let firsts = tickets.iter_mut().zip(writes);
-    let firsts = Vec::from_iter(firsts.filter(|(ticket, _)| ticket.is_ok_and(|it| !it.is_open)));
+    let mut guards = context.shard().on_partitions(items, take).await;
+    let firsts = guards.iter_mut().zip(writes);
+    let firsts = Vec::from_iter(firsts.filter(|(guard, _)| guard.is_ok_and(|it| !it.is_open)));
     if !firsts.is_empty() {
         let topics = firsts.chunk_by(|left, right| left.1.topic == right.1.topic);
         let topics = topics.map(|same| TransactionTopic {
@@ -51,13 +51,13 @@ pub async fn tickets(
             topics: topics.collect(),
         };
         let codes = verify(context, question).await;
-        for ((ticket, _), code) in firsts.into_iter().zip(codes) {
+        for ((guard, _), code) in firsts.into_iter().zip(codes) {
             if code.is_error() {
-                *ticket = Err(code);
+                *guard = Err(code);
             }
         }
     }
-    tickets
+    guards
 }
 
 /// A code for each partition, in their order: `TRANSACTION_ABORTABLE` if it was not added, and

@@ -278,23 +278,23 @@ fn a_marker_voids_a_ticket_and_its_late_copy_ends_nothing() {
             .unwrap();
         (appended.base_offset, is_new)
     };
-    let ticket = partition
-        .ticket(ProducerId(1), ProducerEpoch(0), 0)
+    let guard = partition
+        .start_verification(ProducerId(1), ProducerEpoch(0), 0)
         .unwrap();
     assert_eq!(
-        (ticket.is_open, partition.check_ticket(&ticket)),
+        (guard.is_open, partition.check_guard(&guard)),
         (false, Ok(()))
     );
     assert_eq!(end(10), (Offset(0), true));
     assert_eq!(
-        partition.check_ticket(&ticket),
+        partition.check_guard(&guard),
         Err(Error::InvalidTransactionState)
     );
 
     history.add(&broker, Event::Data(1, b'a'));
     assert!(
         partition
-            .ticket(ProducerId(1), ProducerEpoch(0), 1)
+            .start_verification(ProducerId(1), ProducerEpoch(0), 1)
             .unwrap()
             .is_open
     );
@@ -324,7 +324,7 @@ fn a_first_batch_that_could_not_be_verified_is_not_overtaken() {
         };
         broker
             .partition
-            .ticket(ProducerId(1), ProducerEpoch(0), sequence)
+            .start_verification(ProducerId(1), ProducerEpoch(0), sequence)
             .unwrap();
         broker
             .partition
@@ -333,7 +333,7 @@ fn a_first_batch_that_could_not_be_verified_is_not_overtaken() {
     };
     broker
         .partition
-        .ticket(ProducerId(1), ProducerEpoch(0), 7)
+        .start_verification(ProducerId(1), ProducerEpoch(0), 7)
         .unwrap();
     assert_eq!(write(8), Err(Error::OutOfOrderSequence));
     assert_eq!((write(7), write(8)), (Ok(Offset(0)), Ok(Offset(1))));
