@@ -15,10 +15,10 @@ use tokio::sync::SetOnce;
 
 use crate::config::BrokerConfig;
 use crate::host::side::ThisThread;
-use crate::node::{Opened, Phase, Resources};
+use crate::node::{Opened, Phase};
 use crate::server::admin::Admin;
 use crate::{host, logging};
-pub use descriptors::Descriptors;
+pub use descriptors::share_out;
 
 const LONGEST_PANIC_REPORT: Duration = Duration::from_secs(5);
 
@@ -30,13 +30,7 @@ pub fn serve(mut config: BrokerConfig) -> Result<()> {
     let main = ThisThread::new()?;
     let cpus = choose_cpus(&config)?;
     let cores = cpus.len();
-    let descriptors = Descriptors::share_out(cores)?;
-    let resources = Resources {
-        cpus,
-        segments: descriptors.segments,
-        connections: descriptors.connections,
-    };
-    let opened = Opened::new(&mut config, resources)?;
+    let opened = Opened::new(&mut config, share_out(cpus)?)?;
     let admin = Admin::start(&mut config)?;
     let config = Arc::new(config);
 

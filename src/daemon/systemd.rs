@@ -11,6 +11,9 @@ const EXTEND_BY_MICROSECONDS: u32 = 30_000_000;
 
 /// Runs a step of the start, and keeps systemd from timing it out: it would only begin again.
 pub fn without_timeout<T>(status: &str, step: impl FnOnce() -> T) -> T {
+    if std::env::var_os("NOTIFY_SOCKET").is_none() {
+        return step();
+    }
     let (done, finished) = mpsc::channel::<()>();
     thread::scope(|scope| {
         scope.spawn(move || {

@@ -29,7 +29,7 @@ mod uring;
 pub use clock::{now, now_ms, since};
 pub use cores::{Sleep, sleep, sleep_until, spawn, spawn_background, start_core, yield_if_needed};
 pub use disk::fs;
-pub use net::Socket;
+pub use net::{ByteStream, Socket};
 pub use notify::{Listener, Notify};
 pub use reload::on_reload;
 pub use uring::{

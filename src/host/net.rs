@@ -31,11 +31,11 @@ impl Port {
         bind(host, port).map(Self::Real)
     }
 
-    pub fn number(&self) -> io::Result<u16> {
+    pub fn address(&self) -> io::Result<SocketAddr> {
         match self {
-            Self::Real(listener) => Ok(listener.local_addr()?.port()),
+            Self::Real(listener) => listener.local_addr(),
             #[cfg(any(test, simulation))]
-            Self::Simulated(port) => Ok(port.number()),
+            Self::Simulated(port) => Ok(port.address()),
         }
     }
 
@@ -53,7 +53,7 @@ impl Port {
 }
 
 /// Without SO_REUSEPORT, so that a second broker on the port is refused.
-pub fn bind(host: &str, port: u16) -> io::Result<TcpListener> {
+fn bind(host: &str, port: u16) -> io::Result<TcpListener> {
     let bind = |address: SocketAddr| {
         let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
         socket.set_reuse_address(true)?;
@@ -148,7 +148,25 @@ pub enum Socket {
 }
 
 impl Socket {
-    pub fn new(connection: Connection) -> io::Result<Self> {
+    /// Makes the next read wait for the reactor, which first submits the disk work that is queued.
+    #[inline]
+    pub fn pause_reading(&mut self) {
+        match self {
+            Self::Uring(socket) => socket.pause_reading(),
+            #[cfg(any(test, simulation))]
+            Self::Simulated(_) => {}
+        }
+    }
+}
+
+impl ByteStream for Socket {
+    type Sleep = cores::Sleep;
+
+    fn sleep(duration: Duration) -> Self::Sleep {
+        cores::sleep(duration)
+    }
+
+    fn new(connection: Connection) -> io::Result<Self> {
         match connection {
             Connection::Real(stream) => uring::Socket::new(stream).map(Self::Uring),
             #[cfg(any(test, simulation))]
@@ -156,9 +174,8 @@ impl Socket {
         }
     }
 
-    /// Appends up to `limit` bytes to `buffer`, within its capacity. Zero means end of stream.
     #[inline]
-    pub fn poll_read(
+    fn poll_read(
         &mut self,
         context: &mut Context<'_>,
         buffer: &mut BytesMut,
@@ -174,18 +191,8 @@ impl Socket {
         }
     }
 
-    /// Makes the next read wait for the reactor, which first submits the disk work that is queued.
     #[inline]
-    pub fn pause_reading(&mut self) {
-        match self {
-            Self::Uring(socket) => socket.pause_reading(),
-            #[cfg(any(test, simulation))]
-            Self::Simulated(_) => {}
-        }
-    }
-
-    #[inline]
-    pub fn poll_write(
+    fn poll_write(
         &mut self,
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
@@ -207,7 +214,7 @@ pub trait ByteStream: Sized {
 
     fn new(connection: Connection) -> io::Result<Self>;
 
-    /// As [`Socket::poll_read`].
+    /// Appends up to `limit` bytes to `buffer`, within its capacity. Zero means end of stream.
     fn poll_read(
         &mut self,
         context: &mut Context<'_>,
@@ -220,37 +227,6 @@ pub trait ByteStream: Sized {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>>;
-}
-
-impl ByteStream for Socket {
-    type Sleep = cores::Sleep;
-
-    fn sleep(duration: Duration) -> Self::Sleep {
-        cores::sleep(duration)
-    }
-
-    fn new(connection: Connection) -> io::Result<Self> {
-        Self::new(connection)
-    }
-
-    #[inline]
-    fn poll_read(
-        &mut self,
-        context: &mut Context<'_>,
-        buffer: &mut BytesMut,
-        limit: usize,
-    ) -> Poll<io::Result<usize>> {
-        Self::poll_read(self, context, buffer, limit)
-    }
-
-    #[inline]
-    fn poll_write(
-        &mut self,
-        context: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        Self::poll_write(self, context, slices)
-    }
 }
 
 /// A connection on a thread beside the cores.

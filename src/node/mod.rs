@@ -9,7 +9,6 @@ use futures_lite::future;
 
 use crate::config::BrokerConfig;
 use crate::controller::{self, Controller, DataDir, Metadata, Publisher, Quorum};
-use crate::host::net::Port;
 use crate::peer::Credentials;
 use crate::server::{self, Acceptor, Authenticators, Server};
 use crate::shard::Shards;
@@ -63,7 +62,7 @@ impl Opened {
         let stopped_cleanly = startup::was_shut_down_cleanly(&*host::fs(), self.data_dir.path())?;
         if let Some(credentials) = self.credentials.clone() {
             let node = config.node_id;
-            let port = server::listen(&config.quorum_listener()?.bind, "--voters", Port::bind)
+            let port = server::listen(&config.quorum_listener()?.bind, "--voters")
                 .with_context(|| format!("cannot take the place of node {node} in the quorum"))?;
             let quorum = Quorum::join(&self.data_dir, config, credentials, port, stopped_cleanly);
             return quorum.await.map(Metadata::Shared);

@@ -32,8 +32,8 @@ impl Acceptor {
         let quotas = ConnectionQuotas::new(config, descriptors)?;
         let mut ports = Vec::new();
         for listener in &mut config.listeners {
-            let port = listen(&listener.bind, "--listen", Port::bind)?;
-            listener.set_bound_port(port.number()?);
+            let port = listen(&listener.bind, "--listen")?;
+            listener.set_bound_port(port.address()?.port());
             ports.push(port);
         }
         Ok(Self { ports, quotas })
@@ -105,13 +105,9 @@ impl Dealer<'_> {
 }
 
 /// Binds a port, or says what to do about it. `flag` is what the user should change.
-pub fn listen<T>(
-    address: &Address,
-    flag: &str,
-    bind: fn(&str, u16) -> io::Result<T>,
-) -> anyhow::Result<T> {
+pub fn listen(address: &Address, flag: &str) -> anyhow::Result<Port> {
     let remedy = format!("choose another address with {flag}");
-    bind(&address.host, address.port).map_err(|error| match error.kind() {
+    Port::bind(&address.host, address.port).map_err(|error| match error.kind() {
         ErrorKind::NotFound => anyhow!("cannot resolve {address}: {error}; {remedy}"),
         ErrorKind::AddrInUse => {
             anyhow!("{address} is already in use; stop what listens there, or {remedy}")

@@ -65,7 +65,7 @@ impl Joiner {
             let last = storage.voters().remove(&storage.raft_id);
             let again = last.and_then(|last| Port::bind(&listener.bind.host, last.port).ok());
             port = again.filter(|_| listener.bind.port == 0).unwrap_or(port);
-            address.port = port.number()?;
+            address.port = port.address()?.port();
         }
         let info = NodeInfo {
             raft_id: storage.raft_id,

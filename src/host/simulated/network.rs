@@ -184,8 +184,8 @@ impl Port {
         })
     }
 
-    pub fn number(&self) -> u16 {
-        self.1
+    pub fn address(&self) -> SocketAddr {
+        (self.0.address(), self.1).into()
     }
 
     pub async fn accept(&self) -> (End, SocketAddr) {

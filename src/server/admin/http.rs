@@ -10,9 +10,10 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, StatusCode, Uri};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, Semaphore};
-use tokio::time::sleep;
+
+use crate::host::net::{Port, Stream};
+use crate::host::side::{self, sleep};
 
 /// Further connections wait in the kernel's queue.
 pub const MAX_CONNECTIONS: usize = 8;
@@ -41,36 +42,25 @@ impl Response {
 type Routes = Arc<dyn Fn(&str, &str) -> Response + Send + Sync>;
 
 /// Answers requests as long as the process lives.
-pub fn serve(listener: std::net::TcpListener, routes: Routes) -> io::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .max_blocking_threads(MAX_CONNECTIONS)
-        .thread_name("admin")
-        .build()?;
-    listener.set_nonblocking(true)?;
-    let listener = runtime.block_on(async { TcpListener::from_std(listener) })?;
-    let thread = std::thread::Builder::new().name("admin".into());
-    thread
-        .spawn(move || runtime.block_on(accept(listener, routes)))
-        .map(drop)
-}
-
-async fn accept(listener: TcpListener, routes: Routes) {
+pub async fn serve(port: Port, routes: Routes) -> io::Result<()> {
+    let incoming = port.incoming()?;
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(place) = places.clone().acquire_owned().await {
-        let Ok((stream, _)) = listener.accept().await else {
+        let accepted = incoming.accept().await;
+        let Ok(stream) = accepted.and_then(|(connection, _)| connection.into_stream()) else {
             sleep(RETRY_AFTER_ERROR).await;
             continue;
         };
         let routes = routes.clone();
-        tokio::spawn(async move {
+        side::spawn(async move {
             exchange(stream, routes).await;
             drop(place);
         });
     }
+    Ok(())
 }
 
-async fn exchange(stream: TcpStream, routes: Routes) {
+async fn exchange(stream: Box<dyn Stream>, routes: Routes) {
     let answered = Arc::new(Notify::new());
     let signal = answered.clone();
     let service = service_fn(move |request: hyper::Request<_>| {
@@ -101,7 +91,7 @@ async fn answer(
     answered: Arc<Notify>,
 ) -> io::Result<hyper::Response<String>> {
     let response = if method == Method::GET || method == Method::HEAD {
-        tokio::task::spawn_blocking(move || routes(uri.path(), uri.query().unwrap_or(""))).await?
+        side::compute(move || routes(uri.path(), uri.query().unwrap_or(""))).await?
     } else {
         Response::line(
             StatusCode::METHOD_NOT_ALLOWED,

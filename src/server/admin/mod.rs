@@ -8,7 +8,7 @@ mod lag;
 mod partitions;
 mod scrape;
 
-use std::net::{IpAddr, TcpListener};
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -20,7 +20,8 @@ use prometheus_client::encoding::prometheus_text;
 use super::acceptor::listen;
 use crate::config::{ADMIN_LISTENER, Address, BrokerConfig};
 use crate::controller::Controller;
-use crate::host;
+use crate::host::net::Port;
+use crate::host::{self, side};
 use crate::metrics::Profile;
 use crate::shard::Shards;
 use cores::Cores;
@@ -41,7 +42,8 @@ enum Phase {
 }
 
 pub struct Admin {
-    address: OnceLock<String>,
+    /// With the thread that serves it.
+    address: OnceLock<(String, side::Thread)>,
     phase: Mutex<Phase>,
     controller: OnceLock<Controller>,
     profiles: Semaphore,
@@ -60,15 +62,13 @@ impl Admin {
             history: Mutex::default(),
         });
         if let Some(listener) = bind(config)? {
-            let address = listener.local_addr()?.to_string();
-            admin.address.get_or_init(|| address.clone());
-            config.given.insert(ADMIN_LISTENER.into(), address);
-            let admin = admin.clone();
-            http::serve(
-                listener,
-                Arc::new(move |path: &str, query: &str| admin.respond(path, query)),
-            )
-            .context("cannot start the admin listener's thread")?;
+            let address = listener.address()?.to_string();
+            config.given.insert(ADMIN_LISTENER.into(), address.clone());
+            let thread = side::Thread::start("admin").context("cannot start the admin thread")?;
+            let routes = admin.clone();
+            let routes = move |path: &str, query: &str| routes.respond(path, query);
+            thread.spawn(http::serve(listener, Arc::new(routes)));
+            admin.address.get_or_init(|| (address, thread));
         }
         Ok(admin)
     }
@@ -79,7 +79,7 @@ impl Admin {
 
     pub fn serving(&self, shards: &Shards) {
         // Not said earlier, so that a start that fails prints only its cause.
-        if let Some(address) = self.address.get() {
+        if let Some((address, _)) = self.address.get() {
             tracing::info!("metrics, health and profiles are at http://{address}");
         }
         self.enter(Phase::Serving(Cores::new(shards.clone())));
@@ -158,12 +158,10 @@ fn json(value: impl serde::Serialize) -> Result<Response, String> {
     })
 }
 
-fn bind(config: &BrokerConfig) -> Result<Option<TcpListener>> {
+fn bind(config: &BrokerConfig) -> Result<Option<Port>> {
     if config.given.contains_key(ADMIN_LISTENER) {
         let address = config.admin_listener.as_ref();
-        return address
-            .map(|asked| listen(asked, "--admin", host::net::bind))
-            .transpose();
+        return address.map(|asked| listen(asked, "--admin")).transpose();
     }
     let clients = &config.listeners[0].bind;
     let is_loopback = clients
@@ -177,7 +175,7 @@ fn bind(config: &BrokerConfig) -> Result<Option<TcpListener>> {
             "127.0.0.1"
         }
         .into();
-        listen(&Address { host: name, port }, "--admin", host::net::bind)
+        listen(&Address { host: name, port }, "--admin")
     };
     // Nobody asked for this port, so another broker that has it is no reason to stop.
     at_port(DEFAULT_PORT).or_else(|_| at_port(0)).map(Some)
