@@ -71,6 +71,11 @@ pub fn set(now_ms: Timestamp) {
     });
 }
 
+/// Whether [`set`] has been called.
+pub fn is_agreed() -> bool {
+    AgreedTime::with(|time| time.origin_ms.load(Ordering::Relaxed) != AgreedTime::UNSET)
+}
+
 pub fn now_ms() -> Timestamp {
     AgreedTime::with(|time| match time.origin_ms.load(Ordering::Relaxed) {
         AgreedTime::UNSET => system_ms(),

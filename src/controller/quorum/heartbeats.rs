@@ -16,6 +16,7 @@ use crate::metadata::{Clocks, Lease};
 
 /// A node that cannot follow the quorum's log for this many sessions lets itself be fenced.
 const SESSIONS_BEHIND_MAX: u32 = 5;
+const BEATS_UNTIL_LOGGED: u64 = 120;
 
 /// This run of the node, as its threads share it.
 pub struct Lifecycle {
@@ -51,7 +52,7 @@ async fn beat(node: Arc<RaftNode>, lifecycle: Arc<Lifecycle>) {
     let mut goal = (0, host::now());
     // The version that the cores must have seen before a lease that has lapsed is good again.
     let mut needed = None;
-    let mut is_clock_wrong = false;
+    let (mut is_clock_wrong, mut beats_without_time) = (false, 0);
     loop {
         if lifecycle.disk.hangs() {
             wait_for_the_disk(&node, &lifecycle.disk, interval).await;
@@ -78,6 +79,14 @@ async fn beat(node: Arc<RaftNode>, lifecycle: Arc<Lifecycle>) {
         let HeartbeatResponse { lease_ms, time_ms } = answer.value;
         if let Some(agreed_ms) = time_ms.filter(|_| host::since(sent) < session) {
             keep_time(agreed_ms, &mut is_clock_wrong);
+        } else if !clock::is_agreed() {
+            beats_without_time += 1;
+            if beats_without_time % BEATS_UNTIL_LOGGED == 0 {
+                tracing::error!(
+                    "most nodes' clocks are more than a minute apart, so retention and compaction \
+                     wait until they are set right"
+                );
+            }
         }
         if lease_ms > 0 {
             if !lifecycle.lease.is_good(host::now()) {

@@ -54,10 +54,11 @@ impl ReplicaManager {
         self.is_stopping.get()
     }
 
-    /// False while the node may have missed a change of the settings that decide deletion.
+    /// False while the node may have missed a change of the settings that decide deletion, or
+    /// may have a wrong clock.
     pub(super) fn may_delete(&self) -> bool {
         match self.lease.get() {
-            Some(lease) => lease.is_good(host::now()),
+            Some(lease) => lease.is_good(host::now()) && host::clock::is_agreed(),
             None => !self.config.is_clustered(),
         }
     }

@@ -139,6 +139,9 @@ impl Producer {
                     (batch.ids.iter().zip(base.onwards()))
                         .for_each(|(id, offset)| records.learn(place, offset, *id));
                     acknowledged += usize::from(acknowledged == number);
+                } else if code == ErrorCode::INVALID_TIMESTAMP && shift.ledger.has_wrong_clock.get()
+                {
+                    // A node that has just started has only its own clock to go by.
                 } else if acknowledged == number && !is_retriable(code) {
                     return Err(code);
                 }
