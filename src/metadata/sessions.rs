@@ -64,6 +64,11 @@ impl Sessions {
         deadline.unwrap_or(Some(self.first_deadline)) > Some(now)
     }
 
+    /// Whether nothing is known of the node, since this leader is new.
+    pub fn is_presumed(&self, id: NodeId) -> bool {
+        !self.deadlines.contains_key(&id)
+    }
+
     pub fn is_closed(&self, id: NodeId) -> bool {
         self.deadlines.get(&id) == Some(&None)
     }

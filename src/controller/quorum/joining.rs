@@ -283,7 +283,8 @@ fn refused(refusal: Refusal) -> anyhow::Error {
 /// The node's previous run may have died so lately that the cluster takes it for a twin.
 async fn register(node: &Arc<RaftNode>, registration: Registration) -> Result<i64> {
     let ask = ControllerRequest::Register(Box::new(registration));
-    let mut first_refusal = None;
+    // Time without a quorum does not count.
+    let mut refused_for = Duration::ZERO;
     loop {
         let refusal = match node.ask(ask.clone(), ATTEMPT_TIMEOUT).await {
             Ok(answer) => {
@@ -292,7 +293,7 @@ async fn register(node: &Arc<RaftNode>, registration: Registration) -> Result<i6
             }
             Err(refusal) => refusal,
         };
-        let refused_for = host::since(*first_refusal.get_or_insert_with(host::now));
+        refused_for += DUPLICATE_RETRY_PAUSE;
         if refusal.code != ErrorCode::DUPLICATE_BROKER_REGISTRATION
             || refused_for > 3 * node.session_timeout()
         {

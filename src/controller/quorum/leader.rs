@@ -19,6 +19,7 @@ use crate::host;
 use crate::host::side::{self, sleep, timeout};
 use crate::ids::NodeId;
 use crate::metadata::{Broker, Change, Clocks, Image, Record, Refusal, Sessions};
+use crate::protocol::ErrorCode;
 
 /// A leader that has lost its followers waits for them, and must not keep others waiting for ever.
 pub const COMMIT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -259,7 +260,16 @@ impl RaftNode {
             };
             Ok((Change::on(&applied.image, register).0, epoch))
         });
-        let registered = registered.await?;
+        let registered = registered.await.map_err(|error| match error {
+            // The earlier run is no twin until it has been heard from.
+            ControllerError::Refused(refusal)
+                if refusal.code == ErrorCode::DUPLICATE_BROKER_REGISTRATION
+                    && self.with_sessions(|sessions| sessions.is_presumed(id)) != Some(false) =>
+            {
+                self.try_again()
+            }
+            error => error,
+        })?;
         self.with_sessions(|sessions| sessions.renew(id, host::now()));
         self.admit(raft_id, address).await?;
         Ok(registered)
