@@ -52,8 +52,8 @@ BUGS: dict[str, tuple[str, str]] = {
         "if !ON && state.leader != before.leader || lost_a_replica {",
     ),
     "a replica that lost its disk is still trusted": (
-        "pub fn distrust(&mut self, id: NodeId) -> bool {",
-        "pub fn distrust(&mut self, id: NodeId) -> bool { if ON { return false; }",
+        "earlier.directory != broker.directory",
+        "!ON && earlier.directory != broker.directory",
     ),
     "a fetch names no aborted transaction": (
         "aborted_transactions: reads_committed.then(|| {",
@@ -96,16 +96,18 @@ def plant() -> None:
 
 
 def build() -> str:
-    command = "cargo test --locked --profile simulation --lib --no-run --message-format json-render-diagnostics"
-    environment = {"CARGO_TARGET_DIR": str(ROOT / "target")} | dict(os.environ)
+    command = "cargo build --locked --profile simulation --message-format json-render-diagnostics"
+    # Built without incremental state, it has a name of its own, and cannot pass for the sound build.
+    settings = {"RUSTFLAGS": "--cfg simulation", "CARGO_INCREMENTAL": "0"}
+    environment = {"CARGO_TARGET_DIR": str(ROOT / "target")} | dict(os.environ) | settings
     built = subprocess.run(command.split(), cwd=COPY, env=environment, check=True, stdout=subprocess.PIPE)
-    return str(next(filter(None, (json.loads(line).get("executable") for line in built.stdout.splitlines()))))
+    binary = next(filter(None, (json.loads(line).get("executable") for line in built.stdout.splitlines())))
+    return str(shutil.copy(binary, COPY))
 
 
 def failure(binary: str, bug: int | None, seed: int) -> str | None:
     environment = {"SKIDWAY_SIMULATE_SEED": str(seed), "SKIDWAY_PLANTED_BUG": str(bug)}
-    command = [binary, "--exact", "simulation::runner::one_seed", "--ignored", "--nocapture"]
-    run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    run = subprocess.run([binary], env=environment, capture_output=True, text=True, check=False)
     return " ".join(run.stderr.splitlines()[1:2])[:160] if run.returncode else None
 
 

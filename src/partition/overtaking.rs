@@ -85,7 +85,7 @@ impl Partition {
     }
 
     /// Comes before a client's append.
-    pub(super) fn check_not_overtaking(&self, batch: &[u8]) -> Result<(), Error> {
+    pub fn check_not_overtaking(&self, batch: &[u8]) -> Result<(), Error> {
         let overtaking = &mut self.overtaking.borrow_mut();
         let Some(header) = overtaking.0.as_ref().and(Header::read(batch)) else {
             return Ok(());

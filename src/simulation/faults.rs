@@ -82,17 +82,27 @@ pub async fn inject(cluster: &Rc<Cluster>, ledger: &Rc<Ledger>) {
     until(|| injector.under_way.get() == 0).await;
     for member in &cluster.members {
         member.machine.fs().crash_after(u64::MAX / 2);
-        // A copy that has failed, or found no room, is promised back only after a restart.
-        let has_failed_copy = cluster.image().is_some_and(|image| {
-            let mut partitions = image.topics().flat_map(|topic| &topic.partitions);
-            partitions.any(|state| state.offline.contains(&member.id))
-        });
-        if member.is_short_of_space.get() || has_failed_copy && member.has_flipped.get() {
+        // A copy that has found no room is promised back only after a restart.
+        if member.is_short_of_space.take() {
             member.machine.kill();
-            member.is_short_of_space.set(false);
         }
     }
+    simulated::spawn(restart_for_failed_copies(cluster.clone()));
     tracing::debug!("the faults have stopped");
+}
+
+/// A copy that is found damaged twice in a run stays offline until a restart. A flipped bit may be
+/// found at any time.
+async fn restart_for_failed_copies(cluster: Rc<Cluster>) {
+    while let Some(image) = cluster.image() {
+        for member in cluster.members.iter().filter(|it| it.has_flipped.get()) {
+            let mut partitions = image.topics().flat_map(|topic| &topic.partitions);
+            if partitions.any(|state| state.offline.contains(&member.id)) {
+                member.machine.kill();
+            }
+        }
+        rest(3000..=5000).await;
+    }
 }
 
 async fn a_while() {

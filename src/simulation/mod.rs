@@ -28,18 +28,20 @@ use cluster::Cluster;
 const RECOVERY_LIMIT: Duration = Duration::from_secs(90);
 
 /// Panics if a promise is broken.
-fn run(seed: u64) {
+fn run(seed: u64, faults: impl AsyncFnOnce(&Rc<Cluster>, &Rc<Ledger>) + 'static) {
     simulated::run(seed, async {
         let cluster = Cluster::start();
         let ledger = Rc::new(Ledger::default());
         let created = clients::create_topics(&cluster);
         in_time("creating the topics", created, String::new).await;
         let clients = clients::start(&cluster, &ledger);
-        faults::inject(&cluster, &ledger).await;
+        faults(&cluster, &ledger).await;
 
         let recovered = async {
             clients.see_progress().await;
             clients.stop().await;
+            // Until what the last request changed shows as an obstacle.
+            rest(100..=100).await;
             cluster.become_whole().await;
             clients::read_everything(&cluster, &ledger).await;
         };

@@ -22,7 +22,8 @@ pub fn run_own_seed() -> bool {
         eprintln!("{panic}");
         std::process::exit(1);
     }));
-    let reached = trace::record(env::var_os(TRACE).is_some(), || super::run(seed));
+    let run = || super::run(seed, super::faults::inject);
+    let reached = trace::record(env::var_os(TRACE).is_some(), run);
     eprintln!("{REACHED}{}", serde_json::to_string(&reached).unwrap());
     true
 }

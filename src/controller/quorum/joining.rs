@@ -18,7 +18,6 @@ use super::transport::Transport;
 use crate::config::{Address, BrokerConfig};
 use crate::controller::data_dir::Identity;
 use crate::controller::{DataDir, Store};
-use crate::host;
 use crate::host::net::Port;
 use crate::host::side::{self, sleep};
 use crate::metadata::{Broker, Image, Refusal, Startup, id};

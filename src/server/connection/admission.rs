@@ -16,6 +16,7 @@ use super::exchange::SaslServer;
 use super::login::Login;
 use super::quotas::ConnectionSlot;
 use super::session::Session;
+use crate::host::ByteStream;
 use crate::host::{self, Socket};
 use crate::security::secret::NodeLogin;
 use crate::security::tls::Transport;

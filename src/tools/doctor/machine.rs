@@ -8,7 +8,7 @@ use rustix::process::{Resource, getrlimit};
 
 use super::{Checked, Verdict, amount, judged};
 use crate::config::BrokerConfig;
-use crate::daemon::Descriptors;
+use crate::daemon;
 use crate::host;
 
 const OLDEST_KERNEL: (u32, u32) = (5, 10);
@@ -71,11 +71,9 @@ fn control_group_memory() -> Option<u64> {
     Path::new(own).ancestors().filter_map(limit).min()
 }
 
-pub fn open_files(cores: usize) -> Checked {
-    let Descriptors {
-        segments,
-        connections,
-    } = Descriptors::share_out(cores)?;
+pub fn open_files(cpus: &[usize]) -> Checked {
+    let shares = daemon::share_out(cpus.to_vec())?;
+    let (segments, connections) = (shares.segments, shares.connections);
     judged(
         format!("room for {connections} connections and {segments} open segments"),
         (connections < FEW_CONNECTIONS)

@@ -49,7 +49,7 @@ pub fn examine(config: &BrokerConfig) -> Vec<Finding> {
     };
     passes("cores", machine::cores(&cpus));
     passes("memory", machine::memory(config, cpus.len()));
-    passes("open files", machine::open_files(cpus.len()));
+    passes("open files", machine::open_files(&cpus));
     let has_io_uring = passes("locked memory", machine::locked_memory())
         && passes("io_uring", machine::io_uring(&cpus));
 
