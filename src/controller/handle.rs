@@ -85,18 +85,17 @@ impl Controller {
     pub async fn change<R: Send + 'static>(
         &self,
         decide: impl Fn(&Image) -> (Vec<Record>, R) + Send + 'static,
-    ) -> Result<R, ErrorCode> {
-        (self.0.writer.change(decide).await).map_err(|refusal| refusal.code)
+    ) -> Result<R, Refusal> {
+        self.0.writer.change(decide).await
     }
 
     /// Creates a topic with the broker's defaults, unless it exists.
-    pub async fn ensure_topic(&self, name: &'static str) -> Result<(), ErrorCode> {
-        let create = move |change: &mut Change| match change
-            .create_topic(NewTopic::with_defaults(name))
-        {
-            Err(refusal) if refusal.code != ErrorCode::TOPIC_ALREADY_EXISTS => Err(refusal.code),
-            _ => Ok(()),
-        };
+    pub async fn ensure_topic(&self, name: &'static str) -> Result<(), Refusal> {
+        let create =
+            move |change: &mut Change| match change.create_topic(NewTopic::with_defaults(name)) {
+                Err(refusal) if refusal.code != ErrorCode::TOPIC_ALREADY_EXISTS => Err(refusal),
+                _ => Ok(()),
+            };
         self.change(move |image| Change::on(image, create)).await?
     }
 
@@ -107,7 +106,7 @@ impl Controller {
             // Metadata from a backup has forgotten the later blocks, but the clock has passed them.
             let floor = ProducerId(crate::host::now_ms().since(START_OF_2026_MS));
             let reserve = move |image: &Image| image.reserve_producer_ids_from(floor);
-            *ids = match self.change(reserve).await {
+            *ids = match self.change(reserve).await.map_err(|refusal| refusal.code) {
                 // Every client tries again after this code.
                 Err(ErrorCode::REQUEST_TIMED_OUT | ErrorCode::NOT_CONTROLLER) => {
                     Err(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS)

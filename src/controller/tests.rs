@@ -160,10 +160,9 @@ fn a_failed_write_is_not_acknowledged_or_announced() {
         File::open(scratch.file(metadata_log::FILE)).unwrap(),
     ));
     let controller = start(store, |_| panic!("nothing changed"));
-    assert_eq!(
-        block_on(controller.ensure_topic("a")),
-        Err(ErrorCode::KAFKA_STORAGE_ERROR)
-    );
+    let refusal = block_on(controller.ensure_topic("a")).unwrap_err();
+    assert_eq!(refusal.code, ErrorCode::KAFKA_STORAGE_ERROR);
+    assert!(refusal.message.contains(metadata_log::FILE), "{refusal:?}");
     assert_eq!(
         block_on(controller.new_producer_id()),
         Err(ErrorCode::KAFKA_STORAGE_ERROR)
@@ -173,10 +172,9 @@ fn a_failed_write_is_not_acknowledged_or_announced() {
         ""
     );
     block_on(controller.stop());
-    assert_eq!(
-        block_on(controller.ensure_topic("a")),
-        Err(ErrorCode::NOT_CONTROLLER)
-    );
+    let refusal = block_on(controller.ensure_topic("a")).unwrap_err();
+    assert_eq!(refusal.code, ErrorCode::NOT_CONTROLLER);
+    assert!(refusal.message.contains("stopping"), "{refusal:?}");
 }
 
 #[test]

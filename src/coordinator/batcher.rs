@@ -23,7 +23,7 @@ const REQUESTS_PER_NODE: usize = 4;
 const PARTITIONS_PER_REQUEST: usize = 2048;
 
 /// It may reach its node twice.
-pub trait Batchable: Sized + 'static {
+pub trait Batchable: Default + 'static {
     type Request: Request;
     const VERSION: i16;
 
@@ -41,6 +41,7 @@ pub struct RequestBatcher<T>(RefCell<BTreeMap<NodeId, Rc<Queue<T>>>>);
 /// With the newest image that the item's sender had, for the node's address.
 type Reply = (Arc<Image>, oneshot::Sender<Vec<ErrorCode>>);
 
+#[derive(Default)]
 struct Queue<T> {
     waiting: RefCell<VecDeque<(T, Reply)>>,
     senders: Cell<usize>,
@@ -55,18 +56,7 @@ impl<T: Batchable> RequestBatcher<T> {
         node: NodeId,
         item: T,
     ) -> Vec<ErrorCode> {
-        let empty = || {
-            Rc::new(Queue {
-                waiting: RefCell::default(),
-                senders: Cell::default(),
-            })
-        };
-        let queue = self
-            .0
-            .borrow_mut()
-            .entry(node)
-            .or_insert_with(empty)
-            .clone();
+        let queue = self.0.borrow_mut().entry(node).or_default().clone();
         let ((reply, answer), count) = (oneshot::channel(), item.partition_count());
         queue.waiting.borrow_mut().push_back((item, (image, reply)));
         if queue.senders.get() < REQUESTS_PER_NODE {

@@ -128,11 +128,8 @@ impl<M: StateMachine> Coordinated<M> {
     pub async fn list<R>(&self, list: impl Fn(&M, Now) -> Vec<R>) -> Result<Vec<R>, Error> {
         let mut all = Vec::new();
         for index in self.indexes() {
-            all.append(
-                &mut self
-                    .step(index, |machine, _, now| list(machine, now))
-                    .await?,
-            );
+            let listed = self.step(index, |machine, _, now| list(machine, now));
+            all.extend(listed.await?);
             host::yield_if_needed().await;
         }
         Ok(all)

@@ -47,11 +47,11 @@ impl StateMachine for group::Coordinator {
     }
 
     fn follow(&mut self, config: &BrokerConfig) {
-        self.set_offsets_retention(Duration::from_mins(config.offsets_retention_minutes as u64));
+        self.settings = settings(config, self.settings.batch_bytes_max);
     }
 
     fn set_batch_bytes_max(&mut self, bytes: usize) {
-        self.set_batch_bytes_max(bytes);
+        self.settings.batch_bytes_max = bytes;
     }
 
     fn take_batches(&mut self) -> Vec<Bytes> {

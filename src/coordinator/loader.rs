@@ -116,21 +116,15 @@ impl<M: StateMachine> Loader<M> {
             || partition.offsets().high_watermark >= end || partition.log.check_readable().is_err();
         let settled = partition.log.changed.until_true(is_settled);
         settled.or(self.unloaded()).await;
-        partition
-            .log
-            .check_readable()
-            .context("the partition is offline")?;
+        (partition.log.check_readable()).context("the partition is offline")?;
 
         let mut replay = M::start_replay(&all.shared, &all.image(), batch_bytes_max(&partition));
         let mut offset = partition.offsets().start;
         let (mut unreadable_count, mut first_unreadable) = (0, None);
         while offset < end && !self.is_unloaded() {
             let from = offset;
-            let records = partition
-                .log
-                .reader(Isolation::HighWatermark)
-                .read(from, READ_BYTES, true)
-                .await;
+            let reader = partition.log.reader(Isolation::HighWatermark);
+            let records = reader.read(from, READ_BYTES, true).await;
             let records = records.with_context(|| format!("cannot read offset {from}"))?;
             for (header, batch) in batch::batches(&records.into_bytes()) {
                 let unreadable = M::replay(&mut replay, batch)

@@ -99,7 +99,7 @@ impl StateMachine for Coordinator {
     }
 
     fn set_batch_bytes_max(&mut self, bytes: usize) {
-        self.set_batch_bytes_max(bytes);
+        self.settings.batch_bytes_max = bytes;
     }
 
     fn take_batches(&mut self) -> Vec<Bytes> {

@@ -20,10 +20,11 @@ use std::time::{Duration, Instant};
 
 use uuid::Uuid;
 
+use crate::batch::HEADER_SIZE;
 use crate::ids::Timestamp;
 
 pub use budget::Budget;
-pub use classic::{RequestContext, join_error, sync_error};
+pub use classic::{RequestContext, join_error};
 pub use consumer::{
     Assignor, ConsumerHeartbeat, ConsumerSettings, Matches, Pattern, check_heartbeat,
 };
@@ -50,6 +51,12 @@ pub struct Settings {
     /// The largest batch that the offsets topic takes. A commit or a group's state must fit in one.
     pub batch_bytes_max: usize,
     pub consumer: ConsumerSettings,
+}
+
+impl Settings {
+    fn fits_a_batch(&self, record_bytes: usize) -> bool {
+        HEADER_SIZE + record_bytes <= self.batch_bytes_max
+    }
 }
 
 /// What a group is handed for one step.

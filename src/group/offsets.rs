@@ -34,12 +34,7 @@ impl Offsets {
 
     pub fn end_transaction(&mut self, group: &str, producer_id: ProducerId, is_commit: bool) {
         for (topic, partition, committed) in self.pending.end(producer_id, is_commit) {
-            let key = OffsetKey {
-                group: group.to_owned(),
-                topic,
-                partition,
-            };
-            self.store(&key, committed);
+            self.store(&OffsetKey::new(group, &topic, partition), committed);
         }
     }
 
@@ -51,10 +46,8 @@ impl Offsets {
             }
         } else {
             self.bytes += TOPIC_BYTES;
-            self.topics.insert(
-                key.topic.clone(),
-                BTreeMap::from([(key.partition, committed)]),
-            );
+            let partitions = BTreeMap::from([(key.partition, committed)]);
+            self.topics.insert(key.topic.clone(), partitions);
         }
     }
 
@@ -84,23 +77,13 @@ impl Offsets {
     ) -> Vec<OffsetKey> {
         let mut keys = Vec::new();
         for (topic, partitions) in &self.topics {
-            let picked = partitions
-                .iter()
-                .filter(|(_, committed)| chosen(topic, committed));
-            keys.extend(picked.map(|(&partition, _)| OffsetKey {
-                group: group.to_owned(),
-                topic: topic.clone(),
-                partition,
-            }));
+            let picked = partitions.iter().filter(|(_, it)| chosen(topic, it));
+            keys.extend(picked.map(|(&partition, _)| OffsetKey::new(group, topic, partition)));
         }
         for (topic, partition, committed) in self.pending.iter() {
             let stored = self.get(topic, partition);
             if chosen(topic, committed) && !stored.is_some_and(|stored| chosen(topic, stored)) {
-                keys.push(OffsetKey {
-                    group: group.to_owned(),
-                    topic: topic.to_owned(),
-                    partition,
-                });
+                keys.push(OffsetKey::new(group, topic, partition));
             }
         }
         keys

@@ -3,18 +3,13 @@
 use bytes::Bytes;
 
 use super::record::{FIXED_BYTES_MAX, Record};
-use crate::batch::{BatchBuilder, Codec, HEADER_SIZE};
+use crate::batch::{BatchBuilder, Codec};
 use crate::ids::{ProducerEpoch, ProducerId, Timestamp};
 
 #[derive(Default)]
 pub struct Outbox {
     finished: Vec<Bytes>,
     open: Option<BatchBuilder>,
-}
-
-/// Whether records of this size fit in one batch.
-pub fn fits(record_bytes: usize, batch_bytes_max: usize) -> bool {
-    HEADER_SIZE + record_bytes <= batch_bytes_max
 }
 
 impl Outbox {

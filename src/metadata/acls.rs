@@ -54,13 +54,8 @@ impl Change {
     /// Returns what was deleted.
     pub fn delete_acls(&mut self, filter: &Filter) -> Result<Vec<Acl>, Refusal> {
         check_filter(filter)?;
-        let matching: Vec<_> = self
-            .image
-            .acls
-            .iter()
-            .filter(|acl| filter.matches(acl))
-            .cloned()
-            .collect();
+        let matching = self.image.acls.iter().filter(|acl| filter.matches(acl));
+        let matching: Vec<_> = matching.cloned().collect();
         for acl in &matching {
             self.push(Record::AclDeleted { acl: acl.clone() });
         }

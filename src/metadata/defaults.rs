@@ -106,11 +106,7 @@ impl Image {
 
     fn next_defaults(&self) -> Option<Defaults> {
         let count = self.brokers().len();
-        let told = self
-            .brokers()
-            .iter()
-            .filter(|it| it.settings.is_some())
-            .count();
+        let told = self.brokers().iter().flat_map(|it| &it.settings).count();
         let settled = self.defaults.as_deref().filter(|it| it.is_settled);
         let mut next = Defaults {
             is_settled: told == count,

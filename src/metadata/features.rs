@@ -185,11 +185,7 @@ impl Change {
     /// A new cluster starts at the highest level that all of its voters support.
     pub(super) fn choose_first_level(&mut self) {
         let name = Feature::Skidway.name();
-        let highest = self
-            .image
-            .brokers()
-            .iter()
-            .map(|node| *node.supported(name).end());
+        let highest = (self.image.brokers().iter()).map(|node| *node.supported(name).end());
         let update = highest.min().map(|level| FeatureUpdate {
             name: name.into(),
             level,

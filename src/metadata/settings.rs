@@ -111,13 +111,7 @@ impl Change {
         mut settings: Settings,
         edits: &[Edit],
     ) -> Result<(), Refusal> {
-        if edits
-            .iter()
-            .map(|edit| edit.name)
-            .collect::<BTreeSet<_>>()
-            .len()
-            < edits.len()
-        {
+        if BTreeSet::from_iter(edits.iter().map(|edit| edit.name)).len() < edits.len() {
             return Err(invalid("Error due to duplicate config keys"));
         }
         // Of several faults, Kafka reports the first in this order.
@@ -149,11 +143,10 @@ impl Change {
             }
             Resource::Broker(node) => {
                 let mut layers = self.image.broker_layers();
-                *(if node.is_some() {
-                    &mut layers.node
-                } else {
-                    &mut layers.cluster
-                }) = &settings;
+                match node {
+                    Some(_) => layers.node = &settings,
+                    None => layers.cluster = &settings,
+                }
                 TopicConfig::check_together(&Settings::new(), &layers.merged())
                     .map_err(|error| resource.refuse(error))?;
                 if settings != *self.image.dynamic_settings(node) {
@@ -181,10 +174,7 @@ impl Change {
         if edit.operation == Operation::Set {
             return setting.check(value).map_err(refuse);
         }
-        let current = settings
-            .get(name)
-            .cloned()
-            .or_else(|| self.inherited(resource, setting));
+        let current = (settings.get(name).cloned()).or_else(|| self.inherited(resource, setting));
         let named: BTreeSet<_> = value.split(',').map(str::trim).collect();
         let current = current.unwrap_or_default();
         let mut items: Vec<_> = current.split_terminator(',').collect();

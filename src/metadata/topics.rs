@@ -122,11 +122,8 @@ impl Change {
             partitions,
             overrides,
         });
-        Ok(self
-            .image
-            .topic_by_id(id)
-            .expect("it was just created")
-            .clone())
+        let created = self.image.topic_by_id(id).cloned();
+        Ok(created.expect("it was just created"))
     }
 
     /// Brings the topic up to `count` partitions.
@@ -142,21 +139,17 @@ impl Change {
             return Err(Refusal::new(ErrorCode::INVALID_REQUEST, reason));
         }
         let current = topic.partitions.len();
-        let added = usize::try_from(count)
-            .ok()
-            .and_then(|count| count.checked_sub(current));
-        let added = added.filter(|added| *added > 0).ok_or_else(|| {
-            let reason = if added.is_some() {
-                format!("Topic already has {current} partition(s).")
-            } else {
-                format!("The topic {name} currently has {current} partition(s); {count} would not be an increase.")
+        let added = (count.max(0) as usize).saturating_sub(current);
+        if added == 0 {
+            let reason = match count == current as i32 {
+                true => format!("Topic already has {current} partition(s)."),
+                false => format!(
+                    "The topic {name} currently has {current} partition(s); {count} would not be an increase."
+                ),
             };
-            Refusal::new(ErrorCode::INVALID_PARTITIONS, reason)
-        })?;
-        let factor = topic
-            .partitions
-            .first()
-            .map_or(1, PartitionState::replication_factor);
+            return Err(Refusal::new(ErrorCode::INVALID_PARTITIONS, reason));
+        }
+        let factor = (topic.partitions.first()).map_or(1, PartitionState::replication_factor);
         self.check_room_for(added)?;
         let partitions = match assignments {
             None => self.place(added, factor)?,
@@ -187,44 +180,28 @@ impl Change {
     }
 
     pub fn existing_topic(&self, name: &str) -> Result<Arc<Topic>, Refusal> {
-        self.image.topic(name).cloned().ok_or_else(|| {
-            let reason = match check_topic_name(name) {
-                Ok(()) => format!("The topic '{name}' does not exist."),
-                Err(invalid) => invalid.message,
-            };
-            Refusal::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, reason)
-        })
+        self.image.existing_topic(name).cloned()
     }
 
     fn check_name_is_free(&self, name: &str) -> Result<(), Refusal> {
         check_topic_name(name)?;
-        let (code, reason) = if name == METADATA_TOPIC {
-            (
-                ErrorCode::INVALID_REQUEST,
-                format!("Creation of internal topic {name} is prohibited."),
-            )
+        let reason = if name == METADATA_TOPIC {
+            let reason = format!("Creation of internal topic {name} is prohibited.");
+            return Err(Refusal::new(ErrorCode::INVALID_REQUEST, reason));
         } else if self.image.topic(name).is_some() {
-            (
-                ErrorCode::TOPIC_ALREADY_EXISTS,
-                format!("Topic '{name}' already exists."),
-            )
+            let reason = format!("Topic '{name}' already exists.");
+            return Err(Refusal::new(ErrorCode::TOPIC_ALREADY_EXISTS, reason));
         } else if let Some(other) = self.image.colliding_name(name) {
-            (
-                ErrorCode::INVALID_TOPIC_EXCEPTION,
-                format!("Topic '{name}' collides with existing topic: {other}"),
-            )
+            format!("Topic '{name}' collides with existing topic: {other}")
         } else if let real @ (OFFSETS_TOPIC | TRANSACTIONS_TOPIC) = name.replace('.', "_").as_str()
             && real != name
         {
             // Otherwise this topic would keep the real one from ever being created.
-            (
-                ErrorCode::INVALID_TOPIC_EXCEPTION,
-                format!("Topic '{name}' collides with {real}"),
-            )
+            format!("Topic '{name}' collides with {real}")
         } else {
             return Ok(());
         };
-        Err(Refusal::new(code, reason))
+        Err(Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, reason))
     }
 
     fn initial_overrides(&self, new: &NewTopic) -> Result<Settings, Refusal> {
@@ -243,15 +220,11 @@ impl Change {
         }
         for (name, value) in &new.settings {
             let setting = config::topic_setting(name).map_err(bad_config)?;
-            let null = || {
-                bad_config(ConfigError(format!(
-                    "Null value not supported for topic configs: {name}"
-                )))
+            let Some(value) = value else {
+                let reason = format!("Null value not supported for topic configs: {name}");
+                return Err(bad_config(ConfigError(reason)));
             };
-            let value = setting
-                .check(value.as_deref().ok_or_else(null)?)
-                .map_err(bad_config)?;
-            overrides.insert(name.clone(), value);
+            overrides.insert(name.clone(), setting.check(value).map_err(bad_config)?);
         }
         TopicConfig::check_together(&overrides, &self.image.broker_settings).map_err(bad_config)?;
         Ok(overrides)
@@ -297,23 +270,13 @@ impl Change {
         self.check_room_for(new.assignments.len())?;
         let mut assignments = new.assignments.clone();
         assignments.sort();
-        if !assignments
-            .iter()
-            .zip(0..)
-            .all(|((index, _), expected)| *index == expected)
-        {
-            return Err(bad_assignment(
-                "partitions should be a consecutive 0-based integer sequence",
-            ));
+        let (indexes, lists): (Vec<_>, Vec<_>) = assignments.into_iter().unzip();
+        if !indexes.into_iter().eq(0..lists.len() as i32) {
+            let reason = "partitions should be a consecutive 0-based integer sequence";
+            return Err(bad_assignment(reason));
         }
-        let factor = assignments[0].1.len();
-        self.assign(
-            assignments
-                .into_iter()
-                .map(|(_, replicas)| replicas)
-                .collect(),
-            factor,
-        )
+        let factor = lists[0].len();
+        self.assign(lists, factor)
     }
 
     fn check_room_for(&self, count: usize) -> Result<(), Refusal> {
@@ -383,6 +346,16 @@ impl Change {
 }
 
 impl Image {
+    pub fn existing_topic(&self, name: &str) -> Result<&Arc<Topic>, Refusal> {
+        self.topic(name).ok_or_else(|| {
+            let reason = match check_topic_name(name) {
+                Ok(()) => format!("The topic '{name}' does not exist."),
+                Err(invalid) => invalid.message,
+            };
+            Refusal::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, reason)
+        })
+    }
+
     pub(super) fn assignment_fault(&self, replicas: &[NodeId], factor: usize) -> Option<String> {
         if replicas.is_empty() {
             return Some("an empty replica list".into());

@@ -115,10 +115,7 @@ impl Change {
         let mut records = Vec::new();
         for &code in &edit.removed {
             let hash = hash_of(code)?;
-            if !users
-                .credentials(user)
-                .any(|credential| credential.hash == hash)
-            {
+            if !users.credentials(user).any(|known| known.hash == hash) {
                 return Err(Refusal::new(
                     ErrorCode::RESOURCE_NOT_FOUND,
                     "Attempt to delete a user credential that does not exist",
@@ -146,28 +143,18 @@ impl Change {
 
 fn credential(hash: Hash, given: &ScramCredentialUpsertion) -> Result<Credential, Refusal> {
     let iterations = u32::try_from(given.iterations).unwrap_or(0);
-    if !ITERATIONS.contains(&iterations) {
-        let (least, most) = ITERATIONS.into_inner();
-        Err(unacceptable(format!(
-            "Iterations must be from {least} to {most}"
-        )))
-    } else if !(1..=SALT_BYTES_MAX).contains(&given.salt.len()) {
-        Err(unacceptable(format!(
-            "The salt must have 1 to {SALT_BYTES_MAX} bytes"
-        )))
-    } else if given.salted_password.len() != hash.output_bytes() {
-        Err(unacceptable(format!(
-            "The salted password must have {} bytes",
-            hash.output_bytes()
-        )))
+    let (least, most) = ITERATIONS.into_inner();
+    let (salt, password, bytes) = (&given.salt, &given.salted_password, hash.output_bytes());
+    let fault = if !ITERATIONS.contains(&iterations) {
+        format!("Iterations must be from {least} to {most}")
+    } else if !(1..=SALT_BYTES_MAX).contains(&salt.len()) {
+        format!("The salt must have 1 to {SALT_BYTES_MAX} bytes")
+    } else if password.len() != bytes {
+        format!("The salted password must have {bytes} bytes")
     } else {
-        Ok(Credential::new(
-            hash,
-            iterations,
-            &given.salt,
-            &given.salted_password,
-        ))
-    }
+        return Ok(Credential::new(hash, iterations, salt, password));
+    };
+    Err(unacceptable(fault))
 }
 
 fn unacceptable(message: String) -> Refusal {

@@ -9,7 +9,7 @@ const NEVER: i16 = i16::MAX;
 
 pub trait Request: Wire {
     const KEY: ApiKey;
-    /// The versions that the codec knows. A broker may serve fewer.
+    /// The versions that the codec knows, and the broker serves.
     const VERSIONS: RangeInclusive<i16>;
     const FIRST_FLEXIBLE: i16;
     type Response: Wire;
@@ -90,6 +90,7 @@ apis! {
     OffsetForLeaderEpoch = 23, 0..=4, flexible 4: OffsetForLeaderEpochRequest => OffsetForLeaderEpochResponse;
     AddPartitionsToTxn = 24, 0..=5, flexible 3: AddPartitionsToTxnRequest => AddPartitionsToTxnResponse;
     AddOffsetsToTxn = 25, 0..=4, flexible 3: AddOffsetsToTxnRequest => AddOffsetsToTxnResponse;
+    // Version 5 of this and of TxnOffsetCommit is for `transaction.version` 2.
     EndTxn = 26, 0..=4, flexible 3: EndTxnRequest => EndTxnResponse;
     WriteTxnMarkers = 27, 0..=1, flexible 1: WriteTxnMarkersRequest => WriteTxnMarkersResponse;
     TxnOffsetCommit = 28, 0..=4, flexible 3: TxnOffsetCommitRequest => TxnOffsetCommitResponse;
@@ -103,7 +104,7 @@ apis! {
     CreatePartitions = 37, 0..=3, flexible 2: CreatePartitionsRequest => CreatePartitionsResponse;
     DeleteGroups = 42, 0..=3, flexible 2: DeleteGroupsRequest => DeleteGroupsResponse;
     ElectLeaders = 43, 0..=2, flexible 2: ElectLeadersRequest => ElectLeadersResponse;
-    IncrementalAlterConfigs = 44, 0..=1, flexible 1: IncrementalAlterConfigsRequest => IncrementalAlterConfigsResponse;
+    IncrementalAlterConfigs = 44, 0..=1, flexible 1: IncrementalAlterConfigsRequest => AlterConfigsResponse;
     AlterPartitionReassignments = 45, 0..=1, flexible 0: AlterPartitionReassignmentsRequest => AlterPartitionReassignmentsResponse;
     ListPartitionReassignments = 46, 0..=0, flexible 0: ListPartitionReassignmentsRequest => ListPartitionReassignmentsResponse;
     OffsetDelete = 47, 0..=0, flexible NEVER: OffsetDeleteRequest => OffsetDeleteResponse;

@@ -14,6 +14,7 @@ mod records;
 mod refusal;
 #[cfg(test)]
 pub mod tests;
+mod versioned;
 mod wire;
 mod writer;
 
@@ -26,6 +27,7 @@ pub use frame::{
 pub use reader::{DecodeError, Reader};
 pub use records::Records;
 pub use refusal::Refusal;
+pub use versioned::{read_stored, write_versioned};
 pub use wire::{Version, Wire};
 pub use writer::Writer;
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::ErrorCode;
+use super::{ErrorCode, messages};
 
 /// Why one item of a request was refused, for the client.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,10 +20,8 @@ impl Refusal {
     }
 
     pub fn into_parts(self) -> (ErrorCode, Option<String>) {
-        (
-            self.code,
-            Some(self.message).filter(|message| !message.is_empty()),
-        )
+        let has_message = !self.message.is_empty();
+        (self.code, has_message.then_some(self.message))
     }
 }
 
@@ -31,4 +29,36 @@ impl From<ErrorCode> for Refusal {
     fn from(code: ErrorCode) -> Self {
         Self::new(code, "")
     }
+}
+
+/// Lets a handler give a `Result`, where its answer has a code for the whole request.
+macro_rules! fallible {
+    (with a code: $($plain:ident),*; with a message too: $($explained:ident),*;) => {
+        $(impl From<Result<Self, ErrorCode>> for messages::$plain {
+            fn from(outcome: Result<Self, ErrorCode>) -> Self {
+                outcome.unwrap_or_else(|error_code| Self { error_code, ..Self::default() })
+            }
+        })*
+
+        $(impl From<Result<Self, Refusal>> for messages::$explained {
+            fn from(outcome: Result<Self, Refusal>) -> Self {
+                outcome.unwrap_or_else(|refusal| {
+                    let (error_code, error_message) = refusal.into_parts();
+                    Self { error_code, error_message, ..Self::default() }
+                })
+            }
+        })*
+    };
+}
+
+fallible! {
+    with a code:
+        AddOffsetsToTxnResponse, AddPartitionsToTxnResponse, DescribeLogDirsResponse,
+        EndTxnResponse, HeartbeatResponse, InitProducerIdResponse, LeaveGroupResponse,
+        ListGroupsResponse, ListTransactionsResponse, OffsetDeleteResponse, SyncGroupResponse;
+    with a message too:
+        AddRaftVoterResponse, ConsumerGroupHeartbeatResponse, DescribeAclsResponse,
+        DescribeClientQuotasResponse, DescribeClusterResponse, DescribeQuorumResponse,
+        DescribeUserScramCredentialsResponse, ListPartitionReassignmentsResponse,
+        RemoveRaftVoterResponse, UnregisterBrokerResponse, UpdateFeaturesResponse;
 }

@@ -1,6 +1,5 @@
 //! The table of served requests, which both routes them and tells clients what is served.
 
-use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -38,16 +37,14 @@ pub type Serving = LocalBoxFuture<'static, Result<(), RequestError>>;
 macro_rules! served {
     ($($order:ident $key:ident => $handler:ident,)*) => {
         /// What ApiVersions advertises.
-        pub const SERVED: &[(ApiKey, RangeInclusive<i16>)] = &[
-            (ApiKey::Produce, produce::VERSIONS),
-            $((ApiKey::$key, handlers::$handler::VERSIONS),)*
-        ];
+        pub const SERVED: &[ApiKey] = &[ApiKey::Produce, $(ApiKey::$key,)*];
 
         fn route(key: ApiKey, reader: &mut Reader, context: Context, correlation_id: i32) -> Result<Serving, RequestError> {
             let version = context.version;
+            let is_known = key.versions().contains(&version);
             match key {
-                ApiKey::Produce if produce::VERSIONS.contains(&version) => serve_produce(reader, context, correlation_id),
-                $(ApiKey::$key if handlers::$handler::VERSIONS.contains(&version) => {
+                ApiKey::Produce if is_known => serve_produce(reader, context, correlation_id),
+                $(ApiKey::$key if is_known => {
                     serve(Order::$order, reader, context, correlation_id, handlers::$handler::handle)
                 })*
                 ApiKey::ApiVersions => Ok(Box::pin(async move {
@@ -166,12 +163,12 @@ pub fn dispatch(
     Ok((serving, max_items - reader.elements_left()))
 }
 
-fn serve<R: Request + 'static>(
+fn serve<R: Request + 'static, A: Into<R::Response>>(
     order: Order,
     reader: &mut Reader,
     context: Context,
     correlation_id: i32,
-    handle: impl AsyncFnOnce(&Context, R) -> R::Response + 'static,
+    handle: impl AsyncFnOnce(&Context, R) -> A + 'static,
 ) -> Result<Serving, RequestError> {
     let request = read_request::<R>(reader, context.version)?;
     context.lap(Stage::Check);
@@ -181,7 +178,7 @@ fn serve<R: Request + 'static>(
             context.lap(Stage::Queue);
         }
         check_session(&context).await?;
-        let response = handle(&context, request).await;
+        let response = handle(&context, request).await.into();
         context.lap(match R::KEY {
             // These wait for the group's other members.
             ApiKey::JoinGroup | ApiKey::SyncGroup => Stage::Wait,

@@ -30,7 +30,7 @@ const DEADLINES_PER_TICK: usize = 256;
 /// 4. call [`tick`](Self::tick) at [`next_deadline_ms`](Self::next_deadline_ms);
 /// 5. if a write fails, drop the coordinator and start again.
 pub struct Coordinator {
-    pub(super) settings: Settings,
+    pub settings: Settings,
     pub(super) budget: Rc<Budget>,
     pub(super) ids: BTreeMap<Rc<str>, Entry>,
     /// When each open transaction times out, and each idle id expires.
@@ -120,22 +120,14 @@ impl Coordinator {
         }
     }
 
-    pub fn set_batch_bytes_max(&mut self, bytes: usize) {
-        self.settings.batch_bytes_max = bytes;
-    }
-
     pub fn next_deadline_ms(&self) -> Option<Timestamp> {
         self.deadlines.first().map(|&(deadline, _)| deadline)
     }
 
     pub fn tick(&mut self, now_ms: Timestamp) {
         for _ in 0..DEADLINES_PER_TICK {
-            let Some((_, id)) = self
-                .deadlines
-                .first()
-                .filter(|due| due.0 <= now_ms)
-                .cloned()
-            else {
+            let first = self.deadlines.first();
+            let Some((_, id)) = first.filter(|due| due.0 <= now_ms).cloned() else {
                 return;
             };
             let stored = &self.ids[&id].stored;
@@ -151,11 +143,7 @@ impl Coordinator {
 
     /// Every partition of the id's [`Ending`] has its marker, durably.
     pub fn complete(&mut self, id: &str, now_ms: Timestamp) {
-        let Some(entry) = self
-            .ids
-            .get(id)
-            .filter(|entry| entry.stored.state.is_ending())
-        else {
+        let Some(entry) = self.ids.get(id).filter(|_| self.is_ending(id)) else {
             return;
         };
         let (mut stored, last_epoch) = (entry.stored.clone(), entry.last_epoch);

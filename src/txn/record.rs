@@ -5,7 +5,9 @@ use bytes::Bytes;
 use super::Producer;
 use crate::ids::{ProducerEpoch, ProducerId, Timestamp};
 use crate::protocol::messages::TransactionTopic;
-use crate::protocol::{DecodeError, Reader, Version, Wire, Writer, message};
+use crate::protocol::{
+    DecodeError, Reader, Version, Wire, Writer, message, read_stored, write_versioned,
+};
 
 const ID_KEY: i16 = 0;
 const FIRST_FLEXIBLE: i16 = 1;
@@ -158,30 +160,18 @@ impl Record {
             let has_tags = stored.previous_producer_id.is_some()
                 || stored.next_producer_id.is_some()
                 || stored.client_transaction_version != 0;
-            encode(stored, Version::new(has_tags.into(), FIRST_FLEXIBLE))
+            write_versioned(stored, Version::new(has_tags.into(), FIRST_FLEXIBLE))
         });
-        (encode(&self.0, Version::classic(ID_KEY)), value)
+        (write_versioned(&self.0, Version::classic(ID_KEY)), value)
     }
 }
 
 fn decode_value(value: &[u8]) -> Result<Stored, DecodeError> {
-    let value = Bytes::copy_from_slice(value);
-    let mut reader = Reader::new(&value);
-    let mut stored: Stored = match reader.i16()? {
-        number @ 0..=NEWEST_VERSION => reader.read(Version::new(number, FIRST_FLEXIBLE))?,
-        number => return Err(DecodeError::UnsupportedVersion(number)),
-    };
+    let mut stored: Stored = read_stored(value, NEWEST_VERSION, FIRST_FLEXIBLE)?;
     if let Some(unsorted) = stored.topics.take() {
         stored.add(unsorted);
     }
     Ok(stored)
-}
-
-fn encode(message: &impl Wire, version: Version) -> Bytes {
-    let mut writer = Writer::new();
-    writer.i16(version.number);
-    writer.write(message, version);
-    writer.into_bytes()
 }
 
 /// A record's key and value, each as one line with control characters escaped. A tombstone's

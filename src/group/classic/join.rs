@@ -11,7 +11,9 @@ use super::members::{Member, MemberId};
 use super::{Classic, PENDING_BYTES, State, Step, timeout};
 use crate::group::budget::Growth;
 use crate::protocol::ErrorCode;
-use crate::protocol::messages::{JoinGroupRequest, JoinGroupResponse, JoinGroupResponseMember};
+use crate::protocol::messages::{
+    JoinGroupRequest, JoinGroupRequestProtocol, JoinGroupResponse, JoinGroupResponseMember,
+};
 
 /// A client that times out while it waits joins again under a new id. This sheds the old one.
 const NEW_MEMBER_TIMEOUT: Duration = Duration::from_secs(300);
@@ -108,10 +110,8 @@ impl Classic {
             id => id.into(),
         };
         if let Some(known_id) = known_id {
-            let known_bytes = self
-                .members
-                .get(&known_id)
-                .map(|known| known.bytes(&known_id) - known.assignment.len());
+            let known = self.members.get(&known_id);
+            let known_bytes = known.map(|known| known.bytes(&known_id) - known.assignment.len());
             let growth = member.bytes(&id).saturating_sub(known_bytes.unwrap_or(0));
             step.budget.admit(Growth::Existing, growth)?;
             return Ok(match known_id == id {
@@ -119,18 +119,14 @@ impl Classic {
                 false => self.replace_static(&known_id, id, member, joiner, step),
             });
         }
-        step.budget.admit(
-            Growth::NewMemberOrOffset,
-            member.bytes(&id) + request.protocol_type.len(),
-        )?;
+        let bytes = member.bytes(&id) + request.protocol_type.len();
+        step.budget.admit(Growth::NewMemberOrOffset, bytes)?;
         if instance_id.is_none() && !is_pending && joiner.version >= 4 {
             self.pending
                 .set(&id, step.now.instant + member.session_timeout);
             self.pending_bytes += PENDING_BYTES + id.len();
-            return Ok(Outcome::Answer(Box::new(join_error(
-                &id,
-                ErrorCode::MEMBER_ID_REQUIRED,
-            ))));
+            let response = join_error(&id, ErrorCode::MEMBER_ID_REQUIRED);
+            return Ok(Outcome::Answer(Box::new(response)));
         }
         self.remove_pending(&id);
         if self.members.is_empty() {
@@ -259,25 +255,19 @@ impl Classic {
 
     /// The current generation, as told to one member. Only the leader learns of the others.
     pub(super) fn join_response(&self, id: &str) -> JoinGroupResponse {
-        let members = self
-            .members
-            .iter()
-            .map(|(id, member)| JoinGroupResponseMember {
-                member_id: id.to_string(),
-                group_instance_id: member.instance_id.clone(),
-                metadata: self.subscription(member),
-            });
+        let members = self.is_leader(id).then(|| self.members.iter());
+        let members = (members.into_iter().flatten()).map(|(id, member)| JoinGroupResponseMember {
+            member_id: id.to_string(),
+            group_instance_id: member.instance_id.clone(),
+            metadata: self.subscription(member),
+        });
         JoinGroupResponse {
             generation_id: self.generation,
             protocol_type: Some(self.protocol_type.clone()),
             protocol_name: self.protocol.clone(),
             leader: self.leader.as_deref().unwrap_or_default().to_owned(),
             member_id: id.to_owned(),
-            members: if self.is_leader(id) {
-                members.collect()
-            } else {
-                Vec::new()
-            },
+            members: members.collect(),
             ..Default::default()
         }
     }
@@ -285,15 +275,7 @@ impl Classic {
 
 fn new_member(request: &JoinGroupRequest, joiner: &RequestContext) -> Member {
     let mut seen = HashSet::new();
-    let protocols = request
-        .protocols
-        .iter()
-        .filter(|protocol| seen.insert(&protocol.name));
-    let mut protocols: Vec<_> = protocols.cloned().collect();
-    for protocol in &mut protocols {
-        // A slice would keep the connection's whole read buffer alive.
-        protocol.metadata = Bytes::copy_from_slice(&protocol.metadata);
-    }
+    let protocols = request.protocols.iter().filter(|it| seen.insert(&it.name));
     let session_timeout = timeout(request.session_timeout_ms).unwrap_or_default();
     Member {
         instance_id: request.group_instance_id.clone(),
@@ -301,7 +283,15 @@ fn new_member(request: &JoinGroupRequest, joiner: &RequestContext) -> Member {
         client_host: joiner.client_host.clone(),
         session_timeout,
         rebalance_timeout: timeout(request.rebalance_timeout_ms).unwrap_or(session_timeout),
-        protocols,
+        protocols: protocols.map(copy_protocol).collect(),
         assignment: Bytes::new(),
+    }
+}
+
+/// A slice would keep the connection's whole read buffer alive.
+pub fn copy_protocol(protocol: &JoinGroupRequestProtocol) -> JoinGroupRequestProtocol {
+    JoinGroupRequestProtocol {
+        name: protocol.name.clone(),
+        metadata: Bytes::copy_from_slice(&protocol.metadata),
     }
 }

@@ -20,7 +20,7 @@ use std::time::Instant;
 
 use futures_channel::oneshot::Sender;
 
-pub use join::{RequestContext, join_error, new_member_id};
+pub use join::{RequestContext, copy_protocol, join_error, new_member_id};
 use members::{MemberId, Members};
 pub use sync::sync_error;
 
@@ -33,6 +33,7 @@ use crate::protocol::messages::{JoinGroupResponse, MemberIdentity, SyncGroupResp
 /// An estimate of the memory behind an id that was handed out but not yet used.
 const PENDING_BYTES: usize = 256;
 
+/// `Debug` prints the names that clients are told.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum State {
     #[default]
@@ -168,11 +169,7 @@ impl Classic {
         } else {
             self.end_joining_if_all_joined(step);
         }
-        if self
-            .phase_deadline
-            .take_if(|deadline| *deadline <= now)
-            .is_some()
-        {
+        if self.phase_deadline.take_if(|at| *at <= now).is_some() {
             self.on_phase_deadline(step);
         }
     }

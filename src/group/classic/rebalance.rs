@@ -84,11 +84,7 @@ impl Classic {
             self.phase_deadline = Some(step.now.instant + timeout.max(ABSENT_RETRY_MIN));
             return;
         }
-        if !self
-            .leader
-            .as_ref()
-            .is_some_and(|leader| self.joining.contains_key(leader))
-        {
+        if !self.joining.keys().any(|id| self.is_leader(id)) {
             self.leader = self.joining.keys().next().cloned();
         }
         self.generation = self.generation.checked_add(1).unwrap_or(1);

@@ -6,7 +6,6 @@ use bytes::Bytes;
 
 use super::members::{Member, MemberId};
 use super::{Classic, State, Step, timeout};
-use crate::group::outbox;
 use crate::group::record::{StoredGroup, StoredMember};
 use crate::ids::Timestamp;
 use crate::protocol::messages::JoinGroupRequestProtocol;
@@ -96,10 +95,7 @@ impl Classic {
     }
 
     pub(super) fn fits_a_batch(&self, step: &Step) -> bool {
-        outbox::fits(
-            step.group_id.len() + self.snapshot().size(),
-            step.settings.batch_bytes_max,
-        )
+        (step.settings).fits_a_batch(step.group_id.len() + self.snapshot().size())
     }
 
     /// The member's metadata for the chosen protocol.

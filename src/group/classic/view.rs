@@ -11,23 +11,12 @@ use crate::protocol::messages::{
 };
 use crate::protocol::{Reader, Version};
 
-impl State {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Empty => "Empty",
-            Self::PreparingRebalance => "PreparingRebalance",
-            Self::CompletingRebalance => "CompletingRebalance",
-            Self::Stable => "Stable",
-        }
-    }
-}
-
 impl Classic {
     pub fn listing(&self, group_id: &str) -> ListedGroup {
         ListedGroup {
             group_id: group_id.to_owned(),
             protocol_type: self.protocol_type.clone(),
-            group_state: self.state.name().to_owned(),
+            group_state: format!("{:?}", self.state),
             group_type: "classic".to_owned(),
         }
     }
@@ -50,7 +39,7 @@ impl Classic {
             });
         DescribedGroup {
             group_id: group_id.to_owned(),
-            group_state: self.state.name().to_owned(),
+            group_state: format!("{:?}", self.state),
             protocol_type: self.protocol_type.clone(),
             protocol_data: self.protocol.clone().filter(|_| stable).unwrap_or_default(),
             members: members.collect(),

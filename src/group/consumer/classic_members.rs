@@ -12,6 +12,7 @@ use super::heartbeat::sorted;
 use super::holding::{Progress, by_topic};
 use super::update::Update;
 use super::{Consumer, Partition};
+use crate::group::classic::copy_protocol;
 use crate::group::record::{ClassicDetails, StoredConsumer};
 use crate::group::{RequestContext, Step, Topics, join_error};
 use crate::protocol::messages::{
@@ -19,7 +20,7 @@ use crate::protocol::messages::{
     HeartbeatRequest, JoinGroupRequest, JoinGroupRequestProtocol, JoinGroupResponse,
     MemberIdentity, SyncGroupRequest, SyncGroupResponse, read_consumer_protocol,
 };
-use crate::protocol::{ErrorCode, Version, Writer};
+use crate::protocol::{ErrorCode, Version, write_versioned};
 
 pub(super) const PROTOCOL_TYPE: &str = "consumer";
 
@@ -60,11 +61,6 @@ impl Consumer {
             read_consumer_protocol(&preferred.metadata)
                 .map_err(|_| ErrorCode::INCONSISTENT_GROUP_PROTOCOL)?;
         let old = self.ledger.members().get(id);
-        let protocols = request.protocols.iter().map(|it| JoinGroupRequestProtocol {
-            name: it.name.clone(),
-            // A slice would keep the connection's whole read buffer alive.
-            metadata: Bytes::copy_from_slice(&it.metadata),
-        });
         let member = StoredConsumer {
             instance_id: (instance_id.clone()).or_else(|| old?.instance_id.clone()),
             client_id: joiner.client_id.clone(),
@@ -75,7 +71,7 @@ impl Consumer {
             },
             classic: Some(ClassicDetails {
                 session_timeout_ms: request.session_timeout_ms,
-                protocols: protocols.collect(),
+                protocols: request.protocols.iter().map(copy_protocol).collect(),
             }),
             ..subscriber(&subscription)
         };
@@ -227,10 +223,7 @@ impl Consumer {
         };
         let version = (self.protocols(id).first()).and_then(|it| it.metadata.first_chunk());
         let version = version.map_or(0, |&bytes| i16::from_be_bytes(bytes).clamp(0, 3));
-        let mut writer = Writer::new();
-        writer.i16(version);
-        writer.write(&assignment, Version::classic(version));
-        writer.into_bytes()
+        write_versioned(&assignment, Version::classic(version))
     }
 }
 

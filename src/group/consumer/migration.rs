@@ -12,10 +12,10 @@ use super::{Consumer, Partition, Refusal};
 use crate::group::budget::Growth;
 use crate::group::classic::Classic;
 use crate::group::record::{
-    ClassicDetails, ConsumerRecord, FIXED_BYTES_MAX, StoredConsumer, StoredEpoch, StoredGroup,
-    StoredMember, StoredTargetEpoch,
+    ClassicDetails, ConsumerRecord, FIXED_BYTES_MAX, StoredConsumer, StoredGroup, StoredMember,
+    StoredTargetEpoch,
 };
-use crate::group::{Step, Topics, outbox};
+use crate::group::{Step, Topics};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     ConsumerProtocolAssignment, ConsumerProtocolSubscription, read_consumer_protocol,
@@ -85,8 +85,7 @@ impl Consumer {
             group.write(ConsumerRecord::Member(id, Some(details)));
         }
         let topics_hash = group.hash_topics(topics);
-        let stored_epoch = StoredEpoch { epoch, topics_hash };
-        group.write(ConsumerRecord::Epoch(Some(stored_epoch)));
+        group.write_epoch(epoch, topics_hash);
         group.write_claims(claims, epoch);
         let timestamp = step.now.timestamp;
         let target_epoch = StoredTargetEpoch { epoch, timestamp };
@@ -183,6 +182,6 @@ impl Consumer {
         let tombstones = self.ledger.tombstones();
         let sizes = tombstones.iter().map(|it| it.size(step.group_id));
         let bytes = step.group_id.len() + stored.size() + sizes.sum::<usize>();
-        outbox::fits(bytes, step.settings.batch_bytes_max).then_some(stored)
+        step.settings.fits_a_batch(bytes).then_some(stored)
     }
 }

@@ -34,7 +34,6 @@ pub use pattern::{Matches, Pattern};
 use super::deadlines::Deadlines;
 use super::record::{ConsumerRecord, StoredEpoch};
 use super::{Step, TopicsVersion, timeout};
-use crate::protocol::messages::ConsumerGroupHeartbeatResponse;
 use crate::protocol::{ErrorCode, Refusal};
 use holding::Progress;
 
@@ -53,16 +52,6 @@ pub struct ConsumerSettings {
     /// Whether a classic group with members may become a consumer group, and the other way round.
     pub may_upgrade: bool,
     pub may_downgrade: bool,
-}
-
-impl From<Refusal> for ConsumerGroupHeartbeatResponse {
-    fn from(Refusal { code, message }: Refusal) -> Self {
-        Self {
-            error_code: code,
-            error_message: (!message.is_empty()).then_some(message),
-            ..Default::default()
-        }
-    }
 }
 
 #[derive(Default)]

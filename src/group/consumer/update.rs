@@ -9,7 +9,7 @@ use super::ledger::names_bytes;
 use super::{Consumer, Matches, Partition, Refusal};
 use crate::group::budget::Growth;
 use crate::group::record::{ConsumerRecord, StoredConsumer, StoredMatches};
-use crate::group::{Step, Topics, outbox};
+use crate::group::{Step, Topics};
 use crate::protocol::ErrorCode;
 
 pub struct Update<'a> {
@@ -201,7 +201,7 @@ fn matches_record(matches: Matches, step: &Step) -> ConsumerRecord {
 }
 
 pub fn check_fits(record_bytes: usize, what: &str, step: &Step) -> Result<(), Refusal> {
-    if outbox::fits(record_bytes, step.settings.batch_bytes_max) {
+    if step.settings.fits_a_batch(record_bytes) {
         return Ok(());
     }
     Err(Refusal::new(

@@ -22,20 +22,15 @@ impl Coordinator {
     }
 
     pub fn list(&self) -> Vec<ListedGroup> {
-        self.groups
-            .iter()
-            .map(|(id, group)| match &group.consumer {
-                Some(consumer) => consumer.listing(id),
-                None => group.live.listing(id),
-            })
-            .collect()
+        let listed = self.groups.iter().map(|(id, group)| match &group.consumer {
+            Some(consumer) => consumer.listing(id),
+            None => group.live.listing(id),
+        });
+        listed.collect()
     }
 
     pub fn delete(&mut self, id: &str, now: Now) -> Result<(), ErrorCode> {
-        let group = self
-            .groups
-            .get_mut(id)
-            .ok_or(ErrorCode::GROUP_ID_NOT_FOUND)?;
+        let group = (self.groups.get_mut(id)).ok_or(ErrorCode::GROUP_ID_NOT_FOUND)?;
         if group.live.state() != State::Empty
             || group.consumer.as_ref().is_some_and(|it| !it.is_empty())
         {
@@ -65,13 +60,10 @@ impl Coordinator {
         let mut answers = Vec::new();
         for given in &request.topics {
             let topic = topics.by_name(&given.name);
-            let in_use = subscribed
-                .as_ref()
-                .is_none_or(|subscribed| subscribed.contains(&given.name));
+            let in_use = (subscribed.as_ref()).is_none_or(|all| all.contains(&given.name));
             let mut partitions = Vec::new();
             for partition_index in given.partitions.iter().map(|given| given.partition_index) {
-                let error_code = if !topic.is_some_and(|topic| topic.has_partition(partition_index))
-                {
+                let error_code = if !topic.is_some_and(|it| it.has_partition(partition_index)) {
                     ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
                 } else if in_use {
                     ErrorCode::GROUP_SUBSCRIBED_TO_TOPIC
@@ -94,17 +86,8 @@ impl Coordinator {
     }
 
     fn delete_offset(&mut self, id: &str, topic: &str, partition: i32, now: Now) {
-        if self
-            .groups
-            .get(id)
-            .is_some_and(|group| group.offsets.get(topic, partition).is_some())
-        {
-            let key = OffsetKey {
-                group: id.to_owned(),
-                topic: topic.to_owned(),
-                partition,
-            };
-            self.write_tombstones(vec![key], now);
+        if (self.groups.get(id)).is_some_and(|it| it.offsets.get(topic, partition).is_some()) {
+            self.write_tombstones(vec![OffsetKey::new(id, topic, partition)], now);
         }
     }
 }

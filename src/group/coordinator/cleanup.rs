@@ -1,24 +1,19 @@
 //! Offsets that go by themselves: the expired, and those of deleted topics.
 
-use std::rc::Rc;
-
 use super::{Coordinator, Group};
 use crate::group::classic::State;
-use crate::group::record::OffsetKey;
+use crate::group::record::{CommittedOffset, OffsetKey};
 use crate::group::{Now, Topics};
 
 impl Coordinator {
     /// Call whenever a topic has been deleted. It goes by topic id, so it is as good after the
     /// name has been taken again, or after a restart.
     pub fn remove_deleted_topics(&mut self, topics: &impl Topics, now: Now) {
-        self.remove_offsets(now, |id, group| {
-            group
-                .offsets
-                .keys_where(id, |name, committed| match topics.by_name(name) {
-                    Some(topic) => !committed.topic_id.is_nil() && committed.topic_id != topic.id,
-                    None => true,
-                })
-        });
+        let is_gone = |name: &str, committed: &CommittedOffset| match topics.by_name(name) {
+            Some(topic) => !committed.topic_id.is_nil() && committed.topic_id != topic.id,
+            None => true,
+        };
+        self.remove_offsets(now, |id, group| group.offsets.keys_where(id, is_gone));
     }
 
     /// Removes expired offsets, and then the groups that have neither offsets nor members.
@@ -35,14 +30,8 @@ impl Coordinator {
     }
 
     fn remove_offsets(&mut self, now: Now, choose: impl Fn(&str, &Group) -> Vec<OffsetKey>) {
-        let chosen = self
-            .groups
-            .iter()
-            .map(|(id, group)| (Rc::clone(id), choose(id, group)));
-        for (id, keys) in chosen
-            .filter(|(_, keys)| !keys.is_empty())
-            .collect::<Vec<_>>()
-        {
+        let chosen = (self.groups.iter()).map(|(id, group)| (id.clone(), choose(id, group)));
+        for (id, keys) in Vec::from_iter(chosen.filter(|(_, keys)| !keys.is_empty())) {
             self.write_tombstones(keys, now);
             self.settle(&id);
         }

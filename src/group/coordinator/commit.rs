@@ -4,7 +4,7 @@ use super::{Coordinator, find_topic};
 use crate::group::budget::Growth;
 use crate::group::offsets::{TOPIC_BYTES, offset_bytes};
 use crate::group::record::{CommittedOffset, FIXED_BYTES_MAX, OffsetKey, Record};
-use crate::group::{Now, Topic, Topics, outbox};
+use crate::group::{Now, Topic, Topics};
 use crate::ids::{ProducerEpoch, ProducerId, Timestamp};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{OffsetCommitRequest, OffsetCommitRequestPartition};
@@ -96,9 +96,7 @@ impl Coordinator {
         }
         let instance_id = request.group_instance_id.as_deref();
         let outcome = self.step(&request.group_id, now, |group, _| {
-            group
-                .live
-                .admit_commit(&request.member_id, instance_id, generation, now)
+            (group.live).admit_commit(&request.member_id, instance_id, generation, now)
         });
         outcome.unwrap_or(match (generation, version) {
             (..0, _) => Ok(()),
@@ -122,7 +120,7 @@ impl Coordinator {
             FIXED_BYTES_MAX + id.len() + topic.name.len() + metadata(partition).len()
         });
         let record_bytes = sizes.sum();
-        if !outbox::fits(record_bytes, self.settings.batch_bytes_max) {
+        if !self.settings.fits_a_batch(record_bytes) {
             return Err(ErrorCode::INVALID_COMMIT_OFFSET_SIZE);
         }
         self.admit_offsets(id, entries)?;
@@ -138,11 +136,7 @@ impl Coordinator {
             retention => now.timestamp.saturating_add(retention).max(Timestamp::ZERO),
         };
         for (partition, topic) in valid(entries) {
-            let key = OffsetKey {
-                group: id.clone(),
-                topic: topic.name.to_owned(),
-                partition: partition.partition_index,
-            };
+            let key = OffsetKey::new(id, topic.name, partition.partition_index);
             let committed = CommittedOffset {
                 offset: partition.committed_offset,
                 leader_epoch: partition.committed_leader_epoch,

@@ -5,11 +5,10 @@ use std::collections::HashSet;
 use super::{Coordinator, find_topic};
 use crate::group::Topics;
 use crate::group::record::CommittedOffset;
-use crate::ids::{LeaderEpoch, Offset};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
-    OffsetFetchRequestGroup, OffsetFetchRequestTopics, OffsetFetchResponsePartitions,
-    OffsetFetchResponseTopics,
+    OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchResponsePartition,
+    OffsetFetchResponseTopic,
 };
 
 impl Coordinator {
@@ -28,45 +27,38 @@ impl Coordinator {
     pub fn fetch(
         &self,
         group_id: &str,
-        wanted: Option<&[OffsetFetchRequestTopics]>,
+        wanted: Option<&[OffsetFetchRequestTopic]>,
         topics: &impl Topics,
-    ) -> Vec<OffsetFetchResponseTopics> {
+    ) -> Vec<OffsetFetchResponseTopic> {
         let offsets = self.groups.get(group_id).map(|group| &group.offsets);
         let Some(wanted) = wanted else {
             let all = offsets.into_iter().flat_map(|offsets| offsets.topics());
-            return all
-                .map(|(name, partitions)| OffsetFetchResponseTopics {
-                    name: name.clone(),
-                    topic_id: topics
-                        .by_name(name)
-                        .map(|topic| topic.id)
-                        .unwrap_or_default(),
-                    partitions: partitions
-                        .iter()
-                        .map(|(&index, committed)| answer(index, Ok(Some(committed))))
-                        .collect(),
-                })
-                .collect();
+            let all = all.map(|(name, partitions)| OffsetFetchResponseTopic {
+                name: name.clone(),
+                topic_id: topics.by_name(name).map(|it| it.id).unwrap_or_default(),
+                partitions: partitions.iter().map(|(&at, it)| answer(at, it)).collect(),
+            });
+            return all.collect();
         };
         // Four bytes of request can ask for kilobytes of metadata, so that is sent only once.
         let mut metadata_sent = HashSet::new();
-        let answer_topic = |given: &OffsetFetchRequestTopics| {
+        let answer_topic = |given: &OffsetFetchRequestTopic| {
             let topic = find_topic(topics, &given.name, given.topic_id);
-            let partitions = given
-                .partition_indexes
-                .iter()
-                .filter_map(|&index| match topic {
-                    Ok(topic) => {
-                        let committed = offsets.and_then(|offsets| offsets.get(topic.name, index));
-                        let has_metadata =
-                            committed.is_some_and(|committed| !committed.metadata.is_empty());
-                        (!has_metadata || metadata_sent.insert((topic.id, index)))
-                            .then(|| answer(index, Ok(committed)))
+            let partitions = given.partition_indexes.iter().filter_map(|&index| {
+                let error_code = match topic {
+                    Ok(topic)
+                        if let Some(it) = offsets.and_then(|it| it.get(topic.name, index)) =>
+                    {
+                        let sends =
+                            it.metadata.is_empty() || metadata_sent.insert((topic.id, index));
+                        return sends.then(|| answer(index, it));
                     }
-                    Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => Some(answer(index, Ok(None))),
-                    Err(error) => Some(answer(index, Err(error))),
-                });
-            OffsetFetchResponseTopics {
+                    Ok(_) | Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => ErrorCode::NONE,
+                    Err(code) => code,
+                };
+                Some(OffsetFetchResponsePartition::absent(index, error_code))
+            });
+            OffsetFetchResponseTopic {
                 name: given.name.clone(),
                 topic_id: given.topic_id,
                 partitions: partitions.collect(),
@@ -76,21 +68,12 @@ impl Coordinator {
     }
 }
 
-fn answer(
-    partition_index: i32,
-    found: Result<Option<&CommittedOffset>, ErrorCode>,
-) -> OffsetFetchResponsePartitions {
-    let committed = found.unwrap_or_default();
-    OffsetFetchResponsePartitions {
+fn answer(partition_index: i32, committed: &CommittedOffset) -> OffsetFetchResponsePartition {
+    OffsetFetchResponsePartition {
         partition_index,
-        committed_offset: committed.map_or(Offset::NONE, |committed| committed.offset),
-        committed_leader_epoch: committed
-            .map_or(LeaderEpoch::NONE, |committed| committed.leader_epoch),
-        metadata: Some(
-            committed
-                .map(|committed| committed.metadata.clone())
-                .unwrap_or_default(),
-        ),
-        error_code: found.err().unwrap_or_default(),
+        committed_offset: committed.offset,
+        committed_leader_epoch: committed.leader_epoch,
+        metadata: Some(committed.metadata.clone()),
+        error_code: ErrorCode::NONE,
     }
 }

@@ -87,22 +87,17 @@ impl Coordinator {
         request: &HeartbeatRequest,
         topics: &impl Topics,
         now: Now,
-    ) -> ErrorCode {
+    ) -> Result<(), ErrorCode> {
         let outcome = self.step_consumer(&request.group_id, topics, now, |consumer, step| {
             consumer.classic_heartbeat(request, topics, step)
         });
-        if let Some(outcome) = outcome {
-            return outcome.err().unwrap_or_default();
-        }
         let instance_id = request.group_instance_id.as_deref();
-        let outcome = self.step(&request.group_id, now, |group, _| {
-            group
-                .live
-                .heartbeat(&request.member_id, instance_id, request.generation_id, now)
+        let outcome = outcome.or_else(|| {
+            self.step(&request.group_id, now, |group, _| {
+                (group.live).heartbeat(&request.member_id, instance_id, request.generation_id, now)
+            })
         });
-        outcome.map_or(ErrorCode::UNKNOWN_MEMBER_ID, |outcome| {
-            outcome.err().unwrap_or_default()
-        })
+        outcome.unwrap_or(Err(ErrorCode::UNKNOWN_MEMBER_ID))
     }
 
     /// Returns each leaver's outcome.

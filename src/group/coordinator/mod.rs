@@ -10,7 +10,7 @@ mod positions;
 mod replay;
 mod transactions;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -43,11 +43,11 @@ const GROUP_BYTES: usize = 2048;
 /// 3. if a write fails, fail the answers held back, drop the coordinator and [`Replay`] the log;
 /// 4. call [`tick`](Self::tick) at [`next_deadline`](Self::next_deadline).
 pub struct Coordinator {
-    settings: Settings,
+    pub settings: Settings,
     budget: Rc<Budget>,
     groups: BTreeMap<Rc<str>, Box<Group>>,
     /// The groups in which each producer has pending offsets.
-    transactions: BTreeMap<ProducerId, std::collections::BTreeSet<String>>,
+    transactions: BTreeMap<ProducerId, BTreeSet<String>>,
     /// Each group's earliest deadline.
     deadlines: Deadlines,
     next_expiry_check: Instant,
@@ -71,14 +71,6 @@ impl Coordinator {
     /// The records decided since the last call.
     pub fn take_batches(&mut self) -> Vec<Bytes> {
         self.outbox.take()
-    }
-
-    pub fn set_offsets_retention(&mut self, retention: std::time::Duration) {
-        self.settings.offsets_retention = retention;
-    }
-
-    pub fn set_batch_bytes_max(&mut self, bytes: usize) {
-        self.settings.batch_bytes_max = bytes;
     }
 
     /// A coordinator without groups needs no timer.
@@ -134,11 +126,7 @@ impl Coordinator {
     /// Removes what the log holds of a group's membership, in either protocol.
     fn write_group_tombstones(&mut self, id: &str, now: Now) {
         self.remove_consumer_group(id, None, now);
-        if self
-            .groups
-            .get(id)
-            .is_some_and(|group| group.stored.is_some())
-        {
+        if self.groups.get(id).is_some_and(|it| it.stored.is_some()) {
             self.write_group(id, None, now);
         }
     }
@@ -256,15 +244,10 @@ impl Group {
 
     /// `None` if we cannot tell, in which case any topic may be in use.
     fn subscribed_topics(&self) -> Option<HashSet<String>> {
-        match &self.consumer {
-            Some(it) => Some(
-                it.ledger
-                    .subscribed_topics()
-                    .into_iter()
-                    .map(Into::into)
-                    .collect(),
-            ),
-            None => self.live.subscribed_topics(),
-        }
+        let Some(consumer) = &self.consumer else {
+            return self.live.subscribed_topics();
+        };
+        let topics = consumer.ledger.subscribed_topics();
+        Some(topics.into_iter().map(Into::into).collect())
     }
 }

@@ -4,9 +4,9 @@ use super::{Coordinator, find_topic};
 use crate::batch::Marker;
 use crate::group::Topics;
 use crate::group::record::{CommittedOffset, OffsetKey};
-use crate::ids::{LeaderEpoch, Offset, ProducerId};
+use crate::ids::ProducerId;
 use crate::protocol::ErrorCode;
-use crate::protocol::messages::{OffsetFetchResponsePartitions, OffsetFetchResponseTopics};
+use crate::protocol::messages::{OffsetFetchResponsePartition, OffsetFetchResponseTopic};
 
 impl Coordinator {
     /// For live traffic and replay alike.
@@ -39,7 +39,7 @@ impl Coordinator {
     pub fn withhold_unstable(
         &self,
         group_id: &str,
-        answers: &mut [OffsetFetchResponseTopics],
+        answers: &mut [OffsetFetchResponseTopic],
         topics: &impl Topics,
     ) {
         let pending = self.groups.get(group_id).map(|it| &it.offsets.pending);
@@ -51,14 +51,9 @@ impl Coordinator {
                 continue;
             };
             for found in &mut answer.partitions {
-                if !found.error_code.is_error() && pending.has(topic.name, found.partition_index) {
-                    *found = OffsetFetchResponsePartitions {
-                        partition_index: found.partition_index,
-                        committed_offset: Offset::NONE,
-                        committed_leader_epoch: LeaderEpoch::NONE,
-                        metadata: Some(String::new()),
-                        error_code: ErrorCode::UNSTABLE_OFFSET_COMMIT,
-                    };
+                let (index, unstable) = (found.partition_index, ErrorCode::UNSTABLE_OFFSET_COMMIT);
+                if !found.error_code.is_error() && pending.has(topic.name, index) {
+                    *found = OffsetFetchResponsePartition::absent(index, unstable);
                 }
             }
         }

@@ -3,10 +3,12 @@
 use bytes::Bytes;
 use uuid::Uuid;
 
-use super::{FIXED_BYTES_MAX, encode};
+use super::FIXED_BYTES_MAX;
 use crate::ids::Timestamp;
 use crate::protocol::messages::{ConsumerAssignment, JoinGroupRequestProtocol};
-use crate::protocol::{DecodeError, Reader, Version, Wire, Writer, message};
+use crate::protocol::{
+    DecodeError, Reader, Version, Wire, Writer, message, read_stored, write_versioned,
+};
 
 const EPOCH_KEY: i16 = 3;
 const TOPICS_KEY: i16 = 4;
@@ -206,18 +208,9 @@ impl ConsumerRecord {
 }
 
 fn decode_value<T: Wire>(value: Option<&[u8]>) -> Result<Option<T>, DecodeError> {
-    let Some(value) = value.map(Bytes::copy_from_slice) else {
-        return Ok(None);
-    };
-    let mut reader = Reader::new(&value);
-    // Whatever was written must load, and its length bounds it.
-    reader.limit_elements(value.len());
-    match reader.i16()? {
-        0 => reader.read(VALUE_VERSION).map(Some),
-        number => Err(DecodeError::UnsupportedVersion(number)),
-    }
+    value.map(|value| read_stored(value, 0, 0)).transpose()
 }
 
 fn encode_value(value: &Option<impl Wire>) -> Option<Bytes> {
-    value.as_ref().map(|value| encode(value, VALUE_VERSION))
+    value.as_ref().map(|it| write_versioned(it, VALUE_VERSION))
 }

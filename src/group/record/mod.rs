@@ -14,7 +14,7 @@ pub use consumer::*;
 pub use display::display_record;
 
 use crate::ids::{LeaderEpoch, Offset, Timestamp};
-use crate::protocol::{DecodeError, Reader, Version, Wire, Writer, message};
+use crate::protocol::{DecodeError, Reader, Version, Wire, message, read_stored, write_versioned};
 
 const LEGACY_OFFSET_KEY: i16 = 0;
 const OFFSET_KEY: i16 = 1;
@@ -69,6 +69,16 @@ message! {
     }
 }
 
+impl OffsetKey {
+    pub fn new(group: &str, topic: &str, partition: i32) -> Self {
+        Self {
+            group: group.to_owned(),
+            topic: topic.to_owned(),
+            partition,
+        }
+    }
+}
+
 impl CommittedOffset {
     /// The expiry that the commit asked for, if it did.
     pub fn expires_at(&self) -> Option<Timestamp> {
@@ -112,14 +122,10 @@ impl Record {
         let mut reader = Reader::new(&key);
         let version = Version::classic(0);
         Ok(match reader.i16()? {
-            LEGACY_OFFSET_KEY | OFFSET_KEY => Some(Self::Offset(
-                reader.read(version)?,
-                value.map(decode_value).transpose()?,
-            )),
-            GROUP_KEY => Some(Self::Group(
-                reader.read(version)?,
-                value.map(decode_value).transpose()?,
-            )),
+            LEGACY_OFFSET_KEY | OFFSET_KEY => {
+                Some(Self::Offset(reader.read(version)?, decode_value(value)?))
+            }
+            GROUP_KEY => Some(Self::Group(reader.read(version)?, decode_value(value)?)),
             other => ConsumerRecord::decode(other, &mut reader, value)?
                 .map(|(id, record)| Self::Consumer(id, record)),
         })
@@ -129,31 +135,18 @@ impl Record {
     pub fn encode(&self) -> (Bytes, Option<Bytes>) {
         match self {
             Self::Offset(key, value) => (
-                encode(key, Version::classic(OFFSET_KEY)),
-                value.as_ref().map(|value| encode(value, OFFSET_VERSION)),
+                write_versioned(key, Version::classic(OFFSET_KEY)),
+                value.as_ref().map(|it| write_versioned(it, OFFSET_VERSION)),
             ),
             Self::Group(id, value) => (
-                encode(id, Version::classic(GROUP_KEY)),
-                value.as_ref().map(|value| encode(value, GROUP_VERSION)),
+                write_versioned(id, Version::classic(GROUP_KEY)),
+                value.as_ref().map(|it| write_versioned(it, GROUP_VERSION)),
             ),
             Self::Consumer(id, record) => record.encode(id),
         }
     }
 }
 
-/// Copies the bytes, so that what is kept does not pin a whole read buffer.
-fn decode_value<T: Wire>(value: &[u8]) -> Result<T, DecodeError> {
-    let value = Bytes::copy_from_slice(value);
-    let mut reader = Reader::new(&value);
-    match reader.i16()? {
-        number @ 0..=NEWEST_VERSION => reader.read(Version::new(number, FIRST_FLEXIBLE)),
-        number => Err(DecodeError::UnsupportedVersion(number)),
-    }
-}
-
-fn encode(message: &impl Wire, version: Version) -> Bytes {
-    let mut writer = Writer::new();
-    writer.i16(version.number);
-    writer.write(message, version);
-    writer.into_bytes()
+fn decode_value<T: Wire>(value: Option<&[u8]>) -> Result<Option<T>, DecodeError> {
+    (value.map(|value| read_stored(value, NEWEST_VERSION, FIRST_FLEXIBLE))).transpose()
 }

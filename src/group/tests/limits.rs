@@ -139,7 +139,7 @@ fn repeating_a_partition_does_not_multiply_its_metadata() {
     let mut request = commit_request(GROUP, "a", 0..1, 1);
     request.topics[0].partitions[0].committed_metadata = Some("x".repeat(4096));
     world.commit(&request);
-    let wanted = [OffsetFetchRequestTopics {
+    let wanted = [OffsetFetchRequestTopic {
         name: "a".into(),
         partition_indexes: vec![0; 1000],
         ..Default::default()

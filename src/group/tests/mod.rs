@@ -175,7 +175,8 @@ impl World {
             member_id: member.member_id.clone(),
             group_instance_id: instance_id.map(Into::into),
         };
-        self.coordinator.heartbeat(&request, &self.topics, self.now)
+        let outcome = self.coordinator.heartbeat(&request, &self.topics, self.now);
+        outcome.err().unwrap_or_default()
     }
 
     fn leave(&mut self, member_id: &str, instance_id: Option<&str>) -> ErrorCode {
@@ -212,7 +213,7 @@ impl World {
 
     /// The group's offset for partition 0.
     fn committed(&self, topic: &str) -> i64 {
-        let wanted = [OffsetFetchRequestTopics {
+        let wanted = [OffsetFetchRequestTopic {
             name: topic.into(),
             partition_indexes: vec![0],
             ..Default::default()

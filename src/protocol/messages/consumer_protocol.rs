@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::protocol::{DecodeError, Reader, Version, Wire, Writer, message};
+use crate::protocol::{DecodeError, Reader, Version, Wire, message, write_versioned};
 
 message! {
     pub struct ConsumerProtocolSubscription {
@@ -37,8 +37,5 @@ pub fn read_consumer_protocol<T: Wire>(bytes: &Bytes) -> Result<T, DecodeError> 
 
 /// Writes a subscription or an assignment, behind its version.
 pub fn write_consumer_protocol<T: Wire>(message: &T) -> Bytes {
-    let mut writer = Writer::new();
-    writer.i16(CONSUMER_PROTOCOL_VERSION_MAX);
-    writer.write(message, Version::classic(CONSUMER_PROTOCOL_VERSION_MAX));
-    writer.into_bytes()
+    write_versioned(message, Version::classic(CONSUMER_PROTOCOL_VERSION_MAX))
 }

@@ -2,19 +2,11 @@
 
 use crate::protocol::{ErrorCode, message};
 
+pub type DeleteAclsFilter = super::DescribeAclsRequest;
+
 message! {
     pub struct DeleteAclsRequest {
         filters: Vec<DeleteAclsFilter>,
-    }
-
-    pub struct DeleteAclsFilter {
-        resource_type_filter: i8,
-        resource_name_filter: Option<String>,
-        pattern_type_filter: i8 [1..] = 3,
-        principal_filter: Option<String>,
-        host_filter: Option<String>,
-        operation: i8,
-        permission_type: i8,
     }
 
     pub struct DeleteAclsResponse {

@@ -1,6 +1,5 @@
-//! IncrementalAlterConfigs (key 44).
+//! IncrementalAlterConfigs (key 44). Its answer is that of AlterConfigs.
 
-use super::AlterConfigsResourceResponse;
 use crate::protocol::message;
 
 message! {
@@ -19,10 +18,5 @@ message! {
         name: String,
         config_operation: i8,
         value: Option<String>,
-    }
-
-    pub struct IncrementalAlterConfigsResponse {
-        throttle_time_ms: i32,
-        responses: Vec<AlterConfigsResourceResponse>,
     }
 }

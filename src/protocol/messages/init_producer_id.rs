@@ -15,6 +15,6 @@ message! {
         throttle_time_ms: i32,
         error_code: ErrorCode,
         producer_id: ProducerId = ProducerId::NONE,
-        producer_epoch: ProducerEpoch,
+        producer_epoch: ProducerEpoch = ProducerEpoch::NONE,
     }
 }

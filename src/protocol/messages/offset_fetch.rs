@@ -1,4 +1,4 @@
-//! OffsetFetch (key 9).
+//! OffsetFetch (key 9). Kafka declares its topics twice, for versions up to 7 and from 8, to one layout.
 
 use uuid::Uuid;
 
@@ -13,20 +13,15 @@ message! {
         require_stable: bool [7..],
     }
 
-    pub struct OffsetFetchRequestTopic {
-        name: String,
-        partition_indexes: Vec<i32>,
-    }
-
     pub struct OffsetFetchRequestGroup {
         group_id: String,
         member_id: Option<String> [9..],
         member_epoch: i32 [9..] = -1,
-        topics: Option<Vec<OffsetFetchRequestTopics>>,
+        topics: Option<Vec<OffsetFetchRequestTopic>>,
     }
 
-    pub struct OffsetFetchRequestTopics {
-        name: String [8..=9],
+    pub struct OffsetFetchRequestTopic {
+        name: String [0..=9],
         topic_id: Uuid [10..],
         partition_indexes: Vec<i32>,
     }
@@ -38,36 +33,34 @@ message! {
         groups: Vec<OffsetFetchResponseGroup> [8..],
     }
 
+    pub struct OffsetFetchResponseGroup {
+        group_id: String,
+        topics: Vec<OffsetFetchResponseTopic>,
+        error_code: ErrorCode,
+    }
+
     pub struct OffsetFetchResponseTopic {
-        name: String,
+        name: String [0..=9],
+        topic_id: Uuid [10..],
         partitions: Vec<OffsetFetchResponsePartition>,
     }
 
+    /// The default is a partition with no committed offset.
     pub struct OffsetFetchResponsePartition {
         partition_index: i32,
-        committed_offset: Offset,
+        committed_offset: Offset = Offset::NONE,
         committed_leader_epoch: LeaderEpoch [5..] = LeaderEpoch::NONE,
-        metadata: Option<String>,
+        metadata: Option<String> = Some(String::new()),
         error_code: ErrorCode,
     }
+}
 
-    pub struct OffsetFetchResponseGroup {
-        group_id: String,
-        topics: Vec<OffsetFetchResponseTopics>,
-        error_code: ErrorCode,
-    }
-
-    pub struct OffsetFetchResponseTopics {
-        name: String [8..=9],
-        topic_id: Uuid [10..],
-        partitions: Vec<OffsetFetchResponsePartitions>,
-    }
-
-    pub struct OffsetFetchResponsePartitions {
-        partition_index: i32,
-        committed_offset: Offset,
-        committed_leader_epoch: LeaderEpoch = LeaderEpoch::NONE,
-        metadata: Option<String>,
-        error_code: ErrorCode,
+impl OffsetFetchResponsePartition {
+    pub fn absent(partition_index: i32, error_code: ErrorCode) -> Self {
+        Self {
+            partition_index,
+            error_code,
+            ..Self::default()
+        }
     }
 }

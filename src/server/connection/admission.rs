@@ -37,14 +37,8 @@ pub struct Admitted {
 }
 
 pub fn start(shard: Rc<Shard>, accepted: Accepted) {
-    let Accepted {
-        stream,
-        address,
-        listener,
-        slot,
-        server,
-    } = accepted;
-    let Ok(socket) = Socket::new(stream) else {
+    let (address, listener) = (accepted.address, accepted.listener);
+    let Ok(socket) = Socket::new(accepted.stream) else {
         return;
     };
     let mut client = Admitted {
@@ -55,8 +49,8 @@ pub fn start(shard: Rc<Shard>, accepted: Accepted) {
         node_login: NodeLogin::NotBegun,
         address,
         listener,
-        slot,
-        server,
+        slot: accepted.slot,
+        server: accepted.server,
     };
     let protocol = shard.config.listeners[listener].protocol;
     if !protocol.has_tls() && !protocol.has_sasl() {
@@ -64,10 +58,8 @@ pub fn start(shard: Rc<Shard>, accepted: Accepted) {
     }
     host::spawn(async move {
         let deadline = async {
-            host::sleep(Duration::from_millis(
-                shard.config.authentication_timeout_ms,
-            ))
-            .await;
+            let timeout_ms = shard.config.authentication_timeout_ms;
+            host::sleep(Duration::from_millis(timeout_ms)).await;
             bail!("it did not authenticate within skidway.authentication.timeout.ms")
         };
         // The deadline comes first, so that a client which keeps sending cannot outrun it.

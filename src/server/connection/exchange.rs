@@ -35,10 +35,10 @@ pub struct Exchange {
     challenge: Option<Challenge>,
 }
 
-/// The first two hold the broker's next message.
+/// The first two hold the broker's next answer.
 pub enum Step {
-    Challenged(Exchange, String),
-    Proven(Identity, String),
+    Challenged(Exchange, SaslAuthenticateResponse),
+    Proven(Identity, SaslAuthenticateResponse),
     Refused,
 }
 
@@ -65,7 +65,7 @@ impl SaslServer<'_> {
     }
 
     /// The last answer of a login that has succeeded.
-    pub fn welcome(self, mechanism: Mechanism, message: String) -> SaslAuthenticateResponse {
+    fn welcome(self, mechanism: Mechanism, message: String) -> SaslAuthenticateResponse {
         SaslAuthenticateResponse {
             auth_bytes: message.into(),
             session_lifetime_ms: (self.lifetime(mechanism)).map_or(0, |it| it.as_millis() as i64),
@@ -105,39 +105,31 @@ impl Exchange {
     }
 
     /// Takes the client's next message. It fails only when too many passwords wait to be checked.
-    pub async fn step(self, sasl: SaslServer<'_>, message: &Bytes) -> Result<Step> {
+    pub async fn step(mut self, sasl: SaslServer<'_>, message: &Bytes) -> Result<Step> {
         let mechanism = self.mechanism;
         let Ok(message) = str::from_utf8(message) else {
             return Ok(Step::Refused);
         };
-        let (user, credential, answer) = match (mechanism, self.challenge) {
+        let (user, credential, answer) = match (mechanism, self.challenge.take()) {
             (Mechanism::Plain, _) => {
                 let Some((user, password)) = sasl::read_plain_message(message) else {
                     return Ok(Step::Refused);
                 };
                 let credential = sasl.credential(mechanism, user);
-                let checked = sasl
-                    .authenticators
-                    .check_password(credential.clone(), password);
-                (
-                    user.to_owned(),
-                    credential,
-                    checked.await?.then(String::new),
-                )
+                let checked = (sasl.authenticators).check_password(credential.clone(), password);
+                let answer = checked.await?.then(String::new);
+                (user.to_owned(), credential, answer)
             }
             (Mechanism::Scram(_), None) => {
-                let challenge = Challenge::new(message, |user| sasl.credential(mechanism, user));
-                return Ok(challenge.map_or(Step::Refused, |challenge| {
-                    let message = challenge.message.clone();
-                    let challenge = Some(challenge);
-                    Step::Challenged(
-                        Self {
-                            mechanism,
-                            challenge,
-                        },
-                        message,
-                    )
-                }));
+                self.challenge = Challenge::new(message, |user| sasl.credential(mechanism, user));
+                let Some(challenge) = &self.challenge else {
+                    return Ok(Step::Refused);
+                };
+                let response = SaslAuthenticateResponse {
+                    auth_bytes: challenge.message.clone().into(),
+                    ..Default::default()
+                };
+                return Ok(Step::Challenged(self, response));
             }
             (Mechanism::Scram(_), Some(challenge)) => {
                 let answer = challenge.verify(message);
@@ -151,6 +143,7 @@ impl Exchange {
         };
         // The user may have been removed since the exchange began.
         let answer = answer.filter(|_| sasl.upholds(&identity));
+        let answer = answer.map(|message| sasl.welcome(mechanism, message));
         Ok(answer.map_or(Step::Refused, |answer| Step::Proven(identity, answer)))
     }
 }

@@ -94,11 +94,8 @@ impl Inbound {
 
     /// Since when an unfinished frame has held memory worth taking back.
     pub fn holding_since(&self) -> Option<Instant> {
-        let holding = self
-            .partial
-            .as_ref()
-            .filter(|partial| partial.charge.bytes() > 2 * GLIMPSE_BYTES);
-        holding.map(|partial| partial.began)
+        let partial = self.partial.as_ref()?;
+        (partial.charge.bytes() > 2 * GLIMPSE_BYTES).then_some(partial.began)
     }
 
     /// Reads once, and says how many bytes came.
@@ -110,10 +107,7 @@ impl Inbound {
         let count = match &mut self.partial {
             Some(partial) if partial.size > SHARED_BUFFER_BYTES => {
                 if partial.bytes.len() == partial.charge.bytes() {
-                    ready!(
-                        self.pool
-                            .poll_room(context, Class::Large, &mut self.waiting)
-                    );
+                    ready!((self.pool).poll_room(context, Class::Large, &mut self.waiting));
                     partial.grow();
                 }
                 let room = partial.charge.bytes() - partial.bytes.len();
@@ -206,10 +200,7 @@ impl Inbound {
     }
 
     fn finish_partial(&mut self) {
-        if let Some(mut whole) = self
-            .partial
-            .take_if(|partial| partial.bytes.len() == partial.size)
-        {
+        if let Some(mut whole) = self.partial.take_if(|it| it.bytes.len() == it.size) {
             whole.charge.resize(whole.size + REQUEST_OVERHEAD);
             self.frames.push_back(Frame {
                 bytes: whole.bytes.freeze(),

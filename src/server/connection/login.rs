@@ -54,16 +54,12 @@ impl<'a> Login<'a> {
         let mut exchange = Exchange::new(mechanism);
         loop {
             match exchange.step(sasl, &self.receive_bytes().await?).await? {
-                Step::Challenged(next, challenge) => {
+                Step::Challenged(next, response) => {
                     exchange = next;
-                    let response = SaslAuthenticateResponse {
-                        auth_bytes: challenge.into(),
-                        ..Default::default()
-                    };
                     self.send_message(&response).await?;
                 }
-                Step::Proven(identity, answer) => {
-                    self.send_message(&sasl.welcome(mechanism, answer)).await?;
+                Step::Proven(identity, response) => {
+                    self.send_message(&response).await?;
                     return Ok(Some(identity));
                 }
                 Step::Refused => break,
@@ -99,12 +95,10 @@ impl<'a> Login<'a> {
             let (key, mut reader) = self.read_header(&frame)?;
             let version = self.asked.0;
             match key {
-                ApiKey::ApiVersions if api_versions::VERSIONS.contains(&version) => {
-                    let response = api_versions::answer(
-                        &self.sasl.shard.image(),
-                        version,
-                        &read_request(&mut reader, version)?,
-                    );
+                ApiKey::ApiVersions if key.versions().contains(&version) => {
+                    let request = read_request(&mut reader, version)?;
+                    let response =
+                        api_versions::answer(&self.sasl.shard.image(), version, &request);
                     self.answer::<ApiVersionsRequest>(&response).await?;
                 }
                 ApiKey::ApiVersions => {

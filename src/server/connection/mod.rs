@@ -27,7 +27,7 @@ use crate::host::{self, Listener, Sleep};
 use crate::metrics::{self, Meter};
 use crate::protocol::ApiKey;
 use crate::security::tls::Transport;
-use crate::shard::{Charge, Class, Shard, Waiting};
+use crate::shard::{Charge, Class, MemoryPool, Shard, Waiting};
 use admission::Admitted;
 pub use admission::start;
 use certificate::ShownCertificate;
@@ -113,24 +113,15 @@ struct Connection {
     /// Wakes a connection with a session when users change.
     user_changes: Option<Listener>,
     /// The session has ended, and only the answer that says why is still to be sent.
-    is_parting: bool,
+    is_closing: bool,
 }
 
 fn serve(shard: Rc<Shard>, admitted: Admitted) {
-    let Admitted {
-        socket,
-        user,
-        certificate,
-        session,
-        node_login,
-        address,
-        listener,
-        slot,
-        server,
-    } = admitted;
+    let (address, slot) = (admitted.address, admitted.slot);
+    let limited_caller = super::access::limited_caller(&shard.config, &admitted.user, address.ip());
     let mut connection = Connection {
-        socket,
-        certificate,
+        socket: admitted.socket,
+        certificate: admitted.certificate,
         inbound: Inbound::new(
             shard.requests.clone(),
             shard.config.socket_request_max_bytes,
@@ -147,20 +138,20 @@ fn serve(shard: Rc<Shard>, admitted: Admitted) {
         timer: host::sleep(Duration::ZERO),
         is_timer_short: false,
         user_changes: None,
-        is_parting: false,
+        is_closing: false,
         channel: Rc::new(Channel {
-            limited_caller: super::access::limited_caller(&shard.config, &user, address.ip()),
+            limited_caller,
             shard,
-            server,
+            server: admitted.server,
             address,
-            listener,
+            listener: admitted.listener,
             output: Default::default(),
             answered: 0.into(),
             passed: 0.into(),
             has_hung_up: false.into(),
             hangup: Default::default(),
-            session,
-            node_login: node_login.into(),
+            session: admitted.session,
+            node_login: admitted.node_login.into(),
             is_follower: false.into(),
             meter: Meter::new(address),
         }),
@@ -209,7 +200,7 @@ impl Connection {
                 return Poll::Ready(CloseReason::Distrusted);
             }
             if let Err(error) = self.channel.check_session()
-                && !self.part(error)
+                && !self.end_session(error)
             {
                 return Poll::Ready(RequestError::from(error).into());
             }
@@ -252,12 +243,12 @@ impl Connection {
     /// Takes no more requests, and says whether an answer is still owed: to a login that has failed,
     /// or to a user who has changed their own password.
     #[cold]
-    fn part(&mut self, error: SessionError) -> bool {
+    fn end_session(&mut self, error: SessionError) -> bool {
         let is_altering = (self.in_flight.front()).is_some_and(|oldest| oldest.alters_users);
-        self.is_parting |= is_altering || error == SessionError::NotRenewed;
+        self.is_closing |= is_altering || error == SessionError::NotRenewed;
         self.inbound.frames.clear();
         self.close_reason = Some(RequestError::from(error).into());
-        self.is_parting
+        self.is_closing
     }
 
     /// Says whether anything happened.
@@ -300,9 +291,7 @@ impl Connection {
             self.channel.meter.answered(self.unsent());
             let answered = self.channel.answered.get() + 1;
             self.channel.answered.set(answered);
-            self.channel
-                .passed
-                .set(self.channel.passed.get().max(answered));
+            self.channel.passed.update(|passed| passed.max(answered));
             progressed = true;
             result?;
         }
@@ -318,24 +307,15 @@ impl Connection {
             if self.channel.passed.get() < begun || !has_room || self.inbound.frames.is_empty() {
                 return Ok(progressed);
             }
-            if self
-                .channel
-                .shard
-                .responses
-                .poll_room(context, Class::Small, &mut self.waiting)
-                .is_pending()
-            {
-                return Ok(progressed);
-            }
+            let shard = &self.channel.shard;
             let wide = match self.channel.is_follower.get() {
-                true => &self.channel.shard.follower_requests,
-                false => &self.channel.shard.wide_requests,
+                true => &shard.follower_requests,
+                false => &shard.wide_requests,
             };
-            if self.is_next_wide
-                && wide
-                    .poll_room(context, Class::Small, &mut self.waiting)
-                    .is_pending()
-            {
+            let mut is_spent = |pool: &Rc<MemoryPool>| {
+                (pool.poll_room(context, Class::Small, &mut self.waiting)).is_pending()
+            };
+            if is_spent(&shard.responses) || self.is_next_wide && is_spent(wide) {
                 return Ok(progressed);
             }
             let Some(frame) = self.inbound.frames.pop_front() else {
@@ -395,12 +375,8 @@ impl Connection {
             let is_short = !shard.requests.has_room(Class::Large)
                 || !shard.responses.has_room(Class::Large)
                 || !shard.wide_requests.has_room(Class::Small);
-            if is_short
-                && holding
-                    .iter()
-                    .flatten()
-                    .any(|since| host::since(*since) > MAX_HOLDING)
-            {
+            let oldest = holding.iter().flatten().min();
+            if is_short && oldest.is_some_and(|since| host::since(*since) > MAX_HOLDING) {
                 return Poll::Ready(CloseReason::Stalled);
             }
             let max_idle = u64::try_from(shard.config.connections_max_idle_ms)
@@ -415,11 +391,8 @@ impl Connection {
                 return Poll::Ready(CloseReason::Idle);
             }
             self.is_timer_short = is_holding;
-            self.timer = host::sleep(if is_holding {
-                left.min(HOLDING_CHECK)
-            } else {
-                left
-            });
+            let longest = if is_holding { HOLDING_CHECK } else { left };
+            self.timer = host::sleep(left.min(longest));
         }
         Poll::Pending
     }

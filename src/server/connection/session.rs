@@ -96,16 +96,13 @@ impl Session {
     ) -> Option<SaslAuthenticateResponse> {
         let exchange = self.renewal.take()?;
         let reason = match exchange.step(sasl, message).await {
-            Ok(Step::Challenged(exchange, challenge)) => {
+            Ok(Step::Challenged(exchange, response)) => {
                 self.renewal.replace(Some(exchange));
-                return Some(SaslAuthenticateResponse {
-                    auth_bytes: challenge.into(),
-                    ..Default::default()
-                });
+                return Some(response);
             }
-            Ok(Step::Proven(identity, answer)) if self.is_same(&identity) => {
+            Ok(Step::Proven(identity, response)) if self.is_same(&identity) => {
                 self.expires.set(expiry(sasl, &identity));
-                return Some(sasl.welcome(identity.mechanism, answer));
+                return Some(response);
             }
             Ok(Step::Proven(..)) => "re-authentication cannot change the user or the mechanism",
             Ok(Step::Refused) => "invalid credentials during re-authentication",

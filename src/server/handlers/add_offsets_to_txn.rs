@@ -1,7 +1,5 @@
 //! AddOffsetsToTxn (key 25): adds the group's partition of `__consumer_offsets` to a transaction.
 
-use std::ops::RangeInclusive;
-
 use super::find_coordinator::ensure_topic;
 use crate::metadata::OFFSETS_TOPIC;
 use crate::protocol::ErrorCode;
@@ -12,20 +10,14 @@ use crate::server::Context;
 use crate::server::access::{Operation, Target};
 use crate::txn::Producer;
 
-pub const VERSIONS: RangeInclusive<i16> = 0..=4;
-
-pub async fn handle(context: &Context, request: AddOffsetsToTxnRequest) -> AddOffsetsToTxnResponse {
-    AddOffsetsToTxnResponse {
-        error_code: add(context, request).await.err().unwrap_or_default(),
-        ..Default::default()
-    }
-}
-
-async fn add(context: &Context, request: AddOffsetsToTxnRequest) -> Result<(), ErrorCode> {
+pub async fn handle(
+    context: &Context,
+    request: AddOffsetsToTxnRequest,
+) -> Result<AddOffsetsToTxnResponse, ErrorCode> {
     context.permit_transaction(Operation::Write, &request.transactional_id)?;
     (context.access()).permit(Operation::Read, Target::Group(&request.group_id))?;
     // A producer looks for the group's coordinator only after this.
-    ensure_topic(context, OFFSETS_TOPIC).await?;
+    (ensure_topic(context, OFFSETS_TOPIC).await).map_err(|refusal| refusal.code)?;
     let shard = context.shard();
     let topics = [TransactionTopic {
         name: OFFSETS_TOPIC.into(),
@@ -38,5 +30,6 @@ async fn add(context: &Context, request: AddOffsetsToTxnRequest) -> Result<(), E
     let added = shard.on_transaction(request.transactional_id, move |coordinator, id, now_ms| {
         coordinator.add_partitions(id, producer, &topics, now_ms)
     });
-    Ok(added.await?)
+    added.await?;
+    Ok(Default::default())
 }

@@ -1,7 +1,6 @@
 //! AddPartitionsToTxn (key 24). From version 4 it is how nodes ask whether a partition was added.
 
 use std::iter::repeat;
-use std::ops::RangeInclusive;
 
 use futures_util::{StreamExt, stream};
 
@@ -17,14 +16,13 @@ use crate::server::Context;
 use crate::server::access::{Operation, Target};
 use crate::txn::Producer;
 
-pub const VERSIONS: RangeInclusive<i16> = 0..=5;
 const FIRST_FOR_NODES: i16 = 4;
 const TRANSACTIONS_AT_ONCE: usize = 256;
 
 pub async fn handle(
     context: &Context,
     request: AddPartitionsToTxnRequest,
-) -> AddPartitionsToTxnResponse {
+) -> Result<AddPartitionsToTxnResponse, ErrorCode> {
     let mut response = AddPartitionsToTxnResponse::default();
     if context.version < FIRST_FOR_NODES {
         let transaction = AddPartitionsToTxnTransaction {
@@ -35,9 +33,8 @@ pub async fn handle(
             topics: request.v3_and_below_topics,
         };
         response.results_by_topic_v3_and_below = add(context, transaction).await;
-    } else if let Err(code) = (context.access()).permit(Operation::ClusterAction, Target::Cluster) {
-        response.error_code = code;
     } else {
+        (context.access()).permit(Operation::ClusterAction, Target::Cluster)?;
         let serve = async |transaction: AddPartitionsToTxnTransaction| AddPartitionsToTxnResult {
             transactional_id: transaction.transactional_id.clone(),
             topic_results: match transaction.verify_only {
@@ -48,7 +45,7 @@ pub async fn handle(
         let serving = stream::iter(request.transactions).map(serve);
         response.results_by_transaction = serving.buffered(TRANSACTIONS_AT_ONCE).collect().await;
     }
-    response
+    Ok(response)
 }
 
 /// Adds all the partitions or none.
@@ -79,15 +76,12 @@ async fn add(
         epoch: transaction.producer_epoch,
     };
     let added = topics.clone();
-    let outcome = context
-        .shard()
-        .on_transaction(id, move |coordinator, id, now_ms| {
-            coordinator.add_partitions(id, producer, &added, now_ms)
-        });
-    answer(
-        &topics,
-        repeat(outcome.await.map_or_else(Into::into, |()| ErrorCode::NONE)),
-    )
+    let shard = context.shard();
+    let outcome = shard.on_transaction(id, move |coordinator, id, now_ms| {
+        coordinator.add_partitions(id, producer, &added, now_ms)
+    });
+    let code = outcome.await.map_or_else(Into::into, |()| ErrorCode::NONE);
+    answer(&topics, repeat(code))
 }
 
 async fn verify(

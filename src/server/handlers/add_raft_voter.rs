@@ -1,26 +1,20 @@
 //! AddRaftVoter (key 80). The node has registered its directory and its address already, so the
 //! request's are not used. The answer always waits for the change to be committed.
 
-use std::ops::RangeInclusive;
-
 use super::admin;
 use crate::ids::NodeId;
 use crate::metadata::Refusal;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{AddRaftVoterRequest, AddRaftVoterResponse};
 use crate::server::Context;
-use crate::server::access::{Operation, Target};
+use crate::server::access::Operation;
 
-pub const VERSIONS: RangeInclusive<i16> = 0..=1;
-
-pub async fn handle(context: &Context, request: AddRaftVoterRequest) -> AddRaftVoterResponse {
-    let outcome = set_voter(context, request.cluster_id, request.voter_id, true).await;
-    let (error_code, error_message) = admin::code_and_message(outcome);
-    AddRaftVoterResponse {
-        error_code,
-        error_message,
-        ..Default::default()
-    }
+pub async fn handle(
+    context: &Context,
+    request: AddRaftVoterRequest,
+) -> Result<AddRaftVoterResponse, Refusal> {
+    set_voter(context, request.cluster_id, request.voter_id, true).await?;
+    Ok(Default::default())
 }
 
 pub(super) async fn set_voter(
@@ -29,9 +23,7 @@ pub(super) async fn set_voter(
     node: NodeId,
     is_voter: bool,
 ) -> Result<(), Refusal> {
-    context
-        .access()
-        .require(Operation::Alter, Target::Cluster)?;
+    admin::require(context, Operation::Alter)?;
     let ours = context.image().cluster_id.clone();
     if cluster_id.is_some_and(|theirs| theirs != *ours) {
         let reason = format!("The request is for another cluster than {ours}.");

@@ -1,4 +1,4 @@
-//! What the handlers of topics and settings share.
+//! What the handlers of administration share.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -6,9 +6,8 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use crate::ids::NodeId;
-use crate::metadata::{Change, Image, Record, Refusal};
+use crate::metadata::{Change, Image, Refusal};
 use crate::protocol::ErrorCode;
-use crate::protocol::messages::AlterConfigsResourceResponse;
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
 
@@ -49,6 +48,19 @@ pub fn distinct<T, K: Hash + Eq>(items: Vec<T>, key: impl Fn(&T) -> K) -> Vec<Me
     mentions
 }
 
+/// Gives what `decide` returns, once its records have taken effect.
+pub async fn change<R: Send + 'static>(
+    context: &Context,
+    validate_only: bool,
+    decide: impl Fn(&mut Change) -> R + Send + 'static,
+) -> Result<R, Refusal> {
+    let decide = move |image: &Image| {
+        let (records, outcome) = Change::on(image, &decide);
+        (if validate_only { Vec::new() } else { records }, outcome)
+    };
+    context.controller().change(decide).await
+}
+
 /// Decides on each item in turn, commits the accepted ones as one change, and answers each.
 pub async fn change_each<T: Send + Sync + 'static, R: Send + 'static, A>(
     context: &Context,
@@ -57,48 +69,25 @@ pub async fn change_each<T: Send + Sync + 'static, R: Send + 'static, A>(
     decide: impl Fn(&mut Change, &T) -> Result<R, Refusal> + Send + 'static,
     answer: impl Fn(&T, Result<R, Refusal>) -> A,
 ) -> Vec<A> {
+    const REPEATED: &str = "Duplicate name in the request.";
     let mentions = Arc::new(mentions);
-    let refuse_all = |code, message: &str| {
-        let refuse = |mention: &Mention<T>| answer(&mention.item, Err(Refusal::new(code, message)));
-        mentions.iter().map(refuse).collect()
-    };
-    if mentions.len() > ITEMS_PER_CHANGE_MAX {
-        let message = format!(
-            "More than {ITEMS_PER_CHANGE_MAX} items in one request. This limit is fixed; send several requests."
-        );
-        log_limit(&Refusal::new(ErrorCode::POLICY_VIOLATION, &message));
-        return refuse_all(ErrorCode::POLICY_VIOLATION, &message);
-    }
     let shared = mentions.clone();
-    let decide_all = move |image: &Image| {
-        let mut change = Change::new(image);
-        let decide_one = |mention: &Mention<T>| {
-            if mention.is_repeated {
-                return Err(Refusal::new(
-                    ErrorCode::INVALID_REQUEST,
-                    "Duplicate name in the request.",
-                ));
-            }
-            decide(&mut change, &mention.item).inspect_err(log_limit)
-        };
-        let outcomes: Vec<_> = shared.iter().map(decide_one).collect();
-        (
-            if validate_only {
-                Vec::new()
-            } else {
-                change.into_records()
-            },
-            outcomes,
-        )
+    let decide_all = move |change: &mut Change| {
+        Vec::from_iter(shared.iter().map(|mention| match mention.is_repeated {
+            true => Err(Refusal::new(ErrorCode::INVALID_REQUEST, REPEATED)),
+            false => decide(change, &mention.item).inspect_err(log_limit),
+        }))
     };
-    match context.controller().change(decide_all).await {
-        Ok(outcomes) => {
-            let pairs = mentions.iter().zip(outcomes);
-            pairs
-                .map(|(mention, outcome)| answer(&mention.item, outcome))
-                .collect()
-        }
-        Err(code) => refuse_all(code, &not_stored(code).message),
+    let outcomes = match mentions.len() {
+        ..=ITEMS_PER_CHANGE_MAX => change(context, validate_only, decide_all).await,
+        _ => over_limit(format!(
+            "More than {ITEMS_PER_CHANGE_MAX} items in one request. This limit is fixed; send several requests."
+        )),
+    };
+    let items = mentions.iter().map(|mention| &mention.item);
+    match outcomes {
+        Ok(outcomes) => Vec::from_iter(items.zip(outcomes).map(|(it, one)| answer(it, one))),
+        Err(refusal) => Vec::from_iter(items.map(|it| answer(it, Err(refusal.clone())))),
     }
 }
 
@@ -106,38 +95,31 @@ pub async fn change_each<T: Send + Sync + 'static, R: Send + 'static, A>(
 pub async fn change_partitions<R: Send + 'static>(
     context: &Context,
     count: usize,
-    decide: impl Fn(&Image) -> (Vec<Record>, R) + Send + 'static,
+    decide: impl Fn(&mut Change) -> R + Send + 'static,
 ) -> Result<R, Refusal> {
-    context
-        .access()
-        .require(Operation::Alter, Target::Cluster)?;
+    require(context, Operation::Alter)?;
     let most = context.config().max_partitions;
     if count > most {
-        let reason =
-            format!("More than {most} partitions in one request; see skidway.max.partitions.");
-        return Err(Refusal::new(ErrorCode::POLICY_VIOLATION, reason)).inspect_err(log_limit);
+        return over_limit(format!(
+            "More than {most} partitions in one request; see skidway.max.partitions."
+        ));
     }
-    context
-        .controller()
-        .change(decide)
-        .await
-        .map_err(not_stored)
+    change(context, false, decide).await
+}
+
+/// Asks for a right on the cluster.
+pub fn require(context: &Context, operation: Operation) -> Result<(), Refusal> {
+    context.access().require(operation, Target::Cluster)
+}
+
+fn over_limit<T>(reason: String) -> Result<T, Refusal> {
+    Err(Refusal::new(ErrorCode::POLICY_VIOLATION, reason)).inspect_err(log_limit)
 }
 
 fn log_limit(refusal: &Refusal) {
     if refusal.code == ErrorCode::POLICY_VIOLATION {
         tracing::warn!("refused a change: {}", refusal.message.escape_debug());
     }
-}
-
-pub fn not_stored(code: ErrorCode) -> Refusal {
-    let message = match code {
-        ErrorCode::REQUEST_TIMED_OUT => {
-            "The cluster's quorum did not confirm the change in time; most of its voters must be running."
-        }
-        _ => "The change could not be stored; see the broker's log.",
-    };
-    Refusal::new(code, message)
 }
 
 /// Any node takes any change, so it names itself, unless clients are not told of it.
@@ -150,24 +132,7 @@ pub fn controller_id(context: &Context, image: &Image) -> NodeId {
 }
 
 pub fn code_and_message(outcome: Result<(), Refusal>) -> (ErrorCode, Option<String>) {
-    match outcome {
-        Ok(()) => (ErrorCode::NONE, None),
-        Err(refusal) => (refusal.code, Some(refusal.message)),
-    }
-}
-
-pub fn altered(
-    resource_type: i8,
-    name: &str,
-    outcome: Result<(), Refusal>,
-) -> AlterConfigsResourceResponse {
-    let (error_code, error_message) = code_and_message(outcome);
-    AlterConfigsResourceResponse {
-        error_code,
-        error_message,
-        resource_type,
-        resource_name: name.into(),
-    }
+    outcome.map_or_else(Refusal::into_parts, |()| (ErrorCode::NONE, None))
 }
 
 /// The error for a topic that was not found under this name.

@@ -1,16 +1,12 @@
 //! AlterPartitionReassignments (key 45). The answer comes once the moves have begun.
 
-use std::ops::RangeInclusive;
-
 use super::admin;
-use crate::metadata::{Change, Image, Move};
+use crate::metadata::{Change, Move};
 use crate::protocol::messages::{
     AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse, ReassignablePartition,
-    ReassignablePartitionResponse, ReassignableTopic, ReassignableTopicResponse,
+    ReassignablePartitionResponse, ReassignableTopicResponse,
 };
 use crate::server::Context;
-
-pub const VERSIONS: RangeInclusive<i16> = 0..=1;
 
 pub async fn handle(
     context: &Context,
@@ -20,17 +16,10 @@ pub async fn handle(
         allow_replication_factor_change: request.allow_replication_factor_change,
         ..Default::default()
     };
-    let count = request
-        .topics
-        .iter()
-        .map(|topic| topic.partitions.len())
-        .sum();
-    let decide = move |image: &Image| Change::on(image, |change| reassign(change, &request));
-    match admin::change_partitions(context, count, decide).await {
+    let count = request.topics.iter().map(|it| it.partitions.len()).sum();
+    match admin::change_partitions(context, count, move |change| reassign(change, &request)).await {
         Ok(responses) => response.responses = responses,
-        Err(refusal) => {
-            (response.error_code, response.error_message) = admin::code_and_message(Err(refusal))
-        }
+        Err(refusal) => (response.error_code, response.error_message) = refusal.into_parts(),
     }
     response
 }
@@ -55,14 +44,12 @@ fn reassign(
             error_message,
         }
     };
-    let answer_topic = |topic: &ReassignableTopic| ReassignableTopicResponse {
-        name: topic.name.clone(),
-        partitions: topic
-            .partitions
-            .iter()
-            .zip(&mut outcomes)
-            .map(answer)
-            .collect(),
-    };
-    request.topics.iter().map(answer_topic).collect()
+    let topics = request.topics.iter().map(|topic| {
+        let partitions = topic.partitions.iter().zip(&mut outcomes).map(answer);
+        ReassignableTopicResponse {
+            name: topic.name.clone(),
+            partitions: partitions.collect(),
+        }
+    });
+    topics.collect()
 }

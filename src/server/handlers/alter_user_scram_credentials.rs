@@ -1,7 +1,6 @@
 //! AlterUserScramCredentials (key 51). A user's changes are made together or not at all.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 
 use super::admin;
 use crate::metadata::{Change, UserEdit};
@@ -10,9 +9,7 @@ use crate::protocol::messages::{
     AlterUserScramCredentialsResult,
 };
 use crate::server::Context;
-use crate::server::access::{Operation, Target};
-
-pub const VERSIONS: RangeInclusive<i16> = 0..=0;
+use crate::server::access::Operation;
 
 pub async fn handle(
     context: &Context,
@@ -20,40 +17,28 @@ pub async fn handle(
 ) -> AlterUserScramCredentialsResponse {
     let mut edits = BTreeMap::<String, UserEdit>::new();
     for deletion in request.deletions {
-        edits
-            .entry(deletion.name)
-            .or_default()
-            .removed
-            .push(deletion.mechanism);
+        let edit = edits.entry(deletion.name).or_default();
+        edit.removed.push(deletion.mechanism);
     }
     for upsertion in request.upsertions {
-        edits
-            .entry(upsertion.name.clone())
-            .or_default()
-            .set
-            .push(upsertion);
+        let edit = edits.entry(upsertion.name.clone()).or_default();
+        edit.set.push(upsertion);
     }
-    let admitted = context.access().require(Operation::Alter, Target::Cluster);
+    let admitted = admin::require(context, Operation::Alter);
     let alter = move |change: &mut Change, (user, edit): &(String, UserEdit)| {
         admitted.clone()?;
         change.edit_user(user, edit)
     };
-    let results = admin::change_each(
-        context,
-        admin::each(edits),
-        false,
-        alter,
-        |(user, _), outcome| {
-            let (error_code, error_message) = admin::code_and_message(outcome);
-            AlterUserScramCredentialsResult {
-                user: user.clone(),
-                error_code,
-                error_message,
-            }
-        },
-    );
+    let answer = |(user, _): &(String, _), outcome| {
+        let (error_code, error_message) = admin::code_and_message(outcome);
+        AlterUserScramCredentialsResult {
+            user: user.clone(),
+            error_code,
+            error_message,
+        }
+    };
     AlterUserScramCredentialsResponse {
-        results: results.await,
+        results: admin::change_each(context, admin::each(edits), false, alter, answer).await,
         ..Default::default()
     }
 }

@@ -1,7 +1,5 @@
 //! ApiVersions (key 18).
 
-use std::ops::RangeInclusive;
-
 use crate::ids::NodeId;
 use crate::metadata::{Feature, Image};
 use crate::protocol::messages::{
@@ -10,8 +8,6 @@ use crate::protocol::messages::{
 use crate::protocol::{ApiKey, ErrorCode};
 use crate::server::Context;
 use crate::server::dispatch::SERVED;
-
-pub const VERSIONS: RangeInclusive<i16> = 0..=5;
 
 pub async fn handle(context: &Context, request: ApiVersionsRequest) -> ApiVersionsResponse {
     let response = answer(&context.image(), context.version, &request);
@@ -34,10 +30,6 @@ pub fn answer(image: &Image, version: i16, request: &ApiVersionsRequest) -> ApiV
     if names_half_a_broker || version >= 3 && !names.into_iter().all(|name| is_valid(name)) {
         return refuse(ErrorCode::INVALID_REQUEST);
     }
-    let api_keys = SERVED
-        .iter()
-        .map(|(key, versions)| describe(*key, versions))
-        .collect();
     let supported = Feature::ALL.into_iter().filter_map(|feature| {
         let (min_version, max_version) = feature.supported(image.config()).into_inner();
         // Older clients fail on a range that begins at 0, so Kafka leaves those out.
@@ -54,7 +46,7 @@ pub fn answer(image: &Image, version: i16, request: &ApiVersionsRequest) -> ApiV
         max_version_level: image.level(feature),
     });
     ApiVersionsResponse {
-        api_keys,
+        api_keys: SERVED.iter().copied().map(describe).collect(),
         supported_features: supported.collect(),
         finalized_features_epoch: image.features.epoch,
         finalized_features: finalized.collect(),
@@ -66,7 +58,7 @@ pub fn answer(image: &Image, version: i16, request: &ApiVersionsRequest) -> ApiV
 pub fn unsupported() -> ApiVersionsResponse {
     ApiVersionsResponse {
         error_code: ErrorCode::UNSUPPORTED_VERSION,
-        api_keys: vec![describe(ApiKey::ApiVersions, &VERSIONS)],
+        api_keys: vec![describe(ApiKey::ApiVersions)],
         ..Default::default()
     }
 }
@@ -78,11 +70,11 @@ fn refuse(error_code: ErrorCode) -> ApiVersionsResponse {
     }
 }
 
-fn describe(key: ApiKey, versions: &RangeInclusive<i16>) -> ApiVersion {
+fn describe(key: ApiKey) -> ApiVersion {
     ApiVersion {
         api_key: key as i16,
-        min_version: *versions.start(),
-        max_version: *versions.end(),
+        min_version: *key.versions().start(),
+        max_version: *key.versions().end(),
     }
 }
 

@@ -1,15 +1,11 @@
 //! ConsumerGroupDescribe (key 69).
 
-use std::ops::RangeInclusive;
-
 use crate::protocol::messages::{
     ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, DescribedConsumerGroup,
 };
 use crate::protocol::{ErrorCode, Refusal};
 use crate::server::Context;
 use crate::server::access::{Access, Operation, Target};
-
-pub const VERSIONS: RangeInclusive<i16> = 0..=1;
 
 pub async fn handle(
     context: &Context,
@@ -26,10 +22,8 @@ pub async fn handle(
     let wants_operations = request.include_authorized_operations;
     let groups = found.await.map(|(group_id, found)| {
         let found = found.unwrap_or_else(|error| Err(error.into()));
-        match found
-            .and_then(|group| check_topics(group, &access))
-            .map_err(Refusal::into_parts)
-        {
+        let found = found.and_then(|group| check_topics(group, &access));
+        match found.map_err(Refusal::into_parts) {
             Ok(group) => DescribedConsumerGroup {
                 authorized_operations: access
                     .operations_if(wants_operations, Target::Group(&group_id)),

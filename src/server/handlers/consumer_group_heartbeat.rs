@@ -1,7 +1,5 @@
 //! ConsumerGroupHeartbeat (key 68).
 
-use std::ops::RangeInclusive;
-
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
@@ -13,8 +11,6 @@ use crate::protocol::{ErrorCode, Refusal};
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
 
-pub const VERSIONS: RangeInclusive<i16> = 0..=1;
-
 enum Outcome {
     Served(Result<ConsumerGroupHeartbeatResponse, Refusal>),
     /// The heartbeat must come again with the topics that this pattern matches.
@@ -22,13 +18,6 @@ enum Outcome {
 }
 
 pub async fn handle(
-    context: &Context,
-    request: ConsumerGroupHeartbeatRequest,
-) -> ConsumerGroupHeartbeatResponse {
-    beat(context, request).await.unwrap_or_else(Into::into)
-}
-
-async fn beat(
     context: &Context,
     mut request: ConsumerGroupHeartbeatRequest,
 ) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {

@@ -1,10 +1,8 @@
 //! CreateAcls (key 30). The answer comes once every core enforces them.
 
-use std::ops::RangeInclusive;
-
 use super::{acls, admin};
 use crate::config::excerpt;
-use crate::metadata::Change;
+use crate::metadata::{Change, Refusal};
 use crate::protocol::messages::{
     AclCreation, AclCreationResult, CreateAclsRequest, CreateAclsResponse,
 };
@@ -12,33 +10,25 @@ use crate::security::acl::Hosts;
 use crate::server::Context;
 use crate::server::access::Operation;
 
-pub const VERSIONS: RangeInclusive<i16> = 0..=3;
-
 pub async fn handle(context: &Context, request: CreateAclsRequest) -> CreateAclsResponse {
     let admitted = acls::admit(context, Operation::Alter);
     let create = move |change: &mut Change, creation: &AclCreation| {
         admitted.clone()?;
         change.create_acl(creation)
     };
-    let results = admin::change_each(
-        context,
-        admin::each(request.creations),
-        false,
-        create,
-        |creation, outcome| {
-            if outcome.is_ok() {
-                warn_if_idle(creation);
-            }
-            let (error_code, error_message) = admin::code_and_message(outcome);
-            AclCreationResult {
-                error_code,
-                error_message,
-            }
-        },
-    );
+    let creations = admin::each(request.creations);
     CreateAclsResponse {
-        results: results.await,
+        results: admin::change_each(context, creations, false, create, answer).await,
         ..Default::default()
+    }
+}
+
+fn answer(creation: &AclCreation, outcome: Result<(), Refusal>) -> AclCreationResult {
+    let outcome = outcome.inspect(|()| warn_if_idle(creation));
+    let (error_code, error_message) = admin::code_and_message(outcome);
+    AclCreationResult {
+        error_code,
+        error_message,
     }
 }
 

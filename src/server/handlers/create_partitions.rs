@@ -1,7 +1,5 @@
 //! CreatePartitions (key 37). The answer comes once the partitions exist.
 
-use std::ops::RangeInclusive;
-
 use super::admin;
 use crate::metadata::{Change, Refusal};
 use crate::protocol::messages::{
@@ -11,8 +9,6 @@ use crate::protocol::messages::{
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
 
-pub const VERSIONS: RangeInclusive<i16> = 0..=3;
-
 pub async fn handle(
     context: &Context,
     request: CreatePartitionsRequest,
@@ -20,7 +16,9 @@ pub async fn handle(
     let access = context.access();
     let grow = move |change: &mut Change, topic: &CreatePartitionsTopic| {
         access.require(Operation::Alter, Target::Topic(&topic.name))?;
-        grow(change, topic)
+        let lists = (topic.assignments.as_ref())
+            .map(|lists| lists.iter().map(|list| list.broker_ids.clone()).collect());
+        change.create_partitions(&topic.name, topic.count, lists)
     };
     let mentions = admin::distinct(request.topics, |topic| topic.name.clone());
     let results = admin::change_each(context, mentions, request.validate_only, grow, answer).await;
@@ -28,12 +26,6 @@ pub async fn handle(
         results,
         ..Default::default()
     }
-}
-
-fn grow(change: &mut Change, topic: &CreatePartitionsTopic) -> Result<(), Refusal> {
-    let assignments = topic.assignments.as_ref();
-    let lists = assignments.map(|lists| lists.iter().map(|list| list.broker_ids.clone()).collect());
-    change.create_partitions(&topic.name, topic.count, lists)
 }
 
 fn answer(

@@ -1,6 +1,5 @@
 //! CreateTopics (key 19). The answer comes once the partitions exist.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::admin;
@@ -12,8 +11,6 @@ use crate::protocol::messages::{
 };
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
-
-pub const VERSIONS: RangeInclusive<i16> = 0..=7;
 
 pub async fn handle(context: &Context, request: CreateTopicsRequest) -> CreateTopicsResponse {
     let access = context.access();
@@ -69,10 +66,7 @@ fn describe(image: &Image, topic: Arc<Topic>) -> CreatableTopicResult {
         name: topic.name.to_string(),
         topic_id: topic.id,
         num_partitions: topic.partitions.len() as i32,
-        replication_factor: topic
-            .partitions
-            .first()
-            .map_or(0, |first| first.replicas.len() as i16),
+        replication_factor: (topic.partitions.first()).map_or(0, |it| it.replicas.len() as i16),
         configs: Some(configs.collect()),
         ..Default::default()
     }

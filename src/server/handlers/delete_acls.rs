@@ -1,17 +1,12 @@
 //! DeleteAcls (key 31).
 
-use std::ops::RangeInclusive;
-
 use super::{acls, admin};
 use crate::metadata::{Change, Refusal};
 use crate::protocol::messages::{
-    DeleteAclsFilter, DeleteAclsFilterResult, DeleteAclsMatchingAcl, DeleteAclsRequest,
-    DeleteAclsResponse,
+    DeleteAclsFilterResult, DeleteAclsMatchingAcl, DeleteAclsRequest, DeleteAclsResponse,
 };
 use crate::security::acl::{Acl, Filter, Operation};
 use crate::server::Context;
-
-pub const VERSIONS: RangeInclusive<i16> = 0..=3;
 
 pub async fn handle(context: &Context, request: DeleteAclsRequest) -> DeleteAclsResponse {
     let admitted = acls::admit(context, Operation::Alter);
@@ -19,22 +14,10 @@ pub async fn handle(context: &Context, request: DeleteAclsRequest) -> DeleteAcls
         admitted.clone()?;
         change.delete_acls(filter)
     };
-    let filters = admin::each(request.filters.into_iter().map(filter));
+    let filters = admin::each(request.filters.into_iter().map(acls::filter));
     DeleteAclsResponse {
         filter_results: admin::change_each(context, filters, false, delete, answer).await,
         ..Default::default()
-    }
-}
-
-fn filter(given: DeleteAclsFilter) -> Filter {
-    Filter {
-        resource_type: given.resource_type_filter,
-        pattern_type: given.pattern_type_filter,
-        name: given.resource_name_filter,
-        principal: given.principal_filter,
-        host: given.host_filter,
-        operation: given.operation,
-        permission: given.permission_type,
     }
 }
 

@@ -1,11 +1,11 @@
 //! DeleteRecords (key 21). The start offset moves at once, and retention then frees the segments.
 //! The metadata records it too, so that no replica, restart or lost file brings the records back.
 
-use std::ops::RangeInclusive;
 use std::rc::Rc;
 
+use super::admin;
 use crate::ids::Offset;
-use crate::metadata::{self, Change, Deletion, EpochOffset};
+use crate::metadata::{self, Change, Deletion, EpochOffset, Refusal};
 use crate::partition::Partition;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
@@ -15,15 +15,10 @@ use crate::protocol::messages::{
 use crate::server::Context;
 use crate::server::access::Operation;
 
-pub const VERSIONS: RangeInclusive<i16> = 0..=2;
-
 pub async fn handle(context: &Context, request: DeleteRecordsRequest) -> DeleteRecordsResponse {
     let topics = request.topics.into_iter().map(|topic| {
-        let partitions = topic.partitions.into_iter();
-        (
-            topic.name,
-            partitions.map(|asked| (asked.partition_index, asked.offset)),
-        )
+        let partitions = (topic.partitions.into_iter()).map(|it| (it.partition_index, it.offset));
+        (topic.name, partitions)
     });
     let check = |name: &str, _, _: &_| match metadata::is_internal(name) {
         true => Err(ErrorCode::INVALID_TOPIC_EXCEPTION),
@@ -31,23 +26,23 @@ pub async fn handle(context: &Context, request: DeleteRecordsRequest) -> DeleteR
     };
     let topics = (context.on_partitions(Some(Operation::Delete), topics, check, delete)).await;
     let deleted = topics.iter().flat_map(|(_, partitions)| partitions);
-    let mut results = record(context, deleted.map(|(_, result)| *result).collect())
-        .await
-        .into_iter();
-    let topics = topics.into_iter().map(|(name, partitions)| {
-        let partitions = partitions.into_iter().zip(&mut results);
-        let partitions =
-            partitions.map(
-                |((partition_index, _), result)| DeleteRecordsPartitionResult {
-                    partition_index,
-                    low_watermark: result.unwrap_or(Offset::NONE),
-                    error_code: result.err().unwrap_or_default(),
-                },
-            );
-        DeleteRecordsTopicResult {
-            name,
-            partitions: partitions.collect(),
+    let deletions = deleted.filter_map(|(_, result)| result.ok()).collect();
+    let mut recorded = record(context, deletions).await.map(Vec::into_iter);
+    let mut answer = |(partition_index, deleted): (i32, Result<Deletion, ErrorCode>)| {
+        let start = deleted.and_then(|deletion| {
+            let outcome = recorded.as_mut().map_err(|refusal| refusal.code)?.next();
+            outcome.transpose().map_err(|refusal| refusal.code)?;
+            Ok(deletion.before.offset)
+        });
+        DeleteRecordsPartitionResult {
+            partition_index,
+            low_watermark: start.unwrap_or(Offset::NONE),
+            error_code: start.err().unwrap_or_default(),
         }
+    };
+    let topics = (topics.into_iter()).map(|(name, partitions)| DeleteRecordsTopicResult {
+        name,
+        partitions: partitions.into_iter().map(&mut answer).collect(),
     });
     DeleteRecordsResponse {
         topics: topics.collect(),
@@ -71,29 +66,14 @@ async fn delete(partition: Rc<Partition>, offset: Offset) -> Result<Deletion, Er
     })
 }
 
-/// Gives each partition's start offset, once the metadata has it.
+/// Gives each deletion's outcome, once the metadata has them.
 async fn record(
     context: &Context,
-    deleted: Vec<Result<Deletion, ErrorCode>>,
-) -> Vec<Result<Offset, ErrorCode>> {
-    let deletions = Vec::from_iter(deleted.iter().flatten().copied());
-    let mut recorded = Ok(Vec::new().into_iter());
-    if !deletions.is_empty() {
-        let decide = move |image: &_| Change::on(image, |change| change.delete_records(&deletions));
-        recorded = context
-            .controller()
-            .change(decide)
-            .await
-            .map(Vec::into_iter);
+    deletions: Vec<Deletion>,
+) -> Result<Vec<Result<(), Refusal>>, Refusal> {
+    if deletions.is_empty() {
+        return Ok(Vec::new());
     }
-    let outcome = |deletion: Result<Deletion, ErrorCode>| {
-        let start = deletion?.before.offset;
-        let refusal = recorded
-            .as_mut()
-            .map_err(|code| *code)?
-            .next()
-            .and_then(Result::err);
-        refusal.map_or(Ok(start), |refusal| Err(refusal.code))
-    };
-    deleted.into_iter().map(outcome).collect()
+    let decide = move |change: &mut Change| change.delete_records(&deletions);
+    admin::change(context, false, decide).await
 }

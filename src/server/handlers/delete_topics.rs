@@ -1,6 +1,5 @@
 //! DeleteTopics (key 20).
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::admin;
@@ -11,8 +10,6 @@ use crate::protocol::messages::{
 };
 use crate::server::Context;
 use crate::server::access::{Access, Operation, Target};
-
-pub const VERSIONS: RangeInclusive<i16> = 0..=6;
 
 pub async fn handle(context: &Context, request: DeleteTopicsRequest) -> DeleteTopicsResponse {
     let mut topics = request.topics;
@@ -41,16 +38,12 @@ pub async fn handle(context: &Context, request: DeleteTopicsRequest) -> DeleteTo
         };
         admin::change_each(context, mentions, false, delete, answer).await
     } else {
-        let code = if context.version < 3 {
-            ErrorCode::INVALID_REQUEST
-        } else {
-            ErrorCode::TOPIC_DELETION_DISABLED
+        let code = match context.version {
+            ..3 => ErrorCode::INVALID_REQUEST,
+            _ => ErrorCode::TOPIC_DELETION_DISABLED,
         };
         let disabled = || Err(Refusal::new(code, "Topic deletion is disabled."));
-        mentions
-            .iter()
-            .map(|mention| answer(&mention.item, disabled()))
-            .collect()
+        Vec::from_iter(mentions.iter().map(|it| answer(&it.item, disabled())))
     };
     DeleteTopicsResponse {
         responses,
@@ -61,16 +54,13 @@ pub async fn handle(context: &Context, request: DeleteTopicsRequest) -> DeleteTo
 /// Someone who may see a topic, but not delete it, still learns that it does not exist.
 fn authorize(access: &Access, image: &Image, wanted: &DeleteTopicState) -> Result<(), Refusal> {
     let by_id = || Some(&*image.topic_by_id(wanted.topic_id)?.name);
-    match wanted.name.as_deref().or_else(by_id) {
-        None => Ok(()),
-        Some(name)
-            if image.topic(name).is_none()
-                && access.may(Operation::Describe, Target::Topic(name)) =>
-        {
-            Ok(())
-        }
-        Some(name) => access.require_on_cluster_or_topic(Operation::Delete, name),
+    let Some(name) = wanted.name.as_deref().or_else(by_id) else {
+        return Ok(());
+    };
+    if image.topic(name).is_none() && access.may(Operation::Describe, Target::Topic(name)) {
+        return Ok(());
     }
+    access.require_on_cluster_or_topic(Operation::Delete, name)
 }
 
 fn delete(change: &mut Change, wanted: &DeleteTopicState) -> Result<Arc<Topic>, Refusal> {
@@ -78,10 +68,8 @@ fn delete(change: &mut Change, wanted: &DeleteTopicState) -> Result<Arc<Topic>, 
         (Some(name), true) => change.existing_topic(name)?.id,
         (None, false) => wanted.topic_id,
         _ => {
-            return Err(Refusal::new(
-                ErrorCode::INVALID_REQUEST,
-                "Give either the topic's name or its id.",
-            ));
+            let reason = "Give either the topic's name or its id.";
+            return Err(Refusal::new(ErrorCode::INVALID_REQUEST, reason));
         }
     };
     change.delete_topic(id)

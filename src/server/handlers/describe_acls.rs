@@ -1,50 +1,30 @@
 //! DescribeAcls (key 29).
 
-use std::ops::RangeInclusive;
-
 use super::acls;
 use crate::metadata;
+use crate::protocol::Refusal;
 use crate::protocol::messages::{
     AclDescription, DescribeAclsRequest, DescribeAclsResource, DescribeAclsResponse,
 };
-use crate::security::acl::{Acl, Filter, Operation};
+use crate::security::acl::{Acl, Operation};
 use crate::server::Context;
 
-pub const VERSIONS: RangeInclusive<i16> = 0..=3;
-
-pub async fn handle(context: &Context, request: DescribeAclsRequest) -> DescribeAclsResponse {
-    let filter = Filter {
-        resource_type: request.resource_type_filter,
-        pattern_type: request.pattern_type_filter,
-        name: request.resource_name_filter,
-        principal: request.principal_filter,
-        host: request.host_filter,
-        operation: request.operation,
-        permission: request.permission_type,
-    };
-    if let Err(refusal) =
-        acls::admit(context, Operation::Describe).and_then(|()| metadata::check_filter(&filter))
-    {
-        return DescribeAclsResponse {
-            error_code: refusal.code,
-            error_message: Some(refusal.message),
-            ..Default::default()
-        };
-    }
-    let image = context.image();
-    let matching: Vec<_> = image
-        .acls
-        .iter()
-        .filter(|acl| filter.matches(acl))
-        .collect();
+pub async fn handle(
+    context: &Context,
+    request: DescribeAclsRequest,
+) -> Result<DescribeAclsResponse, Refusal> {
+    acls::admit(context, Operation::Describe)?;
+    let (filter, image) = (acls::filter(request), context.image());
+    metadata::check_filter(&filter)?;
+    let matching = Vec::from_iter(image.acls.iter().filter(|acl| filter.matches(acl)));
     let by_pattern = matching.chunk_by(|left, right| {
         (left.resource_type, left.pattern_type, &left.name)
             == (right.resource_type, right.pattern_type, &right.name)
     });
-    DescribeAclsResponse {
+    Ok(DescribeAclsResponse {
         resources: by_pattern.map(describe).collect(),
         ..Default::default()
-    }
+    })
 }
 
 fn describe(acls: &[&Acl]) -> DescribeAclsResource {

@@ -1,7 +1,5 @@
 //! DescribeClientQuotas (key 48), which `kafka-configs --describe` sends before it asks for users.
 
-use std::ops::RangeInclusive;
-
 use super::admin;
 use crate::metadata::Refusal;
 use crate::protocol::ErrorCode;
@@ -9,9 +7,7 @@ use crate::protocol::messages::{
     DescribeClientQuotasRequest, DescribeClientQuotasResponse, QuotaFilter,
 };
 use crate::server::Context;
-use crate::server::access::{Operation, Target};
-
-pub const VERSIONS: RangeInclusive<i16> = 0..=1;
+use crate::server::access::Operation;
 
 const EXACT: i8 = 0;
 const DEFAULT: i8 = 1;
@@ -21,19 +17,13 @@ const ANY_NAME: i8 = 2;
 pub async fn handle(
     context: &Context,
     request: DescribeClientQuotasRequest,
-) -> DescribeClientQuotasResponse {
-    let admitted = context
-        .access()
-        .require(Operation::DescribeConfigs, Target::Cluster)
-        .and_then(|()| check(&request.components));
-    let entries = admitted.is_ok().then(Vec::new);
-    let (error_code, error_message) = admin::code_and_message(admitted);
-    DescribeClientQuotasResponse {
-        error_code,
-        error_message,
-        entries,
+) -> Result<DescribeClientQuotasResponse, Refusal> {
+    admin::require(context, Operation::DescribeConfigs)?;
+    check(&request.components)?;
+    Ok(DescribeClientQuotasResponse {
+        entries: Some(Vec::new()),
         ..Default::default()
-    }
+    })
 }
 
 fn check(filters: &[QuotaFilter]) -> Result<(), Refusal> {

@@ -1,32 +1,27 @@
 //! DescribeCluster (key 60).
 
-use std::ops::RangeInclusive;
-
 use super::admin;
-use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     DescribeClusterBroker, DescribeClusterRequest, DescribeClusterResponse,
 };
+use crate::protocol::{ErrorCode, Refusal};
 use crate::server::Context;
 use crate::server::access::Target;
-
-pub const VERSIONS: RangeInclusive<i16> = 0..=2;
 
 const BROKERS: i8 = 1;
 const CONTROLLERS: i8 = 2;
 
-pub async fn handle(context: &Context, request: DescribeClusterRequest) -> DescribeClusterResponse {
+pub async fn handle(
+    context: &Context,
+    request: DescribeClusterRequest,
+) -> Result<DescribeClusterResponse, Refusal> {
     if request.endpoint_type != BROKERS {
-        return DescribeClusterResponse {
-            error_code: match request.endpoint_type {
-                CONTROLLERS => ErrorCode::MISMATCHED_ENDPOINT_TYPE,
-                _ => ErrorCode::UNSUPPORTED_ENDPOINT_TYPE,
-            },
-            error_message: Some(
-                "This is a broker's endpoint, and Skidway has no other kind.".into(),
-            ),
-            ..Default::default()
+        let code = match request.endpoint_type {
+            CONTROLLERS => ErrorCode::MISMATCHED_ENDPOINT_TYPE,
+            _ => ErrorCode::UNSUPPORTED_ENDPOINT_TYPE,
         };
+        let reason = "This is a broker's endpoint, and Skidway has no other kind.";
+        return Err(Refusal::new(code, reason));
     }
     let image = context.image();
     let brokers = image.brokers().iter().filter_map(|broker| {
@@ -39,7 +34,7 @@ pub async fn handle(context: &Context, request: DescribeClusterRequest) -> Descr
             is_fenced: broker.is_fenced,
         })
     });
-    DescribeClusterResponse {
+    Ok(DescribeClusterResponse {
         cluster_id: image.cluster_id.to_string(),
         controller_id: admin::controller_id(context, &image),
         brokers: brokers.collect(),
@@ -48,5 +43,5 @@ pub async fn handle(context: &Context, request: DescribeClusterRequest) -> Descr
             Target::Cluster,
         ),
         ..Default::default()
-    }
+    })
 }

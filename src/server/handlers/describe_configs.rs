@@ -1,12 +1,9 @@
 //! DescribeConfigs (key 32), for topics and brokers.
 
-use std::ops::RangeInclusive;
-
 use super::admin::{self, ITEMS_PER_CHANGE_MAX};
 use crate::config::{Description, Kind, Source};
 use crate::ids::NodeId;
 use crate::metadata::{Image, Refusal, Resource};
-use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResourceResult,
     DescribeConfigsResponse, DescribeConfigsResult, DescribeConfigsSynonym,
@@ -14,33 +11,23 @@ use crate::protocol::messages::{
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
 
-pub const VERSIONS: RangeInclusive<i16> = 0..=4;
-
 pub async fn handle(
     context: &Context,
     mut request: DescribeConfigsRequest,
 ) -> DescribeConfigsResponse {
     let (image, access) = (context.image(), context.access());
     let resources = std::mem::take(&mut request.resources);
+    let mentions = admin::distinct(resources, |it| (it.resource_type, it.resource_name.clone()));
     let mut results = Vec::new();
-    for mention in admin::distinct(resources, |resource| {
-        (resource.resource_type, resource.resource_name.clone())
-    }) {
-        let resource = mention.item;
+    for resource in mentions.into_iter().map(|mention| mention.item) {
         let mut result = DescribeConfigsResult::default();
         let owner = Target::owning_settings(resource.resource_type, &resource.resource_name);
         let permitted = access.require(Operation::DescribeConfigs, owner);
         match permitted.and_then(|()| describe(&image, &resource, context.config().node_id)) {
-            Ok(all) => {
+            Ok(mut all) => {
                 let keys = resource.configuration_keys.unwrap_or_default();
-                let wanted = |found: &Description| {
-                    keys.is_empty() || keys.iter().any(|key| key == found.setting.name)
-                };
-                result.configs = all
-                    .into_iter()
-                    .filter(wanted)
-                    .map(|found| entry(found, &request))
-                    .collect();
+                all.retain(|it| keys.is_empty() || keys.iter().any(|key| key == it.setting.name));
+                result.configs = all.into_iter().map(|it| entry(it, &request)).collect();
             }
             Err(refusal) => {
                 result.error_code = refusal.code;
@@ -72,13 +59,7 @@ fn describe(
         Resource::Broker(None) => Ok(layers.describe_cluster()),
         Resource::Topic(name) => {
             crate::metadata::check_topic_name(name)?;
-            let unknown = || {
-                Refusal::new(
-                    ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
-                    format!("The topic '{name}' does not exist."),
-                )
-            };
-            Ok(image.describe_topic(image.topic(name).ok_or_else(unknown)?))
+            Ok(image.describe_topic(image.existing_topic(name)?))
         }
     }
 }

@@ -1,13 +1,10 @@
 //! DescribeGroups (key 15).
 
-use std::ops::RangeInclusive;
-
 use crate::protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse, DescribedGroup};
 use crate::protocol::{ErrorCode, Refusal};
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
 
-pub const VERSIONS: RangeInclusive<i16> = 0..=6;
 const FIRST_WITH_NOT_FOUND: i16 = 6;
 
 pub async fn handle(context: &Context, request: DescribeGroupsRequest) -> DescribeGroupsResponse {

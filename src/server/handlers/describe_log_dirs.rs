@@ -1,7 +1,6 @@
 //! DescribeLogDirs (key 35).
 
 use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
 
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
@@ -11,36 +10,21 @@ use crate::protocol::messages::{
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
 
-pub const VERSIONS: RangeInclusive<i16> = 0..=5;
-
-pub async fn handle(context: &Context, request: DescribeLogDirsRequest) -> DescribeLogDirsResponse {
-    if let Err(error_code) = context
-        .access()
-        .permit(Operation::Describe, Target::Cluster)
-    {
-        return DescribeLogDirsResponse {
-            error_code,
-            ..Default::default()
-        };
-    }
+pub async fn handle(
+    context: &Context,
+    request: DescribeLogDirsRequest,
+) -> Result<DescribeLogDirsResponse, ErrorCode> {
+    (context.access()).permit(Operation::Describe, Target::Cluster)?;
     let (shard, image) = (context.shard(), context.image());
-    let mut asked = BTreeSet::new();
-    match &request.topics {
-        Some(topics) => topics.iter().for_each(|topic| {
-            asked.extend(
-                topic
-                    .partitions
-                    .iter()
-                    .map(|&index| (topic.topic.as_str(), index)),
-            )
-        }),
-        None => image.topics().for_each(|topic| {
-            asked.extend((0..topic.partitions.len() as i32).map(|index| (&*topic.name, index)))
-        }),
-    }
-    let items = asked
-        .iter()
-        .map(|&(topic, index)| (shard.locate_by_name(topic, index), ()));
+    let asked: BTreeSet<_> = match &request.topics {
+        Some(topics) => (topics.iter())
+            .flat_map(|it| it.partitions.iter().map(|&index| (&*it.topic, index)))
+            .collect(),
+        None => (image.topics())
+            .flat_map(|it| (0..it.partitions.len() as i32).map(|index| (&*it.name, index)))
+            .collect(),
+    };
+    let items = (asked.iter()).map(|&(topic, index)| (shard.locate_by_name(topic, index), ()));
     let sizes = shard.scatter(
         items,
         |owner, id, ()| Ok(owner.replicas.replica(id)?.log.size()),
@@ -66,20 +50,17 @@ pub async fn handle(context: &Context, request: DescribeLogDirsRequest) -> Descr
     }
     let space = shard.replicas.store.measure_space().await.ok();
     let data_dir = &context.config().data_dir;
+    let log_dir = std::path::absolute(data_dir).unwrap_or_else(|_| data_dir.clone());
     let result = DescribeLogDirsResult {
         error_code: space.map_or(ErrorCode::KAFKA_STORAGE_ERROR, |_| ErrorCode::NONE),
-        log_dir: std::path::absolute(data_dir)
-            .as_ref()
-            .unwrap_or(data_dir)
-            .display()
-            .to_string(),
+        log_dir: log_dir.display().to_string(),
         topics,
         total_bytes: space.map_or(-1, |space| space.total as i64),
         usable_bytes: space.map_or(-1, |space| space.available as i64),
         is_cordoned: false,
     };
-    DescribeLogDirsResponse {
+    Ok(DescribeLogDirsResponse {
         results: vec![result],
         ..Default::default()
-    }
+    })
 }

@@ -1,6 +1,5 @@
 //! DescribeProducers (key 61): what partitions remember of their producers.
 
-use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use crate::host::hash::{HashMap, HashSet};
@@ -14,8 +13,6 @@ use crate::protocol::messages::{
 use crate::server::Context;
 use crate::server::access::Operation;
 
-pub const VERSIONS: RangeInclusive<i16> = 0..=0;
-
 pub async fn handle(
     context: &Context,
     request: DescribeProducersRequest,
@@ -25,27 +22,20 @@ pub async fn handle(
     let topics = request.topics.into_iter().map(|mut topic| {
         let named = named.entry(topic.name.clone()).or_default();
         topic.partitions.retain(|&index| named.insert(index));
-        (
-            topic.name,
-            topic.partitions.into_iter().map(|index| (index, ())),
-        )
+        let partitions = topic.partitions.into_iter().map(|index| (index, ()));
+        (topic.name, partitions)
     });
     let check = |name: &str, _, _: &_| check_topic_name(name).map_err(|refusal| refusal.code);
     let topics = context.on_partitions(Some(Operation::Read), topics, check, describe);
-    let topics = topics.await.into_iter().map(|(name, partitions)| {
-        let partitions =
-            partitions
-                .into_iter()
-                .map(|(partition_index, result)| DescribeProducersPartition {
-                    partition_index,
-                    error_code: result.as_ref().err().copied().unwrap_or_default(),
-                    error_message: None,
-                    active_producers: result.unwrap_or_default(),
-                });
-        DescribeProducersTopic {
-            name,
-            partitions: partitions.collect(),
-        }
+    let answer = |(partition_index, result): (_, Result<_, _>)| DescribeProducersPartition {
+        partition_index,
+        error_code: result.as_ref().err().copied().unwrap_or_default(),
+        error_message: None,
+        active_producers: result.unwrap_or_default(),
+    };
+    let topics = (topics.await.into_iter()).map(|(name, partitions)| DescribeProducersTopic {
+        name,
+        partitions: partitions.into_iter().map(answer).collect(),
     });
     DescribeProducersResponse {
         topics: topics.collect(),

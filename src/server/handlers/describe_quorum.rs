@@ -1,47 +1,32 @@
 //! DescribeQuorum (key 55). A node alone is a quorum of one.
 
-use std::ops::RangeInclusive;
-
+use super::admin;
 use crate::controller::MemberStatus;
 use crate::host;
 use crate::ids::{LeaderEpoch, Offset, Timestamp};
 use crate::metadata::METADATA_TOPIC;
-use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     DescribeQuorumRequest, DescribeQuorumResponse, QuorumListener, QuorumNode, QuorumPartition,
     QuorumReplica, QuorumTopic,
 };
+use crate::protocol::{ErrorCode, Refusal};
 use crate::server::Context;
-use crate::server::access::{Operation, Target};
+use crate::server::access::Operation;
 
-pub const VERSIONS: RangeInclusive<i16> = 0..=2;
-
-pub async fn handle(context: &Context, request: DescribeQuorumRequest) -> DescribeQuorumResponse {
-    let refuse = |error_code, message| DescribeQuorumResponse {
-        error_code,
-        error_message: Some(message),
-        ..Default::default()
-    };
-    if let Err(refusal) = context
-        .access()
-        .require(Operation::Describe, Target::Cluster)
-    {
-        return refuse(refusal.code, refusal.message);
-    }
+pub async fn handle(
+    context: &Context,
+    request: DescribeQuorumRequest,
+) -> Result<DescribeQuorumResponse, Refusal> {
+    admin::require(context, Operation::Describe)?;
     let is_for_the_quorum = matches!(&request.topics[..], [topic] if topic.topic_name == METADATA_TOPIC
         && topic.partitions.iter().map(|partition| partition.partition_index).eq([0]));
     if !is_for_the_quorum {
-        return no_such_quorum(request);
+        return Ok(no_such_quorum(request));
     }
-    let status = match context.controller().describe_quorum().await {
-        Ok(status) => status,
-        Err(refusal) => return refuse(refusal.code, refusal.message),
-    };
+    let status = context.controller().describe_quorum().await?;
     let now = host::now_ms();
     let replica = |member: &MemberStatus| {
-        let heard = member
-            .silence_ms
-            .map(|silence| Timestamp(now.0.saturating_sub_unsigned(silence)));
+        let heard = (member.silence_ms).map(|ms| Timestamp(now.0.saturating_sub_unsigned(ms)));
         let has_caught_up = member.log_end >= Some(status.committed);
         QuorumReplica {
             replica_id: member.node,
@@ -63,14 +48,14 @@ pub async fn handle(context: &Context, request: DescribeQuorumRequest) -> Descri
         observers: members(false).map(replica).collect(),
         ..Default::default()
     };
-    DescribeQuorumResponse {
+    Ok(DescribeQuorumResponse {
         topics: vec![QuorumTopic {
             topic_name: METADATA_TOPIC.into(),
             partitions: vec![partition],
         }],
         nodes: members(true).map(node).collect(),
         ..Default::default()
-    }
+    })
 }
 
 fn no_such_quorum(request: DescribeQuorumRequest) -> DescribeQuorumResponse {

@@ -1,6 +1,6 @@
 //! DescribeTopicPartitions (key 75): topics in name order, a page of partitions at a time.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use super::admin;
 use crate::metadata::{self, Image, Topic};
@@ -11,8 +11,6 @@ use crate::protocol::messages::{
 };
 use crate::server::Context;
 use crate::server::access::{Access, Operation, Target};
-
-pub const VERSIONS: RangeInclusive<i16> = 0..=0;
 
 pub async fn handle(
     context: &Context,
@@ -30,12 +28,10 @@ pub async fn handle(
     names.dedup();
 
     let mut response = DescribeTopicPartitionsResponse::default();
-    let strays = |cursor: &Cursor| !wants_all && !names.contains(&&*cursor.topic_name);
-    if request
-        .cursor
-        .as_ref()
-        .is_some_and(|cursor| cursor.partition_index < 0 || strays(cursor))
-    {
+    let is_stray = |cursor: &Cursor| {
+        cursor.partition_index < 0 || !wants_all && !names.contains(&&*cursor.topic_name)
+    };
+    if request.cursor.as_ref().is_some_and(is_stray) {
         response.topics = (names.iter().filter(|_| !wants_all))
             .map(|name| refuse(name, ErrorCode::INVALID_REQUEST))
             .collect();
@@ -44,10 +40,8 @@ pub async fn handle(
     let cursor = request.cursor.unwrap_or_default();
     let limit = request.response_partition_limit.max(1) as usize;
     let mut room = limit.min(context.config().max_request_partition_size_limit);
-    for name in names
-        .into_iter()
-        .filter(|name| **name >= *cursor.topic_name)
-    {
+    names.retain(|name| **name >= *cursor.topic_name);
+    for name in names {
         if let Err(code) = access.permit(Operation::Describe, Target::Topic(name)) {
             response.topics.push(refuse(name, code));
             continue;
@@ -67,15 +61,13 @@ pub async fn handle(
             continue;
         };
         let count = topic.partitions.len();
-        let start = if name == cursor.topic_name {
-            count.min(cursor.partition_index as usize)
-        } else {
-            0
+        let start = match name == cursor.topic_name {
+            true => count.min(cursor.partition_index as usize),
+            false => 0,
         };
         let end = count.min(start + room);
-        response
-            .topics
-            .push(describe(&image, topic, start..end, &access));
+        let described = describe(&image, topic, start..end, &access);
+        response.topics.push(described);
         room -= end - start;
         if end < count {
             response.next_cursor = Some(Cursor {

@@ -1,7 +1,5 @@
 //! DescribeTransactions (key 65).
 
-use std::ops::RangeInclusive;
-
 use super::admin;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
@@ -9,8 +7,6 @@ use crate::protocol::messages::{
 };
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
-
-pub const VERSIONS: RangeInclusive<i16> = 0..=0;
 
 pub async fn handle(
     context: &Context,

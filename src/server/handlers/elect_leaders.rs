@@ -1,10 +1,9 @@
 //! ElectLeaders (key 43).
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::admin;
-use crate::metadata::{Change, Election, Image, Refusal, Topic};
+use crate::metadata::{Change, Election, Refusal, Topic};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     ElectLeadersRequest, ElectLeadersResponse, ElectLeadersTopic, PartitionElectionResult,
@@ -12,25 +11,17 @@ use crate::protocol::messages::{
 };
 use crate::server::Context;
 
-pub const VERSIONS: RangeInclusive<i16> = 0..=2;
-
 pub async fn handle(context: &Context, request: ElectLeadersRequest) -> ElectLeadersResponse {
     let named = Arc::new(request.topic_partitions);
-    match elect(context, request.election_type, named.clone()).await {
-        Ok(replica_election_results) => ElectLeadersResponse {
-            replica_election_results,
-            ..Default::default()
-        },
-        // Version 0 has no code for the whole request.
-        Err(refusal) => ElectLeadersResponse {
-            error_code: refusal.code,
-            replica_election_results: answer(
-                named.as_deref().unwrap_or_default(),
-                std::iter::repeat((refusal.code, None)),
-            ),
-            ..Default::default()
-        },
-    }
+    let mut response = ElectLeadersResponse::default();
+    let elected = elect(context, request.election_type, named.clone()).await;
+    response.replica_election_results = elected.unwrap_or_else(|refusal| {
+        response.error_code = refusal.code;
+        // Version 0 has no code for the whole request, and no version has a message for it.
+        let topics = named.as_deref().unwrap_or_default();
+        answer(topics, std::iter::repeat(refusal.into_parts()))
+    });
+    response
 }
 
 async fn elect(
@@ -42,31 +33,21 @@ async fn elect(
         0 => Election::Preferred,
         1 => Election::Unclean,
         _ => {
-            return Err(Refusal::new(
-                ErrorCode::INVALID_REQUEST,
-                "Unknown election type.",
-            ));
+            let reason = "Unknown election type.";
+            return Err(Refusal::new(ErrorCode::INVALID_REQUEST, reason));
         }
     };
-    let count = named
-        .iter()
-        .flatten()
-        .map(|topic| topic.partitions.len())
-        .sum();
-    let decide = move |image: &Image| {
-        Change::on(image, |change| match &*named {
-            Some(topics) => elect_each(change, election, topics),
-            None => {
-                let all = Vec::from_iter(image.topics().map(every_partition));
-                let mut results = elect_each(change, election, &all);
-                for result in &mut results {
-                    let partitions = &mut result.partition_result;
-                    partitions
-                        .retain(|partition| partition.error_code != ErrorCode::ELECTION_NOT_NEEDED);
-                }
-                results
-            }
-        })
+    let count = named.iter().flatten().map(|it| it.partitions.len()).sum();
+    let decide = move |change: &mut Change| {
+        if let Some(topics) = &*named {
+            return elect_each(change, election, topics);
+        }
+        let all = Vec::from_iter(change.image().topics().map(every_partition));
+        let mut results = elect_each(change, election, &all);
+        for result in &mut results {
+            (result.partition_result).retain(|it| it.error_code != ErrorCode::ELECTION_NOT_NEEDED);
+        }
+        results
     };
     admin::change_partitions(context, count, decide).await
 }
@@ -99,15 +80,12 @@ fn answer(
         error_code,
         error_message,
     };
-    let answer_topic = |topic: &ElectLeadersTopic| ReplicaElectionResult {
-        topic: topic.topic.clone(),
-        partition_result: topic
-            .partitions
-            .iter()
-            .copied()
-            .zip(&mut outcomes)
-            .map(result)
-            .collect(),
-    };
-    topics.iter().map(answer_topic).collect()
+    let results = topics.iter().map(|topic| {
+        let partitions = topic.partitions.iter().copied().zip(&mut outcomes);
+        ReplicaElectionResult {
+            topic: topic.topic.clone(),
+            partition_result: partitions.map(result).collect(),
+        }
+    });
+    results.collect()
 }

@@ -1,6 +1,5 @@
 //! Fetch (key 1). Sessions are declined, so every request names all its partitions.
 
-use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,7 +23,6 @@ use crate::server::access::{Access, Operation, Target};
 use crate::shard::fetch::{Fetched, LongPoll, Wanted, memory_class};
 use crate::shard::{Class, Location, Shard};
 
-pub const VERSIONS: RangeInclusive<i16> = 4..=18;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
 pub const READ_COMMITTED: i8 = 1;
 /// While wide requests wait for memory, a fetch must not sit on it.

@@ -1,23 +1,18 @@
 //! FindCoordinator (key 10). The first one of each kind creates its coordinators' topic.
 
-use std::ops::RangeInclusive;
-
 use super::admin;
 use crate::group;
 use crate::ids::NodeId;
 use crate::metadata::{Image, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
-use crate::protocol::ErrorCode;
 use crate::protocol::messages::{Coordinator, FindCoordinatorRequest, FindCoordinatorResponse};
+use crate::protocol::{ErrorCode, Refusal};
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
 
-pub const VERSIONS: RangeInclusive<i16> = 0..=6;
 const FIRST_WITH_MANY_KEYS: i16 = 4;
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
-
-type Failure = (ErrorCode, &'static str);
 
 pub async fn handle(context: &Context, request: FindCoordinatorRequest) -> FindCoordinatorResponse {
     let access = context.access();
@@ -26,35 +21,30 @@ pub async fn handle(context: &Context, request: FindCoordinatorRequest) -> FindC
         FIRST_WITH_MANY_KEYS.. => request.coordinator_keys.iter().any(is_open),
         _ => is_open(&request.key),
     };
-    let topic = topic_of(request.key_type);
-    let prepared = match topic {
-        Ok(name) if is_any_open => ensure_topic(context, name).await.map_err(|code| {
-            (
-                code,
-                "The coordinators' topic could not be created; see the broker's log",
-            )
-        }),
-        _ => topic.map(drop),
+    let topic = match topic_of(request.key_type) {
+        Ok(name) if is_any_open => ensure_topic(context, name).await.map(|()| name),
+        other => other,
     };
     let permit = |key: &str| {
         let permitted = access.permit(Operation::Describe, target(request.key_type, key));
         permitted.map_err(|code| match request.key_type {
-            TRANSACTION => (code, "Transactional Id authorization failed."),
-            _ => (code, "Group authorization failed."),
+            TRANSACTION => Refusal::new(code, "Transactional Id authorization failed."),
+            _ => Refusal::new(code, "Group authorization failed."),
         })
     };
     let image = context.image();
-    let answer = |key: String| match prepared
-        .and_then(|()| permit(&key))
-        .and_then(|()| find(context, &image, topic?, &key))
-    {
+    let look_up = |key: &str| {
+        let topic = topic.clone()?;
+        permit(key).and_then(|()| find(context, &image, topic, key))
+    };
+    let answer = |key: String| match look_up(&key) {
         Ok(found) => Coordinator { key, ..found },
-        Err((error_code, message)) => Coordinator {
+        Err(refusal) => Coordinator {
             key,
             node_id: NodeId::NONE,
             port: -1,
-            error_code,
-            error_message: Some(message.into()),
+            error_code: refusal.code,
+            error_message: Some(refusal.message),
             ..Default::default()
         },
     };
@@ -84,40 +74,39 @@ fn target(key_type: i8, key: &str) -> Target<'_> {
 }
 
 /// The other kinds get an error that clients do not retry.
-fn topic_of(key_type: i8) -> Result<&'static str, Failure> {
+fn topic_of(key_type: i8) -> Result<&'static str, Refusal> {
     match key_type {
         GROUP => Ok(OFFSETS_TOPIC),
         TRANSACTION => Ok(TRANSACTIONS_TOPIC),
-        _ => Err((
+        _ => Err(Refusal::new(
             ErrorCode::INVALID_REQUEST,
             "This broker coordinates only consumer groups and transactions",
         )),
     }
 }
 
-pub async fn ensure_topic(context: &Context, name: &'static str) -> Result<(), ErrorCode> {
+pub async fn ensure_topic(context: &Context, name: &'static str) -> Result<(), Refusal> {
     if context.image().topic(name).is_some() {
         return Ok(());
     }
-    (context.controller().ensure_topic(name).await).map_err(|code| {
-        tracing::error!("cannot create {name}: {code}");
-        ErrorCode::COORDINATOR_NOT_AVAILABLE
+    (context.controller().ensure_topic(name).await).map_err(|Refusal { code, message }| {
+        let reason = format!("cannot create {name} ({code}): {message}");
+        tracing::error!("{reason}");
+        Refusal::new(ErrorCode::COORDINATOR_NOT_AVAILABLE, reason)
     })
 }
 
 /// The leader of the key's partition.
-fn find(context: &Context, image: &Image, topic: &str, key: &str) -> Result<Coordinator, Failure> {
+fn find(context: &Context, image: &Image, topic: &str, key: &str) -> Result<Coordinator, Refusal> {
     let leader = image.topic(topic).and_then(|topic| {
         let index = group::partition_for(key, topic.partitions.len() as i32);
         Some(topic.partitions.get(index as usize)?.leader)
     });
+    let no_leader = "The coordinator's partition has no leader on this listener";
     let (broker, address) = image
         .endpoints(context.listener_name())
         .find(|(broker, _)| Some(broker.id) == leader)
-        .ok_or((
-            ErrorCode::COORDINATOR_NOT_AVAILABLE,
-            "The coordinator's partition has no leader on this listener",
-        ))?;
+        .ok_or_else(|| Refusal::new(ErrorCode::COORDINATOR_NOT_AVAILABLE, no_leader))?;
     Ok(Coordinator {
         node_id: broker.id,
         host: address.host.clone(),

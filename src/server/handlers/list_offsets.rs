@@ -1,6 +1,5 @@
 //! ListOffsets (key 2).
 
-use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use super::fetch::READ_COMMITTED;
@@ -16,8 +15,6 @@ use crate::server::Context;
 use crate::server::access::{Operation, Target};
 use crate::server::lag;
 use crate::storage::Isolation;
-
-pub const VERSIONS: RangeInclusive<i16> = 0..=11;
 
 const LATEST: Timestamp = Timestamp(-1);
 const EARLIEST: Timestamp = Timestamp(-2);
@@ -45,27 +42,20 @@ pub async fn handle(context: &Context, request: ListOffsetsRequest) -> ListOffse
     };
     let topics = request.topics.iter().map(|topic| {
         let partitions = topic.partitions.iter();
-        (
-            topic.name.clone(),
-            partitions.map(|asked| (asked.partition_index, asked.clone())),
-        )
+        let partitions = partitions.map(|asked| (asked.partition_index, asked.clone()));
+        (topic.name.clone(), partitions)
     });
     let reads_committed = request.isolation_level == READ_COMMITTED;
     let work = move |partition, asked| look_up(partition, asked, reads_committed);
     let topics = context.on_partitions(Some(Operation::Describe), topics, check, work);
-    let topics = topics.await.into_iter().map(|(name, partitions)| {
-        let partitions =
-            partitions
-                .into_iter()
-                .map(|(partition_index, result)| ListOffsetsPartitionResponse {
-                    partition_index,
-                    error_code: result.as_ref().err().copied().unwrap_or_default(),
-                    ..result.unwrap_or_default()
-                });
-        ListOffsetsTopicResponse {
-            name,
-            partitions: partitions.collect(),
-        }
+    let answer = |(partition_index, result): (_, Result<_, _>)| ListOffsetsPartitionResponse {
+        partition_index,
+        error_code: result.as_ref().err().copied().unwrap_or_default(),
+        ..result.unwrap_or_default()
+    };
+    let topics = (topics.await.into_iter()).map(|(name, partitions)| ListOffsetsTopicResponse {
+        name,
+        partitions: partitions.into_iter().map(answer).collect(),
     });
     ListOffsetsResponse {
         topics: topics.collect(),
@@ -109,18 +99,14 @@ async fn look_up(
         LATEST => Some((partition.offsets().high_watermark, Timestamp::NONE)),
         EARLIEST | EARLIEST_LOCAL => Some((partition.offsets().start, Timestamp::NONE)),
         LATEST_TIERED | EARLIEST_PENDING_UPLOAD => None,
-        LARGEST_TIMESTAMP => partition
-            .log
-            .reader(Isolation::HighWatermark)
-            .find_largest_timestamp()
-            .await?
-            .map(|found| (found.offset, found.timestamp)),
-        target => partition
-            .log
-            .reader(Isolation::HighWatermark)
-            .find_timestamp(target)
-            .await?
-            .map(|found| (found.offset, found.timestamp)),
+        target => {
+            let reader = partition.log.reader(Isolation::HighWatermark);
+            let found = match target {
+                LARGEST_TIMESTAMP => reader.find_largest_timestamp().await?,
+                _ => reader.find_timestamp(target).await?,
+            };
+            found.map(|found| (found.offset, found.timestamp))
+        }
     };
     let is_search = asked.timestamp.is_some() || asked.timestamp == LARGEST_TIMESTAMP;
     let found = found

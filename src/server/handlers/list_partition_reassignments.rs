@@ -1,39 +1,27 @@
 //! ListPartitionReassignments (key 46), which `kafka-topics --describe` sends too.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use crate::metadata::{PartitionState, Topic};
+use super::admin;
+use crate::metadata::{PartitionState, Refusal, Topic};
 use crate::protocol::messages::{
     ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse,
     OngoingPartitionReassignment, OngoingTopicReassignment,
 };
 use crate::server::Context;
-use crate::server::access::{Operation, Target};
-
-pub const VERSIONS: RangeInclusive<i16> = 0..=0;
+use crate::server::access::Operation;
 
 pub async fn handle(
     context: &Context,
     request: ListPartitionReassignmentsRequest,
-) -> ListPartitionReassignmentsResponse {
-    if let Err(error_code) = context
-        .access()
-        .permit(Operation::Describe, Target::Cluster)
-    {
-        return ListPartitionReassignmentsResponse {
-            error_code,
-            ..Default::default()
-        };
-    }
+) -> Result<ListPartitionReassignmentsResponse, Refusal> {
+    admin::require(context, Operation::Describe)?;
     let wanted = request.topics.map(|topics| {
         let mut wanted = BTreeMap::<String, BTreeSet<i32>>::new();
         for topic in topics {
-            wanted
-                .entry(topic.name)
-                .or_default()
-                .extend(topic.partition_indexes);
+            let indexes = wanted.entry(topic.name).or_default();
+            indexes.extend(topic.partition_indexes);
         }
         wanted
     });
@@ -51,10 +39,10 @@ pub async fn handle(
             partitions,
         })
     };
-    ListPartitionReassignmentsResponse {
+    Ok(ListPartitionReassignmentsResponse {
         topics: context.image().topics().filter_map(ongoing).collect(),
         ..Default::default()
-    }
+    })
 }
 
 fn describe((state, partition_index): (&PartitionState, i32)) -> OngoingPartitionReassignment {

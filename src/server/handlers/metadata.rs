@@ -1,7 +1,5 @@
 //! Metadata (key 3). A topic that it creates is in the same answer, ready for use.
 
-use std::ops::RangeInclusive;
-
 use uuid::Uuid;
 
 use super::admin::{self, ITEMS_PER_CHANGE_MAX};
@@ -15,8 +13,6 @@ use crate::protocol::messages::{
 use crate::server::Context;
 use crate::server::access::{Access, Operation, Target};
 
-pub const VERSIONS: RangeInclusive<i16> = 0..=13;
-
 pub async fn handle(context: &Context, request: MetadataRequest) -> MetadataResponse {
     let (image, access) = (context.image(), context.access());
     // Version 0 has no null, and asks for every topic with an empty list.
@@ -29,17 +25,13 @@ pub async fn handle(context: &Context, request: MetadataRequest) -> MetadataResp
             .filter(|topic| access.may(Operation::Describe, Target::Topic(&topic.name)))
             .map(|topic| describe(&image, topic))
             .collect(),
-        Some(named) => {
-            let key = |topic: &MetadataRequestTopic| {
-                (
-                    topic.topic_id,
-                    topic.name.clone().filter(|_| topic.topic_id.is_nil()),
-                )
-            };
-            let mentions = admin::distinct(named, key).into_iter();
-            mentions
-                .map(|mention| look_up(&image, &access, mention.item))
-                .collect()
+        Some(mut named) => {
+            // An id goes before a name.
+            for topic in &mut named {
+                topic.name.take_if(|_| !topic.topic_id.is_nil());
+            }
+            let named = admin::distinct(named, |it| (it.topic_id, it.name.clone())).into_iter();
+            named.map(|it| look_up(&image, &access, it.item)).collect()
         }
     };
     if request.allow_auto_topic_creation && image.config().auto_create_topics_enable {
@@ -76,28 +68,15 @@ pub async fn handle(context: &Context, request: MetadataRequest) -> MetadataResp
 
 fn look_up(image: &Image, access: &Access, wanted: MetadataRequestTopic) -> MetadataResponseTopic {
     let name = wanted.name.as_deref().unwrap_or_default();
-    if let Err(code) = access.permit_topic(Operation::Describe, image, name, wanted.topic_id) {
-        return refuse(
-            wanted.name.filter(|_| wanted.topic_id.is_nil()),
-            wanted.topic_id,
-            code,
-        );
+    let permitted = access.permit_topic(Operation::Describe, image, name, wanted.topic_id);
+    let found = permitted.and_then(|()| match wanted.name {
+        None => (image.topic_by_id(wanted.topic_id)).ok_or(ErrorCode::UNKNOWN_TOPIC_ID),
+        Some(_) => image.topic(name).ok_or_else(|| admin::absence_of(name)),
+    });
+    match found {
+        Ok(topic) => describe(image, topic),
+        Err(code) => refuse(wanted.name, wanted.topic_id, code),
     }
-    let (found, name, error_code) = match wanted.name.filter(|_| wanted.topic_id.is_nil()) {
-        None => (
-            image.topic_by_id(wanted.topic_id),
-            None,
-            ErrorCode::UNKNOWN_TOPIC_ID,
-        ),
-        Some(name) => {
-            let error_code = admin::absence_of(&name);
-            (image.topic(&name), Some(name), error_code)
-        }
-    };
-    found.map_or_else(
-        || refuse(name, wanted.topic_id, error_code),
-        |topic| describe(image, topic),
-    )
 }
 
 /// Those beyond the limit of one change stay unknown, which makes their client ask again.
@@ -108,18 +87,12 @@ async fn create_missing(context: &Context, topics: &mut [MetadataResponseTopic])
             && (matches!(name, OFFSETS_TOPIC | metadata::TRANSACTIONS_TOPIC)
                 || !metadata::is_internal(name))
     };
-    let missing: Vec<_> = topics
-        .iter_mut()
-        .filter(|topic| creatable(topic))
-        .take(ITEMS_PER_CHANGE_MAX)
-        .collect();
+    let missing = topics.iter_mut().filter(|topic| creatable(topic));
+    let missing: Vec<_> = missing.take(ITEMS_PER_CHANGE_MAX).collect();
     if missing.is_empty() {
         return;
     }
-    let names = missing
-        .iter()
-        .map(|topic| topic.name.clone().unwrap_or_default());
-    let names = admin::each(names);
+    let names = admin::each(missing.iter().map(|it| it.name.clone().unwrap_or_default()));
     let access = context.access();
     // Another client may have been first.
     let create = move |change: &mut Change, name: &String| {
@@ -128,16 +101,10 @@ async fn create_missing(context: &Context, topics: &mut [MetadataResponseTopic])
             .existing_topic(name)
             .or_else(|_| change.create_topic(NewTopic::with_defaults(name)))
     };
-    let answers = admin::change_each(
-        context,
-        names,
-        false,
-        create,
-        |name, outcome| match outcome {
-            Ok(topic) => describe(&context.image(), &topic),
-            Err(refusal) => refuse(Some(name.clone()), Uuid::nil(), refusal.code),
-        },
-    );
+    let answers = admin::change_each(context, names, false, create, |name, found| match found {
+        Ok(topic) => describe(&context.image(), &topic),
+        Err(refusal) => refuse(Some(name.clone()), Uuid::nil(), refusal.code),
+    });
     for (topic, answer) in missing.into_iter().zip(answers.await) {
         *topic = answer;
     }

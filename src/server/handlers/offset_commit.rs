@@ -1,7 +1,5 @@
 //! OffsetCommit (key 8). A connection's commits are pipelined, so that they share syncs.
 
-use std::ops::RangeInclusive;
-
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     OffsetCommitRequest, OffsetCommitRequestTopic, OffsetCommitResponse,
@@ -9,8 +7,6 @@ use crate::protocol::messages::{
 };
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
-
-pub const VERSIONS: RangeInclusive<i16> = 0..=10;
 
 pub async fn handle(context: &Context, mut request: OffsetCommitRequest) -> OffsetCommitResponse {
     let (shard, version) = (context.shard(), context.version);
@@ -26,11 +22,7 @@ pub async fn handle(context: &Context, mut request: OffsetCommitRequest) -> Offs
                 .is_ok()
         });
     }
-    let mut topics: Vec<_> = request
-        .topics
-        .iter()
-        .map(|topic| answer(topic, ErrorCode::NONE))
-        .collect();
+    let mut topics = Vec::from_iter(request.topics.iter().map(|it| answer(it, ErrorCode::NONE)));
     let location = permitted
         .map_err(Into::into)
         .and_then(|()| shard.locate_group(&request.group_id));
@@ -56,13 +48,10 @@ pub async fn handle(context: &Context, mut request: OffsetCommitRequest) -> Offs
 }
 
 fn answer(topic: &OffsetCommitRequestTopic, error_code: ErrorCode) -> OffsetCommitResponseTopic {
-    let partitions = topic
-        .partitions
-        .iter()
-        .map(|partition| OffsetCommitResponsePartition {
-            partition_index: partition.partition_index,
-            error_code,
-        });
+    let partitions = (topic.partitions.iter()).map(|asked| OffsetCommitResponsePartition {
+        partition_index: asked.partition_index,
+        error_code,
+    });
     OffsetCommitResponseTopic {
         name: topic.name.clone(),
         topic_id: topic.topic_id,

@@ -1,21 +1,16 @@
 //! OffsetFetch (key 9). The versions that name one group are served as a list of one.
 
-use std::ops::RangeInclusive;
-
 use super::admin::{self, Mention};
 use crate::group::{Coordinator, Now};
-use crate::ids::Offset;
 use crate::metadata::Image;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
-    OffsetFetchRequest, OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchRequestTopics,
-    OffsetFetchResponse, OffsetFetchResponseGroup, OffsetFetchResponsePartition,
-    OffsetFetchResponsePartitions, OffsetFetchResponseTopic, OffsetFetchResponseTopics,
+    OffsetFetchRequest, OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchResponse,
+    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponseTopic,
 };
 use crate::server::Context;
 use crate::server::access::{Access, Operation, Target};
 
-pub const VERSIONS: RangeInclusive<i16> = 0..=10;
 const FIRST_WITH_GROUP_ERROR: i16 = 2;
 const FIRST_WITH_MANY_GROUPS: i16 = 8;
 
@@ -26,20 +21,17 @@ pub async fn handle(context: &Context, request: OffsetFetchRequest) -> OffsetFet
             ..Default::default()
         };
     }
-    let asked = request.topics.as_deref();
     let group = OffsetFetchRequestGroup {
         group_id: request.group_id,
-        topics: asked.map(|topics| topics.iter().map(in_new_form).collect()),
+        topics: request.topics.clone(),
         ..Default::default()
     };
-    let found = fetch(context, vec![group], request.require_stable)
-        .await
-        .remove(0);
+    let found = (fetch(context, vec![group], request.require_stable).await).remove(0);
     let topics = if found.error_code.is_error() && context.version < FIRST_WITH_GROUP_ERROR {
-        let asked = asked.into_iter().flatten();
+        let asked = request.topics.iter().flatten();
         asked.map(|topic| refuse(topic, found.error_code)).collect()
     } else {
-        found.topics.into_iter().map(in_old_form).collect()
+        found.topics
     };
     OffsetFetchResponse {
         topics,
@@ -54,10 +46,7 @@ async fn fetch(
     requires_stable: bool,
 ) -> Vec<OffsetFetchResponseGroup> {
     let mentions = admin::distinct(groups, |group| group.group_id.clone());
-    let ids: Vec<_> = mentions
-        .iter()
-        .map(|mention| mention.item.group_id.clone())
-        .collect();
+    let ids = Vec::from_iter(mentions.iter().map(|it| it.item.group_id.clone()));
     let steps = mentions.into_iter().map(|Mention { item, is_repeated }| {
         let location = match is_repeated {
             true => Err(ErrorCode::INVALID_REQUEST.into()),
@@ -92,7 +81,7 @@ fn fetch_permitted(
     group: OffsetFetchRequestGroup,
     access: &Access,
     image: &Image,
-) -> Vec<OffsetFetchResponseTopics> {
+) -> Vec<OffsetFetchResponseTopic> {
     let Some(mut wanted) = group.topics else {
         let mut all = coordinator.fetch(&group.group_id, None, image);
         all.retain(|topic| access.may(Operation::Describe, Target::Topic(&topic.name)));
@@ -100,73 +89,20 @@ fn fetch_permitted(
     };
     let mut refused = Vec::new();
     wanted.retain(|topic| {
-        let Err(error_code) =
-            access.permit_topic(Operation::Describe, image, &topic.name, topic.topic_id)
-        else {
-            return true;
-        };
-        let partitions =
-            topic
-                .partition_indexes
-                .iter()
-                .map(|&partition_index| OffsetFetchResponsePartitions {
-                    partition_index,
-                    committed_offset: Offset::NONE,
-                    metadata: Some(String::new()),
-                    error_code,
-                    ..Default::default()
-                });
-        refused.push(OffsetFetchResponseTopics {
-            name: topic.name.clone(),
-            topic_id: topic.topic_id,
-            partitions: partitions.collect(),
-        });
-        false
+        let outcome = access.permit_topic(Operation::Describe, image, &topic.name, topic.topic_id);
+        refused.extend(outcome.err().map(|code| refuse(topic, code)));
+        outcome.is_ok()
     });
     let mut found = coordinator.fetch(&group.group_id, Some(&wanted), image);
     found.append(&mut refused);
     found
 }
 
-fn in_new_form(topic: &OffsetFetchRequestTopic) -> OffsetFetchRequestTopics {
-    OffsetFetchRequestTopics {
-        name: topic.name.clone(),
-        partition_indexes: topic.partition_indexes.clone(),
-        ..Default::default()
-    }
-}
-
-fn in_old_form(topic: OffsetFetchResponseTopics) -> OffsetFetchResponseTopic {
-    let partitions = topic
-        .partitions
-        .into_iter()
-        .map(|found| OffsetFetchResponsePartition {
-            partition_index: found.partition_index,
-            committed_offset: found.committed_offset,
-            committed_leader_epoch: found.committed_leader_epoch,
-            metadata: found.metadata,
-            error_code: found.error_code,
-        });
-    OffsetFetchResponseTopic {
-        name: topic.name,
-        partitions: partitions.collect(),
-    }
-}
-
 fn refuse(topic: &OffsetFetchRequestTopic, error_code: ErrorCode) -> OffsetFetchResponseTopic {
-    let refuse_partition = |&partition_index| OffsetFetchResponsePartition {
-        partition_index,
-        committed_offset: Offset::NONE,
-        metadata: Some(String::new()),
-        error_code,
-        ..Default::default()
-    };
+    let answer = |&index| OffsetFetchResponsePartition::absent(index, error_code);
     OffsetFetchResponseTopic {
         name: topic.name.clone(),
-        partitions: topic
-            .partition_indexes
-            .iter()
-            .map(refuse_partition)
-            .collect(),
+        topic_id: topic.topic_id,
+        partitions: topic.partition_indexes.iter().map(answer).collect(),
     }
 }

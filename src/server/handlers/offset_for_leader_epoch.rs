@@ -1,6 +1,5 @@
 //! OffsetForLeaderEpoch (key 23): how a consumer learns that the log was cut under it.
 
-use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use crate::ids::{LeaderEpoch, Offset};
@@ -13,23 +12,14 @@ use crate::protocol::messages::{
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
 
-pub const VERSIONS: RangeInclusive<i16> = 0..=4;
-
 pub async fn handle(
     context: &Context,
     request: OffsetForLeaderEpochRequest,
 ) -> OffsetForLeaderEpochResponse {
-    let is_node = context
-        .access()
-        .may(Operation::ClusterAction, Target::Cluster);
+    let is_node = (context.access()).may(Operation::ClusterAction, Target::Cluster);
     let topics = request.topics.into_iter().map(|topic| {
-        (
-            topic.topic,
-            topic
-                .partitions
-                .into_iter()
-                .map(|asked| (asked.partition, asked)),
-        )
+        let partitions = topic.partitions.into_iter().map(|it| (it.partition, it));
+        (topic.topic, partitions)
     });
     let operation = (!is_node).then_some(Operation::Describe);
     let topics = context.on_partitions(operation, topics, |_, _, _| Ok(()), end_of_epoch);

@@ -1,7 +1,5 @@
 //! Produce (key 0). A failure is reported for its partition and spares the others.
 
-use std::ops::RangeInclusive;
-
 use bytes::Bytes;
 
 use super::leader_hint::leader_hint;
@@ -25,7 +23,6 @@ use crate::storage::{Append, Durability};
 use crate::txn::Producer;
 
 /// As in Kafka, versions 0 to 2 are advertised and refused: without them librdkafka does not compress.
-pub const VERSIONS: RangeInclusive<i16> = 0..=13;
 const FIRST_WITH_BATCHES: i16 = 3;
 const FIRST_WITH_ZSTD: i16 = 7;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;

@@ -1,14 +1,10 @@
 //! SaslAuthenticate (key 36), from a user who logs in again, from a node on a listener without
 //! SASL, or else out of place. A user's first login happens in `connection::login`.
 
-use std::ops::RangeInclusive;
-
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{SaslAuthenticateRequest, SaslAuthenticateResponse};
 use crate::security::secret::NodeLogin;
 use crate::server::Context;
-
-pub const VERSIONS: RangeInclusive<i16> = 0..=2;
 
 pub fn answer_a_node(proof: Option<Vec<u8>>) -> SaslAuthenticateResponse {
     SaslAuthenticateResponse {

@@ -1,8 +1,6 @@
 //! SaslHandshake (key 17), from a user who logs in again, from a node on a listener without SASL,
 //! or else out of place. A user's first login happens in `connection::login`.
 
-use std::ops::RangeInclusive;
-
 use uuid::Uuid;
 
 use crate::host;
@@ -11,7 +9,6 @@ use crate::protocol::messages::{SaslHandshakeRequest, SaslHandshakeResponse};
 use crate::security::secret::{NODE_MECHANISM, NodeLogin};
 use crate::server::Context;
 
-pub const VERSIONS: RangeInclusive<i16> = 0..=1;
 const FIRST_WITH_AUTHENTICATE: i16 = 1;
 
 pub fn challenge_a_node() -> (Uuid, SaslHandshakeResponse) {

@@ -1,7 +1,5 @@
 //! TxnOffsetCommit (key 28): offsets that count once their transaction commits.
 
-use std::ops::RangeInclusive;
-
 use super::transactions::results;
 use super::verification::{Write, tickets};
 use crate::metadata::OFFSETS_TOPIC;
@@ -13,9 +11,6 @@ use crate::protocol::messages::{
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
 use crate::txn::Producer;
-
-/// Version 5 is for `transaction.version` 2.
-pub const VERSIONS: RangeInclusive<i16> = 0..=4;
 
 pub async fn handle(context: &Context, request: TxnOffsetCommitRequest) -> TxnOffsetCommitResponse {
     let access = context.access();

@@ -1,7 +1,5 @@
 //! WriteTxnMarkers (key 27), from a coordinator, or an administrator who aborts a transaction.
 
-use std::ops::RangeInclusive;
-
 use super::transactions::results;
 use crate::coordinator::Batchable;
 use crate::protocol::messages::{
@@ -9,8 +7,6 @@ use crate::protocol::messages::{
 };
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
-
-pub const VERSIONS: RangeInclusive<i16> = 0..=1;
 
 pub async fn handle(context: &Context, request: WriteTxnMarkersRequest) -> WriteTxnMarkersResponse {
     let (shard, access) = (context.shard(), context.access());

@@ -38,6 +38,7 @@ pub async fn committed_offset(shift: &mut Shift, group: &str, place: Place) -> O
         topics: Some(vec![OffsetFetchRequestTopic {
             name: place.0.into(),
             partition_indexes: vec![place.1],
+            ..Default::default()
         }]),
         require_stable: true,
         ..Default::default()
