@@ -29,20 +29,24 @@ fn edit<'a>(name: &'a str, operation: Operation, value: &'a str) -> [Edit<'a>; 1
     }]
 }
 
+fn set(change: &mut Change, resource: Resource, name: &str, value: &str) -> Result<(), Refusal> {
+    change.edit_settings(resource, &edit(name, Operation::Set, value))
+}
+
+fn code<T>(outcome: Result<T, Refusal>) -> ErrorCode {
+    outcome.err().map_or(ErrorCode::NONE, |it| it.code)
+}
+
 #[test]
 fn the_partition_limit_counts_earlier_items_and_spares_the_offsets_topic() {
     let mut change = empty(&[("skidway.max.partitions", "10")]);
     let first = change.create_topic(new_topic("a", 6)).unwrap();
     for count in [5, i32::MAX] {
-        assert_eq!(
-            change.create_topic(new_topic("b", count)).unwrap_err().code,
-            ErrorCode::POLICY_VIOLATION
-        );
+        let refused = change.create_topic(new_topic("b", count));
+        assert_eq!(code(refused), ErrorCode::POLICY_VIOLATION);
     }
-    assert_eq!(
-        change.create_partitions("a", 11, None).unwrap_err().code,
-        ErrorCode::POLICY_VIOLATION
-    );
+    let refused = change.create_partitions("a", 11, None);
+    assert_eq!(code(refused), ErrorCode::POLICY_VIOLATION);
     change.delete_topic(first.id).unwrap();
     assert_eq!(change.create_topic(new_topic("b", 10)).unwrap().spread, 6);
 
@@ -54,17 +58,10 @@ fn the_partition_limit_counts_earlier_items_and_spares_the_offsets_topic() {
         (50, &vec![NodeId(0)])
     );
     assert!(offsets.config.compact && !offsets.config.delete);
-    assert_eq!(
-        change.delete_topic(offsets.id).unwrap_err().code,
-        ErrorCode::INVALID_REQUEST
-    );
-    assert_eq!(
-        change
-            .create_partitions(OFFSETS_TOPIC, 51, None)
-            .unwrap_err()
-            .code,
-        ErrorCode::INVALID_REQUEST
-    );
+    let refused = change.delete_topic(offsets.id);
+    assert_eq!(code(refused), ErrorCode::INVALID_REQUEST);
+    let refused = change.create_partitions(OFFSETS_TOPIC, 51, None);
+    assert_eq!(code(refused), ErrorCode::INVALID_REQUEST);
     assert_eq!(change.into_records().len(), 4);
 }
 
@@ -73,10 +70,8 @@ fn a_name_collides_only_while_its_twin_exists() {
     let mut change = empty(&[]);
     let twin = change.create_topic(new_topic("a.b", 1)).unwrap();
     for name in ["a_b", "..consumer.offsets"] {
-        assert_eq!(
-            change.create_topic(new_topic(name, 1)).unwrap_err().code,
-            ErrorCode::INVALID_TOPIC_EXCEPTION
-        );
+        let refused = change.create_topic(new_topic(name, 1));
+        assert_eq!(code(refused), ErrorCode::INVALID_TOPIC_EXCEPTION);
     }
     change.delete_topic(twin.id).unwrap();
     assert!(change.image().was_deleted(twin.id));
@@ -94,41 +89,20 @@ fn broker_defaults_reach_the_topics_that_have_no_value_of_their_own() {
     let retention = |change: &Change| {
         ["plain", "own"].map(|name| change.image().topic(name).unwrap().config.retention_ms)
     };
-    change
-        .edit_settings(
-            Resource::Topic("own"),
-            &edit("retention.ms", Operation::Set, "1"),
-        )
-        .unwrap();
+    set(&mut change, Resource::Topic("own"), "retention.ms", "1").unwrap();
     assert_eq!(retention(&change), [3_600_000, 1]);
-    change
-        .edit_settings(
-            Resource::Broker(Some(NodeId(0))),
-            &edit("log.retention.ms", Operation::Set, "3"),
-        )
-        .unwrap();
-    change
-        .edit_settings(
-            Resource::Broker(None),
-            &edit("log.retention.ms", Operation::Set, "2"),
-        )
-        .unwrap();
+    let own_node = Resource::Broker(Some(NodeId(0)));
+    set(&mut change, own_node, "log.retention.ms", "3").unwrap();
+    set(&mut change, Resource::Broker(None), "log.retention.ms", "2").unwrap();
     assert_eq!(retention(&change), [3, 1]);
-    change
-        .replace_settings(Resource::Broker(Some(NodeId(0))), &[])
-        .unwrap();
+    change.replace_settings(own_node, &[]).unwrap();
     assert_eq!(retention(&change), [2, 1]);
 
-    change
-        .edit_settings(
-            Resource::Topic("own"),
-            &edit("cleanup.policy", Operation::Append, "delete"),
-        )
-        .unwrap();
-    assert_eq!(
-        change.image().topic("own").unwrap().overrides["cleanup.policy"],
-        "compact,delete"
-    );
+    let own = Resource::Topic("own");
+    let append = edit("cleanup.policy", Operation::Append, "delete");
+    change.edit_settings(own, &append).unwrap();
+    let overrides = &change.image().topic("own").unwrap().overrides;
+    assert_eq!(overrides["cleanup.policy"], "compact,delete");
 }
 
 #[test]
@@ -156,38 +130,23 @@ fn a_list_cannot_grow_beyond_what_an_answer_can_carry() {
     change.create_topic(new_topic("a", 1)).unwrap();
     let mut append = |item: &str| {
         let item = format!("0:{}", item.repeat(20_000));
-        let edits = edit(
-            "leader.replication.throttled.replicas",
-            Operation::Append,
-            &item,
-        );
-        change
-            .edit_settings(Resource::Topic("a"), &edits)
-            .map_err(|refusal| refusal.code)
+        let name = "leader.replication.throttled.replicas";
+        code(change.edit_settings(Resource::Topic("a"), &edit(name, Operation::Append, &item)))
     };
-    assert_eq!(
-        [append("1"), append("2")],
-        [Ok(()), Err(ErrorCode::INVALID_CONFIG)]
-    );
+    assert_eq!(append("1"), ErrorCode::NONE);
+    assert_eq!(append("2"), ErrorCode::INVALID_CONFIG);
 }
 
 #[test]
 fn records_and_snapshots_both_rebuild_the_image() {
     let contents = |image: &Image| {
-        let topics = image.topics().map(|topic| {
-            (
-                topic.name.clone(),
-                Topic {
-                    spread: 0,
-                    ..Topic::clone(topic)
-                },
-            )
-        });
-        (
-            topics.collect::<BTreeMap<_, _>>(),
-            image.reserve_producer_ids().1,
-            image.partition_count,
-        )
+        let mut topics = BTreeMap::new();
+        for mut topic in image.topics().map(|topic| Topic::clone(topic)) {
+            topic.spread = 0;
+            topics.insert(topic.name.clone(), topic);
+        }
+        let producer_ids = image.reserve_producer_ids().1;
+        (topics, producer_ids, image.partition_count)
     };
     for seed in 0..20 {
         let mut random = fastrand::Rng::with_seed(seed);
@@ -196,24 +155,15 @@ fn records_and_snapshots_both_rebuild_the_image() {
         for _ in 0..100 {
             let name = random.u8(0..8).to_string();
             let number = random.u8(..).to_string();
-            let id = change
-                .image()
-                .topic(&name)
-                .map(|topic| topic.id)
-                .unwrap_or_default();
+            let id = change.image().topic(&name).map(|topic| topic.id);
+            let (topic, cluster) = (Resource::Topic(&name), Resource::Broker(None));
             // Many of these are refused, which must leave no trace.
             match random.u8(0..8) {
                 0 | 1 => drop(change.create_topic(new_topic(&name, random.i32(0..4)))),
-                2 => drop(change.delete_topic(id)),
+                2 => drop(change.delete_topic(id.unwrap_or_default())),
                 3 => drop(change.create_partitions(&name, random.i32(0..8), None)),
-                4 => drop(change.edit_settings(
-                    Resource::Topic(&name),
-                    &edit("segment.ms", Operation::Set, &number),
-                )),
-                5 => drop(change.edit_settings(
-                    Resource::Broker(None),
-                    &edit("log.roll.ms", Operation::Set, &number),
-                )),
+                4 => drop(set(&mut change, topic, "segment.ms", &number)),
+                5 => drop(set(&mut change, cluster, "log.roll.ms", &number)),
                 6 => change
                     .image()
                     .raise_leader_epochs()
@@ -251,19 +201,12 @@ fn the_stored_form_stays_readable() {
         {"leader_epochs_raised":{"leader":0}},
         {"topic_deleted":{"id":"00000000-0000-0000-0000-000000000008"}}]"#;
     let mut image = empty(&[]).image;
-    serde_json::from_str::<Vec<Record>>(stored)
-        .unwrap()
-        .iter()
-        .for_each(|record| image.apply(record));
+    for record in serde_json::from_str::<Vec<Record>>(stored).unwrap() {
+        image.apply(&record);
+    }
     let topic = image.topic("a").unwrap();
-    assert_eq!(
-        topic
-            .partitions
-            .iter()
-            .map(|state| state.leader_epoch)
-            .collect::<Vec<_>>(),
-        [5, 1]
-    );
+    let epochs = topic.partitions.iter().map(|state| state.leader_epoch);
+    assert_eq!(Vec::from_iter(epochs), [5, 1]);
     assert_eq!((topic.config.segment_ms, topic.config.retention_ms), (5, 6));
     assert_eq!(
         image.reserve_producer_ids().1,

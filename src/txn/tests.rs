@@ -10,6 +10,7 @@ use crate::ids::Timestamp;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::TransactionTopic;
 
+const NOW: Timestamp = Timestamp(0);
 const TIMEOUT_MS: i32 = 1000;
 const EXPIRATION_MS: i64 = 5000;
 const CONCURRENT: ErrorCode = ErrorCode::CONCURRENT_TRANSACTIONS;
@@ -36,7 +37,7 @@ fn loaded(log: &[Bytes]) -> Coordinator {
 /// A coordinator that finds this value under the id `t`.
 fn finding(value: &[u8]) -> Coordinator {
     let mut builder = BatchBuilder::new(Codec::None);
-    builder.push(Timestamp(0), Some(b"\0\0\0\x01t"), Some(value));
+    builder.push(NOW, Some(b"\0\0\0\x01t"), Some(value));
     loaded(&[builder.finish()])
 }
 
@@ -66,8 +67,16 @@ fn producer(id: i64, epoch: i16) -> Producer {
 
 /// 99 is the unused producer id.
 fn init(coordinator: &mut Coordinator, current: Option<Producer>) -> Result<Producer, ErrorCode> {
-    let issued = coordinator.init("t", TIMEOUT_MS, current, Some(ProducerId(99)), Timestamp(0));
+    let issued = coordinator.init("t", TIMEOUT_MS, current, Some(ProducerId(99)), NOW);
     issued.map(Option::unwrap)
+}
+
+fn add(
+    coordinator: &mut Coordinator,
+    producer: Producer,
+    partitions: impl IntoIterator<Item = i32>,
+) -> Result<(), ErrorCode> {
+    coordinator.add_partitions("t", producer, &topics(partitions), NOW)
 }
 
 #[test]
@@ -112,7 +121,7 @@ fn a_commit_that_kafka_prepared_in_its_last_epoch_completes_under_the_next_produ
         topics: topics([4, 5]),
     };
     assert_eq!(coordinator.take_endings(), [ending]);
-    coordinator.complete("t", Timestamp(0));
+    coordinator.complete("t", NOW);
     let mut coordinator = loaded(&coordinator.take_batches());
     assert_eq!(coordinator.ids["t"].stored.previous_producer_id, 7);
     assert_eq!(init(&mut coordinator, None), Ok(producer(8, 1)));
@@ -120,29 +129,20 @@ fn a_commit_that_kafka_prepared_in_its_last_epoch_completes_under_the_next_produ
 
 #[test]
 fn a_producer_may_ask_twice_for_its_next_epoch_but_not_after_a_successor() {
-    let mut coordinator = finding_epoch(3);
+    let (coordinator, at) = (&mut finding_epoch(3), |epoch| producer(7, epoch));
     for _ in 0..2 {
-        assert_eq!(
-            init(&mut coordinator, Some(producer(7, 3))),
-            Ok(producer(7, 4))
-        );
+        assert_eq!(init(coordinator, Some(at(3))), Ok(at(4)));
     }
-    assert_eq!(init(&mut coordinator, None), Ok(producer(7, 5)));
-    (coordinator.add_partitions("t", producer(7, 5), &topics([0]), Timestamp(0))).unwrap();
-    for zombie in [producer(7, 3), producer(7, 4), producer(6, 5)] {
-        assert_eq!(init(&mut coordinator, Some(zombie)), Err(FENCED));
+    assert_eq!(init(coordinator, None), Ok(at(5)));
+    add(coordinator, at(5), [0]).unwrap();
+    for zombie in [at(3), at(4), producer(6, 5)] {
+        assert_eq!(init(coordinator, Some(zombie)), Err(FENCED));
     }
     assert_eq!(coordinator.take_endings(), []);
 
-    assert_eq!(
-        init(&mut coordinator, Some(producer(7, 5))),
-        Err(CONCURRENT)
-    );
-    coordinator.complete("t", Timestamp(0));
-    assert_eq!(
-        init(&mut coordinator, Some(producer(7, 5))),
-        Ok(producer(7, 6))
-    );
+    assert_eq!(init(coordinator, Some(at(5))), Err(CONCURRENT));
+    coordinator.complete("t", NOW);
+    assert_eq!(init(coordinator, Some(at(5))), Ok(at(6)));
 }
 
 #[test]
@@ -150,24 +150,18 @@ fn the_last_epoch_is_kept_for_fencing_and_then_the_producer_id_changes() {
     let last = producer(7, i16::MAX - 1);
     let mut coordinator = finding_epoch(last.epoch.0 - 1);
     assert_eq!(init(&mut coordinator, None), Ok(last));
-    assert_eq!(
-        coordinator.init("t", 1, Some(last), None, Timestamp(0)),
-        Ok(None)
-    );
+    assert_eq!(coordinator.init("t", 1, Some(last), None, NOW), Ok(None));
     for _ in 0..2 {
         assert_eq!(init(&mut coordinator, Some(last)), Ok(producer(99, 0)));
     }
 
     let mut coordinator = finding_epoch(last.epoch.0);
-    (coordinator.add_partitions("t", last, &topics([0]), Timestamp(0))).unwrap();
+    add(&mut coordinator, last, [0]).unwrap();
     assert_eq!(init(&mut coordinator, Some(last)), Err(CONCURRENT));
     let fence = coordinator.take_endings()[0].producer;
     assert_eq!(fence, producer(7, i16::MAX));
-    coordinator.complete("t", Timestamp(0));
-    assert_eq!(
-        coordinator.add_partitions("t", fence, &topics([0]), Timestamp(0)),
-        Err(FENCED)
-    );
+    coordinator.complete("t", NOW);
+    assert_eq!(add(&mut coordinator, fence, [0]), Err(FENCED));
     assert_eq!(init(&mut coordinator, Some(last)), Ok(producer(99, 0)));
 }
 
@@ -203,39 +197,17 @@ fn a_flood_of_ids_leaves_room_for_transactions_and_expiry_gives_it_back() {
     let mut coordinator = with_budget(1000, 20_000);
     let own = init(&mut coordinator, None).unwrap();
     let flood = |coordinator: &mut Coordinator| {
-        (0..1000).position(|n| {
-            coordinator
-                .init(
-                    &format!("{n:04}"),
-                    1,
-                    None,
-                    Some(ProducerId(n)),
-                    Timestamp(0),
-                )
-                .is_err()
-        })
+        let mut init = |n| coordinator.init(&format!("{n:04}"), 1, None, Some(ProducerId(n)), NOW);
+        (0..1000).position(|n| init(n).is_err())
     };
     let admitted = flood(&mut coordinator).unwrap();
     assert!((10..40).contains(&admitted));
-    assert_eq!(
-        coordinator.add_partitions("t", own, &topics(0..2000), Timestamp(0)),
-        full
-    );
-    assert_eq!(
-        coordinator.add_partitions("t", own, &topics(0..500), Timestamp(0)),
-        Ok(())
-    );
-    coordinator.end("t", own, false, Timestamp(0)).unwrap();
-    coordinator.complete("t", Timestamp(0));
+    assert_eq!(add(&mut coordinator, own, 0..2000), full);
+    assert_eq!(add(&mut coordinator, own, 0..500), Ok(()));
+    coordinator.end("t", own, false, NOW).unwrap();
+    coordinator.complete("t", NOW);
     coordinator.tick(Timestamp(EXPIRATION_MS));
     assert!(flood(&mut coordinator) >= Some(admitted));
-}
-
-/// A producer that follows the protocol, until it is fenced.
-struct Client {
-    id: String,
-    producer: Producer,
-    added: Vec<i32>,
 }
 
 /// Producers, zombies, timeouts and failovers. Each transaction gets one outcome, which is the one
@@ -246,72 +218,37 @@ fn seeded_histories_end_every_transaction_once() {
     for seed in 0..60 {
         let mut random = Rng::with_seed(seed);
         let (mut log, mut coordinator, mut now_ms) = (Vec::new(), loaded(&[]), 0);
-        let mut clients: Vec<Client> = Vec::new();
+        // Each follows the protocol until it is fenced: its id, its producer and what it has added.
+        let mut clients = Vec::<(String, Producer, Vec<i32>)>::new();
         // By transactional id: the partitions that await a marker, and the outcome that was promised.
         let mut open = BTreeMap::<String, (Vec<i32>, Option<bool>)>::new();
         let mut endings = Vec::new();
         for step in 0..400 {
             let slot = clients.len().saturating_sub(random.usize(1..4));
+            let now = Timestamp(now_ms);
             match (random.usize(..12), clients.get_mut(slot)) {
                 _ if step >= 380 => now_ms += i64::from(TIMEOUT_MS),
                 (0, _) | (_, None) => {
-                    let id = random.usize(..3).to_string();
-                    if let Ok(issued) = coordinator.init(
-                        &id,
-                        TIMEOUT_MS,
-                        None,
-                        Some(ProducerId(step)),
-                        Timestamp(now_ms),
-                    ) {
-                        let (producer, added) = (issued.unwrap(), Vec::new());
+                    let (id, unused) = (random.usize(..3).to_string(), Some(ProducerId(step)));
+                    if let Ok(issued) = coordinator.init(&id, TIMEOUT_MS, None, unused, now) {
+                        let producer = issued.unwrap();
                         assert!(!open.contains_key(&id), "seed {seed}");
-                        assert!(
-                            clients.iter().all(|old| old.producer != producer),
-                            "seed {seed}"
-                        );
-                        clients.push(Client {
-                            id,
-                            producer,
-                            added,
-                        });
+                        assert!(clients.iter().all(|old| old.1 != producer), "seed {seed}");
+                        clients.push((id, producer, Vec::new()));
                     }
                 }
-                (
-                    1..=4,
-                    Some(Client {
-                        id,
-                        producer,
-                        added,
-                    }),
-                ) => {
+                (1..=4, Some((id, producer, added))) => {
                     let index = random.i32(0..4);
-                    if (coordinator.add_partitions(
-                        id,
-                        *producer,
-                        &topics([index]),
-                        Timestamp(now_ms),
-                    ))
-                    .is_ok()
-                    {
+                    if (coordinator.add_partitions(id, *producer, &topics([index]), now)).is_ok() {
                         added.push(index);
                         let (partitions, promise) = open.entry(id.clone()).or_default();
                         partitions.push(index);
                         assert_eq!((&*partitions, *promise), (&*added, None), "seed {seed}");
                     }
                 }
-                (
-                    5..=7,
-                    Some(Client {
-                        id,
-                        producer,
-                        added,
-                    }),
-                ) if !added.is_empty() => {
+                (5..=7, Some((id, producer, added))) if !added.is_empty() => {
                     let is_commit = random.bool();
-                    if coordinator
-                        .end(id, *producer, is_commit, Timestamp(now_ms))
-                        .is_ok()
-                    {
+                    if coordinator.end(id, *producer, is_commit, now).is_ok() {
                         added.clear();
                         open.get_mut(id).unwrap().1 = Some(is_commit);
                     }

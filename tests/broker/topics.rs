@@ -423,3 +423,16 @@ fn the_cluster_is_described_as_metadata_does() {
         Err(MismatchedEndpointType)
     );
 }
+
+#[test]
+fn a_refused_election_says_why() {
+    use kafka_protocol::messages::{ElectLeadersRequest, elect_leaders_request::TopicPartitions};
+    let broker = Broker::start();
+    let named = TopicPartitions::default().with_partitions(vec![0]);
+    let request = ElectLeadersRequest::default()
+        .with_election_type(9)
+        .with_topic_partitions(Some(vec![named]));
+    let results = broker.client().call(2, &request).replica_election_results;
+    let message = results[0].partition_result[0].error_message.as_ref();
+    assert!(message.unwrap().contains("election type"));
+}

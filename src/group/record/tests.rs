@@ -4,12 +4,17 @@ const OFFSET_KEY_BYTES: &[u8] = b"\0\x01\0\x01g\0\x01t\0\0\0\x07";
 const GROUP_KEY_BYTES: &[u8] = b"\0\x02\0\x01g";
 
 fn offset_record(committed: CommittedOffset) -> Record {
-    let key = OffsetKey {
-        group: "g".into(),
-        topic: "t".into(),
-        partition: 7,
-    };
-    Record::Offset(key, Some(committed))
+    Record::Offset(OffsetKey::new("g", "t", 7), Some(committed))
+}
+
+/// Whether the value is read as the record, and whether the record is written as the value.
+fn round_trip(key: &'static [u8], value: &[u8], record: Record) -> (bool, bool) {
+    let encoded = (key.into(), Some(Bytes::copy_from_slice(value)));
+    let is_written = record.encode() == encoded;
+    (
+        Record::decode(key, Some(value)) == Ok(Some(record)),
+        is_written,
+    )
 }
 
 #[test]
@@ -61,17 +66,9 @@ fn every_version_of_an_offset_is_read() {
         ),
     ];
     for (parts, committed) in cases {
-        let (value, record) = (parts.concat(), offset_record(committed));
-        assert_eq!(
-            Record::decode(OFFSET_KEY_BYTES, Some(&value)),
-            Ok(Some(record.clone()))
-        );
-        if value[1] == 4 {
-            assert_eq!(
-                record.encode(),
-                (OFFSET_KEY_BYTES.into(), Some(value.into()))
-            );
-        }
+        let value = parts.concat();
+        let outcome = round_trip(OFFSET_KEY_BYTES, &value, offset_record(committed));
+        assert_eq!(outcome, (true, value[1] == 4), "{value:?}");
     }
 }
 
@@ -132,18 +129,10 @@ fn every_version_of_a_group_is_read() {
         };
         assert!(group.size() >= value.len());
         let record = Record::Group("g".into(), Some(group));
-        assert_eq!(
-            Record::decode(GROUP_KEY_BYTES, Some(&value)),
-            Ok(Some(record.clone()))
-        );
+        let outcome = round_trip(GROUP_KEY_BYTES, &value, record);
+        assert_eq!(outcome, (true, version == 3), "{version}");
         for length in 0..value.len() {
             assert!(Record::decode(GROUP_KEY_BYTES, Some(&value[..length])).is_err());
-        }
-        if version == 3 {
-            assert_eq!(
-                record.encode(),
-                (GROUP_KEY_BYTES.into(), Some(value.into()))
-            );
         }
     }
 }

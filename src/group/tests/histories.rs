@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::*;
-use crate::batch::{BatchBuilder, Codec, Records};
 use crate::group::classic::State;
 
 type Model = BTreeMap<(String, i32), i64>;
@@ -56,29 +55,16 @@ impl History {
 
     fn act(&mut self) {
         let index = self.random.usize(..self.clients.len());
-        let (member, instance_id) = (
-            self.clients[index].joined.clone(),
-            self.clients[index].instance_id,
-        );
+        let member = self.clients[index].joined.clone();
+        let instance_id = self.clients[index].instance_id;
         let world = &mut self.world;
         match self.random.u8(..100) {
             0..25 => {
-                let names = self
-                    .random
-                    .choice([&["range"][..], &["sticky", "range"], &["range", "sticky"]])
-                    .unwrap();
-                let protocols = protocols(
-                    names,
-                    if self.random.u8(..4) == 0 {
-                        "changed"
-                    } else {
-                        ""
-                    },
-                );
-                let request = JoinGroupRequest {
-                    protocols,
-                    ..join_request(&member.member_id, instance_id)
-                };
+                let lists = [&["range"][..], &["sticky", "range"], &["range", "sticky"]];
+                let names = self.random.choice(lists).unwrap();
+                let user_data = ["changed", "", "", ""][usize::from(self.random.u8(..4))];
+                let mut request = join_request(&member.member_id, instance_id);
+                request.protocols = protocols(names, user_data);
                 self.joins
                     .push((index, world.join(self.random.i16(3..10), &request)));
             }
@@ -92,13 +78,9 @@ impl History {
             72..74 => self.clients[index].joined = JoinGroupResponse::default(),
             74 | 75 if world.coordinator.delete(GROUP, world.now).is_ok() => self.model.clear(),
             76 => {
-                world
-                    .topics
-                    .0
-                    .insert("b", Uuid::from_u128(self.random.u128(9..)));
-                world
-                    .coordinator
-                    .remove_deleted_topics(&world.topics, world.now);
+                let id = Uuid::from_u128(self.random.u128(9..));
+                world.topics.0.insert("b", id);
+                (world.coordinator).remove_deleted_topics(&world.topics, world.now);
                 for model in [&mut self.model, &mut self.durable_model] {
                     model.retain(|(topic, _), _| topic != "b");
                 }
@@ -122,10 +104,7 @@ impl History {
                 let group = live.snapshot();
                 live.state() != State::CompletingRebalance
                     && group.generation == member.generation_id
-                    && group
-                        .members
-                        .iter()
-                        .any(|known| known.member_id == member.member_id)
+                    && (group.members.iter()).any(|known| known.member_id == member.member_id)
             }
             _ => member.generation_id < 0,
         };
@@ -181,24 +160,11 @@ impl History {
             self.seen.insert(format!("sync {}", synced.error_code));
             if !synced.error_code.is_error() {
                 // Whatever a member is given is already among the records.
-                let stored = self
-                    .world
-                    .coordinator
-                    .inspect()
-                    .next()
-                    .unwrap()
-                    .2
-                    .as_ref()
-                    .unwrap();
-                let known = stored
-                    .members
-                    .iter()
-                    .find(|known| known.member_id == member.member_id)
-                    .unwrap();
-                assert_eq!(
-                    (stored.generation, &known.assignment),
-                    (member.generation_id, &synced.assignment)
-                );
+                let (_, _, stored, _) = self.world.coordinator.inspect().next().unwrap();
+                let stored = stored.as_ref().unwrap();
+                let known = (stored.members.iter()).find(|it| it.member_id == member.member_id);
+                assert_eq!(stored.generation, member.generation_id);
+                assert_eq!(known.unwrap().assignment, synced.assignment);
             }
             false
         });
@@ -208,28 +174,18 @@ impl History {
         let coordinator = &self.world.coordinator;
         let mut fetched = Model::new();
         for topic in coordinator.fetch(GROUP, None, &self.world.topics) {
-            let partitions = topic.partitions.iter();
-            fetched.extend(partitions.map(|found| {
-                (
-                    (topic.name.clone(), found.partition_index),
-                    found.committed_offset.0,
-                )
-            }));
+            for found in &topic.partitions {
+                let key = (topic.name.clone(), found.partition_index);
+                fetched.insert(key, found.committed_offset.0);
+            }
         }
         assert_eq!(fetched, self.model);
         let Some((_, _, stored, live)) = coordinator.inspect().next() else {
             return;
         };
         let group = live.snapshot();
-        let instances: Vec<_> = group
-            .members
-            .iter()
-            .filter_map(|member| member.instance_id.as_ref())
-            .collect();
-        assert_eq!(
-            instances.iter().collect::<BTreeSet<_>>().len(),
-            instances.len()
-        );
+        let instances = Vec::from_iter(group.members.iter().flat_map(|it| &it.instance_id));
+        assert_eq!(BTreeSet::from_iter(&instances).len(), instances.len());
         assert!(
             live.is_idle() || live.next_deadline().is_some(),
             "the group could wait for ever"
@@ -239,12 +195,8 @@ impl History {
             State::Empty => assert_eq!(group.members, []),
             State::CompletingRebalance => {
                 assert!(group.protocol.is_some());
-                assert!(
-                    group
-                        .members
-                        .iter()
-                        .any(|member| Some(&member.member_id) == group.leader.as_ref())
-                );
+                let leader = group.leader.unwrap();
+                assert!(group.members.iter().any(|it| it.member_id == leader));
             }
             State::PreparingRebalance => {}
         }
@@ -261,7 +213,7 @@ impl History {
                 .map(|(id, offsets, stored, _)| format!("{id} {offsets:?} {stored:?}"))
                 .collect::<Vec<_>>()
         };
-        for log in [self.world.log.clone(), compact(&self.world.log)] {
+        for log in [self.world.log.clone(), compact(&self.world.log, true)] {
             let mut twin = self.world.replay(&log, &Budget::new(0, 0), 0);
             assert_eq!(stored_state(&twin), stored_state(&self.world.coordinator));
             assert!(twin.take_batches().is_empty());
@@ -278,34 +230,10 @@ impl History {
         self.world.pass(101 * RETENTION);
         self.model.clear();
         self.flush_and_compare_with_twins();
-        assert_eq!(
-            (
-                self.world.budget.used(),
-                self.world.coordinator.next_deadline()
-            ),
-            ((0, 0), None)
-        );
-        assert!(compact(&self.world.log).is_empty());
+        assert_eq!(self.world.budget.used(), (0, 0));
+        assert_eq!(self.world.coordinator.next_deadline(), None);
+        assert!(compact(&self.world.log, true).is_empty());
     }
-}
-
-/// The newest value of each key, without tombstones.
-fn compact(log: &[Bytes]) -> Vec<Bytes> {
-    let mut newest = BTreeMap::new();
-    for batch in log {
-        for record in Records::decode(batch).unwrap().iter().map(Result::unwrap) {
-            newest.insert(
-                record.key.unwrap().to_vec(),
-                record.value.map(<[u8]>::to_vec),
-            );
-        }
-    }
-    let mut builder = BatchBuilder::new(Codec::None);
-    let batches = newest.into_iter().filter_map(|(key, value)| {
-        builder.push(Timestamp(0), Some(&key), Some(&value?));
-        Some(builder.finish())
-    });
-    batches.collect()
 }
 
 #[test]

@@ -37,15 +37,9 @@ fn the_first_rebalance_waits_while_members_arrive_but_not_past_its_timeout() {
 fn members_vote_among_the_protocols_that_all_support() {
     let mut world = World::new();
     let mut join = |names: &[&str], protocol_type: &str| {
-        let (protocols, protocol_type) = (protocols(names, ""), protocol_type.into());
-        world.join(
-            3,
-            &JoinGroupRequest {
-                protocols,
-                protocol_type,
-                ..join_request("", None)
-            },
-        )
+        let mut request = join_offering("", names, "");
+        request.protocol_type = protocol_type.into();
+        world.join(3, &request)
     };
     let leader = join(&["own", "range", "sticky"], "consumer");
     let follower = join(&["sticky", "sticky", "range"], "consumer");
@@ -105,12 +99,7 @@ fn a_follower_starts_a_rebalance_only_by_changing_its_metadata() {
     request.protocols = protocols(&["range"], "revoked");
     _ = world.join(3, &request);
     let leader = answer(world.join(3, &join_request(&leader.member_id, None)));
-    assert!(
-        leader
-            .members
-            .iter()
-            .any(|member| member.metadata == request.protocols[0].metadata)
-    );
+    assert!((leader.members.iter()).any(|it| it.metadata == request.protocols[0].metadata));
 }
 
 #[test]
@@ -144,14 +133,8 @@ fn a_static_member_returns_without_a_rebalance_and_fences_its_old_self() {
         let [old, other] = world.form([Some("one"), Some("two")]);
         let new = answer(world.join(version, &join_request("", Some("one"))));
         assert_eq!((new.generation_id, new.skip_assignment), (1, version == 9));
-        assert_eq!(
-            &new.leader,
-            if version == 9 {
-                &new.member_id
-            } else {
-                &old.member_id
-            }
-        );
+        let leader = if version == 9 { &new } else { &old };
+        assert_eq!(new.leader, leader.member_id);
         world.restart();
         assert_eq!(answer(world.sync(&new)).assignment, old.member_id);
         assert_eq!(
@@ -173,13 +156,7 @@ fn a_static_member_returns_without_a_rebalance_and_fences_its_old_self() {
 fn a_static_member_keeps_its_place_when_it_misses_a_rebalance() {
     let mut world = World::new();
     let [absent, present] = world.form([Some("one"), None]);
-    let join = world.join(
-        3,
-        &JoinGroupRequest {
-            protocols: protocols(&["range"], "new"),
-            ..join_request(&present.member_id, None)
-        },
-    );
+    let join = world.join(3, &join_offering(&present.member_id, &["range"], "new"));
     world.pass_beating(REBALANCE, &[&absent]);
     let joined = answer(join);
     assert_eq!(

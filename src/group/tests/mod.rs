@@ -6,7 +6,7 @@ mod limits;
 mod membership;
 mod offsets;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,7 @@ use uuid::Uuid;
 
 use super::Coordinator;
 use super::*;
+use crate::batch::{BatchBuilder, Codec, Records};
 use crate::ids::Offset;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::*;
@@ -82,7 +83,13 @@ struct World {
 
 impl World {
     fn new() -> Self {
-        Self::with(SETTINGS, Budget::new(usize::MAX, usize::MAX / 2))
+        Self::changing(|_| {})
+    }
+
+    fn changing(change: impl FnOnce(&mut Settings)) -> Self {
+        let mut settings = SETTINGS;
+        change(&mut settings);
+        Self::with(settings, Budget::new(usize::MAX, usize::MAX / 2))
     }
 
     fn with(settings: Settings, budget: Rc<Budget>) -> Self {
@@ -158,6 +165,16 @@ impl World {
             .join(request, &joiner, &self.topics, self.now)
     }
 
+    /// For a join that is answered at once.
+    fn join_code(&mut self, version: i16, id: &str, instance_id: Option<&str>) -> ErrorCode {
+        answer(self.join(version, &join_request(id, instance_id))).error_code
+    }
+
+    /// Commits partition 0 from outside any generation.
+    fn commit_to(&mut self, group: &str, topic: &str) -> ErrorCode {
+        self.commit(&commit_request(group, topic, 0..1, 1))[0]
+    }
+
     /// A leader gives each member its own id as its assignment.
     fn sync(&mut self, member: &JoinGroupResponse) -> Receiver<SyncGroupResponse> {
         self.coordinator
@@ -211,15 +228,19 @@ impl World {
         })[0]
     }
 
-    /// The group's offset for partition 0.
-    fn committed(&self, topic: &str) -> i64 {
+    fn fetch(&self, topic: &str, partition_indexes: Vec<i32>) -> Vec<OffsetFetchResponsePartition> {
         let wanted = [OffsetFetchRequestTopic {
             name: topic.into(),
-            partition_indexes: vec![0],
+            partition_indexes,
             ..Default::default()
         }];
-        let found = self.coordinator.fetch(GROUP, Some(&wanted), &self.topics);
-        found[0].partitions[0].committed_offset.0
+        let mut found = self.coordinator.fetch(GROUP, Some(&wanted), &self.topics);
+        found.remove(0).partitions
+    }
+
+    /// The group's offset for partition 0.
+    fn committed(&self, topic: &str) -> i64 {
+        self.fetch(topic, vec![0])[0].committed_offset.0
     }
 
     /// The group's state and its number of members, as in "Stable 2".
@@ -242,6 +263,13 @@ fn join_request(member_id: &str, instance_id: Option<&str>) -> JoinGroupRequest 
         protocol_type: "consumer".into(),
         protocols: protocols(&["range"], ""),
         reason: None,
+    }
+}
+
+fn join_offering(member_id: &str, names: &[&str], user_data: &str) -> JoinGroupRequest {
+    JoinGroupRequest {
+        protocols: protocols(names, user_data),
+        ..join_request(member_id, None)
     }
 }
 
@@ -307,4 +335,27 @@ fn answer<T>(mut receiver: Receiver<T>) -> T {
 
 fn is_waiting<T>(receiver: &mut Receiver<T>) -> bool {
     receiver.try_recv().unwrap().is_none()
+}
+
+/// Keeps each key's last record, and not even that if it is a tombstone that has had its time.
+fn compact(log: &[Bytes], drops_tombstones: bool) -> Vec<Bytes> {
+    let mut records = Vec::new();
+    for batch in log {
+        for record in Records::decode(batch).unwrap().iter().map(Result::unwrap) {
+            records.push((
+                record.key.unwrap().to_vec(),
+                record.value.map(<[u8]>::to_vec),
+            ));
+        }
+    }
+    let last: HashMap<_, _> = records.iter().map(|it| &it.0).zip(0..).collect();
+    let kept = (records.iter().zip(0..)).filter(|((key, value), place)| {
+        last[key] == *place && (value.is_some() || !drops_tombstones)
+    });
+    let batches = kept.map(|((key, value), _)| {
+        let mut builder = BatchBuilder::new(Codec::None);
+        builder.push(Timestamp(0), Some(key), value.as_deref());
+        builder.finish()
+    });
+    batches.collect()
 }

@@ -1,5 +1,4 @@
 use super::*;
-use crate::batch::{BatchBuilder, Codec};
 
 fn delete_offset(world: &mut World, topic: &str) -> Result<ErrorCode, ErrorCode> {
     let topics = vec![OffsetDeleteRequestTopic {
@@ -103,7 +102,7 @@ fn subscribed_offsets_expire_only_after_the_group_has_been_empty_for_the_period(
 #[test]
 fn offsets_without_members_expire_from_their_commit_or_when_they_asked() {
     let mut world = World::new();
-    world.commit(&commit_request(GROUP, "a", 0..1, 1));
+    world.commit_to(GROUP, "a");
     world.commit(&OffsetCommitRequest {
         retention_time_ms: 2 * RETENTION as i64,
         ..commit_request(GROUP, "b", 0..1, 1)
@@ -124,7 +123,7 @@ fn a_recreated_topic_inherits_no_offsets_even_across_a_crash() {
         retention_time_ms: 1 << 40,
         ..commit_request(GROUP, "a", 0..1, 1)
     });
-    world.commit(&commit_request(GROUP, "b", 0..1, 1));
+    world.commit_to(GROUP, "b");
     world.topics.0.insert("a", Uuid::from_u128(3));
     world.restart();
     assert_eq!((world.committed("a"), world.committed("b")), (-1, 1));

@@ -121,16 +121,12 @@ impl Fixture {
     }
 
     pub fn set(&mut self, name: &str, value: &str) {
-        let edits = edit(name, Operation::Set, value);
-        self.0.edit_settings(Resource::Topic("t"), &edits).unwrap();
+        set(&mut self.0, Resource::Topic("t"), name, value).unwrap();
     }
 
-    fn elect(&mut self, election: Election) -> Result<(), ErrorCode> {
-        let outcome = self
-            .0
-            .elect_leaders(election, [("t", 0)].into_iter())
-            .remove(0);
-        outcome.map_err(|refusal| refusal.code)
+    pub fn elect(&mut self, election: Election) -> Result<(), ErrorCode> {
+        let mut outcomes = self.0.elect_leaders(election, [("t", 0)].into_iter());
+        outcomes.remove(0).map_err(|refusal| refusal.code)
     }
 }
 
@@ -139,10 +135,8 @@ fn when_the_in_sync_set_shrinks_to_a_leader_that_dies_only_the_eligible_take_ove
     let mut cluster = Fixture::new("2");
     cluster.propose(&[0, 2]);
     cluster.propose(&[0]);
-    assert_eq!(
-        (cluster.summary(), cluster.state().leader_epoch),
-        ((0, vec![0], vec![2]), LeaderEpoch(0))
-    );
+    assert_eq!(cluster.summary(), (0, vec![0], vec![2]));
+    assert_eq!(cluster.state().leader_epoch, LeaderEpoch(0));
     cluster.0.fence(&[NodeId(0)]);
     assert_eq!(cluster.summary(), (2, vec![2], vec![0]));
 
@@ -152,10 +146,8 @@ fn when_the_in_sync_set_shrinks_to_a_leader_that_dies_only_the_eligible_take_ove
     assert_eq!(cluster.summary(), (-1, vec![], vec![0]));
     cluster.restart(0);
     (0..3).for_each(|id| cluster.report_end(id, 0, 10));
-    assert_eq!(
-        (cluster.summary(), cluster.state().leader_epoch),
-        ((0, vec![0], vec![]), LeaderEpoch(2))
-    );
+    assert_eq!(cluster.summary(), (0, vec![0], vec![]));
+    assert_eq!(cluster.state().leader_epoch, LeaderEpoch(2));
 }
 
 #[test]
@@ -322,10 +314,8 @@ fn a_node_that_does_not_sync_gives_way_after_a_kill() {
     cluster.propose(&[1, 0]);
     cluster.0.fence(&[NodeId(0), NodeId(1)]);
     cluster.restart(0);
-    assert_eq!(
-        (cluster.summary(), cluster.state().last_known_elr),
-        ((-1, vec![], vec![1]), vec![NodeId(0)])
-    );
+    assert_eq!(cluster.summary(), (-1, vec![], vec![1]));
+    assert_eq!(cluster.state().last_known_elr, vec![NodeId(0)]);
     cluster.restart_wiped(1);
     assert_eq!(cluster.state().leader, 0);
 }
@@ -424,12 +414,8 @@ fn replicas_spread_over_racks_and_a_dead_nodes_partitions_over_the_rest() {
     };
     cluster.0.create_topic(topic).unwrap();
     let led_by = |cluster: &Fixture, id| {
-        cluster
-            .topic()
-            .partitions
-            .iter()
-            .filter(|state| state.leader == id)
-            .count()
+        let partitions = cluster.topic().partitions.iter();
+        partitions.filter(|state| state.leader == id).count()
     };
     for state in &cluster.topic().partitions {
         let mut racks = Vec::from_iter(state.replicas.iter().map(|id| id.0 / 2));

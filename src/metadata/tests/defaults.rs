@@ -78,18 +78,11 @@ fn a_founder_with_topics_keeps_its_own_values() {
 #[test]
 fn a_value_for_one_node_counts_once_every_node_has_it() {
     let mut change = founded([&[FOR_EVER]; 3]);
-    let mut set = |node, value| {
-        let edits = edit("log.retention.ms", Operation::Set, value);
-        change
-            .edit_settings(Resource::Broker(node), &edits)
-            .unwrap();
-        retention(&change)
-    };
-    assert_eq!(
-        [set(Some(NodeId(0)), "5"), set(Some(NodeId(1)), "5")],
-        [-1, -1]
-    );
-    assert_eq!([set(None, "7"), set(Some(NodeId(2)), "5")], [7, 5]);
+    for (node, value, expected) in [(0, "5", -1), (1, "5", -1), (-1, "7", 7), (2, "5", 5)] {
+        let resource = Resource::Broker((node >= 0).then_some(NodeId(node)));
+        set(&mut change, resource, "log.retention.ms", value).unwrap();
+        assert_eq!(retention(&change), expected);
+    }
 }
 
 #[test]

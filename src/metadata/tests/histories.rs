@@ -16,10 +16,7 @@ fn step(cluster: &mut Fixture, truth: &mut Truth, rng: &mut Rng) {
     let (node, state) = (rng.i32(0..5), cluster.state());
     match rng.u8(0..40) {
         0..4 if state.awaits_operator() => {
-            let elected = cluster
-                .0
-                .elect_leaders(Election::Unclean, [("t", 0)].into_iter());
-            if elected[0].is_ok() {
+            if cluster.elect(Election::Unclean).is_ok() {
                 truth.committed =
                     truth.held[cluster.state().leader.0 as usize].min(truth.committed);
                 truth.held = truth.held.map(|held| held.min(truth.committed));
@@ -81,32 +78,21 @@ fn whoever_may_lead_holds_every_committed_record() {
             let before = cluster.state();
             step(&mut cluster, &mut truth, rng);
             let state = cluster.state();
-            let story = || format!("seed {seed}: {before:?} became {state:?}");
+            let check = |holds: bool, what: &str| {
+                assert!(holds, "seed {seed}, {what}: {before:?} became {state:?}");
+            };
             for id in state.isr.iter().chain(&state.elr) {
-                assert!(truth.held[id.0 as usize] >= truth.committed, "{}", story());
-                assert!(state.replicas.contains(id), "{}", story());
+                check(truth.held[id.0 as usize] >= truth.committed, "records");
+                check(state.replicas.contains(id), "replicas");
             }
-            assert!(
-                state.isr.iter().all(|id| cluster.0.image().is_active(*id)),
-                "{}",
-                story()
-            );
-            assert_eq!(
-                state.isr.contains(&state.leader),
-                !state.isr.is_empty(),
-                "{}",
-                story()
-            );
-            assert!(
-                state.leader == before.leader || state.leader_epoch > before.leader_epoch,
-                "{}",
-                story()
-            );
-            assert!(
-                state == before || state.partition_epoch > before.partition_epoch,
-                "{}",
-                story()
-            );
+            let is_active = |id: &NodeId| cluster.0.image().is_active(*id);
+            check(state.isr.iter().all(is_active), "fencing");
+            let has_leader = state.isr.contains(&state.leader);
+            check(has_leader != state.isr.is_empty(), "leader");
+            let is_raised = state.leader_epoch > before.leader_epoch;
+            check(state.leader == before.leader || is_raised, "leader epoch");
+            let is_raised = state.partition_epoch > before.partition_epoch;
+            check(state == before || is_raised, "partition epoch");
             failovers += usize::from(state.leader != before.leader);
             outages += usize::from(state.leader == NodeId::NONE && before.leader != NodeId::NONE);
         }
@@ -133,10 +119,7 @@ fn a_rebalance_evens_the_nodes_out_and_a_drain_empties_one() {
         let place = |turn| Vec::from_iter((turn..).take(factor).map(|id| NodeId(id % old)));
         let mut partitions = Vec::from_iter((0..rng.i32(1..80)).map(place));
         let held = |partitions: &[Vec<NodeId>], id: &NodeId| {
-            partitions
-                .iter()
-                .filter(|replicas| replicas.contains(id))
-                .count()
+            partitions.iter().filter(|it| it.contains(id)).count()
         };
 
         balance::rebalance(&mut partitions, &racks);

@@ -75,26 +75,15 @@ fn fields_that_kafka_has_dropped_keep_their_places() {
 #[test]
 fn bad_lengths_are_refused_before_anything_is_allocated() {
     use DecodeError::*;
-    assert_eq!(
-        decode::<Vec<i64>>(b"\x7f\xff\xff\xff", CLASSIC),
-        Err(Truncated)
-    );
-    assert_eq!(
-        decode::<Vec<i64>>(b"\xff\xff\xff\xff\x0f", FLEXIBLE),
-        Err(Truncated)
-    );
-    assert_eq!(
-        decode::<Vec<i64>>(b"\xff\xff\xff\xff\x1f", FLEXIBLE),
-        Err(VarintTooLong)
-    );
-    assert_eq!(
-        decode::<Vec<i64>>(b"\xff\xff\xff\xfe", CLASSIC),
-        Err(NegativeLength)
-    );
-    assert_eq!(
-        decode::<Vec<i64>>(b"\xff\xff\xff\xff", CLASSIC),
-        Err(UnexpectedNull)
-    );
+    for (bytes, version, error) in [
+        (&b"\x7f\xff\xff\xff"[..], CLASSIC, Truncated),
+        (b"\xff\xff\xff\xff\x0f", FLEXIBLE, Truncated),
+        (b"\xff\xff\xff\xff\x1f", FLEXIBLE, VarintTooLong),
+        (b"\xff\xff\xff\xfe", CLASSIC, NegativeLength),
+        (b"\xff\xff\xff\xff", CLASSIC, UnexpectedNull),
+    ] {
+        assert_eq!(decode::<Vec<i64>>(bytes, version), Err(error));
+    }
     assert_eq!(
         decode::<String>(b"\x81\x80\x02", FLEXIBLE),
         Err(StringTooLong)
@@ -240,4 +229,17 @@ fn error_codes_have_names() {
     assert_eq!(ErrorCode(3).to_string(), "UNKNOWN_TOPIC_OR_PARTITION");
     assert_eq!(ErrorCode(9999).to_string(), "error code 9999");
     assert!(ErrorCode::NOT_COORDINATOR.is_retriable() && !ErrorCode::INVALID_RECORD.is_retriable());
+}
+
+#[test]
+fn a_refusal_keeps_its_message_where_the_answer_has_room() {
+    let code = ErrorCode::INVALID_REQUEST;
+    for (refusal, message) in [
+        (Refusal::new(code, "why"), Some("why")),
+        (code.into(), None),
+    ] {
+        let answer = UpdateFeaturesResponse::from(Err(refusal));
+        assert_eq!(answer.error_code, code);
+        assert_eq!(answer.error_message.as_deref(), message);
+    }
 }

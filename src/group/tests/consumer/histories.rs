@@ -1,12 +1,9 @@
 //! Random histories, with members of both protocols that come, go, dawdle and lose answers.
 
-use std::collections::HashMap;
-
 use fastrand::Rng;
 
 use super::players::{Veteran, play};
 use super::*;
-use crate::batch::{BatchBuilder, Codec, Records};
 
 struct History {
     world: World,
@@ -158,29 +155,6 @@ impl History {
         let wanted = topics.flat_map(|(_, &id)| (0..counts[&id] as i32).map(move |it| (id, it)));
         assert_eq!(self.owned(), wanted.collect());
     }
-}
-
-/// Keeps each key's last record, and not even that if it is a tombstone that has had its time.
-fn compact(log: &[Bytes], drops_tombstones: bool) -> Vec<Bytes> {
-    let mut records = Vec::new();
-    for batch in log {
-        for record in Records::decode(batch).unwrap().iter().map(Result::unwrap) {
-            records.push((
-                record.key.unwrap().to_vec(),
-                record.value.map(<[u8]>::to_vec),
-            ));
-        }
-    }
-    let last: HashMap<_, _> = records.iter().map(|it| &it.0).zip(0..).collect();
-    let kept = (records.iter().zip(0..)).filter(|((key, value), place)| {
-        last[key] == *place && (value.is_some() || !drops_tombstones)
-    });
-    let batches = kept.map(|((key, value), _)| {
-        let mut builder = BatchBuilder::new(Codec::None);
-        builder.push(Timestamp(0), Some(key), value.as_deref());
-        builder.finish()
-    });
-    batches.collect()
 }
 
 #[test]

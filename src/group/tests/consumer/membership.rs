@@ -180,23 +180,15 @@ fn an_old_epoch_commits_only_what_has_been_held_since() {
     let [mut one, mut two] = pair(world);
     let (epoch, kept, gained) = (one.epoch, one.owned.first(), two.owned.first());
     let (kept, gained) = (*kept.unwrap(), *gained.unwrap());
-    assert_eq!(
-        one.commit(world, epoch - 1, gained),
-        ErrorCode::STALE_MEMBER_EPOCH
-    );
+    let stale = ErrorCode::STALE_MEMBER_EPOCH;
+    assert_eq!(one.commit(world, epoch - 1, gained), stale);
     two.leave(world, -1).unwrap();
     one.beat(world).unwrap();
     world.restart();
     assert_eq!(one.commit(world, epoch, kept), ErrorCode::NONE);
-    assert_eq!(
-        one.commit(world, epoch, gained),
-        ErrorCode::STALE_MEMBER_EPOCH
-    );
+    assert_eq!(one.commit(world, epoch, gained), stale);
     assert_eq!(one.commit(world, epoch + 1, gained), ErrorCode::NONE);
-    assert_eq!(
-        one.commit(world, epoch + 2, kept),
-        ErrorCode::STALE_MEMBER_EPOCH
-    );
+    assert_eq!(one.commit(world, epoch + 2, kept), stale);
     assert_eq!(two.commit(world, epoch, kept), ErrorCode::UNKNOWN_MEMBER_ID);
     assert_eq!(two.commit(world, -1, kept), ErrorCode::UNKNOWN_MEMBER_ID);
     one.leave(world, -1).unwrap();

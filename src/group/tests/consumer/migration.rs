@@ -9,27 +9,21 @@ fn a_group_changes_protocol_and_back_while_its_members_keep_their_place() {
         let mut veterans = [is_eager; 2].map(Veteran::new);
         let shares = |veterans: &[Veteran; 2]| veterans.each_ref().map(|it| it.owned.len());
         play(world, 10, &mut [], &mut veterans);
-        assert_eq!(
-            (&*world.listed(), shares(&veterans)),
-            ("classic Stable", [3, 3])
-        );
+        assert_eq!(world.listed(), "classic Stable");
+        assert_eq!(shares(&veterans), [3, 3]);
 
         let mut natives = [Native::new("new")];
         play(world, 10, &mut natives, &mut veterans);
         world.restart();
-        assert_eq!(
-            (&*world.listed(), shares(&veterans)),
-            ("consumer Stable", [2, 2])
-        );
+        assert_eq!(world.listed(), "consumer Stable");
+        assert_eq!(shares(&veterans), [2, 2]);
         assert_eq!(natives[0].owned.len(), 2);
 
         natives[0].leave(world, -1).unwrap();
         play(world, 10, &mut [], &mut veterans);
         world.restart();
-        assert_eq!(
-            (&*world.listed(), shares(&veterans)),
-            ("classic Stable", [3, 3])
-        );
+        assert_eq!(world.listed(), "classic Stable");
+        assert_eq!(shares(&veterans), [3, 3]);
         assert_eq!(veterans.map(|it| it.losses), [0, 0]);
         assert_eq!(world.committed("a"), 5);
     }
@@ -93,10 +87,8 @@ fn with_migration_disabled_only_an_empty_group_changes_protocol() {
     native.leave(world, -1).unwrap();
     play(world, 10, &mut [], &mut veterans);
     world.restart();
-    assert_eq!(
-        (&*world.listed(), world.committed("a")),
-        ("classic Stable", 7)
-    );
+    assert_eq!(world.listed(), "classic Stable");
+    assert_eq!(world.committed("a"), 7);
 }
 
 #[test]
@@ -110,10 +102,7 @@ fn classic_members_of_a_consumer_group_need_a_protocol_in_common() {
         (&["x", "z"], refusal),
         (&[], refusal),
     ] {
-        let request = JoinGroupRequest {
-            protocols: protocols(names, ""),
-            ..join_request("", None)
-        };
+        let request = join_offering("", names, "");
         assert_eq!(answer(world.join(3, &request)).error_code, expected);
     }
 }
@@ -123,10 +112,7 @@ fn only_a_custom_assignors_user_data_keeps_a_group_classic() {
     let refused = Err(ErrorCode::GROUP_ID_NOT_FOUND);
     for (assignor, expected) in [("cooperative-sticky", Ok(())), ("stream", refused)] {
         let world = &mut world_with(|it| it.initial_rebalance_delay = Duration::ZERO);
-        let request = JoinGroupRequest {
-            protocols: protocols(&[assignor], ""),
-            ..join_request("", None)
-        };
+        let request = join_offering("", &[assignor], "");
         let mut sync = sync_request(&answer(world.join(3, &request)));
         sync.assignments[0].assignment = write_consumer_protocol(&ConsumerProtocolAssignment {
             assigned_partitions: Vec::new(),

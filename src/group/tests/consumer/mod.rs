@@ -16,9 +16,7 @@ const B: Uuid = Uuid::from_u128(2);
 
 /// Topic `a` has six partitions and `b` has two.
 fn world_with(change: impl FnOnce(&mut Settings)) -> World {
-    let mut settings = SETTINGS;
-    change(&mut settings);
-    let mut world = World::with(settings, Budget::new(usize::MAX, usize::MAX / 2));
+    let mut world = World::changing(change);
     world.topics.1.extend([(A, 6), (B, 2)]);
     world
 }
