@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::coordinated::Coordinated;
-use super::endings::Decided;
+use super::prepared::Decided;
 use crate::batch::Marker;
 use crate::ids::{LeaderEpoch, NodeId};
 use crate::metadata::Image;
@@ -49,7 +49,7 @@ impl Transactions {
 }
 
 async fn deliver(all: Rc<Transactions>, write: Rc<impl WriteMarker>, decided: Decided) {
-    let targets = decided.ending.topics.iter().flat_map(|topic| {
+    let targets = decided.transaction.topics.iter().flat_map(|topic| {
         topic.partitions.iter().map(|&index| Target {
             topic: &topic.name,
             index,
@@ -75,7 +75,7 @@ async fn deliver(all: Rc<Transactions>, write: Rc<impl WriteMarker>, decided: De
         }
         if let Some((Target { topic, index, .. }, code)) = failure {
             if host::since(warned_at) >= WARNING_INTERVAL {
-                let id = &decided.ending.transactional_id;
+                let id = &decided.transaction.transactional_id;
                 tracing::warn!(
                     "the transaction of {id:?} cannot end in {topic}-{index} ({code}); retrying"
                 );

@@ -2,11 +2,11 @@
 
 mod batcher;
 mod coordinated;
-mod endings;
 mod error;
 mod groups;
 mod loader;
 mod markers;
+mod prepared;
 mod runtime;
 mod transactions;
 

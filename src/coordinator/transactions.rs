@@ -8,7 +8,7 @@ use futures_lite::FutureExt;
 
 use super::coordinated::{Coordinated, StateMachine};
 use super::runtime::Runtime;
-use super::{Error, endings};
+use super::{Error, prepared};
 use crate::config::BrokerConfig;
 use crate::group::Now;
 use crate::ids::{Offset, Timestamp};
@@ -21,11 +21,11 @@ use crate::{batch, host};
 const LONGEST_SLEEP_MS: i64 = 10_000;
 /// How long a request waits for its id's last transaction to complete. A client that is told to
 /// try again backs off for much longer than markers take.
-const ENDING_PATIENCE: Duration = Duration::from_secs(1);
+const COMPLETION_WAIT: Duration = Duration::from_secs(1);
 
 pub struct Shared {
     pub(super) budget: Rc<txn::Budget>,
-    pub(super) decided: Rc<endings::Queue>,
+    pub(super) decided: Rc<prepared::Queue>,
 }
 
 impl Coordinated<Coordinator> {
@@ -37,7 +37,7 @@ impl Coordinated<Coordinator> {
         id: &str,
         step: impl Fn(&mut Coordinator, &str, Timestamp) -> Result<R, ErrorCode>,
     ) -> Result<Result<R, ErrorCode>, Error> {
-        let (runtime, deadline) = (self.runtime(index)?, host::now() + ENDING_PATIENCE);
+        let (runtime, deadline) = (self.runtime(index)?, host::now() + COMPLETION_WAIT);
         loop {
             let verdict =
                 runtime.decide(|coordinator, now| step(coordinator, id, now.timestamp))?;
@@ -47,7 +47,7 @@ impl Coordinated<Coordinator> {
                 return runtime.durable().await.map(|()| verdict);
             }
             let completed = async {
-                (runtime.until(|coordinator| (!coordinator.is_ending(id)).then_some(()))).await;
+                (runtime.until(|coordinator| (!coordinator.is_prepared(id)).then_some(()))).await;
             };
             completed.or(host::sleep_until(deadline)).await;
         }
@@ -95,7 +95,7 @@ impl StateMachine for Coordinator {
     }
 
     fn on_loaded(shared: &Shared, runtime: &Rc<Runtime<Self>>) {
-        host::spawn(endings::collect(shared.decided.clone(), runtime.clone()));
+        host::spawn(prepared::collect(shared.decided.clone(), runtime.clone()));
     }
 
     fn set_batch_bytes_max(&mut self, bytes: usize) {

@@ -3,13 +3,13 @@
 //! A [`Coordinator`] holds the groups of one partition of `__consumer_offsets`. Its comment says
 //! how to drive it.
 
+mod batches;
 mod budget;
 mod classic;
 mod consumer;
 mod coordinator;
 mod deadlines;
 mod offsets;
-mod outbox;
 mod pending;
 mod placement;
 mod record;

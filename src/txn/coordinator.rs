@@ -25,7 +25,7 @@ const DEADLINES_PER_TICK: usize = 256;
 /// 1. show [`replay`](Self::replay) the whole log, and then call [`resume`](Self::resume);
 /// 2. append what [`take_batches`](Self::take_batches) returns, in order, and hold back every
 ///    answer until all that was decided before it is durable;
-/// 3. write the markers of [`take_endings`](Self::take_endings) once that too is durable, and
+/// 3. write the markers of [`take_prepared`](Self::take_prepared) once that too is durable, and
 ///    call [`complete`](Self::complete) when they all are;
 /// 4. call [`tick`](Self::tick) at [`next_deadline_ms`](Self::next_deadline_ms);
 /// 5. if a write fails, drop the coordinator and start again.
@@ -36,7 +36,7 @@ pub struct Coordinator {
     /// When each open transaction times out, and each idle id expires.
     deadlines: BTreeSet<(Timestamp, Rc<str>)>,
     batches: Vec<Bytes>,
-    endings: Vec<Ending>,
+    prepared: Vec<Prepared>,
 }
 
 pub(super) struct Entry {
@@ -46,18 +46,18 @@ pub(super) struct Entry {
     _charge: Charge,
 }
 
-/// A decided transaction, whose partitions each need a marker.
+/// A transaction in `PrepareCommit` or `PrepareAbort`, whose partitions each need a marker.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Ending {
+pub struct Prepared {
     pub transactional_id: String,
     pub producer: Producer,
     pub is_commit: bool,
     pub topics: Vec<TransactionTopic>,
 }
 
-impl Ending {
+impl Prepared {
     fn of(id: &str, stored: &Stored) -> Option<Self> {
-        stored.state.is_ending().then(|| Self {
+        stored.state.is_prepared().then(|| Self {
             transactional_id: id.into(),
             producer: stored.producer(),
             is_commit: stored.state == State::PrepareCommit,
@@ -78,7 +78,7 @@ impl Coordinator {
             ids: BTreeMap::new(),
             deadlines: BTreeSet::new(),
             batches: Vec::new(),
-            endings: Vec::new(),
+            prepared: Vec::new(),
         }
     }
 
@@ -100,15 +100,16 @@ impl Coordinator {
     /// Takes up the transactions that an earlier coordinator decided and did not complete.
     pub fn resume(&mut self) {
         let ids = self.ids.iter();
-        self.endings = Vec::from_iter(ids.filter_map(|(id, entry)| Ending::of(id, &entry.stored)));
+        self.prepared =
+            Vec::from_iter(ids.filter_map(|(id, entry)| Prepared::of(id, &entry.stored)));
     }
 
     pub fn take_batches(&mut self) -> Vec<Bytes> {
         std::mem::take(&mut self.batches)
     }
 
-    pub fn take_endings(&mut self) -> Vec<Ending> {
-        std::mem::take(&mut self.endings)
+    pub fn take_prepared(&mut self) -> Vec<Prepared> {
+        std::mem::take(&mut self.prepared)
     }
 
     pub fn set_id_expiration_ms(&mut self, ms: i64) {
@@ -141,9 +142,9 @@ impl Coordinator {
         }
     }
 
-    /// Every partition of the id's [`Ending`] has its marker, durably.
+    /// Every partition of the id's [`Prepared`] transaction has its marker, durably.
     pub fn complete(&mut self, id: &str, now_ms: Timestamp) {
-        let Some(entry) = self.ids.get(id).filter(|_| self.is_ending(id)) else {
+        let Some(entry) = self.ids.get(id).filter(|_| self.is_prepared(id)) else {
             return;
         };
         let (mut stored, last_epoch) = (entry.stored.clone(), entry.last_epoch);
@@ -180,7 +181,7 @@ impl Coordinator {
     pub(super) fn write(&mut self, id: &str, mut stored: Option<Stored>, now_ms: Timestamp) {
         if let Some(stored) = &mut stored {
             stored.update_timestamp = now_ms;
-            self.endings.extend(Ending::of(id, stored));
+            self.prepared.extend(Prepared::of(id, stored));
         }
         let record = Record(id.into(), stored);
         let (key, value) = record.encode();

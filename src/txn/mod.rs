@@ -14,7 +14,7 @@ mod view;
 use crate::ids::{ProducerEpoch, ProducerId};
 
 pub use budget::Budget;
-pub use coordinator::{Coordinator, Ending};
+pub use coordinator::{Coordinator, Prepared};
 pub use record::{State, display_record};
 pub use view::Filter;
 

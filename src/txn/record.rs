@@ -51,7 +51,7 @@ impl State {
     }
 
     /// The outcome is decided, and markers are still to be written.
-    pub fn is_ending(self) -> bool {
+    pub fn is_prepared(self) -> bool {
         matches!(self, Self::PrepareCommit | Self::PrepareAbort)
     }
 }

@@ -43,7 +43,7 @@ impl Coordinator {
         });
         if !is_retry && current.is_some_and(|current| current != stored.producer()) {
             return Err(ErrorCode::PRODUCER_FENCED);
-        } else if stored.state.is_ending() {
+        } else if stored.state.is_prepared() {
             return Err(ErrorCode::CONCURRENT_TRANSACTIONS);
         } else if stored.state == State::Ongoing {
             self.fence(id, now_ms);
@@ -118,7 +118,7 @@ impl Coordinator {
             return Err(ErrorCode::INVALID_REQUEST);
         }
         let stored = self.held_by(id, producer)?;
-        if stored.state.is_ending() {
+        if stored.state.is_prepared() {
             return Err(ErrorCode::CONCURRENT_TRANSACTIONS);
         }
         let is_open = stored.state == State::Ongoing;
@@ -155,8 +155,8 @@ impl Coordinator {
         }
     }
 
-    pub fn is_ending(&self, id: &str) -> bool {
-        (self.ids.get(id)).is_some_and(|entry| entry.stored.state.is_ending())
+    pub fn is_prepared(&self, id: &str) -> bool {
+        (self.ids.get(id)).is_some_and(|entry| entry.stored.state.is_prepared())
     }
 
     fn held_by(&self, id: &str, producer: Producer) -> Result<&Stored, ErrorCode> {

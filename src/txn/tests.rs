@@ -114,13 +114,13 @@ fn a_commit_that_kafka_prepared_in_its_last_epoch_completes_under_the_next_produ
         &[3, 2, 0, 0],
     ];
     let mut coordinator = finding(&fields.concat());
-    let ending = Ending {
+    let transaction = Prepared {
         transactional_id: "t".into(),
         producer: producer(7, i16::MAX),
         is_commit: true,
         topics: topics([4, 5]),
     };
-    assert_eq!(coordinator.take_endings(), [ending]);
+    assert_eq!(coordinator.take_prepared(), [transaction]);
     coordinator.complete("t", NOW);
     let mut coordinator = loaded(&coordinator.take_batches());
     assert_eq!(coordinator.ids["t"].stored.previous_producer_id, 7);
@@ -138,7 +138,7 @@ fn a_producer_may_ask_twice_for_its_next_epoch_but_not_after_a_successor() {
     for zombie in [at(3), at(4), producer(6, 5)] {
         assert_eq!(init(coordinator, Some(zombie)), Err(FENCED));
     }
-    assert_eq!(coordinator.take_endings(), []);
+    assert_eq!(coordinator.take_prepared(), []);
 
     assert_eq!(init(coordinator, Some(at(5))), Err(CONCURRENT));
     coordinator.complete("t", NOW);
@@ -158,7 +158,7 @@ fn the_last_epoch_is_kept_for_fencing_and_then_the_producer_id_changes() {
     let mut coordinator = finding_epoch(last.epoch.0);
     add(&mut coordinator, last, [0]).unwrap();
     assert_eq!(init(&mut coordinator, Some(last)), Err(CONCURRENT));
-    let fence = coordinator.take_endings()[0].producer;
+    let fence = coordinator.take_prepared()[0].producer;
     assert_eq!(fence, producer(7, i16::MAX));
     coordinator.complete("t", NOW);
     assert_eq!(add(&mut coordinator, fence, [0]), Err(FENCED));
@@ -222,7 +222,7 @@ fn seeded_histories_end_every_transaction_once() {
         let mut clients = Vec::<(String, Producer, Vec<i32>)>::new();
         // By transactional id: the partitions that await a marker, and the outcome that was promised.
         let mut open = BTreeMap::<String, (Vec<i32>, Option<bool>)>::new();
-        let mut endings = Vec::new();
+        let mut prepared = Vec::new();
         for step in 0..400 {
             let slot = clients.len().saturating_sub(random.usize(1..4));
             let now = Timestamp(now_ms);
@@ -263,22 +263,22 @@ fn seeded_histories_end_every_transaction_once() {
                         (Vec::from_iter(ids), of.next_deadline_ms())
                     };
                     assert_eq!(state(&successor), state(&coordinator), "seed {seed}");
-                    (coordinator, endings) = (successor, Vec::new());
+                    (coordinator, prepared) = (successor, Vec::new());
                 }
                 _ => now_ms += random.i64(0..300),
             }
             coordinator.tick(Timestamp(now_ms));
-            endings.extend(coordinator.take_endings());
+            prepared.extend(coordinator.take_prepared());
             if (step >= 380 || random.bool())
-                && let Some(ending) = endings.pop()
+                && let Some(transaction) = prepared.pop()
             {
-                let (mut partitions, promise) = open.remove(&ending.transactional_id).unwrap();
+                let (mut partitions, promise) = open.remove(&transaction.transactional_id).unwrap();
                 partitions.sort_unstable();
                 partitions.dedup();
-                assert_eq!(ending.topics, topics(partitions), "seed {seed}");
-                assert_eq!(ending.is_commit, promise == Some(true), "seed {seed}");
-                commits += usize::from(ending.is_commit);
-                coordinator.complete(&ending.transactional_id, Timestamp(now_ms));
+                assert_eq!(transaction.topics, topics(partitions), "seed {seed}");
+                assert_eq!(transaction.is_commit, promise == Some(true), "seed {seed}");
+                commits += usize::from(transaction.is_commit);
+                coordinator.complete(&transaction.transactional_id, Timestamp(now_ms));
             }
             log.extend(coordinator.take_batches());
         }

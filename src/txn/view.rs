@@ -56,7 +56,7 @@ impl Coordinator {
     /// How many ids there are, and how many of them have a transaction that is not complete.
     pub fn counts(&self) -> (usize, usize) {
         let states = self.ids.values().map(|entry| entry.stored.state);
-        let open = states.filter(|state| *state == State::Ongoing || state.is_ending());
+        let open = states.filter(|state| *state == State::Ongoing || state.is_prepared());
         (self.ids.len(), open.count())
     }
 }

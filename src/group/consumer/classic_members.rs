@@ -8,8 +8,8 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
+use super::assignment::{MemberState, by_topic};
 use super::heartbeat::sorted;
-use super::holding::{Progress, by_topic};
 use super::update::Update;
 use super::{Consumer, Partition};
 use crate::group::classic::copy_protocol;
@@ -37,7 +37,7 @@ impl Consumer {
         let (instance_id, is_new) = (&request.group_instance_id, request.member_id.is_empty());
         let id = if is_new { new_id } else { &request.member_id };
         let replaces = match instance_id {
-            Some(instance_id) if is_new => self.ledger.id_of_instance(instance_id).cloned(),
+            Some(instance_id) if is_new => self.stored.id_of_instance(instance_id).cloned(),
             Some(instance_id) => (self.identify(id, Some(instance_id)))
                 .map(|_| None)
                 .map_err(|refusal| refusal.code)?,
@@ -60,7 +60,7 @@ impl Consumer {
         let subscription: ConsumerProtocolSubscription =
             read_consumer_protocol(&preferred.metadata)
                 .map_err(|_| ErrorCode::INCONSISTENT_GROUP_PROTOCOL)?;
-        let old = self.ledger.members().get(id);
+        let old = self.stored.members().get(id);
         let member = StoredConsumer {
             instance_id: (instance_id.clone()).or_else(|| old?.instance_id.clone()),
             client_id: joiner.client_id.clone(),
@@ -84,10 +84,10 @@ impl Consumer {
         };
         (self.update(update, topics, step)).map_err(|refusal| refusal.code)?;
         // It has joined, and now owes us a sync.
-        self.duties.remove(id);
-        self.set_duty(id, step);
+        self.rebalances.remove(id);
+        self.start_rebalance_timer(id, step);
         Ok(JoinGroupResponse {
-            generation_id: self.ledger.holding(id).epoch,
+            generation_id: self.stored.current(id).epoch,
             protocol_type: Some(PROTOCOL_TYPE.to_owned()),
             protocol_name: Some(preferred.name.clone()),
             member_id: id.to_owned(),
@@ -110,13 +110,13 @@ impl Consumer {
         {
             return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
         }
-        let holding = self.ledger.holding(&id);
-        if holding.epoch < self.ledger.target_epoch() && holding.progress != Progress::Revoking {
-            self.set_duty(&id, step);
+        let current = self.stored.current(&id);
+        if current.epoch < self.stored.target_epoch() && current.state != MemberState::Revoking {
+            self.start_rebalance_timer(&id, step);
             return Err(ErrorCode::REBALANCE_IN_PROGRESS);
         }
         let assignment = self.classic_assignment(&id, topics);
-        self.duties.remove(&id);
+        self.rebalances.remove(&id);
         self.renew_session(&id, step);
         Ok(SyncGroupResponse {
             protocol_type: request.protocol_type.clone(),
@@ -137,16 +137,16 @@ impl Consumer {
         let id = self.identify_classic(&request.member_id, instance_id, request.generation_id)?;
         self.renew_session(&id, step);
         _ = self.refresh_target(false, topics, step);
-        let holding = self.ledger.holding(&id);
-        let must_join = holding.epoch != self.ledger.target_epoch()
-            || match holding.progress {
-                Progress::Stable => false,
-                Progress::Revoking => true,
-                Progress::Waiting => (self.ledger.target(&id).iter())
-                    .all(|it| holding.assigned.contains_key(it) || !self.ledger.is_held(it)),
+        let current = self.stored.current(&id);
+        let must_join = current.epoch != self.stored.target_epoch()
+            || match current.state {
+                MemberState::Stable => false,
+                MemberState::Revoking => true,
+                MemberState::Waiting => (self.stored.target(&id).iter())
+                    .all(|it| current.assigned.contains_key(it) || !self.stored.is_held(it)),
             };
         if must_join {
-            self.set_duty(&id, step);
+            self.start_rebalance_timer(&id, step);
             return Err(ErrorCode::REBALANCE_IN_PROGRESS);
         }
         Ok(())
@@ -156,7 +156,7 @@ impl Consumer {
     pub fn classic_leave(&mut self, leaver: &MemberIdentity, step: &Step) -> Result<(), ErrorCode> {
         let id = match leaver.group_instance_id.as_deref() {
             Some(instance_id) if leaver.member_id.is_empty() => {
-                let id = self.ledger.id_of_instance(instance_id);
+                let id = self.stored.id_of_instance(instance_id);
                 id.ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?.clone()
             }
             instance_id => (self.identify(&leaver.member_id, instance_id)).map_err(|it| it.code)?,
@@ -175,19 +175,19 @@ impl Consumer {
         if !self.is_classic(&id) {
             return Err(ErrorCode::UNKNOWN_MEMBER_ID);
         }
-        if generation != self.ledger.holding(&id).epoch {
+        if generation != self.stored.current(&id).epoch {
             return Err(ErrorCode::ILLEGAL_GENERATION);
         }
         Ok(id)
     }
 
     pub(super) fn is_classic(&self, id: &str) -> bool {
-        (self.ledger.members().get(id)).is_some_and(|member| member.classic.is_some())
+        (self.stored.members().get(id)).is_some_and(|member| member.classic.is_some())
     }
 
     /// In the member's order of preference.
     pub(super) fn protocols(&self, id: &str) -> &[JoinGroupRequestProtocol] {
-        let classic = (self.ledger.members().get(id)).and_then(|member| member.classic.as_ref());
+        let classic = (self.stored.members().get(id)).and_then(|member| member.classic.as_ref());
         classic.map_or(&[], |classic| &classic.protocols)
     }
 
@@ -198,7 +198,7 @@ impl Consumer {
         offered: &'a [JoinGroupRequestProtocol],
     ) -> Option<&'a String> {
         let mut common: HashSet<_> = offered.iter().map(|it| it.name.as_str()).collect();
-        for member in (self.ledger.members().values()).filter_map(|it| it.classic.as_ref()) {
+        for member in (self.stored.members().values()).filter_map(|it| it.classic.as_ref()) {
             let names = member.protocols.iter();
             common = names
                 .filter_map(|it| common.get(it.name.as_str()).copied())
@@ -210,7 +210,7 @@ impl Consumer {
 
     /// In the version of the member's subscription, which it is sure to read.
     pub(super) fn classic_assignment(&self, id: &str, topics: &impl Topics) -> Bytes {
-        let assigned = by_topic(self.ledger.holding(id).assigned.keys()).topic_partitions;
+        let assigned = by_topic(self.stored.current(id).assigned.keys()).topic_partitions;
         let named = assigned.into_iter().filter_map(|it| {
             Some(ConsumerProtocolTopic {
                 topic: topics.by_id(it.topic_id)?.name.to_owned(),

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::holding::{Held, Holding, by_topic, flatten};
+use super::assignment::{CurrentAssignment, PartitionEpochs, by_topic, flatten};
 use super::update::Update;
 use super::{Consumer, Matches, Partition, Refusal};
 use crate::group::record::StoredConsumer;
@@ -79,7 +79,7 @@ impl Consumer {
         settings: &Settings,
         now: Now,
     ) -> Option<&'a String> {
-        let known = || self.ledger.members().get(&*request.member_id)?.pattern();
+        let known = || self.stored.members().get(&*request.member_id)?.pattern();
         let pattern = request.subscribed_topic_regex.as_ref().or_else(known)?;
         let is_due = self.matched.get(pattern).is_none_or(|&(version, at)| {
             // Even with the same topics, the right to see them may have changed.
@@ -108,10 +108,10 @@ impl Consumer {
             self.predecessor(request)?
         } else {
             self.identify(id, request.instance_id.as_deref())?;
-            check_epoch(self.ledger.holding(id), epoch, owned.as_ref())?;
+            check_epoch(self.stored.current(id), epoch, owned.as_ref())?;
             None
         };
-        let old = self.ledger.members().get(replaces.as_deref().unwrap_or(id));
+        let old = self.stored.members().get(replaces.as_deref().unwrap_or(id));
         let member = match updated(old, request, &beat.sender) {
             Cow::Borrowed(_) if replaces.is_none() => None,
             member => Some(member.into_owned()),
@@ -125,19 +125,19 @@ impl Consumer {
         };
         let has_changed = self.update(update, topics, step)?;
 
-        let holding = self.ledger.holding(id);
+        let current = self.stored.current(id);
         // A client sends every field after an error, and then it may have missed an assignment.
         let is_full = request.rebalance_timeout_ms != -1
             && request.topic_partitions.is_some()
             && (request.subscribed_topic_names.is_some()
                 || request.subscribed_topic_regex.is_some());
-        let has_missed_an_epoch = epoch != holding.epoch && request.topic_partitions.is_some();
+        let has_missed_an_epoch = epoch != current.epoch && request.topic_partitions.is_some();
         Ok(Response {
             member_id: Some(id.to_owned()),
-            member_epoch: holding.epoch,
+            member_epoch: current.epoch,
             heartbeat_interval_ms: step.settings.consumer.heartbeat_interval_ms,
             assignment: (has_changed || is_full || has_missed_an_epoch)
-                .then(|| by_topic(holding.assigned.keys())),
+                .then(|| by_topic(current.assigned.keys())),
             ..Default::default()
         })
     }
@@ -147,11 +147,11 @@ impl Consumer {
         let Some(instance_id) = &request.instance_id else {
             return Ok(None);
         };
-        let known = self.ledger.id_of_instance(instance_id);
+        let known = self.stored.id_of_instance(instance_id);
         let Some(known) = known.filter(|known| ***known != *request.member_id) else {
             return Ok(None);
         };
-        if self.ledger.holding(known).epoch == AWAY || self.is_classic(known) {
+        if self.stored.current(known).epoch == AWAY || self.is_classic(known) {
             return Ok(Some(known.clone()));
         }
         Err(Refusal::new(
@@ -167,13 +167,13 @@ impl Consumer {
     fn leave(&mut self, request: &Request, step: &Step) -> Result<Response, Refusal> {
         let id = self.identify(&request.member_id, request.instance_id.as_deref())?;
         if request.member_epoch == AWAY {
-            let holding = Holding {
+            let current = CurrentAssignment {
                 epoch: AWAY,
-                revoking: Held::new(),
-                ..self.ledger.holding(&id).clone()
+                revoking: PartitionEpochs::new(),
+                ..self.stored.current(&id).clone()
             };
-            self.write_holding(&id, &holding);
-            self.duties.remove(&id);
+            self.write_current(&id, &current);
+            self.rebalances.remove(&id);
         } else {
             self.remove_member(&id, "it left", step);
         }
@@ -186,17 +186,17 @@ impl Consumer {
 }
 
 fn check_epoch(
-    holding: &Holding,
+    current: &CurrentAssignment,
     epoch: i32,
     owned: Option<&BTreeSet<Partition>>,
 ) -> Result<(), Refusal> {
-    let missed_our_answer = epoch < holding.epoch
-        && epoch == holding.previous_epoch
-        && owned.is_some_and(|owned| owned.iter().all(|it| holding.assigned_at(it).is_some()));
-    if epoch == holding.epoch || missed_our_answer {
+    let missed_our_answer = epoch < current.epoch
+        && epoch == current.previous_epoch
+        && owned.is_some_and(|owned| owned.iter().all(|it| current.assigned_at(it).is_some()));
+    if epoch == current.epoch || missed_our_answer {
         return Ok(());
     }
-    let relation = match epoch > holding.epoch {
+    let relation = match epoch > current.epoch {
         true => "greater",
         false => "smaller",
     };
@@ -205,7 +205,7 @@ fn check_epoch(
         format!(
             "The consumer group member has a {relation} member epoch ({epoch}) than the one known \
              by the group coordinator ({}). The member must abandon all its partitions and rejoin.",
-            holding.epoch
+            current.epoch
         ),
     ))
 }

@@ -4,9 +4,9 @@
 
 use std::collections::BTreeSet;
 
+use super::assignment::{CurrentAssignment, MemberState, PartitionEpochs, by_topic};
 use super::classic_members::{PROTOCOL_TYPE, by_id, subscriber};
-use super::holding::{Held, Holding, Progress, by_topic};
-use super::ledger::FIRST_EPOCH;
+use super::stored::FIRST_EPOCH;
 use super::update::{check_fits, check_room};
 use super::{Consumer, Partition, Refusal};
 use crate::group::budget::Growth;
@@ -99,17 +99,17 @@ impl Consumer {
         let sizes = group.unsaved.iter().map(|it| it.size(step.group_id));
         let bytes = FIXED_BYTES_MAX + step.group_id.len() + sizes.sum::<usize>();
         check_fits(bytes, "state of the classic group", step)?;
-        check_room(Growth::Existing, group.ledger.bytes(step.group_id), step)?;
+        check_room(Growth::Existing, group.stored.bytes(step.group_id), step)?;
         group.resume(step);
         Ok(group)
     }
 
     fn targets_every_partition(&self, topics: &impl Topics) -> bool {
-        let names = self.ledger.subscribed_topics().into_iter();
+        let names = self.stored.subscribed_topics().into_iter();
         let found = names.filter_map(|name| topics.by_name(name));
         let wanted: usize = found.map(|topic| topic.partition_count).sum();
-        let ids = self.ledger.members().keys();
-        ids.map(|id| self.ledger.target(id).len()).sum::<usize>() == wanted
+        let ids = self.stored.members().keys();
+        ids.map(|id| self.stored.target(id).len()).sum::<usize>() == wanted
     }
 
     /// Takes each member's id, what it was assigned, and what it last said that it owns. The
@@ -120,7 +120,7 @@ impl Consumer {
         epoch: i32,
     ) {
         let mut taken = BTreeSet::new();
-        let mut take = |partitions: &BTreeSet<Partition>| -> Held {
+        let mut take = |partitions: &BTreeSet<Partition>| -> PartitionEpochs {
             let free = partitions.iter().filter(|&&it| taken.insert(it));
             free.map(|&it| (it, epoch)).collect()
         };
@@ -129,17 +129,17 @@ impl Consumer {
             let revoking = take(owned);
             let target = Some(by_topic(assigned.keys()));
             self.write(ConsumerRecord::Target(id.to_string(), target));
-            let holding = Holding {
+            let current = CurrentAssignment {
                 epoch,
                 previous_epoch: epoch,
-                progress: match revoking.is_empty() {
-                    true => Progress::Stable,
-                    false => Progress::Revoking,
+                state: match revoking.is_empty() {
+                    true => MemberState::Stable,
+                    false => MemberState::Revoking,
                 },
                 assigned,
                 revoking,
             };
-            self.write_holding(id, &holding);
+            self.write_current(id, &current);
         }
     }
 
@@ -148,9 +148,9 @@ impl Consumer {
     /// It waits until they are stable. They then have one epoch, to serve as their generation, and
     /// hold every partition, so a restart may resume the group as it is stored.
     pub fn downgrade(&self, topics: &impl Topics, step: &Step) -> Option<StoredGroup> {
-        let members = self.ledger.members();
+        let members = self.stored.members();
         if !step.settings.consumer.may_downgrade
-            || self.ledger.classic_members() < members.len()
+            || self.stored.classic_members() < members.len()
             || members.len() > step.settings.group_size_max
             || !self.is_stable()
         {
@@ -173,13 +173,13 @@ impl Consumer {
         });
         let stored = StoredGroup {
             protocol_type: PROTOCOL_TYPE.to_owned(),
-            generation: self.ledger.target_epoch(),
+            generation: self.stored.target_epoch(),
             protocol: Some(protocol.clone()),
             leader: Some(leader.to_string()),
             state_timestamp: step.now.timestamp,
             members: stored_members.collect::<Option<_>>()?,
         };
-        let tombstones = self.ledger.tombstones();
+        let tombstones = self.stored.tombstones();
         let sizes = tombstones.iter().map(|it| it.size(step.group_id));
         let bytes = step.group_id.len() + stored.size() + sizes.sum::<usize>();
         step.settings.fits_a_batch(bytes).then_some(stored)

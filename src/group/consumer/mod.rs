@@ -6,16 +6,16 @@
 //! member epoch   catches up when the member has let go of all that is not in its target
 //! ```
 //!
-//! Unlike a classic group, all of it but its deadlines is in the log: a step changes `ledger` only
+//! Unlike a classic group, all of it but its deadlines is in the log: a step changes `stored` only
 //! by writing records, so a restart carries on in mid-rebalance.
 
+mod assignment;
 mod assignor;
 mod classic_members;
 mod heartbeat;
-mod holding;
-mod ledger;
 mod migration;
 mod pattern;
+mod stored;
 mod target;
 mod update;
 mod view;
@@ -28,14 +28,14 @@ use uuid::Uuid;
 
 pub use assignor::Assignor;
 pub use heartbeat::{ConsumerHeartbeat, check_heartbeat};
-pub use ledger::Ledger;
 pub use pattern::{Matches, Pattern};
+pub use stored::StoredState;
 
 use super::deadlines::Deadlines;
 use super::record::{ConsumerRecord, StoredEpoch};
 use super::{Step, TopicsVersion, timeout};
 use crate::protocol::{ErrorCode, Refusal};
-use holding::Progress;
+use assignment::MemberState;
 
 /// A topic's id and a partition's index.
 pub type Partition = (Uuid, i32);
@@ -56,13 +56,13 @@ pub struct ConsumerSettings {
 
 #[derive(Default)]
 pub struct Consumer {
-    pub ledger: Ledger,
-    /// Applied to the ledger, and not yet handed to the log.
+    pub stored: StoredState,
+    /// Applied to the stored state, and not yet handed to the log.
     unsaved: Vec<ConsumerRecord>,
     sessions: Deadlines,
     /// When a member must have done what it was asked: to revoke or, if classic, to join or sync.
-    duties: Deadlines,
-    /// The topics that the ledger's hash was last checked against.
+    rebalances: Deadlines,
+    /// The topics that the stored hash was last checked against.
     topics_seen: Option<TopicsVersion>,
     assigned_at: Option<Instant>,
     /// What each pattern was last matched against, and when.
@@ -73,18 +73,18 @@ impl Consumer {
     /// Ends a replay. Every member gets a whole session to find us again.
     pub fn resume(&mut self, step: &Step) {
         // A step that took several batches may have been cut short.
-        for id in self.ledger.ids_without_member() {
+        for id in self.stored.ids_without_member() {
             self.forget(&id);
         }
         self.forget_unused_patterns();
-        let mut ids = self.ledger.members().keys();
-        if !self.ledger.is_target_stale() && ids.any(|id| !self.ledger.has_target(id)) {
-            self.raise_epoch(self.ledger.topics_hash());
+        let mut ids = self.stored.members().keys();
+        if !self.stored.is_target_stale() && ids.any(|id| !self.stored.has_target(id)) {
+            self.raise_epoch(self.stored.topics_hash());
         }
-        for id in self.ledger.members().keys().cloned().collect::<Vec<_>>() {
+        for id in self.stored.members().keys().cloned().collect::<Vec<_>>() {
             self.renew_session(&id, step);
-            if self.ledger.holding(&id).progress == Progress::Revoking {
-                self.set_duty(&id, step);
+            if self.stored.current(&id).state == MemberState::Revoking {
+                self.start_rebalance_timer(&id, step);
             }
         }
     }
@@ -94,7 +94,7 @@ impl Consumer {
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
-        let deadlines = [self.sessions.earliest(), self.duties.earliest()];
+        let deadlines = [self.sessions.earliest(), self.rebalances.earliest()];
         deadlines.into_iter().flatten().min()
     }
 
@@ -102,22 +102,22 @@ impl Consumer {
         while let Some(id) = self.sessions.due(step.now.instant) {
             self.remove_member(&id, "its session timed out", step);
         }
-        while let Some(id) = self.duties.due(step.now.instant) {
+        while let Some(id) = self.rebalances.due(step.now.instant) {
             self.remove_member(&id, "its rebalance timeout passed", step);
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.ledger.members().is_empty()
+        self.stored.members().is_empty()
     }
 
     fn write(&mut self, record: ConsumerRecord) {
         self.unsaved.push(record.clone());
-        self.ledger.apply(record);
+        self.stored.apply(record);
     }
 
     fn raise_epoch(&mut self, topics_hash: i64) {
-        self.write_epoch(self.ledger.epoch().saturating_add(1), topics_hash);
+        self.write_epoch(self.stored.epoch().saturating_add(1), topics_hash);
     }
 
     fn write_epoch(&mut self, epoch: i32, topics_hash: i64) {
@@ -129,9 +129,9 @@ impl Consumer {
         tracing::info!(group = ?step.group_id, member = ?id, "a member is removed: {reason}");
         // The epoch goes first, so that no crash leaves a target that still counts on the member.
         // The hash would cost a look at every topic, and the next heartbeat sees to it.
-        self.raise_epoch(self.ledger.topics_hash());
+        self.raise_epoch(self.stored.topics_hash());
         self.topics_seen = None;
-        let had_pattern = (self.ledger.members().get(id)).is_some_and(|it| it.pattern().is_some());
+        let had_pattern = (self.stored.members().get(id)).is_some_and(|it| it.pattern().is_some());
         self.forget(id);
         if had_pattern {
             self.forget_unused_patterns();
@@ -140,21 +140,21 @@ impl Consumer {
 
     fn forget(&mut self, id: &str) {
         self.sessions.remove(id);
-        self.duties.remove(id);
-        for record in ledger::member_tombstones(id) {
+        self.rebalances.remove(id);
+        for record in stored::member_tombstones(id) {
             self.write(record);
         }
     }
 
     fn forget_unused_patterns(&mut self) {
-        for pattern in self.ledger.unused_patterns() {
+        for pattern in self.stored.unused_patterns() {
             self.matched.remove(&pattern);
             self.write(ConsumerRecord::Pattern(pattern, None));
         }
     }
 
     fn renew_session(&mut self, id: &str, step: &Step) {
-        if let Some((id, member)) = self.ledger.members().get_key_value(id) {
+        if let Some((id, member)) = self.stored.members().get_key_value(id) {
             let own = (member.classic.as_ref()).and_then(|it| timeout(it.session_timeout_ms));
             let timeout = own.unwrap_or(step.settings.consumer.session_timeout);
             self.sessions.set(id, step.now.instant + timeout);
@@ -162,13 +162,13 @@ impl Consumer {
     }
 
     /// Gives the member its rebalance timeout, unless that is running already.
-    fn set_duty(&mut self, id: &str, step: &Step) {
-        if let Some((id, member)) = self.ledger.members().get_key_value(id)
-            && !self.duties.contains(id)
+    fn start_rebalance_timer(&mut self, id: &str, step: &Step) {
+        if let Some((id, member)) = self.stored.members().get_key_value(id)
+            && !self.rebalances.contains(id)
         {
             let timeout = timeout(member.rebalance_timeout_ms)
                 .unwrap_or(step.settings.consumer.session_timeout);
-            self.duties.set(id, step.now.instant + timeout);
+            self.rebalances.set(id, step.now.instant + timeout);
         }
     }
 
@@ -176,12 +176,12 @@ impl Consumer {
     fn identify(&self, id: &str, instance_id: Option<&str>) -> Result<Rc<str>, Refusal> {
         let unknown = |message| Err(Refusal::new(ErrorCode::UNKNOWN_MEMBER_ID, message));
         let Some(instance_id) = instance_id else {
-            return match self.ledger.members().get_key_value(id) {
+            return match self.stored.members().get_key_value(id) {
                 Some((id, _)) => Ok(id.clone()),
                 None => unknown(format!("Member {id} is not a member of the group.")),
             };
         };
-        match self.ledger.id_of_instance(instance_id) {
+        match self.stored.id_of_instance(instance_id) {
             Some(known) if **known == *id => Ok(known.clone()),
             Some(known) => Err(Refusal::new(
                 ErrorCode::FENCED_INSTANCE_ID,

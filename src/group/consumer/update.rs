@@ -4,8 +4,8 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::holding::{Holding, Progress, by_topic};
-use super::ledger::names_bytes;
+use super::assignment::{CurrentAssignment, MemberState, by_topic};
+use super::stored::names_bytes;
 use super::{Consumer, Matches, Partition, Refusal};
 use crate::group::budget::Growth;
 use crate::group::record::{ConsumerRecord, StoredConsumer, StoredMatches};
@@ -31,7 +31,7 @@ impl Consumer {
         step: &Step,
     ) -> Result<bool, Refusal> {
         let id = update.id;
-        let members = self.ledger.members();
+        let members = self.stored.members();
         let old = members.get(update.replaces.as_deref().unwrap_or(id));
         let pattern = (update.member.as_ref().or(old)).and_then(StoredConsumer::pattern);
         (update.matches).take_if(|matches| Some(&matches.pattern) != pattern);
@@ -70,7 +70,7 @@ impl Consumer {
         step: &Step,
     ) -> Result<(), Refusal> {
         let size_max = step.settings.consumer.group_size_max;
-        if old.is_none() && self.ledger.members().len() >= size_max {
+        if old.is_none() && self.stored.members().len() >= size_max {
             return Err(Refusal::new(
                 ErrorCode::GROUP_MAX_SIZE_REACHED,
                 format!(
@@ -78,7 +78,7 @@ impl Consumer {
                 ),
             ));
         }
-        if update.replaces.is_some() && self.ledger.members().contains_key(update.id) {
+        if update.replaces.is_some() && self.stored.members().contains_key(update.id) {
             return Err(Refusal::new(
                 ErrorCode::FENCED_INSTANCE_ID,
                 "The member id and the instance id belong to different members.",
@@ -97,7 +97,7 @@ impl Consumer {
         if let Some(matches) = &update.matches {
             let size = matches_record(matches.clone(), step).size(step.group_id);
             check_fits(size, "pattern's list of topics", step)?;
-            let known = self.ledger.matches(&matches.pattern).unwrap_or_default();
+            let known = self.stored.matches(&matches.pattern).unwrap_or_default();
             bytes += names_bytes(&matches.topics).saturating_sub(names_bytes(known));
         }
         let growth = old.map_or(Growth::NewMemberOrOffset, |_| Growth::Existing);
@@ -107,24 +107,24 @@ impl Consumer {
     /// A static member takes over the target and the partitions of its old self.
     fn write_member(&mut self, id: &str, member: StoredConsumer, replaces: Option<&str>) {
         let inherited = replaces.map(|old_id| {
-            let mut holding = self.ledger.holding(old_id).clone();
-            (holding.epoch, holding.previous_epoch) = (0, 0);
+            let mut current = self.stored.current(old_id).clone();
+            (current.epoch, current.previous_epoch) = (0, 0);
             // The new id has held them since before any epoch that it will be given.
-            holding.assigned.values_mut().for_each(|since| *since = 0);
-            let target = by_topic(self.ledger.target(old_id));
+            current.assigned.values_mut().for_each(|since| *since = 0);
+            let target = by_topic(self.stored.target(old_id));
             self.forget(old_id);
-            (target, holding)
+            (target, current)
         });
         self.write(ConsumerRecord::Member(id.to_owned(), Some(member)));
-        if let Some((target, holding)) = inherited {
+        if let Some((target, current)) = inherited {
             self.write(ConsumerRecord::Target(id.to_owned(), Some(target)));
-            self.write_holding(id, &holding);
+            self.write_current(id, &current);
         }
     }
 
-    pub(super) fn write_holding(&mut self, id: &str, holding: &Holding) {
-        let stored = holding.to_stored();
-        self.write(ConsumerRecord::Holding(id.to_owned(), Some(stored)));
+    pub(super) fn write_current(&mut self, id: &str, current: &CurrentAssignment) {
+        let stored = current.to_stored();
+        self.write(ConsumerRecord::Current(id.to_owned(), Some(stored)));
     }
 
     /// Returns whether the pattern's topics have changed.
@@ -136,7 +136,7 @@ impl Consumer {
             return false;
         }
         (self.matched).insert(matches.pattern.clone(), (matches.version, step.now.instant));
-        let has_changed = self.ledger.matches(&matches.pattern) != Some(&matches.topics);
+        let has_changed = self.stored.matches(&matches.pattern) != Some(&matches.topics);
         if has_changed {
             self.write(matches_record(matches, step));
         }
@@ -151,12 +151,12 @@ impl Consumer {
         topics: &impl Topics,
         step: &Step,
     ) -> bool {
-        let ledger = &self.ledger;
+        let stored = &self.stored;
         if self.is_reconciled(id) && !has_resubscribed {
             return false;
         }
-        let mut target = ledger.target(id).to_vec();
-        let lists = (ledger.members().get(id)).map(|member| ledger.subscription(member));
+        let mut target = stored.target(id).to_vec();
+        let lists = (stored.members().get(id)).map(|member| stored.subscription(member));
         let wants = |(topic_id, _): &Partition| {
             topics.by_id(*topic_id).is_some_and(|topic| {
                 let has =
@@ -165,29 +165,29 @@ impl Consumer {
             })
         };
         // Until the assignor has run, the target may have topics that the member has given up.
-        if ledger.is_target_stale() {
+        if stored.is_target_stale() {
             target.retain(wants);
         }
-        let old = ledger.holding(id);
-        let next = old.advance(&target, ledger.target_epoch(), owned, |it| {
-            ledger.is_held(it)
+        let old = stored.current(id);
+        let next = old.advance(&target, stored.target_epoch(), owned, |it| {
+            stored.is_held(it)
         });
         let next = next.or_else(|| has_resubscribed.then(|| old.revoking_all_but(wants)));
         let Some(next) = next.filter(|next| next != old) else {
             return false;
         };
         let has_changed = !next.assigned.keys().eq(old.assigned.keys());
-        self.write_holding(id, &next);
-        self.duties.remove(id);
-        if next.progress == Progress::Revoking {
-            self.set_duty(id, step);
+        self.write_current(id, &next);
+        self.rebalances.remove(id);
+        if next.state == MemberState::Revoking {
+            self.start_rebalance_timer(id, step);
         }
         has_changed
     }
 
     pub(super) fn is_reconciled(&self, id: &str) -> bool {
-        let holding = self.ledger.holding(id);
-        holding.progress == Progress::Stable && holding.epoch == self.ledger.target_epoch()
+        let current = self.stored.current(id);
+        current.state == MemberState::Stable && current.epoch == self.stored.target_epoch()
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use super::assignment::by_topic;
 use super::classic_members::PROTOCOL_TYPE;
-use super::holding::by_topic;
 use super::{Consumer, Partition};
 use crate::group::{Settings, Topics};
 use crate::protocol::ErrorCode;
@@ -27,10 +27,10 @@ impl Consumer {
         let Err(error) = self.check_member(id, epoch) else {
             return Ok(());
         };
-        let holding = self.ledger.holding(id);
-        let has_held = |it| holding.assigned_at(&it).is_some_and(|at| at <= epoch);
+        let current = self.stored.current(id);
+        let has_held = |it| current.assigned_at(&it).is_some_and(|at| at <= epoch);
         let is_member = error != ErrorCode::UNKNOWN_MEMBER_ID;
-        match is_member && epoch < holding.epoch && partitions.all(has_held) {
+        match is_member && epoch < current.epoch && partitions.all(has_held) {
             true => Ok(()),
             false => Err(error),
         }
@@ -38,9 +38,9 @@ impl Consumer {
 
     /// Whether there is such a member, at exactly this epoch.
     pub fn check_member(&self, id: &str, epoch: i32) -> Result<(), ErrorCode> {
-        match self.ledger.members().get(id) {
+        match self.stored.members().get(id) {
             None => Err(ErrorCode::UNKNOWN_MEMBER_ID),
-            Some(_) if epoch == self.ledger.holding(id).epoch => Ok(()),
+            Some(_) if epoch == self.stored.current(id).epoch => Ok(()),
             Some(member) if member.classic.is_some() => Err(ErrorCode::ILLEGAL_GENERATION),
             Some(_) => Err(ErrorCode::STALE_MEMBER_EPOCH),
         }
@@ -48,18 +48,18 @@ impl Consumer {
 
     /// Whether there is such a member, and it speaks the consumer protocol.
     pub fn has_native_member(&self, id: &str) -> bool {
-        (self.ledger.members().get(id)).is_some_and(|member| member.classic.is_none())
+        (self.stored.members().get(id)).is_some_and(|member| member.classic.is_none())
     }
 
     pub(super) fn is_stable(&self) -> bool {
-        let mut ids = self.ledger.members().keys();
-        !self.ledger.is_target_stale() && ids.all(|id| self.is_reconciled(id))
+        let mut ids = self.stored.members().keys();
+        !self.stored.is_target_stale() && ids.all(|id| self.is_reconciled(id))
     }
 
     fn state(&self) -> &'static str {
         if self.is_empty() {
             "Empty"
-        } else if self.ledger.is_target_stale() {
+        } else if self.stored.is_target_stale() {
             "Assigning"
         } else if self.is_stable() {
             "Stable"
@@ -83,29 +83,29 @@ impl Consumer {
         topics: &impl Topics,
         settings: &Settings,
     ) -> DescribedConsumerGroup {
-        let members = self.ledger.members().iter().map(|(id, member)| {
-            let holding = self.ledger.holding(id);
+        let members = self.stored.members().iter().map(|(id, member)| {
+            let current = self.stored.current(id);
             DescribedConsumer {
                 member_id: id.to_string(),
                 instance_id: member.instance_id.clone(),
                 rack_id: member.rack_id.clone(),
-                member_epoch: holding.epoch,
+                member_epoch: current.epoch,
                 client_id: member.client_id.clone(),
                 client_host: member.client_host.clone(),
                 subscribed_topic_names: member.topic_names.clone(),
                 subscribed_topic_regex: member.pattern.clone(),
-                assignment: named(by_topic(BTreeSet::from_iter(holding.partitions())), topics),
-                target_assignment: named(by_topic(self.ledger.target(id)), topics),
+                assignment: named(by_topic(BTreeSet::from_iter(current.partitions())), topics),
+                target_assignment: named(by_topic(self.stored.target(id)), topics),
                 member_type: member.classic.is_none().into(),
             }
         });
         DescribedConsumerGroup {
             group_id: group_id.to_owned(),
             group_state: self.state().to_owned(),
-            group_epoch: self.ledger.epoch(),
+            group_epoch: self.stored.epoch(),
             assignment_epoch: match self.is_empty() {
-                true => self.ledger.epoch(),
-                false => self.ledger.target_epoch(),
+                true => self.stored.epoch(),
+                false => self.stored.target_epoch(),
             },
             assignor_name: self.assignor(settings).name().to_owned(),
             members: members.collect(),

@@ -127,9 +127,9 @@ impl Coordinator {
         match producer {
             Some(producer) => {
                 self.budget.admit(Growth::Existing, record_bytes)?;
-                self.outbox.begin_transactional(producer);
+                self.batches.begin_transactional(producer);
             }
-            None => (self.outbox).reserve(record_bytes, self.settings.batch_bytes_max),
+            None => (self.batches).reserve(record_bytes, self.settings.batch_bytes_max),
         }
         let expire_timestamp = match request.retention_time_ms {
             -1 => Timestamp::NONE,
@@ -151,13 +151,13 @@ impl Coordinator {
             };
             if let Some((producer_id, _)) = producer {
                 self.apply_pending(producer_id, &key, committed.clone());
-                (self.outbox).push(&Record::Offset(key, Some(committed)), now.timestamp);
+                (self.batches).push(&Record::Offset(key, Some(committed)), now.timestamp);
             } else {
                 self.write(Record::Offset(key, Some(committed)), now);
             }
         }
         if producer.is_some() {
-            self.outbox.close();
+            self.batches.close();
         }
         self.settle(id);
         Ok(())

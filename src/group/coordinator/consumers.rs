@@ -36,7 +36,7 @@ impl Coordinator {
         let outcome = self.step_consumer(&id, topics, now, |consumer, step| {
             consumer.heartbeat(&mut beat, topics, step)
         });
-        outcome.unwrap_or_else(|| self.found_consumer_group(&id, beat, topics, now))
+        outcome.unwrap_or_else(|| self.create_consumer_group(&id, beat, topics, now))
     }
 
     pub fn describe_consumers(
@@ -50,7 +50,7 @@ impl Coordinator {
 
     /// The first heartbeat makes the group, out of a classic one if there is one. If the member is
     /// refused, nothing changes.
-    fn found_consumer_group(
+    fn create_consumer_group(
         &mut self,
         id: &str,
         mut beat: ConsumerHeartbeat,
@@ -83,7 +83,7 @@ impl Coordinator {
             .into_iter()
             .chain(of_group(id, consumer.take_unsaved()));
         group.consumer = Some(Box::new(consumer));
-        self.outbox
+        self.batches
             .push_all(records, now.timestamp, self.settings.batch_bytes_max);
         self.settle(id);
         Ok(response)
@@ -123,7 +123,7 @@ impl Coordinator {
         let records = consumer.take_unsaved();
         let has_changed = !records.is_empty();
         let batch_bytes_max = self.settings.batch_bytes_max;
-        (self.outbox).push_all(of_group(id, records), now.timestamp, batch_bytes_max);
+        (self.batches).push_all(of_group(id, records), now.timestamp, batch_bytes_max);
         self.settle(id);
         Some((result, has_changed))
     }
@@ -152,10 +152,10 @@ impl Coordinator {
         let Some(consumer) = self.consumer(id) else {
             return;
         };
-        let tombstones = of_group(id, consumer.ledger.tombstones());
+        let tombstones = of_group(id, consumer.stored.tombstones());
         let records: Vec<_> = tombstones.chain(successor).collect();
         let batch_bytes_max = self.settings.batch_bytes_max;
-        (self.outbox).push_all(records.iter().cloned(), now.timestamp, batch_bytes_max);
+        (self.batches).push_all(records.iter().cloned(), now.timestamp, batch_bytes_max);
         records.into_iter().for_each(|record| self.apply(record));
     }
 
@@ -163,11 +163,11 @@ impl Coordinator {
         if !record.is_tombstone() && !matches!(record, ConsumerRecord::Topics(_)) {
             let group = self.group_or_new(id);
             (group.stored, group.stored_bytes) = (None, 0);
-            group.consumer.get_or_insert_default().ledger.apply(record);
+            group.consumer.get_or_insert_default().stored.apply(record);
         } else if let Some(Group { consumer, .. }) = self.groups.get_mut(id).map(|it| &mut **it) {
             match (record, consumer) {
                 (ConsumerRecord::Epoch(None), consumer) => *consumer = None,
-                (record, Some(consumer)) => consumer.ledger.apply(record),
+                (record, Some(consumer)) => consumer.stored.apply(record),
                 (_, None) => {}
             }
         }

@@ -19,12 +19,12 @@ use bytes::Bytes;
 pub use positions::Positions;
 pub use replay::Replay;
 
+use super::batches::Batches;
 use super::budget::{Budget, Charge, Growth};
 use super::classic::Classic;
 use super::consumer::Consumer;
 use super::deadlines::Deadlines;
 use super::offsets::Offsets;
-use super::outbox::Outbox;
 use super::record::{FIXED_BYTES_MAX, OffsetKey, Record, StoredGroup};
 use super::{Now, Settings, Step, Topic, Topics};
 use crate::ids::ProducerId;
@@ -51,7 +51,7 @@ pub struct Coordinator {
     /// Each group's earliest deadline.
     deadlines: Deadlines,
     next_expiry_check: Instant,
-    outbox: Outbox,
+    batches: Batches,
     random: fastrand::Rng,
 }
 
@@ -70,7 +70,7 @@ struct Group {
 impl Coordinator {
     /// The records decided since the last call.
     pub fn take_batches(&mut self) -> Vec<Bytes> {
-        self.outbox.take()
+        self.batches.take()
     }
 
     /// A coordinator without groups needs no timer.
@@ -113,13 +113,13 @@ impl Coordinator {
     }
 
     fn write(&mut self, record: Record, now: Now) {
-        self.outbox.push(&record, now.timestamp);
+        self.batches.push(&record, now.timestamp);
         self.apply(record);
     }
 
     fn write_group(&mut self, id: &str, stored: Option<StoredGroup>, now: Now) {
         let bytes = id.len() + stored.as_ref().map_or(FIXED_BYTES_MAX, StoredGroup::size);
-        self.outbox.reserve(bytes, self.settings.batch_bytes_max);
+        self.batches.reserve(bytes, self.settings.batch_bytes_max);
         self.write(Record::Group(id.to_owned(), stored), now);
     }
 
@@ -134,7 +134,7 @@ impl Coordinator {
     fn write_tombstones(&mut self, keys: Vec<OffsetKey>, now: Now) {
         for key in keys {
             let bytes = FIXED_BYTES_MAX + key.group.len() + key.topic.len();
-            self.outbox.reserve(bytes, self.settings.batch_bytes_max);
+            self.batches.reserve(bytes, self.settings.batch_bytes_max);
             self.write(Record::Offset(key, None), now);
         }
     }
@@ -172,7 +172,7 @@ impl Coordinator {
             return;
         };
         let (bytes, deadline) = match &group.consumer {
-            Some(consumer) => (consumer.ledger.bytes(&id), consumer.next_deadline()),
+            Some(consumer) => (consumer.stored.bytes(&id), consumer.next_deadline()),
             None => (
                 group.stored_bytes + group.live.bytes(),
                 group.live.next_deadline(),
@@ -247,7 +247,7 @@ impl Group {
         let Some(consumer) = &self.consumer else {
             return self.live.subscribed_topics();
         };
-        let topics = consumer.ledger.subscribed_topics();
+        let topics = consumer.stored.subscribed_topics();
         Some(topics.into_iter().map(Into::into).collect())
     }
 }

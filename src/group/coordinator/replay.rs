@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use super::Coordinator;
 use crate::batch;
+use crate::group::batches::Batches;
 use crate::group::classic::Classic;
 use crate::group::consumer::Consumer;
 use crate::group::deadlines::Deadlines;
-use crate::group::outbox::Outbox;
 use crate::group::record::{ConsumerRecord, Record};
 use crate::group::{Budget, Now, Settings, Topics};
 use crate::ids::Offset;
@@ -26,7 +26,7 @@ impl Replay {
             transactions: BTreeMap::new(),
             deadlines: Deadlines::default(),
             next_expiry_check: now.instant,
-            outbox: Outbox::default(),
+            batches: Batches::default(),
             random: fastrand::Rng::with_seed(seed),
         })
     }

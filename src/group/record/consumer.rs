@@ -15,7 +15,7 @@ const TOPICS_KEY: i16 = 4;
 const MEMBER_KEY: i16 = 5;
 const TARGET_EPOCH_KEY: i16 = 6;
 const TARGET_KEY: i16 = 7;
-const HOLDING_KEY: i16 = 8;
+const CURRENT_KEY: i16 = 8;
 const PATTERN_KEY: i16 = 16;
 
 const KEY_VERSION: Version = Version::classic(0);
@@ -63,15 +63,15 @@ message! {
         timestamp: Timestamp [0.., tag 0],
     }
 
-    pub struct StoredHolding {
+    pub struct StoredAssignment {
         epoch: i32,
         previous_epoch: i32,
         state: i8,
-        assigned: Vec<HeldPartitions>,
-        revoking: Vec<HeldPartitions>,
+        assigned: Vec<AssignedPartitions>,
+        revoking: Vec<AssignedPartitions>,
     }
 
-    pub struct HeldPartitions {
+    pub struct AssignedPartitions {
         topic_id: Uuid,
         partitions: Vec<i32>,
         /// The epoch at which each was assigned. Absent from older records.
@@ -141,7 +141,7 @@ pub enum ConsumerRecord {
     Member(String, Option<StoredConsumer>),
     TargetEpoch(Option<StoredTargetEpoch>),
     Target(String, Option<ConsumerAssignment>),
-    Holding(String, Option<StoredHolding>),
+    Current(String, Option<StoredAssignment>),
     Pattern(String, Option<StoredMatches>),
 }
 
@@ -152,7 +152,7 @@ impl ConsumerRecord {
         key: &mut Reader,
         value: Option<&[u8]>,
     ) -> Result<Option<(String, Self)>, DecodeError> {
-        if !matches!(key_type, EPOCH_KEY..=HOLDING_KEY | PATTERN_KEY) {
+        if !matches!(key_type, EPOCH_KEY..=CURRENT_KEY | PATTERN_KEY) {
             return Ok(None);
         }
         let group = key.read(KEY_VERSION)?;
@@ -162,7 +162,7 @@ impl ConsumerRecord {
             MEMBER_KEY => Self::Member(key.read(KEY_VERSION)?, decode_value(value)?),
             TARGET_EPOCH_KEY => Self::TargetEpoch(decode_value(value)?),
             TARGET_KEY => Self::Target(key.read(KEY_VERSION)?, decode_value(value)?),
-            HOLDING_KEY => Self::Holding(key.read(KEY_VERSION)?, decode_value(value)?),
+            CURRENT_KEY => Self::Current(key.read(KEY_VERSION)?, decode_value(value)?),
             _ => Self::Pattern(key.read(KEY_VERSION)?, decode_value(value)?),
         };
         Ok(Some((group, record)))
@@ -175,7 +175,7 @@ impl ConsumerRecord {
             Self::Member(id, value) => (MEMBER_KEY, Some(id), encode_value(value)),
             Self::TargetEpoch(value) => (TARGET_EPOCH_KEY, None, encode_value(value)),
             Self::Target(id, value) => (TARGET_KEY, Some(id), encode_value(value)),
-            Self::Holding(id, value) => (HOLDING_KEY, Some(id), encode_value(value)),
+            Self::Current(id, value) => (CURRENT_KEY, Some(id), encode_value(value)),
             Self::Pattern(pattern, value) => (PATTERN_KEY, Some(pattern), encode_value(value)),
         };
         let mut key = Writer::new();
@@ -201,7 +201,7 @@ impl ConsumerRecord {
                 | Self::Member(_, None)
                 | Self::TargetEpoch(None)
                 | Self::Target(_, None)
-                | Self::Holding(_, None)
+                | Self::Current(_, None)
                 | Self::Pattern(_, None)
         )
     }

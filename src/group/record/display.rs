@@ -6,8 +6,8 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use uuid::Uuid;
 
 use super::{
-    CommittedOffset, ConsumerRecord, HeldPartitions, Record, StoredConsumer, StoredGroup,
-    StoredHolding, StoredMember,
+    AssignedPartitions, CommittedOffset, ConsumerRecord, Record, StoredAssignment, StoredConsumer,
+    StoredGroup, StoredMember,
 };
 use crate::protocol::messages::{ConsumerProtocolAssignment, read_consumer_protocol};
 
@@ -111,9 +111,9 @@ fn display_consumer_record(record: ConsumerRecord) -> (String, Option<String>) {
                 braced(topics.map(|it| display_partitions(it.topic_id, &it.partitions)))
             }),
         ),
-        ConsumerRecord::Holding(id, value) => (
+        ConsumerRecord::Current(id, value) => (
             format!("assignment_of={id:?}"),
-            value.as_ref().map(display_holding),
+            value.as_ref().map(display_current),
         ),
         ConsumerRecord::Pattern(pattern, value) => (
             format!("pattern={pattern:?}"),
@@ -138,11 +138,11 @@ fn display_consumer(member: &StoredConsumer) -> String {
     )
 }
 
-fn display_holding(holding: &StoredHolding) -> String {
-    let display = |topics: &[HeldPartitions]| {
+fn display_current(current: &StoredAssignment) -> String {
+    let display = |topics: &[AssignedPartitions]| {
         braced((topics.iter()).map(|it| display_partitions(it.topic_id, &it.partitions)))
     };
-    let state = match holding.state {
+    let state = match current.state {
         0 => "stable",
         1 => "revoking",
         2 => "waiting",
@@ -150,10 +150,10 @@ fn display_holding(holding: &StoredHolding) -> String {
     };
     format!(
         "epoch={} previous_epoch={} state={state} assigned={} revoking={}",
-        holding.epoch,
-        holding.previous_epoch,
-        display(&holding.assigned),
-        display(&holding.revoking),
+        current.epoch,
+        current.previous_epoch,
+        display(&current.assigned),
+        display(&current.revoking),
     )
 }
 

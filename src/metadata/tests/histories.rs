@@ -16,7 +16,8 @@ fn step(cluster: &mut Fixture, truth: &mut Truth, rng: &mut Rng) {
     let (node, state) = (rng.i32(0..5), cluster.state());
     match rng.u8(0..40) {
         0..4 if state.awaits_operator() => {
-            if cluster.elect(Election::Unclean).is_ok() {
+            let elected = cluster.elect(Election::Unclean);
+            if elected.is_ok() {
                 truth.committed =
                     truth.held[cluster.state().leader.0 as usize].min(truth.committed);
                 truth.held = truth.held.map(|held| held.min(truth.committed));

@@ -2,15 +2,15 @@
 
 use fastrand::Rng;
 
-use super::players::{Veteran, play};
+use super::classic_client::{ClassicClient, play};
 use super::*;
 
 struct History {
     world: World,
     random: Rng,
     natives: Vec<Native>,
-    veterans: Vec<Veteran>,
-    has_veterans: bool,
+    classics: Vec<ClassicClient>,
+    has_classics: bool,
     are_eager: bool,
 }
 
@@ -24,8 +24,8 @@ impl History {
         Self {
             world,
             natives: Vec::new(),
-            veterans: Vec::new(),
-            has_veterans: random.bool(),
+            classics: Vec::new(),
+            has_classics: random.bool(),
             are_eager: random.bool(),
             random,
         }
@@ -34,7 +34,7 @@ impl History {
     fn step(&mut self) {
         let (world, random) = (&mut self.world, &mut self.random);
         match random.u8(..100) {
-            0..3 if self.natives.len() < 4 - 2 * usize::from(self.has_veterans) => {
+            0..3 if self.natives.len() < 4 - 2 * usize::from(self.has_classics) => {
                 let id = format!("{:x}", random.u32(..));
                 let instance_id = random.bool().then(|| format!("i{}", random.u8(..3)));
                 self.natives.push(Native {
@@ -42,16 +42,16 @@ impl History {
                     ..Native::new(&id)
                 });
             }
-            3..6 if self.has_veterans && self.veterans.len() < 3 => {
-                self.veterans.push(Veteran::new(self.are_eager));
+            3..6 if self.has_classics && self.classics.len() < 3 => {
+                self.classics.push(ClassicClient::new(self.are_eager));
             }
-            6..7 if !self.veterans.is_empty() => {
-                let leaver = self.veterans.remove(random.usize(..self.veterans.len()));
+            6..7 if !self.classics.is_empty() => {
+                let leaver = self.classics.remove(random.usize(..self.classics.len()));
                 if random.bool() {
                     world.leave(&leaver.id, None);
                 }
             }
-            7..8 if !self.has_veterans => *world.topics.1.entry(A).or_default() += 1,
+            7..8 if !self.has_classics => *world.topics.1.entry(A).or_default() += 1,
             8..9 => {
                 let id = Uuid::from_u128(random.u32(3..).into());
                 world.topics.1.insert(id, random.usize(1..5));
@@ -60,9 +60,9 @@ impl History {
             9..11 => self.restart(),
             11..16 => world.pass(random.u64(..1500)),
             16..55 if !self.natives.is_empty() => self.step_native(),
-            55.. if !self.veterans.is_empty() => {
-                let slot = random.usize(..self.veterans.len());
-                self.veterans[slot].act(world);
+            55.. if !self.classics.is_empty() => {
+                let slot = random.usize(..self.classics.len());
+                self.classics[slot].act(world);
             }
             _ => {}
         }
@@ -105,10 +105,10 @@ impl History {
         let budget = Budget::new(usize::MAX, usize::MAX / 2);
         let replayed = world.replay(&world.log, &budget, self.random.u64(..));
         assert_eq!(
-            replayed.consumer(GROUP).map(|it| &it.ledger),
-            world.ledger()
+            replayed.consumer(GROUP).map(|it| &it.stored),
+            world.stored()
         );
-        if world.ledger().is_some() {
+        if world.stored().is_some() {
             assert_eq!(budget.used(), world.budget.used());
         }
         (world.coordinator, world.budget) = (replayed, budget);
@@ -116,16 +116,16 @@ impl History {
 
     /// Those who have been removed cannot know it yet, and do not count.
     fn owned(&self) -> BTreeSet<Partition> {
-        let ids: Vec<String> = match self.world.ledger() {
-            Some(ledger) => ledger.members().keys().map(|id| id.to_string()).collect(),
+        let ids: Vec<String> = match self.world.stored() {
+            Some(stored) => stored.members().keys().map(|id| id.to_string()).collect(),
             None => (self.world.coordinator.describe(GROUP).into_iter())
                 .flat_map(|group| group.members.into_iter().map(|it| it.member_id))
                 .collect(),
         };
         let natives = self.natives.iter().filter(|it| ids.contains(&it.id));
-        let veterans = self.veterans.iter().filter(|it| ids.contains(&it.id));
+        let classics = self.classics.iter().filter(|it| ids.contains(&it.id));
         let all = (natives.flat_map(|it| it.owned.iter().copied()))
-            .chain(veterans.flat_map(|it| it.owned.iter().map(|&index| (A, index))));
+            .chain(classics.flat_map(|it| it.owned.iter().map(|&index| (A, index))));
         let mut owned = BTreeSet::new();
         for partition in all {
             assert!(owned.insert(partition), "{partition:?} has two owners");
@@ -137,8 +137,8 @@ impl History {
         // Of two that claim one instance id, one would be refused for ever.
         let mut seen = BTreeSet::new();
         (self.natives).retain(|it| it.instance_id.clone().is_none_or(|id| seen.insert(id)));
-        play(&mut self.world, 25, &mut self.natives, &mut self.veterans);
-        let expected = match (self.natives.len(), self.veterans.len()) {
+        play(&mut self.world, 25, &mut self.natives, &mut self.classics);
+        let expected = match (self.natives.len(), self.classics.len()) {
             (0, 0) => return assert!(!self.world.listed().contains("Stable")),
             (0, _) => "classic Stable",
             _ => "consumer Stable",
@@ -149,7 +149,7 @@ impl History {
                 it.topics.iter().any(|topic| topic == *name)
                     || Pattern::compile(&it.pattern).unwrap().matches(name)
             };
-            self.natives.iter().any(wants) || (**name == "a" && !self.veterans.is_empty())
+            self.natives.iter().any(wants) || (**name == "a" && !self.classics.is_empty())
         });
         let counts = &self.world.topics.1;
         let wanted = topics.flat_map(|(_, &id)| (0..counts[&id] as i32).map(move |it| (id, it)));

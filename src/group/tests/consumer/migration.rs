@@ -1,4 +1,4 @@
-use super::players::{Veteran, play};
+use super::classic_client::{ClassicClient, play};
 use super::*;
 
 #[test]
@@ -6,25 +6,25 @@ fn a_group_changes_protocol_and_back_while_its_members_keep_their_place() {
     for is_eager in [false, true] {
         let world = &mut world_with(|_| {});
         world.commit(&commit_request(GROUP, "a", 0..1, 5));
-        let mut veterans = [is_eager; 2].map(Veteran::new);
-        let shares = |veterans: &[Veteran; 2]| veterans.each_ref().map(|it| it.owned.len());
-        play(world, 10, &mut [], &mut veterans);
+        let mut classics = [is_eager; 2].map(ClassicClient::new);
+        let shares = |classics: &[ClassicClient; 2]| classics.each_ref().map(|it| it.owned.len());
+        play(world, 10, &mut [], &mut classics);
         assert_eq!(world.listed(), "classic Stable");
-        assert_eq!(shares(&veterans), [3, 3]);
+        assert_eq!(shares(&classics), [3, 3]);
 
         let mut natives = [Native::new("new")];
-        play(world, 10, &mut natives, &mut veterans);
+        play(world, 10, &mut natives, &mut classics);
         world.restart();
         assert_eq!(world.listed(), "consumer Stable");
-        assert_eq!(shares(&veterans), [2, 2]);
+        assert_eq!(shares(&classics), [2, 2]);
         assert_eq!(natives[0].owned.len(), 2);
 
         natives[0].leave(world, -1).unwrap();
-        play(world, 10, &mut [], &mut veterans);
+        play(world, 10, &mut [], &mut classics);
         world.restart();
         assert_eq!(world.listed(), "classic Stable");
-        assert_eq!(shares(&veterans), [3, 3]);
-        assert_eq!(veterans.map(|it| it.losses), [0, 0]);
+        assert_eq!(shares(&classics), [3, 3]);
+        assert_eq!(classics.map(|it| it.losses), [0, 0]);
         assert_eq!(world.committed("a"), 5);
     }
 }
@@ -33,13 +33,13 @@ fn a_group_changes_protocol_and_back_while_its_members_keep_their_place() {
 fn a_static_member_changes_protocol_with_its_partitions() {
     let world = &mut world_with(|_| {});
     let fixed = || {
-        let mut veteran = Veteran::new(false);
-        veteran.instance_id = Some("i".into());
-        veteran
+        let mut classic = ClassicClient::new(false);
+        classic.instance_id = Some("i".into());
+        classic
     };
-    let mut veterans = [fixed(), Veteran::new(false)];
-    play(world, 10, &mut [], &mut veterans);
-    let share = veterans[0].owned.clone();
+    let mut classics = [fixed(), ClassicClient::new(false)];
+    play(world, 10, &mut [], &mut classics);
+    let share = classics[0].owned.clone();
     let mut native = Native::fixed("new", "i");
     native.beat(world).unwrap();
     assert_eq!(
@@ -49,23 +49,23 @@ fn a_static_member_changes_protocol_with_its_partitions() {
     assert_eq!(world.listed(), "consumer Stable");
 
     native.leave(world, -2).unwrap();
-    veterans[0] = fixed();
-    play(world, 10, &mut [], &mut veterans);
+    classics[0] = fixed();
+    play(world, 10, &mut [], &mut classics);
     assert_eq!(world.listed(), "classic Stable");
-    assert_eq!(veterans.map(|it| (it.owned.len(), it.losses)), [(3, 0); 2]);
+    assert_eq!(classics.map(|it| (it.owned.len(), it.losses)), [(3, 0); 2]);
 }
 
 #[test]
 fn partitions_that_the_classic_leader_had_yet_to_assign_find_an_owner() {
     let world = &mut world_with(|_| {});
-    let mut veterans = [false; 2].map(Veteran::new);
-    veterans[0].instance_id = Some("i".into());
-    play(world, 10, &mut [], &mut veterans);
+    let mut classics = [false; 2].map(ClassicClient::new);
+    classics[0].instance_id = Some("i".into());
+    play(world, 10, &mut [], &mut classics);
     assert_eq!(world.listed(), "classic Stable");
     world.topics.1.insert(A, 8);
     let mut natives = [Native::fixed("new", "i")];
-    play(world, 10, &mut natives, &mut veterans[1..]);
-    assert_eq!([natives[0].owned.len(), veterans[1].owned.len()], [4, 4]);
+    play(world, 10, &mut natives, &mut classics[1..]);
+    assert_eq!([natives[0].owned.len(), classics[1].owned.len()], [4, 4]);
 }
 
 #[test]
@@ -74,18 +74,18 @@ fn with_migration_disabled_only_an_empty_group_changes_protocol() {
         settings.consumer.may_upgrade = false;
         settings.consumer.may_downgrade = false;
     });
-    let mut veterans = [Veteran::new(true)];
-    play(world, 10, &mut [], &mut veterans);
+    let mut classics = [ClassicClient::new(true)];
+    play(world, 10, &mut [], &mut classics);
     let mut native = Native::new("new");
     assert_eq!(native.beat(world), Err(ErrorCode::GROUP_ID_NOT_FOUND));
-    assert_eq!(world.leave(&veterans[0].id, None), ErrorCode::NONE);
+    assert_eq!(world.leave(&classics[0].id, None), ErrorCode::NONE);
     world.converge([&mut native]);
     assert_eq!(native.commit(world, native.epoch, (A, 0)), ErrorCode::NONE);
 
     let refused = answer(world.join(9, &join_request("", None)));
     assert_eq!(refused.error_code, ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
     native.leave(world, -1).unwrap();
-    play(world, 10, &mut [], &mut veterans);
+    play(world, 10, &mut [], &mut classics);
     world.restart();
     assert_eq!(world.listed(), "classic Stable");
     assert_eq!(world.committed("a"), 7);

@@ -1,15 +1,15 @@
 //! Groups of the consumer protocol.
 
+mod classic_client;
 mod histories;
 mod membership;
 mod migration;
-mod players;
 mod records;
 
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::group::consumer::{Ledger, Partition};
+use crate::group::consumer::{Partition, StoredState};
 
 const A: Uuid = Uuid::from_u128(1);
 const B: Uuid = Uuid::from_u128(2);
@@ -162,7 +162,7 @@ impl World {
         })
     }
 
-    fn ledger(&self) -> Option<&Ledger> {
-        self.coordinator.consumer(GROUP).map(|it| &it.ledger)
+    fn stored(&self) -> Option<&StoredState> {
+        self.coordinator.consumer(GROUP).map(|it| &it.stored)
     }
 }

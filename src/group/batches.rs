@@ -7,12 +7,12 @@ use crate::batch::{BatchBuilder, Codec};
 use crate::ids::{ProducerEpoch, ProducerId, Timestamp};
 
 #[derive(Default)]
-pub struct Outbox {
+pub struct Batches {
     finished: Vec<Bytes>,
     open: Option<BatchBuilder>,
 }
 
-impl Outbox {
+impl Batches {
     /// Keeps the next `record_bytes` in one batch, so that a crash leaves all of them or none.
     pub fn reserve(&mut self, record_bytes: usize, batch_bytes_max: usize) {
         let full = self

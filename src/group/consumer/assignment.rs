@@ -1,17 +1,17 @@
-//! The partitions that one member holds, and its steps towards its target.
+//! One member's current assignment, and its steps towards its target assignment.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Partition;
-use crate::group::record::{HeldPartitions, StoredHolding};
+use crate::group::record::{AssignedPartitions, StoredAssignment};
 use crate::protocol::messages::{ConsumerAssignment, PartitionsOfTopic};
 
 /// Each partition, with the member epoch at which it was assigned.
-pub type Held = BTreeMap<Partition, i32>;
+pub type PartitionEpochs = BTreeMap<Partition, i32>;
 
 /// The numbers are those of the record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Progress {
+pub enum MemberState {
     Stable = 0,
     /// It keeps its epoch until it reports that it has let go.
     Revoking = 1,
@@ -20,24 +20,24 @@ pub enum Progress {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Holding {
+pub struct CurrentAssignment {
     pub epoch: i32,
     /// Still good for a heartbeat, in case our last answer was lost.
     pub previous_epoch: i32,
-    pub progress: Progress,
-    pub assigned: Held,
-    pub revoking: Held,
+    pub state: MemberState,
+    pub assigned: PartitionEpochs,
+    pub revoking: PartitionEpochs,
 }
 
-pub static NOTHING: Holding = Holding {
+pub static NOTHING: CurrentAssignment = CurrentAssignment {
     epoch: 0,
     previous_epoch: 0,
-    progress: Progress::Stable,
-    assigned: Held::new(),
-    revoking: Held::new(),
+    state: MemberState::Stable,
+    assigned: PartitionEpochs::new(),
+    revoking: PartitionEpochs::new(),
 };
 
-impl Holding {
+impl CurrentAssignment {
     pub fn partitions(&self) -> impl Iterator<Item = &Partition> {
         self.assigned.keys().chain(self.revoking.keys())
     }
@@ -56,30 +56,30 @@ impl Holding {
         owned: Option<&BTreeSet<Partition>>,
         is_held: impl Fn(&Partition) -> bool,
     ) -> Option<Self> {
-        let may_own = |partitions: &Held| {
+        let may_own = |partitions: &PartitionEpochs| {
             !partitions.is_empty()
                 && owned.is_none_or(|owned| partitions.keys().any(|it| owned.contains(it)))
         };
         if may_own(&self.revoking) {
             return None;
         }
-        let (mut assigned, revoking): (Held, Held) =
+        let (mut assigned, revoking): (PartitionEpochs, PartitionEpochs) =
             (self.assigned.iter()).partition(|(it, _)| target.binary_search(it).is_ok());
         if may_own(&revoking) {
             return Some(Self {
-                progress: Progress::Revoking,
+                state: MemberState::Revoking,
                 assigned,
                 revoking,
                 ..*self
             });
         }
-        let mut progress = Progress::Stable;
+        let mut state = MemberState::Stable;
         for partition in target {
             if assigned.contains_key(partition) {
                 continue;
             }
             if is_held(partition) && !self.revoking.contains_key(partition) {
-                progress = Progress::Waiting;
+                state = MemberState::Waiting;
             } else {
                 assigned.insert(*partition, target_epoch);
             }
@@ -90,15 +90,15 @@ impl Holding {
                 true => self.previous_epoch,
                 false => self.epoch.max(0),
             },
-            progress,
+            state,
             assigned,
-            revoking: Held::new(),
+            revoking: PartitionEpochs::new(),
         })
     }
 
     /// For a member that gives up topics while it still has partitions to revoke.
     pub fn revoking_all_but(&self, is_kept: impl Fn(&Partition) -> bool) -> Self {
-        let (assigned, mut revoking): (Held, Held) =
+        let (assigned, mut revoking): (PartitionEpochs, PartitionEpochs) =
             self.assigned.iter().partition(|(it, _)| is_kept(it));
         revoking.extend(&self.revoking);
         Self {
@@ -108,9 +108,9 @@ impl Holding {
         }
     }
 
-    pub fn from_stored(stored: &StoredHolding) -> Self {
-        let read = |topics: &[HeldPartitions]| {
-            let mut held = Held::new();
+    pub fn from_stored(stored: &StoredAssignment) -> Self {
+        let read = |topics: &[AssignedPartitions]| {
+            let mut held = PartitionEpochs::new();
             for topic in topics {
                 let epochs = topic.epochs.as_deref().unwrap_or_default();
                 for (slot, &index) in topic.partitions.iter().enumerate() {
@@ -123,31 +123,31 @@ impl Holding {
         Self {
             epoch: stored.epoch,
             previous_epoch: stored.previous_epoch,
-            progress: match stored.state {
-                0 => Progress::Stable,
-                1 => Progress::Revoking,
-                _ => Progress::Waiting,
+            state: match stored.state {
+                0 => MemberState::Stable,
+                1 => MemberState::Revoking,
+                _ => MemberState::Waiting,
             },
             assigned: read(&stored.assigned),
             revoking: read(&stored.revoking),
         }
     }
 
-    pub fn to_stored(&self) -> StoredHolding {
-        let write = |held: &Held| {
+    pub fn to_stored(&self) -> StoredAssignment {
+        let write = |held: &PartitionEpochs| {
             let mut epochs = held.values().copied();
             let topics = by_topic(held.keys()).topic_partitions.into_iter();
-            let topics = topics.map(|topic| HeldPartitions {
+            let topics = topics.map(|topic| AssignedPartitions {
                 topic_id: topic.topic_id,
                 epochs: Some(epochs.by_ref().take(topic.partitions.len()).collect()),
                 partitions: topic.partitions,
             });
             topics.collect()
         };
-        StoredHolding {
+        StoredAssignment {
             epoch: self.epoch,
             previous_epoch: self.previous_epoch,
-            state: self.progress as i8,
+            state: self.state as i8,
             assigned: write(&self.assigned),
             revoking: write(&self.revoking),
         }

@@ -1,13 +1,13 @@
 //! What the log says of a consumer group, with indexes.
 //!
-//! A record replaces what its key held and needs no other record before it, so the ledger comes
+//! A record replaces what its key held and needs no other record before it, so the state comes
 //! out the same from whatever compaction has left.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::Partition;
-use super::holding::{Holding, NOTHING, flatten};
+use super::assignment::{CurrentAssignment, NOTHING, flatten};
 use crate::group::record::{ConsumerRecord, StoredConsumer};
 
 /// Estimates of the memory behind an entry and its indexes. Its text comes on top.
@@ -20,13 +20,13 @@ pub const HELD_BYTES: usize = 128;
 pub const FIRST_EPOCH: i32 = 1;
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Ledger {
+pub struct StoredState {
     epoch: i32,
     topics_hash: i64,
     target_epoch: i32,
     members: BTreeMap<Rc<str>, StoredConsumer>,
     targets: BTreeMap<String, Vec<Partition>>,
-    holdings: BTreeMap<String, Holding>,
+    assignments: BTreeMap<String, CurrentAssignment>,
     /// The sorted names of each pattern's topics.
     matches: BTreeMap<String, Vec<String>>,
 
@@ -55,7 +55,7 @@ fn count_out<K: Ord>(tally: &mut Tally<K>, key: &K) {
     }
 }
 
-impl Ledger {
+impl StoredState {
     pub fn apply(&mut self, record: ConsumerRecord) {
         match record {
             ConsumerRecord::Epoch(stored) => {
@@ -80,18 +80,18 @@ impl Ledger {
                     self.targets.insert(id, target);
                 }
             }
-            ConsumerRecord::Holding(id, holding) => {
-                let old = self.holdings.remove(&id);
-                for partition in old.iter().flat_map(Holding::partitions) {
+            ConsumerRecord::Current(id, current) => {
+                let old = self.assignments.remove(&id);
+                for partition in old.iter().flat_map(CurrentAssignment::partitions) {
                     count_out(&mut self.holders, partition);
                     self.bytes -= HELD_BYTES;
                 }
-                if let Some(holding) = holding.as_ref().map(Holding::from_stored) {
-                    for partition in holding.partitions() {
+                if let Some(current) = current.as_ref().map(CurrentAssignment::from_stored) {
+                    for partition in current.partitions() {
                         count_in(&mut self.holders, partition);
                         self.bytes += HELD_BYTES;
                     }
-                    self.holdings.insert(id, holding);
+                    self.assignments.insert(id, current);
                 }
             }
             ConsumerRecord::Pattern(pattern, matches) => {
@@ -178,8 +178,8 @@ impl Ledger {
         self.targets.contains_key(id)
     }
 
-    pub fn holding(&self, id: &str) -> &Holding {
-        self.holdings.get(id).unwrap_or(&NOTHING)
+    pub fn current(&self, id: &str) -> &CurrentAssignment {
+        self.assignments.get(id).unwrap_or(&NOTHING)
     }
 
     pub fn is_held(&self, partition: &Partition) -> bool {
@@ -209,7 +209,7 @@ impl Ledger {
     }
 
     pub fn ids_without_member(&self) -> BTreeSet<String> {
-        let ids = self.targets.keys().chain(self.holdings.keys());
+        let ids = self.targets.keys().chain(self.assignments.keys());
         let strays = ids.filter(|id| !self.members.contains_key(id.as_str()));
         strays.cloned().collect()
     }
@@ -236,7 +236,7 @@ impl Ledger {
 /// In the order that Kafka insists on.
 pub fn member_tombstones(id: &str) -> [ConsumerRecord; 3] {
     [
-        ConsumerRecord::Holding(id.to_owned(), None),
+        ConsumerRecord::Current(id.to_owned(), None),
         ConsumerRecord::Target(id.to_owned(), None),
         ConsumerRecord::Member(id.to_owned(), None),
     ]

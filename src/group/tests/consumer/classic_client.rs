@@ -14,7 +14,7 @@ enum Phase {
 
 /// It subscribes to topic `a`.
 #[derive(Default)]
-pub struct Veteran {
+pub struct ClassicClient {
     pub id: String,
     pub instance_id: Option<String>,
     /// An eager one lets go of everything before it joins.
@@ -26,7 +26,7 @@ pub struct Veteran {
     phase: Phase,
 }
 
-impl Veteran {
+impl ClassicClient {
     pub fn new(is_eager: bool) -> Self {
         Self {
             is_eager,
@@ -150,7 +150,12 @@ fn of_a(partitions: impl Iterator<Item = i32>) -> Vec<ConsumerProtocolTopic> {
 }
 
 /// Lets everyone take turns for `seconds`, several times a second.
-pub fn play(world: &mut World, seconds: u64, natives: &mut [Native], veterans: &mut [Veteran]) {
+pub fn play(
+    world: &mut World,
+    seconds: u64,
+    natives: &mut [Native],
+    classics: &mut [ClassicClient],
+) {
     for _ in 0..seconds * 2 {
         for native in &mut *natives {
             match native.beat(world) {
@@ -159,7 +164,7 @@ pub fn play(world: &mut World, seconds: u64, natives: &mut [Native], veterans: &
             }
         }
         for _ in 0..2 {
-            veterans.iter_mut().for_each(|veteran| veteran.act(world));
+            classics.iter_mut().for_each(|classic| classic.act(world));
         }
         world.pass(500);
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::runtime::Runtime;
 use crate::batch::Marker;
 use crate::host::{self, Notify};
-use crate::txn::{Coordinator, Ending};
+use crate::txn::{Coordinator, Prepared};
 
 const REPLICAS_RETRY_DELAY: Duration = Duration::from_millis(100);
 
@@ -20,7 +20,7 @@ pub struct Queue {
 
 /// A transaction whose outcome no crash or failover can change.
 pub struct Decided {
-    pub ending: Ending,
+    pub transaction: Prepared,
     /// Above that of the id's earlier transactions, whichever coordinator ended those.
     pub serial: i64,
     runtime: Rc<Runtime<Coordinator>>,
@@ -30,16 +30,16 @@ impl Decided {
     /// `None` once this core no longer coordinates the transaction.
     pub fn marker(&self) -> Option<Marker> {
         (!self.runtime.has_ended()).then(|| Marker {
-            producer_id: self.ending.producer.id,
-            producer_epoch: self.ending.producer.epoch,
-            is_commit: self.ending.is_commit,
+            producer_id: self.transaction.producer.id,
+            producer_epoch: self.transaction.producer.epoch,
+            is_commit: self.transaction.is_commit,
             coordinator_epoch: self.runtime.partition().leader_epoch(),
         })
     }
 
     /// Every marker must be durable.
     pub fn complete(&self) {
-        let id = &self.ending.transactional_id;
+        let id = &self.transaction.transactional_id;
         let _ = (self.runtime).decide(|coordinator, now| coordinator.complete(id, now.timestamp));
     }
 }
@@ -54,14 +54,14 @@ impl Queue {
 
 pub async fn collect(queue: Rc<Queue>, runtime: Rc<Runtime<Coordinator>>) {
     let take = |coordinator: &mut Coordinator| {
-        Some(coordinator.take_endings()).filter(|endings| !endings.is_empty())
+        Some(coordinator.take_prepared()).filter(|prepared| !prepared.is_empty())
     };
-    while let Some(endings) = runtime.until(take).await {
-        host::spawn(release(queue.clone(), runtime.clone(), endings));
+    while let Some(prepared) = runtime.until(take).await {
+        host::spawn(release(queue.clone(), runtime.clone(), prepared));
     }
 }
 
-async fn release(queue: Rc<Queue>, runtime: Rc<Runtime<Coordinator>>, endings: Vec<Ending>) {
+async fn release(queue: Rc<Queue>, runtime: Rc<Runtime<Coordinator>>, prepared: Vec<Prepared>) {
     let serial = runtime.partition().offsets().end.0;
     while runtime.durable().await.is_err() {
         if runtime.has_ended() {
@@ -72,8 +72,8 @@ async fn release(queue: Rc<Queue>, runtime: Rc<Runtime<Coordinator>>, endings: V
     let Queue { waiting, changed } = &*queue;
     waiting
         .borrow_mut()
-        .extend(endings.into_iter().map(|ending| Decided {
-            ending,
+        .extend(prepared.into_iter().map(|transaction| Decided {
+            transaction,
             serial,
             runtime: runtime.clone(),
         }));
