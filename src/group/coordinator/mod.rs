@@ -10,7 +10,7 @@ mod positions;
 mod replay;
 mod transactions;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -19,12 +19,12 @@ use bytes::Bytes;
 pub use positions::Positions;
 pub use replay::Replay;
 
+use super::batches::Batches;
 use super::budget::{Budget, Charge, Growth};
 use super::classic::Classic;
 use super::consumer::Consumer;
 use super::deadlines::Deadlines;
 use super::offsets::Offsets;
-use super::outbox::Outbox;
 use super::record::{FIXED_BYTES_MAX, OffsetKey, Record, StoredGroup};
 use super::{Now, Settings, Step, Topic, Topics};
 use crate::ids::ProducerId;
@@ -43,15 +43,15 @@ const GROUP_BYTES: usize = 2048;
 /// 3. if a write fails, fail the answers held back, drop the coordinator and [`Replay`] the log;
 /// 4. call [`tick`](Self::tick) at [`next_deadline`](Self::next_deadline).
 pub struct Coordinator {
-    settings: Settings,
+    pub settings: Settings,
     budget: Rc<Budget>,
     groups: BTreeMap<Rc<str>, Box<Group>>,
     /// The groups in which each producer has pending offsets.
-    transactions: BTreeMap<ProducerId, std::collections::BTreeSet<String>>,
+    transactions: BTreeMap<ProducerId, BTreeSet<String>>,
     /// Each group's earliest deadline.
     deadlines: Deadlines,
     next_expiry_check: Instant,
-    outbox: Outbox,
+    batches: Batches,
     random: fastrand::Rng,
 }
 
@@ -70,15 +70,7 @@ struct Group {
 impl Coordinator {
     /// The records decided since the last call.
     pub fn take_batches(&mut self) -> Vec<Bytes> {
-        self.outbox.take()
-    }
-
-    pub fn set_offsets_retention(&mut self, retention: std::time::Duration) {
-        self.settings.offsets_retention = retention;
-    }
-
-    pub fn set_batch_bytes_max(&mut self, bytes: usize) {
-        self.settings.batch_bytes_max = bytes;
+        self.batches.take()
     }
 
     /// A coordinator without groups needs no timer.
@@ -121,24 +113,20 @@ impl Coordinator {
     }
 
     fn write(&mut self, record: Record, now: Now) {
-        self.outbox.push(&record, now.timestamp);
+        self.batches.push(&record, now.timestamp);
         self.apply(record);
     }
 
     fn write_group(&mut self, id: &str, stored: Option<StoredGroup>, now: Now) {
         let bytes = id.len() + stored.as_ref().map_or(FIXED_BYTES_MAX, StoredGroup::size);
-        self.outbox.reserve(bytes, self.settings.batch_bytes_max);
+        self.batches.reserve(bytes, self.settings.batch_bytes_max);
         self.write(Record::Group(id.to_owned(), stored), now);
     }
 
     /// Removes what the log holds of a group's membership, in either protocol.
     fn write_group_tombstones(&mut self, id: &str, now: Now) {
         self.remove_consumer_group(id, None, now);
-        if self
-            .groups
-            .get(id)
-            .is_some_and(|group| group.stored.is_some())
-        {
+        if self.groups.get(id).is_some_and(|it| it.stored.is_some()) {
             self.write_group(id, None, now);
         }
     }
@@ -146,7 +134,7 @@ impl Coordinator {
     fn write_tombstones(&mut self, keys: Vec<OffsetKey>, now: Now) {
         for key in keys {
             let bytes = FIXED_BYTES_MAX + key.group.len() + key.topic.len();
-            self.outbox.reserve(bytes, self.settings.batch_bytes_max);
+            self.batches.reserve(bytes, self.settings.batch_bytes_max);
             self.write(Record::Offset(key, None), now);
         }
     }
@@ -184,7 +172,7 @@ impl Coordinator {
             return;
         };
         let (bytes, deadline) = match &group.consumer {
-            Some(consumer) => (consumer.ledger.bytes(&id), consumer.next_deadline()),
+            Some(consumer) => (consumer.stored.bytes(&id), consumer.next_deadline()),
             None => (
                 group.stored_bytes + group.live.bytes(),
                 group.live.next_deadline(),
@@ -256,15 +244,10 @@ impl Group {
 
     /// `None` if we cannot tell, in which case any topic may be in use.
     fn subscribed_topics(&self) -> Option<HashSet<String>> {
-        match &self.consumer {
-            Some(it) => Some(
-                it.ledger
-                    .subscribed_topics()
-                    .into_iter()
-                    .map(Into::into)
-                    .collect(),
-            ),
-            None => self.live.subscribed_topics(),
-        }
+        let Some(consumer) = &self.consumer else {
+            return self.live.subscribed_topics();
+        };
+        let topics = consumer.stored.subscribed_topics();
+        Some(topics.into_iter().map(Into::into).collect())
     }
 }

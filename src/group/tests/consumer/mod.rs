@@ -1,24 +1,22 @@
 //! Groups of the consumer protocol.
 
+mod classic_client;
 mod histories;
 mod membership;
 mod migration;
-mod players;
 mod records;
 
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::group::consumer::{Ledger, Partition};
+use crate::group::consumer::{Partition, StoredState};
 
 const A: Uuid = Uuid::from_u128(1);
 const B: Uuid = Uuid::from_u128(2);
 
 /// Topic `a` has six partitions and `b` has two.
 fn world_with(change: impl FnOnce(&mut Settings)) -> World {
-    let mut settings = SETTINGS;
-    change(&mut settings);
-    let mut world = World::with(settings, Budget::new(usize::MAX, usize::MAX / 2));
+    let mut world = World::changing(change);
     world.topics.1.extend([(A, 6), (B, 2)]);
     world
 }
@@ -164,7 +162,7 @@ impl World {
         })
     }
 
-    fn ledger(&self) -> Option<&Ledger> {
-        self.coordinator.consumer(GROUP).map(|it| &it.ledger)
+    fn stored(&self) -> Option<&StoredState> {
+        self.coordinator.consumer(GROUP).map(|it| &it.stored)
     }
 }
