@@ -6,7 +6,7 @@ use super::connection::{ConnectionArguments, parse_address};
 use super::output::Output;
 use crate::ids::NodeId;
 use crate::metrics::Profile;
-use crate::tools::client::Observer;
+use crate::tools::client::SnapshotClient;
 use crate::tools::loadgen::{Span, breakdown};
 
 #[derive(clap::Args, Debug)]
@@ -35,9 +35,9 @@ pub struct BrokerArguments {
 }
 
 impl BrokerArguments {
-    pub fn observer(self) -> Result<Observer> {
+    pub fn client(self) -> Result<SnapshotClient> {
         if let Some(address) = self.admin {
-            return Ok(Observer::at(address));
+            return Ok(SnapshotClient::at(address));
         }
         let mut cluster = self.connection.connect()?;
         let nodes = cluster.brokers()?;
@@ -46,7 +46,7 @@ impl BrokerArguments {
             (None, &[only]) => only,
             _ => bail!("choose one of the nodes {nodes:?} with --node-id"),
         };
-        Observer::find(&mut cluster, node)
+        SnapshotClient::find(&mut cluster, node)
             .context("cannot ask for the admin listener; name it with --admin")?
             .with_context(|| format!("node {node} is not Skidway, or its admin listener is off"))
     }
@@ -57,10 +57,10 @@ pub fn run(arguments: Arguments, out: &mut Output) -> Result<()> {
         !arguments.duration.0.is_zero(),
         "--duration must be above 0"
     );
-    let observer = arguments.broker.observer()?;
-    let earlier = observer.snapshot()?;
+    let client = arguments.broker.client()?;
+    let earlier = client.snapshot()?;
     std::thread::sleep(arguments.duration.0);
-    let profile = Profile::between(&earlier, &observer.snapshot()?)?;
+    let profile = Profile::between(&earlier, &client.snapshot()?)?;
     let text = match arguments.json {
         true => serde_json::to_string_pretty(&profile)?,
         false => breakdown::text(&profile),

@@ -47,8 +47,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
         io::stdin().is_terminal() && io::stdout().is_terminal(),
         "top needs a terminal; `skidway profile` prints the same once"
     );
-    let observer = arguments.broker.observer()?;
-    let mut earlier = observer.snapshot()?;
+    let client = arguments.broker.client()?;
+    let mut earlier = client.snapshot()?;
     let stop = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] {
         signal_hook::flag::register(signal, stop.clone())?;
@@ -56,7 +56,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let screen = Screen::enter()?;
     screen.draw("Measuring")?;
     while !wants_to_quit(interval, &stop)? {
-        let profile = observer.snapshot().and_then(|later| {
+        let profile = client.snapshot().and_then(|later| {
             let earlier = std::mem::replace(&mut earlier, later.clone());
             Ok(Profile::between(&earlier, &later)?)
         });

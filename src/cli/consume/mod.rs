@@ -16,7 +16,7 @@ use super::output::{Output, joined, notice};
 use super::properties::{Properties, parse_property};
 use super::time::parse_moment;
 use crate::ids::{Offset, Timestamp};
-use crate::tools::client::{Cluster, Offsets, Place, TopicPartition};
+use crate::tools::client::{Cluster, OffsetSpec, Offsets, TopicPartition};
 use format::RecordFormat;
 use selection::{Selection, parse_pattern};
 use session::Session;
@@ -95,15 +95,15 @@ pub struct Arguments {
 /// Where to begin in partitions that have no committed offset.
 #[derive(Clone, Copy)]
 enum Start {
-    Place(Place),
+    Spec(OffsetSpec),
     Offset(Offset),
     Nowhere,
 }
 
 fn parse_offset(text: &str) -> Result<Start, &'static str> {
     match (text.to_ascii_lowercase().as_str(), text.parse()) {
-        ("earliest", _) => Ok(Start::Place(Place::Earliest)),
-        ("latest", _) => Ok(Start::Place(Place::Latest)),
+        ("earliest", _) => Ok(Start::Spec(OffsetSpec::Earliest)),
+        ("latest", _) => Ok(Start::Spec(OffsetSpec::Latest)),
         (_, Ok(offset @ 0..)) => Ok(Start::Offset(Offset(offset))),
         _ => Err("expected earliest, latest, or a number from 0"),
     }
@@ -112,9 +112,9 @@ fn parse_offset(text: &str) -> Result<Start, &'static str> {
 /// The value of `auto.offset.reset`, in Java's words or librdkafka's.
 fn parse_reset(text: &str) -> Result<Start, &'static str> {
     match (text, text.strip_prefix("by_duration:")) {
-        (_, Some(duration)) => Ok(Start::Place(Place::Time(parse_moment(duration)?))),
-        ("earliest" | "smallest" | "beginning", _) => Ok(Start::Place(Place::Earliest)),
-        ("latest" | "largest" | "end", _) => Ok(Start::Place(Place::Latest)),
+        (_, Some(duration)) => Ok(Start::Spec(OffsetSpec::Time(parse_moment(duration)?))),
+        ("earliest" | "smallest" | "beginning", _) => Ok(Start::Spec(OffsetSpec::Earliest)),
+        ("latest" | "largest" | "end", _) => Ok(Start::Spec(OffsetSpec::Latest)),
         ("none" | "error", _) => Ok(Start::Nowhere),
         _ => Err("expected earliest, latest, none or by_duration:PT1H"),
     }
@@ -146,8 +146,8 @@ impl Reading {
     fn new(arguments: &Arguments, client: &mut Properties) -> Result<Self> {
         let start = match (arguments.offset, arguments.since) {
             (Some(start), _) => Some(start),
-            (_, Some(time)) => Some(Start::Place(Place::Time(time))),
-            _ if arguments.from_beginning => Some(Start::Place(Place::Earliest)),
+            (_, Some(time)) => Some(Start::Spec(OffsetSpec::Time(time))),
+            _ if arguments.from_beginning => Some(Start::Spec(OffsetSpec::Earliest)),
             _ if arguments.partition.is_some() => None,
             _ => client.parsed("auto.offset.reset", parse_reset)?,
         };
@@ -187,7 +187,7 @@ impl Reading {
         let limited = |number: Option<i64>| number.and_then(|number| u64::try_from(number).ok());
         Ok(Self {
             selection,
-            start: start.unwrap_or(Start::Place(Place::Latest)),
+            start: start.unwrap_or(Start::Spec(OffsetSpec::Latest)),
             group,
             session_timeout: Duration::from_millis(session_timeout_ms.unwrap_or(10_000)),
             commits,
@@ -203,7 +203,7 @@ impl Start {
     fn offsets(self, cluster: &mut Cluster, partitions: &[TopicPartition]) -> Result<Offsets> {
         match self {
             _ if partitions.is_empty() => Ok(Offsets::new()),
-            Self::Place(place) => Ok(cluster.list_offsets(partitions, place)?),
+            Self::Spec(spec) => Ok(cluster.list_offsets(partitions, spec)?),
             Self::Offset(offset) => exact_offsets(cluster, partitions, offset),
             Self::Nowhere => bail!(
                 "auto.offset.reset is none, and there is no committed offset in {}",
@@ -219,7 +219,7 @@ fn exact_offsets(
     partitions: &[TopicPartition],
     offset: Offset,
 ) -> Result<Offsets> {
-    let ends = cluster.list_offsets(partitions, Place::Latest)?;
+    let ends = cluster.list_offsets(partitions, OffsetSpec::Latest)?;
     let furthest = ends.values().copied().max().unwrap_or_default();
     ensure!(
         offset <= furthest,

@@ -14,7 +14,7 @@ use super::format::RecordFormat;
 use super::selection::Selection;
 use crate::cli::output::{Output, notice};
 use crate::ids::Offset;
-use crate::tools::client::{self, Cluster, Consumer, Member, Offsets, Place, TopicPartition};
+use crate::tools::client::{self, Cluster, Consumer, Member, OffsetSpec, Offsets, TopicPartition};
 
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
 const TOPIC_CHECK_INTERVAL: Duration = Duration::from_secs(2);
@@ -106,7 +106,7 @@ impl<'a> Session<'a> {
                 self.follow_partitions(output)?;
                 checked_at = Instant::now();
             }
-            let jumps = match self.consumer.fetch(&mut self.cluster) {
+            let resets = match self.consumer.fetch(&mut self.cluster) {
                 Err(error) if error.is_unknown_topic() => {
                     // Unless the topic has been deleted, a node has yet to learn of it.
                     let since = *unknown_since.get_or_insert_with(Instant::now);
@@ -119,13 +119,13 @@ impl<'a> Session<'a> {
                     }
                     continue;
                 }
-                jumps => jumps?,
+                resets => resets?,
             };
             unknown_since = None;
-            for jump in jumps {
+            for reset in resets {
                 notice(format_args!(
                     "{} has no offset {}: continuing from {}.",
-                    jump.partition, jump.from, jump.to
+                    reset.partition, reset.from, reset.to
                 ));
             }
             if !self.consumer.has_fetched() && active_at.elapsed() >= patience {
@@ -144,13 +144,13 @@ impl<'a> Session<'a> {
             .cloned()
             .partition(|partition| self.first_partitions.contains(partition));
         positions.extend(self.reading.start.offsets(&mut self.cluster, &old)?);
-        positions.extend(self.cluster.list_offsets(&new, Place::Earliest)?);
+        positions.extend(self.cluster.list_offsets(&new, OffsetSpec::Earliest)?);
         let bounded = if self.reading.exit_at_end {
             partitions
         } else {
             &[]
         };
-        let ends = self.cluster.list_offsets(bounded, Place::Latest)?;
+        let ends = self.cluster.list_offsets(bounded, OffsetSpec::Latest)?;
         self.consumer = Consumer::new(positions, ends);
         Ok(())
     }

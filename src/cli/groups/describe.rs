@@ -10,7 +10,9 @@ use crate::cli::time;
 use crate::group::partition_for;
 use crate::ids::{Offset, Timestamp};
 use crate::metadata::OFFSETS_TOPIC;
-use crate::tools::client::{Cluster, GroupDescription, MemberDescription, Place, TopicPartition};
+use crate::tools::client::{
+    Cluster, GroupDescription, MemberDescription, OffsetSpec, TopicPartition,
+};
 
 /// Where Kafka's tool puts it, after the partition.
 const EPOCH_COLUMN: usize = 3;
@@ -87,7 +89,7 @@ fn offsets(
         );
     }
     let partitions = available(cluster, owners.keys().cloned().collect())?;
-    let ends = cluster.list_offsets(&partitions, Place::Latest)?;
+    let ends = cluster.list_offsets(&partitions, OffsetSpec::Latest)?;
     let home = offsets_partition(cluster, &group.id);
 
     let mut rows = Vec::new();

@@ -10,7 +10,7 @@ use super::{available, offsets_file};
 use crate::cli::output::{Output, notice};
 use crate::cli::time::parse_moment;
 use crate::ids::{Offset, Timestamp};
-use crate::tools::client::{Cluster, Generation, Offsets, Place, TopicPartition};
+use crate::tools::client::{Cluster, Generation, OffsetSpec, Offsets, TopicPartition};
 
 #[derive(clap::Args)]
 #[group(id = "reset", conflicts_with_all = ["list", "describe", "delete", "delete_offsets"])]
@@ -156,12 +156,12 @@ fn plan(
             ));
         }
     }
-    let place = match arguments.to_datetime.or(arguments.by_duration) {
-        Some(time) => Place::Time(time),
-        None if arguments.to_earliest => Place::Earliest,
-        None => Place::Latest,
+    let spec = match arguments.to_datetime.or(arguments.by_duration) {
+        Some(time) => OffsetSpec::Time(time),
+        None if arguments.to_earliest => OffsetSpec::Earliest,
+        None => OffsetSpec::Latest,
     };
-    let mut offsets = cluster.list_offsets(&partitions, place)?;
+    let mut offsets = cluster.list_offsets(&partitions, spec)?;
     for (partition, offset) in &mut offsets {
         let current = committed.get(partition).copied();
         if let Some(shift) = arguments.shift_by {
@@ -181,8 +181,8 @@ fn plan(
 
 fn within_logs(cluster: &mut Cluster, mut offsets: Offsets) -> Result<Offsets> {
     let partitions = Vec::from_iter(offsets.keys().cloned());
-    let starts = cluster.list_offsets(&partitions, Place::Earliest)?;
-    let ends = cluster.list_offsets(&partitions, Place::Latest)?;
+    let starts = cluster.list_offsets(&partitions, OffsetSpec::Earliest)?;
+    let ends = cluster.list_offsets(&partitions, OffsetSpec::Latest)?;
     for (partition, offset) in &mut offsets {
         let nearest = (*offset).min(ends[partition]).max(starts[partition]);
         if nearest != *offset {

@@ -36,7 +36,7 @@ fn spoken_versions(key: ApiKey) -> RangeInclusive<i16> {
     }
 }
 
-pub(super) fn greeting() -> ApiVersionsRequest {
+pub(super) fn api_versions_request() -> ApiVersionsRequest {
     ApiVersionsRequest {
         client_software_name: "skidway".into(),
         client_software_version: env!("CARGO_PKG_VERSION").into(),
@@ -117,7 +117,7 @@ impl Connection {
     }
 
     fn negotiate(&mut self) -> Result<()> {
-        let request = greeting();
+        let request = api_versions_request();
         self.send_as(&request, 3)?;
         let frame = self.read_frame()?;
         // An old broker refuses in the layout of version 0, where the code is in the same place.

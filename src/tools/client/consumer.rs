@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::isolation::without_aborted;
 use super::partitions::by_topic;
-use super::{Cluster, Error, Offsets, Place, Result, TopicPartition, check};
+use super::{Cluster, Error, OffsetSpec, Offsets, Result, TopicPartition, check};
 use crate::batch::{self, Header, Record, Records};
 use crate::ids::{Offset, Timestamp};
 use crate::protocol::ErrorCode;
@@ -19,7 +19,7 @@ const PARTITION_BYTES_MAX: i32 = 1 << 20;
 const IDLE_WAIT_MS: i32 = 250;
 
 /// A position that was outside its partition, and where it was moved.
-pub struct Jump {
+pub struct OffsetReset {
     pub partition: TopicPartition,
     pub from: Offset,
     pub to: Offset,
@@ -72,7 +72,7 @@ impl Consumer {
 
     /// Asks for more, waiting briefly if there is none. Call it when nothing fetched is left.
     /// An unknown topic is not waited for, since only the caller can tell whether it was deleted.
-    pub fn fetch(&mut self, cluster: &mut Cluster) -> Result<Vec<Jump>> {
+    pub fn fetch(&mut self, cluster: &mut Cluster) -> Result<Vec<OffsetReset>> {
         let wait_ms = if self.busy { 0 } else { IDLE_WAIT_MS };
         let mut wanted: Vec<_> = self.unfinished().collect();
         if wanted.is_empty() {
@@ -89,7 +89,7 @@ impl Consumer {
         };
         let answers = cluster.retry(attempt)??;
         self.fetch_count += 1;
-        let mut jumps = Vec::new();
+        let mut resets = Vec::new();
         for (partition, batches) in answers {
             let Some(position) = self.positions.get_mut(&partition) else {
                 continue;
@@ -100,21 +100,21 @@ impl Consumer {
                 continue;
             }
             let one = slice::from_ref(&partition);
-            let earliest = cluster.list_offsets(one, Place::Earliest)?[&partition];
-            let latest = cluster.list_offsets(one, Place::Latest)?[&partition];
+            let earliest = cluster.list_offsets(one, OffsetSpec::Earliest)?[&partition];
+            let latest = cluster.list_offsets(one, OffsetSpec::Latest)?[&partition];
             let to = (*position).min(latest).max(earliest);
             // A log that was cut short will not reach the end that we were waiting for.
             self.ends
                 .entry(partition.clone())
                 .and_modify(|end| *end = latest.min(*end));
-            jumps.push(Jump {
+            resets.push(OffsetReset {
                 partition,
                 from: std::mem::replace(position, to),
                 to,
             });
         }
         self.busy = self.has_fetched();
-        Ok(jumps)
+        Ok(resets)
     }
 
     /// Hands the records of the next fetched batch to `visit`. The position moves past each
@@ -180,7 +180,8 @@ impl Cluster {
         partition: &TopicPartition,
         offset: Offset,
     ) -> Result<Option<Timestamp>> {
-        let earliest = self.list_offsets(slice::from_ref(partition), Place::Earliest)?[partition];
+        let earliest =
+            self.list_offsets(slice::from_ref(partition), OffsetSpec::Earliest)?[partition];
         let start = Offsets::from([(partition.clone(), offset.max(earliest))]);
         let mut consumer = Consumer::new(start, Offsets::new());
         let mut timestamp = None;

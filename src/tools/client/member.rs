@@ -125,7 +125,7 @@ impl Member {
             }],
             ..Default::default()
         };
-        let joined = self.call_patiently(cluster, &request)?;
+        let joined = self.call_during_rebalance(cluster, &request)?;
         if matches!(
             joined.error_code,
             ErrorCode::NONE | ErrorCode::MEMBER_ID_REQUIRED
@@ -146,13 +146,13 @@ impl Member {
             protocol_name: Some(assignor::NAME.into()),
             assignments: assign(cluster, joined.members)?,
         };
-        let synced = self.call_patiently(cluster, &request)?;
+        let synced = self.call_during_rebalance(cluster, &request)?;
         check(synced.error_code, failure)?;
         Ok(synced.assignment)
     }
 
     /// For a request that is answered only once the other members have done their part.
-    fn call_patiently<R: Request>(
+    fn call_during_rebalance<R: Request>(
         &self,
         cluster: &mut Cluster,
         request: &R,

@@ -10,7 +10,7 @@ use crate::protocol::messages::{ListOffsetsPartition, ListOffsetsRequest, ListOf
 pub type Offsets = BTreeMap<TopicPartition, Offset>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Place {
+pub enum OffsetSpec {
     Earliest,
     /// The offset that the next record will get.
     Latest,
@@ -20,13 +20,17 @@ pub enum Place {
 
 impl Cluster {
     /// Has an entry for each partition asked about.
-    pub fn list_offsets(&mut self, partitions: &[TopicPartition], place: Place) -> Result<Offsets> {
-        match place {
-            Place::Earliest => self.offsets_at(partitions, Timestamp(-2)),
-            Place::Latest => self.offsets_at(partitions, Timestamp::NONE),
-            Place::Time(time) => {
+    pub fn list_offsets(
+        &mut self,
+        partitions: &[TopicPartition],
+        spec: OffsetSpec,
+    ) -> Result<Offsets> {
+        match spec {
+            OffsetSpec::Earliest => self.offsets_at(partitions, Timestamp(-2)),
+            OffsetSpec::Latest => self.offsets_at(partitions, Timestamp::NONE),
+            OffsetSpec::Time(time) => {
                 // The ends come first, so that a record written in between is not skipped.
-                let mut offsets = self.list_offsets(partitions, Place::Latest)?;
+                let mut offsets = self.list_offsets(partitions, OffsetSpec::Latest)?;
                 let found = self.offsets_at(partitions, time.max(Timestamp::ZERO))?;
                 offsets.extend(found.into_iter().filter(|&(_, offset)| offset.is_some()));
                 Ok(offsets)

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 
-use super::connection::greeting;
+use super::connection::api_versions_request;
 use super::partitions::by_topic;
 use super::{Cluster, Error, Result, Topic, TopicPartition, check, partition_for_key};
 use crate::batch::{BatchBuilder, Codec};
@@ -166,7 +166,7 @@ impl Producer {
     pub fn finish(&mut self) -> Result<()> {
         self.flush()?;
         for &broker in &self.unconfirmed {
-            self.cluster.call(broker, &greeting())?;
+            self.cluster.call(broker, &api_versions_request())?;
         }
         Ok(())
     }

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, Result, ensure};
 
-use super::crew::Crew;
 use super::local_broker::LocalBroker;
 use super::outcome::{Check, Measurements, Outcome};
 use super::pacing::{self, SECOND};
+use super::pool::WorkerPool;
 use super::profiler::Profiler;
 use super::progress::{Goal, Progress};
 use super::recorder::Recorder;
@@ -17,7 +17,7 @@ use super::units::{Rate, figure};
 use super::worker::{Stopped, Worker};
 use super::workload::Workload;
 use crate::protocol::messages::{CreatableTopic, CreatableTopicConfig};
-use crate::tools::client::{Cluster, Options, Place, Topic};
+use crate::tools::client::{Cluster, OffsetSpec, Options, Topic};
 
 /// Lets every thread reach its core before the first request is due.
 const HEAD_START: u64 = SECOND / 50;
@@ -81,13 +81,13 @@ impl Bench {
         workload: &Workload,
         topic: &Topic,
     ) -> Result<Measurements> {
-        let mut crew = Crew::new(cluster, workload, topic, &self.cores, &self.stop)?;
-        let phase = |crew: &mut Crew,
+        let mut pool = WorkerPool::new(cluster, workload, topic, &self.cores, &self.stop)?;
+        let phase = |pool: &mut WorkerPool,
                      name: String,
                      goal,
                      job: &(dyn Fn(usize, &mut Worker) -> Result<()> + Sync)| {
             let mut progress = Progress::new(name, goal, workload.record_size);
-            crew.work(job, |gauges| {
+            pool.work(job, |gauges| {
                 progress.update(gauges);
                 self.local_broker
                     .as_ref()
@@ -106,7 +106,7 @@ impl Bench {
         if workload.has_backlog() {
             let name = format!("Writing a backlog of {}", workload.backlog);
             phase(
-                &mut crew,
+                &mut pool,
                 name,
                 Goal::Produced(backlog_records),
                 &|_, worker| worker.fill(backlog_batches),
@@ -114,7 +114,7 @@ impl Bench {
             goal = Goal::Consumed(backlog_records * u64::from(workload.groups));
         }
 
-        crew.connect_consumers(cluster, workload.consumers)?;
+        pool.connect_consumers(cluster, workload.consumers)?;
         self.run_hook("--before", &self.before)?;
         let profiler = Profiler::begin(cluster, topic);
         let start = pacing::now() + HEAD_START;
@@ -125,19 +125,19 @@ impl Bench {
         };
         let started_at =
             jiff::Timestamp::now() + std::time::Duration::from_nanos(HEAD_START + warmup);
-        let timetables = crew.timetables(start);
+        let timetables = pool.timetables(start);
         let name = match workload.rate {
             Rate::Records(rate) => format!("Measuring at {} records/s", figure(rate)),
             _ => "Measuring".to_owned(),
         };
         let broker_profiles = profiler.around(std::time::Duration::from_nanos(warmup), || {
-            phase(&mut crew, name, goal, &|thread, worker| {
+            phase(&mut pool, name, goal, &|thread, worker| {
                 worker.measure(start, warmup, timetables[thread])
             })
         })?;
         self.run_hook("--after", &self.after)?;
 
-        let mut recorders = crew
+        let mut recorders = pool
             .workers
             .iter_mut()
             .map(|worker| std::mem::replace(&mut worker.recorder, Recorder::unmeasured()));
@@ -150,26 +150,26 @@ impl Bench {
                 let consumers = workload
                     .partitions
                     .min(READ_BACK_CONSUMERS * threads as u32);
-                crew.connect_consumers(cluster, consumers)?;
+                pool.connect_consumers(cluster, consumers)?;
             }
             let expected = (backlog_records + recorder.all_produced) * u64::from(workload.groups);
             let unread = Goal::Consumed(expected.saturating_sub(recorder.all_consumed));
-            phase(&mut crew, "Checking".to_owned(), unread, &|_, worker| {
+            phase(&mut pool, "Checking".to_owned(), unread, &|_, worker| {
                 worker.read_rest()
             })?;
-            crew.workers
+            pool.workers
                 .iter()
                 .for_each(|worker| worker.add_findings(check));
         }
         Ok(Measurements {
             started_at,
             recorder,
-            busy_shares: crew
+            busy_shares: pool
                 .workers
                 .iter()
                 .map(|worker| worker.busy_share)
                 .collect(),
-            unsent_records: crew
+            unsent_records: pool
                 .workers
                 .iter()
                 .map(|worker| worker.unsent_records)
@@ -197,7 +197,10 @@ impl Bench {
 
 /// A leader is named in the metadata before it takes requests, so ask each one something.
 fn with_leaders(cluster: &mut Cluster, created: Topic, workload: &Workload) -> Result<Topic> {
-    cluster.list_offsets(&created.partitions().collect::<Vec<_>>(), Place::Latest)?;
+    cluster.list_offsets(
+        &created.partitions().collect::<Vec<_>>(),
+        OffsetSpec::Latest,
+    )?;
     let topic = cluster.topic(&created.name)?.unwrap_or(created);
     ensure!(
         topic.leaders.len() == workload.partitions as usize,

@@ -8,25 +8,25 @@ use anyhow::Result;
 
 use super::table::printable;
 use crate::metrics::{Profile, Snapshot};
-use crate::tools::client::{Cluster, Observer, Topic};
+use crate::tools::client::{Cluster, SnapshotClient, Topic};
 
-pub struct Profiler(Vec<(Observer, Snapshot)>);
+pub struct Profiler(Vec<(SnapshotClient, Snapshot)>);
 
 impl Profiler {
     /// Begins a profile on each leader of the topic.
     pub fn begin(cluster: &mut Cluster, topic: &Topic) -> Self {
         let leaders = BTreeSet::from_iter(&topic.leaders);
         // Another kind of broker need not let us read its settings.
-        let find = |&node| Observer::find(cluster, node).ok().flatten();
+        let find = |&node| SnapshotClient::find(cluster, node).ok().flatten();
         Self::of(leaders.into_iter().filter_map(find))
     }
 
-    fn of(observers: impl Iterator<Item = Observer>) -> Self {
-        let begin = |observer: Observer| {
-            let snapshot = or_say(observer.snapshot())?;
-            Some((observer, snapshot))
+    fn of(clients: impl Iterator<Item = SnapshotClient>) -> Self {
+        let begin = |client: SnapshotClient| {
+            let snapshot = or_say(client.snapshot())?;
+            Some((client, snapshot))
         };
-        Self(observers.filter_map(begin).collect())
+        Self(clients.filter_map(begin).collect())
     }
 
     /// Runs `work`, and leaves its first part, the warm-up, out of the profiles.
@@ -43,14 +43,14 @@ impl Profiler {
                 {
                     return self;
                 }
-                Self::of(self.0.into_iter().map(|(observer, _)| observer))
+                Self::of(self.0.into_iter().map(|(client, _)| client))
             });
             let worked = work();
             drop(working);
             worked.map(|()| warming.join().expect("taking a snapshot does not panic"))
         })?;
-        let finish = |(observer, earlier): (Observer, Snapshot)| {
-            let later = or_say(observer.snapshot())?;
+        let finish = |(client, earlier): (SnapshotClient, Snapshot)| {
+            let later = or_say(client.snapshot())?;
             or_say(Profile::between(&earlier, &later).map_err(Into::into))
         };
         Ok(warmed.0.into_iter().filter_map(finish).collect())

@@ -42,7 +42,7 @@ pub struct Worker {
     backlog_records: u64,
     stop: Arc<AtomicBool>,
     timeout: u64,
-    looked_up_at: u64,
+    checked_at: u64,
     progressed_at: u64,
 }
 
@@ -68,7 +68,7 @@ impl Worker {
             backlog_records: 0,
             stop,
             timeout: options.request_timeout.as_nanos() as u64,
-            looked_up_at: 0,
+            checked_at: 0,
             progressed_at: 0,
         })
     }
@@ -247,7 +247,7 @@ impl Worker {
             self.advance(self.ready[index])?;
         }
         self.ready.drain(..count);
-        self.look_up(expects_progress)
+        self.check_progress(expects_progress)
     }
 
     fn advance(&mut self, token: usize) -> Result<()> {
@@ -266,12 +266,12 @@ impl Worker {
     }
 
     /// Now and then: shows progress, and notices an interrupt or a broker that has gone silent.
-    fn look_up(&mut self, expects_progress: bool) -> Result<()> {
+    fn check_progress(&mut self, expects_progress: bool) -> Result<()> {
         let now = pacing::now();
-        if now < self.looked_up_at + GAUGE_PERIOD {
+        if now < self.checked_at + GAUGE_PERIOD {
             return Ok(());
         }
-        self.looked_up_at = now;
+        self.checked_at = now;
         if self.stop.load(Relaxed) {
             bail!(Stopped);
         }

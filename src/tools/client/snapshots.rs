@@ -13,13 +13,13 @@ use crate::metrics::Snapshot;
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ANSWER_BYTES: u64 = 64 << 20;
 
-pub struct Observer {
+pub struct SnapshotClient {
     address: String,
     /// The cluster and node that should answer. A loopback address may lead to another.
     expected: Option<(String, NodeId)>,
 }
 
-impl Observer {
+impl SnapshotClient {
     pub fn at(address: String) -> Self {
         Self {
             address,

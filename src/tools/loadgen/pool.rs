@@ -21,7 +21,7 @@ use crate::tools::client::{Cluster, Topic};
 
 const WATCH_PERIOD: Duration = Duration::from_millis(250);
 
-pub struct Crew<'a> {
+pub struct WorkerPool<'a> {
     pub workers: Vec<Worker>,
     cores: &'a [usize],
     workload: &'a Workload,
@@ -29,8 +29,8 @@ pub struct Crew<'a> {
     stop: Arc<AtomicBool>,
 }
 
-impl<'a> Crew<'a> {
-    /// Setting `stop` ends whatever the crew is doing.
+impl<'a> WorkerPool<'a> {
+    /// Setting `stop` ends whatever the pool is doing.
     pub fn new(
         cluster: &mut Cluster,
         workload: &'a Workload,
@@ -41,15 +41,15 @@ impl<'a> Crew<'a> {
         let workers = cores
             .iter()
             .map(|_| Worker::new(workload, &topic.name, cluster.options(), stop.clone()));
-        let mut crew = Self {
+        let mut pool = Self {
             workers: workers.collect::<Result<_>>()?,
             cores,
             workload,
             topic,
             stop: stop.clone(),
         };
-        crew.connect_producers(cluster)?;
-        Ok(crew)
+        pool.connect_producers(cluster)?;
+        Ok(pool)
     }
 
     /// A producer writes to all its thread's partitions, over one connection to each leader.
