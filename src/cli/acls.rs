@@ -1,18 +1,17 @@
 //! `skidway acls`: Kafka's `kafka-acls`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use anyhow::{Result, ensure};
 use clap::ArgGroup;
 
 use super::connection::ConnectionArguments;
-use super::output::{Output, joined, notice};
+use super::output::{Output, count, joined, notice};
 use crate::protocol::STRING_LENGTH_MAX;
-use crate::protocol::messages::AclCreation;
+use crate::protocol::messages::{AclCreation, DeleteAclsFilter};
 use crate::security::acl::{
-    ANY, CLUSTER_NAME, Filter, Hosts, MATCH, Operation, PatternType, Permission, ResourceType,
-    WILDCARD,
+    ANY, CLUSTER_NAME, Hosts, MATCH, Operation, PatternType, Permission, ResourceType, WILDCARD,
 };
 use crate::tools::client::Cluster;
 
@@ -105,18 +104,18 @@ enum Pattern {
     Prefixed = PatternType::Prefixed as isize,
 }
 
-const EVERYTHING: Filter = Filter {
-    resource_type: ANY,
-    pattern_type: ANY,
-    name: None,
-    principal: None,
-    host: None,
+const EVERYTHING: DeleteAclsFilter = DeleteAclsFilter {
+    resource_type_filter: ANY,
+    pattern_type_filter: ANY,
+    resource_name_filter: None,
+    principal_filter: None,
+    host_filter: None,
     operation: ANY,
-    permission: ANY,
+    permission_type: ANY,
 };
 
 impl Arguments {
-    fn resources(&self) -> Vec<(ResourceType, Filter)> {
+    fn resources(&self) -> Vec<(ResourceType, DeleteAclsFilter)> {
         let cluster = Vec::from_iter(
             (self.cluster.is_some() || self.idempotent).then(|| CLUSTER_NAME.to_owned()),
         );
@@ -133,20 +132,13 @@ impl Arguments {
                 ResourceType::Cluster => Pattern::Literal,
                 _ => self.resource_pattern_type,
             };
-            let filter = Filter {
-                resource_type: resource_type as i8,
-                pattern_type: pattern as i8,
+            let filter = |name: &String| DeleteAclsFilter {
+                resource_type_filter: resource_type as i8,
+                pattern_type_filter: pattern as i8,
+                resource_name_filter: Some(name.clone()),
                 ..EVERYTHING
             };
-            resources.extend(names.iter().map(|name| {
-                (
-                    resource_type,
-                    Filter {
-                        name: Some(name.clone()),
-                        ..filter.clone()
-                    },
-                )
-            }));
+            resources.extend(names.iter().map(|name| (resource_type, filter(name))));
         }
         resources
     }
@@ -154,28 +146,17 @@ impl Arguments {
     fn operations(&self, resource_type: ResourceType) -> Result<BTreeSet<Operation>> {
         use Operation::*;
         let mut operations = BTreeSet::from_iter(self.operation.iter().copied());
-        for (is_wanted, on, implied) in [
-            (
-                self.producer,
-                ResourceType::Topic,
-                &[Write, Describe, Create][..],
-            ),
-            (
-                self.producer,
-                ResourceType::TransactionalId,
-                &[Write, Describe],
-            ),
-            (self.idempotent, ResourceType::Cluster, &[IdempotentWrite]),
-            (self.consumer, ResourceType::Topic, &[Read, Describe]),
-            (self.consumer, ResourceType::Group, &[Read]),
-            (
-                !self.producer && !self.consumer && self.operation.is_empty(),
-                resource_type,
-                &[All],
-            ),
-        ] {
-            operations.extend(implied.iter().filter(|_| is_wanted && on == resource_type));
-        }
+        let (producer, consumer) = (self.producer, self.consumer);
+        operations.extend(match resource_type {
+            ResourceType::Topic if producer && consumer => &[Read, Write, Describe, Create][..],
+            ResourceType::Topic if producer => &[Write, Describe, Create],
+            ResourceType::Topic if consumer => &[Read, Describe],
+            ResourceType::TransactionalId if producer => &[Write, Describe],
+            ResourceType::Cluster if self.idempotent => &[IdempotentWrite],
+            ResourceType::Group if consumer => &[Read],
+            _ if !producer && !consumer && self.operation.is_empty() => &[All],
+            _ => &[],
+        });
         // As in Kafka, where `--producer --topic t --group g` is common.
         if operations.is_empty() {
             notice(format_args!(
@@ -193,39 +174,34 @@ impl Arguments {
     }
 
     /// One filter, with nothing left open, for each entry that the flags spell out.
-    fn entries(&self) -> Result<Vec<Filter>> {
-        let every_host = [WILDCARD.to_owned()];
+    fn entries(&self) -> Result<Vec<DeleteAclsFilter>> {
         let mut who = Vec::new();
         for (permission, principals, hosts) in [
             (Permission::Allow, &self.allow_principal, &self.allow_host),
             (Permission::Deny, &self.deny_principal, &self.deny_host),
         ] {
-            for host in if hosts.is_empty() {
-                &every_host[..]
-            } else {
-                hosts
-            } {
+            let every_host = hosts.is_empty().then_some(WILDCARD);
+            for host in hosts.iter().map(String::as_str).chain(every_host) {
                 ensure!(
                     self.remove || Hosts::parse(host).is_some(),
                     "'{host}' is not an IP address, a network or *"
                 );
-                who.extend(
-                    principals
-                        .iter()
-                        .map(|principal| (permission, principal, host)),
-                );
+                who.extend(principals.iter().map(|name| (permission, name, host)));
             }
         }
         let mut entries = Vec::new();
         for (resource_type, resource) in self.resources() {
             for operation in self.operations(resource_type)? {
-                entries.extend(who.iter().map(|&(permission, principal, host)| Filter {
-                    principal: Some(principal.clone()),
-                    host: Some(host.clone()),
-                    operation: operation as i8,
-                    permission: permission as i8,
-                    ..resource.clone()
-                }));
+                entries.extend(
+                    who.iter()
+                        .map(|&(permission, principal, host)| DeleteAclsFilter {
+                            principal_filter: Some(principal.clone()),
+                            host_filter: Some(host.into()),
+                            operation: operation as i8,
+                            permission_type: permission as i8,
+                            ..resource.clone()
+                        }),
+                );
             }
         }
         Ok(entries)
@@ -242,67 +218,57 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
         "--add needs --resource-pattern-type literal or prefixed"
     );
     let entries = arguments.entries()?;
-    let mut resources: Vec<_> = arguments
-        .resources()
-        .into_iter()
-        .map(|(_, filter)| filter)
-        .collect();
+    let (_, mut resources): (Vec<_>, Vec<_>) = arguments.resources().into_iter().unzip();
     let mut cluster = arguments.connection.connect()?;
     if arguments.add {
         cluster.create_acls(entries.into_iter().map(creation).collect())?;
     } else if arguments.remove {
-        let doomed = if entries.is_empty() {
+        let filters = if entries.is_empty() {
             resources.clone()
         } else {
             entries
         };
         if !arguments.force {
-            list(&mut cluster, &doomed, &[], output)?;
+            list(&mut cluster, &filters, &[], output)?;
             output.flush()?;
             notice("Remove these ACLs? (y/n)");
-            let answer = std::io::stdin()
-                .lines()
-                .next()
-                .transpose()?
-                .unwrap_or_default();
+            let mut answer = String::new();
+            std::io::stdin().read_line(&mut answer)?;
             ensure!(
                 answer.trim().eq_ignore_ascii_case("y"),
                 "nothing was removed; answer y, or give --force"
             );
         }
-        let count = cluster.delete_acls(doomed)?;
-        output.line(format_args!(
-            "Removed {count} ACL{}.",
-            if count == 1 { "" } else { "s" }
-        ))?;
+        let removed = count(cluster.delete_acls(filters)?, "ACL");
+        output.line(format_args!("Removed {removed}."))?;
     } else if resources.is_empty() {
         resources.push(EVERYTHING);
     }
     list(&mut cluster, &resources, &arguments.principal, output)
 }
 
-fn creation(entry: Filter) -> AclCreation {
+fn creation(entry: DeleteAclsFilter) -> AclCreation {
     AclCreation {
-        resource_type: entry.resource_type,
-        resource_name: entry.name.unwrap_or_default(),
-        resource_pattern_type: entry.pattern_type,
-        principal: entry.principal.unwrap_or_default(),
-        host: entry.host.unwrap_or_default(),
+        resource_type: entry.resource_type_filter,
+        resource_name: entry.resource_name_filter.unwrap_or_default(),
+        resource_pattern_type: entry.pattern_type_filter,
+        principal: entry.principal_filter.unwrap_or_default(),
+        host: entry.host_filter.unwrap_or_default(),
         operation: entry.operation,
-        permission_type: entry.permission,
+        permission_type: entry.permission_type,
     }
 }
 
 fn list(
     cluster: &mut Cluster,
-    filters: &[Filter],
+    filters: &[DeleteAclsFilter],
     principals: &[String],
     output: &mut Output,
 ) -> Result<()> {
     fn named(known: Option<impl Display>) -> String {
         known.map_or("UNKNOWN".into(), |known| known.to_string())
     }
-    let mut lines = BTreeSet::new();
+    let mut resources = BTreeMap::<_, BTreeSet<_>>::new();
     for filter in filters {
         for resource in cluster.describe_acls(filter.clone())? {
             let title = format!(
@@ -320,16 +286,14 @@ fn list(
                     named(Permission::from_code(acl.permission_type)),
                 );
                 if principals.is_empty() || principals.contains(&acl.principal) {
-                    lines.insert((title.clone(), line));
+                    resources.entry(title.clone()).or_default().insert(line);
                 }
             }
         }
     }
-    for resource in Vec::from_iter(lines).chunk_by(|left, right| left.0 == right.0) {
-        output.line(&resource[0].0)?;
-        resource
-            .iter()
-            .try_for_each(|(_, line)| output.line(line))?;
+    for (title, lines) in resources {
+        output.line(title)?;
+        lines.iter().try_for_each(|line| output.line(line))?;
         output.end_line()?;
     }
     Ok(())

@@ -3,19 +3,18 @@
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, getrlimit, setrlimit};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::connection::ConnectionArguments;
-use super::output::{self, Output};
+use super::output::Output;
 use crate::batch::Codec;
-use crate::tools::client::Options;
-use crate::tools::loadgen::{self, Acks, Bench, LocalBroker, Rate, Size, Span, Workload};
+use crate::tools::client::{Acks, Options};
+use crate::tools::loadgen::{self, Bench, LocalBroker, Rate, Size, Span, Workload};
 
 #[derive(clap::Args)]
 #[command(mut_arg("bootstrap_server", |flag| {
@@ -139,24 +138,10 @@ impl Settings {
         macro_rules! override_with {
             ($($setting:ident),*) => { $(workload.$setting = self.$setting.unwrap_or(workload.$setting);)* };
         }
-        override_with!(
-            producers,
-            consumers,
-            groups,
-            partitions,
-            replication_factor,
-            record_size,
-            keys
-        );
-        override_with!(
-            batch_records,
-            batches_per_request,
-            in_flight,
-            acks,
-            idempotent,
-            compression
-        );
-        override_with!(compressibility, rate, warmup, duration, backlog);
+        override_with!(producers, consumers, groups, partitions, replication_factor);
+        override_with!(record_size, keys, batch_records, batches_per_request);
+        override_with!(in_flight, acks, idempotent, compression, compressibility);
+        override_with!(rate, warmup, duration, backlog);
         workload.check &= !self.no_check;
         for setting in &self.topic_config {
             let (key, value) = setting
@@ -174,13 +159,6 @@ impl Settings {
     }
 }
 
-pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    output::run(|output| match arguments.list {
-        true => list(output),
-        false => measure(&arguments, output),
-    })
-}
-
 fn list(output: &mut Output) -> Result<()> {
     for (name, _) in loadgen::BUILT_IN {
         output.line(format!(
@@ -191,7 +169,10 @@ fn list(output: &mut Output) -> Result<()> {
     Ok(())
 }
 
-fn measure(arguments: &Arguments, output: &mut Output) -> Result<()> {
+pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
+    if arguments.list {
+        return list(output);
+    }
     let mut workload = arguments
         .workload
         .as_deref()
@@ -216,7 +197,7 @@ fn measure(arguments: &Arguments, output: &mut Output) -> Result<()> {
         .flatten()
         .try_for_each(|path| ensure_writable(path))?;
 
-    let bench = prepare(arguments)?;
+    let bench = prepare(&arguments)?;
     let (outcome, measurements) = match arguments.max_p99 {
         Some(limit) => loadgen::highest_rate(&workload, limit, |trial| bench.run(trial))?,
         None => bench.run(&workload)?,
@@ -253,18 +234,12 @@ fn measure(arguments: &Arguments, output: &mut Output) -> Result<()> {
 }
 
 fn prepare(arguments: &Arguments) -> Result<Bench> {
-    let usable: Vec<_> = core_affinity::get_core_ids()
-        .into_iter()
-        .flatten()
-        .map(|core| core.id)
-        .collect();
+    let usable = core_affinity::get_core_ids().unwrap_or_default();
+    let usable = Vec::from_iter(usable.iter().map(|core| core.id));
     let mut cores = arguments.cores.clone();
     if cores.is_empty() {
-        cores.push(
-            *usable
-                .last()
-                .context("cannot tell which cores this process may use")?,
-        );
+        let last = usable.last().copied();
+        cores.push(last.context("cannot tell which cores this process may use")?);
     }
     if let Some(core) = cores.iter().find(|core| !usable.contains(core)) {
         bail!("this process may not use core {core}: choose --cores from {usable:?}");
@@ -277,15 +252,10 @@ fn prepare(arguments: &Arguments) -> Result<Bench> {
         signal_hook::flag::register(signal, signalled.clone())?;
         signal_hook::flag::register(signal, stop.clone())?;
     }
-    let maximum = getrlimit(Resource::Nofile).maximum;
+    let mut open_files = getrlimit(Resource::Nofile);
+    open_files.current = open_files.maximum;
     // If this fails, the connection that meets the limit says so.
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: maximum,
-            maximum,
-        },
-    );
+    let _ = setrlimit(Resource::Nofile, open_files);
 
     let (options, local_broker, label) = if arguments.connection.bootstrap_server.is_empty()
         && arguments.connection.command_config.is_none()

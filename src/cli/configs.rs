@@ -1,6 +1,5 @@
 //! `skidway configs`: Kafka's `kafka-configs`, for topics, brokers and users.
 
-use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
@@ -10,6 +9,7 @@ use super::output::{Output, joined};
 use super::properties::read_settings;
 use super::users;
 use super::zookeeper::ConnectionOrZooKeeper;
+use crate::config::Source;
 use crate::tools::client::{Cluster, ConfigResource};
 
 #[derive(clap::Args)]
@@ -74,29 +74,17 @@ enum EntityType {
     Users,
 }
 
-/// Where a setting's value comes from.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Source(pub i8);
-
-impl Source {
-    const TOPIC: Self = Self(1);
-    const BROKER: Self = Self(2);
-    const BROKER_DEFAULTS: Self = Self(3);
-    const START_UP: Self = Self(4);
-    pub const DEFAULT: Self = Self(5);
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(match *self {
-            Self::TOPIC => "DYNAMIC_TOPIC_CONFIG",
-            Self::BROKER => "DYNAMIC_BROKER_CONFIG",
-            Self::BROKER_DEFAULTS => "DYNAMIC_DEFAULT_BROKER_CONFIG",
-            Self::START_UP => "STATIC_BROKER_CONFIG",
-            Self::DEFAULT => "DEFAULT_CONFIG",
-            _ => "UNKNOWN",
-        })
-    }
+/// Kafka's name for where a setting's value comes from.
+fn source_name(code: i8) -> &'static str {
+    let names = [
+        (Source::Topic, "DYNAMIC_TOPIC_CONFIG"),
+        (Source::DynamicBroker, "DYNAMIC_BROKER_CONFIG"),
+        (Source::DynamicCluster, "DYNAMIC_DEFAULT_BROKER_CONFIG"),
+        (Source::StartUp, "STATIC_BROKER_CONFIG"),
+        (Source::Default, "DEFAULT_CONFIG"),
+    ];
+    let found = names.iter().find(|(source, _)| *source as i8 == code);
+    found.map_or("UNKNOWN", |(_, name)| name)
 }
 
 impl Arguments {
@@ -126,25 +114,17 @@ impl Arguments {
     }
 
     fn changes(&self) -> Result<Vec<(String, Option<String>)>> {
-        let mut changes = Vec::new();
+        let mut added = Vec::new();
         if let Some(path) = &self.add_config_file {
-            let settings = read_settings(path)?;
-            ensure!(!settings.is_empty(), "there is no setting in {path:?}");
-            changes.extend((settings.into_iter()).map(|(name, value)| (name, Some(value))));
+            added.extend(read_settings(path)?);
+            ensure!(!added.is_empty(), "there is no setting in {path:?}");
         }
         for list in &self.add_config {
-            changes.extend(
-                parse_settings(list)?
-                    .into_iter()
-                    .map(|(name, value)| (name, Some(value))),
-            );
+            added.extend(parse_settings(list)?);
         }
-        changes.extend(
-            self.delete_config
-                .iter()
-                .map(|name| (name.trim().into(), None)),
-        );
-        Ok(changes)
+        let added = added.into_iter().map(|(name, value)| (name, Some(value)));
+        let deleted = self.delete_config.iter().map(|it| (it.trim().into(), None));
+        Ok(added.chain(deleted).collect())
     }
 
     fn for_users(self) -> Result<users::Arguments> {
@@ -181,12 +161,7 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
     );
     let mut cluster = arguments.connection.connect()?;
     match &resource {
-        Some(ConfigResource::Topic(name)) => {
-            ensure!(
-                cluster.topic(name)?.is_some(),
-                "topic '{name}' does not exist"
-            );
-        }
+        Some(ConfigResource::Topic(name)) => drop(cluster.existing_topic(name)?),
         Some(ConfigResource::Broker(id)) => {
             let brokers = cluster.brokers()?;
             ensure!(
@@ -200,12 +175,8 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
     let resources = match resource {
         Some(resource) => vec![resource],
         None if arguments.entity_type == Some(EntityType::Topics) => {
-            let topics = cluster
-                .retry(|cluster| cluster.metadata(None, false))?
-                .topics;
-            let mut names: Vec<_> = topics.into_iter().filter_map(|topic| topic.name).collect();
-            names.sort();
-            names.into_iter().map(ConfigResource::Topic).collect()
+            let names = cluster.all_topics()?.into_keys();
+            names.map(ConfigResource::Topic).collect()
         }
         None => {
             let brokers = cluster.brokers()?.into_iter().map(ConfigResource::Broker);
@@ -237,22 +208,25 @@ fn describe(
 ) -> Result<()> {
     let kind = if all { "All" } else { "Dynamic" };
     let (title, own) = match resource {
-        ConfigResource::Topic(name) => (format!("{kind} configs for topic {name}"), Source::TOPIC),
-        ConfigResource::Broker(id) => (format!("{kind} configs for broker {id}"), Source::BROKER),
+        ConfigResource::Topic(name) => (format!("{kind} configs for topic {name}"), Source::Topic),
+        ConfigResource::Broker(id) => (
+            format!("{kind} configs for broker {id}"),
+            Source::DynamicBroker,
+        ),
         ConfigResource::BrokerDefaults => (
             "Default configs for brokers in the cluster".into(),
-            Source::BROKER_DEFAULTS,
+            Source::DynamicCluster,
         ),
     };
     let configs = cluster.describe_configs(resource)?;
     output.line(format_args!("{title} are:"))?;
     for config in configs
         .iter()
-        .filter(|config| all || Source(config.config_source) == own)
+        .filter(|config| all || config.config_source == own as i8)
     {
         let synonyms = config.synonyms.iter().map(|synonym| {
             let value = synonym.value.as_deref().unwrap_or("null");
-            format!("{}:{}={value}", Source(synonym.source), synonym.name)
+            format!("{}:{}={value}", source_name(synonym.source), synonym.name)
         });
         output.line(format_args!(
             "  {}={} sensitive={} synonyms={{{}}}",

@@ -1,5 +1,6 @@
-//! The records of the coordinators' topics, for people.
+//! What `consume` and `dump` both spell out: the coordinators' records, and a batch's kind of time.
 
+use crate::batch::Header;
 use crate::metadata::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use crate::{group, txn};
 
@@ -24,5 +25,12 @@ impl Decoder {
             Self::Offsets => group::display_record(key?, value),
             Self::Transactions => txn::display_record(key?, value),
         }
+    }
+}
+
+pub fn timestamp_type(batch: &Header) -> &'static str {
+    match batch.is_log_append_time() {
+        true => "LogAppendTime",
+        false => "CreateTime",
     }
 }

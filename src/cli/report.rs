@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
@@ -23,11 +22,7 @@ pub struct Arguments {
     title: String,
 }
 
-pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    output::run(|_| write(&arguments))
-}
-
-fn write(arguments: &Arguments) -> Result<()> {
+pub fn run(arguments: Arguments) -> Result<()> {
     let runs = arguments
         .results
         .iter()

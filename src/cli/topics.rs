@@ -9,13 +9,14 @@ use clap::ArgGroup;
 use regex_lite::Regex;
 use uuid::Uuid;
 
-use super::configs::{Source, parse_setting};
+use super::configs::parse_setting;
 use super::output::{Output, joined, notice};
 use super::zookeeper::ConnectionOrZooKeeper;
+use crate::config::Source;
 use crate::ids::NodeId;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::*;
-use crate::tools::client::{Cluster, ConfigResource, TopicPartition, check};
+use crate::tools::client::{Cluster, ConfigResource, TopicPartition, check_code};
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("action").required(true)))]
@@ -192,11 +193,11 @@ fn create(cluster: &mut Cluster, arguments: Arguments, output: &mut Output) -> R
     }
 }
 
-/// The topics that the arguments name, sorted.
+/// The topics that the arguments name.
 fn matching(
     cluster: &mut Cluster,
     arguments: &Arguments,
-) -> Result<Vec<(String, MetadataResponseTopic)>> {
+) -> Result<BTreeMap<String, MetadataResponseTopic>> {
     // Kafka's tool takes the id of all zeros for none.
     let id = arguments.topic_id.filter(|id| !id.is_nil());
     if id.is_some() && arguments.topic.is_some() {
@@ -204,21 +205,12 @@ fn matching(
     }
     let name = arguments.topic.as_deref().filter(|_| id.is_none());
     let pattern = name.map(topic_pattern).transpose()?;
-    let all = cluster
-        .retry(|cluster| cluster.metadata(None, false))?
-        .topics;
-    let mut topics: Vec<_> = all
-        .into_iter()
-        .filter(|topic| !(arguments.exclude_internal && topic.is_internal))
-        .filter(|topic| id.is_none_or(|id| id == topic.topic_id))
-        .filter_map(|mut topic| Some((topic.name.take()?, topic)))
-        .filter(|(name, _)| {
-            pattern
-                .as_ref()
-                .is_none_or(|pattern| pattern.is_match(name))
-        })
-        .collect();
-    topics.sort_by(|left, right| left.0.cmp(&right.0));
+    let mut topics = cluster.all_topics()?;
+    topics.retain(|name, topic| {
+        !(arguments.exclude_internal && topic.is_internal)
+            && id.is_none_or(|id| id == topic.topic_id)
+            && pattern.as_ref().is_none_or(|it| it.is_match(name))
+    });
     match (id, name) {
         _ if !topics.is_empty() || arguments.list || arguments.if_exists => Ok(topics),
         (Some(id), _) => bail!("no topic has the id {}", URL_SAFE_NO_PAD.encode(id)),
@@ -248,9 +240,7 @@ fn describe(
     moves: &Additions,
     output: &mut Output,
 ) -> Result<()> {
-    check(topic.error_code, || {
-        format!("cannot describe topic '{name}'")
-    })?;
+    check_code!(topic, "cannot describe topic '{name}'")?;
     let configs = match cluster.describe_configs(&ConfigResource::Topic(name.into())) {
         // It has been deleted since it was listed.
         Err(error) if error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => return Ok(()),
@@ -258,7 +248,7 @@ fn describe(
     };
     let overrides: Vec<_> = configs
         .iter()
-        .filter(|config| Source(config.config_source) != Source::DEFAULT)
+        .filter(|config| config.config_source != Source::Default as i8)
         .map(|config| {
             format!(
                 "{}={}",

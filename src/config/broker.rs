@@ -40,6 +40,13 @@ macro_rules! broker_settings {
             ) -> Result<Self, ConfigError> {
                 Ok(Self { $($field: field(&given, $name)?,)* data_dir, listeners, given })
             }
+
+            /// Brings a setting's field, if it has one, in line with `given`.
+            pub(super) fn read_again(&mut self, name: &str) {
+                $(if name == $name && let Ok(value) = field(&self.given, name) {
+                    self.$field = value;
+                })*
+            }
         }
     };
 }

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::broker::text;
-use super::listener::{advertised_address, named_addresses, protocol};
+use super::listener::{advertised_address, is_controller, named_addresses, protocol};
 use super::setting::list_items;
 use super::{Address, BrokerConfig, ConfigError, Listener, SecurityProtocol};
 use crate::ids::NodeId;
@@ -108,9 +108,8 @@ impl BrokerConfig {
         &self,
         setting: &str,
     ) -> Result<Option<(String, Address)>, ConfigError> {
-        let names = text(&self.given, "controller.listener.names").to_uppercase();
         let mut all = named_addresses(&self.given, setting)?.into_iter();
-        Ok(all.find(|(name, _)| list_items(&names).any(|item| item == name)))
+        Ok(all.find(|(name, _)| is_controller(&self.given, name)))
     }
 
     /// A controller listener, or else the node's place among the voters, or else any free port

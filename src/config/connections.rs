@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::listener::split_prefix;
 use super::setting::{ConfigError, Setting, excerpt, list_items};
 use super::{BrokerConfig, Listener, broker_setting};
 
@@ -22,7 +23,7 @@ struct Prefixed<'a> {
 }
 
 fn split(name: &str) -> Option<Prefixed<'_>> {
-    let (listener, rest) = name.strip_prefix("listener.name.")?.split_once('.')?;
+    let (listener, rest) = split_prefix(name)?;
     let (mechanism, setting) = match rest.split_once('.') {
         Some((mechanism, MAX_REAUTH)) => (mechanism, MAX_REAUTH),
         _ => ("", rest),

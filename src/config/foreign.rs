@@ -1,5 +1,6 @@
 //! Kafka's broker settings that Skidway has no row for. A row in `broker.rs` wins over this file.
 
+use super::listener::split_prefix;
 use super::setting::{ConfigError, excerpt};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -14,10 +15,7 @@ pub(super) enum Foreign {
 
 pub(super) fn classify(name: &str, value: &str) -> Foreign {
     let is = |word: &str| value.trim().eq_ignore_ascii_case(word);
-    // `listener.name.<listener>.<setting>` gives one listener its own value.
-    let per_listener = name
-        .strip_prefix("listener.name.")
-        .and_then(|rest| rest.split_once('.'));
+    let per_listener = split_prefix(name);
     let plain_name = per_listener.map_or(name, |(_, setting)| setting);
     let of_mechanism = plain_name
         .split_once('.')
@@ -136,53 +134,49 @@ const KAFKA_3: &str = "
 
 const KAFKA_4: &str = "
     add.partitions.to.txn.retry.backoff.max.ms add.partitions.to.txn.retry.backoff.ms
-    alter.log.dirs.replication.quota.window.num alter.log.dirs.replication.quota.window.size.seconds
-    auto.leader.rebalance.enable background.threads broker.heartbeat.interval.ms
-    broker.session.timeout.ms client.quota.callback.class config.providers
-    controlled.shutdown.enable
+    alter.log.dirs.replication.quota.window.num
+    alter.log.dirs.replication.quota.window.size.seconds background.threads
+    client.quota.callback.class config.providers controlled.shutdown.enable
     controller.performance.always.log.threshold.ms controller.performance.sample.period.ms
-    controller.quorum.append.linger.ms controller.quorum.auto.join.enable
-    controller.quorum.bootstrap.servers controller.quorum.election.backoff.max.ms
-    controller.quorum.election.timeout.ms controller.quorum.fetch.max.bytes
-    controller.quorum.fetch.snapshot.max.bytes controller.quorum.fetch.timeout.ms
-    controller.quorum.request.timeout.ms controller.quorum.retry.backoff.ms controller.quorum.voters
-    controller.quota.window.num controller.quota.window.size.seconds controller.socket.timeout.ms
-    cordoned.log.dirs delete.records.purgatory.purge.interval.requests early.start.listeners
+    controller.quorum.append.linger.ms controller.quorum.election.backoff.max.ms
+    controller.quorum.fetch.max.bytes controller.quorum.fetch.snapshot.max.bytes
+    controller.quorum.fetch.timeout.ms controller.quorum.request.timeout.ms
+    controller.quorum.retry.backoff.ms controller.quota.window.num
+    controller.quota.window.size.seconds controller.socket.timeout.ms cordoned.log.dirs
+    delete.records.purgatory.purge.interval.requests early.start.listeners
     errors.deadletterqueue.auto.create.topics.enable errors.deadletterqueue.topic.name.prefix
     fetch.purgatory.purge.interval.requests follower.fetch.last.tiered.offset.enable
-    group.consumer.assignor.offload.enable
-    group.consumer.max.assignment.interval.ms group.consumer.max.heartbeat.interval.ms
-    group.consumer.max.session.timeout.ms group.consumer.min.assignment.interval.ms
-    group.consumer.min.heartbeat.interval.ms group.consumer.min.session.timeout.ms
-    group.coordinator.append.linger.ms group.coordinator.background.threads
-    group.coordinator.cached.buffer.max.bytes group.coordinator.threads
-    group.share.assignment.interval.ms group.share.assignor.offload.enable group.share.assignors
-    group.share.delivery.count.limit group.share.dlq.manager.class.name
-    group.share.heartbeat.interval.ms group.share.initialize.retry.interval.ms
-    group.share.max.assignment.interval.ms group.share.max.delivery.count.limit
-    group.share.max.heartbeat.interval.ms group.share.max.partition.max.record.locks
-    group.share.max.record.lock.duration.ms group.share.max.session.timeout.ms
-    group.share.max.share.sessions group.share.max.size group.share.min.assignment.interval.ms
-    group.share.min.delivery.count.limit group.share.min.heartbeat.interval.ms
-    group.share.min.partition.max.record.locks group.share.min.record.lock.duration.ms
-    group.share.min.session.timeout.ms group.share.partition.max.record.locks
-    group.share.persister.class.name group.share.record.lock.duration.ms
-    group.share.session.timeout.ms group.streams.acceptable.recovery.lag
-    group.streams.assignment.interval.ms group.streams.assignor.offload.enable
-    group.streams.assignors group.streams.heartbeat.interval.ms
-    group.streams.initial.rebalance.delay.ms group.streams.max.assignment.interval.ms
-    group.streams.max.heartbeat.interval.ms group.streams.max.session.timeout.ms
-    group.streams.max.size group.streams.max.standby.replicas group.streams.max.warmup.replicas
-    group.streams.min.assignment.interval.ms group.streams.min.heartbeat.interval.ms
-    group.streams.min.session.timeout.ms group.streams.min.task.offset.interval.ms
-    group.streams.num.standby.replicas group.streams.num.warmup.replicas
-    group.streams.rack.aware.assignment.tags group.streams.session.timeout.ms
-    group.streams.task.offset.interval.ms group.streams.topology.description.plugin.class
-    initial.broker.registration.timeout.ms inter.broker.listener.name
+    group.consumer.assignor.offload.enable group.consumer.max.assignment.interval.ms
+    group.consumer.max.heartbeat.interval.ms group.consumer.max.session.timeout.ms
+    group.consumer.min.assignment.interval.ms group.consumer.min.heartbeat.interval.ms
+    group.consumer.min.session.timeout.ms group.coordinator.append.linger.ms
+    group.coordinator.background.threads group.coordinator.cached.buffer.max.bytes
+    group.coordinator.threads group.share.assignment.interval.ms
+    group.share.assignor.offload.enable group.share.assignors group.share.delivery.count.limit
+    group.share.dlq.manager.class.name group.share.heartbeat.interval.ms
+    group.share.initialize.retry.interval.ms group.share.max.assignment.interval.ms
+    group.share.max.delivery.count.limit group.share.max.heartbeat.interval.ms
+    group.share.max.partition.max.record.locks group.share.max.record.lock.duration.ms
+    group.share.max.session.timeout.ms group.share.max.share.sessions group.share.max.size
+    group.share.min.assignment.interval.ms group.share.min.delivery.count.limit
+    group.share.min.heartbeat.interval.ms group.share.min.partition.max.record.locks
+    group.share.min.record.lock.duration.ms group.share.min.session.timeout.ms
+    group.share.partition.max.record.locks group.share.persister.class.name
+    group.share.record.lock.duration.ms group.share.session.timeout.ms
+    group.streams.acceptable.recovery.lag group.streams.assignment.interval.ms
+    group.streams.assignor.offload.enable group.streams.assignors
+    group.streams.heartbeat.interval.ms group.streams.initial.rebalance.delay.ms
+    group.streams.max.assignment.interval.ms group.streams.max.heartbeat.interval.ms
+    group.streams.max.session.timeout.ms group.streams.max.size group.streams.max.standby.replicas
+    group.streams.max.warmup.replicas group.streams.min.assignment.interval.ms
+    group.streams.min.heartbeat.interval.ms group.streams.min.session.timeout.ms
+    group.streams.min.task.offset.interval.ms group.streams.num.standby.replicas
+    group.streams.num.warmup.replicas group.streams.rack.aware.assignment.tags
+    group.streams.session.timeout.ms group.streams.task.offset.interval.ms
+    group.streams.topology.description.plugin.class initial.broker.registration.timeout.ms
     internal.metadata.delete.delay.millis internal.metadata.log.segment.bytes
     internal.metadata.max.batch.size.in.bytes kafka.metrics.polling.interval.secs
-    kafka.metrics.reporters leader.imbalance.check.interval.seconds
-    log.cleaner.io.buffer.load.factor log.cleaner.io.buffer.size
+    kafka.metrics.reporters log.cleaner.io.buffer.load.factor log.cleaner.io.buffer.size
     log.cleaner.threads log.dir.failure.timeout.ms log.flush.offset.checkpoint.interval.ms
     log.flush.start.offset.checkpoint.interval.ms log.initial.task.delay.ms
     max.incremental.fetch.session.cache.slots metadata.log.dir
@@ -191,10 +185,10 @@ const KAFKA_4: &str = "
     metadata.max.retention.bytes metadata.max.retention.ms metric.reporters metrics.num.samples
     metrics.recording.level metrics.sample.window.ms num.io.threads num.network.threads
     num.recovery.threads.per.data.dir num.replica.alter.log.dirs.threads num.replica.fetchers
-    offsets.commit.timeout.ms offsets.load.buffer.size offsets.topic.compression.codec process.roles
-    producer.id.expiration.check.interval.ms producer.purgatory.purge.interval.requests
-    queued.max.requests quota.window.num quota.window.size.seconds
-    remote.fetch.max.wait.ms remote.list.offsets.request.timeout.ms
+    offsets.commit.timeout.ms offsets.load.buffer.size offsets.topic.compression.codec
+    process.roles producer.id.expiration.check.interval.ms
+    producer.purgatory.purge.interval.requests queued.max.requests quota.window.num
+    quota.window.size.seconds remote.fetch.max.wait.ms remote.list.offsets.request.timeout.ms
     remote.log.index.file.cache.total.size.bytes remote.log.index.file.cache.ttl.ms
     remote.log.manager.copier.thread.pool.size remote.log.manager.copy.max.bytes.per.second
     remote.log.manager.copy.quota.window.num remote.log.manager.copy.quota.window.size.seconds
@@ -208,8 +202,7 @@ const KAFKA_4: &str = "
     remote.log.metadata.manager.listener.name remote.log.reader.max.pending.tasks
     remote.log.reader.threads remote.log.storage.manager.class.name
     remote.log.storage.manager.class.path remote.log.storage.manager.impl.prefix
-    remote.log.storage.system.enable replica.fetch.backoff.ms
-    replica.fetch.min.bytes
+    remote.log.storage.system.enable replica.fetch.backoff.ms replica.fetch.min.bytes
     replica.high.watermark.checkpoint.interval.ms replica.selector.class
     replica.socket.receive.buffer.bytes replica.socket.timeout.ms replication.quota.window.num
     replication.quota.window.size.seconds request.timeout.ms server.max.startup.time.ms
@@ -229,3 +222,10 @@ const KAFKA_4: &str = "
     transaction.state.log.load.buffer.size transaction.two.phase.commit.enable
     unclean.leader.election.interval.ms unstable.api.versions.enable
     unstable.feature.versions.enable";
+
+#[test]
+fn no_setting_with_a_row_is_listed_as_ignored() {
+    for name in names().filter(|name| !is_security(name)) {
+        assert!(super::broker_setting(name).is_none(), "{name}");
+    }
+}

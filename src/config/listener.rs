@@ -114,15 +114,22 @@ impl Listener {
     }
 }
 
+/// The listener and the setting in `listener.name.<listener>.<setting>`.
+pub(super) fn split_prefix(name: &str) -> Option<(&str, &str)> {
+    name.strip_prefix("listener.name.")?.split_once('.')
+}
+
+pub(super) fn is_controller(given: &Settings, listener: &str) -> bool {
+    list_items(text(given, "controller.listener.names")).any(|it| it.eq_ignore_ascii_case(listener))
+}
+
 pub(super) fn from_settings(given: &Settings) -> Result<Vec<Listener>, ConfigError> {
-    let controller_names = text(given, "controller.listener.names").to_uppercase();
-    let is_controller = |name: &str| list_items(&controller_names).any(|item| item == name);
     let mut advertised = named_addresses(given, "advertised.listeners")?;
-    advertised.retain(|(name, _)| !is_controller(name));
+    advertised.retain(|(name, _)| !is_controller(given, name));
 
     let mut listeners = Vec::new();
     for (name, bind) in named_addresses(given, "listeners")? {
-        if is_controller(&name) {
+        if is_controller(given, &name) {
             continue;
         }
         let position = advertised.iter().position(|(other, _)| *other == name);

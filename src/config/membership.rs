@@ -179,14 +179,10 @@ impl BrokerConfig {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use crate::config::tests::{assert_refused, broker};
 
-    fn config(lines: &str) -> Result<BrokerConfig, ConfigError> {
-        let pairs = lines
-            .split_whitespace()
-            .filter_map(|line| line.split_once('='));
-        let settings = pairs.map(|(name, value)| (name.replace("SERVERS", SERVERS), value.into()));
-        BrokerConfig::new(&settings.collect()).map(|(config, _)| config)
+    fn file(words: &str) -> String {
+        words.replace(' ', "\n").replace("SERVERS", super::SERVERS)
     }
 
     const BOTH: &str =
@@ -216,7 +212,7 @@ mod tests {
             ),
             ("zookeeper.connect=localhost:2181 broker.id=0", ""),
         ] {
-            let found = config(&format!("{BOTH} {lines}")).unwrap().voters;
+            let found = broker(&file(&format!("{BOTH} {lines}"))).voters;
             assert_eq!(found.to_string(), voters, "{lines}");
         }
     }
@@ -241,8 +237,7 @@ mod tests {
             ("SERVERS=a:1,b:1 broker.id=1 node.id=2", "differ"),
             ("SERVERS=0@a:1", "Expected HOST:PORT"),
         ] {
-            let refusal = config(lines).unwrap_err().0;
-            assert!(refusal.contains(cause), "{lines}: {refusal}");
+            assert_refused(&file(lines), cause);
         }
     }
 }

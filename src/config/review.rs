@@ -117,14 +117,13 @@ pub fn refusals(settings: &Settings) -> (Vec<ConfigError>, Vec<Listener>) {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::Review;
+    use crate::config::tests::notices;
 
     #[test]
     fn a_file_that_counts_on_kafkas_default_listener_gets_a_notice() {
         for (host, is_named) in [("broker.example.com", true), ("localhost", false)] {
-            let advertised = format!("PLAINTEXT://{host}:9092");
-            let settings = crate::config::settings(&[("advertised.listeners", &advertised)]);
-            let notices = BrokerConfig::new(&settings).unwrap().1.concat();
+            let notices = notices(&format!("advertised.listeners=PLAINTEXT://{host}:9092"));
             assert_eq!(notices.contains("listeners is not set"), is_named);
         }
     }

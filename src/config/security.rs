@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::broker::row;
-use super::listener::{Listener, SecurityProtocol};
+use super::listener::{Listener, SecurityProtocol, is_controller, split_prefix};
 use super::setting::{ConfigError, Kind, Setting, excerpt, list_items, nearest};
 use super::{Settings, broker_setting};
 
@@ -73,7 +73,7 @@ impl fmt::Debug for SecuritySettings {
 
 /// Splits `listener.name.<listener>.<setting>`, for the settings of this file.
 pub(super) fn per_listener(name: &str) -> Option<(&str, &'static Setting)> {
-    let (listener, rest) = name.strip_prefix(PER_LISTENER)?.split_once('.')?;
+    let (listener, rest) = split_prefix(name)?;
     let setting = ROWS
         .iter()
         .chain(JAAS_ROWS)
@@ -83,10 +83,7 @@ pub(super) fn per_listener(name: &str) -> Option<(&str, &'static Setting)> {
 
 /// The setting of this file that `wrong` misses by a typing error or two.
 pub(super) fn meant_by(wrong: &str) -> Option<String> {
-    let owned = wrong
-        .strip_prefix(PER_LISTENER)
-        .and_then(|rest| rest.split_once('.'));
-    let (plain, jaas) = owned.map_or((wrong, &[][..]), |(_, plain)| (plain, JAAS_ROWS));
+    let (plain, jaas) = split_prefix(wrong).map_or((wrong, &[][..]), |it| (it.1, JAAS_ROWS));
     let names = ROWS.iter().chain(jaas).map(|setting| setting.name);
     let (edits, right) = nearest(plain, names)?;
     let prefix = excerpt(wrong.strip_suffix(plain)?);
@@ -133,7 +130,6 @@ pub(super) fn share_out(
             *value = HIDDEN.into();
         }
     }
-    let controllers = super::broker::text(given, "controller.listener.names");
     for (name, value) in settings {
         let Some((owner, setting)) = per_listener(name) else {
             continue;
@@ -145,7 +141,7 @@ pub(super) fn share_out(
             .find(|listener| is_owner(&listener.name))
         {
             Some(listener) => drop(listener.security.0.insert(setting.name.into(), value)),
-            None if controllers.split(',').any(is_owner) => {}
+            None if is_controller(given, owner) => {}
             None => {
                 let shown = excerpt(name);
                 let is_misspelt = |listener: &Listener| {

@@ -7,34 +7,22 @@ use super::{BrokerConfig, Settings, broker_setting};
 /// Unset, these two depend on the cluster's size, so a default that is given still counts as given.
 const BY_SIZE: [&str; 2] = ["default.replication.factor", "min.insync.replicas"];
 
-macro_rules! shared_fields {
-    ($($field:ident = $name:literal,)*) => {
-        const FIELD_NAMES: &[&str] = &[$($name,)*];
-
-        fn read_fields(config: &mut BrokerConfig) {
-            $(if let Ok(value) = super::broker::text(&config.given, $name).parse() {
-                config.$field = value;
-            })*
-        }
-    };
-}
-
-shared_fields! {
-    auto_create_topics_enable = "auto.create.topics.enable",
-    default_replication_factor = "default.replication.factor",
-    delete_topic_enable = "delete.topic.enable",
-    num_partitions = "num.partitions",
-    offsets_retention_minutes = "offsets.retention.minutes",
-    offsets_topic_num_partitions = "offsets.topic.num.partitions",
-    offsets_topic_replication_factor = "offsets.topic.replication.factor",
-    offsets_topic_segment_bytes = "offsets.topic.segment.bytes",
-    producer_id_expiration_ms = "producer.id.expiration.ms",
-    transaction_topic_min_isr = "transaction.state.log.min.isr",
-    transaction_topic_num_partitions = "transaction.state.log.num.partitions",
-    transaction_topic_replication_factor = "transaction.state.log.replication.factor",
-    transaction_topic_segment_bytes = "transaction.state.log.segment.bytes",
-    transactional_id_expiration_ms = "transactional.id.expiration.ms",
-}
+const FIELD_NAMES: &[&str] = &[
+    "auto.create.topics.enable",
+    "default.replication.factor",
+    "delete.topic.enable",
+    "num.partitions",
+    "offsets.retention.minutes",
+    "offsets.topic.num.partitions",
+    "offsets.topic.replication.factor",
+    "offsets.topic.segment.bytes",
+    "producer.id.expiration.ms",
+    "transaction.state.log.min.isr",
+    "transaction.state.log.num.partitions",
+    "transaction.state.log.replication.factor",
+    "transaction.state.log.segment.bytes",
+    "transactional.id.expiration.ms",
+];
 
 /// What `given` makes of a shared setting, in whichever unit it was spelt.
 fn value(name: &str, given: &Settings) -> Option<String> {
@@ -80,7 +68,7 @@ impl BrokerConfig {
                 .given
                 .extend(shared.get(name).map(|value| (name.into(), value.clone())));
         }
-        read_fields(&mut config);
+        FIELD_NAMES.iter().for_each(|name| config.read_again(name));
         config
     }
 }

@@ -129,13 +129,7 @@ pub fn misspelling_of<'a>(wrong: &str, names: impl Iterator<Item = &'a str>) -> 
 
 #[cfg(test)]
 mod tests {
-    use crate::config::{BrokerConfig, properties};
-
-    fn start(lines: &str) -> Result<String, String> {
-        let settings = properties::parse(lines.as_bytes()).unwrap();
-        let started = BrokerConfig::new(&settings).map_err(|refusal| refusal.0);
-        started.map(|(_, notices)| notices.join("\n"))
-    }
+    use crate::config::tests::{assert_refused, broker, notices};
 
     #[test]
     fn what_images_and_tutorials_leave_in_a_file_gets_a_notice() {
@@ -156,8 +150,7 @@ mod tests {
             cruise.control.metrics.topic=a num.io.thread=1 ;log.dirs=/old //log.dirs=/old"
             .split_whitespace()
         {
-            let notices = start(line).unwrap();
-            assert!(notices.contains(line.split('=').next().unwrap()), "{line}");
+            assert!(notices(line).contains(line.split('=').next().unwrap()), "{line}");
         }
     }
 
@@ -177,9 +170,8 @@ mod tests {
             ("kafka_enable_authorization=true", "security setting"),
             ("log.retention.hours=1\nlog.retension.hours=2", "did you"),
         ] {
-            let refusal = start(lines).unwrap_err();
-            assert!(refusal.contains(cause), "{lines}: {refusal}");
+            assert_refused(lines, cause);
         }
-        start("log.retention.hours=1\nlog.retension.hours=1").unwrap();
+        broker("log.retention.hours=1\nlog.retension.hours=1");
     }
 }

@@ -27,7 +27,7 @@ const NEVER_LIMITED: [&str; 3] = [
     module_path!(),
 ];
 
-static QUEUE: Queue = Queue::new(QUEUE_BYTES);
+static QUEUE: LazyLock<Queue> = LazyLock::new(|| Queue::new(QUEUE_BYTES));
 static LIMITER: LazyLock<Limiter> = LazyLock::new(Limiter::default);
 
 /// Sends `tracing`'s events to standard error. None is limited before [`begin_limiting`].

@@ -8,6 +8,7 @@ use std::time::Duration;
 /// A reader that takes no line for this long is not waited for.
 const PATIENCE: Duration = Duration::from_secs(2);
 
+#[derive(Default)]
 pub struct Queue {
     most_bytes: usize,
     state: Mutex<State>,
@@ -15,30 +16,21 @@ pub struct Queue {
     finished: Condvar,
 }
 
+#[derive(Default)]
 struct State {
     lines: VecDeque<String>,
     bytes: usize,
     accepted: u64,
     finished: u64,
     lost: u64,
-    last_write_worked: bool,
+    last_write_failed: bool,
 }
 
 impl Queue {
-    pub const fn new(most_bytes: usize) -> Self {
-        let state = State {
-            lines: VecDeque::new(),
-            bytes: 0,
-            accepted: 0,
-            finished: 0,
-            lost: 0,
-            last_write_worked: true,
-        };
+    pub fn new(most_bytes: usize) -> Self {
         Self {
             most_bytes,
-            state: Mutex::new(state),
-            pushed: Condvar::new(),
-            finished: Condvar::new(),
+            ..Self::default()
         }
     }
 
@@ -70,14 +62,14 @@ impl Queue {
         state.bytes -= line.len();
         state.finished += 1;
         state.lost += u64::from(!worked);
-        state.last_write_worked = worked;
+        state.last_write_failed = !worked;
         self.finished.notify_all();
     }
 
     /// How many lines were lost, once a line that says so stands a chance.
     pub fn take_lost(&self) -> u64 {
         let mut state = self.state();
-        if state.last_write_worked && state.bytes <= self.most_bytes / 2 {
+        if !state.last_write_failed && state.bytes <= self.most_bytes / 2 {
             std::mem::take(&mut state.lost)
         } else {
             0

@@ -152,21 +152,26 @@ mod tests {
     use super::*;
     use crate::security::acl::{ANY, Filter, MATCH};
 
-    fn acl(
-        permission: Permission,
-        operation: Operation,
-        pattern_type: PatternType,
-        name: &str,
-    ) -> Acl {
+    fn allow(operation: Operation, name: &str) -> Acl {
         Acl {
             resource_type: ResourceType::Topic,
-            pattern_type,
+            pattern_type: Literal,
             name: name.into(),
             principal: "User:app".into(),
             host: WILDCARD.into(),
             operation,
-            permission,
+            permission: Allow,
         }
+    }
+
+    fn deny(operation: Operation, name: &str) -> Acl {
+        let (permission, acl) = (Deny, allow(operation, name));
+        Acl { permission, ..acl }
+    }
+
+    fn prefixed(mut acl: Acl) -> Acl {
+        acl.pattern_type = Prefixed;
+        acl
     }
 
     fn index(entries: &[Acl]) -> Acls {
@@ -189,43 +194,24 @@ mod tests {
 
     #[test]
     fn an_allow_implies_describe_and_a_deny_does_not() {
-        assert_eq!(allowed(&[], false), 0);
-        assert_eq!(
-            allowed(&[acl(Allow, Read, Literal, "logs")], false),
-            Read.bit() | Describe.bit()
-        );
-        assert_eq!(
-            allowed(&[acl(Allow, Create, Literal, "*")], false),
-            Create.bit()
-        );
-        assert_eq!(
-            allowed(
-                &[
-                    acl(Allow, All, Literal, "logs"),
-                    acl(Deny, Read, Prefixed, "l")
-                ],
-                false
-            ),
-            !Read.bit()
-        );
-        assert_eq!(
-            allowed(
-                &[
-                    acl(Allow, Read, Literal, "logs"),
-                    acl(Deny, All, Literal, "*")
-                ],
-                false
-            ),
-            0
-        );
-        assert_eq!(allowed(&[acl(Allow, Read, Prefixed, "*")], false), 0);
+        let read = Read.bit();
+        for (entries, expected) in [
+            (&[][..], 0),
+            (&[allow(Read, "logs")], read | Describe.bit()),
+            (&[allow(Create, "*")], Create.bit()),
+            (&[allow(All, "logs"), prefixed(deny(Read, "l"))], !read),
+            (&[allow(Read, "logs"), deny(All, "*")], 0),
+            (&[prefixed(allow(Read, "*"))], 0),
+        ] {
+            assert_eq!(allowed(entries, false), expected, "{entries:?}");
+        }
     }
 
     #[test]
     fn anyones_entry_ends_the_openness_of_a_resource() {
         let others = |name| Acl {
             principal: "User:other".into(),
-            ..acl(Allow, Read, Literal, name)
+            ..allow(Read, name)
         };
         assert_eq!(allowed(&[others("metrics")], true), !0);
         assert_eq!(allowed(&[others("logs")], true), 0);
@@ -257,7 +243,7 @@ mod tests {
             let entry = Acl {
                 host: host.into(),
                 principal: EVERY_USER.into(),
-                ..acl(Allow, Read, Literal, "logs")
+                ..allow(Read, "logs")
             };
             assert_eq!(allowed(&[entry], false) != 0, fits, "{host}");
         }
@@ -285,19 +271,11 @@ mod tests {
     #[test]
     fn writing_somewhere_needs_an_allow_that_no_deny_covers() {
         let somewhere = |entries: &[Acl]| index(entries).allow_writing_somewhere(&app(false));
-        assert!(!somewhere(&[acl(Allow, Read, Literal, "*")]));
-        assert!(somewhere(&[
-            acl(Allow, Write, Prefixed, "a"),
-            acl(Deny, Write, Literal, "a")
-        ]));
-        assert!(!somewhere(&[
-            acl(Allow, Write, Prefixed, "ab"),
-            acl(Deny, Write, Prefixed, "a")
-        ]));
-        assert!(!somewhere(&[
-            acl(Allow, Write, Literal, "a"),
-            acl(Deny, All, Literal, "*")
-        ]));
+        assert!(!somewhere(&[allow(Read, "*")]));
+        assert!(somewhere(&[prefixed(allow(Write, "a")), deny(Write, "a")]));
+        let covered = [allow(Write, "ab"), deny(Write, "a")].map(prefixed);
+        assert!(!somewhere(&covered));
+        assert!(!somewhere(&[allow(Write, "a"), deny(All, "*")]));
     }
 
     #[test]
@@ -311,12 +289,10 @@ mod tests {
         for _ in 0..300 {
             let mut entry = |_| {
                 let operation = random.choice(&Operation::ALL[1..]).unwrap();
-                acl(
-                    Allow,
-                    *operation,
-                    PatternType::ALL[random.usize(..2)],
-                    &word(&mut random),
-                )
+                Acl {
+                    pattern_type: PatternType::ALL[random.usize(..2)],
+                    ..allow(*operation, &word(&mut random))
+                }
             };
             let entries: Vec<_> = (0..30).map(&mut entry).collect();
             let name = word(&mut random);

@@ -105,13 +105,9 @@ impl fmt::Debug for Credential {
 
 impl Credential {
     pub fn new(hash: Hash, iterations: u32, salt: &[u8], salted_password: &[u8]) -> Self {
-        Self {
-            hash,
-            iterations,
-            salt: salt.into(),
-            stored_key: hash.digest(&hash.sign(salted_password, "Client Key")),
-            server_key: hash.sign(salted_password, "Server Key"),
-        }
+        let stored_key = hash.digest(&hash.sign(salted_password, "Client Key"));
+        let server_key = hash.sign(salted_password, "Server Key");
+        Self::from_stored(hash, iterations, [salt, &stored_key, &server_key])
     }
 
     /// From what [`Self::stored`] gives.
@@ -155,14 +151,10 @@ impl Credential {
                 *byte = JAVA_SALT_DIGITS[usize::from(*byte) % JAVA_SALT_DIGITS.len()];
             }
         }
-        Self {
-            hash,
-            iterations: model.map_or(*ITERATIONS.start(), |model| model.iterations),
-            salt,
-            // No digest is known to be all zeros.
-            stored_key: vec![0; hash.output_bytes()],
-            server_key: vec![0; hash.output_bytes()],
-        }
+        let iterations = model.map_or(*ITERATIONS.start(), |model| model.iterations);
+        // No digest is known to be all zeros.
+        let key = vec![0; hash.output_bytes()];
+        Self::from_stored(hash, iterations, [&salt, &key, &key])
     }
 
     /// Slow by design, so never for a core.

@@ -35,18 +35,11 @@ pub fn awaited(state: &PartitionDescription) -> Vec<NodeId> {
 
 pub fn accept(cluster: &mut Cluster, arguments: &Arguments, output: &mut Output) -> Result<()> {
     let name = &arguments.topic;
-    ensure!(
-        cluster.topic(name)?.is_some(),
-        "topic '{name}' does not exist"
-    );
+    let topic = cluster.existing_topic(name)?;
     let mut partitions = cluster.describe_partitions(Some(name))?;
     if let Some(index) = arguments.partition {
-        let last = partitions.len().saturating_sub(1);
-        partitions.retain(|partition, _| partition.partition == index);
-        ensure!(
-            !partitions.is_empty(),
-            "topic '{name}' has partitions 0 to {last}, not {index}"
-        );
+        let only = topic.partition(index)?;
+        partitions.retain(|partition, _| *partition == only);
     }
     partitions.retain(|_, state| state.leader_id.is_none());
     if partitions.is_empty() {

@@ -10,7 +10,7 @@ use super::connection::ConnectionArguments;
 use super::output::{Output, joined};
 use crate::ids::NodeId;
 use crate::protocol::messages::MetadataResponsePartition;
-use crate::tools::client::{Cluster, TopicPartition, check};
+use crate::tools::client::{Cluster, TopicPartition, check_code};
 
 #[derive(clap::Args)]
 #[command(mut_args(|argument| argument.global(true)))]
@@ -100,34 +100,19 @@ fn replace_voter(
 fn all_partitions(
     cluster: &mut Cluster,
 ) -> Result<Vec<(TopicPartition, MetadataResponsePartition)>> {
-    let mut ranked = Vec::new();
-    for topic in cluster
-        .retry(|cluster| cluster.metadata(None, false))?
-        .topics
-    {
-        let (name, count) = (
-            topic.name.unwrap_or_default(),
-            topic.partitions.len() as i64,
-        );
-        check(topic.error_code, || {
-            format!("cannot describe topic '{name}'")
-        })?;
-        for state in topic
-            .partitions
-            .into_iter()
-            .filter(|state| !state.replica_nodes.is_empty())
-        {
+    let mut all = Vec::new();
+    for (name, topic) in cluster.all_topics()? {
+        check_code!(topic, "cannot describe topic '{name}'")?;
+        let count = topic.partitions.len() as i64;
+        for state in topic.partitions {
+            let partition = TopicPartition::new(&name, state.partition_index);
             let rank = (i64::from(state.partition_index) << 24) / count;
-            ranked.push((
-                rank,
-                TopicPartition::new(&name, state.partition_index),
-                state,
-            ));
+            if !state.replica_nodes.is_empty() {
+                all.push(((rank, partition), state));
+            }
         }
     }
-    ranked.sort_by(|left, right| (left.0, &left.1).cmp(&(right.0, &right.1)));
-    Ok(ranked
-        .into_iter()
-        .map(|(_, partition, state)| (partition, state))
-        .collect())
+    all.sort_by(|left, right| left.0.cmp(&right.0));
+    let unranked = |((_, partition), state)| (partition, state);
+    Ok(all.into_iter().map(unranked).collect())
 }

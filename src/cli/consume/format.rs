@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::Arguments;
 use crate::batch::{Header, Record};
-use crate::cli::decode::Decoder;
+use crate::cli::decode::{Decoder, timestamp_type};
 use crate::cli::deserializer::Deserializer;
 use crate::cli::kafka_flags::simple_name;
 use crate::cli::output::{Output, notice};
@@ -125,10 +125,7 @@ impl RecordFormat {
         has_key: bool,
     ) -> Result<[Option<Cow<'a, [u8]>>; 8]> {
         let labelled = |label, number: i64| Cow::from(format!("{label}:{number}").into_bytes());
-        let clock = match batch.is_log_append_time() {
-            true => "LogAppendTime",
-            false => "CreateTime",
-        };
+        let clock = timestamp_type(batch);
         let key = || self.text(self.key_deserializer, record.key);
         let value = || self.text(self.value_deserializer, record.value);
         Ok([

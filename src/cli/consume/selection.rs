@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use regex_lite::Regex;
 
 use crate::tools::client::{Cluster, TopicPartition};
@@ -29,26 +29,18 @@ impl Selection {
     pub fn partitions(&self, cluster: &mut Cluster) -> Result<BTreeSet<TopicPartition>> {
         match self {
             Self::Topic { name, only } => {
-                let topic = cluster.topic(name)?;
-                let topic = topic.with_context(|| format!("topic '{name}' does not exist"))?;
-                let Some(only) = *only else {
-                    return Ok(topic.partitions().collect());
-                };
-                let last = topic.leaders.len() - 1;
-                ensure!(
-                    only as usize <= last,
-                    "topic '{name}' has partitions 0 to {last}, not {only}"
-                );
-                Ok([TopicPartition::new(name, only)].into())
+                let topic = cluster.existing_topic(name)?;
+                Ok(match *only {
+                    Some(index) => [topic.partition(index)?].into(),
+                    None => topic.partitions().collect(),
+                })
             }
             Self::Pattern {
                 regex,
                 has_internal,
             } => {
                 let mut partitions = BTreeSet::new();
-                let all = cluster.retry(|cluster| cluster.metadata(None, false))?;
-                for topic in all.topics {
-                    let name = topic.name.unwrap_or_default();
+                for (name, topic) in cluster.all_topics()? {
                     if regex.is_match(&name) && (*has_internal || !topic.is_internal) {
                         let indexes = topic.partitions.iter().map(|it| it.partition_index);
                         partitions.extend(indexes.map(|index| TopicPartition::new(&name, index)));

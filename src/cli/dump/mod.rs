@@ -60,28 +60,19 @@ pub struct Arguments {
 
 impl Arguments {
     fn detail(&self, path: &Path) -> Detail {
-        let directory = path.canonicalize().ok().and_then(|path| {
-            Some(
-                path.parent()?
-                    .file_name()?
-                    .to_str()?
-                    .rsplit_once('-')?
-                    .0
-                    .to_owned(),
-            )
-        });
+        let of_topic = || {
+            let path = path.canonicalize().ok()?;
+            let (topic, _) = path.parent()?.file_name()?.to_str()?.rsplit_once('-')?;
+            Decoder::of(topic)
+        };
+        let class = self.key_decoder_class.or(self.value_decoder_class);
         if self.offsets_decoder {
             Detail::Decoded(Decoder::Offsets)
         } else if self.transaction_log_decoder {
             Detail::Decoded(Decoder::Transactions)
-        } else if let Some(decoder) = directory.and_then(|topic| Decoder::of(&topic)) {
+        } else if let Some(decoder) = of_topic() {
             Detail::Decoded(decoder)
-        } else if self.print_data_log
-            || self
-                .key_decoder_class
-                .or(self.value_decoder_class)
-                .is_some()
-        {
+        } else if self.print_data_log || class.is_some() {
             Detail::Data
         } else if self.deep_iteration {
             Detail::Records

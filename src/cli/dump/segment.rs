@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use super::Arguments;
 use crate::batch::{self, HEADER_SIZE, Header, Record, Records};
-use crate::cli::decode::Decoder;
+use crate::cli::decode::{Decoder, timestamp_type};
 use crate::cli::output::{Output, joined};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -26,20 +26,16 @@ pub fn dump(file: File, path: &Path, arguments: &Arguments, output: &mut Output)
     let mut reader = BufReader::with_capacity(1 << 20, file.take(length));
     let (mut position, mut sound) = (0, true);
     let mut bytes = Vec::new();
+    let mut read =
+        |size: usize, bytes: &mut _| reader.by_ref().take(size as u64).read_to_end(bytes);
     loop {
         bytes.clear();
-        reader
-            .by_ref()
-            .take(HEADER_SIZE as u64)
-            .read_to_end(&mut bytes)?;
+        read(HEADER_SIZE, &mut bytes)?;
         let size = Header::read(&bytes)
             .filter(|header| header.is_plausible())
             .map(Header::size);
         if let Some(size) = size.filter(|&size| size as u64 <= length - position) {
-            reader
-                .by_ref()
-                .take((size - HEADER_SIZE) as u64)
-                .read_to_end(&mut bytes)?;
+            read(size - HEADER_SIZE, &mut bytes)?;
         }
         let Some((header, batch)) = batch::first(&bytes) else {
             break;
@@ -77,14 +73,6 @@ fn is_zeros(mut reader: impl BufRead) -> Result<bool> {
     }
 }
 
-fn clock(header: &Header) -> &'static str {
-    if header.is_log_append_time() {
-        "LogAppendTime"
-    } else {
-        "CreateTime"
-    }
-}
-
 fn print_batch(header: &Header, position: u64, intact: bool, output: &mut Output) -> Result<()> {
     let horizon = header.delete_horizon();
     Ok(output.line(format_args!(
@@ -103,7 +91,7 @@ fn print_batch(header: &Header, position: u64, intact: bool, output: &mut Output
         header.is_transactional(),
         header.is_control(),
         horizon.map_or(".empty".into(), |time| format!("[{time}]")),
-        clock(header),
+        timestamp_type(header),
         header.max_timestamp(),
         header.size(),
         header.magic(),
@@ -188,7 +176,7 @@ fn print_metadata(header: &Header, record: &Record, output: &mut Output) -> Resu
     output.text(format_args!(
         "| offset: {} {}: {} keySize: {} valueSize: {} sequence: {sequence} headerKeys: [{}]",
         record.offset,
-        clock(header),
+        timestamp_type(header),
         record.timestamp,
         size(record.key),
         size(record.value),

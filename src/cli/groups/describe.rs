@@ -74,20 +74,13 @@ fn offsets(
     output: &mut Output,
 ) -> Result<()> {
     let committed = cluster.commits(&group.id)?;
-    let mut owners: BTreeMap<_, _> = committed
-        .keys()
-        .map(|partition| (partition.clone(), None))
-        .collect();
-    let mut idle = Vec::new();
+    let mut owners = BTreeMap::from_iter(committed.keys().map(|it| (it.clone(), None)));
     for member in &group.members {
-        let partitions = member.partitions.clone();
-        idle.extend(partitions.is_empty().then_some((None, Some(member))));
-        owners.extend(
-            partitions
-                .into_iter()
-                .map(|partition| (partition, Some(member))),
-        );
+        for partition in &member.partitions {
+            owners.insert(partition.clone(), Some(member));
+        }
     }
+    let idle = group.members.iter().filter(|it| it.partitions.is_empty());
     let partitions = available(cluster, owners.keys().cloned().collect())?;
     let ends = cluster.list_offsets(&partitions, OffsetSpec::Latest)?;
     let home = offsets_partition(cluster, &group.id);
@@ -96,7 +89,7 @@ fn offsets(
     let owned = owners
         .iter()
         .map(|(partition, &owner)| (Some(partition), owner));
-    for (partition, owner) in owned.chain(idle) {
+    for (partition, owner) in owned.chain(idle.map(|member| (None, Some(member)))) {
         let commit = partition.and_then(|partition| committed.get(partition).copied());
         let (current, epoch) = commit.unzip();
         let end = partition.and_then(|partition| ends.get(partition).copied());

@@ -7,7 +7,7 @@ mod reset;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::ArgGroup;
 
 use super::connection::ConnectionArguments;
@@ -222,9 +222,7 @@ fn selected_partitions(cluster: &mut Cluster, selection: &str) -> Result<Vec<Top
     let (name, numbers) = selection
         .split_once(':')
         .map_or((selection, None), |split| (split.0, Some(split.1)));
-    let topic = cluster
-        .topic(name)?
-        .with_context(|| format!("topic '{name}' does not exist"))?;
+    let topic = cluster.existing_topic(name)?;
     let Some(numbers) = numbers else {
         return Ok(topic.partitions().collect());
     };

@@ -38,7 +38,7 @@ pub fn read(
 ) -> Result<BTreeMap<String, Offsets>> {
     let rows = parse(&encoding_rs::UTF_8.decode(&std::fs::read(path)?).0)?;
     let mut plans = BTreeMap::<String, Offsets>::new();
-    let mut partition_counts = BTreeMap::new();
+    let mut topics = BTreeMap::new();
     for row in rows {
         let (line, topic) = (row.line, &row.partition.topic);
         let group = match (&row.group, groups) {
@@ -63,19 +63,12 @@ pub fn read(
             ));
             continue;
         }
-        if !partition_counts.contains_key(topic) {
-            let found = cluster
-                .topic(topic)
-                .with_context(|| format!("line {line}"))?;
-            let found =
-                found.with_context(|| format!("line {line}: topic '{topic}' does not exist"));
-            partition_counts.insert(topic.clone(), found?.leaders.len() as i32);
+        let at_line = || format!("line {line}");
+        if !topics.contains_key(topic) {
+            let found = cluster.existing_topic(topic).with_context(at_line)?;
+            topics.insert(topic.clone(), found);
         }
-        let (index, last) = (row.partition.partition, partition_counts[topic] - 1);
-        ensure!(
-            (0..=last).contains(&index),
-            "line {line}: topic '{topic}' has partitions 0 to {last}, not {index}"
-        );
+        (topics[topic].partition(row.partition.partition)).with_context(at_line)?;
         let plan = plans.entry(group.clone()).or_default();
         // As in Kafka, the last row wins.
         if let Some(earlier) = plan.insert(row.partition.clone(), row.offset)

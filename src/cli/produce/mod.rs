@@ -65,12 +65,8 @@ pub struct Arguments {
 }
 
 fn parse_acks(text: &str) -> Result<Acks, &'static str> {
-    match text.to_ascii_lowercase().as_str() {
-        "0" => Ok(Acks::None),
-        "1" => Ok(Acks::Leader),
-        "all" | "-1" => Ok(Acks::All),
-        _ => Err("expected 0, 1 or all"),
-    }
+    let acks = text.to_ascii_lowercase().parse();
+    acks.map_err(|_| "expected 0, 1 or all")
 }
 
 impl Arguments {
@@ -118,11 +114,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         format!("topic '{name}' does not exist, and the broker did not create it: see `skidway topics --create`")
     })?;
     if let Some(partition) = arguments.partition {
-        let last = topic.leaders.len() - 1;
-        ensure!(
-            partition as usize <= last,
-            "topic '{name}' has partitions 0 to {last}, not {partition}"
-        );
+        topic.partition(partition)?;
     }
     let mut producer = Producer::new(cluster, topic, settings)?;
     let result = copy(&format, &mut producer, arguments.sync);

@@ -1,9 +1,9 @@
 //! Requests about topics and settings. Each is retried as [`Cluster::retry`] says.
 
-use super::{Cluster, Error, Result, Topic, check};
+use super::{Cluster, Error, Result, Topic, check_code, check_reason};
 use crate::ids::{NodeId, ProducerEpoch, ProducerId};
+use crate::protocol::Request;
 use crate::protocol::messages::*;
-use crate::protocol::{ErrorCode, Request};
 
 /// Something that has settings.
 #[derive(Clone, Debug)]
@@ -37,12 +37,7 @@ impl Cluster {
         };
         self.retry(|cluster| {
             let result = only(cluster.call_any(&request)?.topics)?;
-            explained(
-                result.error_code,
-                result.error_message,
-                "create topic",
-                &name,
-            )
+            check_reason!(result, "cannot create topic '{name}'")
         })?;
         self.retry(|cluster| cluster.look_up(&name, false))
     }
@@ -54,12 +49,7 @@ impl Cluster {
             ..Default::default()
         };
         let result = self.retry(|cluster| only(cluster.call_any(&request)?.responses))?;
-        explained(
-            result.error_code,
-            result.error_message,
-            "delete topic",
-            name,
-        )
+        check_reason!(result, "cannot delete topic '{name}'")
     }
 
     pub fn create_partitions(&mut self, topic: CreatePartitionsTopic) -> Result<()> {
@@ -69,12 +59,7 @@ impl Cluster {
             validate_only: false,
         };
         let result = self.retry(|cluster| only(cluster.call_any(&request)?.results))?;
-        explained(
-            result.error_code,
-            result.error_message,
-            "add partitions to",
-            &result.name,
-        )
+        check_reason!(result, "cannot add partitions to '{}'", result.name)
     }
 
     /// Every setting of the resource, sorted by name.
@@ -94,16 +79,9 @@ impl Cluster {
         };
         let mut result =
             self.retry(|cluster| only(cluster.call_owner(resource, &request)?.results))?;
-        let action = "read the settings of";
-        explained(
-            result.error_code,
-            result.error_message,
-            action,
-            &result.resource_name,
-        )?;
-        result
-            .configs
-            .sort_by(|left, right| left.name.cmp(&right.name));
+        let name = &result.resource_name;
+        check_reason!(result, "cannot read the settings of '{name}'")?;
+        result.configs.sort_by_key(|config| config.name.clone());
         Ok(result.configs)
     }
 
@@ -133,13 +111,8 @@ impl Cluster {
         };
         let result =
             self.retry(|cluster| only(cluster.call_owner(resource, &request)?.responses))?;
-        let action = "change the settings of";
-        explained(
-            result.error_code,
-            result.error_message,
-            action,
-            &result.resource_name,
-        )
+        let name = &result.resource_name;
+        check_reason!(result, "cannot change the settings of '{name}'")
     }
 
     /// A new identity for an idempotent producer: its id and epoch.
@@ -150,7 +123,7 @@ impl Cluster {
         };
         self.retry(|cluster| {
             let response = cluster.call_any(&request)?;
-            check(response.error_code, || "cannot get a producer id".into())?;
+            check_code!(response, "cannot get a producer id")?;
             Ok((response.producer_id, response.producer_epoch))
         })
     }
@@ -171,16 +144,4 @@ impl Cluster {
 /// The answer to a request that asked about one thing.
 pub(super) fn only<T>(results: Vec<T>) -> Result<T> {
     results.into_iter().next().ok_or(Error::Incomplete)
-}
-
-pub(super) fn explained(
-    code: ErrorCode,
-    reason: Option<String>,
-    action: &str,
-    name: &str,
-) -> Result<()> {
-    check(code, || match reason.filter(|reason| !reason.is_empty()) {
-        Some(reason) => format!("cannot {action} '{name}': {reason}"),
-        None => format!("cannot {action} '{name}'"),
-    })
 }

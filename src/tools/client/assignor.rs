@@ -43,22 +43,11 @@ mod tests {
         let subscriptions = [vec!["a", "b"], vec!["a", "missing"], vec!["a", "b"]]
             .map(|topics| topics.into_iter().map(String::from).collect());
         let counts = BTreeMap::from([("a".into(), 7), ("b".into(), 1)]);
-        let shares: Vec<Vec<_>> = assign(&subscriptions, &counts)
-            .into_iter()
-            .map(|assignment| assignment.assigned_partitions.into_iter())
-            .map(|topics| {
-                topics
-                    .map(|topic| format!("{} {:?}", topic.topic, topic.partitions))
-                    .collect()
-            })
-            .collect();
-        assert_eq!(
-            shares,
-            [
-                vec!["a [0, 1, 2]", "b [0]"],
-                vec!["a [3, 4]"],
-                vec!["a [5, 6]"]
-            ]
-        );
+        let shares = assign(&subscriptions, &counts).into_iter().map(|share| {
+            let topics = share.assigned_partitions.iter();
+            String::from_iter(topics.map(|it| format!("{}{:?}", it.topic, it.partitions)))
+        });
+        let expected = ["a[0, 1, 2]b[0]", "a[3, 4]", "a[5, 6]"];
+        assert_eq!(Vec::from_iter(shares), expected);
     }
 }

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
-use super::{Connection, Error, Options, Result, check};
+use super::{Connection, Error, Options, Result, check_code};
 use crate::ids::NodeId;
 use crate::protocol::messages::{
     FindCoordinatorRequest, MetadataRequest, MetadataRequestTopic, MetadataResponse,
+    MetadataResponseTopic,
 };
 use crate::protocol::{ErrorCode, Request};
 
@@ -48,6 +49,15 @@ pub struct Topic {
 impl Topic {
     pub fn partitions(&self) -> impl Iterator<Item = TopicPartition> {
         (0..self.leaders.len() as i32).map(|partition| TopicPartition::new(&self.name, partition))
+    }
+
+    /// Fails if it has no such partition.
+    pub fn partition(&self, index: i32) -> Result<TopicPartition> {
+        let wanted = TopicPartition::new(&self.name, index);
+        match self.leaders.len() as i32 - 1 {
+            last if (0..=last).contains(&index) => Ok(wanted),
+            last => Err(Error::NoSuchPartition { wanted, last }),
+        }
     }
 }
 
@@ -201,6 +211,18 @@ impl Cluster {
         })
     }
 
+    pub fn existing_topic(&mut self, name: &str) -> Result<Topic> {
+        let topic = self.topic(name)?;
+        topic.ok_or_else(|| Error::NoSuchTopic(name.into()))
+    }
+
+    /// Every topic, by name. Their errors are the caller's.
+    pub fn all_topics(&mut self) -> Result<BTreeMap<String, MetadataResponseTopic>> {
+        let topics = self.retry(|cluster| cluster.metadata(None, false))?.topics;
+        let named = |mut topic: MetadataResponseTopic| Some((topic.name.take()?, topic));
+        Ok(topics.into_iter().filter_map(named).collect())
+    }
+
     /// Like [`Self::topic`], but lets the broker create it and waits for that.
     pub fn topic_or_create(&mut self, name: &str) -> Result<Option<Topic>> {
         let deadline = Instant::now() + AUTO_CREATION_WAIT;
@@ -237,9 +259,7 @@ impl Cluster {
             ..Default::default()
         };
         let response = self.call_any(&request)?;
-        check(response.error_code, || {
-            format!("cannot find the coordinator of group '{group}'")
-        })?;
+        check_code!(response, "cannot find the coordinator of group '{group}'")?;
         let advertised = address(&response.host, response.port);
         if self.addresses.get(&response.node_id) != Some(&advertised) {
             self.metadata(Some(&[]), false)?;
@@ -260,26 +280,16 @@ impl Cluster {
 
     /// One attempt to describe a topic.
     pub(super) fn look_up(&mut self, name: &str, create: bool) -> Result<Topic> {
-        let mut found = self
-            .metadata(Some(&[name]), create)?
-            .topics
-            .pop()
-            .unwrap_or_default();
+        let mut topics = self.metadata(Some(&[name]), create)?.topics;
+        let mut found = topics.pop().unwrap_or_default();
         if found.partitions.is_empty() && !found.error_code.is_error() {
             found.error_code = ErrorCode::UNKNOWN_TOPIC_OR_PARTITION;
         }
-        check(found.error_code, || format!("cannot use topic '{name}'"))?;
-        found
-            .partitions
-            .sort_by_key(|partition| partition.partition_index);
-        let leaders = found
-            .partitions
-            .iter()
-            .map(|partition| partition.leader_id)
-            .collect();
+        check_code!(found, "cannot use topic '{name}'")?;
+        found.partitions.sort_by_key(|it| it.partition_index);
         let topic = Topic {
             name: name.into(),
-            leaders,
+            leaders: found.partitions.iter().map(|it| it.leader_id).collect(),
         };
         self.topics.insert(name.into(), topic.clone());
         Ok(topic)

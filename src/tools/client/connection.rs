@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 use super::security::Account;
-use super::{Error, Options, Result, Stream, check};
+use super::{Error, Options, Result, Stream, check_code};
 use crate::protocol::messages::{ApiVersion, ApiVersionsRequest, SaslHandshakeRequest};
 use crate::protocol::{ApiKey, ErrorCode, Request, Writer, read_response, write_request};
 
@@ -47,7 +47,7 @@ pub(super) fn api_versions_request() -> ApiVersionsRequest {
 /// After an error other than [`Error::Unsupported`] the connection is of no further use.
 pub struct Connection {
     stream: Stream,
-    address: String,
+    pub(super) address: String,
     client_id: String,
     timeout: Duration,
     served: Vec<ApiVersion>,
@@ -82,15 +82,13 @@ impl Connection {
     }
 
     fn open(&mut self, options: &Options) -> Result<()> {
-        let address = self.address.clone();
         if let Some(config) = &options.security.tls {
-            self.stream
-                .start_tls(&address, config.clone())
-                .map_err(|cause| self.disconnected(cause))?;
+            let started = self.stream.start_tls(&self.address, config.clone());
+            started.map_err(|cause| self.disconnected(cause))?;
         }
         self.negotiate()?;
         let account = options.security.account.as_ref();
-        account.map_or(Ok(()), |account| account.log_in(self, &address))
+        account.map_or(Ok(()), |account| account.log_in(self))
     }
 
     /// A login with a lifetime is renewed before the first request in the second half of it.
@@ -128,9 +126,7 @@ impl Connection {
         } else {
             self.decode::<ApiVersionsRequest>(&frame, 3)?
         };
-        check(response.error_code, || {
-            format!("{} refused the connection", self.address)
-        })?;
+        check_code!(response, "{} refused the connection", self.address)?;
         self.served = response.api_keys;
         Ok(())
     }
@@ -138,18 +134,15 @@ impl Connection {
     /// The newest version of `R` that both sides speak. Topics go by name in it.
     pub fn version<R: Request>(&self) -> Result<i16> {
         let spoken = spoken_versions(R::KEY);
-        let served = self
-            .served
-            .iter()
-            .find(|served| served.api_key == R::KEY as i16);
-        served
-            .map(|served| (served.min_version, served.max_version.min(*spoken.end())))
-            .filter(|&(oldest, newest)| newest >= oldest.max(*spoken.start()))
-            .map(|(_, newest)| newest)
-            .ok_or_else(|| Error::Unsupported {
-                address: self.address.clone(),
-                key: R::KEY,
-            })
+        let served = self.served.iter().find(|it| it.api_key == R::KEY as i16);
+        let common = |served: &ApiVersion| {
+            let newest = served.max_version.min(*spoken.end());
+            (newest >= served.min_version.max(*spoken.start())).then_some(newest)
+        };
+        served.and_then(common).ok_or_else(|| Error::Unsupported {
+            address: self.address.clone(),
+            key: R::KEY,
+        })
     }
 
     pub fn call<R: Request>(&mut self, request: &R) -> Result<R::Response> {
@@ -160,7 +153,7 @@ impl Connection {
     /// Sends without waiting. Unless no answer is due, [`Self::receive`] must come next.
     pub fn send<R: Request>(&mut self, request: &R) -> Result<()> {
         if let Some((_, account)) = self.renewal.take_if(|(due, _)| *due <= Instant::now()) {
-            account.log_in(self, &self.address.clone())?;
+            account.log_in(self)?;
         }
         self.send_as(request, self.version::<R>()?)
     }
@@ -194,16 +187,12 @@ impl Connection {
             request,
         );
         let written = self.stream.write_all(&writer.into_bytes());
-        written
-            .and_then(|()| self.stream.flush())
-            .map_err(|cause| self.disconnected(cause))
+        written.map_err(|cause| self.disconnected(cause))
     }
 
     fn read_frame(&mut self) -> Result<Bytes> {
         let mut prefix = [0; 4];
-        self.stream
-            .read_exact(&mut prefix)
-            .map_err(|cause| self.disconnected(cause))?;
+        self.read_exact(&mut prefix)?;
         let length = u32::from_be_bytes(prefix) as usize;
         if prefix.starts_with(&TLS_ALERT) {
             return Err(self.malformed(
@@ -213,10 +202,13 @@ impl Connection {
             return Err(self.malformed(format!("its answer begins \"{}\"", prefix.escape_ascii())));
         }
         let mut frame = vec![0; length];
-        self.stream
-            .read_exact(&mut frame)
-            .map_err(|cause| self.disconnected(cause))?;
+        self.read_exact(&mut frame)?;
         Ok(frame.into())
+    }
+
+    fn read_exact(&mut self, buffer: &mut [u8]) -> Result<()> {
+        let read = self.stream.read_exact(buffer);
+        read.map_err(|cause| self.disconnected(cause))
     }
 
     fn decode<R: Request>(&self, frame: &Bytes, version: i16) -> Result<R::Response> {
@@ -235,22 +227,15 @@ impl Connection {
     }
 
     fn disconnected(&self, cause: io::Error) -> Error {
+        let address = self.address.clone();
         let cause = match cause.kind() {
-            ErrorKind::InvalidData => {
-                return Error::Tls {
-                    address: self.address.clone(),
-                    cause,
-                };
-            }
+            ErrorKind::InvalidData => return Error::Tls { address, cause },
             ErrorKind::UnexpectedEof => io::Error::other("the other side closed the connection"),
             ErrorKind::WouldBlock | ErrorKind::TimedOut => {
                 io::Error::other(format!("no answer within {:?}", self.timeout))
             }
             _ => cause,
         };
-        Error::Disconnected {
-            address: self.address.clone(),
-            cause,
-        }
+        Error::Disconnected { address, cause }
     }
 }

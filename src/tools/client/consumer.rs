@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::isolation::without_aborted;
 use super::partitions::by_topic;
-use super::{Cluster, Error, OffsetSpec, Offsets, Result, TopicPartition, check};
+use super::{Cluster, Error, OffsetSpec, Offsets, Result, TopicPartition, check_code};
 use crate::batch::{self, Header, Record, Records};
 use crate::ids::{Offset, Timestamp};
 use crate::protocol::ErrorCode;
@@ -239,9 +239,7 @@ fn fetch(
             ..Default::default()
         };
         let response = cluster.call(leader, &request)?;
-        check(response.error_code, || {
-            format!("cannot fetch from broker {leader}")
-        })?;
+        check_code!(response, "cannot fetch from broker {leader}")?;
         for topic in response.responses {
             for answer in topic.partitions {
                 let partition = TopicPartition::new(&topic.topic, answer.partition_index);
@@ -249,7 +247,7 @@ fn fetch(
                     answers.push((partition, None));
                     continue;
                 }
-                check(answer.error_code, || format!("cannot read {partition}"))?;
+                check_code!(answer, "cannot read {partition}")?;
                 let batches = answer.records.into_bytes();
                 // Without this check the same unreadable bytes would be fetched for ever.
                 if Header::read(&batches).is_some_and(|header| !header.is_plausible()) {

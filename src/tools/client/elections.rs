@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::admin::{explained, only};
-use super::{Cluster, Result, TopicPartition, check};
+use super::admin::only;
+use super::{Cluster, Result, TopicPartition, check_code, check_reason};
 use crate::protocol::messages::*;
 
 const UNCLEAN: i8 = 1;
@@ -26,9 +26,7 @@ impl Cluster {
             let page = self.retry(|cluster| cluster.call_any(&request))?;
             for topic in page.topics {
                 let name = topic.name.unwrap_or_default();
-                check(topic.error_code, || {
-                    format!("cannot describe topic '{name}'")
-                })?;
+                check_code!(topic, "cannot describe topic '{name}'")?;
                 for state in topic.partitions {
                     partitions.insert(TopicPartition::new(&name, state.partition_index), state);
                 }
@@ -50,13 +48,12 @@ impl Cluster {
             }]),
             timeout_ms: self.options().broker_timeout_ms(),
         };
-        let (action, name) = ("elect a leader of", partition.to_string());
         let results = self.retry(|cluster| {
             let response = cluster.call_any(&request)?;
-            explained(response.error_code, None, action, &name)?;
+            check_code!(response, "cannot elect a leader of '{partition}'")?;
             Ok(response.replica_election_results)
         })?;
         let result = only(only(results)?.partition_result)?;
-        explained(result.error_code, result.error_message, action, &name)
+        check_reason!(result, "cannot elect a leader of '{partition}'")
     }
 }

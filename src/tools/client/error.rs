@@ -36,6 +36,10 @@ pub enum Error {
     },
     #[error("the group's leader sent an unreadable assignment: {0}")]
     BadAssignment(DecodeError),
+    #[error("topic '{0}' does not exist")]
+    NoSuchTopic(String),
+    #[error("topic '{}' has partitions 0 to {last}, not {}", .wanted.topic, .wanted.partition)]
+    NoSuchPartition { wanted: TopicPartition, last: i32 },
     #[error("{message} ({code})")]
     Refused { code: ErrorCode, message: String },
 }
@@ -69,3 +73,21 @@ pub fn check(code: ErrorCode, message: impl FnOnce() -> String) -> Result<()> {
     }
     Ok(())
 }
+
+/// [`check`] for an answer's `error_code`, with a message as `format!` takes it.
+macro_rules! check_code {
+    ($answer:ident, $($message:tt)+) => {
+        $crate::tools::client::check($answer.error_code, || format!($($message)+))
+    };
+}
+
+/// The same, and the answer's `error_message` follows if it has one.
+macro_rules! check_reason {
+    ($answer:ident, $($message:tt)+) => {
+        $crate::tools::client::check($answer.error_code, || match $answer.error_message.as_deref() {
+            None | Some("") => format!($($message)+),
+            Some(reason) => format!("{}: {reason}", format_args!($($message)+)),
+        })
+    };
+}
+pub(crate) use {check_code, check_reason};

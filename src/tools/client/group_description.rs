@@ -1,7 +1,7 @@
 //! A group's state and members, whichever protocol it uses.
 
 use super::admin::only;
-use super::{Cluster, Error, Result, TopicPartition, assigned_partitions, check};
+use super::{Cluster, Error, Result, TopicPartition, assigned_partitions, check_code};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::*;
 
@@ -48,7 +48,7 @@ impl Cluster {
             ..Default::default()
         };
         let group = only(self.call_coordinator(id, &request)?.groups)?;
-        check(group.error_code, || format!("cannot describe group '{id}'"))?;
+        check_code!(group, "cannot describe group '{id}'")?;
         // Only consumers' assignments have a form that we know.
         let is_of_consumers = group.protocol_type == "consumer";
         let members = group.members.into_iter().map(|member| MemberDescription {
@@ -85,7 +85,7 @@ impl Cluster {
         {
             return Ok(None);
         }
-        check(group.error_code, || format!("cannot describe group '{id}'"))?;
+        check_code!(group, "cannot describe group '{id}'")?;
         let members = group.members.into_iter().map(|member| MemberDescription {
             id: member.member_id,
             instance_id: member.instance_id,

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::admin::only;
 use super::partitions::by_topic;
-use super::{Cluster, Offsets, Result, TopicPartition, check};
+use super::{Cluster, Offsets, Result, TopicPartition, check, check_code};
 use crate::ids::{LeaderEpoch, Offset};
 use crate::protocol::messages::*;
 use crate::protocol::{DecodeError, ErrorCode};
@@ -33,9 +33,7 @@ impl Cluster {
         for broker in self.brokers()? {
             groups.extend(self.retry(|cluster| {
                 let response = cluster.call(broker, &ListGroupsRequest::default())?;
-                check(response.error_code, || {
-                    format!("cannot list the groups of broker {broker}")
-                })?;
+                check_code!(response, "cannot list the groups of broker {broker}")?;
                 Ok(response.groups)
             })?);
         }
@@ -122,9 +120,10 @@ impl Cluster {
             for topic in cluster.call_coordinator(group, &request)?.topics {
                 for result in topic.partitions {
                     let partition = TopicPartition::new(&topic.name, result.partition_index);
-                    check(result.error_code, || {
-                        format!("cannot commit the offset of {partition} for group '{group}'")
-                    })?;
+                    check_code!(
+                        result,
+                        "cannot commit the offset of {partition} for group '{group}'"
+                    )?;
                 }
             }
             Ok(())
@@ -137,14 +136,8 @@ impl Cluster {
         group: &str,
         partitions: &[TopicPartition],
     ) -> Result<BTreeMap<TopicPartition, ErrorCode>> {
-        let wanted = partitions.iter().map(|partition| {
-            (
-                partition,
-                OffsetDeleteRequestPartition {
-                    partition_index: partition.partition,
-                },
-            )
-        });
+        let part = |partition_index| OffsetDeleteRequestPartition { partition_index };
+        let wanted = partitions.iter().map(|it| (it, part(it.partition)));
         let request = OffsetDeleteRequest {
             group_id: group.into(),
             topics: by_topic(wanted, |name, partitions| OffsetDeleteRequestTopic {
@@ -154,18 +147,15 @@ impl Cluster {
         };
         self.retry(|cluster| {
             let response = cluster.call_coordinator(group, &request)?;
-            check(response.error_code, || {
-                format!("cannot delete offsets of group '{group}'")
-            })?;
-            let outcomes = response.topics.iter().flat_map(|topic| {
-                topic.partitions.iter().map(|result| {
-                    (
-                        TopicPartition::new(&topic.name, result.partition_index),
-                        result.error_code,
-                    )
-                })
-            });
-            Ok(outcomes.collect())
+            check_code!(response, "cannot delete offsets of group '{group}'")?;
+            let mut outcomes = BTreeMap::new();
+            for topic in response.topics {
+                for result in topic.partitions {
+                    let partition = TopicPartition::new(&topic.name, result.partition_index);
+                    outcomes.insert(partition, result.error_code);
+                }
+            }
+            Ok(outcomes)
         })
     }
 }

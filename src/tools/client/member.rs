@@ -8,7 +8,8 @@ use std::thread;
 use std::time::Duration;
 
 use super::groups::{Generation, assigned_partitions};
-use super::{Cluster, Error, Offsets, Options, Result, TopicPartition, assignor, check};
+use super::options::milliseconds;
+use super::{Cluster, Error, Offsets, Result, TopicPartition, assignor, check};
 use crate::protocol::messages::*;
 use crate::protocol::{ErrorCode, Request};
 
@@ -68,11 +69,7 @@ impl Member {
             group_instance_id: None,
         };
         let interval = HEARTBEAT_INTERVAL_MAX.min(self.session_timeout / 3);
-        self.heartbeat = Some(Heartbeat::start(
-            cluster.options().clone(),
-            request,
-            interval,
-        ));
+        self.heartbeat = Some(Heartbeat::start(cluster, request, interval));
         assigned_partitions(&assignment).map_err(Error::BadAssignment)
     }
 
@@ -111,12 +108,8 @@ impl Member {
         };
         let request = JoinGroupRequest {
             group_id: self.group.clone(),
-            session_timeout_ms: self
-                .session_timeout
-                .as_millis()
-                .try_into()
-                .unwrap_or(i32::MAX),
-            rebalance_timeout_ms: REBALANCE_TIMEOUT.as_millis() as i32,
+            session_timeout_ms: milliseconds(self.session_timeout),
+            rebalance_timeout_ms: milliseconds(REBALANCE_TIMEOUT),
             member_id: self.generation.member_id.clone(),
             protocol_type: PROTOCOL_TYPE.into(),
             protocols: vec![JoinGroupRequestProtocol {
@@ -221,7 +214,8 @@ struct Heartbeat {
 }
 
 impl Heartbeat {
-    fn start(options: Options, request: HeartbeatRequest, interval: Duration) -> Self {
+    fn start(cluster: &Cluster, request: HeartbeatRequest, interval: Duration) -> Self {
+        let options = cluster.options().clone();
         let refused = Arc::new(AtomicBool::new(false));
         let (stop, stopped) = mpsc::channel();
         let heartbeat = Self {

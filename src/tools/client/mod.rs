@@ -28,6 +28,7 @@ pub use connection::Connection;
 pub use consumer::Consumer;
 pub use elections::PartitionDescription;
 pub use error::{Error, Result, check};
+pub(crate) use error::{check_code, check_reason};
 pub use group_description::{GroupDescription, MemberDescription};
 pub use groups::{Generation, assigned_partitions};
 pub use member::Member;

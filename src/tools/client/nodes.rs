@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::admin::{explained, only};
-use super::{Cluster, Result, TopicPartition, check};
+use super::admin::only;
+use super::{Cluster, Result, TopicPartition, check_code, check_reason};
 use crate::ids::NodeId;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::*;
@@ -16,7 +16,7 @@ impl Cluster {
             ..Default::default()
         };
         let response = self.retry(|cluster| cluster.call_any(&request))?;
-        check(response.error_code, || "cannot describe the cluster".into())?;
+        check_code!(response, "cannot describe the cluster")?;
         Ok(response)
     }
 
@@ -28,53 +28,35 @@ impl Cluster {
             }],
         };
         let response = self.retry(|cluster| cluster.call_any(&request))?;
-        check(response.error_code, || {
-            let reason = response
-                .error_message
-                .as_deref()
-                .unwrap_or("no reason given");
-            format!("cannot describe the quorum: {reason}")
-        })?;
+        check_reason!(response, "cannot describe the quorum")?;
         let quorum = only(only(response.topics)?.partitions)?;
-        check(quorum.error_code, || "cannot describe the quorum".into())?;
+        check_code!(quorum, "cannot describe the quorum")?;
         Ok(quorum)
     }
 
     pub fn set_voter(&mut self, voter_id: NodeId, is_voter: bool) -> Result<()> {
         self.retry(|cluster| {
-            let (code, reason) = if is_voter {
+            if is_voter {
                 let response = cluster.call_any(&AddRaftVoterRequest {
                     voter_id,
                     timeout_ms: cluster.options().broker_timeout_ms(),
                     ..Default::default()
                 })?;
-                (response.error_code, response.error_message)
+                check_reason!(response, "cannot change the vote of node '{voter_id}'")
             } else {
                 let response = cluster.call_any(&RemoveRaftVoterRequest {
                     voter_id,
                     ..Default::default()
                 })?;
-                (response.error_code, response.error_message)
-            };
-            explained(
-                code,
-                reason,
-                "change the vote of node",
-                &voter_id.to_string(),
-            )
+                check_reason!(response, "cannot change the vote of node '{voter_id}'")
+            }
         })
     }
 
     pub fn unregister(&mut self, broker_id: NodeId) -> Result<()> {
-        let response =
-            self.retry(|cluster| cluster.call_any(&UnregisterBrokerRequest { broker_id }))?;
-        let name = broker_id.to_string();
-        explained(
-            response.error_code,
-            response.error_message,
-            "remove node",
-            &name,
-        )
+        let request = UnregisterBrokerRequest { broker_id };
+        let response = self.retry(|cluster| cluster.call_any(&request))?;
+        check_reason!(response, "cannot remove node '{broker_id}'")
     }
 
     /// Begins the moves. A topic that has been deleted meanwhile needs none.
@@ -92,14 +74,14 @@ impl Cluster {
         };
         let responses = self.retry(|cluster| {
             let response = cluster.call_any(&request)?;
-            check(response.error_code, || "cannot move replicas".into())?;
+            check_code!(response, "cannot move replicas")?;
             Ok(response.responses)
         })?;
         for topic in responses {
             let result = only(topic.partitions)?;
             if result.error_code != ErrorCode::UNKNOWN_TOPIC_OR_PARTITION {
                 let name = format!("{}-{}", topic.name, result.partition_index);
-                explained(result.error_code, result.error_message, "move", &name)?;
+                check_reason!(result, "cannot move '{name}'")?;
             }
         }
         Ok(())
@@ -109,9 +91,7 @@ impl Cluster {
     pub fn reassignments(&mut self) -> Result<BTreeMap<TopicPartition, Vec<NodeId>>> {
         let request = ListPartitionReassignmentsRequest::default();
         let response = self.retry(|cluster| cluster.call_any(&request))?;
-        check(response.error_code, || {
-            "cannot list the moves under way".into()
-        })?;
+        check_code!(response, "cannot list the moves under way")?;
         let mut moves = BTreeMap::new();
         for topic in response.topics {
             for moving in topic.partitions {
@@ -126,9 +106,7 @@ impl Cluster {
     pub fn elect_preferred_leaders(&mut self) -> Result<()> {
         self.retry(|cluster| {
             let response = cluster.call_any(&ElectLeadersRequest::default())?;
-            check(response.error_code, || {
-                "cannot elect the preferred leaders".into()
-            })
+            check_code!(response, "cannot elect the preferred leaders")
         })
     }
 }

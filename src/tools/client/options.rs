@@ -31,9 +31,10 @@ impl Options {
 
     /// The timeout to put in a request: a broker that runs out of time can still tell us so.
     pub fn broker_timeout_ms(&self) -> i32 {
-        (self.request_timeout * 5 / 6)
-            .as_millis()
-            .try_into()
-            .unwrap_or(i32::MAX)
+        milliseconds(self.request_timeout * 5 / 6)
     }
+}
+
+pub(super) fn milliseconds(time: Duration) -> i32 {
+    time.as_millis().try_into().unwrap_or(i32::MAX)
 }

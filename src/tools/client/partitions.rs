@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Cluster, Error, Result, TopicPartition, check};
+use super::{Cluster, Error, Result, TopicPartition, check_code};
 use crate::ids::{NodeId, Offset, Timestamp};
 use crate::protocol::messages::{ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic};
 
@@ -43,19 +43,14 @@ impl Cluster {
         partitions: &[TopicPartition],
         timestamp: Timestamp,
     ) -> Result<Offsets> {
+        let part = |partition_index| ListOffsetsPartition {
+            partition_index,
+            timestamp,
+            ..Default::default()
+        };
         self.retry(|cluster| {
             let mut offsets = Offsets::new();
-            let wanted = partitions.iter().map(|partition| {
-                let partition_index = partition.partition;
-                (
-                    partition,
-                    ListOffsetsPartition {
-                        partition_index,
-                        timestamp,
-                        ..Default::default()
-                    },
-                )
-            });
+            let wanted = partitions.iter().map(|it| (it, part(it.partition)));
             for (leader, wanted) in cluster.by_leader(wanted)? {
                 let topics = by_topic(wanted, |name, partitions| ListOffsetsTopic {
                     name,
@@ -70,20 +65,13 @@ impl Cluster {
                 for topic in cluster.call(leader, &request)?.topics {
                     for found in topic.partitions {
                         let partition = TopicPartition::new(&topic.name, found.partition_index);
-                        check(found.error_code, || {
-                            format!("cannot list offsets of {partition}")
-                        })?;
+                        check_code!(found, "cannot list offsets of {partition}")?;
                         offsets.insert(partition, found.offset);
                     }
                 }
             }
-            if !partitions
-                .iter()
-                .all(|partition| offsets.contains_key(partition))
-            {
-                return Err(Error::Incomplete);
-            }
-            Ok(offsets)
+            let is_complete = partitions.iter().all(|it| offsets.contains_key(it));
+            is_complete.then_some(offsets).ok_or(Error::Incomplete)
         })
     }
 

@@ -1,12 +1,14 @@
 //! Writing records to one topic.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::str::FromStr;
 
 use bytes::Bytes;
 
 use super::connection::api_versions_request;
 use super::partitions::by_topic;
-use super::{Cluster, Error, Result, Topic, TopicPartition, check, partition_for_key};
+use super::{Cluster, Error, Result, Topic, TopicPartition, check_reason, partition_for_key};
 use crate::batch::{BatchBuilder, Codec};
 use crate::ids::{NodeId, ProducerEpoch, ProducerId, Timestamp};
 use crate::protocol::messages::{PartitionProduceData, ProduceRequest, TopicProduceData};
@@ -22,6 +24,29 @@ pub enum Acks {
     None = 0,
     Leader = 1,
     All = -1,
+}
+
+impl FromStr for Acks {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        match text {
+            "0" => Ok(Self::None),
+            "1" => Ok(Self::Leader),
+            "all" | "-1" => Ok(Self::All),
+            _ => Err(format!("acks must be 0, 1 or all, not {text:?}")),
+        }
+    }
+}
+
+impl fmt::Display for Acks {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::None => "0",
+            Self::Leader => "1",
+            Self::All => "all",
+        })
+    }
 }
 
 pub struct ProducerSettings {
@@ -188,15 +213,11 @@ fn deliver(
 ) -> Result<()> {
     let batches = pending.clone();
     let mut failures = Vec::new();
-    let parts = batches.iter().map(|(partition, (batch, _))| {
-        (
-            partition,
-            PartitionProduceData {
-                index: partition.partition,
-                records: batch.clone().into(),
-            },
-        )
-    });
+    let part = |partition: &TopicPartition, batch: &Bytes| PartitionProduceData {
+        index: partition.partition,
+        records: batch.clone().into(),
+    };
+    let parts = batches.iter().map(|(to, (batch, _))| (to, part(to, batch)));
     for (leader, parts) in cluster.by_leader(parts)? {
         let partitions: Vec<_> = parts.iter().map(|part| part.0).collect();
         let request = ProduceRequest {
@@ -216,17 +237,12 @@ fn deliver(
             continue;
         }
         for topic in cluster.call(leader, &request)?.responses {
-            for result in topic.partition_responses {
+            for mut result in topic.partition_responses {
                 let partition = TopicPartition::new(&topic.name, result.index);
                 let record_error = result.record_errors.into_iter().next();
                 let reason = record_error.and_then(|error| error.batch_index_error_message);
-                let outcome = check(result.error_code, || {
-                    match reason.or(result.error_message) {
-                        Some(reason) => format!("cannot write to {partition}: {reason}"),
-                        None => format!("cannot write to {partition}"),
-                    }
-                });
-                match outcome {
+                result.error_message = reason.or(result.error_message);
+                match check_reason!(result, "cannot write to {partition}") {
                     Ok(()) => drop(pending.remove(&partition)),
                     Err(error) => failures.push(error),
                 }

@@ -48,11 +48,8 @@ const OF_LIBRDKAFKA: &[(&str, &str, &str)] = &[
 ];
 
 impl Options {
-    /// Returns the names of the properties that have no effect.
+    /// Their placeholders are filled already. Returns the names of those that have no effect.
     pub fn apply_properties(&mut self, mut properties: Settings) -> Result<Vec<String>> {
-        if let Some(fault) = config::providers::resolve(&mut properties).pop() {
-            return Err(fault);
-        }
         let protocol = properties.remove(PROTOCOL).unwrap_or("PLAINTEXT".into());
         let protocol = SecurityProtocol::named(&protocol.to_uppercase())
             .context("security.protocol must be PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL")?;

@@ -7,7 +7,7 @@ use anyhow::bail;
 use bytes::Bytes;
 use rustls::ClientConfig;
 
-use super::{Connection, Error, Result, check};
+use super::{Connection, Error, Result, check, check_code};
 use crate::config::{SecurityProtocol, SecuritySettings};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
@@ -37,16 +37,11 @@ impl fmt::Debug for Account {
 impl Security {
     /// Reads the files that `ssl.*` names, and `sasl.mechanism` with its name and password.
     pub fn new(protocol: SecurityProtocol, settings: &SecuritySettings) -> anyhow::Result<Self> {
-        Ok(Self {
-            tls: protocol
-                .has_tls()
-                .then(|| tls::client_config(settings))
-                .transpose()?,
-            account: protocol
-                .has_sasl()
-                .then(|| Account::new(settings))
-                .transpose()?,
-        })
+        let tls = protocol.has_tls().then(|| tls::client_config(settings));
+        let tls = tls.transpose()?;
+        let account = protocol.has_sasl().then(|| Account::new(settings));
+        let account = account.transpose()?;
+        Ok(Self { tls, account })
     }
 }
 
@@ -63,12 +58,9 @@ impl Account {
         })
     }
 
-    pub(super) fn log_in(&self, connection: &mut Connection, address: &str) -> Result<()> {
-        let Self {
-            mechanism,
-            user,
-            password,
-        } = self;
+    pub(super) fn log_in(&self, connection: &mut Connection) -> Result<()> {
+        let (mechanism, user, password) = (self.mechanism, &self.user, &self.password);
+        let address = connection.address.clone();
         let offer = connection.call(&SaslHandshakeRequest {
             mechanism: mechanism.to_string(),
         })?;
@@ -83,13 +75,14 @@ impl Account {
             let answer = connection.call(&SaslAuthenticateRequest {
                 auth_bytes: Bytes::from(message),
             })?;
-            check(answer.error_code, || {
-                format!("{address} refused the name {user:?} or its password")
-            })?;
+            check_code!(
+                answer,
+                "{address} refused the name {user:?} or its password"
+            )?;
             connection.note_login(self, answer.session_lifetime_ms);
             Ok(String::from_utf8_lossy(&answer.auth_bytes).into_owned())
         };
-        let Mechanism::Scram(hash) = *mechanism else {
+        let Mechanism::Scram(hash) = mechanism else {
             return exchange(sasl::plain_message(user, password)).map(drop);
         };
         let impostor = || Error::Refused {

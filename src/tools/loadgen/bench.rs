@@ -1,5 +1,6 @@
 //! A run from start to end: the topic, the backlog, the measured part and the check.
 
+use std::mem::replace;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -11,7 +12,7 @@ use super::outcome::{Check, Measurements, Outcome};
 use super::pacing::{self, SECOND};
 use super::pool::WorkerPool;
 use super::profiler::Profiler;
-use super::progress::{Goal, Progress};
+use super::progress::Goal;
 use super::recorder::Recorder;
 use super::units::{Rate, figure};
 use super::worker::{Stopped, Worker};
@@ -81,19 +82,8 @@ impl Bench {
         workload: &Workload,
         topic: &Topic,
     ) -> Result<Measurements> {
-        let mut pool = WorkerPool::new(cluster, workload, topic, &self.cores, &self.stop)?;
-        let phase = |pool: &mut WorkerPool,
-                     name: String,
-                     goal,
-                     job: &(dyn Fn(usize, &mut Worker) -> Result<()> + Sync)| {
-            let mut progress = Progress::new(name, goal, workload.record_size);
-            pool.work(job, |gauges| {
-                progress.update(gauges);
-                self.local_broker
-                    .as_ref()
-                    .map_or(Ok(()), LocalBroker::ensure_room)
-            })
-        };
+        let mut pool = WorkerPool::new(self, workload, topic)?;
+        pool.connect_producers(cluster)?;
 
         let threads = self.cores.len() as u64;
         let batch_records = u64::from(workload.batch_records);
@@ -105,12 +95,8 @@ impl Bench {
         let mut goal = Goal::Time(workload.warmup.0 + workload.duration.0);
         if workload.has_backlog() {
             let name = format!("Writing a backlog of {}", workload.backlog);
-            phase(
-                &mut pool,
-                name,
-                Goal::Produced(backlog_records),
-                &|_, worker| worker.fill(backlog_batches),
-            )?;
+            let written = Goal::Produced(backlog_records);
+            pool.run(&name, written, |_, worker| worker.fill(backlog_batches))?;
             goal = Goal::Consumed(backlog_records * u64::from(workload.groups));
         }
 
@@ -131,16 +117,14 @@ impl Bench {
             _ => "Measuring".to_owned(),
         };
         let broker_profiles = profiler.around(std::time::Duration::from_nanos(warmup), || {
-            phase(&mut pool, name, goal, &|thread, worker| {
+            pool.run(&name, goal, |thread, worker| {
                 worker.measure(start, warmup, timetables[thread])
             })
         })?;
         self.run_hook("--after", &self.after)?;
 
-        let mut recorders = pool
-            .workers
-            .iter_mut()
-            .map(|worker| std::mem::replace(&mut worker.recorder, Recorder::unmeasured()));
+        let take = |worker: &mut Worker| replace(&mut worker.recorder, Recorder::unmeasured());
+        let mut recorders = pool.workers.iter_mut().map(take);
         let mut recorder = recorders.next().context("the generator has no core")?;
         recorders.for_each(|other| recorder.absorb(&other));
 
@@ -154,9 +138,7 @@ impl Bench {
             }
             let expected = (backlog_records + recorder.all_produced) * u64::from(workload.groups);
             let unread = Goal::Consumed(expected.saturating_sub(recorder.all_consumed));
-            phase(&mut pool, "Checking".to_owned(), unread, &|_, worker| {
-                worker.read_rest()
-            })?;
+            pool.run("Checking", unread, |_, worker| worker.read_rest())?;
             pool.workers
                 .iter()
                 .for_each(|worker| worker.add_findings(check));
@@ -164,16 +146,7 @@ impl Bench {
         Ok(Measurements {
             started_at,
             recorder,
-            busy_shares: pool
-                .workers
-                .iter()
-                .map(|worker| worker.busy_share)
-                .collect(),
-            unsent_records: pool
-                .workers
-                .iter()
-                .map(|worker| worker.unsent_records)
-                .sum(),
+            busy_shares: pool.workers.iter().map(|it| it.busy_share).collect(),
             check,
             broker_profiles,
         })

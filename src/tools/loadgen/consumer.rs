@@ -10,7 +10,7 @@ use super::recorder::Recorder;
 use crate::batch;
 use crate::ids::Offset;
 use crate::protocol::messages::{FetchPartition, FetchRequest, FetchTopic, PartitionData};
-use crate::tools::client::check;
+use crate::tools::client::check_code;
 
 // The Java consumer's defaults.
 const MAX_WAIT_MS: i32 = 500;
@@ -77,9 +77,7 @@ impl Consumer {
     /// Returns whether there is more to do at once.
     pub fn advance(&mut self, payload: &Payload, recorder: &mut Recorder) -> Result<bool> {
         self.link.read(|response, now| {
-            check(response.error_code, || {
-                "the broker refused a fetch".to_owned()
-            })?;
+            check_code!(response, "the broker refused a fetch")?;
             let mut is_empty = true;
             for answer in response
                 .responses
@@ -147,9 +145,10 @@ impl Cursor {
         let Self {
             partition, offset, ..
         } = *self;
-        check(answer.error_code, || {
-            format!("the broker refused to read partition {partition} at offset {offset}")
-        })?;
+        check_code!(
+            answer,
+            "the broker refused to read partition {partition} at offset {offset}"
+        )?;
         self.high_watermark = answer.high_watermark;
         let records = answer.records.into_bytes();
         for batch in batch::batches(&records) {

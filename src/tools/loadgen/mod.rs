@@ -33,4 +33,4 @@ pub use outcome::Outcome;
 pub use search::highest_rate;
 pub use table::printable;
 pub use units::{Rate, Size, Span};
-pub use workload::{Acks, BUILT_IN, Workload};
+pub use workload::{BUILT_IN, Workload};

@@ -115,7 +115,6 @@ pub struct Measurements {
     pub started_at: jiff::Timestamp,
     pub recorder: Recorder,
     pub busy_shares: Vec<f64>,
-    pub unsent_records: u64,
     pub check: Option<Check>,
     pub broker_profiles: Vec<Profile>,
 }
@@ -161,7 +160,7 @@ impl Outcome {
             consumed: (workload.consumers > 0).then(|| throughput(consumed, seconds)),
             all_produced_records: recorder.all_produced,
             all_consumed_records: recorder.all_consumed,
-            unsent_records: measurements.unsent_records,
+            unsent_records: recorder.unsent,
             publish_latency: Latency::new(&publish),
             end_to_end_latency: Latency::new(&end_to_end),
             timeline,

@@ -29,11 +29,7 @@ const LARGEST_COPY: usize = 2048;
 const ARENA_SIZE: usize = 64 << 10;
 
 /// What the broker gave an idempotent producer.
-#[derive(Clone, Copy)]
-pub struct Identity {
-    pub id: ProducerId,
-    pub epoch: ProducerEpoch,
-}
+pub type Identity = (ProducerId, ProducerEpoch);
 
 pub struct Payload {
     /// The values of a batch's records, end to end.
@@ -125,7 +121,7 @@ impl Payload {
         for field in TIMESTAMPS {
             head[field].copy_from_slice(&timestamp.to_be_bytes());
         }
-        if let Some(Identity { id, epoch }) = identity {
+        if let Some((id, epoch)) = identity {
             head[PRODUCER_ID].copy_from_slice(&id.to_be_bytes());
             head[PRODUCER_EPOCH].copy_from_slice(&epoch.to_be_bytes());
             head[BASE_SEQUENCE].copy_from_slice(&base_sequence.to_be_bytes());
@@ -145,7 +141,7 @@ impl Payload {
 
     /// The slow way, for batches that cannot be patched.
     fn build(&mut self, partition: i32, stamp: Stamp, identity: Option<Identity>) -> Bytes {
-        if let Some(Identity { id, epoch }) = identity {
+        if let Some((id, epoch)) = identity {
             self.builder
                 .set_producer(id, epoch, self.base_sequence(stamp));
         }

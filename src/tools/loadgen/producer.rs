@@ -11,10 +11,10 @@ use super::pacing::{self, Timetable};
 use super::payload::{Identity, Payload};
 use super::recorder::Recorder;
 use super::stamp::Stamp;
-use super::workload::{Acks, Workload};
+use super::workload::Workload;
 use crate::ids::Offset;
 use crate::protocol::messages::{PartitionProduceData, ProduceRequest, TopicProduceData};
-use crate::tools::client::check;
+use crate::tools::client::{Acks, check};
 
 /// A backlog is written in requests of about this size, whatever the workload's are.
 const FILL_REQUEST_SIZE: u64 = 512 << 10;
@@ -61,11 +61,13 @@ pub struct Producer {
     in_flight: VecDeque<Sent>,
 }
 
-struct Rotation {
-    producer: u32,
+pub struct Rotation {
+    /// Among the producers of the whole run.
+    pub producer: u32,
     /// In ascending order.
-    partitions: Arc<[i32]>,
-    first: u64,
+    pub partitions: Arc<[i32]>,
+    /// How many of them to skip at first.
+    pub first: u64,
 }
 
 struct Sent {
@@ -105,20 +107,12 @@ impl Production {
 }
 
 impl Producer {
-    /// `number` counts the producers of the whole run, and `first` the partitions to skip at first.
     pub fn new(
         link: Link<ProduceRequest>,
         position: usize,
         identity: Option<Identity>,
-        number: u32,
-        partitions: Arc<[i32]>,
-        first: u64,
+        rotation: Rotation,
     ) -> Self {
-        let rotation = Rotation {
-            producer: number,
-            partitions,
-            first,
-        };
         Self {
             link,
             position,
@@ -174,15 +168,9 @@ impl Producer {
             );
             for answer in answers {
                 check(answer.error_code, || {
-                    let reason = answer
-                        .error_message
-                        .as_deref()
-                        .map(|reason| format!(": {reason:?}"));
-                    format!(
-                        "the broker refused a batch for partition {}{}",
-                        answer.index,
-                        reason.unwrap_or_default()
-                    )
+                    let (index, reason) = (answer.index, answer.error_message.as_ref());
+                    let reason = reason.map_or(String::new(), |reason| format!(": {reason:?}"));
+                    format!("the broker refused a batch for partition {index}{reason}")
                 })?;
                 let batch = self
                     .rotation
@@ -261,14 +249,14 @@ impl Producer {
             - self.paced
     }
 
-    /// Records how long the requests that are still unsent have waited, and returns their records.
-    pub fn give_up(&self, production: &Production, recorder: &mut Recorder) -> u64 {
+    /// Records how long the requests that are still unsent have waited, and how many records they hold.
+    pub fn give_up(&self, production: &Production, recorder: &mut Recorder) {
         let Demand::Paced {
             timetable,
             released,
         } = &production.demand
         else {
-            return 0;
+            return;
         };
         let (owed, now) = (self.owed(timetable, *released), pacing::now());
         let request_records = production.workload.request_records();
@@ -278,7 +266,7 @@ impl Producer {
             let due = timetable.due_for(self.position, self.paced + request);
             recorder.waited(due, now, step.min(owed - request) * request_records);
         }
-        owed * request_records
+        recorder.unsent += owed * request_records;
     }
 }
 

@@ -36,6 +36,8 @@ pub struct Recorder {
     /// Records so far, inside the window or not.
     pub all_produced: u64,
     pub all_consumed: u64,
+    /// Records that were due, and given up.
+    pub unsent: u64,
 }
 
 impl Recorder {
@@ -51,6 +53,7 @@ impl Recorder {
             lateness: empty_latencies(),
             all_produced: 0,
             all_consumed: 0,
+            unsent: 0,
         }
     }
 
@@ -70,11 +73,7 @@ impl Recorder {
     /// Records a publish latency alone: for what was never sent, the wait so far is a lower bound.
     pub fn waited(&mut self, due: u64, now: u64, records: u64) {
         if self.window.contains(&due) {
-            record(
-                &mut self.interval_at(now).publish,
-                now.saturating_sub(due),
-                records,
-            );
+            record(&mut self.interval_at(now).publish, due..now, records);
         }
     }
 
@@ -84,29 +83,20 @@ impl Recorder {
             self.interval_at(now).consumed += records;
         }
         if self.window.contains(&due) {
-            record(
-                &mut self.interval_at(now).end_to_end,
-                now.saturating_sub(due),
-                records,
-            );
+            record(&mut self.interval_at(now).end_to_end, due..now, records);
         }
     }
 
     pub fn noticed(&mut self, due: u64, now: u64) {
         if self.window.contains(&due) {
-            record(&mut self.lateness, now.saturating_sub(due), 1);
+            record(&mut self.lateness, due..now, 1);
         }
     }
 
     /// The publish p99 of the latest interval that is over.
     pub fn recent_p99(&self) -> Option<u64> {
-        Some(
-            self.intervals
-                .iter()
-                .nth_back(1)?
-                .publish
-                .value_at_quantile(0.99),
-        )
+        let interval = self.intervals.iter().nth_back(1)?;
+        Some(interval.publish.value_at_quantile(0.99))
     }
 
     /// Adds another thread's measurements of the same window.
@@ -114,6 +104,7 @@ impl Recorder {
         self.window.end = self.window.end.max(other.window.end);
         self.all_produced += other.all_produced;
         self.all_consumed += other.all_consumed;
+        self.unsent += other.unsent;
         merge(&mut self.lateness, &other.lateness);
         for (index, theirs) in other.intervals.iter().enumerate() {
             let ours = self.interval_at(self.window.start + index as u64 * self.interval_length);
@@ -154,9 +145,9 @@ impl Recorder {
     }
 }
 
-fn record(latencies: &mut Latencies, latency: u64, count: u64) {
+fn record(latencies: &mut Latencies, wait: Range<u64>, count: u64) {
     latencies
-        .record_n(latency, count)
+        .record_n(wait.end.saturating_sub(wait.start), count)
         .expect("the histograms grow as needed");
 }
 

@@ -4,23 +4,22 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::tools::client::Acks;
 
 pub const MIB: f64 = 1024.0 * 1024.0;
 
 /// A number of bytes: `100`, `16KiB`, `1.5GiB`, `10MB`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "Written")]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Size(pub u64);
 
 /// A length of time: `500ms`, `10s`, `30m`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "Written", into = "String")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Span(pub Duration);
 
 /// How fast to produce: `5000` records a second, `100MiB` a second, or `max`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "Written", into = "String")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rate {
     Max,
     Records(f64),
@@ -30,31 +29,36 @@ pub enum Rate {
 /// A file may hold a bare number wherever a flag takes one.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a number or a string")]
-pub enum Written {
+enum Written {
     Number(f64),
     Text(String),
 }
 
-impl Written {
-    pub fn parse<T: FromStr>(self) -> Result<T, T::Err> {
-        match self {
-            Self::Number(number) => number.to_string().parse(),
-            Self::Text(text) => text.parse(),
-        }
-    }
-}
-
-macro_rules! read_from_written {
+macro_rules! read_as_flags_are {
     ($($unit:ty),*) => {$(
-        impl TryFrom<Written> for $unit {
-            type Error = String;
-            fn try_from(written: Written) -> Result<Self, String> {
-                written.parse()
+        impl<'de> Deserialize<'de> for $unit {
+            fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                let text = match Written::deserialize(input)? {
+                    Written::Number(number) => number.to_string(),
+                    Written::Text(text) => text,
+                };
+                text.parse().map_err(serde::de::Error::custom)
             }
         }
     )*};
 }
-read_from_written!(Size, Span, Rate);
+read_as_flags_are!(Size, Span, Rate, Acks);
+
+macro_rules! write_as_text {
+    ($($unit:ty),*) => {$(
+        impl Serialize for $unit {
+            fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+                output.collect_str(self)
+            }
+        }
+    )*};
+}
+write_as_text!(Span, Rate, Acks);
 
 impl FromStr for Size {
     type Err = String;
@@ -125,12 +129,6 @@ impl fmt::Display for Span {
     }
 }
 
-impl From<Span> for String {
-    fn from(span: Span) -> Self {
-        span.to_string()
-    }
-}
-
 impl Rate {
     /// `None` means as fast as the broker answers.
     pub fn records_per_second(self, record_size: Size) -> Option<f64> {
@@ -169,12 +167,6 @@ impl fmt::Display for Rate {
             Self::Records(records) => write!(out, "{records}/s"),
             Self::Bytes(bytes) => write!(out, "{}/s", Size(*bytes)),
         }
-    }
-}
-
-impl From<Rate> for String {
-    fn from(rate: Rate) -> Self {
-        rate.to_string()
     }
 }
 

@@ -4,16 +4,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Result, bail, ensure};
-use mio::{Registry, Token};
+use mio::Token;
 
 use super::consumer::Consumer;
+use super::link::Link;
 use super::outcome::Check;
 use super::pacing::{self, SECOND, Timetable, Waiter};
 use super::payload::Payload;
 use super::producer::{Demand, Producer, Production};
 use super::recorder::Recorder;
-use super::workload::{Acks, Workload};
-use crate::tools::client::Options;
+use super::workload::Workload;
+use crate::protocol::Request;
+use crate::tools::client::{Acks, Connection, Options};
 
 const GAUGE_PERIOD: u64 = SECOND / 10;
 
@@ -32,7 +34,6 @@ pub struct Worker {
     pub recorder: Recorder,
     pub gauges: Arc<Gauges>,
     pub busy_share: f64,
-    pub unsent_records: u64,
     workload: Workload,
     payload: Payload,
     production: Production,
@@ -59,7 +60,6 @@ impl Worker {
             recorder: Recorder::unmeasured(),
             gauges: Arc::default(),
             busy_share: 0.0,
-            unsent_records: 0,
             workload: workload.clone(),
             payload: Payload::new(workload),
             production: Production::new(workload, topic, options.broker_timeout_ms()),
@@ -73,12 +73,10 @@ impl Worker {
         })
     }
 
-    /// Where the next connection must register, and as what.
-    pub fn next_registration(&self) -> (&Registry, Token) {
-        (
-            self.waiter.registry(),
-            Token(self.producers.len() + self.consumers.len()),
-        )
+    /// For the next producer or consumer that is added.
+    pub fn link<R: Request>(&self, connection: Connection) -> Result<Link<R>> {
+        let token = Token(self.producers.len() + self.consumers.len());
+        Link::new(connection, self.waiter.registry(), token)
     }
 
     /// Writes a backlog, unmeasured.
@@ -201,11 +199,9 @@ impl Worker {
     fn finish_producing(&mut self, deadline: u64) -> Result<()> {
         while !self.production.is_finished() {
             if pacing::now() >= deadline {
-                let unsent = self
-                    .producers
-                    .iter()
-                    .map(|producer| producer.give_up(&self.production, &mut self.recorder));
-                self.unsent_records += unsent.sum::<u64>();
+                for producer in &self.producers {
+                    producer.give_up(&self.production, &mut self.recorder);
+                }
                 self.production.demand = Demand::Idle;
             }
             self.turn(None, true)?;
@@ -228,12 +224,8 @@ impl Worker {
 
     /// Waits for events, no later than `until`, and serves each connection that is ready once.
     fn turn(&mut self, until: Option<u64>, expects_progress: bool) -> Result<()> {
-        let until = if self.ready.is_empty() {
-            until
-        } else {
-            Some(0)
-        };
         let had_some = !self.ready.is_empty();
+        let until = if had_some { Some(0) } else { until };
         for event in self.waiter.wait(until)? {
             notice(&mut self.producers, &mut self.consumers, event);
             self.ready.push(event.token().0);
@@ -275,19 +267,15 @@ impl Worker {
         if self.stop.load(Relaxed) {
             bail!(Stopped);
         }
-        let Recorder {
-            all_produced,
-            all_consumed,
-            ..
-        } = self.recorder;
-        let before = (
-            self.gauges.produced.swap(all_produced, Relaxed),
-            self.gauges.consumed.swap(all_consumed, Relaxed),
-        );
-        self.gauges
-            .publish_p99
-            .store(self.recorder.recent_p99().unwrap_or(0), Relaxed);
-        if !expects_progress || before != (all_produced, all_consumed) {
+        let (gauges, recorder) = (&self.gauges, &self.recorder);
+        let produced = gauges.produced.swap(recorder.all_produced, Relaxed);
+        let consumed = gauges.consumed.swap(recorder.all_consumed, Relaxed);
+        let p99 = recorder.recent_p99().unwrap_or(0);
+        gauges.publish_p99.store(p99, Relaxed);
+        if !expects_progress
+            || produced != recorder.all_produced
+            || consumed != recorder.all_consumed
+        {
             self.progressed_at = now;
         }
         ensure!(

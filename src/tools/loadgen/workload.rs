@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
-use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::stamp::Stamp;
-use super::units::{Rate, Size, Span, Written};
+use super::units::{Rate, Size, Span};
 use crate::batch::Codec;
+use crate::tools::client::Acks;
 
 macro_rules! built_in {
     ($($name:literal),* $(,)?) => {
@@ -67,14 +67,6 @@ pub struct Workload {
     pub backlog: Size,
     pub check: bool,
     pub topic_config: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "Written", into = "String")]
-pub enum Acks {
-    None = 0,
-    Leader = 1,
-    All = -1,
 }
 
 impl Default for Workload {
@@ -231,72 +223,23 @@ impl fmt::Display for Workload {
             self.acks,
             self.rate
         )?;
-        for (is_set, name, value) in [
-            (
-                self.batches_per_request > 1,
-                "batches-per-request",
-                &self.batches_per_request as &dyn fmt::Display,
-            ),
-            (self.consumers > 0, "consumers", &self.consumers),
-            (self.groups > 1, "groups", &self.groups),
-            (
-                self.replication_factor > 1,
-                "replication-factor",
-                &self.replication_factor,
-            ),
-            (self.keys > 0, "keys", &self.keys),
-            (self.idempotent, "idempotent", &self.idempotent),
-            (
-                self.compression != Codec::None,
-                "compression",
-                &self.compression,
-            ),
-            (self.has_backlog(), "backlog", &self.backlog),
-        ] {
-            if is_set {
-                write!(out, " {name}={value}")?;
-            }
-        }
+        let mut optional = |is_set, name, value: &dyn fmt::Display| match is_set {
+            true => write!(out, " {name}={value}"),
+            false => Ok(()),
+        };
+        let (batches, replicas) = (self.batches_per_request, self.replication_factor);
+        let codec = self.compression;
+        optional(batches > 1, "batches-per-request", &batches)?;
+        optional(self.consumers > 0, "consumers", &self.consumers)?;
+        optional(self.groups > 1, "groups", &self.groups)?;
+        optional(replicas > 1, "replication-factor", &replicas)?;
+        optional(self.keys > 0, "keys", &self.keys)?;
+        optional(self.idempotent, "idempotent", &self.idempotent)?;
+        optional(codec != Codec::None, "compression", &codec)?;
+        optional(self.has_backlog(), "backlog", &self.backlog)?;
         self.topic_config
             .iter()
             .try_for_each(|(name, value)| write!(out, " {name}={value}"))
-    }
-}
-
-impl FromStr for Acks {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match text {
-            "0" => Ok(Self::None),
-            "1" => Ok(Self::Leader),
-            "all" | "-1" => Ok(Self::All),
-            _ => Err(format!("acks must be 0, 1 or all, not {text:?}")),
-        }
-    }
-}
-
-impl TryFrom<Written> for Acks {
-    type Error = String;
-
-    fn try_from(written: Written) -> Result<Self, String> {
-        written.parse()
-    }
-}
-
-impl fmt::Display for Acks {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(match self {
-            Self::None => "0",
-            Self::Leader => "1",
-            Self::All => "all",
-        })
-    }
-}
-
-impl From<Acks> for String {
-    fn from(acks: Acks) -> Self {
-        acks.to_string()
     }
 }
 

@@ -8,6 +8,15 @@ const STAMP: Stamp = Stamp {
     due: 123_456_789,
 };
 
+fn payload(compression: Codec, batch_records: u32, keys: u32) -> Payload {
+    Payload::new(&Workload {
+        compression,
+        batch_records,
+        keys,
+        ..Workload::default()
+    })
+}
+
 fn faults(payload: &Payload, batches: &[u8]) -> Option<String> {
     let (mut partial, mut arrivals) = (None, Arrivals::default());
     for batch in batch::batches(batches) {
@@ -24,12 +33,7 @@ fn a_patched_batch_is_the_one_that_would_be_built() {
         .into_iter()
         .flat_map(|codec| [(codec, 1, 0), (codec, 200, 0), (codec, 9, 4)])
     {
-        let mut payload = Payload::new(&Workload {
-            compression,
-            batch_records,
-            keys,
-            ..Workload::default()
-        });
+        let mut payload = payload(compression, batch_records, keys);
         assert_eq!(
             payload.template.is_some(),
             keys == 0 && compression != Codec::Gzip,
@@ -42,10 +46,7 @@ fn a_patched_batch_is_the_one_that_would_be_built() {
             sequence: u32::MAX,
             ..STAMP
         };
-        let identity = Some(Identity {
-            id: ProducerId(77),
-            epoch: ProducerEpoch(2),
-        });
+        let identity = Some((ProducerId(77), ProducerEpoch(2)));
         let [sent, built] = [
             payload.batch(5, stamp, identity).into_bytes(),
             payload.build(5, stamp, identity),
@@ -68,10 +69,7 @@ fn payload_batch(payload: &mut Payload) -> Bytes {
 
 #[test]
 fn any_changed_byte_of_a_value_is_noticed_even_under_a_good_checksum() {
-    let mut payload = Payload::new(&Workload {
-        batch_records: 3,
-        ..Workload::default()
-    });
+    let mut payload = payload(Codec::None, 3, 0);
     let sent = payload_batch(&mut payload);
     let stamp_position = payload.template.as_ref().unwrap().stamp_position();
     for position in [
@@ -90,10 +88,7 @@ fn any_changed_byte_of_a_value_is_noticed_even_under_a_good_checksum() {
 
 #[test]
 fn a_broker_may_cut_batches_up_and_compress_them() {
-    let mut payload = Payload::new(&Workload {
-        batch_records: 3,
-        ..Workload::default()
-    });
+    let mut payload = payload(Codec::None, 3, 0);
     let sent = payload_batch(&mut payload);
     let mut pieces = Vec::new();
     let mut builder = BatchBuilder::new(Codec::Lz4);

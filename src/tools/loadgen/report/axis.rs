@@ -62,19 +62,9 @@ impl Axis {
 
     /// Each further nine takes the same width, which gives the tail most of the room.
     pub fn percentiles(_: &[f64]) -> Self {
+        let marks = [50.0, 90.0, 99.0, 99.9, 99.99, 99.999].map(|mark| (mark, format!("p{mark}")));
         Self {
-            ticks: [0.0, 50.0, 90.0, 99.0, 99.9, 99.99, 99.999]
-                .map(|mark| {
-                    (
-                        mark,
-                        if mark == 0.0 {
-                            String::new()
-                        } else {
-                            format!("p{mark}")
-                        },
-                    )
-                })
-                .into(),
+            ticks: [(0.0, String::new())].into_iter().chain(marks).collect(),
             transform: |percentile| -(100.0 - percentile).max(1e-9).log10(),
         }
     }
@@ -105,36 +95,22 @@ mod tests {
 
     #[test]
     fn ticks_are_round_and_cover_the_values() {
-        let labels = |axis: Axis| {
-            axis.ticks
-                .into_iter()
-                .map(|(_, label)| label)
-                .collect::<Vec<_>>()
-        };
-        assert_eq!(
-            labels(Axis::linear(&[1900.0])),
-            ["0", "500", "1,000", "1,500", "2,000"]
-        );
-        assert_eq!(
-            labels(Axis::logarithmic(&[0.3, 4.0])),
-            ["0.2", "0.5", "1", "2", "5"]
-        );
-        assert_eq!(
-            labels(Axis::logarithmic(&[0.1, 90.0])),
-            ["0.1", "1", "10", "100"]
-        );
+        for (axis, expected) in [
+            (Axis::linear(&[1900.0]), "0 500 1,000 1,500 2,000"),
+            (Axis::logarithmic(&[0.3, 4.0]), "0.2 0.5 1 2 5"),
+            (Axis::logarithmic(&[0.1, 90.0]), "0.1 1 10 100"),
+        ] {
+            let labels = Vec::from_iter(axis.ticks.into_iter().map(|(_, label)| label));
+            assert_eq!(labels.join(" "), expected);
+        }
     }
 
     #[test]
     fn any_number_lands_on_the_chart() {
-        for value in [1e-300, 1.0, 1e300] {
-            for axis in [Axis::linear, Axis::logarithmic, Axis::percentiles]
-                .map(|axis| axis(&[value, -5.0]))
-            {
-                assert!(
-                    (0.0..=1.0).contains(&axis.share(value))
-                        && (0.0..=1.0).contains(&axis.share(-5.0))
-                );
+        for values in [1e-300, 1.0, 1e300].map(|value| [value, -5.0]) {
+            for axis in [Axis::linear, Axis::logarithmic, Axis::percentiles] {
+                let shares = values.map(|value| axis(&values).share(value));
+                assert!(shares.iter().all(|share| (0.0..=1.0).contains(share)));
             }
         }
     }

@@ -27,7 +27,7 @@ const STYLE: &str = ".chart{font:12px system-ui,sans-serif;fill:#57606a}.chart .
     .chart .heading{fill:#e6edf3}.chart .grid{stroke:#30363d}}";
 
 pub struct Chart<'a> {
-    pub title: &'static str,
+    pub title: &'a str,
     pub x_axis: fn(&[f64]) -> Axis,
     pub y_axis: fn(&[f64]) -> Axis,
     pub series: Vec<Series<'a>>,
@@ -104,31 +104,19 @@ impl fmt::Display for Chart<'_> {
             r#"<rect class="paper" width="100%" height="100%" rx="8"/>"#
         )?;
         writeln!(out, r#"<text class="heading" x="16" y="26">{title}</text>"#)?;
+        let tick = |from_to: String, place: String, anchor, label| {
+            let line = format!(r#"<path class="grid" d="M{from_to}"/>"#);
+            format!(r#"{line}<text {place} text-anchor="{anchor}">{label}</text>"#)
+        };
         for (value, label) in &y_axis.ticks {
-            write!(
-                out,
-                r#"<path class="grid" d="M{LEFT} {:.1}H{RIGHT}"/>"#,
-                y(*value)
-            )?;
-            writeln!(
-                out,
-                r#"<text x="{}" y="{:.1}" text-anchor="end">{label}</text>"#,
-                LEFT - 8.0,
-                y(*value) + 4.0
-            )?;
+            let line = format!("{LEFT} {:.1}H{RIGHT}", y(*value));
+            let place = format!(r#"x="{}" y="{:.1}""#, LEFT - 8.0, y(*value) + 4.0);
+            writeln!(out, "{}", tick(line, place, "end", label))?;
         }
         for (value, label) in &x_axis.ticks {
-            write!(
-                out,
-                r#"<path class="grid" d="M{:.1} {TOP}V{BOTTOM}"/>"#,
-                x(*value)
-            )?;
-            writeln!(
-                out,
-                r#"<text x="{:.1}" y="{}" text-anchor="middle">{label}</text>"#,
-                x(*value),
-                BOTTOM + 18.0
-            )?;
+            let line = format!("{:.1} {TOP}V{BOTTOM}", x(*value));
+            let place = format!(r#"x="{:.1}" y="{}""#, x(*value), BOTTOM + 18.0);
+            writeln!(out, "{}", tick(line, place, "middle", label))?;
         }
         for series in &self.series {
             write!(out, r#"<polyline {} points=""#, series.stroke())?;

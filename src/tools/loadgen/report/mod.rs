@@ -10,11 +10,20 @@ use chart::{Chart, Series};
 use super::outcome::{Latency, Moment, Outcome};
 use super::table::printable;
 
+type Points = Vec<(f64, f64)>;
+/// An axis, with what a chart's title says of it.
+type Scale = (&'static str, fn(&[f64]) -> Axis);
+
+const BY_PERCENTILE: Scale = ("by percentile", Axis::percentiles);
+const OVER_TIME: Scale = ("over time", Axis::seconds);
+const LATENCY: Scale = ("ms", Axis::logarithmic);
+const RATE: Scale = ("MiB/s", Axis::linear);
+
 pub struct Report<'a> {
     title: &'a str,
     runs: Vec<Run<'a>>,
     /// File names and drawings.
-    charts: Vec<(&'static str, String)>,
+    charts: Vec<(String, String)>,
 }
 
 struct Run<'a> {
@@ -25,101 +34,58 @@ struct Run<'a> {
 
 impl<'a> Report<'a> {
     pub fn new(title: &'a str, outcomes: &'a [Outcome]) -> Self {
-        let runs = name_runs(outcomes);
-        let by_percentile = |title, latency: fn(&Outcome) -> &Option<Latency>| Chart {
+        let mut report = Self {
             title,
-            x_axis: Axis::percentiles,
-            y_axis: Axis::logarithmic,
-            series: series(&runs, |outcome| {
-                latency(outcome)
-                    .iter()
-                    .flat_map(|latency| latency.curve.clone())
-                    .collect()
-            }),
+            runs: name_runs(outcomes),
+            charts: Vec::new(),
         };
-        let over_time = |title, y_axis, value: fn(&Moment) -> Option<f64>| Chart {
-            title,
-            x_axis: Axis::seconds,
-            y_axis,
-            series: series(&runs, |outcome| {
-                let points = outcome
-                    .timeline
-                    .iter()
-                    .filter_map(|moment| Some((moment.second, value(moment)?)));
-                points.collect()
-            }),
-        };
-        let charts = [
-            (
-                "publish-latency.svg",
-                by_percentile("Publish latency by percentile, ms", |outcome| {
-                    &outcome.publish_latency
-                }),
-            ),
-            (
-                "end-to-end-latency.svg",
-                by_percentile("End-to-end latency by percentile, ms", |outcome| {
-                    &outcome.end_to_end_latency
-                }),
-            ),
-            (
-                "publish-p99.svg",
-                over_time("Publish p99 over time, ms", Axis::logarithmic, |moment| {
-                    moment.publish_p99
-                }),
-            ),
-            (
-                "end-to-end-p99.svg",
-                over_time(
-                    "End-to-end p99 over time, ms",
-                    Axis::logarithmic,
-                    |moment| moment.end_to_end_p99,
-                ),
-            ),
-            (
-                "produced.svg",
-                over_time("Produced over time, MiB/s", Axis::linear, |moment| {
-                    Some(moment.produced_mib_per_second)
-                }),
-            ),
-            (
-                "consumed.svg",
-                over_time("Consumed over time, MiB/s", Axis::linear, |moment| {
-                    Some(moment.consumed_mib_per_second)
-                }),
-            ),
-        ];
-        let drawn = charts
-            .into_iter()
-            .filter(|(_, chart)| !chart.series.is_empty());
-        let charts = drawn
-            .map(|(name, chart)| (name, chart.to_string()))
-            .collect();
-        Self {
-            title,
-            runs,
-            charts,
-        }
+        report.by_percentile("Publish latency", |run| &run.publish_latency);
+        report.by_percentile("End-to-end latency", |run| &run.end_to_end_latency);
+        report.over_time("Publish p99", LATENCY, |at| at.publish_p99);
+        report.over_time("End-to-end p99", LATENCY, |at| at.end_to_end_p99);
+        report.over_time("Produced", RATE, |at| Some(at.produced_mib_per_second));
+        report.over_time("Consumed", RATE, |at| Some(at.consumed_mib_per_second));
+        report
     }
 
     /// Each file's name and contents.
-    pub fn files(&self) -> impl Iterator<Item = (&'static str, String)> {
-        self.charts
-            .iter()
-            .cloned()
-            .chain([("index.html", self.to_string())])
+    pub fn files(&self) -> impl Iterator<Item = (String, String)> {
+        let page = ("index.html".into(), self.to_string());
+        self.charts.iter().cloned().chain([page])
     }
-}
 
-/// A run that has nothing to show in a chart is left out of it.
-fn series<'a>(runs: &'a [Run], points: impl Fn(&Outcome) -> Vec<(f64, f64)>) -> Vec<Series<'a>> {
-    let all = runs.iter().enumerate().map(|(index, run)| Series {
-        name: &run.name,
-        index,
-        points: points(run.outcome),
-    });
-    all.filter(|series| series.points.iter().any(|(_, value)| *value > 0.0))
-        .collect()
+    fn by_percentile(&mut self, subject: &str, latency: fn(&Outcome) -> &Option<Latency>) {
+        self.draw(subject, BY_PERCENTILE, LATENCY, |outcome| {
+            Vec::from_iter(latency(outcome).iter().flat_map(|it| it.curve.clone()))
+        });
+    }
+
+    fn over_time(&mut self, subject: &str, y: Scale, value: fn(&Moment) -> Option<f64>) {
+        let point = |moment: &Moment| Some((moment.second, value(moment)?));
+        self.draw(subject, OVER_TIME, y, |outcome| {
+            outcome.timeline.iter().filter_map(point).collect()
+        });
+    }
+
+    /// A run that has nothing to show is left out, and so is a chart without runs.
+    fn draw(&mut self, subject: &str, x: Scale, y: Scale, points: impl Fn(&Outcome) -> Points) {
+        let all = self.runs.iter().enumerate().map(|(index, run)| Series {
+            name: &run.name,
+            index,
+            points: points(run.outcome),
+        });
+        let has_values = |series: &Series| series.points.iter().any(|(_, value)| *value > 0.0);
+        let chart = Chart {
+            title: &format!("{subject} {}, {}", x.0, y.0),
+            x_axis: x.1,
+            y_axis: y.1,
+            series: all.filter(has_values).collect(),
+        };
+        if !chart.series.is_empty() {
+            let name = subject.to_lowercase().replace(' ', "-") + ".svg";
+            self.charts.push((name, chart.to_string()));
+        }
+    }
 }
 
 /// By label, and by workload and number where labels are not enough.

@@ -141,27 +141,15 @@ impl Report<'_> {
 
     fn run_card(&self, out: &mut Formatter<'_>, index: usize) -> fmt::Result {
         let outcome = self.runs[index].outcome;
-        writeln!(
-            out,
-            r#"<section class="card"><h3>{}</h3>"#,
-            self.run_name(index)
-        )?;
-        writeln!(out, "<p>{}</p>", escape(&outcome.workload.description))?;
-        writeln!(
-            out,
-            "<p><code>{}</code></p><ul>",
-            escape(&outcome.workload.to_string())
-        )?;
-        writeln!(
-            out,
-            "<li>Measured for {} s from {}.</li>",
-            figure(outcome.seconds),
-            escape(&outcome.started_at)
-        )?;
-        outcome
-            .notes()
-            .iter()
-            .try_for_each(|note| writeln!(out, "<li>{}</li>", escape(note)))?;
+        let (name, workload) = (self.run_name(index), &outcome.workload);
+        let (description, shape) = (escape(&workload.description), escape(&workload.to_string()));
+        let (seconds, start) = (figure(outcome.seconds), escape(&outcome.started_at));
+        writeln!(out, r#"<section class="card"><h3>{name}</h3>"#)?;
+        writeln!(out, "<p>{description}</p>\n<p><code>{shape}</code></p><ul>")?;
+        writeln!(out, "<li>Measured for {seconds} s from {start}.</li>")?;
+        for note in outcome.notes() {
+            writeln!(out, "<li>{}</li>", escape(&note))?;
+        }
         writeln!(out, "</ul></section>")
     }
 }
