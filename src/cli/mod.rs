@@ -122,3 +122,21 @@ pub fn run() -> ExitCode {
         ExitCode::FAILURE
     })
 }
+
+/// clap finds out only at run time that a flag's parser gives another type than its field has.
+#[test]
+fn flags_with_typed_ids_parse() {
+    for line in [
+        "cluster drain 1",
+        "cluster replace-voter --remove 1 --add 2",
+        "consume --topic t --since 1h",
+        "groups --reset-offsets --group g --to-offset -1",
+        "groups --reset-offsets --group g --by-duration 1h",
+        "profile --node-id 1",
+        "topics --create --topic t --replica-assignment 0:1",
+        "users --describe --data-dir d --node-id 1",
+    ] {
+        let words = ["skidway"].into_iter().chain(line.split(' '));
+        assert!(CommandLine::try_parse_from(words).is_ok(), "{line}");
+    }
+}

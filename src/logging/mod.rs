@@ -20,8 +20,9 @@ use queue::Queue;
 /// Room for a line about each file of a large broker's recovery.
 const QUEUE_BYTES: usize = 32 << 20;
 const LOOK_FOR_DROPS_EVERY: Duration = Duration::from_secs(1);
-/// These modules name a damaged or rebuilt file once, or count dropped lines.
-const NEVER_LIMITED: [&str; 3] = [
+/// These modules name a damaged, rebuilt or moved file once, or count dropped lines.
+const NEVER_LIMITED: [&str; 4] = [
+    "skidway::storage::directory",
     "skidway::storage::recovery",
     "skidway::storage::lookup",
     module_path!(),
@@ -101,5 +102,19 @@ impl Write for EscapedLine {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[test]
+fn the_modules_that_are_never_limited_follow_their_lines() {
+    for (module, line) in [
+        ("storage/directory.rs", "belongs to another topic"),
+        ("storage/recovery/mod.rs", "rebuilt from the log"),
+        ("storage/lookup.rs", "tracing::"),
+    ] {
+        let path = format!("{}/src/{module}", env!("CARGO_MANIFEST_DIR"));
+        assert!(std::fs::read_to_string(path).unwrap().contains(line));
+        let target = format!("skidway::{}", module.replace('/', "::"));
+        assert!(NEVER_LIMITED.iter().any(|it| target.starts_with(it)));
     }
 }
