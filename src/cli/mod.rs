@@ -94,8 +94,8 @@ pub fn run() -> ExitCode {
         Command::Serve(arguments) => serve::run(*arguments),
         Command::Doctor(arguments) => output::run(|out| doctor::run(*arguments, out)),
         Command::Man(arguments) => output::run(|_| man::run(arguments, CommandLine::command())),
-        Command::Bench(arguments) => bench::run(*arguments),
-        Command::Report(arguments) => report::run(arguments),
+        Command::Bench(arguments) => output::run(|out| bench::run(*arguments, out)),
+        Command::Report(arguments) => output::run(|_| report::run(arguments)),
         Command::Profile(arguments) => output::run(|out| profile::run(arguments, out)),
         Command::Top(arguments) => output::run(|_| top::run(arguments)),
         Command::Topics(arguments) => output::run(|out| topics::run(arguments, out)),
@@ -121,4 +121,22 @@ pub fn run() -> ExitCode {
         let _ = writeln!(std::io::stderr(), "skidway: {error:#}");
         ExitCode::FAILURE
     })
+}
+
+/// clap finds out only at run time that a flag's parser gives another type than its field has.
+#[test]
+fn flags_with_typed_ids_parse() {
+    for line in [
+        "cluster drain 1",
+        "cluster replace-voter --remove 1 --add 2",
+        "consume --topic t --since 1h",
+        "groups --reset-offsets --group g --to-offset -1",
+        "groups --reset-offsets --group g --by-duration 1h",
+        "profile --node-id 1",
+        "topics --create --topic t --replica-assignment 0:1",
+        "users --describe --data-dir d --node-id 1",
+    ] {
+        let words = ["skidway"].into_iter().chain(line.split(' '));
+        assert!(CommandLine::try_parse_from(words).is_ok(), "{line}");
+    }
 }

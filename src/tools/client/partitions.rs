@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Cluster, Error, Result, TopicPartition, check};
+use super::{Cluster, Error, Result, TopicPartition, check_code};
 use crate::ids::{NodeId, Offset, Timestamp};
 use crate::protocol::messages::{ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic};
 
@@ -10,7 +10,7 @@ use crate::protocol::messages::{ListOffsetsPartition, ListOffsetsRequest, ListOf
 pub type Offsets = BTreeMap<TopicPartition, Offset>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Place {
+pub enum OffsetSpec {
     Earliest,
     /// The offset that the next record will get.
     Latest,
@@ -20,13 +20,17 @@ pub enum Place {
 
 impl Cluster {
     /// Has an entry for each partition asked about.
-    pub fn list_offsets(&mut self, partitions: &[TopicPartition], place: Place) -> Result<Offsets> {
-        match place {
-            Place::Earliest => self.offsets_at(partitions, Timestamp(-2)),
-            Place::Latest => self.offsets_at(partitions, Timestamp::NONE),
-            Place::Time(time) => {
+    pub fn list_offsets(
+        &mut self,
+        partitions: &[TopicPartition],
+        spec: OffsetSpec,
+    ) -> Result<Offsets> {
+        match spec {
+            OffsetSpec::Earliest => self.offsets_at(partitions, Timestamp(-2)),
+            OffsetSpec::Latest => self.offsets_at(partitions, Timestamp::NONE),
+            OffsetSpec::Time(time) => {
                 // The ends come first, so that a record written in between is not skipped.
-                let mut offsets = self.list_offsets(partitions, Place::Latest)?;
+                let mut offsets = self.list_offsets(partitions, OffsetSpec::Latest)?;
                 let found = self.offsets_at(partitions, time.max(Timestamp::ZERO))?;
                 offsets.extend(found.into_iter().filter(|&(_, offset)| offset.is_some()));
                 Ok(offsets)
@@ -39,19 +43,14 @@ impl Cluster {
         partitions: &[TopicPartition],
         timestamp: Timestamp,
     ) -> Result<Offsets> {
+        let part = |partition_index| ListOffsetsPartition {
+            partition_index,
+            timestamp,
+            ..Default::default()
+        };
         self.retry(|cluster| {
             let mut offsets = Offsets::new();
-            let wanted = partitions.iter().map(|partition| {
-                let partition_index = partition.partition;
-                (
-                    partition,
-                    ListOffsetsPartition {
-                        partition_index,
-                        timestamp,
-                        ..Default::default()
-                    },
-                )
-            });
+            let wanted = partitions.iter().map(|it| (it, part(it.partition)));
             for (leader, wanted) in cluster.by_leader(wanted)? {
                 let topics = by_topic(wanted, |name, partitions| ListOffsetsTopic {
                     name,
@@ -66,20 +65,13 @@ impl Cluster {
                 for topic in cluster.call(leader, &request)?.topics {
                     for found in topic.partitions {
                         let partition = TopicPartition::new(&topic.name, found.partition_index);
-                        check(found.error_code, || {
-                            format!("cannot list offsets of {partition}")
-                        })?;
+                        check_code!(found, "cannot list offsets of {partition}")?;
                         offsets.insert(partition, found.offset);
                     }
                 }
             }
-            if !partitions
-                .iter()
-                .all(|partition| offsets.contains_key(partition))
-            {
-                return Err(Error::Incomplete);
-            }
-            Ok(offsets)
+            let is_complete = partitions.iter().all(|it| offsets.contains_key(it));
+            is_complete.then_some(offsets).ok_or(Error::Incomplete)
         })
     }
 

@@ -1,23 +1,24 @@
 //! A run from start to end: the topic, the backlog, the measured part and the check.
 
+use std::mem::replace;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, Result, ensure};
 
-use super::crew::Crew;
 use super::local_broker::LocalBroker;
 use super::outcome::{Check, Measurements, Outcome};
 use super::pacing::{self, SECOND};
+use super::pool::WorkerPool;
 use super::profiler::Profiler;
-use super::progress::{Goal, Progress};
+use super::progress::Goal;
 use super::recorder::Recorder;
 use super::units::{Rate, figure};
 use super::worker::{Stopped, Worker};
 use super::workload::Workload;
 use crate::protocol::messages::{CreatableTopic, CreatableTopicConfig};
-use crate::tools::client::{Cluster, Options, Place, Topic};
+use crate::tools::client::{Cluster, OffsetSpec, Options, Topic};
 
 /// Lets every thread reach its core before the first request is due.
 const HEAD_START: u64 = SECOND / 50;
@@ -81,19 +82,8 @@ impl Bench {
         workload: &Workload,
         topic: &Topic,
     ) -> Result<Measurements> {
-        let mut crew = Crew::new(cluster, workload, topic, &self.cores, &self.stop)?;
-        let phase = |crew: &mut Crew,
-                     name: String,
-                     goal,
-                     job: &(dyn Fn(usize, &mut Worker) -> Result<()> + Sync)| {
-            let mut progress = Progress::new(name, goal, workload.record_size);
-            crew.work(job, |gauges| {
-                progress.update(gauges);
-                self.local_broker
-                    .as_ref()
-                    .map_or(Ok(()), LocalBroker::ensure_room)
-            })
-        };
+        let mut pool = WorkerPool::new(self, workload, topic)?;
+        pool.connect_producers(cluster)?;
 
         let threads = self.cores.len() as u64;
         let batch_records = u64::from(workload.batch_records);
@@ -105,16 +95,12 @@ impl Bench {
         let mut goal = Goal::Time(workload.warmup.0 + workload.duration.0);
         if workload.has_backlog() {
             let name = format!("Writing a backlog of {}", workload.backlog);
-            phase(
-                &mut crew,
-                name,
-                Goal::Produced(backlog_records),
-                &|_, worker| worker.fill(backlog_batches),
-            )?;
+            let written = Goal::Produced(backlog_records);
+            pool.run(&name, written, |_, worker| worker.fill(backlog_batches))?;
             goal = Goal::Consumed(backlog_records * u64::from(workload.groups));
         }
 
-        crew.connect_consumers(cluster, workload.consumers)?;
+        pool.connect_consumers(cluster, workload.consumers)?;
         self.run_hook("--before", &self.before)?;
         let profiler = Profiler::begin(cluster, topic);
         let start = pacing::now() + HEAD_START;
@@ -125,22 +111,20 @@ impl Bench {
         };
         let started_at =
             jiff::Timestamp::now() + std::time::Duration::from_nanos(HEAD_START + warmup);
-        let timetables = crew.timetables(start);
+        let timetables = pool.timetables(start);
         let name = match workload.rate {
             Rate::Records(rate) => format!("Measuring at {} records/s", figure(rate)),
             _ => "Measuring".to_owned(),
         };
         let broker_profiles = profiler.around(std::time::Duration::from_nanos(warmup), || {
-            phase(&mut crew, name, goal, &|thread, worker| {
+            pool.run(&name, goal, |thread, worker| {
                 worker.measure(start, warmup, timetables[thread])
             })
         })?;
         self.run_hook("--after", &self.after)?;
 
-        let mut recorders = crew
-            .workers
-            .iter_mut()
-            .map(|worker| std::mem::replace(&mut worker.recorder, Recorder::unmeasured()));
+        let take = |worker: &mut Worker| replace(&mut worker.recorder, Recorder::unmeasured());
+        let mut recorders = pool.workers.iter_mut().map(take);
         let mut recorder = recorders.next().context("the generator has no core")?;
         recorders.for_each(|other| recorder.absorb(&other));
 
@@ -150,30 +134,19 @@ impl Bench {
                 let consumers = workload
                     .partitions
                     .min(READ_BACK_CONSUMERS * threads as u32);
-                crew.connect_consumers(cluster, consumers)?;
+                pool.connect_consumers(cluster, consumers)?;
             }
             let expected = (backlog_records + recorder.all_produced) * u64::from(workload.groups);
             let unread = Goal::Consumed(expected.saturating_sub(recorder.all_consumed));
-            phase(&mut crew, "Checking".to_owned(), unread, &|_, worker| {
-                worker.read_rest()
-            })?;
-            crew.workers
+            pool.run("Checking", unread, |_, worker| worker.read_rest())?;
+            pool.workers
                 .iter()
                 .for_each(|worker| worker.add_findings(check));
         }
         Ok(Measurements {
             started_at,
             recorder,
-            busy_shares: crew
-                .workers
-                .iter()
-                .map(|worker| worker.busy_share)
-                .collect(),
-            unsent_records: crew
-                .workers
-                .iter()
-                .map(|worker| worker.unsent_records)
-                .sum(),
+            busy_shares: pool.workers.iter().map(|it| it.busy_share).collect(),
             check,
             broker_profiles,
         })
@@ -197,7 +170,10 @@ impl Bench {
 
 /// A leader is named in the metadata before it takes requests, so ask each one something.
 fn with_leaders(cluster: &mut Cluster, created: Topic, workload: &Workload) -> Result<Topic> {
-    cluster.list_offsets(&created.partitions().collect::<Vec<_>>(), Place::Latest)?;
+    cluster.list_offsets(
+        &created.partitions().collect::<Vec<_>>(),
+        OffsetSpec::Latest,
+    )?;
     let topic = cluster.topic(&created.name)?.unwrap_or(created);
     ensure!(
         topic.leaders.len() == workload.partitions as usize,
