@@ -167,7 +167,7 @@ impl Writer {
         let (mut store, version) = (store.lock().await, proposal.base_version + 1);
         store.commit(proposal.records.to_vec()).map_err(|error| {
             tracing::error!("a metadata change was refused: {error:#}");
-            Refusal::new(ErrorCode::KAFKA_STORAGE_ERROR, error)
+            Refusal::new(ErrorCode::KAFKA_STORAGE_ERROR, format!("{error:#}"))
         })?;
         applied.send_replace(Applied::new(store.image(), version));
         self.published.reach(version).await;

@@ -50,6 +50,8 @@ pub struct Member {
     pub has_flipped: Cell<bool>,
     pub leads_quorum: Cell<bool>,
     must_be_wiped: Cell<bool>,
+    /// The broker epoch of its last run.
+    epoch: Cell<i64>,
     /// With its version, while the node runs.
     image: RefCell<Option<(u64, Arc<Image>)>>,
 }
@@ -81,6 +83,7 @@ impl Cluster {
             has_flipped: Cell::default(),
             leads_quorum: Cell::default(),
             must_be_wiped: Cell::default(),
+            epoch: Cell::default(),
             image: RefCell::default(),
         }));
         let voters = &members[..if one_in(2) { 3 } else { members.len() }];
@@ -155,6 +158,12 @@ impl Cluster {
         let node = opened.metadata(&config).await?;
         let node = opened.start(&config, node).await?;
         let controller = node.controller().clone();
+        let epoch = controller.lease().broker_epoch();
+        assert!(
+            member.epoch.replace(epoch) < epoch,
+            "two runs of node {} share an epoch",
+            member.id
+        );
         let watch = async {
             loop {
                 let quorum = controller.quorum().unwrap();

@@ -1,9 +1,15 @@
-use super::cluster::{Cluster, Member};
+use std::path::Path;
+
+use super::clients::{Client, create};
+use super::cluster::{Cluster, DATA_DIR, Member};
 use super::runner::{run_seed, run_seeds};
 use super::{rest, run, until};
+use crate::host::disk::Fs;
+use crate::host::disk::simulated::SimulatedFs;
+use crate::host::simulated::DiskPace;
 
 /// A change to the broker changes what a seed does, so each fault also has a test of its own.
-const ONCE_FAILED: [u64; 10] = [46, 102, 187, 283, 452, 640, 763, 1592, 1633, 1978];
+const ONCE_FAILED: [u64; 8] = [46, 102, 187, 283, 452, 1978, 2452, 3062];
 /// Its cluster has three nodes.
 const OF_THREE: u64 = 2;
 
@@ -59,5 +65,76 @@ fn a_node_with_a_new_disk_outwaits_a_quorum_that_comes_and_goes() {
         until(|| members[1].image().is_some()).await;
         rest(1500..=1500).await;
         keep_down(&members[1..], 10_000).await;
+    });
+}
+
+fn text_of(fs: &dyn Fs, name: &str) -> String {
+    let bytes = fs.read_whole(&Path::new(DATA_DIR).join(name));
+    String::from_utf8(bytes.unwrap_or_default()).unwrap()
+}
+
+/// A copy of the node's disk, from the first moment at which the file holds `text`.
+async fn copy_when(member: &Member, name: &str, text: &str) -> SimulatedFs {
+    let slow = std::time::Duration::from_millis(20);
+    member.machine.set_disk_pace(DiskPace::Within(slow));
+    while !text_of(&member.machine.fs(), name).contains(text) {
+        rest(1..=1).await;
+    }
+    member.machine.set_disk_pace(DiskPace::USUAL);
+    member.machine.fs().copy(true)
+}
+
+async fn restart_from(member: &Member, copy: &SimulatedFs) {
+    until(|| member.image().is_some()).await;
+    member.machine.kill();
+    member.machine.replace_disk(copy.copy(true));
+    rest(200..=200).await;
+    until(|| member.image().is_some()).await;
+}
+
+#[test]
+fn a_start_from_a_copy_that_was_about_to_register_is_a_new_run_each_time() {
+    run(OF_THREE, async |cluster, _| {
+        let member = &three_of(cluster)[1];
+        member.machine.kill();
+        let copy = copy_when(member, "skidway-runs", r#""attempts":["#).await;
+        restart_from(member, &copy).await;
+        restart_from(member, &copy).await;
+    });
+}
+
+#[test]
+fn a_copy_from_before_the_first_vote_does_not_vote_under_the_same_id() {
+    run(OF_THREE, async |cluster, _| {
+        let member = &three_of(cluster)[1];
+        let raft_id = || member.image().unwrap().1.broker(member.id).unwrap().raft_id;
+        member.machine.kill();
+        member.wipe();
+        let copy = copy_when(member, "skidway-runs", "attempts").await;
+        until(|| member.image().is_some()).await;
+        let first = raft_id();
+        restart_from(member, &copy).await;
+        assert_ne!(raft_id(), first);
+    });
+}
+
+#[test]
+fn a_replica_that_finds_no_room_for_its_files_is_not_taken_to_have_lost_records() {
+    run(OF_THREE, async |cluster, _| {
+        let full = &three_of(cluster)[1];
+        rest(1000..=1000).await;
+        full.is_short_of_space.set(true);
+        full.machine.fs().set_available(64 << 10);
+        create(&mut Client::new(cluster), "late", 30, "").await;
+        rest(2000..=2000).await;
+        let image = cluster.image().unwrap();
+        let states = &image.topic("late").unwrap().partitions;
+        assert!(
+            states.iter().any(|it| it.offline == [full.id]),
+            "{states:?}"
+        );
+        assert!(states.iter().all(|it| it.emptied.is_empty()), "{states:?}");
+        full.machine.fs().make_unlimited();
+        full.machine.kill();
     });
 }

@@ -50,7 +50,13 @@ impl Joiner {
             formation::check_release_of_voters(config, credentials.clone()).await?;
         }
         data_dir.raise_format()?;
-        let storage = Storage::open(data_dir.path(), config.node_id)?;
+        let mut storage = Storage::open(data_dir.path(), config.node_id)?;
+        let runs = Runs::open(data_dir.path(), &storage)?;
+        if storage.voters().is_empty() && (runs.is_new || runs.is_copy()) {
+            // The original may have gone on to vote under this id.
+            storage.reset_identity().await?;
+            runs.save().await?;
+        }
         // A founder may have stopped between storing its first snapshot and noting that.
         let is_member = identity.is_member || storage.snapshot().is_some();
         let alone = match is_member {
@@ -86,7 +92,7 @@ impl Joiner {
         Ok(Self {
             config: config.clone(),
             identity,
-            runs: Runs::open(data_dir.path(), &storage)?,
+            runs,
             service: Service::start(transport.clone(), storage.clone(), port)?,
             storage,
             transport,

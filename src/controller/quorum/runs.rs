@@ -58,6 +58,8 @@ impl Memory {
 pub struct Runs {
     file: Arc<dyn File>,
     birth: u64,
+    /// The file was missing or unsound, so it cannot tell whether it is a copy.
+    pub is_new: bool,
     storage: Storage,
     memory: Memory,
 }
@@ -72,7 +74,8 @@ impl Runs {
             let (bytes, birth) = (file.read_whole()?, file.birth()?);
             let found = checked_json(first_line(&bytes));
             let found = found.and_then(|json| serde_json::from_slice(json).ok());
-            if found.is_none() {
+            let is_new = found.is_none();
+            if is_new {
                 fs.sync_directory(directory)?;
             }
             let memory = found.unwrap_or_else(|| Memory {
@@ -84,6 +87,7 @@ impl Runs {
             io::Result::Ok(Self {
                 file: file.into(),
                 birth,
+                is_new,
                 storage: storage.clone(),
                 memory,
             })
@@ -91,7 +95,7 @@ impl Runs {
         open().with_context(|| format!("cannot open {path:?}"))
     }
 
-    async fn save(&self) -> Result<()> {
+    pub async fn save(&self) -> Result<()> {
         let (file, mut bytes) = (self.file.clone(), encode(&self.memory)?);
         bytes.resize(LENGTH, b'\n');
         let written = side::on_disk(move |_| file.write_at(&bytes, 0).and_then(|()| file.sync()));
@@ -169,7 +173,9 @@ impl Runs {
             let first = host::random::uuid();
             (first, first)
         });
-        let next = Uuid::from_u128(last.as_u128().saturating_add(1));
+        // Two starts from one copy must not take the same step, or they would pass for one run.
+        let step = 1 + u128::from(host::random::u64());
+        let next = Uuid::from_u128(last.as_u128().saturating_add(step));
         self.memory.attempts = Some((first, next));
         self.save().await.map(|()| next)
     }

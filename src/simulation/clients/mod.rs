@@ -16,7 +16,9 @@ use super::checks::{Ledger, Place};
 use super::cluster::Cluster;
 use super::{any, until};
 use crate::host::simulated;
-use client::Client;
+pub use client::Client;
+#[cfg(test)]
+pub use operator::create;
 pub use operator::create_topics;
 pub use reader::read_everything;
 

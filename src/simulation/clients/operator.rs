@@ -19,7 +19,7 @@ use crate::simulation::{any, between, one_in, rest};
 const TIMEOUT_MS: i32 = 2000;
 const PARTITIONS_MAX: usize = 4;
 
-async fn create(
+pub async fn create(
     client: &mut Client,
     name: &str,
     partitions: i32,

@@ -85,8 +85,8 @@ fn a_copy_that_verify_could_not_read_is_damaged_at_the_next_start() {
     fs.make_unreadable(Some(Kind::Log.path(&Single::directory(), Offset(0))));
     let (data_dir, partitions) = (Path::new(DATA_DIR), [Single::description()]);
     let refill = |_: &_| Remedy::Refill;
-    let findings = &mut Vec::<crate::storage::verify::Finding>::new();
-    let totals = crate::storage::verify::verify(&fs, data_dir, &partitions, refill, findings);
+    let totals =
+        crate::storage::verify::verify(&fs, data_dir, &partitions, refill, &mut Vec::new());
     assert_eq!(totals.unwrap().damaged, 1);
 
     fs.make_unreadable(None);
