@@ -147,15 +147,16 @@ impl Rewriter {
         count_record(&mut self.header, record.timestamp);
     }
 
-    /// Appends the batch to `out`. With no records it is a bare header, as Kafka leaves one.
-    pub fn finish_into(mut self, out: &mut Vec<u8>) {
-        let mut codec = self.header.codec().unwrap_or_default();
+    /// With no records it is a bare header, as Kafka leaves one.
+    pub fn finish(mut self) -> Vec<u8> {
+        let (mut codec, mut batch) = (self.header.codec().unwrap_or_default(), Vec::new());
         if self.body.is_empty() {
             codec = Codec::None;
             self.header.set(DELETE_HORIZON, false);
             self.header.base_timestamp.set(Timestamp::NONE.0);
         }
-        assemble(self.header, codec, &self.body, out);
+        assemble(self.header, codec, &self.body, &mut batch);
+        batch
     }
 }
 

@@ -80,6 +80,16 @@ fn reject<T>(code: ErrorCode, message: impl Into<String>) -> Result<T, Rejection
     })
 }
 
+#[cold]
+fn invalid<T>(message: impl Into<String>) -> Result<T, Rejection> {
+    reject(ErrorCode::INVALID_RECORD, message)
+}
+
+#[cold]
+fn corrupt<T>(message: impl Into<String>) -> Result<T, Rejection> {
+    reject(ErrorCode::CORRUPT_MESSAGE, message)
+}
+
 /// Checks the records of one partition in a Produce request, and returns the one batch to append.
 ///
 /// That is `records` itself, unless the batch has to change: for the broker's timestamp, a wrong
@@ -88,10 +98,7 @@ fn reject<T>(code: ErrorCode, message: impl Into<String>) -> Result<T, Rejection
 pub fn check(mut records: Bytes, rules: &Rules, now_ms: Timestamp) -> Result<Bytes, Rejection> {
     records.truncate(size_of_only_batch(&records)?);
     let Some(sent) = Header::read(&records) else {
-        return reject(
-            ErrorCode::CORRUPT_MESSAGE,
-            "the batch is shorter than a batch header",
-        );
+        return corrupt("the batch is shorter than a batch header");
     };
     let codec = sent.codec().ok_or(Error::UnknownCodec)?;
     if codec == Codec::Zstd && !rules.allows_zstd {
@@ -122,7 +129,7 @@ pub fn check(mut records: Bytes, rules: &Rules, now_ms: Timestamp) -> Result<Byt
     let mut changed = Vec::new();
     if survey.is_misnumbered {
         header.set_codec(stored_codec);
-        renumber(&header, &decoded, &mut changed);
+        changed = renumber(&header, &decoded);
     } else if stored_codec != codec || decoded.is_irregular() {
         assemble(header, stored_codec, decoded.body(), &mut changed);
     } else if header.attributes != sent.attributes || header.max_timestamp != sent.max_timestamp {
@@ -147,20 +154,14 @@ pub fn check(mut records: Bytes, rules: &Rules, now_ms: Timestamp) -> Result<Byt
 /// A cut-off batch after the first is ignored, as Kafka ignores it.
 fn size_of_only_batch(records: &[u8]) -> Result<usize, Rejection> {
     let Some((size, magic)) = size_and_magic(records)? else {
-        return reject(
-            ErrorCode::INVALID_RECORD,
-            "the request holds no complete batch",
-        );
+        return invalid("the request holds no complete batch");
     };
     if magic != MAGIC {
         let message = format!("the batch has format v{magic}, and only v2 is accepted");
-        return reject(ErrorCode::INVALID_RECORD, message);
+        return invalid(message);
     }
     if size_and_magic(&records[size..])?.is_some() {
-        return reject(
-            ErrorCode::INVALID_RECORD,
-            "the request holds more than one batch for the partition",
-        );
+        return invalid("the request holds more than one batch for the partition");
     }
     Ok(size)
 }
@@ -173,53 +174,39 @@ fn size_and_magic(bytes: &[u8]) -> Result<Option<(usize, i8)>, Rejection> {
     };
     let length = i32::from_be_bytes(*length);
     if length < MIN_LENGTH {
-        return reject(
-            ErrorCode::CORRUPT_MESSAGE,
-            format!("the batch's length field is {length}"),
-        );
+        return corrupt(format!("the batch's length field is {length}"));
     }
     let size = LENGTH_END + length as usize;
     match bytes.get(MAGIC_POSITION).map(|&magic| magic as i8) {
         None => Ok(None),
         Some(magic @ 0..=MAGIC) => Ok((size <= bytes.len()).then_some((size, magic))),
-        Some(magic) => reject(
-            ErrorCode::CORRUPT_MESSAGE,
-            format!("the batch's magic byte is {magic}"),
-        ),
+        Some(magic) => corrupt(format!("the batch's magic byte is {magic}")),
     }
 }
 
 /// Everything that can be checked without reading a record.
 fn check_envelope(header: &Header, batch: &[u8], rules: &Rules) -> Result<(), Rejection> {
-    let invalid = ErrorCode::INVALID_RECORD;
     if header.base_offset() != Offset::ZERO {
-        return reject(
-            invalid,
-            format!("the batch's base offset is {}, not 0", header.base_offset()),
-        );
+        return invalid(format!(
+            "the batch's base offset is {}, not 0",
+            header.base_offset()
+        ));
     }
     check_size(batch.len(), rules)?;
     if !crc_matches(batch) {
-        return reject(
-            ErrorCode::CORRUPT_MESSAGE,
-            "the batch's checksum does not match its bytes",
-        );
+        return corrupt("the batch's checksum does not match its bytes");
     }
     let (count, delta) = (header.record_count(), header.last_offset_delta());
     if count <= 0 || delta != count - 1 {
-        return reject(
-            invalid,
-            format!("the batch declares {count} records and a last offset delta of {delta}"),
-        );
+        return invalid(format!(
+            "the batch declares {count} records and a last offset delta of {delta}"
+        ));
     }
     if header.is_control() {
-        return reject(invalid, "clients may not write control batches");
+        return invalid("clients may not write control batches");
     }
     if header.producer_id().is_some() && header.base_sequence() < 0 {
-        return reject(
-            invalid,
-            "the batch has a producer id and a negative sequence",
-        );
+        return invalid("the batch has a producer id and a negative sequence");
     }
     if header.is_log_append_time() && rules.log_append_time {
         return reject(
@@ -250,10 +237,8 @@ struct Survey {
 /// [`RecordRules::blame`] to say where.
 #[inline]
 fn survey(records: &Records, rules: &RecordRules) -> Result<Survey, Error> {
-    let (count, base_timestamp) = (
-        records.header().record_count(),
-        records.header().base_timestamp(),
-    );
+    let header = records.header();
+    let (count, base_timestamp) = (header.record_count(), header.base_timestamp());
     let mut rest = records.body();
     let mut survey = Survey {
         max_timestamp: Timestamp::NONE,
@@ -277,7 +262,7 @@ fn survey(records: &Records, rules: &RecordRules) -> Result<Survey, Error> {
 /// Kafka does this only for compressed batches. We do it for all, because consumers and
 /// compaction rely on a record's offset lying inside its batch.
 #[cold]
-fn renumber(header: &Header, records: &Records, out: &mut Vec<u8>) {
+fn renumber(header: &Header, records: &Records) -> Vec<u8> {
     let mut rewriter = Rewriter::new(header, None);
     for (offset, record) in Offset::ZERO.onwards().zip(records.iter().flatten()) {
         let timestamp = if header.is_log_append_time() {
@@ -291,7 +276,7 @@ fn renumber(header: &Header, records: &Records, out: &mut Vec<u8>) {
             ..record
         });
     }
-    rewriter.finish_into(out);
+    rewriter.finish()
 }
 
 struct RecordRules {

@@ -210,6 +210,13 @@ pub fn stamp(batch: &mut [u8], base_offset: Offset, leader_epoch: LeaderEpoch) {
     batch[..8].copy_from_slice(&base_offset.to_be_bytes());
 }
 
+/// A copy of `batch` with that place.
+pub fn stamped(batch: &[u8], base_offset: Offset, leader_epoch: LeaderEpoch) -> Vec<u8> {
+    let mut copy = batch.to_vec();
+    stamp(&mut copy, base_offset, leader_epoch);
+    copy
+}
+
 /// Whether `bytes` begin with a whole batch whose checksum is right.
 pub fn crc_matches(bytes: &[u8]) -> bool {
     Header::read(bytes).is_some_and(|header| {

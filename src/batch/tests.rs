@@ -9,7 +9,7 @@ use kafka_protocol::protocol::StrBytes;
 use kafka_protocol::records as peer;
 
 use super::*;
-use crate::ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Timestamp};
+use crate::ids::{LeaderEpoch, Offset, Timestamp};
 
 const NOW: i64 = 1_700_000_000_000;
 const ANYTHING_GOES: Rules = Rules {
@@ -35,6 +35,15 @@ struct Owned {
     headers: Vec<(Bytes, Option<Bytes>)>,
 }
 
+fn checked(batch: impl Into<Bytes>, rules: Rules) -> Result<Bytes, Rejection> {
+    check(batch.into(), &rules, Timestamp(NOW))
+}
+
+/// As it is stored where there are no rules.
+fn stored(batch: impl Into<Bytes>) -> Bytes {
+    checked(batch, ANYTHING_GOES).unwrap()
+}
+
 fn random_bytes(random: &mut Rng) -> Option<Bytes> {
     let length = [0, 3, 63, 64, 200][random.usize(..5)];
     let alphabet = random.u8(..);
@@ -58,17 +67,10 @@ fn random_records(random: &mut Rng) -> Vec<Owned> {
 
 fn build(builder: &mut BatchBuilder, records: &[Owned]) -> Bytes {
     for record in records {
-        let headers: Vec<_> = record
-            .headers
-            .iter()
-            .map(|(key, value)| (&key[..], value.as_deref()))
-            .collect();
-        builder.push_with_headers(
-            Timestamp(record.timestamp),
-            record.key.as_deref(),
-            record.value.as_deref(),
-            &headers,
-        );
+        let headers = record.headers.iter();
+        let headers = Vec::from_iter(headers.map(|(key, value)| (&key[..], value.as_deref())));
+        let (key, value) = (record.key.as_deref(), record.value.as_deref());
+        builder.push_with_headers(Timestamp(record.timestamp), key, value, &headers);
     }
     builder.finish()
 }
@@ -117,29 +119,26 @@ fn peer_decode(mut batch: Bytes) -> Vec<Owned> {
 fn peer_encode(codec: Codec, records: &[Owned]) -> Bytes {
     use peer::Compression::{Gzip, Lz4, Snappy, Zstd};
     let compression = [peer::Compression::None, Gzip, Snappy, Lz4, Zstd][codec as usize];
-    let records: Vec<_> = records
-        .iter()
-        .cloned()
-        .map(|record| peer::Record {
-            transactional: false,
-            control: false,
-            delete_horizon: false,
-            partition_leader_epoch: 9,
-            producer_id: 77,
-            producer_epoch: 3,
-            timestamp_type: peer::TimestampType::Creation,
-            offset: record.offset,
-            sequence: 40 + record.offset as i32,
-            timestamp: record.timestamp,
-            key: record.key,
-            value: record.value,
-            headers: record
-                .headers
-                .into_iter()
-                .map(|(key, value)| (StrBytes::from_utf8(key).unwrap(), value))
-                .collect(),
-        })
-        .collect();
+    let to_peer = |record: Owned| peer::Record {
+        transactional: false,
+        control: false,
+        delete_horizon: false,
+        partition_leader_epoch: 9,
+        producer_id: 77,
+        producer_epoch: 3,
+        timestamp_type: peer::TimestampType::Creation,
+        offset: record.offset,
+        sequence: 40 + record.offset as i32,
+        timestamp: record.timestamp,
+        key: record.key,
+        value: record.value,
+        headers: record
+            .headers
+            .into_iter()
+            .map(|(key, value)| (StrBytes::from_utf8(key).unwrap(), value))
+            .collect(),
+    };
+    let records = Vec::from_iter(records.iter().cloned().map(to_peer));
     let mut batch = BytesMut::new();
     let options = peer::RecordEncodeOptions {
         version: 2,
@@ -160,12 +159,7 @@ fn another_codec_reads_what_one_reused_builder_writes() {
             assert_eq!(Header::read(&batch).unwrap().codec(), Some(codec));
             assert_eq!(decode(&batch), records);
             assert_eq!(peer_decode(batch.clone()), records);
-            assert_eq!(
-                check(batch.clone(), &ANYTHING_GOES, Timestamp(NOW))
-                    .unwrap()
-                    .as_ptr(),
-                batch.as_ptr()
-            );
+            assert_eq!(stored(batch.clone()).as_ptr(), batch.as_ptr());
         }
     }
 }
@@ -177,28 +171,16 @@ fn what_another_codec_writes_is_read_and_passes_without_a_copy() {
         let records = random_records(&mut random);
         let batch = peer_encode(codec, &records);
         assert_eq!(decode(&batch), records);
-        assert_eq!(
-            check(batch.clone(), &ANYTHING_GOES, Timestamp(NOW))
-                .unwrap()
-                .as_ptr(),
-            batch.as_ptr()
-        );
+        assert_eq!(stored(batch.clone()).as_ptr(), batch.as_ptr());
 
         let header = Header::read(&batch).unwrap();
         let count = records.len() as i32;
         assert_eq!((header.size(), header.record_count()), (batch.len(), count));
-        assert_eq!(
-            (header.producer_id(), header.producer_epoch()),
-            (ProducerId(77), ProducerEpoch(3))
-        );
-        assert_eq!(
-            (header.base_sequence(), header.last_sequence()),
-            (40, 39 + count)
-        );
-        assert_eq!(
-            (header.leader_epoch(), header.next_offset()),
-            (LeaderEpoch(9), Offset(count.into()))
-        );
+        assert_eq!((header.producer_id().0, header.producer_epoch().0), (77, 3));
+        assert_eq!(header.base_sequence(), 40);
+        assert_eq!(header.last_sequence(), 39 + count);
+        assert_eq!(header.leader_epoch(), 9);
+        assert_eq!(header.next_offset(), i64::from(count));
     }
 }
 
@@ -215,10 +197,8 @@ fn varints_round_trip_at_every_width_and_overlong_ones_fail() {
         assert_eq!(varint::read_i32(&mut &bytes[..]), i32::try_from(value).ok());
         assert_eq!(varint::read_i64(&mut &bytes[..bytes.len() - 1]), None);
     }
-    assert_eq!(
-        varint::read_i32(&mut &[0x80, 0x80, 0x80, 0x80, 0x80, 0][..]),
-        None
-    );
+    let overlong = [0x80, 0x80, 0x80, 0x80, 0x80, 0];
+    assert_eq!(varint::read_i32(&mut &overlong[..]), None);
 }
 
 #[test]
@@ -231,10 +211,7 @@ fn stamping_moves_the_records_and_keeps_the_checksum() {
 
     stamp(&mut batch, Offset::MAX - 1, LeaderEpoch(4));
     let header = Header::read(&batch).unwrap();
-    assert_eq!(
-        (header.next_offset(), header.is_plausible()),
-        (Offset::MAX, false)
-    );
+    assert!(header.next_offset() == Offset::MAX && !header.is_plausible());
 }
 
 #[test]
@@ -280,29 +257,18 @@ fn a_rewritten_batch_keeps_its_place_and_its_chosen_records() {
                 rewriter.push(&record);
             }
         }
-        let mut rewritten = Vec::new();
-        rewriter.finish_into(&mut rewritten);
+        let rewritten = rewriter.finish();
 
         let (old, new) = (original.header(), Header::read(&rewritten).unwrap());
-        let place = |header: &Header| {
-            (
-                header.last_offset(),
-                header.last_sequence(),
-                header.producer_id(),
-                header.leader_epoch(),
-            )
-        };
-        assert_eq!(place(new), place(old));
+        let place = |it: &Header| (it.last_offset(), it.leader_epoch());
+        let source = |it: &Header| (it.producer_id(), it.last_sequence());
+        assert_eq!((place(new), source(new)), (place(old), source(old)));
         if let Some(newest) = records.iter().map(|record| record.timestamp).max() {
-            assert_eq!(
-                (new.codec(), new.delete_horizon(), new.max_timestamp()),
-                (Some(codec), horizon, Timestamp(newest))
-            );
+            assert_eq!((new.codec(), new.delete_horizon()), (Some(codec), horizon));
+            assert_eq!(new.max_timestamp(), newest);
         } else {
-            assert_eq!(
-                (new.codec(), new.size(), new.base_timestamp()),
-                (Some(Codec::None), HEADER_SIZE, Timestamp::NONE)
-            );
+            assert_eq!((new.codec(), new.size()), (Some(Codec::None), HEADER_SIZE));
+            assert_eq!(new.base_timestamp(), Timestamp::NONE);
         }
         assert_eq!(peer_decode(rewritten.into()), records);
     }

@@ -7,13 +7,9 @@ use crate::ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Timestamp};
 const NOW_MS: Timestamp = Timestamp(1_700_000_000_000);
 
 /// Checks a batch. Whatever is accepted must be fit to store, to read and to check again.
-pub fn batch(input: &[u8]) {
-    accepts(input);
-}
-
-pub(super) fn accepts(input: &[u8]) -> bool {
+pub fn batch(input: &[u8]) -> bool {
     let mut input = Input(input);
-    let rules = rules(&mut input);
+    let mut rules = rules(&mut input);
     let mut sent = build(&mut input);
     let mut seals = true;
     while !input.0.is_empty() {
@@ -29,14 +25,8 @@ pub(super) fn accepts(input: &[u8]) -> bool {
         return false;
     };
     assert_fit(&stored, &rules);
-    let again = batch::check(
-        stored.clone(),
-        &Rules {
-            allows_zstd: true,
-            ..rules
-        },
-        NOW_MS,
-    );
+    rules.allows_zstd = true;
+    let again = batch::check(stored, &rules, NOW_MS);
     assert!(again.is_ok() || rules.log_append_time, "{again:?}");
     true
 }
@@ -76,17 +66,12 @@ fn build(input: &mut Input) -> Vec<u8> {
 
 fn assert_fit(stored: &[u8], rules: &Rules) {
     // The log gives it its offset.
-    let mut stored = stored.to_vec();
-    batch::stamp(&mut stored, Offset(100), LeaderEpoch::ZERO);
+    let stored = batch::stamped(stored, Offset(100), LeaderEpoch::ZERO);
     let (header, whole) = batch::first(&stored).expect("recovery would accept it");
     assert!(whole.len() == stored.len() && batch::crc_matches(whole));
     assert!(whole.len() <= rules.max_batch_bytes.min(rules.segment_bytes));
     assert!(!header.is_control() && header.delete_horizon().is_none());
-    assert!(
-        rules
-            .codec
-            .is_none_or(|codec| header.codec() == Some(codec))
-    );
+    assert!(rules.codec.is_none() || header.codec() == rules.codec);
     let records = Records::decode(whole).unwrap();
     let records: Vec<_> = records.iter().map(Result::unwrap).collect();
     let offsets = records.iter().map(|record| record.offset.0);

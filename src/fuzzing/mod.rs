@@ -1,4 +1,5 @@
-//! What the fuzz targets call. Each entry point takes any bytes, and panics only on a fault.
+//! What the fuzz targets call. Each entry point takes any bytes, says whether they were
+//! taken for good, and panics only on a fault.
 //!
 //! Checksums are put right after the input has had its say, so that it reaches the code behind
 //! them. No target needs a seed corpus.

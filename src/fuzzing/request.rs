@@ -11,11 +11,7 @@ use crate::protocol::{
 };
 
 /// Decodes a frame. Whatever is accepted must survive being written and read again.
-pub fn request(input: &[u8]) {
-    decodes(input);
-}
-
-pub(super) fn decodes(input: &[u8]) -> bool {
+pub fn request(input: &[u8]) -> bool {
     // A byte each for the key and the version, or nearly every input would end at them.
     let mut input = Input(input);
     let front = [0, input.byte() % 96, 0, input.byte() % 20, 0, 0, 0, 0];

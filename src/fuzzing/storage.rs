@@ -1,13 +1,13 @@
 //! Recovery of a partition whose files the input has spoiled, on the simulated disk.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::Input;
 use crate::batch::{self, HEADER_SIZE, Header};
 use crate::host::disk::simulated::SimulatedFs;
 use crate::host::disk::{BLOCK, Fs};
 use crate::ids::Offset;
-use crate::storage::simulation::{DATA_DIR, Single, new_disk, verify};
+use crate::storage::simulation::{DATA_DIR, Single, verify};
 use crate::storage::verify::Finding;
 
 /// Two sealed segments and an active one.
@@ -15,25 +15,11 @@ const BASES: [Offset; 3] = [Offset::ZERO, Offset(10), Offset(20)];
 const END: i64 = 26;
 
 /// Whatever a segment holds, no wrong batch is served, and no acknowledged one silently goes.
-pub fn segment(input: &[u8]) {
-    segment_is_online(input);
-}
-
-/// Whatever the indexes, snapshots and checkpoints hold, every record is found.
-pub fn index(input: &[u8]) {
-    index_is_online(input);
-}
-
-/// Whatever a journal holds, its partition has every record or is offline.
-pub fn journal(input: &[u8]) {
-    journal_is_online(input);
-}
-
-pub(super) fn segment_is_online(input: &[u8]) -> bool {
-    let (fs, mut input) = (stopped_broker(), Input(input));
+pub fn segment(input: &[u8]) -> bool {
+    let (fs, mut input) = (Single::stopped(0, END as usize), Input(input));
     let (seals, starts_first) = (input.flag(), input.byte() % 4 != 3);
     while !input.0.is_empty() {
-        spoil(&fs, &segment_file(input.choose(&BASES), "log"), |content| {
+        spoil(&fs, &Single::file(input.choose(&BASES), "log"), |content| {
             input.mutate(content);
             if seals {
                 seal_batches(content);
@@ -49,7 +35,7 @@ pub(super) fn segment_is_online(input: &[u8]) -> bool {
 /// Whether a batch has kept its place and its offset, and holds all that another's checksum
 /// covers. Nothing in Kafka's format tells that from the batch that was written.
 fn has_transplant(fs: &dyn Fs, base_offset: Offset) -> bool {
-    let content = fs.read(&segment_file(base_offset, "log"), u64::MAX);
+    let content = fs.read(&Single::file(base_offset, "log"), u64::MAX);
     let content = content.unwrap().expect("the file exists");
     let places = content.chunks_exact(Single::batch(0).len());
     places.zip(base_offset.0..).any(|(found, offset)| {
@@ -93,13 +79,14 @@ fn repair_and_read(fs: &SimulatedFs, is_forged: bool) -> Vec<Finding> {
     findings
 }
 
-pub(super) fn index_is_online(input: &[u8]) -> bool {
-    let (fs, mut input) = (stopped_broker(), Input(input));
+/// Whatever the indexes, snapshots and checkpoints hold, every record is found.
+pub fn index(input: &[u8]) -> bool {
+    let (fs, mut input) = (Single::stopped(0, END as usize), Input(input));
     while !input.0.is_empty() {
         let path = match input.byte() % 8 {
-            0..3 => segment_file(input.choose(&BASES), "index"),
-            3..6 => segment_file(input.choose(&BASES), "timeindex"),
-            6 => segment_file(input.choose(&[20, END].map(Offset)), "snapshot"),
+            0..3 => Single::file(input.choose(&BASES), "index"),
+            3..6 => Single::file(input.choose(&BASES), "timeindex"),
+            6 => Single::file(input.choose(&[20, END].map(Offset)), "snapshot"),
             _ => Path::new(DATA_DIR).join("skidway-checkpoint-0"),
         };
         spoil(&fs, &path, |content| input.mutate(content));
@@ -113,10 +100,12 @@ pub(super) fn index_is_online(input: &[u8]) -> bool {
     true
 }
 
-pub(super) fn journal_is_online(input: &[u8]) -> bool {
-    let (fs, mut input) = (new_disk(0), Input(input));
+/// Whatever a journal holds, its partition has every record or is offline.
+pub fn journal(input: &[u8]) -> bool {
+    let mut input = Input(input);
     // The first batch goes to the segment, and each of the others to a frame of its own.
-    Single::start(&fs).unwrap().fill(4);
+    let (fs, broker) = Single::filled(0, 4);
+    drop(broker);
     let seals = input.flag();
     let path = Path::new(DATA_DIR).join("skidway-journal-0");
     spoil(&fs, &path, |content| {
@@ -143,18 +132,6 @@ pub(super) fn journal_is_online(input: &[u8]) -> bool {
         offset = Header::read(&read).unwrap().next_offset().0;
     }
     true
-}
-
-fn stopped_broker() -> SimulatedFs {
-    let fs = new_disk(0);
-    let broker = Single::start(&fs).unwrap();
-    broker.fill(END as usize);
-    broker.close();
-    fs
-}
-
-fn segment_file(base_offset: Offset, extension: &str) -> PathBuf {
-    Single::directory().join(format!("{base_offset:020}.{extension}"))
 }
 
 fn spoil(fs: &dyn Fs, path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
@@ -189,8 +166,8 @@ mod regressions {
 
     /// `change` is given the segment and the size of a batch.
     fn spoiled(base_offset: Offset, change: impl FnOnce(&mut Vec<u8>, usize)) -> SimulatedFs {
-        let (fs, size) = (stopped_broker(), Single::batch(0).len());
-        spoil(&fs, &segment_file(base_offset, "log"), |content| {
+        let (fs, size) = (Single::stopped(0, END as usize), Single::batch(0).len());
+        spoil(&fs, &Single::file(base_offset, "log"), |content| {
             change(content, size)
         });
         fs

@@ -16,36 +16,32 @@ fn count_accepted(count: u64, size_max: usize, target: fn(&[u8]) -> bool) -> usi
         std::panic::catch_unwind(|| target(&input))
             .unwrap_or_else(|_| panic!("seed {seed} gives the input {input:?}"))
     };
+    target(&[]);
     (0..count).filter(accepts).count()
 }
 
 #[test]
 fn random_requests_decode_or_are_refused() {
-    assert!(count_accepted(20_000, 80, super::request::decodes) > 20);
-    super::request(&[]);
+    assert!(count_accepted(20_000, 80, super::request) > 20);
 }
 
 #[test]
 fn random_batches_are_stored_fit_or_refused() {
-    assert!(count_accepted(2_000, 60, super::batch::accepts) > 100);
-    super::batch(&[]);
+    assert!(count_accepted(2_000, 60, super::batch) > 100);
 }
 
 #[test]
 fn random_damage_to_segments_is_never_served() {
-    assert!(count_accepted(200, 30, super::storage::segment_is_online) > 20);
-    super::segment(&[]);
+    assert!(count_accepted(200, 30, super::segment) > 20);
 }
 
 #[test]
 fn random_damage_to_derived_files_hides_no_record() {
-    let accepted = count_accepted(200, 30, super::storage::index_is_online);
+    let accepted = count_accepted(200, 30, super::index);
     assert_eq!(accepted, 200);
-    super::index(&[]);
 }
 
 #[test]
 fn random_damage_to_a_journal_replays_only_sound_batches() {
-    assert!(count_accepted(300, 30, super::storage::journal_is_online) > 100);
-    super::journal(&[]);
+    assert!(count_accepted(300, 30, super::journal) > 100);
 }

@@ -19,15 +19,15 @@ pub async fn recover(shards: &Shards, data_dir: &Path, image: &Image) -> io::Res
         .topics()
         .flat_map(|topic| hosted(topic, node))
         .collect();
-    let mut leftovers = startup::gather_leftovers(&*fs, data_dir, &partitions, |id| {
+    let mut recorded = startup::gather_states(&*fs, data_dir, &partitions, |id| {
         // The replica of a known topic was taken away while this node was down.
         image.was_deleted(id) || image.topic_by_id(id).is_some() && image.brokers().len() > 1
     })?;
     let mut by_core = vec![Vec::new(); shards.count()];
     for topic in image.topics() {
         for partition in hosted(topic, node) {
-            let leftovers = leftovers.remove(&partition.id).unwrap_or_default();
-            by_core[owner(topic, partition.id.index, shards.count())].push((partition, leftovers));
+            let recorded = recorded.remove(&partition.id).unwrap_or_default();
+            by_core[owner(topic, partition.id.index, shards.count())].push((partition, recorded));
         }
     }
     let opening = by_core.into_iter().enumerate().map(|(core, partitions)| {

@@ -1,8 +1,8 @@
 //! A segment's `.txnindex`: the aborted transactions whose markers it holds, in Kafka's format.
 //!
 //! A missing entry would show aborted records to consumers, and the format has neither a count
-//! nor a checksum. So each producer snapshot carries a [`Seal`] for every index, and memory keeps a
-//! checksum for each run of entries.
+//! nor a checksum. So each producer snapshot carries an [`AbortChecksum`] for every index, and
+//! memory keeps a checksum for each run of entries.
 
 use std::io;
 use std::ops::Range;
@@ -77,7 +77,7 @@ impl Aborted {
 
 /// What the front of a segment's index must be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Seal {
+pub struct AbortChecksum {
     pub base_offset: Offset,
     pub count: u32,
     pub crc: u32,
@@ -109,15 +109,19 @@ pub struct Unstored {
 }
 
 impl AbortIndex {
-    /// Takes the file's front. `None` unless that is what `seal` says.
-    pub fn load(fs: &dyn Fs, directory: &Path, seal: Seal) -> io::Result<Option<Self>> {
-        let path = Kind::TxnIndex.path(directory, seal.base_offset);
+    /// Takes the file's front. `None` unless that is what `checksum` says.
+    pub fn load(
+        fs: &dyn Fs,
+        directory: &Path,
+        checksum: AbortChecksum,
+    ) -> io::Result<Option<Self>> {
+        let path = Kind::TxnIndex.path(directory, checksum.base_offset);
         let Some(file) = if_found(fs.open(&path))? else {
             return Ok(None);
         };
         let mut index = Self::default();
-        for slot in (0..seal.count as usize).step_by(ENTRIES_PER_RUN) {
-            let count = ENTRIES_PER_RUN.min(seal.count as usize - slot);
+        for slot in (0..checksum.count as usize).step_by(ENTRIES_PER_RUN) {
+            let count = ENTRIES_PER_RUN.min(checksum.count as usize - slot);
             let mut bytes = vec![0; count * Aborted::SIZE];
             let filled = file.read_at(&mut bytes, (slot * Aborted::SIZE) as u64)?;
             Aborted::decode(&bytes).for_each(|aborted| index.push(aborted));
@@ -126,7 +130,7 @@ impl AbortIndex {
             }
             index.mark_stored(count);
         }
-        Ok((index.crc == seal.crc).then_some(index))
+        Ok((index.crc == checksum.crc).then_some(index))
     }
 
     pub fn push(&mut self, aborted: Aborted) {
@@ -142,8 +146,8 @@ impl AbortIndex {
         self.runs.is_empty() && self.pending.is_empty()
     }
 
-    pub fn seal(&self, base_offset: Offset) -> Option<Seal> {
-        (!self.is_empty()).then(|| Seal {
+    pub fn checksum(&self, base_offset: Offset) -> Option<AbortChecksum> {
+        (!self.is_empty()).then(|| AbortChecksum {
             base_offset,
             count: self.stored() + self.pending.len() as u32,
             crc: self.crc,

@@ -27,6 +27,18 @@ pub struct Append {
     pub owns_allocation: bool,
 }
 
+impl Append {
+    /// A producer's batch that is to be synced, and copied if it is kept.
+    pub(super) fn synced(batch: Bytes) -> Self {
+        Self {
+            batch,
+            durability: Durability::Synced,
+            is_internal: false,
+            owns_allocation: false,
+        }
+    }
+}
+
 /// A batch's place in the log. It is a promise only once it has its `durability`.
 #[derive(Clone, Copy, Debug)]
 pub struct Appended {
@@ -39,17 +51,11 @@ pub struct Appended {
 impl State {
     /// Starts a new segment in memory. The writer seals the old one before it creates the files.
     pub fn roll(&mut self, now_ms: Timestamp) {
-        self.active()
-            .summary
-            .borrow_mut()
-            .index
-            .index_largest_timestamp();
-        let snapshot = self.snapshot();
-        self.writer.unsealed.push_back(snapshot);
-        self.segments.push_back(Segment::new(
-            Summary::empty(self.progress.end, now_ms),
-            now_ms,
-        ));
+        let full = &self.active().summary;
+        full.borrow_mut().index.index_largest_timestamp();
+        self.writer.unsealed.push_back(self.snapshot());
+        let empty = Summary::empty(self.progress.end, now_ms);
+        self.segments.push_back(Segment::new(empty, now_ms));
         self.flusher.bytes_since_recovery_point = 0;
     }
 }
@@ -135,6 +141,13 @@ impl Log {
         }
     }
 
+    /// Rolls although no append asks for it.
+    pub(super) fn roll_now(self: &Rc<Self>, state: &mut State, now_ms: Timestamp) {
+        state.roll(now_ms);
+        self.start_writer(state);
+        self.schedule_tick(state);
+    }
+
     pub(super) fn add(
         self: &Rc<Self>,
         state: &mut State,
@@ -166,16 +179,10 @@ impl Log {
         }
 
         let offsets = base_offset..next_offset;
-        if let Some(cost) = state.tail.push(
-            append.batch,
-            append.owns_allocation,
-            place,
-            offsets,
-            leader_epoch,
-        ) {
+        state.progress.append(next_offset, frame, append.durability);
+        if let Some(cost) = state.tail.push(append, place, offsets, leader_epoch) {
             self.store.cache.admit(self, cost);
         }
-        state.progress.append(next_offset, frame, append.durability);
 
         let size = header.size() as u64;
         self.store.space.appended(size);

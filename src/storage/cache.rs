@@ -11,6 +11,7 @@ const MAX_AGE_TICKS: u64 = 240;
 /// How many unwritten chunks one attempt passes over before it leaves the rest to the writers.
 const MAX_SKIPPED: usize = 8;
 
+#[derive(Default)]
 pub(super) struct Cache {
     budget: usize,
     used: Cell<usize>,
@@ -23,9 +24,7 @@ impl Cache {
     pub fn new(budget: usize) -> Self {
         Self {
             budget,
-            used: 0.into(),
-            tick: 0.into(),
-            chunks: RefCell::default(),
+            ..Self::default()
         }
     }
 

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Buf;
 
+use super::files;
 use super::names::PartitionId;
 use crate::host::disk::{BLOCK, Fs, if_found};
 use crate::host::hash::HashMap;
@@ -24,7 +25,7 @@ const SLOT_HEADER_SIZE: usize = 16;
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Marks {
+pub struct Checkpoint {
     pub start_offset: Offset,
     /// Every record before this offset was synced, in a segment or in a journal.
     pub synced_end: Offset,
@@ -32,32 +33,32 @@ pub struct Marks {
     pub high_watermark: Offset,
 }
 
-pub type AllMarks = HashMap<PartitionId, Marks>;
+pub type CheckpointMap = HashMap<PartitionId, Checkpoint>;
 
 pub fn core_path(data_dir: &Path, core: usize) -> PathBuf {
     data_dir.join(format!("{NAME}-{core}"))
 }
 
-pub fn encode(marks: &AllMarks) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(marks.len() * ENTRY_SIZE);
-    for (id, marks) in marks {
+pub fn encode(entries: &CheckpointMap) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(entries.len() * ENTRY_SIZE);
+    for (id, entry) in entries {
         bytes.extend(id.to_bytes());
-        bytes.extend(marks.start_offset.to_be_bytes());
-        bytes.extend(marks.synced_end.to_be_bytes());
-        bytes.extend(marks.high_watermark.to_be_bytes());
+        bytes.extend(entry.start_offset.to_be_bytes());
+        bytes.extend(entry.synced_end.to_be_bytes());
+        bytes.extend(entry.high_watermark.to_be_bytes());
     }
     bytes
 }
 
-fn decode(entries: &[u8]) -> impl Iterator<Item = (PartitionId, Marks)> {
+fn decode(entries: &[u8]) -> impl Iterator<Item = (PartitionId, Checkpoint)> {
     entries.chunks_exact(ENTRY_SIZE).filter_map(|entry| {
         let (id, mut offsets) = entry.split_first_chunk()?;
-        let marks = Marks {
+        let checkpoint = Checkpoint {
             start_offset: Offset(offsets.get_i64()),
             synced_end: Offset(offsets.get_i64()),
             high_watermark: Offset(offsets.get_i64()),
         };
-        Some((PartitionId::from_bytes(id), marks))
+        Some((PartitionId::from_bytes(id), checkpoint))
     })
 }
 
@@ -73,9 +74,8 @@ impl Slots {
     pub fn save(mut self, fs: &dyn Fs, path: &Path, entries: &[u8]) -> io::Result<Self> {
         self.sequence += 1;
         let (sequence, size) = (self.sequence.to_be_bytes(), entries.len() as u32);
-        let mut slot = [&[0; 4], &sequence[..], &size.to_be_bytes(), entries].concat();
-        let crc = crc32c::crc32c(&slot[4..]);
-        slot[..4].copy_from_slice(&crc.to_be_bytes());
+        let mut slot =
+            files::with_checksum(&[&sequence[..], &size.to_be_bytes(), entries].concat());
         // A file that was removed or cut meanwhile no longer has its slots where we left them.
         let found = if_found(fs.open(path).and_then(|file| file.size()))?;
         if slot.len() <= self.size && found == Some(2 * self.size as u64) {
@@ -94,16 +94,14 @@ impl Slots {
 
 /// The sequence number and entries of a slot that is whole.
 fn read_slot(slot: &[u8]) -> Option<(u64, &[u8])> {
-    let (mut header, rest) = slot.split_at_checked(SLOT_HEADER_SIZE)?;
-    let (crc, sequence) = (header.get_u32(), header.get_u64());
-    let entries = rest.get(..header.get_u32() as usize)?;
-    let covered = &slot[4..SLOT_HEADER_SIZE + entries.len()];
-    (crc == crc32c::crc32c(covered)).then_some((sequence, entries))
+    let size = slot.get(12..SLOT_HEADER_SIZE)?.get_u32() as usize;
+    let mut content = files::checked(slot.get(..SLOT_HEADER_SIZE + size)?)?;
+    Some((content.get_u64(), &content[4..]))
 }
 
 /// The checkpoint files of a stopped broker, merged.
-pub struct Checkpoints {
-    pub marks: AllMarks,
+pub struct CheckpointFiles {
+    pub entries: CheckpointMap,
     /// Files that are missing or wrong, in whole or in part.
     pub unusable: Vec<PathBuf>,
     /// Whether nothing at all could be read of one of them.
@@ -111,19 +109,18 @@ pub struct Checkpoints {
     core_files: Vec<PathBuf>,
 }
 
-impl Checkpoints {
+impl CheckpointFiles {
     pub fn read(fs: &dyn Fs, data_dir: &Path) -> io::Result<Self> {
-        let is_of_a_core = |name: &str| {
-            name.strip_prefix(NAME)
-                .and_then(|rest| rest.strip_prefix('-'))
-                .is_some_and(|core| core.parse::<usize>().is_ok())
+        let core_of = |name: &str| {
+            name.strip_prefix(NAME)?
+                .strip_prefix('-')?
+                .parse::<usize>()
+                .ok()
         };
-        let names = fs.list(data_dir)?.into_iter().map(|entry| entry.name);
-        let core_files: Vec<_> = names
-            .filter(|name| is_of_a_core(name))
-            .map(|name| data_dir.join(name))
-            .collect();
-        let (mut marks, mut unusable) = (AllMarks::default(), Vec::new());
+        let mut entries = fs.list(data_dir)?;
+        entries.retain(|entry| core_of(&entry.name).is_some());
+        let core_files = Vec::from_iter(entries.iter().map(|entry| data_dir.join(&entry.name)));
+        let (mut entries, mut unusable) = (CheckpointMap::default(), Vec::new());
         let mut is_lost = false;
         for path in [data_dir.join(NAME)].iter().chain(&core_files) {
             let content = fs.read(path, MAX_FILE_BYTES)?.unwrap_or_default();
@@ -133,12 +130,12 @@ impl Checkpoints {
             if slots.contains(&None) {
                 unusable.push(path.clone());
             }
-            if let Some((_, entries)) = slots.into_iter().flatten().max_by_key(|slot| slot.0) {
-                marks.extend(decode(entries));
+            if let Some((_, newest)) = slots.into_iter().flatten().max_by_key(|slot| slot.0) {
+                entries.extend(decode(newest));
             }
         }
         Ok(Self {
-            marks,
+            entries,
             unusable,
             is_lost,
             core_files,
@@ -147,7 +144,7 @@ impl Checkpoints {
 
     /// Brings the shared file up to date.
     pub fn save(&self, fs: &dyn Fs, data_dir: &Path) -> io::Result<()> {
-        let saved = Slots::default().save(fs, &data_dir.join(NAME), &encode(&self.marks));
+        let saved = Slots::default().save(fs, &data_dir.join(NAME), &encode(&self.entries));
         saved.map(drop)
     }
 
@@ -170,37 +167,35 @@ mod tests {
     fn the_newest_whole_slot_counts() {
         let directory = tempfile::tempdir().unwrap();
         let path = core_path(directory.path(), 0);
-        let read = || Checkpoints::read(&RealFs, directory.path()).unwrap();
-        let marks_at = |count: i32| -> AllMarks {
-            let marks = Marks {
+        let read = || CheckpointFiles::read(&RealFs, directory.path()).unwrap();
+        let entries_at = |count: i32| -> CheckpointMap {
+            let checkpoint = Checkpoint {
                 synced_end: Offset(count.into()),
-                ..Marks::default()
+                ..Checkpoint::default()
             };
             let topic = uuid::Uuid::max();
             (0..count)
-                .map(|index| (PartitionId { topic, index }, marks))
+                .map(|index| (PartitionId { topic, index }, checkpoint))
                 .collect()
         };
+        let save = |slots: Slots, n| slots.save(&RealFs, &path, &encode(&entries_at(n))).unwrap();
         let mut slots = Slots::default();
         for count in [1, 2, 3, 500, 501, 502] {
-            slots = slots
-                .save(&RealFs, &path, &encode(&marks_at(count)))
-                .unwrap();
-            assert_eq!(read().marks, marks_at(count));
+            slots = save(slots, count);
+            assert_eq!(read().entries, entries_at(count));
             assert!(!read().unusable.contains(&path));
         }
 
         let mut content = std::fs::read(&path).unwrap();
         content[slots.sequence as usize % 2 * slots.size + 100] ^= 1;
         std::fs::write(&path, content).unwrap();
-        assert_eq!(read().marks, marks_at(501));
+        assert_eq!(read().entries, entries_at(501));
         assert!(read().unusable.contains(&path));
 
         for count in [4, 5] {
             std::fs::remove_file(&path).unwrap();
-            let entries = encode(&marks_at(count));
-            slots = slots.save(&RealFs, &path, &entries).unwrap();
-            assert_eq!(read().marks, marks_at(count));
+            slots = save(slots, count);
+            assert_eq!(read().entries, entries_at(count));
         }
     }
 }

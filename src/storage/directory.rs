@@ -8,14 +8,15 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use uuid::Uuid;
 
-use super::aborts::Seal;
+use super::aborts::AbortChecksum;
 use super::cleaner::Stage;
 use super::files;
-use super::leftovers::Leftovers;
+use super::index::{Entry, IndexFile};
 use super::manifest::{Found, Listed, Manifest};
 use super::names::{Kind, LEADER_EPOCHS, LOST, UNREPLAYED};
 use super::producers::{Producers, SnapshotError};
-use super::scan::Damage;
+use super::recovery_state::RecoveryState;
+use super::scan::{Damage, Scanner};
 use crate::batch;
 use crate::host::disk::{Fs, if_found};
 use crate::ids::Offset;
@@ -40,7 +41,7 @@ pub struct Directory<'a> {
 pub struct Snapshot {
     pub offset: Offset,
     pub producers: Producers,
-    pub seals: Vec<Seal>,
+    pub checksums: Vec<AbortChecksum>,
 }
 
 /// The segments that are missing at a log's two ends. One in the middle shows as a short predecessor.
@@ -61,18 +62,22 @@ impl<'a> Directory<'a> {
         }
     }
 
-    /// One that is missing is empty.
+    /// One that is missing is empty. It has only the names, so no unreadable file makes it fail.
+    pub fn list(fs: &'a dyn Fs, path: &'a Path) -> io::Result<Self> {
+        let mut found = Self::empty(fs, path);
+        let entries = if_found(fs.list(path))?.unwrap_or_default();
+        found.names = entries.into_iter().map(|entry| entry.name).collect();
+        Ok(found)
+    }
+
+    /// As [`Self::list`], with the manifest and the topic id.
     pub fn read(fs: &'a dyn Fs, path: &'a Path) -> io::Result<Self> {
-        let Some(entries) = if_found(fs.list(path))? else {
-            return Ok(Self::empty(fs, path));
-        };
-        Ok(Self {
-            fs,
-            path,
-            names: entries.into_iter().map(|entry| entry.name).collect(),
-            manifest: Manifest::read(fs, path)?,
-            identity: files::read_identity(fs, path)?,
-        })
+        let mut found = Self::list(fs, path)?;
+        if !found.names.is_empty() {
+            found.manifest = Manifest::read(fs, path)?;
+            found.identity = files::read_identity(fs, path)?;
+        }
+        Ok(found)
     }
 
     /// As [`Self::read`], but it makes sure that the directory exists and is not another topic's.
@@ -136,35 +141,43 @@ impl<'a> Directory<'a> {
     }
 
     /// `bases` are those of the segments that exist, rising.
-    pub fn missing(&self, bases: &[Offset], leftovers: &Leftovers) -> Missing {
-        let marks = leftovers.marks;
+    pub fn missing(&self, bases: &[Offset], recorded: &RecoveryState) -> Missing {
+        let checkpoint = recorded.checkpoint;
         let listed = (self.manifest.whole().into_iter()).flat_map(|it| &it.segments);
         let listed = Vec::from_iter(listed.map(|listed| listed.base_offset));
-        let has_records = marks.synced_end > marks.start_offset;
+        let has_records = checkpoint.synced_end > checkpoint.start_offset;
         let first = match self.manifest {
-            Found::Unusable if has_records && leftovers.has_newest_marks => {
-                Some(marks.start_offset)
+            Found::Unusable if has_records && recorded.has_newest_entry => {
+                Some(checkpoint.start_offset)
             }
             _ => listed.first().copied(),
         };
         let oldest = (first.zip(bases.first()))
-            .map(|(first, &found)| (first, first.max(marks.start_offset)..found))
+            .map(|(first, &found)| (first, first.max(checkpoint.start_offset)..found))
             .filter(|(_, offsets)| !offsets.is_empty());
         let is_newer = |base: &Offset| Some(base) > bases.last();
         let mut newest = Vec::from_iter(listed.into_iter().filter(is_newer));
         if bases.is_empty() && newest.is_empty() && has_records {
-            newest.push(marks.start_offset.max(Offset::ZERO));
+            newest.push(checkpoint.start_offset.max(Offset::ZERO));
         }
         Missing { oldest, newest }
     }
 
     /// Fails for the first segment that is [`Self::missing`].
-    pub fn check_complete(&self, bases: &[Offset], leftovers: &Leftovers) -> Result<(), Damage> {
-        let Missing { oldest, newest } = self.missing(bases, leftovers);
+    pub fn check_complete(&self, bases: &[Offset], recorded: &RecoveryState) -> Result<(), Damage> {
+        let Missing { oldest, newest } = self.missing(bases, recorded);
         match oldest.map(|oldest| oldest.0).or(newest.first().copied()) {
             Some(base) => Err(Damage::missing(Kind::Log.path(self.path, base))),
             None => Ok(()),
         }
+    }
+
+    pub fn scanner(&self, base_offset: Offset) -> io::Result<Scanner> {
+        Scanner::open(self.fs, self.path, base_offset)
+    }
+
+    pub fn index<E: Entry>(&self, base_offset: Offset) -> io::Result<Option<IndexFile<E>>> {
+        IndexFile::open(self.fs, self.path, base_offset)
     }
 
     /// A file that is not there is empty.
@@ -189,10 +202,10 @@ impl<'a> Directory<'a> {
         let path = Kind::Snapshot.path(self.path, offset);
         let content = self.fs.read(&path, MAX_SNAPSHOT_BYTES)?.unwrap_or_default();
         let decoded = Producers::from_sealed_snapshot(&content);
-        Ok(decoded.map(|(producers, seals)| Snapshot {
+        Ok(decoded.map(|(producers, checksums)| Snapshot {
             offset,
             producers,
-            seals,
+            checksums,
         }))
     }
 

@@ -1,8 +1,12 @@
 //! Where each leader epoch began in a partition, and Kafka's `leader-epoch-checkpoint` text.
 
 use std::fmt::Write;
+use std::io;
+use std::path::Path;
 
+use super::names::LEADER_EPOCHS;
 use crate::batch::Header;
+use crate::host::disk::Fs;
 use crate::ids::{LeaderEpoch, Offset};
 
 /// (epoch, first offset), both rising.
@@ -12,12 +16,8 @@ pub struct Epochs(Vec<(LeaderEpoch, Offset)>);
 impl Epochs {
     pub fn parse(content: &[u8]) -> Option<Self> {
         let mut lines = str::from_utf8(content).ok()?.strip_suffix('\n')?.lines();
-        let count: usize = lines
-            .next()
-            .filter(|&version| version == "0")
-            .and(lines.next())?
-            .parse()
-            .ok()?;
+        lines.next().filter(|&version| version == "0")?;
+        let count: usize = lines.next()?.parse().ok()?;
         let entry = |line: &str| {
             let (epoch, offset) = line.split_once(' ')?;
             Some((epoch.parse().ok()?, offset.parse().ok()?))
@@ -33,6 +33,11 @@ impl Epochs {
             let _ = writeln!(text, "{epoch} {offset}");
         }
         text
+    }
+
+    /// Durable once the directory is synced.
+    pub fn save(&self, fs: &dyn Fs, directory: &Path) -> io::Result<()> {
+        fs.replace(&directory.join(LEADER_EPOCHS), self.to_text().as_bytes())
     }
 
     /// Notes that `offset` belongs to `epoch`. Entries that contradict it go. Says if it is news.
@@ -106,22 +111,11 @@ mod tests {
             epochs.observe(LeaderEpoch(epoch), Offset(offset));
         }
         assert_eq!(epochs.to_text(), "0\n2\n1 0\n4 10\n");
-        assert_eq!(
-            Epochs::parse(epochs.to_text().as_bytes()).as_ref(),
-            Some(&epochs)
-        );
-        let ends = [-1, 0, 1, 3, 4, 5].map(|epoch| epochs.end_of(LeaderEpoch(epoch), Offset(12)));
-        let ends = ends.map(|end| end.map(|(epoch, offset)| (epoch.0, offset.0)));
-        assert_eq!(
-            ends,
-            [
-                None,
-                Some((0, 0)),
-                Some((1, 10)),
-                Some((1, 10)),
-                Some((4, 12)),
-                None
-            ]
-        );
+        assert_eq!(Epochs::parse(b"0\n2\n1 0\n4 10\n").unwrap(), epochs);
+        let end_of = |epoch| epochs.end_of(LeaderEpoch(epoch), Offset(12));
+        assert_eq!([-1, 5].map(end_of), [None, None]);
+        for (asked, epoch, end) in [(0, 0, 0), (1, 1, 10), (3, 1, 10), (4, 4, 12)] {
+            assert_eq!(end_of(asked), Some((LeaderEpoch(epoch), Offset(end))));
+        }
     }
 }

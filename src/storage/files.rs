@@ -11,7 +11,6 @@ use super::index::{Indexer, Size};
 use super::manifest::Manifest;
 use super::names::{IDENTITY, Kind, LEADER_EPOCHS};
 use super::scan::{Damage, Fault};
-use super::segment::Summary;
 use crate::host;
 use crate::host::disk::{File, Fs, if_found};
 use crate::ids::Offset;
@@ -23,10 +22,8 @@ pub const STRAY_SUFFIX: &str = "-stray";
 
 /// The topic id in `partition.metadata`, unless the file is missing or unreadable.
 pub fn read_identity(fs: &dyn Fs, directory: &Path) -> io::Result<Option<Uuid>> {
-    let content = fs
-        .read(&directory.join(IDENTITY), 1024)?
-        .unwrap_or_default();
-    let text = content.strip_prefix(IDENTITY_PREFIX.as_bytes());
+    let content = fs.read(&directory.join(IDENTITY), 1024)?;
+    let text = (content.as_deref()).and_then(|all| all.strip_prefix(IDENTITY_PREFIX.as_bytes()));
     let bytes = text.and_then(|text| URL_SAFE_NO_PAD.decode(text.trim_ascii()).ok());
     Ok(bytes.and_then(|bytes| Uuid::from_slice(&bytes).ok()))
 }
@@ -48,9 +45,7 @@ pub fn make_durable(fs: &dyn Fs, directory: &Path, topic: Uuid) -> io::Result<()
     }
     sync(&*fs.open_or_create(&directory.join(LEADER_EPOCHS))?)?;
     sync_directory(fs, directory)?;
-    directory
-        .parent()
-        .map_or(Ok(()), |parent| sync_directory(fs, parent))
+    sync_directory(fs, &directory.with_file_name(""))
 }
 
 /// A failed sync must never be retried, so its error must not look like a passing shortage.
@@ -74,7 +69,7 @@ pub fn create_segment(
     base_offset: Offset,
     index_bytes: u32,
 ) -> io::Result<()> {
-    Indexer::default().write(fs, directory, base_offset, Size::Preallocated(index_bytes))?;
+    Indexer::new(base_offset).write(fs, directory, Size::Preallocated(index_bytes))?;
     fs.open_or_create(&Kind::Log.path(directory, base_offset))
         .map(drop)
 }
@@ -82,26 +77,24 @@ pub fn create_segment(
 /// Whether a segment's file is there, with at least the `size` bytes that were written to it.
 pub fn check_segment(fs: &dyn Fs, directory: &Path, base: Offset, size: u64) -> Result<(), Fault> {
     let file = Kind::Log.path(directory, base);
-    match if_found(fs.open(&file).and_then(|file| file.size()))? {
-        None => Err(Fault::Damage(Damage::missing(file))),
-        Some(position) if position < size => Err(Fault::Damage(Damage {
-            file,
-            position,
-            reason: "the file has been cut short",
-        })),
-        Some(_) => Ok(()),
-    }
+    Err(Fault::Damage(
+        match if_found(fs.open(&file).and_then(|file| file.size()))? {
+            None => Damage::missing(file),
+            Some(found) if found < size => Damage::new(file, found, "the file has been cut short"),
+            Some(_) => return Ok(()),
+        },
+    ))
 }
 
 /// Cuts a segment to its batches, durably.
-pub fn trim_segment(fs: &dyn Fs, directory: &Path, segment: &Summary) -> io::Result<()> {
-    check_segment(fs, directory, segment.base_offset, segment.size).map_err(|it| match it {
+pub fn trim_segment(fs: &dyn Fs, directory: &Path, base: Offset, size: u64) -> io::Result<()> {
+    check_segment(fs, directory, base, size).map_err(|it| match it {
         Fault::Io(error) => error,
         damage => io::Error::other(damage),
     })?;
-    let file = fs.open_or_create(&Kind::Log.path(directory, segment.base_offset))?;
-    if file.size()? > segment.size {
-        file.set_size(segment.size)?;
+    let file = fs.open_or_create(&Kind::Log.path(directory, base))?;
+    if file.size()? > size {
+        file.set_size(size)?;
     }
     sync(&*file)
 }
@@ -132,8 +125,31 @@ pub fn set_aside(fs: &dyn Fs, directory: &Path, suffix: &str) -> io::Result<Path
     let topic = &topic[..topic.floor_char_boundary(MAX_NAME_BYTES.saturating_sub(ending.len()))];
     let renamed = directory.with_file_name(format!("{topic}{ending}"));
     fs.rename(directory, &renamed)?;
-    directory
-        .parent()
-        .map_or(Ok(()), |parent| fs.sync_directory(parent))?;
+    fs.sync_directory(&directory.with_file_name(""))?;
     Ok(renamed)
+}
+
+/// The first of the names for 0, 1, 2 and so on that no file has.
+pub fn unused_name(fs: &dyn Fs, name: impl Fn(u64) -> PathBuf) -> io::Result<PathBuf> {
+    let mut attempt = 0;
+    while if_found(fs.open(&name(attempt)))?.is_some() {
+        attempt += 1;
+    }
+    Ok(name(attempt))
+}
+
+/// Puts a CRC-32C of `content` before it.
+pub fn with_checksum(content: &[u8]) -> Vec<u8> {
+    [&crc32c::crc32c(content).to_be_bytes(), content].concat()
+}
+
+/// The reverse. `None` if the checksum is wrong.
+pub fn checked(bytes: &[u8]) -> Option<&[u8]> {
+    let (crc, content) = bytes.split_first_chunk()?;
+    (u32::from_be_bytes(*crc) == crc32c::crc32c(content)).then_some(content)
+}
+
+/// The same kind of error, saying which file it is about.
+pub fn naming(path: &Path, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::rc::Rc;
 
-use super::checkpoint::Marks;
+use super::checkpoint::Checkpoint;
 use super::index::Size;
 use super::log::{Log, State};
 use super::names::Kind;
@@ -30,8 +30,8 @@ pub(super) struct Flusher {
     bytes_this_tick: u64,
     /// The offsets of the snapshot files, rising.
     snapshots: Vec<Offset>,
-    /// The newest snapshot has the seals of abort indexes that have changed since.
-    has_stale_seals: bool,
+    /// The newest snapshot has the checksums of abort indexes that have changed since.
+    has_stale_snapshot: bool,
     is_listed: bool,
     is_saving: bool,
     ticks_since_point: u64,
@@ -53,18 +53,18 @@ impl Flusher {
     }
 
     /// Asks for a new snapshot soon. Until then, a start would rebuild the abort indexes.
-    pub fn outdate_seals(&mut self) {
-        self.has_stale_seals = true;
+    pub fn outdate_snapshot(&mut self) {
+        self.has_stale_snapshot = true;
         self.bytes_since_recovery_point += POINT_DUE_IN_A_PAUSE.0;
     }
 
-    pub fn has_snapshot_at(&self, offset: Offset) -> bool {
+    fn has_snapshot_at(&self, offset: Offset) -> bool {
         self.snapshots.last() == Some(&offset)
     }
 
     /// Gives the snapshots that are no longer needed. The newest up to `replicated` stays, since a
     /// truncation may take all later ones.
-    pub fn snapshot_written(&mut self, offset: Offset, replicated: Offset) -> Vec<Offset> {
+    fn snapshot_written(&mut self, offset: Offset, replicated: Offset) -> Vec<Offset> {
         if !self.has_snapshot_at(offset) {
             self.snapshots.push(offset);
         }
@@ -76,7 +76,7 @@ impl Flusher {
 
 /// How much optional disk work may still start in this tick, so that thousands of partitions
 /// cannot crowd out the writes that producers wait for.
-pub(super) struct Allowance {
+pub(super) struct TickBudget {
     pub writes: u32,
     pub recovery_points: u32,
 }
@@ -84,14 +84,15 @@ pub(super) struct Allowance {
 impl Log {
     pub(super) fn schedule_tick(self: &Rc<Self>, state: &mut State) {
         if !std::mem::replace(&mut state.flusher.is_listed, true) {
-            self.store.add_to_tick(self);
+            let waiting = &self.store.awaiting_tick;
+            waiting.borrow_mut().push_back(Rc::downgrade(self));
         }
     }
 
-    pub(super) fn marks(&self) -> Marks {
+    pub(super) fn checkpoint(&self) -> Checkpoint {
         let state = self.state.borrow();
         let synced_end = state.progress.reached(Durability::Synced);
-        Marks {
+        Checkpoint {
             start_offset: state.start_offset,
             synced_end,
             high_watermark: synced_end.min(state.progress.watermark_limit),
@@ -99,7 +100,7 @@ impl Log {
     }
 
     /// Says whether the log needs another tick.
-    pub(super) fn tick(self: &Rc<Self>, allowance: &mut Allowance) -> bool {
+    pub(super) fn tick(self: &Rc<Self>, budget: &mut TickBudget) -> bool {
         if self.check_readable().is_err() {
             return false;
         }
@@ -109,13 +110,12 @@ impl Log {
         state.cursors.retain(|cursor| cursor.survives_tick());
 
         let is_stored = state.progress.in_segments == state.progress.end;
-        state.flusher.ticks_unstored = if is_stored {
-            0
-        } else {
-            state.flusher.ticks_unstored + 1
-        };
-        if state.flusher.ticks_unstored >= TICKS_UNTIL_STORED && allowance.writes > 0 {
-            allowance.writes -= 1;
+        state.flusher.ticks_unstored += 1;
+        if is_stored {
+            state.flusher.ticks_unstored = 0;
+        }
+        if state.flusher.ticks_unstored >= TICKS_UNTIL_STORED && budget.writes > 0 {
+            budget.writes -= 1;
             state.flusher.ticks_unstored = 0;
             self.request_write(state);
         }
@@ -129,15 +129,13 @@ impl Log {
         let has_paused = flusher.bytes_last_tick == 0;
         if (POINT_DUE.into_iter().any(is_due) || has_paused && is_due(POINT_DUE_IN_A_PAUSE))
             && !flusher.is_saving
-            && allowance.recovery_points > 0
+            && budget.recovery_points > 0
         {
-            allowance.recovery_points -= 1;
+            budget.recovery_points -= 1;
             flusher.ticks_since_point = 0;
             flusher.is_saving = true;
-            self.store.disk.spawn(
-                Priority::Background,
-                Box::pin(save_in_background(self.clone())),
-            );
+            let task = Box::pin(save_in_background(self.clone()));
+            self.store.disk.spawn(Priority::Background, task);
         }
 
         flusher.is_listed = !is_stored
@@ -155,10 +153,8 @@ async fn save_in_background(log: Rc<Log>) {
     if let Err(error) = save_recovery_point(&log).await
         && log.check_writable().is_ok()
     {
-        tracing::warn!(
-            "{}: cannot save a recovery point: {error}",
-            log.directory.display()
-        );
+        let directory = log.directory.display();
+        tracing::warn!("{directory}: cannot save a recovery point: {error}");
     }
     log.state.borrow_mut().flusher.is_saving = false;
 }
@@ -170,7 +166,7 @@ pub async fn save_recovery_point(log: &Rc<Log>) -> io::Result<()> {
         let (offset, bytes) = (state.progress.end, state.flusher.bytes_since_recovery_point);
         let is_empty = state.active().size() == 0;
         let must_renew = (!is_empty || state.writer.unsealed.is_empty())
-            && std::mem::take(&mut state.flusher.has_stale_seals);
+            && std::mem::take(&mut state.flusher.has_stale_snapshot);
         if !must_renew && (is_empty || state.flusher.has_snapshot_at(offset)) {
             state.flusher.bytes_since_recovery_point = 0;
             return Ok(());
@@ -188,31 +184,30 @@ pub async fn save_recovery_point(log: &Rc<Log>) -> io::Result<()> {
     segment.store_aborts(log).await?;
     let index = segment.summary.borrow().index.clone();
     let counts = (index.offsets.pending.len(), index.times.pending.len());
-    let base_offset = segment.base_offset;
     log.blocking(Priority::Normal, move |fs, directory| {
-        index.write(fs, directory, base_offset, Size::Unchanged)?;
+        index.write(fs, directory, Size::Unchanged)?;
         files::write_snapshot(fs, directory, offset, &producers)?;
         fs.sync_directory(directory)
     })
     .await?;
 
-    let obsolete = {
+    {
         let index = &mut segment.summary.borrow_mut().index;
         index.offsets.mark_stored(counts.0);
         index.times.mark_stored(counts.1);
-        let replicated = log.state.borrow().progress.watermark_limit;
-        let flusher = &mut log.state.borrow_mut().flusher;
-        flusher.bytes_since_recovery_point =
-            flusher.bytes_since_recovery_point.saturating_sub(bytes);
-        flusher.snapshot_written(offset, replicated)
-    };
-    manifest::extend(log).await;
-    remove_snapshots(log, obsolete).await;
+        let since_point = &mut log.state.borrow_mut().flusher.bytes_since_recovery_point;
+        *since_point = since_point.saturating_sub(bytes);
+    }
+    after_snapshot(log, offset).await;
     Ok(())
 }
 
-pub async fn remove_snapshots(log: &Log, offsets: Vec<Offset>) {
-    for offset in offsets {
+/// Follows a snapshot at `offset` whose directory is synced. The caller holds the maintenance lock.
+pub async fn after_snapshot(log: &Log, offset: Offset) {
+    let replicated = log.progress().watermark_limit;
+    let obsolete = (log.state.borrow_mut().flusher).snapshot_written(offset, replicated);
+    manifest::extend(log).await;
+    for offset in obsolete {
         let removal = log.blocking(Priority::Normal, move |fs, directory| {
             fs.remove(&Kind::Snapshot.path(directory, offset))
         });

@@ -7,6 +7,8 @@ use std::io;
 use std::marker::PhantomData;
 use std::path::Path;
 
+use bytes::Buf;
+
 use super::names::Kind;
 use crate::batch::Header;
 use crate::host::disk::{File, Fs, if_found};
@@ -35,12 +37,6 @@ pub struct TimeEntry {
     pub offset: Offset,
 }
 
-fn unsigned(bytes: &[u8]) -> u64 {
-    bytes
-        .iter()
-        .fold(0, |value, &byte| value << 8 | u64::from(byte))
-}
-
 impl Entry for OffsetEntry {
     const KIND: Kind = Kind::Index;
     const SIZE: usize = 8;
@@ -50,12 +46,10 @@ impl Entry for OffsetEntry {
         out.extend((self.position as u32).to_be_bytes());
     }
 
-    fn decode(base_offset: Offset, bytes: &[u8]) -> Self {
-        let offset = base_offset.saturating_add(unsigned(&bytes[..4]) as i64);
-        Self {
-            offset,
-            position: unsigned(&bytes[4..]),
-        }
+    fn decode(base_offset: Offset, mut bytes: &[u8]) -> Self {
+        let offset = base_offset.saturating_add(bytes.get_u32().into());
+        let position = bytes.get_u32().into();
+        Self { offset, position }
     }
 
     fn column(indexer: &Indexer) -> &Column<Self> {
@@ -72,12 +66,10 @@ impl Entry for TimeEntry {
         out.extend((self.offset.since(base_offset) as u32).to_be_bytes());
     }
 
-    fn decode(base_offset: Offset, bytes: &[u8]) -> Self {
-        let offset = base_offset.saturating_add(unsigned(&bytes[8..]) as i64);
-        Self {
-            timestamp: Timestamp(unsigned(&bytes[..8]) as i64),
-            offset,
-        }
+    fn decode(base_offset: Offset, mut bytes: &[u8]) -> Self {
+        let timestamp = Timestamp(bytes.get_i64());
+        let offset = base_offset.saturating_add(bytes.get_u32().into());
+        Self { timestamp, offset }
     }
 
     fn column(indexer: &Indexer) -> &Column<Self> {
@@ -88,14 +80,16 @@ impl Entry for TimeEntry {
 /// One index: `stored` entries in its file, then `pending` ones in memory.
 #[derive(Clone, Debug)]
 pub struct Column<E> {
+    base_offset: Offset,
     pub stored: usize,
     pub last_stored: Option<E>,
     pub pending: Vec<E>,
 }
 
 impl<E: Entry> Column<E> {
-    fn after(stored: usize, last_stored: Option<E>) -> Self {
+    fn after(base_offset: Offset, stored: usize, last_stored: Option<E>) -> Self {
         Self {
+            base_offset,
             stored,
             last_stored,
             pending: Vec::new(),
@@ -107,23 +101,17 @@ impl<E: Entry> Column<E> {
     }
 
     /// The pending entries, as the file holds them.
-    pub fn encode(&self, base_offset: Offset) -> Vec<u8> {
+    pub fn encode(&self) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(self.pending.len() * E::SIZE);
-        self.pending
-            .iter()
-            .for_each(|entry| entry.encode(base_offset, &mut bytes));
+        for entry in &self.pending {
+            entry.encode(self.base_offset, &mut bytes);
+        }
         bytes
     }
 
-    fn write(
-        &self,
-        fs: &dyn Fs,
-        directory: &Path,
-        base_offset: Offset,
-        size: Size,
-    ) -> io::Result<()> {
-        let file = fs.open_or_create(&E::KIND.path(directory, base_offset))?;
-        file.write_at(&self.encode(base_offset), (self.stored * E::SIZE) as u64)?;
+    fn write(&self, fs: &dyn Fs, directory: &Path, size: Size) -> io::Result<()> {
+        let file = fs.open_or_create(&E::KIND.path(directory, self.base_offset))?;
+        file.write_at(&self.encode(), (self.stored * E::SIZE) as u64)?;
         let used = (self.len() * E::SIZE) as u64;
         if size != Size::Unchanged {
             file.set_size(used)?;
@@ -131,11 +119,10 @@ impl<E: Entry> Column<E> {
         if let Size::Preallocated(limit) = size {
             file.set_size(used.max(u64::from(limit) / E::SIZE as u64 * E::SIZE as u64))?;
         }
-        if self.pending.is_empty() {
-            Ok(())
-        } else {
-            file.sync()
+        if !self.pending.is_empty() {
+            file.sync()?;
         }
+        Ok(())
     }
 
     /// Notes that the first `count` pending entries are in the file now.
@@ -165,22 +152,21 @@ pub struct Indexer {
     bytes_since_entry: u64,
 }
 
-impl Default for Indexer {
-    fn default() -> Self {
-        Self::resume(0, 0, None)
-    }
-}
-
 impl Indexer {
-    /// Carries on after stored entries. The next batch is the one that the last of them names.
-    pub fn resume(offsets: usize, times: usize, last_time: Option<TimeEntry>) -> Self {
+    pub fn new(base_offset: Offset) -> Self {
+        Self::resume(base_offset, (0, 0), None)
+    }
+
+    /// Carries on after so many stored offset and time entries. The next batch is the one that the
+    /// last offset entry names.
+    pub fn resume(base: Offset, stored: (usize, usize), last_time: Option<TimeEntry>) -> Self {
         let largest = last_time.unwrap_or(TimeEntry {
             timestamp: Timestamp::NONE,
             offset: Offset::ZERO,
         });
         Self {
-            offsets: Column::after(offsets, None),
-            times: Column::after(times, last_time),
+            offsets: Column::after(base, stored.0, None),
+            times: Column::after(base, stored.1, last_time),
             largest,
             indexed_timestamp: largest.timestamp,
             bytes_since_entry: 0,
@@ -217,16 +203,10 @@ impl Indexer {
     }
 
     /// Writes the pending entries, and syncs the files that got any.
-    pub fn write(
-        &self,
-        fs: &dyn Fs,
-        directory: &Path,
-        base_offset: Offset,
-        size: Size,
-    ) -> io::Result<()> {
+    pub fn write(&self, fs: &dyn Fs, directory: &Path, size: Size) -> io::Result<()> {
         // Recovery takes an offset entry to vouch for the time entries before it.
-        self.times.write(fs, directory, base_offset, size)?;
-        self.offsets.write(fs, directory, base_offset, size)
+        self.times.write(fs, directory, size)?;
+        self.offsets.write(fs, directory, size)
     }
 
     pub fn mark_all_stored(&mut self) {
@@ -284,31 +264,30 @@ impl<E: Entry> IndexFile<E> {
         Ok(E::decode(self.base_offset, &bytes[..E::SIZE]))
     }
 
-    /// How many of the first `count` entries come before the first that fails `is_before`.
+    /// How many of the first `count` entries come before the first that fails `is_before`, and
+    /// the last of them.
     pub fn partition_point(
         &self,
         count: usize,
         is_before: impl Fn(&E) -> bool,
-    ) -> io::Result<usize> {
-        let (mut low, mut high) = (0, count);
+    ) -> io::Result<(usize, Option<E>)> {
+        let (mut low, mut high, mut last) = (0, count, None);
         while low < high {
             let middle = low.midpoint(high);
-            if is_before(&self.get(middle)?) {
-                low = middle + 1;
-            } else {
-                high = middle;
+            match self.get(middle)? {
+                entry if is_before(&entry) => (low, last) = (middle + 1, Some(entry)),
+                _ => high = middle,
             }
         }
-        Ok(low)
+        Ok((low, last))
     }
 
     /// Whether the file ends with exactly the pending entries of `column`.
     pub fn ends_with(&self, column: &Column<E>) -> io::Result<bool> {
-        let expected = column.encode(self.base_offset);
+        let expected = column.encode();
         let mut found = vec![0; expected.len() + 1];
-        let filled = self
-            .file
-            .read_at(&mut found, (column.stored * E::SIZE) as u64)?;
+        let position = (column.stored * E::SIZE) as u64;
+        let filled = self.file.read_at(&mut found, position)?;
         Ok(found[..filled] == expected)
     }
 }

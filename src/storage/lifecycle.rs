@@ -11,23 +11,21 @@ use super::append::Append;
 use super::directory::Directory;
 use super::epochs::Epochs;
 use super::error::Error;
-use super::flusher::Flusher;
 use super::index::Size;
-use super::leftovers::Leftovers;
 use super::log::{Log, State};
 use super::names::{self, LEADER_EPOCHS, PartitionId, UNREPLAYED};
-use super::progress::{Durability, Progress};
-use super::recovery::{self, Recovered};
+use super::progress::Progress;
+use super::recovery;
+use super::recovery_state::RecoveryState;
 use super::scan::Fault;
 use super::segment::Segment;
 use super::store::Store;
 use super::tail::Tail;
-use super::writer::Writer;
 use super::{files, flusher, manifest};
 use crate::batch::Header;
 use crate::config::TopicConfig;
 use crate::host::Notify;
-use crate::host::disk::{Priority, if_found};
+use crate::host::disk::{Fs, Priority};
 use crate::ids::{LeaderEpoch, Offset, Timestamp};
 
 /// A partition, as the metadata describes it.
@@ -39,15 +37,16 @@ pub struct Description {
     pub leader_epoch: LeaderEpoch,
 }
 
+impl Description {
+    /// Also that of its directory.
+    pub fn name(&self) -> String {
+        names::directory_name(&self.topic_name, self.id.index)
+    }
+}
+
 impl Store {
     pub(super) fn directory_of(&self, partition: &Description) -> Arc<Path> {
-        self.settings
-            .data_dir
-            .join(names::directory_name(
-                &partition.topic_name,
-                partition.id.index,
-            ))
-            .into()
+        self.settings.data_dir.join(partition.name()).into()
     }
 
     /// Creates or recovers a partition. `None` if it is damaged or unwritable, which is logged.
@@ -56,71 +55,49 @@ impl Store {
     pub async fn open_log(
         self: &Rc<Self>,
         partition: &Description,
-        leftovers: Leftovers,
+        recorded: RecoveryState,
         now_ms: Timestamp,
     ) -> io::Result<Option<Rc<Log>>> {
+        let journaled = recorded.journaled.clone();
+        let fault = match self.recover(partition, recorded, now_ms).await {
+            Ok(log) => return Ok(Some(log)),
+            Err(fault) => fault,
+        };
         let directory = self.directory_of(partition);
-        let journaled = leftovers.journaled.clone();
-        match self
-            .recover(directory.clone(), partition, leftovers, now_ms)
-            .await
-        {
-            Ok(log) => Ok(Some(log)),
-            Err(fault) => {
-                tracing::error!("{} is offline: {fault}", directory.display());
-                self.keep_unreplayed(directory, journaled)
-                    .await
-                    .map(|()| None)
-            }
+        tracing::error!("{} is offline: {fault}", directory.display());
+        if !journaled.is_empty() {
+            let keep = move |fs: &dyn Fs| Directory::keep_unreplayed(fs, &directory, journaled);
+            self.disk.blocking(Priority::Normal, keep).await?;
         }
+        Ok(None)
     }
 
     async fn recover(
         self: &Rc<Self>,
-        directory: Arc<Path>,
         partition: &Description,
-        leftovers: Leftovers,
+        recorded: RecoveryState,
         now_ms: Timestamp,
     ) -> Result<Rc<Log>, Fault> {
+        let directory = self.directory_of(partition);
         let (id, config, path) = (partition.id, partition.config.clone(), directory.clone());
-        let recorded_watermark = leftovers.marks.high_watermark;
+        let recorded_watermark = recorded.checkpoint.high_watermark;
         let recovery = self.disk.blocking(Priority::Normal, move |fs| {
-            Ok(recovery::recover(fs, &path, id, &config, leftovers))
+            Ok(recovery::recover(fs, &path, id, &config, recorded))
         });
-        let Recovered {
-            segments,
-            start_offset,
-            producers,
-            snapshots,
-            unsnapshotted_bytes,
-            epochs,
-            stored_epochs,
-            has_identity,
-            replay: journaled,
-            has_unreplayed_file,
-            has_stale_seals,
-            has_manifest,
-            is_manifest_outdated,
-            is_damaged,
-        } = recovery.await??;
-        self.count_producers(0, producers.len());
-        let mut flusher = Flusher::new(snapshots, unsnapshotted_bytes);
-        if has_stale_seals {
-            flusher.outdate_seals();
-        }
+        let found = recovery.await??;
+        self.count_producers(0, found.producers.len());
+        let progress = Progress::at(found.segments[found.segments.len() - 1].end_offset);
+        let segments = found.segments.into_iter();
         let state = State {
             config: partition.config.clone(),
-            start_offset,
-            progress: Progress::at(segments[segments.len() - 1].end_offset),
-            segments: segments
-                .into_iter()
-                .map(|summary| Segment::new(summary, now_ms))
-                .collect(),
+            start_offset: found.start_offset,
+            progress,
+            segments: segments.map(|it| Segment::new(it, now_ms)).collect(),
             tail: Tail::default(),
-            producers,
-            epochs,
-            writer: Writer::new(has_identity, has_manifest),
-            flusher,
+            producers: found.producers,
+            epochs: found.epochs,
+            writer: found.writer,
+            flusher: found.flusher,
             has_unsaved_epochs: false,
             cursors: Vec::new(),
             pins_journal: false,
@@ -136,19 +113,20 @@ impl Store {
             tombstone_limit: Offset::MAX.into(),
             tombstones_before: Offset::ZERO.into(),
             health: Ok(()).into(),
-            is_damaged: is_damaged.into(),
+            is_damaged: found.is_damaged.into(),
             is_superseded: false.into(),
             changed: Notify::default(),
             maintenance: Default::default(),
             directory_users: Default::default(),
         });
         let finishing = async {
-            if is_manifest_outdated {
+            if found.is_manifest_outdated {
                 // Before the log grows, which may overwrite index entries that the old one names.
                 manifest::save_durably(&log).await?;
             }
-            let stored_epochs = store_epochs_of(&log, &journaled).await?.or(stored_epochs);
-            replay(&log, journaled, has_unreplayed_file, now_ms).await?;
+            let stored_epochs = store_epochs_of(&log, &found.replay).await?;
+            let stored_epochs = stored_epochs.or(found.stored_epochs);
+            replay(&log, found.replay, found.has_unreplayed_file, now_ms).await?;
             begin_epoch(&log, partition.leader_epoch, stored_epochs).await
         };
         if let Err(error) = finishing.await {
@@ -159,34 +137,6 @@ impl Store {
             log.schedule_tick(&mut log.state.borrow_mut());
         }
         Ok(log)
-    }
-
-    async fn keep_unreplayed(&self, directory: Arc<Path>, batches: Vec<Bytes>) -> io::Result<()> {
-        if batches.is_empty() {
-            return Ok(());
-        }
-        let keep = move |fs: &dyn crate::host::disk::Fs| {
-            Directory::keep_unreplayed(fs, &directory, batches)
-        };
-        self.disk.blocking(Priority::Normal, keep).await
-    }
-
-    /// Removes a partition for good. `log` is absent if it was offline.
-    pub async fn delete_log(
-        &self,
-        partition: &Description,
-        log: Option<Rc<Log>>,
-    ) -> io::Result<()> {
-        if let Some(log) = log {
-            log.quiesce().await;
-        }
-        self.forget_marks(partition.id);
-        let directory = self.directory_of(partition);
-        let remove = move |fs: &dyn crate::host::disk::Fs| {
-            let renamed = if_found(files::set_aside(fs, &directory, files::DELETED_SUFFIX))?;
-            renamed.map_or(Ok(()), |renamed| fs.remove_directory(&renamed))
-        };
-        self.disk.blocking(Priority::Normal, remove).await
     }
 }
 
@@ -201,13 +151,7 @@ async fn replay(
         let Some(&header) = Header::read(&batch) else {
             continue;
         };
-        let append = Append {
-            batch,
-            durability: Durability::Synced,
-            is_internal: true,
-            owns_allocation: false,
-        };
-        let state = &mut *log.state.borrow_mut();
+        let (append, state) = (Append::synced(batch), &mut *log.state.borrow_mut());
         log.add(state, append, &header, header.leader_epoch(), None, now_ms);
     }
     log.sync_segments(log.offsets().end).await?;
@@ -225,50 +169,39 @@ async fn replay(
 
 /// A batch in a segment whose epoch the file lacks would pass for damaged. Gives what it wrote.
 async fn store_epochs_of(log: &Log, batches: &[Bytes]) -> io::Result<Option<Epochs>> {
-    let changed = {
-        let epochs = &mut log.state.borrow_mut().epochs;
-        let before = epochs.clone();
-        for header in batches.iter().filter_map(|batch| Header::read(batch)) {
-            epochs.observe(header.leader_epoch(), header.base_offset());
-        }
-        (*epochs != before).then(|| epochs.clone())
-    };
-    let Some(epochs) = changed else {
+    let mut epochs = log.epochs().clone();
+    for header in batches.iter().filter_map(|batch| Header::read(batch)) {
+        epochs.observe(header.leader_epoch(), header.base_offset());
+    }
+    if epochs == *log.epochs() {
         return Ok(None);
-    };
+    }
+    log.state.borrow_mut().epochs = epochs.clone();
     // The writer syncs the directory before its first write.
     log.blocking(Priority::Normal, move |fs, directory| {
-        fs.replace(&directory.join(LEADER_EPOCHS), epochs.to_text().as_bytes())?;
-        Ok(Some(epochs))
+        epochs.save(fs, directory).map(|()| Some(epochs))
     })
     .await
 }
 
 async fn begin_epoch(log: &Log, epoch: LeaderEpoch, stored: Option<Epochs>) -> io::Result<()> {
-    let (text, is_empty, is_prepared) = {
-        let state = &mut *log.state.borrow_mut();
-        state.epochs.observe(epoch, state.progress.end);
-        if stored.as_ref() == Some(&state.epochs) {
-            return Ok(());
+    let end = log.offsets().end;
+    log.state.borrow_mut().epochs.observe(epoch, end);
+    let (epochs, is_prepared) = (log.epochs().clone(), log.state.borrow().writer.prepared);
+    if stored.as_ref() == Some(&epochs) {
+        return Ok(());
+    }
+    log.blocking(Priority::Normal, move |fs, directory| {
+        if end == Offset::ZERO {
+            // An empty log's file costs nothing to rebuild, and the first write syncs it.
+            let path = directory.join(LEADER_EPOCHS);
+            return fs.write(&path, epochs.to_text().as_bytes()).map(drop);
         }
-        (
-            state.epochs.to_text(),
-            state.progress.end == Offset::ZERO,
-            state.writer.prepared,
-        )
-    };
-    // An empty log's file costs nothing to rebuild, and the first write syncs it.
-    log.blocking(Priority::Normal, move |fs, directory| match is_empty {
-        true => fs
-            .write(&directory.join(LEADER_EPOCHS), text.as_bytes())
-            .map(drop),
-        false => {
-            fs.replace(&directory.join(LEADER_EPOCHS), text.as_bytes())?;
-            // Otherwise the writer does it, before any batch of the new epoch is stored.
-            match is_prepared {
-                true => files::sync_directory(fs, directory),
-                false => Ok(()),
-            }
+        epochs.save(fs, directory)?;
+        // Otherwise the writer does it, before any batch of the new epoch is stored.
+        match is_prepared {
+            true => files::sync_directory(fs, directory),
+            false => Ok(()),
         }
     })
     .await
@@ -287,11 +220,9 @@ pub async fn close(log: &Rc<Log>) -> io::Result<()> {
     summary.index.index_largest_timestamp();
     log.blocking(Priority::Normal, move |fs, directory| {
         if summary.size > 0 {
-            files::trim_segment(fs, directory, &summary)?;
+            files::trim_segment(fs, directory, summary.base_offset, summary.size)?;
         }
-        summary
-            .index
-            .write(fs, directory, summary.base_offset, Size::Trimmed)
+        summary.index.write(fs, directory, Size::Trimmed)
     })
     .await?;
     log.stop(Error::Closed);

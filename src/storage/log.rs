@@ -3,6 +3,7 @@
 use std::cell::{Cell, Ref, RefCell};
 use std::collections::VecDeque;
 use std::io;
+use std::mem;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -45,7 +46,7 @@ pub struct Log {
     /// What an append would meet.
     pub(super) health: RefCell<Result<(), Error>>,
     pub(super) is_damaged: Cell<bool>,
-    /// Its files belong to another log now, or to none, so its marks must not be recorded.
+    /// Its files belong to another log now, or to none, so its checkpoint must not be recorded.
     pub(super) is_superseded: Cell<bool>,
     /// Held while index files or the list of closed segments change.
     pub(super) maintenance: Mutex<()>,
@@ -82,23 +83,35 @@ impl State {
         self.segments.len() - 1 - self.writer.unsealed.len()
     }
 
+    /// The first that is not sealed.
+    pub fn being_written(&self) -> &Rc<Segment> {
+        &self.segments[self.sealed_count()]
+    }
+
     pub fn is_being_written(&self, segment: &Segment) -> bool {
-        segment.base_offset >= self.segments[self.sealed_count()].base_offset
+        segment.base_offset >= self.being_written().base_offset
     }
 
     pub fn segment_holding(&self, offset: Offset) -> &Rc<Segment> {
-        let after = self
-            .segments
-            .partition_point(|segment| segment.base_offset <= offset);
-        &self.segments[after.saturating_sub(1)]
+        &self.segments[self.index_holding(offset)]
     }
 
-    /// The producers' state, with the seals of the abort indexes.
+    pub fn index_holding(&self, offset: Offset) -> usize {
+        let after = self.segments.partition_point(|it| it.base_offset <= offset);
+        after.saturating_sub(1)
+    }
+
+    /// The producers' state, with the checksums of the abort indexes.
     pub fn snapshot(&self) -> Vec<u8> {
-        let seal =
-            |segment: &Rc<Segment>| segment.summary.borrow().aborts.seal(segment.base_offset);
-        let seals: Vec<_> = self.segments.iter().filter_map(seal).collect();
-        self.producers.to_sealed_snapshot(&seals)
+        let checksum = |segment: &Rc<Segment>| {
+            segment
+                .summary
+                .borrow()
+                .aborts
+                .checksum(segment.base_offset)
+        };
+        let checksums: Vec<_> = self.segments.iter().filter_map(checksum).collect();
+        self.producers.to_sealed_snapshot(&checksums)
     }
 }
 
@@ -122,12 +135,8 @@ impl Log {
 
     /// The bytes in its segments.
     pub fn size(&self) -> u64 {
-        self.state
-            .borrow()
-            .segments
-            .iter()
-            .map(|segment| segment.size())
-            .sum()
+        let state = self.state.borrow();
+        state.segments.iter().map(|segment| segment.size()).sum()
     }
 
     pub fn config(&self) -> Arc<TopicConfig> {
@@ -233,26 +242,28 @@ impl Log {
     /// Ends all service, and gives back the log's share of the core's memory.
     pub(super) fn stop(&self, reason: Error) {
         *self.health.borrow_mut() = Err(reason);
-        let mut state = self.state.borrow_mut();
-        while let Some(chunk) = state.tail.pop_before(Offset::MAX) {
-            self.store.cache.release(chunk.cost);
-        }
-        self.store
+        let (state, store) = (&mut *self.state.borrow_mut(), &self.store);
+        self.evict_before(state, Offset::MAX);
+        store
             .space
-            .stored(std::mem::take(&mut state.writer.unstored_bytes));
-        self.store
-            .count_producers(std::mem::take(&mut state.producers).len(), 0);
-        state.cursors.clear();
+            .stored(mem::take(&mut state.writer.unstored_bytes));
+        store.count_producers(mem::take(&mut state.producers).len(), 0);
+
         state.segments.iter().for_each(|segment| segment.retire());
         self.changed.notify();
     }
 
+    /// Forgets what memory holds of the batches before `offset`, and all that was read ahead.
+    pub(super) fn evict_before(&self, state: &mut State, offset: Offset) {
+        while let Some(chunk) = state.tail.pop_before(offset) {
+            self.store.cache.release(chunk.cost);
+        }
+        state.cursors.clear();
+    }
+
     pub(super) async fn file(&self, segment: &Rc<Segment>) -> io::Result<Handle<'_>> {
-        let handle = self
-            .store
-            .handles
-            .get(&*self.store.disk, &self.directory, segment)
-            .await?;
+        let Store { handles, disk, .. } = &*self.store;
+        let handle = handles.get(&**disk, &self.directory, segment).await?;
         // After a deletion the path may name a file of a new topic.
         self.check_readable()?;
         Ok(handle)
@@ -267,10 +278,8 @@ impl Log {
         let _user = self.directory_users.read().await;
         self.check_readable()?;
         let directory = self.directory.clone();
-        self.store
-            .disk
-            .blocking(priority, move |fs| job(fs, &directory))
-            .await
+        let job = move |fs: &dyn Fs| job(fs, &directory);
+        self.store.disk.blocking(priority, job).await
     }
 
     /// Gives up the files: closes the log, and waits until nothing of it touches them.

@@ -4,7 +4,7 @@ use std::io;
 use std::rc::Rc;
 
 use super::error::{Cause, Error};
-use super::index::{self, Entry, IndexFile, Indexer, OffsetEntry, Size, TimeEntry, record_time};
+use super::index::{self, Entry, IndexFile, OffsetEntry, Size, TimeEntry, record_time};
 use super::reader::Reader;
 use super::scan::{Fault, Scanner};
 use super::segment::Segment;
@@ -42,25 +42,16 @@ impl Reader<'_> {
             (column.stored, after)
         };
         let base_offset = segment.base_offset;
-        self.log
-            .blocking(Priority::Normal, move |fs, directory| {
-                let file = match IndexFile::<E>::open(fs, directory, base_offset)? {
-                    Some(file) if file.slots()? >= stored => file,
-                    _ => return Ok(None),
-                };
-                let point = file.partition_point(stored, is_before)?;
-                let before = point
-                    .checked_sub(1)
-                    .map(|slot| file.get(slot))
-                    .transpose()?;
-                let after = if point < stored {
-                    Some(file.get(point)?)
-                } else {
-                    first_pending
-                };
-                Ok(Some((before, after)))
-            })
-            .await
+        let search = self.log.blocking(Priority::Normal, move |fs, directory| {
+            let file = match IndexFile::<E>::open(fs, directory, base_offset)? {
+                Some(file) if file.slots()? >= stored => file,
+                _ => return Ok(None),
+            };
+            let (point, before) = file.partition_point(stored, is_before)?;
+            let after = (point < stored).then(|| file.get(point)).transpose()?;
+            Ok(Some((before, after.or(first_pending))))
+        });
+        search.await
     }
 
     /// Runs a lookup that gives `None` when it finds an index wrong, rebuilding them if it does.
@@ -93,51 +84,29 @@ impl Reader<'_> {
         }
         let config = self.log.config();
         let is_sealed = !self.log.state.borrow().is_being_written(segment);
-        let (end, first_pending_time) = {
+        let (end, time_limit) = {
             let index = &segment.summary.borrow().index;
-            let first_pending = index
-                .offsets
-                .pending
-                .first()
-                .map_or(u64::MAX, |entry| entry.position);
-            (
-                segment.stored.get().min(first_pending),
-                index.times.pending.first().copied(),
-            )
+            let (offset, time) = (index.offsets.pending.first(), index.times.pending.first());
+            let end = offset.map_or(u64::MAX, |entry| entry.position);
+            // Entries that are added meanwhile name later batches, and later times than this.
+            let time_limit = time.map_or(Timestamp::MAX, |entry| entry.timestamp);
+            (end.min(segment.stored.get()), time_limit)
         };
-        // Entries that are added meanwhile name later batches, and later times than this.
-        let time_limit = first_pending_time.map_or(Timestamp::MAX, |entry| entry.timestamp);
         let base_offset = segment.base_offset;
         let rebuild = self.log.blocking(Priority::Normal, move |fs, directory| {
             let mut scanner = Scanner::open(fs, directory, base_offset)?;
-            let mut index = Indexer::default();
-            let mut position = 0;
-            while position < end {
-                let batch = match scanner.next() {
-                    Ok(Some(batch)) => batch,
-                    Ok(None) => break,
-                    Err(Fault::Damage(damage)) => return Ok(Err(damage)),
-                    Err(Fault::Io(error)) => return Err(error),
-                };
-                index.add(
-                    batch.header,
-                    batch.header.base_offset(),
-                    position,
-                    config.index_interval_bytes,
-                );
-                position += batch.bytes.len() as u64;
-            }
-            index
-                .times
-                .pending
-                .retain(|entry| entry.timestamp < time_limit);
+            let mut index = match scanner.summarise(end, config.index_interval_bytes) {
+                Ok(summary) => summary.index,
+                Err(fault) => return fault.into_damage().map(Err),
+            };
+            index.times.pending.retain(|it| it.timestamp < time_limit);
             let mut size = Size::Preallocated(config.segment_index_bytes);
             if is_sealed {
                 index.index_largest_timestamp();
                 size = Size::Trimmed;
             }
             index::discard(fs, directory, base_offset)?;
-            index.write(fs, directory, base_offset, size)?;
+            index.write(fs, directory, size)?;
             index.mark_all_stored();
             Ok(Ok((index.offsets.stored, index.times)))
         });
@@ -148,10 +117,8 @@ impl Reader<'_> {
         let index = &mut segment.summary.borrow_mut().index;
         (index.offsets.stored, index.times.stored) = (offsets, times.stored);
         index.times.last_stored = times.last_stored;
-        tracing::warn!(
-            "{}: rebuilt the wrong indexes of segment {base_offset}",
-            self.log.directory.display()
-        );
+        let directory = self.log.directory.display();
+        tracing::warn!("{directory}: rebuilt the wrong indexes of segment {base_offset}");
         Ok(())
     }
 
@@ -161,31 +128,19 @@ impl Reader<'_> {
         loop {
             self.log.check_readable()?;
             from = from.max(self.log.offsets().start);
-            let segment = {
-                let may_hold = |segment: &&Rc<Segment>| {
-                    segment.end_offset() > from && segment.largest_timestamp() >= target
-                };
-                self.log
-                    .state
-                    .borrow()
-                    .segments
-                    .iter()
-                    .find(may_hold)
-                    .cloned()
-            };
-            let Some(segment) = segment else {
+            let may_hold =
+                |it: &&Rc<Segment>| it.end_offset() > from && it.largest_timestamp() >= target;
+            let Some(segment) = (self.log.state.borrow().segments.iter().find(may_hold)).cloned()
+            else {
                 return Ok(None);
             };
-            let result = self
-                .with_sound_index(&segment, || self.scan_start(&segment, target))
-                .await;
+            let lookup = || self.scan_start(&segment, target);
+            let result = self.with_sound_index(&segment, lookup).await;
             let Some(start) = self.settle(&segment, result).await? else {
                 continue;
             };
-            match self
-                .scan_for_timestamp(from.max(start)..segment.end_offset(), target)
-                .await
-            {
+            let offsets = from.max(start)..segment.end_offset();
+            match self.scan_for_timestamp(offsets, target).await {
                 Ok(None) => from = segment.end_offset(),
                 Err(Error::OffsetOutOfRange) => {}
                 other => return other,
@@ -198,10 +153,7 @@ impl Reader<'_> {
         self.log.check_readable()?;
         let largest = {
             let state = self.log.state.borrow();
-            let live = state
-                .segments
-                .iter()
-                .filter(|segment| segment.end_offset() > state.start_offset);
+            let live = (state.segments.iter()).filter(|it| it.end_offset() > state.start_offset);
             live.map(|segment| segment.largest_timestamp()).max()
         };
         match largest {
@@ -221,47 +173,43 @@ impl Reader<'_> {
         target: Timestamp,
     ) -> Result<Option<Offset>, Fault> {
         let largest = segment.summary.borrow().index.largest;
-        let Some((earlier, reaching)) = self
-            .search(segment, move |entry: &TimeEntry| entry.timestamp < target)
-            .await?
-        else {
+        let is_earlier = move |entry: &TimeEntry| entry.timestamp < target;
+        let Some((earlier, reaching)) = self.search(segment, is_earlier).await? else {
             return Ok(None);
         };
         let reaching = reaching.unwrap_or(largest);
-        let Some((before, _)) = self
-            .search(segment, move |entry: &OffsetEntry| {
-                entry.offset < reaching.offset
-            })
-            .await?
-        else {
+        let is_before = move |entry: &OffsetEntry| entry.offset < reaching.offset;
+        let Some((before, _)) = self.search(segment, is_before).await? else {
             return Ok(None);
         };
         let is_inside = |offset| (segment.base_offset..segment.end_offset()).contains(&offset);
-        let mut is_sound =
-            is_inside(reaching.offset) && before.is_none_or(|entry| is_inside(entry.offset));
-        if is_sound && let Some((offset, timestamp)) = self.batch_time(reaching.offset).await {
-            is_sound = reaching == TimeEntry { timestamp, offset };
-        }
+        let agrees = async |entry: TimeEntry| {
+            self.batch_time(entry.offset)
+                .await
+                .is_none_or(|it| it == entry)
+        };
+        let mut is_sound = is_inside(reaching.offset)
+            && before.is_none_or(|entry| is_inside(entry.offset))
+            && agrees(reaching).await;
         // An entry whose time is spoiled could have led the search past itself.
         if is_sound && let Some(earlier) = earlier {
-            is_sound = is_inside(earlier.offset) && earlier.offset < reaching.offset;
-            if is_sound && let Some((offset, timestamp)) = self.batch_time(earlier.offset).await {
-                is_sound = earlier == TimeEntry { timestamp, offset };
-            }
+            is_sound = is_inside(earlier.offset)
+                && earlier.offset < reaching.offset
+                && agrees(earlier).await;
         }
-        if is_sound
-            && let Some(before) = before
-            && let Some((offset, timestamp)) = self.batch_time(before.offset).await
-        {
-            is_sound = offset == before.offset && timestamp < target;
+        if is_sound && let Some(before) = before {
+            let found = self.batch_time(before.offset).await;
+            is_sound = found.is_none_or(|it| it.offset == before.offset && it.timestamp < target);
         }
         Ok(is_sound.then(|| before.map_or(segment.base_offset, |entry| entry.offset)))
     }
 
     /// The last offset and the time of the batch that holds `offset`, if it can be read.
-    async fn batch_time(self, offset: Offset) -> Option<(Offset, Timestamp)> {
+    async fn batch_time(self, offset: Offset) -> Option<TimeEntry> {
         let bytes = self.read(offset, 0, true).await.ok()?.into_bytes();
-        batch::first(&bytes).map(|(header, _)| (header.last_offset(), record_time(header)))
+        let (header, _) = batch::first(&bytes)?;
+        let (timestamp, offset) = (record_time(header), header.last_offset());
+        Some(TimeEntry { timestamp, offset })
     }
 
     async fn scan_for_timestamp(

@@ -13,14 +13,15 @@ use uuid::Uuid;
 use zerocopy::big_endian::{I64, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
+use super::directory::Directory;
 use super::epochs::Epochs;
 use super::files;
-use super::index::{IndexFile, TimeEntry};
+use super::index::TimeEntry;
 use super::log::Log;
-use super::names::{Kind, MANIFEST};
-use super::scan::{Damage, Fault, Scanner};
+use super::names::MANIFEST;
+use super::scan::{Damage, Scanner};
 use super::segment::{Gaps, Summary};
-use crate::host::disk::{Fs, Priority, is_shortage};
+use crate::host::disk::{Fs, Priority, if_found, is_shortage};
 use crate::ids::{Offset, Timestamp};
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
@@ -82,11 +83,7 @@ impl Listed {
     pub fn objection(&self, size: u64, gaps: Option<Gaps>) -> Option<&'static str> {
         if self.size.is_some_and(|listed| listed != size) {
             Some("the file is not the size that it was, so batches are missing from there on")
-        } else if self
-            .gaps
-            .zip(gaps)
-            .is_some_and(|(listed, gaps)| listed != gaps)
-        {
+        } else if self.gaps.is_some() && gaps.is_some() && self.gaps != gaps {
             Some("from there on, offsets are skipped that compaction did not remove")
         } else {
             None
@@ -101,34 +98,19 @@ impl Listed {
         directory: &Path,
     ) -> io::Result<Result<Option<Gaps>, Damage>> {
         let mut scanner = Scanner::open(fs, directory, self.base_offset)?;
-        let (mut gaps, mut end_offset) = (Gaps::NONE, self.base_offset);
-        let gaps = loop {
-            match scanner.next() {
-                Ok(Some(batch)) => {
-                    gaps = gaps.and(end_offset, batch.header.base_offset());
-                    end_offset = batch.header.next_offset();
-                }
-                Ok(None) => break Some(gaps),
-                Err(Fault::Damage(_)) => break None,
-                Err(Fault::Io(error)) => return Err(error),
-            }
+        let gaps = match scanner.summarise(u64::MAX, u32::MAX) {
+            Ok(summary) => summary.gaps,
+            Err(fault) => fault.into_damage().map(|_| None)?,
         };
-        Ok(self
-            .objection(scanner.size(), gaps)
-            .map_or(Ok(gaps), |reason| {
-                Err(Damage {
-                    file: Kind::Log.path(directory, self.base_offset),
-                    position: 0,
-                    reason,
-                })
-            }))
+        let objection = self.objection(scanner.size(), gaps);
+        Ok(objection.map_or(Ok(gaps), |reason| Err(Damage::new(scanner.path, 0, reason))))
     }
 
-    pub fn has_its_times(&self, fs: &dyn Fs, directory: &Path) -> io::Result<bool> {
+    pub fn has_its_times(&self, found: &Directory) -> io::Result<bool> {
         let Some(slot) = self.times.0.checked_sub(1) else {
             return Ok(true);
         };
-        let file = IndexFile::<TimeEntry>::open(fs, directory, self.base_offset)?;
+        let file = found.index::<TimeEntry>(self.base_offset)?;
         let entry = file.map(|file| file.get(slot as usize)).transpose()?;
         Ok(entry.is_some_and(|entry| entry.timestamp == self.times.1))
     }
@@ -182,8 +164,7 @@ impl Manifest {
     }
 
     fn decode(bytes: &[u8]) -> Option<Self> {
-        let (crc, content) = bytes.split_first_chunk()?;
-        let (front, stored) = Front::ref_from_prefix(content).ok()?;
+        let (front, stored) = Front::ref_from_prefix(files::checked(bytes)?).ok()?;
         let stored = <[Stored]>::ref_from_bytes(stored).ok()?;
         let listed = |stored: &Stored| Listed {
             base_offset: Offset(stored.base_offset.get()),
@@ -194,8 +175,7 @@ impl Manifest {
                 Timestamp(stored.last_timestamp.get()),
             ),
         };
-        let is_whole = u32::from_be_bytes(*crc) == crc32c::crc32c(content) && !stored.is_empty();
-        is_whole.then(|| Self {
+        (!stored.is_empty()).then(|| Self {
             topic: Uuid::from_bytes(front.topic),
             epochs: (Offset(front.epochs_end.get()), front.epochs_crc.get()),
             segments: stored.iter().map(listed).collect(),
@@ -215,8 +195,7 @@ impl Manifest {
             time_entries: listed.times.0.into(),
             last_timestamp: listed.times.1.0.into(),
         }));
-        let content = [front.as_bytes(), stored.as_bytes()].concat();
-        [&crc32c::crc32c(&content).to_be_bytes(), &content[..]].concat()
+        files::with_checksum(&[front.as_bytes(), stored.as_bytes()].concat())
     }
 
     /// The names of the segments must be durable. Once the directory is synced, nothing counts
@@ -234,7 +213,7 @@ impl Manifest {
     pub fn amend(fs: &dyn Fs, directory: &Path, change: impl FnOnce(&mut Self)) -> io::Result<()> {
         let Found::Whole(mut manifest) = Self::read(fs, directory)? else {
             // It may have been emptied by a process that was killed before its sync.
-            let file = crate::host::disk::if_found(fs.open(&directory.join(MANIFEST)))?;
+            let file = if_found(fs.open(&directory.join(MANIFEST)))?;
             return file.map_or(Ok(()), |file| file.sync());
         };
         change(&mut manifest);
@@ -282,13 +261,7 @@ impl Manifest {
 
     /// Whether it is true of a log that is now as `current` says, and lacks only the time entries
     /// after the snapshot at `point`. A start rebuilds those, so they are not worth three syncs.
-    pub fn holds_for(
-        &self,
-        fs: &dyn Fs,
-        directory: &Path,
-        current: &Self,
-        point: Offset,
-    ) -> io::Result<bool> {
+    pub fn holds_for(&self, found: &Directory, current: &Self, point: Offset) -> io::Result<bool> {
         let (Some((old, old_sealed)), Some((new, sealed))) =
             (self.segments.split_last(), current.segments.split_last())
         else {
@@ -300,7 +273,7 @@ impl Manifest {
                 || *old == Listed { times, ..*new }
                     && times.0 < new.times.0
                     && self.epochs.0 >= point
-                    && old.has_its_times(fs, directory)?))
+                    && old.has_its_times(found)?))
     }
 
     pub fn vouches_for(&self, epochs: &Epochs) -> bool {

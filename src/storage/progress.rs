@@ -108,13 +108,8 @@ impl Progress {
         self.written.advance(self.in_segments, last_written_frame);
         self.synced
             .advance(self.synced_in_segments, last_synced_frame);
-        while self
-            .promised
-            .front()
-            .is_some_and(|first| first.end <= self.synced.reached)
-        {
-            self.promised.pop_front();
-        }
+        let synced = self.synced.reached;
+        while self.promised.pop_front_if(|it| it.end <= synced).is_some() {}
     }
 
     /// Whether a record before `offset` waits for a sync that it was promised.
@@ -131,11 +126,8 @@ impl Progress {
 
     /// The end of the records that are as safe as `durability`, and as they were promised to be.
     pub fn safe_end(&self, durability: Durability) -> Offset {
-        let unmet = self
-            .promised
-            .front()
-            .map(|first| first.start.max(self.synced.reached));
-        self.reached(durability).min(unmet.unwrap_or(Offset::MAX))
+        let unmet = self.promised.front().map_or(Offset::MAX, |it| it.start);
+        self.reached(durability).min(unmet.max(self.synced.reached))
     }
 
     /// The end of the records whose promises are all met.
@@ -154,25 +146,14 @@ mod tests {
         let mut progress = Progress::at(Offset(10));
         progress.append(Offset(20), None, Written);
         progress.append(Offset(21), Some(1), Synced);
-        progress.advance(1, 1);
-        assert_eq!(
-            (progress.reached(Written), progress.reached(Synced)),
-            (Offset(10), Offset(10))
-        );
-
-        progress.in_segments = Offset(20);
-        progress.advance(1, 1);
-        assert_eq!(
-            (progress.reached(Written), progress.reached(Synced)),
-            (Offset(21), Offset(10))
-        );
-        assert_eq!(progress.high_watermark(), 20);
-
-        progress.synced_in_segments = Offset(20);
-        progress.advance(1, 1);
-        assert_eq!(
-            (progress.reached(Synced), progress.high_watermark()),
-            (Offset(21), Offset(21))
-        );
+        let mut with_segments_at = |written, synced| {
+            (progress.in_segments, progress.synced_in_segments) = (Offset(written), Offset(synced));
+            progress.advance(1, 1);
+            let reached = [Written, Synced].map(|durability| progress.reached(durability).0);
+            (reached, progress.high_watermark().0)
+        };
+        assert_eq!(with_segments_at(10, 10), ([10, 10], 10));
+        assert_eq!(with_segments_at(20, 10), ([21, 10], 20));
+        assert_eq!(with_segments_at(20, 20), ([21, 21], 21));
     }
 }

@@ -97,10 +97,8 @@ impl Reader<'_> {
         let (cursor, reads_on) = match self.take_cursor(segment, wanted.offset) {
             Some(cursor) => {
                 let has_batches = || !cursor.runs.borrow().is_empty();
-                cursor
-                    .loaded
-                    .until_true(|| has_batches() || !cursor.is_loading.get())
-                    .await;
+                let is_ready = || has_batches() || !cursor.is_loading.get();
+                cursor.loaded.until_true(is_ready).await;
                 if !has_batches() {
                     self.load(&cursor, wanted.max_bytes).await?;
                 }
@@ -127,11 +125,8 @@ impl Reader<'_> {
         let records = cursor.take(wanted);
         if reads_on && !cursor.is_loading.replace(true) {
             let goal = wanted.max_bytes.saturating_mul(2).min(MAX_AHEAD_BYTES);
-            let task = fill(self.log.clone(), cursor.clone(), goal);
-            self.log
-                .store
-                .disk
-                .spawn(Priority::Background, Box::pin(task));
+            let task = Box::pin(fill(self.log.clone(), cursor.clone(), goal));
+            self.log.store.disk.spawn(Priority::Background, task);
         }
         if cursor.budget.get() > 0 || cursor.held.get() == 0 {
             let state = &mut *self.log.state.borrow_mut();
@@ -149,10 +144,8 @@ impl Reader<'_> {
         let fits = |cursor: &Rc<Cursor>| {
             cursor.expected.get() == offset && Rc::ptr_eq(&cursor.next.borrow().segment, segment)
         };
-        cursors
-            .iter()
-            .position(fits)
-            .map(|found| cursors.remove(found))
+        let found = cursors.iter().position(fits)?;
+        Some(cursors.remove(found))
     }
 
     async fn load(self, cursor: &Cursor, size: usize) -> Result<(), Fault> {

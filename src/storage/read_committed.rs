@@ -16,8 +16,7 @@ use crate::protocol::Records;
 
 impl State {
     fn segments_with_aborts_from(&self, offset: Offset) -> Vec<Rc<Segment>> {
-        let after = (self.segments).partition_point(|segment| segment.base_offset <= offset);
-        let segments = self.segments.range(after.saturating_sub(1)..);
+        let segments = self.segments.range(self.index_holding(offset)..);
         let found = segments.filter(|one| one.summary.borrow().aborts.has_marker_from(offset));
         found.cloned().collect()
     }
@@ -38,8 +37,7 @@ impl Reader<'_> {
     ) -> Result<(Records, Vec<Aborted>), Error> {
         loop {
             let segment = self.log.state.borrow().segment_holding(offset).clone();
-            let read = self.read(offset, max_bytes, at_least_one);
-            let records = read.await?;
+            let records = self.read(offset, max_bytes, at_least_one).await?;
             let aborted = match end_of(&records) {
                 Some(end) => self.aborted_in(offset..end).await?,
                 None => Vec::new(),
@@ -55,11 +53,7 @@ impl Reader<'_> {
     pub(super) async fn aborted_in(self, offsets: Range<Offset>) -> Result<Vec<Aborted>, Error> {
         'anew: loop {
             let mut found = Vec::new();
-            let segments = self
-                .log
-                .state
-                .borrow()
-                .segments_with_aborts_from(offsets.start);
+            let segments = (self.log.state.borrow()).segments_with_aborts_from(offsets.start);
             for segment in segments {
                 let (runs, pending) = segment.summary.borrow().aborts.find(&offsets);
                 if !runs.is_empty() {

@@ -12,7 +12,9 @@ use super::index::OffsetEntry;
 use super::log::Log;
 use super::manifest::Listed;
 use super::names::Kind;
-use super::scan::{Damage, Fault, OUT_OF_SEQUENCE, WRONG_EPOCH, check_content, check_header};
+use super::scan::{
+    Damage, ENDS_EARLY, Fault, OUT_OF_SEQUENCE, TOO_LARGE, WRONG_EPOCH, check_content, check_header,
+};
 use super::segment::{Gaps, Segment};
 use super::tail::Wanted;
 use crate::batch::{HEADER_SIZE, Header};
@@ -151,9 +153,7 @@ impl Reader<'_> {
         }
         result.map(Some).map_err(|fault| {
             tracing::error!("cannot read {}: {fault}", self.log.directory.display());
-            self.log
-                .is_damaged
-                .update(|known| known || fault.is_damage());
+            self.log.is_damaged.update(|it| it || fault.is_damage());
             Error::Unreadable(Cause::new(fault))
         })
     }
@@ -167,10 +167,8 @@ impl Reader<'_> {
     ) -> Result<Run, Fault> {
         self.check_gaps(segment).await?;
         let attempt = async || {
-            let Some((entry, _)) = self
-                .search(segment, move |entry: &OffsetEntry| entry.offset <= offset)
-                .await?
-            else {
+            let is_before = move |entry: &OffsetEntry| entry.offset <= offset;
+            let Some((entry, _)) = self.search(segment, is_before).await? else {
                 return Ok(None);
             };
             let position = entry.map_or(0, |entry| entry.position);
@@ -204,11 +202,8 @@ impl Reader<'_> {
         };
         let is_needed = match listed.gaps {
             Some(gaps) => gaps != Gaps::NONE,
-            None => {
-                is_disputed
-                    || self.log.config().compact
-                        && !self.log.state.borrow().is_being_written(segment)
-            }
+            None if is_disputed => true,
+            None => self.log.config().compact && !self.log.state.borrow().is_being_written(segment),
         };
         if !is_needed {
             return Ok(());
@@ -260,11 +255,7 @@ impl Reader<'_> {
             }
             if let Err(reason) = stopped {
                 let file = Kind::Log.path(&self.log.directory, place.segment.base_offset);
-                return Err(Fault::Damage(Damage {
-                    file,
-                    position: place.position,
-                    reason,
-                }));
+                return Err(Fault::Damage(Damage::new(file, place.position, reason)));
             }
         }
     }
@@ -293,7 +284,7 @@ impl Reader<'_> {
 fn step(place: &mut Place, bytes: &[u8], epochs: &Epochs) -> Result<bool, &'static str> {
     let remaining = place.segment.stored.get().saturating_sub(place.position);
     if remaining == 0 {
-        return Err("records are missing from the end of the file");
+        return Err(ENDS_EARLY);
     } else if bytes.len() < HEADER_SIZE && remaining >= HEADER_SIZE as u64 {
         return Ok(false);
     }
@@ -312,7 +303,7 @@ fn step(place: &mut Place, bytes: &[u8], epochs: &Epochs) -> Result<bool, &'stat
         limit = limit.min(following.base_offset());
     }
     if header.next_offset() > limit {
-        return Err("the batch's offset is too large");
+        return Err(TOO_LARGE);
     }
     if header.base_offset() > place.offset && !place.segment.may_have_gaps() {
         return Err(OUT_OF_SEQUENCE);

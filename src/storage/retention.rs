@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 use std::rc::Rc;
 
+use super::directory::Directory;
 use super::error::{Cause, Error};
 use super::log::{Log, State};
 use super::names::Kind;
@@ -57,14 +58,10 @@ impl Log {
             if point <= state.segments[0].base_offset {
                 return Ok(());
             } else if point == state.progress.end && state.active().size() > 0 {
-                state.roll(now_ms);
-                self.start_writer(state);
-                self.schedule_tick(state);
+                self.roll_now(state, now_ms);
             }
         }
-        let _ = self
-            .reach(|state| state.segments[state.sealed_count()].base_offset >= point)
-            .await;
+        self.await_sealing(point).await;
         self.delete_segments_before(point).await
     }
 
@@ -91,12 +88,12 @@ impl Log {
         drop(maintenance);
         // With the new start on record, a crash brings back no deleted record. On a full disk the
         // deletion matters more.
-        let _ = self.store.save_marks_of(self).await;
+        let _ = self.store.save_checkpoint_of(self).await;
         // With any that an earlier pass failed to remove, and one at a time, so that no hole is left.
-        let list = move |fs: &dyn Fs, directory: &Path| fs.list(directory);
-        let entries = self.blocking(Priority::Normal, list).await?;
-        let mut bases = Vec::from_iter(entries.iter().filter_map(|it| Kind::Log.parse(&it.name)));
-        bases.sort_unstable();
+        let list = self.blocking(Priority::Normal, |fs, directory| {
+            Ok(Directory::list(fs, directory)?.offsets_of(Kind::Log))
+        });
+        let bases = list.await?;
         for base_offset in bases.into_iter().take_while(|&base| base < first_kept) {
             let remove = move |fs: &dyn Fs, directory: &Path| {
                 let path = Kind::Log.path(directory, base_offset);
@@ -129,7 +126,7 @@ impl Log {
         self.sync_segments(offset).await?;
         self.raise_start(offset);
         self.changed.notify();
-        let saved = self.store.save_marks_of(self).await;
+        let saved = self.store.save_checkpoint_of(self).await;
         saved.map_err(|error| Error::Stalled(Cause::new(error)))
     }
 }

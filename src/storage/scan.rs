@@ -5,9 +5,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::names::Kind;
+use super::segment::Summary;
 use crate::batch::{self, HEADER_SIZE, Header};
 use crate::host::disk::{File, Fs};
-use crate::ids::Offset;
+use crate::ids::{Offset, Timestamp};
 
 const FIRST_READ: usize = 16 << 10;
 const LARGEST_READ: usize = 1 << 20;
@@ -17,6 +18,10 @@ pub const BACKWARDS: &str = "the batch's offset goes backwards";
 pub const TOO_LARGE: &str = "the batch's offset is too large";
 pub const OUT_OF_SEQUENCE: &str = "the batch's offset is out of sequence";
 pub const WRONG_EPOCH: &str = "the batch's leader epoch is wrong";
+pub const ENDS_EARLY: &str = "records are missing from the end of the file";
+pub const ENDS_BELOW_SYNCED: &str = "acknowledged records are missing from there on";
+pub const ENDS_OFF_SUCCESSOR: &str = "its records do not end where the next segment starts";
+pub const UNDECODABLE: &str = "the batch's records cannot be read";
 pub const MISSING: &str = "the file is missing";
 
 /// Bytes of a segment that are not the batch that belongs there.
@@ -28,30 +33,26 @@ pub struct Damage {
 }
 
 impl Damage {
-    pub fn missing(file: PathBuf) -> Self {
+    pub fn new(file: impl Into<PathBuf>, position: u64, reason: &'static str) -> Self {
         Self {
-            file,
-            position: 0,
-            reason: MISSING,
+            file: file.into(),
+            position,
+            reason,
         }
+    }
+
+    pub fn missing(file: PathBuf) -> Self {
+        Self::new(file, 0, MISSING)
     }
 }
 
 impl fmt::Display for Damage {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            file,
-            position,
-            reason,
-        } = self;
-        if *reason == MISSING {
-            return write!(formatter, "{} is missing", file.display());
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (file, position) = (self.file.display(), self.position);
+        match self.reason {
+            MISSING => write!(out, "{file} is missing"),
+            reason => write!(out, "{file} is damaged at position {position}: {reason}"),
         }
-        write!(
-            formatter,
-            "{} is damaged at position {position}: {reason}",
-            file.display()
-        )
     }
 }
 
@@ -66,17 +67,16 @@ pub enum Fault {
 impl Fault {
     /// Whether a file that was being read is at fault, and not this run, as by a lack of permission.
     pub fn is_damage(&self) -> bool {
+        use io::ErrorKind::{InvalidData, NotFound, UnexpectedEof};
+        let Self::Io(error) = self else { return true };
+        is_of_the_medium(error) || matches!(error.kind(), NotFound | InvalidData | UnexpectedEof)
+    }
+
+    /// For those to whom bad bytes are a finding, and only a failed read is an error.
+    pub fn into_damage(self) -> io::Result<Damage> {
         match self {
-            Self::Damage(_) => true,
-            Self::Io(error) => {
-                is_of_the_medium(error)
-                    || matches!(
-                        error.kind(),
-                        io::ErrorKind::NotFound
-                            | io::ErrorKind::InvalidData
-                            | io::ErrorKind::UnexpectedEof
-                    )
-            }
+            Self::Damage(damage) => Ok(damage),
+            Self::Io(error) => Err(error),
         }
     }
 }
@@ -117,8 +117,8 @@ pub fn check_content(batch: &[u8]) -> Result<(), &'static str> {
 
 pub struct Scanner {
     file: Box<dyn File>,
-    path: PathBuf,
-    base_offset: Offset,
+    pub path: PathBuf,
+    pub base_offset: Offset,
     size: u64,
     /// Where the next batch starts, and the least offset that it may have.
     position: u64,
@@ -170,11 +170,18 @@ impl Scanner {
     }
 
     pub fn damage(&self, position: u64, reason: &'static str) -> Fault {
-        Fault::Damage(Damage {
-            file: self.path.clone(),
-            position,
-            reason,
-        })
+        Fault::Damage(Damage::new(&self.path, position, reason))
+    }
+
+    /// Checks and indexes the batches that start before `end`. It must be at the file's start.
+    pub fn summarise(&mut self, end: u64, index_interval: u32) -> Result<Summary, Fault> {
+        let mut summary = Summary::empty(self.base_offset, Timestamp::ZERO);
+        while summary.size < end
+            && let Some(batch) = self.next()?
+        {
+            summary.add(batch.header, batch.header.base_offset(), index_interval);
+        }
+        Ok(summary)
     }
 
     /// The next batch, or `None` at the end of the file. Offsets may skip, as after compaction.
@@ -184,12 +191,12 @@ impl Scanner {
             return Ok(None);
         }
         let start = self.load(HEADER_SIZE)?;
-        let header = *check_header(
+        let header = check_header(
             &self.window[start..],
             self.size - position,
             self.next_offset,
-        )
-        .map_err(|reason| match self.jumped_at {
+        );
+        let header = *header.map_err(|reason| match self.jumped_at {
             // The checksum leaves out the base offset, so the jump is the likelier fault.
             Some(jump) if reason == BACKWARDS => self.damage(jump, TOO_LARGE),
             _ => self.damage(position, reason),

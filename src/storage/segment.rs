@@ -58,7 +58,7 @@ impl Summary {
             base_offset,
             end_offset: base_offset,
             size: 0,
-            index: Indexer::default(),
+            index: Indexer::new(base_offset),
             aborts: AbortIndex::default(),
             first_timestamp: Timestamp::NONE,
             modified_ms,

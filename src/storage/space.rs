@@ -2,8 +2,7 @@
 
 use std::cell::Cell;
 
-use super::Store;
-
+#[derive(Default)]
 pub(super) struct SpaceBudget {
     reserve: u64,
     cores: u64,
@@ -19,19 +18,14 @@ impl SpaceBudget {
         Self {
             reserve,
             cores: cores as u64,
-            headroom: 0.into(),
-            unstored: 0.into(),
-            is_full: false.into(),
+            ..Self::default()
         }
     }
 
     pub fn measured(&self, available: u64) {
         let share = available.saturating_sub(self.reserve) / self.cores;
-        self.headroom.set(
-            share
-                .saturating_sub(self.unstored.get())
-                .min(i64::MAX as u64) as i64,
-        );
+        let headroom = share.saturating_sub(self.unstored.get());
+        self.headroom.set(headroom.try_into().unwrap_or(i64::MAX));
         match (self.is_full.replace(!self.has_room()), self.has_room()) {
             (false, false) => tracing::error!(
                 "the disk is full ({available} bytes free, {} reserved); refusing producers until there is room",
@@ -62,12 +56,5 @@ impl SpaceBudget {
             self.headroom.set(self.headroom.get() - size as i64);
         }
         is_plentiful
-    }
-}
-
-impl Store {
-    /// Whether producers may append, as far as disk space goes.
-    pub fn has_room(&self) -> bool {
-        self.space.has_room()
     }
 }

@@ -6,12 +6,12 @@ use std::path::Path;
 use uuid::Uuid;
 
 pub use super::ballast::release_ballast;
-use super::checkpoint::Checkpoints;
+use super::checkpoint::CheckpointFiles;
 use super::files::{self, DELETED_SUFFIX, STRAY_SUFFIX};
 use super::journal::{self, format};
-use super::leftovers::{Gathered, Leftovers};
 use super::lifecycle::Description;
 use super::names::{self, Kind, PartitionId};
+use super::recovery_state::{RecoveryState, RecoveryStates};
 use crate::host::disk::{Fs, if_found, is_shortage};
 use crate::host::hash::HashMap;
 
@@ -24,7 +24,7 @@ pub fn was_shut_down_cleanly(fs: &dyn Fs, data_dir: &Path) -> io::Result<bool> {
 /// Says that every core has closed its store without an error.
 pub fn mark_clean_shutdown(fs: &dyn Fs, data_dir: &Path) -> io::Result<()> {
     // With every partition in two files, the loss of either hides nothing. It may lack the room.
-    if let Err(error) = Checkpoints::read(fs, data_dir).and_then(|all| all.save(fs, data_dir)) {
+    if let Err(error) = CheckpointFiles::read(fs, data_dir).and_then(|all| all.save(fs, data_dir)) {
         tracing::warn!("cannot bring the shared checkpoint up to date: {error}");
     }
     fs.open_or_create(&data_dir.join(CLEAN_SHUTDOWN))?;
@@ -32,30 +32,28 @@ pub fn mark_clean_shutdown(fs: &dyn Fs, data_dir: &Path) -> io::Result<()> {
 }
 
 /// Tidies the directory, and gathers what the checkpoints and journals say of each partition.
-pub fn gather_leftovers(
+pub fn gather_states(
     fs: &dyn Fs,
     data_dir: &Path,
     partitions: &[Description],
     was_deleted: impl Fn(Uuid) -> bool,
-) -> io::Result<HashMap<PartitionId, Leftovers>> {
+) -> io::Result<HashMap<PartitionId, RecoveryState>> {
     sweep_directories(fs, data_dir, partitions, was_deleted)?;
-    let mut gathered = Gathered::read(fs, data_dir, partitions)?;
-    for path in (gathered.checkpoints.unusable.iter()).filter(|_| !partitions.is_empty()) {
-        tracing::warn!(
-            "{} is missing or wrong; rebuilt from the logs",
-            path.display()
-        );
+    let mut states = RecoveryStates::read(fs, data_dir, partitions)?;
+    for path in (states.checkpoints.unusable.iter()).filter(|_| !partitions.is_empty()) {
+        let path = path.display();
+        tracing::warn!("{path} is missing or wrong; rebuilt from the logs");
     }
-    for journal in &gathered.damaged_journals {
+    for journal in &states.damaged_journals {
         tracing::error!("{}", journal.damage);
     }
-    (gathered.checkpoints.marks).retain(|id, _| gathered.partitions.contains_key(id));
-    for aside in gathered.store(fs, data_dir, partitions)? {
+    (states.checkpoints.entries).retain(|id, _| states.partitions.contains_key(id));
+    for aside in states.store(fs, data_dir, partitions)? {
         tracing::warn!("the damaged journal is set aside in {}", aside.display());
     }
     fs.remove_if_present(&data_dir.join(CLEAN_SHUTDOWN))?;
     fs.sync_directory(data_dir)?;
-    Ok(gathered.partitions)
+    Ok(states.partitions)
 }
 
 /// Removes the journals of cores that no longer run. Every log must have been opened.
@@ -75,33 +73,21 @@ fn sweep_directories(
     partitions: &[Description],
     was_deleted: impl Fn(Uuid) -> bool,
 ) -> io::Result<()> {
-    let topics: HashMap<_, _> = partitions
-        .iter()
-        .map(|partition| {
-            (
-                (&*partition.topic_name, partition.id.index),
-                partition.id.topic,
-            )
-        })
-        .collect();
-    for entry in fs
-        .list(data_dir)?
-        .into_iter()
-        .filter(|entry| entry.is_directory)
-    {
-        let directory = data_dir.join(&entry.name);
-        if is_set_aside_for_deletion(&entry.name) {
+    let topics = HashMap::from_iter(partitions.iter().map(|it| (it.name(), it.id.topic)));
+    for entry in fs.list(data_dir)?.iter().filter(|it| it.is_directory) {
+        let (name, directory) = (&entry.name, data_dir.join(&entry.name));
+        if is_set_aside_for_deletion(name) {
             fs.remove_directory(&directory)?;
         }
-        let Some(name) = names::parse_directory_name(&entry.name) else {
+        if names::parse_directory_name(name).is_none() {
             continue;
-        };
+        }
         let owner = match files::owner_of(fs, &directory) {
             // Its recovery meets the same error, and takes only this partition offline.
-            Err(_) if topics.contains_key(&name) => continue,
+            Err(_) if topics.contains_key(name) => continue,
             owner => owner?,
         };
-        let is_obsolete = match (owner, topics.get(&name)) {
+        let is_obsolete = match (owner, topics.get(name)) {
             (found, Some(&topic)) if found.is_none_or(|found| found == topic) => continue,
             (Some(found), _) => was_deleted(found),
             (None, _) => is_unused_partition(fs, &directory)?,
@@ -113,11 +99,8 @@ fn sweep_directories(
             }
         } else {
             let renamed = files::set_aside(fs, &directory, STRAY_SUFFIX)?;
-            tracing::warn!(
-                "{} belongs to no topic; moved to {}",
-                directory.display(),
-                renamed.display()
-            );
+            let (old, new) = (directory.display(), renamed.display());
+            tracing::warn!("{old} belongs to no topic; moved to {new}");
         }
     }
     Ok(())
@@ -134,18 +117,15 @@ fn is_set_aside_for_deletion(name: &str) -> bool {
 
 /// Whether the directory holds nothing but the files of a partition that never had a record.
 fn is_unused_partition(fs: &dyn Fs, directory: &Path) -> io::Result<bool> {
+    let indexes = [Kind::Index, Kind::TimeIndex];
+    let small_files = [names::LEADER_EPOCHS, names::IDENTITY, names::MANIFEST];
     for entry in fs.list(directory)? {
         let name = entry.name.as_str();
         let is_disposable = match Kind::Log.parse(name) {
             Some(_) => fs.open(&directory.join(name))?.size()? == 0,
             None => {
-                Kind::Index
-                    .parse(name)
-                    .or(Kind::TimeIndex.parse(name))
-                    .is_some()
-                    || name.starts_with(names::LEADER_EPOCHS)
-                    || name.starts_with(names::IDENTITY)
-                    || name.starts_with(names::MANIFEST)
+                indexes.iter().any(|kind| kind.parse(name).is_some())
+                    || small_files.iter().any(|prefix| name.starts_with(prefix))
             }
         };
         if !is_disposable {

@@ -11,22 +11,22 @@ use async_lock::Mutex;
 use futures_util::{StreamExt, stream};
 
 use super::cache::Cache;
-use super::checkpoint::{self, AllMarks, Marks};
+use super::checkpoint::{self, Checkpoint, CheckpointMap};
 use super::cold_reads::ColdReads;
 use super::error::Error;
-use super::flusher::Allowance;
+use super::flusher::TickBudget;
 use super::handles::Handles;
 use super::journal::{self, Journal};
 use super::log::Log;
 use super::names::PartitionId;
-use super::read_ahead;
 use super::space::SpaceBudget;
 use super::{ballast, lifecycle};
+use super::{files, read_ahead};
 use crate::host::disk::{Disk, Fs, Priority, Space};
 
 /// How often [`Store::tick`] must run. One tick syncs and the next records it, within a second.
 pub const TICK: Duration = Duration::from_millis(250);
-const ALLOWANCE: Allowance = Allowance {
+const TICK_BUDGET: TickBudget = TickBudget {
     writes: 16,
     recovery_points: 4,
 };
@@ -57,10 +57,10 @@ pub struct Store {
     pub(super) handles: Handles,
     pub(super) space: SpaceBudget,
     producers: Cell<usize>,
-    awaiting_tick: RefCell<VecDeque<Weak<Log>>>,
-    marks: RefCell<AllMarks>,
-    has_unsaved_marks: Cell<bool>,
-    saving_marks: Mutex<checkpoint::Slots>,
+    pub(super) awaiting_tick: RefCell<VecDeque<Weak<Log>>>,
+    checkpoints: RefCell<CheckpointMap>,
+    has_unsaved_checkpoint: Cell<bool>,
+    saving_checkpoint: Mutex<checkpoint::Slots>,
     is_measuring: Cell<bool>,
     /// The ballast's size, which the first core looks after once it has started.
     ballast_bytes: Cell<Option<u64>>,
@@ -78,9 +78,9 @@ impl Store {
             space: SpaceBudget::new(settings.reserve_bytes, settings.cores),
             producers: 0.into(),
             awaiting_tick: RefCell::default(),
-            marks: RefCell::default(),
-            has_unsaved_marks: false.into(),
-            saving_marks: Mutex::default(),
+            checkpoints: RefCell::default(),
+            has_unsaved_checkpoint: false.into(),
+            saving_checkpoint: Mutex::default(),
             is_measuring: false.into(),
             ballast_bytes: None.into(),
             is_closing: false.into(),
@@ -110,24 +110,22 @@ impl Store {
 
     pub async fn measure_space(&self) -> io::Result<Space> {
         let data_dir = self.settings.data_dir.clone();
-        let space = self
-            .disk
-            .blocking(Priority::Normal, move |fs| fs.space(&data_dir))
-            .await?;
+        let measure = move |fs: &dyn Fs| fs.space(&data_dir);
+        let space = self.disk.blocking(Priority::Normal, measure).await?;
         self.space.measured(space.available);
         Ok(space)
     }
 
     /// Starts the periodic work: syncing, recording what is synced, and giving back memory.
     pub fn tick(self: &Rc<Self>) {
-        let mut allowance = ALLOWANCE;
+        let mut budget = TICK_BUDGET;
         let (mut waiting, mut served) = (VecDeque::new(), Vec::new());
         for entry in self.awaiting_tick.take() {
             let Some(log) = entry.upgrade() else { continue };
-            self.note_marks(&log);
-            let before = (allowance.writes, allowance.recovery_points);
-            match log.tick(&mut allowance) {
-                true if before == (allowance.writes, allowance.recovery_points) => {
+            self.note_checkpoint(&log);
+            let before = (budget.writes, budget.recovery_points);
+            match log.tick(&mut budget) {
+                true if before == (budget.writes, budget.recovery_points) => {
                     waiting.push_back(entry)
                 }
                 true => served.push(entry),
@@ -140,12 +138,10 @@ impl Store {
         self.cache.tick();
         self.cold_reads.tick();
 
-        if self.has_unsaved_marks.get() && self.saving_marks.try_lock().is_some() {
+        if self.has_unsaved_checkpoint.get() && self.saving_checkpoint.try_lock().is_some() {
             let store = self.clone();
-            self.disk.spawn(
-                Priority::Normal,
-                Box::pin(async move { drop(store.save_marks().await) }),
-            );
+            let save = async move { drop(store.save_checkpoint().await) };
+            self.disk.spawn(Priority::Normal, Box::pin(save));
         }
         if !self.is_measuring.replace(true) {
             let store = self.clone();
@@ -164,66 +160,54 @@ impl Store {
         // An append could otherwise be acknowledged from a journal that is then marked empty.
         self.is_closing.set(true);
         let closing = stream::iter(logs).map(|log| async move {
-            let closed = lifecycle::close(log).await.map_err(|error| {
-                io::Error::new(
-                    error.kind(),
-                    format!("{}: {error}", log.directory.display()),
-                )
-            });
-            self.note_marks(log);
-            closed
+            let closed = lifecycle::close(log).await;
+            self.note_checkpoint(log);
+            closed.map_err(|error| files::naming(&log.directory, error))
         });
         let results: Vec<_> = closing.buffer_unordered(CLOSED_AT_ONCE).collect().await;
         self.awaiting_tick.take();
-        self.save_marks().await?;
+        self.save_checkpoint().await?;
         results.into_iter().collect::<io::Result<()>>()?;
         self.journal.close().await
     }
 
-    pub(super) fn add_to_tick(&self, log: &Rc<Log>) {
-        self.awaiting_tick
-            .borrow_mut()
-            .push_back(Rc::downgrade(log));
-    }
-
-    fn note_marks(&self, log: &Log) {
+    fn note_checkpoint(&self, log: &Log) {
         if log.is_superseded.get() {
             return;
         }
-        let marks = log.marks();
-        if self
-            .marks
-            .borrow_mut()
-            .insert(log.id, marks)
-            .unwrap_or_default()
-            != marks
-        {
-            self.has_unsaved_marks.set(true);
+        let checkpoint = log.checkpoint();
+        let before = self.checkpoints.borrow_mut().insert(log.id, checkpoint);
+        if before.unwrap_or_default() != checkpoint {
+            self.has_unsaved_checkpoint.set(true);
         }
     }
 
-    pub(super) fn forget_marks(&self, id: PartitionId) {
-        self.marks.borrow_mut().remove(&id);
+    pub(super) fn forget_checkpoint(&self, id: PartitionId) {
+        self.checkpoints.borrow_mut().remove(&id);
     }
 
-    pub(super) async fn save_marks_of(&self, log: &Log) -> io::Result<()> {
-        self.note_marks(log);
-        self.save_marks().await
+    pub(super) async fn save_checkpoint_of(&self, log: &Log) -> io::Result<()> {
+        self.note_checkpoint(log);
+        self.save_checkpoint().await
     }
 
-    /// Records marks that may be lower than those of the last start.
-    pub(super) async fn replace_marks(&self, id: PartitionId, marks: Marks) -> io::Result<()> {
-        self.marks.borrow_mut().insert(id, marks);
-        self.has_unsaved_marks.set(true);
-        self.save_marks().await
+    /// Records offsets that may be lower than those of the last start.
+    pub(super) async fn replace_checkpoint(
+        &self,
+        id: PartitionId,
+        checkpoint: Checkpoint,
+    ) -> io::Result<()> {
+        self.checkpoints.borrow_mut().insert(id, checkpoint);
+        self.has_unsaved_checkpoint.set(true);
+        self.save_checkpoint().await
     }
 
-    async fn save_marks(&self) -> io::Result<()> {
-        let mut saved = self.saving_marks.lock().await;
-        if !self.has_unsaved_marks.replace(false) {
+    async fn save_checkpoint(&self) -> io::Result<()> {
+        let mut saved = self.saving_checkpoint.lock().await;
+        if !self.has_unsaved_checkpoint.replace(false) {
             return Ok(());
         }
-        let entries = checkpoint::encode(&self.marks.borrow());
+        let entries = checkpoint::encode(&self.checkpoints.borrow());
         let core = self.settings.core;
         let path = checkpoint::core_path(&self.settings.data_dir, core);
         // After a failure nothing is known of the file, so the next save replaces it.
@@ -232,7 +216,7 @@ impl Store {
         let result = self.disk.blocking(Priority::Normal, save).await;
         *saved = result.inspect_err(|error| {
             tracing::warn!("cannot save the checkpoint of core {core}: {error}");
-            self.has_unsaved_marks.set(true);
+            self.has_unsaved_checkpoint.set(true);
         })?;
         Ok(())
     }
@@ -246,6 +230,11 @@ impl Store {
             true => Err(Error::ShuttingDown),
             false => Ok(()),
         }
+    }
+
+    /// Whether producers may append, as far as disk space goes.
+    pub fn has_room(&self) -> bool {
+        self.space.has_room()
     }
 
     /// The broker's own records may use the disk's reserve.

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
+use super::append::Append;
 use crate::batch::{self, Header};
 use crate::ids::{LeaderEpoch, Offset};
 use crate::protocol::Records;
@@ -96,13 +97,12 @@ impl Tail {
     /// A large batch that `owns_allocation` is kept where it is rather than copied.
     pub fn push(
         &mut self,
-        batch: Bytes,
-        owns_allocation: bool,
+        append: Append,
         place: (Offset, u64),
         offsets: Range<Offset>,
         leader_epoch: LeaderEpoch,
     ) -> Option<usize> {
-        let mut previous_size = 0;
+        let (batch, mut previous_size) = (append.batch, 0);
         if let Some(last) = self.chunks.back_mut() {
             let adjoins = last.end() == place;
             if let Content::Growing(bytes) = &mut last.content {
@@ -116,7 +116,7 @@ impl Tail {
                 last.content = Content::Final(std::mem::take(bytes).into());
             }
         }
-        let is_kept = owns_allocation && batch.len() >= CHUNK_BYTES;
+        let is_kept = append.owns_allocation && batch.len() >= CHUNK_BYTES;
         let is_stamped = |header: &Header| {
             (header.base_offset(), header.leader_epoch()) == (offsets.start, leader_epoch)
         };
@@ -154,9 +154,7 @@ impl Tail {
 
     /// Removes the oldest chunk if it ends at or before `offset`.
     pub fn pop_before(&mut self, offset: Offset) -> Option<Chunk> {
-        let popped = self
-            .chunks
-            .pop_front_if(|first| first.offsets.end <= offset);
+        let popped = self.chunks.pop_front_if(|it| it.offsets.end <= offset);
         if self.chunks.is_empty() {
             self.chunks = VecDeque::new();
         }
@@ -168,16 +166,12 @@ impl Tail {
     }
 
     pub fn holds(&self, offset: Offset) -> bool {
-        self.chunks
-            .front()
-            .is_some_and(|first| first.offsets.start <= offset)
+        (self.chunks.front()).is_some_and(|first| first.offsets.start <= offset)
     }
 
     fn chunks_from(&self, offset: Offset) -> impl Iterator<Item = &Chunk> {
-        self.chunks.range(
-            self.chunks
-                .partition_point(|chunk| chunk.offsets.end <= offset)..,
-        )
+        let first = self.chunks.partition_point(|it| it.offsets.end <= offset);
+        self.chunks.range(first..)
     }
 
     pub fn read(&self, mut wanted: Wanted) -> Records {
@@ -239,9 +233,7 @@ impl Tail {
     }
 
     pub fn holds_position(&self, segment: Offset, position: u64) -> bool {
-        self.chunks
-            .front()
-            .is_some_and(|first| first.place <= (segment, position))
+        (self.chunks.front()).is_some_and(|first| first.place <= (segment, position))
     }
 
     /// Fills `target` with the segment's bytes from `position`, which must all be here.

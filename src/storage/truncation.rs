@@ -9,19 +9,19 @@ use std::io;
 use std::path::Path;
 use std::rc::Rc;
 
+use super::checkpoint::Checkpoint;
+use super::directory::Directory;
+use super::error::{Cause, Error};
+use super::lifecycle::Description;
+use super::log::Log;
+use super::manifest::{Listed, Manifest};
+use super::names::Kind;
+use super::recovery::inspect;
+use super::scan::Scanned;
+use super::segment::Summary;
+use super::{Store, files};
 use crate::host::disk::{Fs, Priority, if_found};
 use crate::ids::{Offset, Timestamp};
-use crate::storage::checkpoint::Marks;
-use crate::storage::directory::Directory;
-use crate::storage::error::{Cause, Error};
-use crate::storage::leftovers::Leftovers;
-use crate::storage::lifecycle::Description;
-use crate::storage::log::Log;
-use crate::storage::manifest::{Listed, Manifest};
-use crate::storage::names::Kind;
-use crate::storage::recovery::inspect;
-use crate::storage::segment::Summary;
-use crate::storage::{Store, files};
 
 impl Store {
     /// Removes the batches that reach `offset` or beyond. After an error, or `None`, the partition
@@ -56,16 +56,16 @@ impl Store {
             return self.restart_log(partition, log, offset, now_ms).await;
         };
         let offsets = log.offsets();
-        let marks = Marks {
+        let checkpoint = Checkpoint {
             start_offset: offsets.start.min(kept.end_offset),
             synced_end: kept.end_offset,
             high_watermark: offsets.high_watermark.min(kept.end_offset),
         };
-        self.replace_marks(partition.id, marks).await?;
+        self.replace_checkpoint(partition.id, checkpoint).await?;
         let directory = log.directory.clone();
         let cutting = move |fs: &dyn Fs| cut(fs, &directory, &kept);
         self.disk.blocking(Priority::Normal, cutting).await?;
-        self.reopen(partition, marks, now_ms).await
+        self.open_log(partition, checkpoint.into(), now_ms).await
     }
 
     /// Replaces the log with an empty one that starts at `offset`.
@@ -77,11 +77,24 @@ impl Store {
         now_ms: Timestamp,
     ) -> io::Result<Option<Rc<Log>>> {
         self.remove_replica(partition, Some(log)).await?;
-        let marks = Marks {
+        let checkpoint = Checkpoint {
             start_offset: offset,
-            ..Marks::default()
+            ..Checkpoint::default()
         };
-        self.reopen(partition, marks, now_ms).await
+        self.open_log(partition, checkpoint.into(), now_ms).await
+    }
+
+    /// Removes a partition for good. `log` is absent if it was offline.
+    pub async fn delete_log(
+        &self,
+        partition: &Description,
+        log: Option<Rc<Log>>,
+    ) -> io::Result<()> {
+        if let Some(log) = log {
+            log.quiesce().await;
+        }
+        self.forget_checkpoint(partition.id);
+        self.move_away(partition, files::DELETED_SUFFIX).await
     }
 
     /// As [`Self::delete_log`], for a partition that may come back to this node.
@@ -108,7 +121,8 @@ impl Store {
         if let Some(log) = log {
             log.quiesce().await;
         }
-        self.replace_marks(partition.id, Marks::default()).await?;
+        self.replace_checkpoint(partition.id, Checkpoint::default())
+            .await?;
         self.journal.void(partition.id).await
     }
 
@@ -124,43 +138,22 @@ impl Store {
         };
         self.disk.blocking(Priority::Normal, job).await
     }
-
-    async fn reopen(
-        self: &Rc<Self>,
-        partition: &Description,
-        marks: Marks,
-        now_ms: Timestamp,
-    ) -> io::Result<Option<Rc<Log>>> {
-        let leftovers = Leftovers {
-            marks,
-            ..Leftovers::default()
-        };
-        self.open_log(partition, leftovers, now_ms).await
-    }
 }
 
 /// The extent of what will be the last segment. `None` if retention has taken it meanwhile.
 fn find_cut(fs: &dyn Fs, directory: &Path, offset: Offset) -> io::Result<Option<Summary>> {
-    let bases = Directory::read(fs, directory)?.offsets_of(Kind::Log);
+    let found = Directory::list(fs, directory)?;
+    let bases = found.offsets_of(Kind::Log);
     let Some(&base) = bases.iter().rfind(|&&base| base <= offset) else {
         return Ok(None);
     };
     let (mut kept, mut cut_bytes) = (Summary::empty(base, Timestamp::ZERO), 0);
-    let whole = inspect(
-        fs,
-        directory,
-        Listed::unknown(base),
-        offset,
-        (u32::MAX, false),
-        |batch| {
-            let header = batch.header;
-            if header.next_offset() <= offset {
-                kept.end_offset = header.next_offset();
-            } else {
-                cut_bytes += header.size() as u64;
-            }
-        },
-    )?;
+    let visit = |batch: &Scanned| match batch.header.next_offset() {
+        end if end <= offset => kept.end_offset = end,
+        _ => cut_bytes += batch.bytes.len() as u64,
+    };
+    let listed = Listed::unknown(base);
+    let whole = inspect(&found, listed, offset, (u32::MAX, false), visit)?;
     if let Some(damage) = whole.stopped.filter(|_| whole.summary.end_offset < offset) {
         return Err(io::Error::other(damage.to_string()));
     }
@@ -173,7 +166,7 @@ fn cut(fs: &dyn Fs, directory: &Path, kept: &Summary) -> io::Result<()> {
     Manifest::amend(fs, directory, |manifest| {
         manifest.cut(kept.base_offset, kept.end_offset);
     })?;
-    let found = Directory::read(fs, directory)?;
+    let found = Directory::list(fs, directory)?;
     for offset in found.offsets_of(Kind::Snapshot).into_iter().rev() {
         if offset > kept.end_offset {
             fs.remove(&Kind::Snapshot.path(directory, offset))?;
@@ -186,5 +179,5 @@ fn cut(fs: &dyn Fs, directory: &Path, kept: &Summary) -> io::Result<()> {
             files::sync_directory(fs, directory)?;
         }
     }
-    files::trim_segment(fs, directory, kept)
+    files::trim_segment(fs, directory, kept.base_offset, kept.size)
 }

@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::path::Path;
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -13,11 +14,10 @@ use futures_util::future::join_all;
 use super::error::Error;
 use super::index::Size;
 use super::log::{Log, State};
-use super::names::LEADER_EPOCHS;
 use super::segment::Segment;
 use super::timing::Span;
 use super::{files, flusher, manifest};
-use crate::host::disk::{AlignedBuffer, BLOCK, DirectFile, Priority};
+use crate::host::disk::{AlignedBuffer, BLOCK, DirectFile, Fs, Priority};
 use crate::ids::Offset;
 use crate::metrics;
 
@@ -76,10 +76,6 @@ impl State {
         let reachable = self.writer.sync_target.min(self.progress.in_segments);
         self.progress.synced_in_segments < reachable && !self.writer.sealing
     }
-
-    fn segment_being_written(&self) -> Rc<Segment> {
-        self.segments[self.sealed_count()].clone()
-    }
 }
 
 impl Log {
@@ -119,6 +115,13 @@ impl Log {
         self.changed.until(outcome).await
     }
 
+    /// Waits until the segments before `offset` are sealed. The writer reports its own failures.
+    pub(super) async fn await_sealing(&self, offset: Offset) {
+        let _ = self
+            .reach(|state| state.being_written().base_offset >= offset)
+            .await;
+    }
+
     pub(super) async fn writer_idle(&self) {
         let is_idle = |writer: &Writer| !writer.writing && !writer.syncing;
         self.changed
@@ -136,260 +139,216 @@ impl Log {
     pub(super) fn restart_writer(self: &Rc<Self>, state: &mut State) {
         if !state.writer.writing && (state.needs_writer() || self.is_stalled()) {
             state.writer.writing = true;
-            self.store.disk.spawn(
-                Priority::Normal,
-                Box::pin(Task { log: self.clone() }.run_writer()),
-            );
+            let task = Box::pin(run_writer(self.clone()));
+            self.store.disk.spawn(Priority::Normal, task);
         }
     }
 
     fn start_syncer(self: &Rc<Self>, state: &mut State) {
         if !state.writer.syncing && state.needs_syncer() {
             state.writer.syncing = true;
-            self.store.disk.spawn(
-                Priority::Normal,
-                Box::pin(Task { log: self.clone() }.run_syncer()),
-            );
+            let task = Box::pin(run_syncer(self.clone()));
+            self.store.disk.spawn(Priority::Normal, task);
         }
     }
 }
 
-/// The work of one of a log's two tasks.
-struct Task {
-    log: Rc<Log>,
+async fn run_writer(log: Rc<Log>) {
+    let result = write_while_needed(&log).await;
+    let mut state = log.state.borrow_mut();
+    state.writer.writing = false;
+    state.writer.sealing = false;
+    if result.is_ok() && log.is_stalled() {
+        tracing::info!("{}: writing again", log.directory.display());
+        *log.health.borrow_mut() = Ok(());
+    }
+    log.start_syncer(&mut state);
+    drop(state);
+    if let Err(error) = result {
+        log.stall_or_fail(error);
+    }
+    log.changed.notify();
 }
 
-impl Task {
-    async fn run_writer(self) {
-        let result = self.write_while_needed().await;
-        let mut state = self.log.state.borrow_mut();
-        state.writer.writing = false;
+async fn write_while_needed(log: &Rc<Log>) -> io::Result<()> {
+    while log.check_readable().is_ok() && log.state.borrow().needs_writer() {
+        let began = metrics::now();
+        prepare(log).await?;
+        save_epochs(log).await?;
+        let segment = log.state.borrow().being_written().clone();
+        if segment.stored.get() < segment.size() {
+            write_round(log, &segment).await?;
+        } else {
+            seal(log, &segment).await?;
+        }
+        log.start_syncer(&mut log.state.borrow_mut());
+        log.advance_after(Span::since(began));
+    }
+    Ok(())
+}
+
+async fn prepare(log: &Rc<Log>) -> io::Result<()> {
+    if !log.state.borrow().writer.prepared {
+        let topic = log.id.topic;
+        let prepare =
+            move |fs: &dyn Fs, directory: &Path| files::make_durable(fs, directory, topic);
+        log.blocking(Priority::Normal, prepare).await?;
+        if !log.state.borrow().writer.has_manifest {
+            let _maintenance = log.maintenance.lock().await;
+            manifest::begin(log).await?;
+        }
+        log.state.borrow_mut().writer.prepared = true;
+    }
+    Ok(())
+}
+
+async fn save_epochs(log: &Rc<Log>) -> io::Result<()> {
+    while log.state.borrow().has_unsaved_epochs {
+        let epochs = log.state.borrow().epochs.clone();
+        let save = log.blocking(Priority::Normal, move |fs, directory| {
+            epochs.save(fs, directory)?;
+            files::sync_directory(fs, directory).map(|()| epochs)
+        });
+        let saved = save.await?;
+        let state = &mut *log.state.borrow_mut();
+        state.has_unsaved_epochs = state.epochs != saved;
+    }
+    Ok(())
+}
+
+async fn write_round(log: &Rc<Log>, segment: &Rc<Segment>) -> io::Result<()> {
+    let file = log.file(segment).await?;
+    allocate_ahead(log, segment, &*file).await;
+
+    // The last block is written again whole. Each of its sectors holds the same earlier
+    // bytes before and after, so a torn write cannot harm them.
+    let (base, from) = (segment.base_offset, segment.stored.get());
+    let start = from - from % BLOCK as u64;
+    let mut earlier = Bytes::new();
+    if start < from && !log.state.borrow().tail.holds_position(base, start) {
+        earlier = file.read_at(start, BLOCK).await?;
+        earlier.truncate((from - start) as usize);
+        if earlier.len() as u64 != from - start {
+            return Err(io::Error::other("the active segment has been shortened"));
+        }
+    }
+
+    let (pieces, (end, end_offset)) = {
+        let tail = &log.state.borrow().tail;
+        // Only a log that has stopped meanwhile has lost its tail.
+        let Some(end) = tail.write_end(base, from, ROUND_BYTES) else {
+            return match log.check_readable() {
+                Ok(()) => Err(io::Error::other("unwritten batches are missing")),
+                Err(_) => Ok(()),
+            };
+        };
+        let fill = |position: u64| {
+            let size = (end.0 - position).min(PIECE_BYTES) as usize;
+            let mut buffer = AlignedBuffer::new(size);
+            let known = if position == start { &earlier[..] } else { &[] };
+            let (front, rest) = buffer[..size].split_at_mut(known.len());
+            front.copy_from_slice(known);
+            tail.copy_to(base, position + known.len() as u64, rest);
+            file.write_at(buffer, position)
+        };
+        let positions = (start..end.0).step_by(PIECE_BYTES as usize);
+        (Vec::from_iter(positions.map(fill)), end)
+    };
+    // All pieces end before an error is acted on, so that no retry overlaps one.
+    for written in join_all(pieces).await {
+        written?;
+    }
+
+    segment.stored.set(end);
+    segment.allocated.set(segment.allocated.get().max(end));
+    let mut state = log.state.borrow_mut();
+    state.progress.in_segments = end_offset;
+    let stored = state.writer.unstored_bytes.min(end - from);
+    state.writer.unstored_bytes -= stored;
+    log.store.space.stored(stored);
+    Ok(())
+}
+
+async fn allocate_ahead(log: &Rc<Log>, segment: &Segment, file: &dyn DirectFile) {
+    let size = segment.size();
+    let limit = u64::from(log.config().segment_bytes);
+    let wanted = (size + size.min(MAX_ALLOCATION_STEP))
+        .min(limit)
+        .next_multiple_of(BLOCK as u64);
+    let is_due = size >= WORTH_A_WRITE && size > segment.allocated.get() && wanted > size;
+    if is_due && log.store.space.take_spare(wanted - size) {
+        // It is only an optimisation, and not every file system has it.
+        let _ = file.allocate(wanted).await;
+        segment.allocated.set(wanted);
+    }
+}
+
+/// Trims and syncs a fully written segment, and only then creates its successor.
+async fn seal(log: &Rc<Log>, segment: &Rc<Segment>) -> io::Result<()> {
+    // A failed sync is reported once, so two must not overlap.
+    log.state.borrow_mut().writer.sealing = true;
+    let is_sync_over = || !log.state.borrow().writer.syncing;
+    log.changed.until_true(is_sync_over).await;
+    let _maintenance = log.maintenance.lock().await;
+
+    segment.store_aborts(log).await?;
+    let summary = segment.summary.borrow().clone();
+    let end_offset = summary.end_offset;
+    let producers = log.state.borrow().writer.unsealed[0].clone();
+    let index_bytes = log.config().segment_index_bytes;
+    log.blocking(Priority::Normal, move |fs, directory| {
+        files::trim_segment(fs, directory, summary.base_offset, summary.size)?;
+        summary.index.write(fs, directory, Size::Trimmed)?;
+        files::write_snapshot(fs, directory, end_offset, &producers)?;
+        files::create_segment(fs, directory, end_offset, index_bytes)?;
+        files::sync_directory(fs, directory)
+    })
+    .await?;
+
+    segment.summary.borrow_mut().index.mark_all_stored();
+    {
+        let mut state = log.state.borrow_mut();
+        state.writer.unsealed.pop_front();
         state.writer.sealing = false;
-        if result.is_ok() && self.log.is_stalled() {
-            tracing::info!("{}: writing again", self.log.directory.display());
-            *self.log.health.borrow_mut() = Ok(());
-        }
-        self.log.start_syncer(&mut state);
-        drop(state);
-        if let Err(error) = result {
-            self.log.stall_or_fail(error);
-        }
-        self.log.changed.notify();
+        state.progress.synced_in_segments = end_offset;
     }
+    flusher::after_snapshot(log, end_offset).await;
+    Ok(())
+}
 
-    async fn write_while_needed(&self) -> io::Result<()> {
-        while self.log.check_readable().is_ok() && self.log.state.borrow().needs_writer() {
-            let began = metrics::now();
-            self.prepare().await?;
-            self.save_epochs().await?;
-            let segment = self.log.state.borrow().segment_being_written();
-            if segment.stored.get() < segment.size() {
-                self.write_round(&segment).await?;
-            } else {
-                self.seal(&segment).await?;
-            }
-            self.log.start_syncer(&mut self.log.state.borrow_mut());
-            self.log.advance_after(Span::since(began));
-        }
-        Ok(())
+fn note_synced(log: &Rc<Log>, offset: Offset) {
+    let progress = &mut log.state.borrow_mut().progress;
+    let before = std::mem::replace(&mut progress.synced_in_segments, offset);
+    // It has the other batches, and nobody was told that an `acks=1` one is synced.
+    if before < progress.last_direct
+        && progress.has_promise_before(offset)
+        && !log.store.is_closing.get()
+    {
+        log.store.journal.note_synced(log.id, offset);
     }
+}
 
-    async fn prepare(&self) -> io::Result<()> {
-        if !self.log.state.borrow().writer.prepared {
-            let topic = self.log.id.topic;
-            self.log
-                .blocking(Priority::Normal, move |fs, directory| {
-                    files::make_durable(fs, directory, topic)
-                })
-                .await?;
-            if !self.log.state.borrow().writer.has_manifest {
-                let _maintenance = self.log.maintenance.lock().await;
-                manifest::begin(&self.log).await?;
-            }
-            self.log.state.borrow_mut().writer.prepared = true;
-        }
-        Ok(())
-    }
-
-    async fn save_epochs(&self) -> io::Result<()> {
-        while self.log.state.borrow().has_unsaved_epochs {
-            let epochs = self.log.state.borrow().epochs.clone();
-            let text = epochs.to_text();
-            self.log
-                .blocking(Priority::Normal, move |fs, directory| {
-                    fs.replace(&directory.join(LEADER_EPOCHS), text.as_bytes())?;
-                    files::sync_directory(fs, directory)
-                })
-                .await?;
-            let state = &mut *self.log.state.borrow_mut();
-            state.has_unsaved_epochs = state.epochs != epochs;
-        }
-        Ok(())
-    }
-
-    async fn write_round(&self, segment: &Rc<Segment>) -> io::Result<()> {
-        let file = self.log.file(segment).await?;
-        self.allocate_ahead(segment, &*file).await;
-
-        // The last block is written again whole. Each of its sectors holds the same earlier
-        // bytes before and after, so a torn write cannot harm them.
-        let from = segment.stored.get();
-        let start = from - from % BLOCK as u64;
-        let mut earlier = Bytes::new();
-        if start < from
-            && !self
-                .log
-                .state
-                .borrow()
-                .tail
-                .holds_position(segment.base_offset, start)
-        {
-            earlier = file.read_at(start, BLOCK).await?;
-            earlier.truncate((from - start) as usize);
-            if earlier.len() as u64 != from - start {
-                return Err(io::Error::other("the active segment has been shortened"));
-            }
-        }
-
-        let (pieces, (end, end_offset)) = {
-            let tail = &self.log.state.borrow().tail;
-            // Only a log that has stopped meanwhile has lost its tail.
-            let Some(end) = tail.write_end(segment.base_offset, from, ROUND_BYTES) else {
-                return self.log.check_readable().err().map_or(
-                    Err(io::Error::other("unwritten batches are missing")),
-                    |_| Ok(()),
-                );
-            };
-            let fill = |position: u64| {
-                let size = (end.0 - position).min(PIECE_BYTES) as usize;
-                let mut buffer = AlignedBuffer::new(size);
-                let known = if position == start { &earlier[..] } else { &[] };
-                buffer[..known.len()].copy_from_slice(known);
-                tail.copy_to(
-                    segment.base_offset,
-                    position + known.len() as u64,
-                    &mut buffer[known.len()..size],
-                );
-                file.write_at(buffer, position)
-            };
-            (
-                (start..end.0)
-                    .step_by(PIECE_BYTES as usize)
-                    .map(fill)
-                    .collect::<Vec<_>>(),
-                end,
-            )
+async fn run_syncer(log: Rc<Log>) {
+    while log.check_readable().is_ok() && log.state.borrow().needs_syncer() {
+        let (segment, offset) = {
+            let state = log.state.borrow();
+            (state.being_written().clone(), state.progress.in_segments)
         };
-        // All pieces end before an error is acted on, so that no retry overlaps one.
-        join_all(pieces)
-            .await
-            .into_iter()
-            .collect::<io::Result<()>>()?;
-
-        segment.stored.set(end);
-        segment.allocated.set(segment.allocated.get().max(end));
-        let mut state = self.log.state.borrow_mut();
-        state.progress.in_segments = end_offset;
-        let stored = state.writer.unstored_bytes.min(end - from);
-        state.writer.unstored_bytes -= stored;
-        self.log.store.space.stored(stored);
-        Ok(())
-    }
-
-    async fn allocate_ahead(&self, segment: &Segment, file: &dyn DirectFile) {
-        let size = segment.size();
-        let limit = u64::from(self.log.config().segment_bytes);
-        let wanted = (size + size.min(MAX_ALLOCATION_STEP))
-            .min(limit)
-            .next_multiple_of(BLOCK as u64);
-        let is_due = size >= WORTH_A_WRITE && size > segment.allocated.get() && wanted > size;
-        if is_due && self.log.store.space.take_spare(wanted - size) {
-            // It is only an optimisation, and not every file system has it.
-            let _ = file.allocate(wanted).await;
-            segment.allocated.set(wanted);
-        }
-    }
-
-    /// Trims and syncs a fully written segment, and only then creates its successor.
-    async fn seal(&self, segment: &Rc<Segment>) -> io::Result<()> {
-        // A failed sync is reported once, so two must not overlap.
-        self.log.state.borrow_mut().writer.sealing = true;
-        self.log
-            .changed
-            .until_true(|| !self.log.state.borrow().writer.syncing)
-            .await;
-        let _maintenance = self.log.maintenance.lock().await;
-
-        segment.store_aborts(&self.log).await?;
-        let summary = segment.summary.borrow().clone();
-        let end_offset = summary.end_offset;
-        let (producers, index_bytes) = {
-            let state = self.log.state.borrow();
-            (
-                state.writer.unsealed[0].clone(),
-                state.config.segment_index_bytes,
-            )
-        };
-        self.log
-            .blocking(Priority::Normal, move |fs, directory| {
-                files::trim_segment(fs, directory, &summary)?;
-                summary
-                    .index
-                    .write(fs, directory, summary.base_offset, Size::Trimmed)?;
-                files::write_snapshot(fs, directory, end_offset, &producers)?;
-                files::create_segment(fs, directory, end_offset, index_bytes)?;
-                files::sync_directory(fs, directory)
-            })
-            .await?;
-
-        segment.summary.borrow_mut().index.mark_all_stored();
-        let obsolete = {
-            let mut state = self.log.state.borrow_mut();
-            state.writer.unsealed.pop_front();
-            state.writer.sealing = false;
-            state.progress.synced_in_segments = end_offset;
-            let replicated = state.progress.watermark_limit;
-            state.flusher.snapshot_written(end_offset, replicated)
-        };
-        manifest::extend(&self.log).await;
-        flusher::remove_snapshots(&self.log, obsolete).await;
-        Ok(())
-    }
-
-    fn note_synced(&self, offset: Offset) {
-        let progress = &mut self.log.state.borrow_mut().progress;
-        let before = std::mem::replace(&mut progress.synced_in_segments, offset);
-        // It has the other batches, and nobody was told that an `acks=1` one is synced.
-        if before < progress.last_direct
-            && progress.has_promise_before(offset)
-            && !self.log.store.is_closing.get()
-        {
-            self.log.store.journal.note_synced(self.log.id, offset);
-        }
-    }
-
-    async fn run_syncer(self) {
-        while self.log.check_readable().is_ok() && self.log.state.borrow().needs_syncer() {
-            let (segment, offset) = {
-                let state = self.log.state.borrow();
-                (state.segment_being_written(), state.progress.in_segments)
-            };
-            let began = metrics::now();
-            let synced = match self.log.file(&segment).await {
-                Ok(file) => file.sync().await,
-                Err(error) => {
-                    self.log.stall_or_fail(error);
-                    break;
-                }
-            };
-            // The kernel forgets a failed sync, so a retry could succeed without the data.
-            match synced {
-                Ok(()) => self.note_synced(offset),
-                Err(error) => drop(self.log.fail(error)),
+        let began = metrics::now();
+        let synced = match log.file(&segment).await {
+            Ok(file) => file.sync().await,
+            Err(error) => {
+                log.stall_or_fail(error);
+                break;
             }
-            self.log.advance_after(Span::since(began));
+        };
+        // The kernel forgets a failed sync, so a retry could succeed without the data.
+        match synced {
+            Ok(()) => note_synced(&log, offset),
+            Err(error) => drop(log.fail(error)),
         }
-        self.log.state.borrow_mut().writer.syncing = false;
-        self.log.changed.notify();
+        log.advance_after(Span::since(began));
     }
+    log.state.borrow_mut().writer.syncing = false;
+    log.changed.notify();
 }

@@ -38,98 +38,49 @@ fn with_body(codec: Codec, count: usize, body: &[u8]) -> Vec<u8> {
 }
 
 fn code(batch: impl Into<Bytes>, rules: Rules) -> ErrorCode {
-    check(batch.into(), &rules, Timestamp(NOW))
-        .map_or_else(|rejection| rejection.code, |_| ErrorCode::NONE)
+    checked(batch, rules).map_or_else(|rejection| rejection.code, |_| ErrorCode::NONE)
 }
 
 #[test]
 fn a_bad_envelope_gets_kafkas_code() {
-    use ErrorCode as Code;
     let good = good();
-    let no_records = resealed(
-        &resealed(&good[..HEADER_SIZE], RECORD_COUNT, &[0; 4]),
-        LAST_OFFSET_DELTA,
-        &[0xff; 4],
-    );
-    let cases = [
-        ("nothing", Vec::new(), Code::INVALID_RECORD),
-        (
-            "cut off",
-            good[..good.len() - 1].to_vec(),
-            Code::INVALID_RECORD,
-        ),
-        ("two batches", good.repeat(2), Code::INVALID_RECORD),
-        (
-            "zeros after",
-            [&good[..], &[0; 12]].concat(),
-            Code::CORRUPT_MESSAGE,
-        ),
-        (
-            "tiny length",
-            patched(&good, LENGTH, &13_i32.to_be_bytes()),
-            Code::CORRUPT_MESSAGE,
-        ),
-        (
-            "negative length",
-            patched(&good, LENGTH, &[0xff]),
-            Code::CORRUPT_MESSAGE,
-        ),
-        (
-            "short header",
-            patched(&good[..40], LENGTH, &28_i32.to_be_bytes()),
-            Code::CORRUPT_MESSAGE,
-        ),
-        ("magic 1", patched(&good, MAGIC, &[1]), Code::INVALID_RECORD),
-        (
-            "magic 3",
-            patched(&good, MAGIC, &[3]),
-            Code::CORRUPT_MESSAGE,
-        ),
-        ("base offset", patched(&good, 7, &[1]), Code::INVALID_RECORD),
-        (
-            "checksum",
-            patched(&good, good.len() - 2, b"w"),
-            Code::CORRUPT_MESSAGE,
-        ),
-        (
-            "codec 5",
-            resealed(&good, ATTRIBUTES_LOW, &[5]),
-            Code::UNSUPPORTED_COMPRESSION_TYPE,
-        ),
-        (
-            "not gzip",
-            resealed(&good, ATTRIBUTES_LOW, &[1]),
-            Code::INVALID_RECORD,
-        ),
-        (
-            "control",
-            resealed(&good, ATTRIBUTES_LOW, &[0x20]),
-            Code::INVALID_RECORD,
-        ),
-        ("no records", no_records, Code::INVALID_RECORD),
-        (
-            "offset delta",
-            resealed(&good, LAST_OFFSET_DELTA + 3, &[3]),
-            Code::INVALID_RECORD,
-        ),
-        (
-            "no sequence",
-            resealed(&good, PRODUCER_ID, &[0; 8]),
-            Code::INVALID_RECORD,
-        ),
+    let no_count = resealed(&good[..HEADER_SIZE], RECORD_COUNT, &[0; 4]);
+    let invalid = [
+        ("nothing", Vec::new()),
+        ("cut off", good[..good.len() - 1].to_vec()),
+        ("two batches", good.repeat(2)),
+        ("magic 1", patched(&good, MAGIC, &[1])),
+        ("base offset", patched(&good, 7, &[1])),
+        ("not gzip", resealed(&good, ATTRIBUTES_LOW, &[1])),
+        ("control", resealed(&good, ATTRIBUTES_LOW, &[0x20])),
+        ("empty", resealed(&no_count, LAST_OFFSET_DELTA, &[0xff; 4])),
+        ("offset delta", resealed(&good, LAST_OFFSET_DELTA + 3, &[3])),
+        ("no sequence", resealed(&good, PRODUCER_ID, &[0; 8])),
     ];
-    for (name, batch, expected) in cases {
-        assert_eq!(code(batch, ANYTHING_GOES), expected, "{name}");
+    let corrupt = [
+        ("zeros after", [&good[..], &[0; 12]].concat()),
+        ("tiny length", patched(&good, LENGTH, &[0, 0, 0, 13])),
+        ("negative length", patched(&good, LENGTH, &[0xff])),
+        ("short header", patched(&good[..40], LENGTH, &[0, 0, 0, 28])),
+        ("magic 3", patched(&good, MAGIC, &[3])),
+        ("checksum", patched(&good, good.len() - 2, b"w")),
+    ];
+    let unsupported = [("codec 5", resealed(&good, ATTRIBUTES_LOW, &[5]))];
+    for (cases, expected) in [
+        (&invalid[..], ErrorCode::INVALID_RECORD),
+        (&corrupt, ErrorCode::CORRUPT_MESSAGE),
+        (&unsupported, ErrorCode::UNSUPPORTED_COMPRESSION_TYPE),
+    ] {
+        for (name, batch) in cases {
+            assert_eq!(code(batch.clone(), ANYTHING_GOES), expected, "{name}");
+        }
     }
 }
 
 #[test]
 fn a_cut_off_second_batch_is_dropped() {
     let sent = [&good(), &good()[..30]].concat();
-    assert_eq!(
-        check(sent.into(), &ANYTHING_GOES, Timestamp(NOW)).unwrap(),
-        good()
-    );
+    assert_eq!(stored(sent), good());
 }
 
 #[test]
@@ -152,73 +103,37 @@ fn malformed_records_are_refused_under_every_codec() {
         ("null header key", 1, &[16, 0, 0, 0, 1, 1, 2, 1, 1]),
     ];
     for codec in Codec::ALL {
-        assert_eq!(
-            code(with_body(codec, 1, &sound), ANYTHING_GOES),
-            ErrorCode::NONE
-        );
+        stored(with_body(codec, 1, &sound));
         for (name, count, body) in cases {
             let batch = with_body(codec, count, body);
-            assert!(
-                Records::decode(&batch)
-                    .unwrap()
-                    .iter()
-                    .last()
-                    .unwrap()
-                    .is_err(),
-                "{name}"
-            );
-            assert_eq!(
-                code(batch, ANYTHING_GOES),
-                ErrorCode::INVALID_RECORD,
-                "{name}"
-            );
+            let records = Records::decode(&batch).unwrap();
+            assert!(records.iter().last().unwrap().is_err(), "{name}");
+            let found = code(batch.clone(), ANYTHING_GOES);
+            assert_eq!(found, ErrorCode::INVALID_RECORD, "{name}");
         }
     }
 }
 
 #[test]
 fn limits_hold_to_the_byte() {
-    let size = good().len();
-    let limited = |max_batch_bytes, segment_bytes| Rules {
-        max_batch_bytes,
-        segment_bytes,
-        ..ANYTHING_GOES
+    use ErrorCode as Code;
+    let (plain, packed) = (good(), batch_at(Codec::Zstd, &[NOW; 500]));
+    // The batch just fits, until `change`.
+    let assert_code = |batch: &Bytes, expected, change: fn(&mut Rules)| {
+        let mut rules = ANYTHING_GOES;
+        (rules.max_batch_bytes, rules.segment_bytes) = (batch.len(), batch.len());
+        assert_eq!(code(batch.clone(), rules), Code::NONE);
+        change(&mut rules);
+        assert_eq!(code(batch.clone(), rules), expected);
     };
-    assert_eq!(code(good(), limited(size, size)), ErrorCode::NONE);
-    assert_eq!(
-        code(good(), limited(size - 1, size)),
-        ErrorCode::MESSAGE_TOO_LARGE
-    );
-    assert_eq!(
-        code(good(), limited(size, size - 1)),
-        ErrorCode::RECORD_LIST_TOO_LARGE
-    );
-
-    let packed = batch_at(Codec::Zstd, &[NOW; 500]);
-    let fits = limited(packed.len(), usize::MAX);
-    assert_eq!(code(packed.clone(), fits), ErrorCode::NONE);
-    for rules in [
-        Rules {
-            codec: Some(Codec::None),
-            ..fits
-        },
-        Rules {
-            max_decompressed_bytes: 1000,
-            ..fits
-        },
-    ] {
-        assert_eq!(code(packed.clone(), rules), ErrorCode::MESSAGE_TOO_LARGE);
-    }
-    assert_eq!(
-        code(
-            packed,
-            Rules {
-                allows_zstd: false,
-                ..fits
-            }
-        ),
-        ErrorCode::UNSUPPORTED_COMPRESSION_TYPE
-    );
+    let (too_large, unsupported) = (Code::MESSAGE_TOO_LARGE, Code::UNSUPPORTED_COMPRESSION_TYPE);
+    assert_code(&plain, too_large, |it| it.max_batch_bytes -= 1);
+    assert_code(&plain, Code::RECORD_LIST_TOO_LARGE, |it| {
+        it.segment_bytes -= 1
+    });
+    assert_code(&packed, too_large, |it| it.codec = Some(Codec::None));
+    assert_code(&packed, too_large, |it| it.max_decompressed_bytes = 1000);
+    assert_code(&packed, unsupported, |it| it.allows_zstd = false);
 }
 
 #[test]
@@ -229,38 +144,26 @@ fn records_at_fault_are_named_and_a_timestamp_fault_wins() {
         requires_keys: true,
         ..ANYTHING_GOES
     };
-    let faults = |batch| {
-        let rejection = check(batch, &rules, Timestamp(NOW)).unwrap_err();
-        (
-            rejection.code,
-            rejection
-                .record_errors
-                .iter()
-                .map(|error| error.index)
-                .collect::<Vec<_>>(),
-        )
+    let faults = |batch: Bytes| {
+        let rejection = checked(batch, rules).unwrap_err();
+        let indexes = rejection.record_errors.iter().map(|error| error.index);
+        (rejection.code, Vec::from_iter(indexes))
     };
     let times = [NOW - 100, NOW - 101, -1, NOW + 10, NOW + 11, i64::MIN];
-    assert_eq!(
-        faults(batch_at(Codec::Snappy, &times)),
-        (ErrorCode::INVALID_TIMESTAMP, vec![1, 4, 5])
-    );
+    let found = faults(batch_at(Codec::Snappy, &times));
+    assert_eq!(found, (ErrorCode::INVALID_TIMESTAMP, vec![1, 4, 5]));
 
     let mut builder = BatchBuilder::new(Codec::None);
     builder.push(Timestamp(NOW), Some(b""), None);
     builder.push(Timestamp(NOW), None, Some(b"v"));
-    assert_eq!(
-        faults(builder.finish()),
-        (ErrorCode::INVALID_RECORD, vec![1])
-    );
+    let found = faults(builder.finish());
+    assert_eq!(found, (ErrorCode::INVALID_RECORD, vec![1]));
 
     (0..1000).for_each(|_| builder.push(Timestamp(NOW), None, None));
     builder.push(Timestamp(0), Some(b"k"), None);
     let (code, indexes) = faults(builder.finish());
-    assert_eq!(
-        (code, indexes.len()),
-        (ErrorCode::INVALID_TIMESTAMP, MAX_RECORD_ERRORS)
-    );
+    assert_eq!(code, ErrorCode::INVALID_TIMESTAMP);
+    assert_eq!(indexes.len(), MAX_RECORD_ERRORS);
 }
 
 #[test]
@@ -270,19 +173,12 @@ fn log_append_time_replaces_every_timestamp_and_only_the_broker_sets_it() {
         timestamp_before_max_ms: 0,
         ..ANYTHING_GOES
     };
-    let stored = check(batch_at(Codec::Gzip, &[1, 2]), &rules, Timestamp(NOW)).unwrap();
-    assert!(crc_matches(&stored) && Header::read(&stored).unwrap().is_log_append_time());
-    assert!(
-        decode(&stored)
-            .iter()
-            .map(|record| record.timestamp)
-            .eq([NOW, NOW])
-    );
-    assert_eq!(code(stored.clone(), rules), ErrorCode::INVALID_TIMESTAMP);
-    assert_eq!(
-        check(stored, &ANYTHING_GOES, Timestamp(NOW)).unwrap(),
-        batch_at(Codec::Gzip, &[1, 2])
-    );
+    let sent = batch_at(Codec::Gzip, &[1, 2]);
+    let stamped = checked(sent.clone(), rules).unwrap();
+    assert!(crc_matches(&stamped) && Header::read(&stamped).unwrap().is_log_append_time());
+    assert!(decode(&stamped).iter().map(|it| it.timestamp).eq([NOW; 2]));
+    assert_eq!(code(stamped.clone(), rules), ErrorCode::INVALID_TIMESTAMP);
+    assert_eq!(stored(stamped), sent);
 }
 
 #[test]
@@ -291,10 +187,7 @@ fn a_wrong_largest_timestamp_and_a_forged_delete_horizon_are_corrected() {
         resealed(&good(), MAX_TIMESTAMP, &[0xff; 8]),
         resealed(&good(), ATTRIBUTES_LOW, &[0x40]),
     ] {
-        assert_eq!(
-            check(sent.into(), &ANYTHING_GOES, Timestamp(NOW)).unwrap(),
-            good()
-        );
+        assert_eq!(stored(sent), good());
     }
 }
 
@@ -302,18 +195,8 @@ fn a_wrong_largest_timestamp_and_a_forged_delete_horizon_are_corrected() {
 fn misnumbered_records_are_renumbered() {
     let body = [12, 0, 0, 18, 1, 1, 0].repeat(3);
     for codec in Codec::ALL {
-        let stored = check(
-            with_body(codec, 3, &body).into(),
-            &ANYTHING_GOES,
-            Timestamp(NOW),
-        )
-        .unwrap();
-        assert!(
-            peer_decode(stored)
-                .iter()
-                .map(|record| record.offset)
-                .eq(0..3)
-        );
+        let records = peer_decode(stored(with_body(codec, 3, &body)));
+        assert!(records.iter().map(|record| record.offset).eq(0..3));
     }
 }
 
@@ -328,10 +211,8 @@ fn a_topics_codec_replaces_the_producers() {
             };
             let stored = check(peer_encode(sent, &records), &rules, Timestamp(NOW)).unwrap();
             let header = Header::read(&stored).unwrap();
-            assert_eq!(
-                (header.codec(), header.producer_id(), header.base_sequence()),
-                (Some(wanted), ProducerId(77), 40)
-            );
+            assert_eq!(header.codec(), Some(wanted));
+            assert_eq!((header.producer_id().0, header.base_sequence()), (77, 40));
             assert_eq!(peer_decode(stored), records);
         }
     }
@@ -369,19 +250,10 @@ fn a_mutated_batch_is_refused_or_comes_out_sound() {
             let header = Header::read(&stored).unwrap();
             let records = decode(&stored);
             assert!(crc_matches(&stored), "seed {seed}");
-            assert!(
-                records
-                    .iter()
-                    .map(|record| record.offset)
-                    .eq(0..header.next_offset().0),
-                "seed {seed}"
-            );
-            assert!(
-                records
-                    .iter()
-                    .all(|record| record.timestamp <= header.max_timestamp().0),
-                "seed {seed}"
-            );
+            let offsets = records.iter().map(|record| record.offset);
+            assert!(offsets.eq(0..header.next_offset().0), "seed {seed}");
+            let newest = records.iter().map(|record| record.timestamp).max();
+            assert!(newest <= Some(header.max_timestamp().0), "seed {seed}");
         }
     }
     assert!(

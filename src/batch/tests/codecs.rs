@@ -25,10 +25,8 @@ fn unpacked(codec: Codec, input: &[u8], limit: usize) -> Result<Vec<u8>, Error> 
 }
 
 fn is_invalid(codec: Codec, input: &[u8]) -> bool {
-    matches!(
-        unpacked(codec, input, usize::MAX),
-        Err(Error::Compression { .. })
-    )
+    let outcome = unpacked(codec, input, usize::MAX);
+    matches!(outcome, Err(Error::Compression { .. }))
 }
 
 fn lz4_frame(info: FrameInfo, plain: &[u8]) -> Vec<u8> {
@@ -52,15 +50,11 @@ fn the_limit_holds_to_the_byte() {
         for codec in Codec::ALL {
             let input = packed(codec, &plain);
             for limit in [0, 1000, plain.len() - 1] {
-                assert_eq!(
-                    unpacked(codec, &input, limit),
-                    Err(Error::TooLarge { limit })
-                );
+                let error = unpacked(codec, &input, limit).err();
+                assert_eq!(error, Some(Error::TooLarge { limit }));
             }
-            assert!(
-                unpacked(codec, &input, plain.len()).unwrap() == plain,
-                "{codec}"
-            );
+            let whole = unpacked(codec, &input, plain.len()).unwrap();
+            assert!(whole == plain, "{codec}");
         }
     }
 }
@@ -83,13 +77,8 @@ fn raw_snappy_is_read_and_its_claimed_length_is_not_believed() {
         let raw = snap::raw::Encoder::new().compress_vec(&plain).unwrap();
         assert!(unpacked(Codec::Snappy, &raw, plain.len()).unwrap() == plain);
     }
-    let Err(error) = unpacked(
-        Codec::Snappy,
-        &[0xff, 0xff, 0xff, 0xff, 0x07, 0, 0],
-        usize::MAX,
-    ) else {
-        panic!("two bytes cannot hold 2 GiB");
-    };
+    let two_bytes_of_2_gib = [0xff, 0xff, 0xff, 0xff, 0x07, 0, 0];
+    let error = unpacked(Codec::Snappy, &two_bytes_of_2_gib, usize::MAX).unwrap_err();
     assert!(error.to_string().contains("claims more bytes"), "{error}");
 }
 
@@ -117,10 +106,8 @@ fn lz4_options_are_read_and_checksums_verified() {
 
 #[test]
 fn frames_that_would_stop_a_consumer_are_refused() {
-    assert!(is_invalid(
-        Codec::Lz4,
-        &lz4_frame(FrameInfo::new().block_mode(BlockMode::Linked), b"x")
-    ));
+    let linked = lz4_frame(FrameInfo::new().block_mode(BlockMode::Linked), b"x");
+    assert!(is_invalid(Codec::Lz4, &linked));
 
     // No content size, a window of 2^(10 + exponent) bytes, and one last raw block holding "x".
     let zstd_frame = |exponent: u8| [0x28, 0xb5, 0x2f, 0xfd, 0, exponent << 3, 9, 0, 0, b'x'];

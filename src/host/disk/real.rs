@@ -9,10 +9,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Instant, UNIX_EPOCH};
 
-use bytes::Bytes;
 use futures_util::future::LocalBoxFuture;
 
-use super::{AlignedBuffer, DirectFile, DirectoryEntry, Disk, File, Fs, Pending, Priority, Space};
+use super::{DirectFile, DirectoryEntry, Disk, File, Fs, Pending, Priority, Space};
 use crate::host::uring::{DmaFile, executor};
 use crate::ids::Timestamp;
 
@@ -128,12 +127,8 @@ impl File for fs::File {
     }
 
     fn allocate(&self, size: u64) -> io::Result<()> {
-        Ok(rustix::fs::fallocate(
-            self,
-            rustix::fs::FallocateFlags::empty(),
-            0,
-            size,
-        )?)
+        let flags = rustix::fs::FallocateFlags::empty();
+        Ok(rustix::fs::fallocate(self, flags, 0, size)?)
     }
 
     fn sync(&self) -> io::Result<()> {
@@ -171,24 +166,6 @@ impl File for fs::File {
         let status = self.metadata()?;
         let whole_ms = status.mtime().saturating_mul(1000);
         Ok(Timestamp(whole_ms).saturating_add(status.mtime_nsec() / 1_000_000))
-    }
-}
-
-impl DirectFile for DmaFile {
-    fn read_at(&self, position: u64, size: usize) -> Pending<'_, Bytes> {
-        Box::pin(DmaFile::read_at(self, position, size))
-    }
-
-    fn write_at(&self, buffer: AlignedBuffer, position: u64) -> Pending<'_, ()> {
-        Box::pin(DmaFile::write_at(self, buffer, position))
-    }
-
-    fn sync(&self) -> Pending<'_, ()> {
-        Box::pin(DmaFile::sync(self))
-    }
-
-    fn allocate(&self, size: u64) -> Pending<'_, ()> {
-        Box::pin(DmaFile::allocate(self, size))
     }
 }
 

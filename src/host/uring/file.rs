@@ -10,6 +10,7 @@ use bytes::Bytes;
 use futures_channel::oneshot;
 
 use super::executor::on_blocking_thread;
+use crate::host::disk::{DirectFile, Pending};
 
 /// The unit of direct I/O. Devices often report 512, but write 4096 at a time.
 pub const BLOCK: usize = 4096;
@@ -59,39 +60,35 @@ impl DmaFile {
             .await;
         file.map(Self).map_err(plain_error)
     }
+}
 
-    /// Reads whole blocks. The result is shorter at the end of the file.
-    pub async fn read_at(&self, position: u64, size: usize) -> io::Result<Bytes> {
-        let read = self
-            .0
-            .read_at_aligned(position, size)
-            .await
-            .map_err(plain_error)?;
-        // glommio's buffer cannot leave this core.
-        Ok(Bytes::copy_from_slice(&read))
+impl DirectFile for DmaFile {
+    fn read_at(&self, position: u64, size: usize) -> Pending<'_, Bytes> {
+        Box::pin(async move {
+            let read = self.0.read_at_aligned(position, size).await;
+            // glommio's buffer cannot leave this core.
+            Ok(Bytes::copy_from_slice(&read.map_err(plain_error)?))
+        })
     }
 
-    pub async fn write_at(&self, buffer: AlignedBuffer, position: u64) -> io::Result<()> {
-        let size = buffer.len();
-        match self
-            .0
-            .write_at(buffer.0, position)
-            .await
-            .map_err(plain_error)?
-        {
-            written if written == size => Ok(()),
-            // A direct write stops short only when the space runs out.
-            _ => Err(io::ErrorKind::StorageFull.into()),
-        }
+    fn write_at(&self, buffer: AlignedBuffer, position: u64) -> Pending<'_, ()> {
+        Box::pin(async move {
+            let size = buffer.len();
+            let written = self.0.write_at(buffer.0, position).await;
+            match written.map_err(plain_error)? == size {
+                true => Ok(()),
+                // A direct write stops short only when the space runs out.
+                false => Err(io::ErrorKind::StorageFull.into()),
+            }
+        })
     }
 
-    pub async fn sync(&self) -> io::Result<()> {
-        self.0.fdatasync().await.map_err(plain_error)
+    fn sync(&self) -> Pending<'_, ()> {
+        Box::pin(async move { self.0.fdatasync().await.map_err(plain_error) })
     }
 
-    /// Reserves blocks and extends the file with zeros to `size`.
-    pub async fn allocate(&self, size: u64) -> io::Result<()> {
-        self.0.pre_allocate(size, false).await.map_err(plain_error)
+    fn allocate(&self, size: u64) -> Pending<'_, ()> {
+        Box::pin(async move { self.0.pre_allocate(size, false).await.map_err(plain_error) })
     }
 }
 

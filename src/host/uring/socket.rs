@@ -1,6 +1,6 @@
 //! A TCP connection on this core: plain system calls, with io_uring saying when to make them.
 
-use std::io::{self, IoSlice, Write};
+use std::io::{self, ErrorKind, IoSlice, Write};
 use std::mem::MaybeUninit;
 use std::net::TcpStream;
 use std::task::{Context, Poll, ready};
@@ -87,12 +87,8 @@ impl Socket {
                 [only] => stream.write(only),
                 _ => stream.write_vectored(slices),
             };
-            self.congested = written.as_ref().is_err_and(|error| {
-                matches!(
-                    error.kind(),
-                    io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
-                )
-            });
+            let kind = written.as_ref().err().map(io::Error::kind);
+            self.congested = matches!(kind, Some(ErrorKind::WouldBlock | ErrorKind::Interrupted));
             if !self.congested {
                 return Poll::Ready(written);
             }

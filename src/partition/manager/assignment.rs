@@ -11,12 +11,12 @@ use crate::host;
 use crate::ids::{LeaderEpoch, NodeId};
 use crate::metadata::{Image, PartitionState, Topic};
 use crate::partition::{Error, Partition};
-use crate::storage::{Description, Leftovers, Log, PartitionId};
+use crate::storage::{Description, Log, PartitionId, RecoveryState};
 
 /// Enough to keep the blocking threads busy, and few enough that other work gets its turn on them.
 const AT_ONCE: usize = 8;
 
-type Created = Vec<(Description, Leftovers)>;
+type Created = Vec<(Description, RecoveryState)>;
 type Removed = Vec<(Description, Option<Rc<Log>>)>;
 
 /// Ownership is never stored, so the number of cores may change between runs.
@@ -99,12 +99,12 @@ impl ReplicaManager {
     /// Creates or recovers partitions. One that fails stays offline, and spares the others.
     pub async fn open_partitions(
         self: Rc<Self>,
-        partitions: Vec<(Description, Leftovers)>,
+        partitions: Vec<(Description, RecoveryState)>,
     ) -> io::Result<()> {
-        let open = async |(partition, leftovers): (Description, Leftovers)| {
+        let open = async |(partition, recorded): (Description, RecoveryState)| {
             let log = self
                 .store
-                .open_log(&partition, leftovers, host::now_ms())
+                .open_log(&partition, recorded, host::now_ms())
                 .await?;
             self.install(partition.id, log);
             Ok(())
@@ -166,7 +166,7 @@ impl ReplicaManager {
             for partition in self.own(topic) {
                 let held = self.partitions.borrow().get(&partition.id).cloned();
                 let Some(held) = held else {
-                    created.push((partition, Leftovers::default()));
+                    created.push((partition, RecoveryState::default()));
                     continue;
                 };
                 (held.iter()).for_each(|it| it.log.set_config(partition.config.clone()));

@@ -12,7 +12,7 @@ use crate::host;
 use crate::ids::{LeaderEpoch, NodeId, Offset};
 use crate::metadata::{self, Image, PartitionState, Topic};
 use crate::partition::{Error, LeaderAndIsr, Member, Partition};
-use crate::storage::{Description, Leftovers, Log, PartitionId};
+use crate::storage::{Description, Log, PartitionId, RecoveryState};
 
 /// A partition that this core copies from another node.
 #[derive(Clone)]
@@ -245,7 +245,7 @@ impl ReplicaManager {
     ) -> io::Result<Option<Rc<Log>>> {
         self.store.set_replica_aside(partition, log).await?;
         (self.store)
-            .open_log(partition, Leftovers::default(), host::now_ms())
+            .open_log(partition, RecoveryState::default(), host::now_ms())
             .await
     }
 

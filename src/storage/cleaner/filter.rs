@@ -1,10 +1,13 @@
 //! What becomes of one batch in a pass. No I/O.
 
+use std::borrow::Cow;
+
 use super::offset_map::OffsetMap;
-use super::transactions::{Aborts, Unended};
-use crate::batch::{self, Header, Record, Records, Rewriter};
+use super::transactions::{Aborts, Ongoing};
+use crate::batch::{self, Record, Records, Rewriter};
 use crate::ids::{Offset, Timestamp};
 use crate::storage::producers::Producers;
+use crate::storage::scan::Scanned;
 
 /// Gives the same answer for a batch every time that it is asked.
 pub struct Filter {
@@ -17,10 +20,9 @@ pub struct Filter {
     pub tombstone_limit: Offset,
 }
 
-pub struct Verdict<'a> {
-    /// The batch that takes the original's place. Empty if none does.
-    pub replacement: &'a [u8],
-    pub is_changed: bool,
+pub struct FilterResult<'a> {
+    /// The batch that takes the original's place, borrowed if it is the same. Empty if none does.
+    pub replacement: Cow<'a, [u8]>,
     /// Whether the replacement would stay even if it did not end a segment.
     pub is_needed: bool,
     /// When the replacement's tombstones may go.
@@ -28,20 +30,18 @@ pub struct Verdict<'a> {
 }
 
 impl Filter {
-    /// A batch that `ends_segment` stays, if only as a header. It tells a consumer where to go
-    /// on, and recovery which old segments a new one replaces. `unended` must have seen the
+    /// The batch that reaches `end` stays, if only as a header. It tells a consumer where to go
+    /// on, and recovery which old segments a new one replaces. `ongoing` must have seen the
     /// batches before.
     pub fn apply<'a>(
         &self,
-        header: &Header,
-        batch: &'a [u8],
-        ends_segment: bool,
-        unended: &mut Unended,
-        scratch: &'a mut Vec<u8>,
-    ) -> Result<Verdict<'a>, batch::Error> {
-        let unchanged = Verdict {
-            replacement: batch,
-            is_changed: false,
+        batch: &Scanned<'a>,
+        end: Offset,
+        ongoing: &mut Ongoing,
+    ) -> Result<FilterResult<'a>, batch::Error> {
+        let header = batch.header;
+        let mut result = FilterResult {
+            replacement: Cow::Borrowed(batch.bytes),
             is_needed: true,
             horizon: None,
         };
@@ -49,10 +49,10 @@ impl Filter {
         let (producer, is_marker) = (header.producer_id(), header.is_control());
         if header.base_offset() >= self.map.end()
             || is_marker
-                && (header.record_count() > 0 && unended.remove(&producer)
+                && (header.record_count() > 0 && ongoing.remove(&producer)
                     || (self.producers).has_only_markers(producer, header.producer_epoch()))
         {
-            return Ok(unchanged);
+            return Ok(result);
         }
         let is_aborted = self.aborts.of(header).is_some();
         // Only for such a batch do we know that this pass removes all that its tombstones hide.
@@ -61,7 +61,7 @@ impl Filter {
         let drops_tombstones = old_horizon.is_some_and(|horizon| horizon <= self.now_ms)
             && header.next_offset() <= self.tombstone_limit;
 
-        let records = Records::decode(batch)?;
+        let records = Records::decode(batch.bytes)?;
         let mut keeps = Vec::new();
         let mut keeps_tombstone = false;
         for record in records.iter() {
@@ -73,30 +73,22 @@ impl Filter {
             keeps_tombstone |= keep && (is_marker || record.value.is_none());
             keeps.push(keep);
         }
-        let horizon = (is_mapped && keeps_tombstone)
+        result.horizon = (is_mapped && keeps_tombstone)
             .then(|| old_horizon.unwrap_or(self.now_ms.saturating_add(self.delete_retention_ms)));
-        let new_horizon = horizon.filter(|_| old_horizon.is_none());
+        let new_horizon = result.horizon.filter(|_| old_horizon.is_none());
 
         // A producer's sequence must outlive its records, for whoever rebuilds state from the log.
-        let is_needed = keeps.contains(&true)
+        result.is_needed = keeps.contains(&true)
             || self.producers.last_offset_of(header.producer_id()) == Some(header.last_offset());
-        if !is_needed && !ends_segment {
-            return Ok(Verdict {
-                replacement: &[],
-                is_changed: true,
-                is_needed,
-                horizon,
-            });
+        if !result.is_needed && header.next_offset() != end {
+            result.replacement = Cow::Owned(Vec::new());
+            return Ok(result);
         }
         if header.is_transactional() && !is_marker {
-            unended.insert(producer);
+            ongoing.insert(producer);
         }
         if !keeps.contains(&false) && new_horizon.is_none() {
-            return Ok(Verdict {
-                is_needed,
-                horizon,
-                ..unchanged
-            });
+            return Ok(result);
         }
         let mut rewriter = Rewriter::new(header, new_horizon);
         for (record, keep) in records.iter().zip(keeps) {
@@ -104,14 +96,8 @@ impl Filter {
                 rewriter.push(&record?);
             }
         }
-        scratch.clear();
-        rewriter.finish_into(scratch);
-        Ok(Verdict {
-            replacement: scratch,
-            is_changed: true,
-            is_needed,
-            horizon,
-        })
+        result.replacement = Cow::Owned(rewriter.finish());
+        Ok(result)
     }
 
     fn keeps(&self, record: &Record, drops_tombstones: bool) -> bool {
@@ -119,9 +105,7 @@ impl Filter {
             return true;
         }
         let is_expired = drops_tombstones && record.value.is_none();
-        !is_expired
-            && record
-                .key
-                .is_some_and(|key| !self.map.supersedes(key, record.offset))
+        let is_latest = |key| !self.map.supersedes(key, record.offset);
+        !is_expired && record.key.is_some_and(is_latest)
     }
 }

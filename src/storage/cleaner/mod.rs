@@ -19,13 +19,11 @@ mod transactions;
 use std::io;
 use std::path::Path;
 use std::rc::{Rc, Weak};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_lite::future;
 
 use super::log::Log;
-use super::manifest::Listed;
 use super::names::PartitionId;
 use super::reader::Isolation;
 use super::scan::Fault;
@@ -36,7 +34,7 @@ use crate::ids::{Offset, Timestamp};
 use filter::Filter;
 use offset_map::OffsetMap;
 pub use output::Output;
-use pass::{Expected, Pass};
+use pass::{Limits, Pass};
 use plan::{Plan, Source};
 pub use progress::{FILE_NAME as PROGRESS_FILE, Progress};
 pub use swap::{Stage, commit, finish_swaps, summarise};
@@ -74,11 +72,9 @@ impl Cleaner {
     }
 
     /// Limits what its passes read and write, together.
-    pub fn with_rate(self, bytes_per_second: Option<f64>) -> Self {
-        Self {
-            bytes_per_second,
-            ..self
-        }
+    pub fn with_rate(mut self, bytes_per_second: Option<f64>) -> Self {
+        self.bytes_per_second = bytes_per_second;
+        self
     }
 
     /// Gives one pass to each of `logs` that needs it, and logs what fails. Says whether one of
@@ -93,10 +89,7 @@ impl Cleaner {
             let mut known = earlier.remove(&log.id).filter(is_same).unwrap_or_default();
             known.log = Rc::downgrade(log);
             if known.rests_until_ms <= now_ms() && log.check_writable().is_ok() {
-                match (Compaction { log })
-                    .compact(&mut known, self, now_ms())
-                    .await
-                {
+                match compact(log, &mut known, self, now_ms()).await {
                     Ok(is_unfinished) => has_more |= is_unfinished,
                     Err(_) if log.check_readable().is_err() => {}
                     Err(fault) => {
@@ -112,234 +105,189 @@ impl Cleaner {
     }
 }
 
-/// The core's side of a pass over one log.
-struct Compaction<'a> {
-    log: &'a Rc<Log>,
+/// Runs a pass if one is due. Says whether it left work that is due too.
+async fn compact(
+    log: &Rc<Log>,
+    known: &mut Known,
+    cleaner: &Cleaner,
+    now_ms: Timestamp,
+) -> Result<bool, Fault> {
+    seal_if_overdue(log, now_ms).await;
+    let mut segments = committed_segments(log);
+    let Some(end_offset) = segments.last().map(|last| last.end_offset()) else {
+        return Ok(false);
+    };
+    let progress = match &mut known.progress {
+        Some(progress) => progress,
+        unread => unread.insert(log.blocking(Priority::Normal, Progress::load).await?),
+    };
+    if progress.first_dirty > end_offset {
+        // The log has been cut back, so what is there now was never cleaned.
+        *progress = Progress::default();
+    }
+    if progress.next_horizon.is_some() {
+        log.tombstones_before.set(progress.first_dirty);
+    }
+    let (config, tombstone_limit) = (log.config(), log.tombstone_limit.get());
+    let tombstone_limit = tombstone_limit.min(end_offset);
+    // Tombstones that the last pass kept for a replica's sake are no reason for another.
+    let (last_ms, last_limit) = known.last_pass;
+    let has_news = |horizon: &Timestamp| *horizon >= last_ms || tombstone_limit > last_limit;
+    let due = Progress {
+        next_horizon: progress.next_horizon.filter(has_news),
+        ..*progress
+    };
+    let sources = segments.iter().map(|it| Source::of(&it.summary.borrow()));
+    let Some(plan) = Plan::choose(sources.collect(), &due, &config, now_ms) else {
+        return Ok(false);
+    };
+    let planned_end = (plan.sources.last()).map_or(Offset::ZERO, |last| last.end_offset);
+    let reader = log.reader(Isolation::Stable);
+    let aborted = reader.aborted_in(Offset::ZERO..planned_end);
+    let filter = Filter {
+        aborts: Aborts::new(aborted.await.map_err(io::Error::from)?),
+        map: OffsetMap::new(cleaner.map_bytes, progress.first_dirty),
+        producers: log.producers().clone(),
+        now_ms,
+        delete_retention_ms: config.delete_retention_ms,
+        tombstone_limit,
+    };
+    let limits = Limits {
+        epochs: log.epochs().clone(),
+        // Compaction frees space, so it may borrow from the reserve; but not all of it.
+        reserve_bytes: log.store.settings.reserve_bytes / 2,
+        bytes_per_second: cleaner.bytes_per_second,
+        stop: false.into(),
+    };
+    let pass = Pass::new(plan, filter, config, limits);
+    match run_pass(log, pass, &mut segments, tombstone_limit).await {
+        Ok(reached) => (*progress, known.last_pass) = (reached, (now_ms, tombstone_limit)),
+        Err(_) if log.tombstone_limit.get() < tombstone_limit => return Ok(true),
+        // Retention took a segment from under the pass.
+        Err(_) if segments.first().is_some_and(|first| first.is_retired()) => return Ok(true),
+        Err(fault) => return Err(fault),
+    }
+    Ok(progress.is_unfinished)
 }
 
-impl Compaction<'_> {
-    /// Runs a pass if one is due. Says whether it left work that is due too.
-    async fn compact(
-        &self,
-        known: &mut Known,
-        cleaner: &Cleaner,
-        now_ms: Timestamp,
-    ) -> Result<bool, Fault> {
-        self.seal_if_overdue(now_ms).await;
-        let mut segments = self.committed_segments();
-        let Some(end_offset) = segments.last().map(|last| last.end_offset()) else {
-            return Ok(false);
-        };
-        let progress = match &mut known.progress {
-            Some(progress) => progress,
-            unread => unread.insert(self.log.blocking(Priority::Normal, Progress::load).await?),
-        };
-        if progress.first_dirty > end_offset {
-            // The log has been cut back, so what is there now was never cleaned.
-            *progress = Progress::default();
+/// No append may come to roll an idle log, whose records `max.compaction.lag.ms` covers too.
+async fn seal_if_overdue(log: &Rc<Log>, now_ms: Timestamp) {
+    let end = {
+        let state = &mut *log.state.borrow_mut();
+        let active = Source::of(&state.active().summary.borrow());
+        if active.size == 0 || !active.is_overdue(&state.config, now_ms) {
+            return;
         }
-        if progress.next_horizon.is_some() {
-            self.log.tombstones_before.set(progress.first_dirty);
-        }
-        let (config, tombstone_limit) = (self.log.config(), self.log.tombstone_limit.get());
-        let tombstone_limit = tombstone_limit.min(end_offset);
-        // Tombstones that the last pass kept for a replica's sake are no reason for another.
-        let (last_ms, last_limit) = known.last_pass;
-        let has_news = |horizon: &Timestamp| *horizon >= last_ms || tombstone_limit > last_limit;
-        let due = Progress {
-            next_horizon: progress.next_horizon.filter(has_news),
-            ..*progress
-        };
-        let sources = segments
-            .iter()
-            .map(|segment| Source::from(&*segment.summary.borrow()));
-        let Some(plan) = Plan::choose(sources.collect(), &due, &config, now_ms) else {
-            return Ok(false);
-        };
-        let planned_end = (plan.sources.last()).map_or(Offset::ZERO, |last| last.end_offset);
-        let aborted = self
-            .log
-            .reader(Isolation::Stable)
-            .aborted_in(Offset::ZERO..planned_end);
-        let filter = Filter {
-            aborts: Aborts::new(aborted.await.map_err(io::Error::from)?),
-            map: OffsetMap::new(cleaner.map_bytes, progress.first_dirty),
-            producers: self.log.state.borrow().producers.clone(),
-            now_ms,
-            delete_retention_ms: config.delete_retention_ms,
-            tombstone_limit,
-        };
-        let listed =
-            |segment: &Rc<Segment>| (segment.base_offset, Listed::of(&segment.summary.borrow()));
-        let expected = Expected {
-            epochs: self.log.state.borrow().epochs.clone(),
-            segments: segments.iter().map(listed).collect(),
-        };
-        // Compaction frees space, so it may borrow from the reserve; but not all of it.
-        let pass = Pass::new(
-            plan,
-            filter,
-            config,
-            expected,
-            self.log.store.settings.reserve_bytes / 2,
-            cleaner.bytes_per_second,
-        );
-        match self.run_pass(pass, &mut segments, tombstone_limit).await {
-            Ok(reached) => (*progress, known.last_pass) = (reached, (now_ms, tombstone_limit)),
-            Err(_) if self.log.tombstone_limit.get() < tombstone_limit => return Ok(true),
-            // Retention took a segment from under the pass.
-            Err(_) if segments.first().is_some_and(|first| first.is_retired()) => return Ok(true),
-            Err(fault) => return Err(fault),
-        }
-        Ok(progress.is_unfinished)
-    }
+        log.roll_now(state, now_ms);
+        active.end_offset
+    };
+    log.await_sealing(end).await;
+}
 
-    /// No append may come to roll an idle log, whose records `max.compaction.lag.ms` covers too.
-    async fn seal_if_overdue(&self, now_ms: Timestamp) {
-        let end = {
-            let state = &mut *self.log.state.borrow_mut();
-            let active = Source::from(&*state.active().summary.borrow());
-            if active.size == 0 || !active.is_overdue(&state.config, now_ms) {
-                return;
-            }
-            state.roll(now_ms);
-            self.log.start_writer(state);
-            self.log.schedule_tick(state);
-            active.end_offset
+/// A record may supersede another only once nothing can take it back.
+fn committed_segments(log: &Rc<Log>) -> Vec<Rc<Segment>> {
+    let state = log.state.borrow();
+    let stable_offset = log.stable_offset();
+    let sealed = state.segments.range(..state.sealed_count());
+    sealed
+        .take_while(|segment| segment.end_offset() <= stable_offset)
+        .cloned()
+        .collect()
+}
+
+/// Removes from `segments` those that the pass is done with.
+async fn run_pass(
+    log: &Rc<Log>,
+    mut pass: Pass,
+    segments: &mut Vec<Rc<Segment>>,
+    tombstone_limit: Offset,
+) -> Result<Progress, Fault> {
+    let limits = pass.limits.clone();
+    loop {
+        let step =
+            move |fs: &dyn Fs, directory: &Path| Ok((pass.write_next_group(fs, directory), pass));
+        let (written, returned) = in_background(log, &limits.stop, step).await?;
+        pass = returned;
+        let Some(cleaned) = written? else { break };
+        segments.retain(|segment| segment.base_offset >= cleaned.base_offset);
+        let count = segments.partition_point(|segment| segment.base_offset < cleaned.end_offset);
+        let replaced = if log.tombstone_limit.get() < tombstone_limit {
+            Err(io::Error::other("a new replica needs the tombstones"))
+        } else {
+            replace_segments(log, &segments[..count], cleaned, pass.filter.now_ms).await
         };
-        // The writer reports its own failures.
-        let _ = self
-            .log
-            .reach(|state| state.segments[state.sealed_count()].base_offset >= end)
+        let swept = log
+            .blocking(Priority::Background, swap::remove_temporary)
             .await;
+        replaced?;
+        segments.drain(..count);
+        swept?;
     }
+    let finish = move |fs: &dyn Fs, directory: &Path| pass.finish(fs, directory);
+    Ok(log.blocking(Priority::Background, finish).await?)
+}
 
-    /// A record may supersede another only once nothing can take it back.
-    fn committed_segments(&self) -> Vec<Rc<Segment>> {
-        let state = self.log.state.borrow();
-        let stable_offset = self.log.stable_offset();
-        let sealed = state.segments.range(..state.sealed_count());
-        sealed
-            .take_while(|segment| segment.end_offset() <= stable_offset)
-            .cloned()
-            .collect()
+/// Runs a long job, and raises `stop` if the log closes meanwhile.
+async fn in_background<T: Send + 'static>(
+    log: &Rc<Log>,
+    stop: &AtomicBool,
+    job: impl FnOnce(&dyn Fs, &Path) -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    let stop_when_closed = async {
+        let is_closed = || log.check_readable().is_err();
+        log.changed.until_true(is_closed).await;
+        stop.store(true, Ordering::Relaxed);
+        future::pending().await
+    };
+    future::or(log.blocking(Priority::Background, job), stop_when_closed).await
+}
+
+/// Puts the written segment in the place of `old`, on disk and then in memory.
+async fn replace_segments(
+    log: &Rc<Log>,
+    old: &[Rc<Segment>],
+    cleaned: Summary,
+    now_ms: Timestamp,
+) -> io::Result<()> {
+    // This keeps retention out, and makes readers of the old segments wait for the new one.
+    let _maintenance = log.maintenance.lock().await;
+    if old.iter().any(|segment| segment.is_retired()) {
+        return Err(io::Error::other("the segments are gone"));
     }
+    let base_offset = cleaned.base_offset;
+    let commit = log.blocking(Priority::Normal, move |fs, directory| {
+        swap::commit(fs, directory, base_offset)
+    });
+    // A rename that lacked space did not happen. Of any other failure we cannot be sure.
+    commit.await.map_err(|error| match is_shortage(&error) {
+        true => error,
+        false => log.fail(error).into(),
+    })?;
 
-    /// Removes from `segments` those that the pass is done with.
-    async fn run_pass(
-        &self,
-        mut pass: Pass,
-        segments: &mut Vec<Rc<Segment>>,
-        tombstone_limit: Offset,
-    ) -> Result<Progress, Fault> {
-        let stop = pass.stop.clone();
-        loop {
-            let step = move |fs: &dyn Fs, directory: &Path| {
-                Ok((pass.write_next_group(fs, directory), pass))
-            };
-            let (written, returned) = self.in_background(&stop, step).await?;
-            pass = returned;
-            let Some(cleaned) = written? else { break };
-            segments.retain(|segment| segment.base_offset >= cleaned.base_offset);
-            let count =
-                segments.partition_point(|segment| segment.base_offset < cleaned.end_offset);
-            let replaced = if self.log.tombstone_limit.get() < tombstone_limit {
-                Err(io::Error::other("a new replica needs the tombstones"))
-            } else {
-                (self.replace_segments(&segments[..count], cleaned, pass.now_ms())).await
-            };
-            let swept = self
-                .log
-                .blocking(Priority::Background, swap::remove_leftovers)
-                .await;
-            replaced?;
-            segments.drain(..count);
-            swept?;
-        }
-        Ok(self
-            .log
-            .blocking(Priority::Background, move |fs, directory| {
-                pass.finish(fs, directory)
-            })
-            .await?)
+    old.iter().for_each(|segment| segment.retire());
+    let bases: Vec<Offset> = old.iter().map(|segment| segment.base_offset).collect();
+    let listed = cleaned.clone();
+    let install = log.blocking(Priority::Normal, move |fs, directory| {
+        swap::install(fs, directory, &listed, &bases)
+    });
+    // The files are between two states, and only the next start can tell which they reached.
+    install.await.map_err(|error| log.fail(error))?;
+
+    let new = Segment::new(cleaned, now_ms);
+    // Its gaps were counted as it was written.
+    let _ = new.gaps_checked.set(Ok(())).await;
+    exchange(log, old, new.clone());
+    new.store_aborts(log).await
+}
+
+fn exchange(log: &Rc<Log>, old: &[Rc<Segment>], new: Rc<Segment>) {
+    let state = &mut *log.state.borrow_mut();
+    if old.iter().any(|it| !it.summary.borrow().aborts.is_empty()) {
+        state.flusher.outdate_snapshot();
+        log.schedule_tick(state);
     }
-
-    /// Runs a long job, and raises `stop` if the log closes meanwhile.
-    async fn in_background<T: Send + 'static>(
-        &self,
-        stop: &Arc<AtomicBool>,
-        job: impl FnOnce(&dyn Fs, &Path) -> io::Result<T> + Send + 'static,
-    ) -> io::Result<T> {
-        let stop_when_closed = async {
-            self.log
-                .changed
-                .until_true(|| self.log.check_readable().is_err())
-                .await;
-            stop.store(true, Ordering::Relaxed);
-            future::pending().await
-        };
-        future::or(
-            self.log.blocking(Priority::Background, job),
-            stop_when_closed,
-        )
-        .await
-    }
-
-    /// Puts the written segment in the place of `old`, on disk and then in memory.
-    async fn replace_segments(
-        &self,
-        old: &[Rc<Segment>],
-        cleaned: Summary,
-        now_ms: Timestamp,
-    ) -> io::Result<()> {
-        // This keeps retention out, and makes readers of the old segments wait for the new one.
-        let _maintenance = self.log.maintenance.lock().await;
-        if old.iter().any(|segment| segment.is_retired()) {
-            return Err(io::Error::other("the segments are gone"));
-        }
-        let base_offset = cleaned.base_offset;
-        let commit = self.log.blocking(Priority::Normal, move |fs, directory| {
-            swap::commit(fs, directory, base_offset)
-        });
-        // A rename that lacked space did not happen. Of any other failure we cannot be sure.
-        commit.await.map_err(|error| match is_shortage(&error) {
-            true => error,
-            false => self.log.fail(error).into(),
-        })?;
-
-        old.iter().for_each(|segment| segment.retire());
-        let bases: Vec<Offset> = old.iter().map(|segment| segment.base_offset).collect();
-        let listed = cleaned.clone();
-        let install = self.log.blocking(Priority::Normal, move |fs, directory| {
-            swap::install(fs, directory, &listed, &bases)
-        });
-        // The files are between two states, and only the next start can tell which they reached.
-        install.await.map_err(|error| self.log.fail(error))?;
-
-        let new = Segment::new(cleaned, now_ms);
-        // Its gaps were counted as it was written.
-        let _ = new.gaps_checked.set(Ok(())).await;
-        self.exchange(old, new.clone());
-        new.store_aborts(self.log).await
-    }
-
-    fn exchange(&self, old: &[Rc<Segment>], new: Rc<Segment>) {
-        let state = &mut *self.log.state.borrow_mut();
-        if old
-            .iter()
-            .any(|old| !old.summary.borrow().aborts.is_empty())
-        {
-            state.flusher.outdate_seals();
-            self.log.schedule_tick(state);
-        }
-        while let Some(chunk) = state.tail.pop_before(new.end_offset()) {
-            self.log.store.cache.release(chunk.cost);
-        }
-        state.cursors.clear();
-        let first = state
-            .segments
-            .partition_point(|segment| segment.base_offset < new.base_offset);
-        state.segments.drain(first + 1..first + old.len());
-        state.segments[first] = new;
-    }
+    log.evict_before(state, new.end_offset());
+    let first = state.index_holding(new.base_offset);
+    state.segments.drain(first + 1..first + old.len());
+    state.segments[first] = new;
 }

@@ -134,11 +134,8 @@ mod tests {
         add_keys(&mut map, std::iter::repeat_n(7, 100));
         assert_eq!((map.is_full(), map.end()), (false, Offset(100)));
         let key = 7_u32.to_be_bytes();
-        assert!(
-            map.supersedes(&key, Offset(98))
-                && !map.supersedes(&key, Offset(99))
-                && !map.supersedes(b"", Offset(0))
-        );
+        assert!(map.supersedes(&key, Offset(98)) && !map.supersedes(&key, Offset(99)));
+        assert!(!map.supersedes(b"", Offset(0)));
     }
 
     #[test]

@@ -58,15 +58,11 @@ impl Output {
     /// Leaves the content of all three files durable.
     pub fn finish(mut self, fs: &dyn Fs, directory: &Path) -> io::Result<Summary> {
         self.write_piece()?;
-        let Summary {
-            base_offset,
-            ref mut index,
-            ..
-        } = self.summary;
+        let (base_offset, index) = (self.summary.base_offset, &mut self.summary.index);
         index.index_largest_timestamp();
         for (kind, entries) in [
-            (Kind::Index, index.offsets.encode(base_offset)),
-            (Kind::TimeIndex, index.times.encode(base_offset)),
+            (Kind::Index, index.offsets.encode()),
+            (Kind::TimeIndex, index.times.encode()),
         ] {
             fs.write(&Stage::Cleaned.path(kind, directory, base_offset), &entries)?
                 .sync()?;

@@ -4,6 +4,7 @@ use super::progress::Progress;
 use crate::config::TopicConfig;
 use crate::ids::{Offset, Timestamp};
 use crate::storage::index::{Entry, TimeEntry};
+use crate::storage::manifest::Listed;
 use crate::storage::segment::Summary;
 
 /// Readers of a group wait while its files are renamed, so it cannot have very many.
@@ -17,10 +18,11 @@ pub struct Source {
     pub size: u64,
     pub first_ms: Timestamp,
     pub newest_ms: Timestamp,
+    pub listed: Listed,
 }
 
-impl From<&Summary> for Source {
-    fn from(summary: &Summary) -> Self {
+impl Source {
+    pub fn of(summary: &Summary) -> Self {
         Self {
             base_offset: summary.base_offset,
             end_offset: summary.end_offset,
@@ -30,11 +32,10 @@ impl From<&Summary> for Source {
                 timestamp => timestamp,
             },
             newest_ms: summary.newest_ms(),
+            listed: Listed::of(summary),
         }
     }
-}
 
-impl Source {
     pub fn is_overdue(&self, config: &TopicConfig, now_ms: Timestamp) -> bool {
         now_ms.since(self.first_ms) > config.max_compaction_lag_ms
     }
@@ -63,9 +64,7 @@ impl Plan {
         let clean_count =
             sources.partition_point(|source| source.end_offset <= progress.first_dirty);
         let (clean, dirty) = sources.split_at(clean_count);
-        let young = dirty
-            .iter()
-            .position(|source| source.is_too_young(config, now_ms));
+        let young = dirty.iter().position(|it| it.is_too_young(config, now_ms));
         let dirty = &dirty[..young.unwrap_or(dirty.len())];
 
         let bytes =
@@ -76,12 +75,7 @@ impl Plan {
         let map_end = match dirty.last() {
             Some(last) if is_due => last.end_offset,
             // Such a pass maps nothing, so it sets no horizon that would call for yet another.
-            _ if progress
-                .next_horizon
-                .is_some_and(|horizon| horizon <= now_ms) =>
-            {
-                progress.first_dirty
-            }
+            _ if progress.next_horizon.is_some_and(|at| at <= now_ms) => progress.first_dirty,
             _ => return None,
         };
         sources.retain(|source| source.base_offset < map_end);
@@ -91,7 +85,7 @@ impl Plan {
 
 /// What the filter would leave of a segment, or of several.
 #[derive(Clone, Copy, Debug)]
-pub struct Remains {
+pub struct Retained {
     pub size: u64,
     pub batches: u64,
     /// The range of the batches' times. Empty, with the bounds crossed, when no record has one.
@@ -102,7 +96,7 @@ pub struct Remains {
     pub is_needed: bool,
 }
 
-impl Remains {
+impl Retained {
     pub const NOTHING: Self = Self {
         size: 0,
         batches: 0,
@@ -129,36 +123,36 @@ impl Remains {
 /// Kafka groups by the sizes before cleaning, and so needs a second pass to merge what the first
 /// one emptied. We group by the sizes after.
 pub struct Group {
-    pub members: Vec<(Source, Remains)>,
+    pub members: Vec<(Source, Retained)>,
     pub base_offset: Offset,
-    pub total: Remains,
+    pub total: Retained,
     /// Without the members that a further one would make needless.
-    needed: Remains,
+    needed: Retained,
 }
 
 impl Group {
-    pub fn new(source: Source, remains: Remains) -> Self {
+    pub fn new(source: Source, retained: Retained) -> Self {
         let mut group = Self {
             members: Vec::new(),
             base_offset: source.base_offset,
-            total: Remains::NOTHING,
-            needed: Remains::NOTHING,
+            total: Retained::NOTHING,
+            needed: Retained::NOTHING,
         };
-        group.add(source, remains);
+        group.add(source, retained);
         group
     }
 
-    fn add(&mut self, source: Source, remains: Remains) {
-        self.members.push((source, remains));
-        self.total = self.needed.and(remains);
-        if remains.is_needed {
+    fn add(&mut self, source: Source, retained: Retained) {
+        self.members.push((source, retained));
+        self.total = self.needed.and(retained);
+        if retained.is_needed {
             self.needed = self.total;
         }
     }
 
     /// Takes the next segment, unless the result would break a limit on segments.
-    pub fn try_add(&mut self, source: Source, remains: Remains, config: &TopicConfig) -> bool {
-        let total = self.needed.and(remains);
+    pub fn try_add(&mut self, source: Source, retained: Retained, config: &TopicConfig) -> bool {
+        let total = self.needed.and(retained);
         let index_entries = total
             .batches
             .min(total.size / u64::from(config.index_interval_bytes.max(1)));
@@ -172,7 +166,7 @@ impl Group {
             && self.members.len() < MAX_GROUP_SEGMENTS
             && !delays_retention;
         if fits {
-            self.add(source, remains);
+            self.add(source, retained);
         }
         fits
     }

@@ -3,13 +3,14 @@
 //! Without the file the whole log counts as dirty, which costs time and loses nothing.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use zerocopy::big_endian::I64;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use crate::host::disk::Fs;
 use crate::ids::{Offset, Timestamp};
+use crate::storage::files;
 
 pub const FILE_NAME: &str = "skidway-compaction";
 const NO_HORIZON: Timestamp = Timestamp::MAX;
@@ -35,11 +36,8 @@ struct Stored {
 
 impl Progress {
     pub fn load(fs: &dyn Fs, directory: &Path) -> io::Result<Self> {
-        let path = directory.join(FILE_NAME);
-        let Some(bytes) = fs.read(&path, 1024)? else {
-            return Ok(Self::default());
-        };
-        Ok(Self::decode(&bytes).unwrap_or_else(|| {
+        Ok(Self::read(fs, directory)?.unwrap_or_else(|| {
+            let path = directory.join(FILE_NAME);
             tracing::warn!(
                 "{} is wrong; compacting from the start of the log",
                 path.display()
@@ -48,18 +46,15 @@ impl Progress {
         }))
     }
 
-    /// The file's path, if it is there and wrong.
-    pub fn wrong_file(fs: &dyn Fs, directory: &Path) -> io::Result<Option<PathBuf>> {
-        let path = directory.join(FILE_NAME);
-        let content = fs.read(&path, 1024)?;
-        let is_wrong = content.is_some_and(|bytes| Self::decode(&bytes).is_none());
-        Ok(is_wrong.then_some(path))
+    /// `None` if the file is there and wrong.
+    pub fn read(fs: &dyn Fs, directory: &Path) -> io::Result<Option<Self>> {
+        let content = fs.read(&directory.join(FILE_NAME), 1024)?;
+        Ok(content.map_or(Some(Self::default()), |bytes| Self::decode(&bytes)))
     }
 
     fn decode(bytes: &[u8]) -> Option<Self> {
-        let (crc, content) = bytes.split_first_chunk()?;
-        let stored = Stored::ref_from_bytes(content).ok()?;
-        (u32::from_be_bytes(*crc) == crc32c::crc32c(content)).then(|| Self {
+        let stored = Stored::ref_from_bytes(files::checked(bytes)?).ok()?;
+        Some(Self {
             first_dirty: Offset(stored.first_dirty.get()),
             next_horizon: Some(Timestamp(stored.next_horizon.get())).filter(|&at| at != NO_HORIZON),
             is_unfinished: stored.is_unfinished != 0,
@@ -73,10 +68,7 @@ impl Progress {
             next_horizon: self.next_horizon.unwrap_or(NO_HORIZON).0.into(),
             is_unfinished: self.is_unfinished.into(),
         };
-        let crc = crc32c::crc32c(stored.as_bytes()).to_be_bytes();
-        fs.replace(
-            &directory.join(FILE_NAME),
-            &[&crc, stored.as_bytes()].concat(),
-        )
+        let content = files::with_checksum(stored.as_bytes());
+        fs.replace(&directory.join(FILE_NAME), &content)
     }
 }

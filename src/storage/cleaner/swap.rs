@@ -10,7 +10,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::host::disk::{Fs, if_found, is_shortage};
-use crate::ids::{Offset, Timestamp};
+use crate::ids::Offset;
 use crate::storage::directory::Directory;
 use crate::storage::files;
 use crate::storage::index::Size;
@@ -69,18 +69,14 @@ pub fn install(
     fs.sync_directory(directory)?;
     Manifest::amend(fs, directory, |manifest| manifest.replace(new))?;
     for &old in old_bases {
-        // The new one is written afterwards. If it is not, the seals show that it is missing.
+        // The new one is written afterwards. If it is not, the checksums show that it is missing.
         fs.remove_if_present(&Kind::TxnIndex.path(directory, old))?;
         KINDS
             .into_iter()
             .try_for_each(|kind| set_aside(fs, kind, directory, old))?;
     }
-    let rename = |kind| {
-        fs.rename(
-            &Stage::Swap.path(kind, directory, base_offset),
-            &kind.path(directory, base_offset),
-        )
-    };
+    let swap = |kind| Stage::Swap.path(kind, directory, base_offset);
+    let rename = |kind: Kind| fs.rename(&swap(kind), &kind.path(directory, base_offset));
     INDEXES.into_iter().try_for_each(rename)?;
     // While any old file could come back, the `.swap` must be there to remove it again.
     fs.sync_directory(directory)?;
@@ -98,16 +94,18 @@ fn set_aside(fs: &dyn Fs, kind: Kind, directory: &Path, base_offset: Offset) -> 
 }
 
 /// Removes every file of compaction's that is not a committed segment.
-pub fn remove_leftovers(fs: &dyn Fs, directory: &Path) -> io::Result<()> {
-    let mut names = fs
+pub fn remove_temporary(fs: &dyn Fs, directory: &Path) -> io::Result<()> {
+    for entry in fs
         .list(directory)?
-        .into_iter()
-        .map(|entry| entry.name)
-        .filter(|name| is_leftover(name));
-    names.try_for_each(|name| fs.remove_if_present(&directory.join(name)))
+        .iter()
+        .filter(|it| is_temporary(&it.name))
+    {
+        fs.remove_if_present(&directory.join(&entry.name))?;
+    }
+    Ok(())
 }
 
-fn is_leftover(name: &str) -> bool {
+fn is_temporary(name: &str) -> bool {
     let is =
         |stage: Stage, kinds: &[Kind]| kinds.iter().any(|&kind| stage.parse(kind, name).is_some());
     is(Stage::Cleaned, &KINDS) || is(Stage::Deleted, &KINDS) || is(Stage::Swap, &INDEXES)
@@ -116,12 +114,12 @@ fn is_leftover(name: &str) -> bool {
 /// Completes or undoes what a crash interrupted, and brings `found` up to date.
 pub fn finish_swaps(found: &mut Directory, index_interval: u32) -> Result<(), Fault> {
     let (fs, directory, swaps) = (found.fs, found.path, found.swaps());
-    if swaps.is_empty() && !found.names.iter().any(|name| is_leftover(name)) {
+    if swaps.is_empty() && !found.names.iter().any(|name| is_temporary(name)) {
         return Ok(());
     }
     // After a kill, the names that we see may not be durable yet.
     fs.sync_directory(directory)?;
-    remove_leftovers(fs, directory)?;
+    remove_temporary(fs, directory)?;
     for base_offset in swaps {
         let path = Stage::Swap.path(Kind::Log, directory, base_offset);
         let summary = summarise(fs, &path, base_offset, index_interval)?;
@@ -133,15 +131,11 @@ pub fn finish_swaps(found: &mut Directory, index_interval: u32) -> Result<(), Fa
             .try_for_each(|old| files::remove_segment(fs, directory, old))?;
         fs.sync_directory(directory)?;
         // The indexes that were there may have been the old segment's or the new one's.
-        summary
-            .index
-            .write(fs, directory, base_offset, Size::Trimmed)?;
+        summary.index.write(fs, directory, Size::Trimmed)?;
         fs.sync_directory(directory)?;
         fs.rename(&path, &Kind::Log.path(directory, base_offset))?;
-        tracing::info!(
-            "{}: completed the interrupted compaction of segment {base_offset}",
-            directory.display()
-        );
+        let shown = directory.display();
+        tracing::info!("{shown}: completed the interrupted compaction of segment {base_offset}");
     }
     fs.sync_directory(directory)?;
     *found = Directory::read(fs, directory)?;
@@ -156,10 +150,7 @@ pub fn summarise(
     index_interval: u32,
 ) -> Result<Summary, Fault> {
     let mut scanner = Scanner::open_path(fs, path.to_owned(), base_offset)?;
-    let mut summary = Summary::empty(base_offset, Timestamp::ZERO);
-    while let Some(batch) = scanner.next()? {
-        summary.add(batch.header, batch.header.base_offset(), index_interval);
-    }
+    let mut summary = scanner.summarise(u64::MAX, index_interval)?;
     summary.index.index_largest_timestamp();
     Ok(summary)
 }

@@ -6,7 +6,7 @@ use crate::ids::ProducerId;
 use crate::storage::aborts::Aborted;
 
 /// The producers that have a batch which stays, and whose marker is yet to come.
-pub type Unended = HashSet<ProducerId>;
+pub type Ongoing = HashSet<ProducerId>;
 
 /// By producer, in the order of their markers.
 pub struct Aborts(HashMap<ProducerId, Vec<Aborted>>);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::aborts::{self, Transactions};
+use super::aborts;
 use super::swaps::Swaps;
 use super::walk::{Ending, walk};
 use crate::host::disk::{Fs, if_found};
@@ -14,8 +14,10 @@ use crate::ids::{LeaderEpoch, Offset, ProducerId, Timestamp};
 use crate::storage::aborts::Aborted;
 use crate::storage::directory::Directory;
 use crate::storage::epochs::Epochs;
-use crate::storage::leftovers::Leftovers;
+use crate::storage::index::Indexer;
 use crate::storage::names::{Kind, LOST, UNREPLAYED};
+use crate::storage::producers::Producers;
+use crate::storage::recovery_state::RecoveryState;
 use crate::storage::scan::{Damage, WRONG_EPOCH};
 use crate::storage::segment::Summary;
 
@@ -75,7 +77,7 @@ impl Examined {
 struct Examination<'a> {
     directory: &'a Directory<'a>,
     found: Examined,
-    transactions: Transactions,
+    producers: Producers,
     stored_epochs: Epochs,
     epochs: Epochs,
     are_epochs_right: bool,
@@ -87,12 +89,12 @@ struct Examination<'a> {
 pub fn examine(
     fs: &dyn Fs,
     directory: &Path,
-    leftovers: &Leftovers,
-    stopped_cleanly: bool,
+    recorded: &RecoveryState,
+
     index_interval: u32,
     advance: &mut dyn FnMut(u64),
 ) -> Result<Examined> {
-    let (shown, marks) = (directory.display(), leftovers.marks);
+    let (shown, checkpoint) = (directory.display(), recorded.checkpoint);
     let unreadable = || format!("cannot read {shown}");
     let files = Directory::read(fs, directory).with_context(unreadable)?;
     ensure!(
@@ -101,7 +103,7 @@ pub fn examine(
          run `skidway verify --repair`, and then start and stop Skidway"
     );
     ensure!(
-        !files.has(LOST) && leftovers.doubt.is_none(),
+        !files.has(LOST) && recorded.doubt.is_none(),
         "{shown} may have lost records; run `skidway verify`"
     );
     let text = files.epochs_text().with_context(unreadable)?;
@@ -110,12 +112,12 @@ pub fn examine(
         directory: &files,
         found: Examined {
             directory: directory.into(),
-            offsets: marks.start_offset..marks.start_offset,
+            offsets: checkpoint.start_offset..checkpoint.start_offset,
             index_interval,
             swaps: Swaps::among(&files.names),
             ..Examined::default()
         },
-        transactions: Transactions::default(),
+        producers: Producers::default(),
         are_epochs_right: stored_epochs.is_some() || text.is_empty(),
         stored_epochs: stored_epochs.unwrap_or_default(),
         epochs: Epochs::default(),
@@ -124,8 +126,8 @@ pub fn examine(
     let segments = examination.list_segments()?;
     let bases = Vec::from_iter(segments.iter().map(|segment| segment.0));
     // Kafka's checkpoint does not keep up with its retention.
-    if files.manifest.whole().is_some() || leftovers.has_newest_marks {
-        files.check_complete(&bases, leftovers)?;
+    if files.manifest.whole().is_some() || recorded.has_newest_entry {
+        files.check_complete(&bases, recorded)?;
     }
     for (index, (base_offset, path)) in segments.iter().enumerate() {
         let successor = segments.get(index + 1).map(|next| next.0);
@@ -133,10 +135,10 @@ pub fn examine(
     }
 
     let mut found = examination.found;
-    let synced_end = marks.synced_end.max(marks.start_offset);
+    let synced_end = checkpoint.synced_end.max(checkpoint.start_offset);
     if let Some(Ending::Torn(torn)) = found.segments.last().map(|last| &last.ending) {
         ensure!(
-            !stopped_cleanly && found.offsets.end >= synced_end,
+            recorded.is_unclean && found.offsets.end >= synced_end,
             "{torn}"
         );
     }
@@ -146,9 +148,9 @@ pub fn examine(
         found.offsets.end
     );
     let first_base = segments.first().map_or(Offset::ZERO, |s| s.0);
-    found.offsets.start = marks.start_offset.max(first_base);
+    found.offsets.start = checkpoint.start_offset.max(first_base);
     found.needs_roll |= segments.is_empty();
-    found.has_open_transactions = examination.transactions.are_any_open();
+    found.has_open_transactions = examination.producers.has_open_transactions();
     let stored_epoch = examination.stored_epochs.epoch_at(Offset::MAX);
     found.leader_epoch = found.leader_epoch.max(stored_epoch.unwrap_or_default());
     found.epochs = (!examination.are_epochs_right).then_some(examination.epochs);
@@ -184,15 +186,11 @@ impl Examination<'_> {
     ) -> Result<()> {
         let (fs, interval) = (self.directory.fs, self.found.index_interval);
         let mut summary = Summary::empty(base_offset, Timestamp::ZERO);
-        let mut skips = false;
+        let (mut skips, mut aborted) = (false, Vec::new());
         let manifest = self.directory.manifest.whole();
         let vouched = manifest.filter(|manifest| manifest.vouches_for(&self.stored_epochs));
         let vouched_end = vouched.map_or(Offset::ZERO, |manifest| manifest.epochs.0);
-        let damage = |position, reason| Damage {
-            file: path.into(),
-            position,
-            reason,
-        };
+        let damage = |position, reason| Damage::new(path, position, reason);
         let ending = walk(fs, path, base_offset, |header, bytes| {
             if header.base_offset() < vouched_end && !self.stored_epochs.agrees_with(header) {
                 bail!(damage(summary.size, WRONG_EPOCH));
@@ -205,14 +203,12 @@ impl Examination<'_> {
                 *next = (header.producer_id() + 1).max(*next);
             }
             (self.advance)(bytes.len() as u64);
-            self.transactions.see(header, bytes);
+            aborted.extend(self.producers.follow_transaction(header, bytes));
             Ok(())
         })?;
-        if let Some(manifest) = manifest.filter(|_| !self.found.swaps.concerns(base_offset))
-            && let Some(reason) = manifest
-                .listed(base_offset)
-                .objection(summary.size, summary.gaps)
-        {
+        let is_swapped = self.found.swaps.concerns(base_offset);
+        let listed = self.directory.listed(base_offset);
+        if !is_swapped && let Some(reason) = listed.objection(summary.size, summary.gaps) {
             bail!(damage(0, reason));
         }
         match (successor, &ending) {
@@ -227,14 +223,13 @@ impl Examination<'_> {
         self.found.offsets.end = summary.end_offset;
 
         let directory = &self.found.directory;
-        let is_swapped = self.found.swaps.concerns(base_offset);
         let mut has_right_indexes = !is_swapped;
-        for (kind, expected) in index_files(&mut summary) {
+        summary.index.index_largest_timestamp();
+        for (kind, expected) in index_files(&summary.index) {
             has_right_indexes &= holds(fs, &kind.path(directory, base_offset), &expected)?;
         }
-        let aborted = self.transactions.end_segment();
         let are_aborts_right =
-            !is_swapped && aborts::are_listed(&aborted, fs, directory, &summary)?;
+            !is_swapped && aborts::are_listed(&aborted, self.directory, &summary)?;
         self.found.segments.push(Segment {
             base_offset,
             size: summary.size,
@@ -275,13 +270,9 @@ impl Examination<'_> {
 }
 
 /// The contents of a closed segment's two indexes.
-pub(super) fn index_files(summary: &mut Summary) -> [(Kind, Vec<u8>); 2] {
-    summary.index.index_largest_timestamp();
-    let (index, base_offset) = (&summary.index, summary.base_offset);
-    [
-        (Kind::TimeIndex, index.times.encode(base_offset)),
-        (Kind::Index, index.offsets.encode(base_offset)),
-    ]
+pub(super) fn index_files(index: &Indexer) -> [(Kind, Vec<u8>); 2] {
+    let (times, offsets) = (index.times.encode(), index.offsets.encode());
+    [(Kind::TimeIndex, times), (Kind::Index, offsets)]
 }
 
 fn holds(fs: &dyn Fs, path: &Path, expected: &[u8]) -> Result<bool> {

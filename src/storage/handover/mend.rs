@@ -8,14 +8,13 @@ use uuid::Uuid;
 
 use super::examine::{Examined, Segment, index_files};
 use super::swaps::segment_of;
-use super::walk::{Ending, walk};
+use super::walk::Ending;
 use crate::batch;
 use crate::host::disk::{Fs, if_found};
 use crate::host::hash::HashSet;
-use crate::ids::{Offset, Timestamp};
+use crate::ids::Offset;
 use crate::storage::aborts::Aborted;
-use crate::storage::names::{Kind, LEADER_EPOCHS, MANIFEST};
-use crate::storage::segment::Summary;
+use crate::storage::names::{Kind, MANIFEST};
 use crate::storage::{cleaner, files, recovery};
 
 impl Examined {
@@ -40,7 +39,7 @@ impl Examined {
             add_segment(fs, directory, self.offsets.end, &[])?;
         }
         if let Some(epochs) = &self.epochs {
-            fs.replace(&directory.join(LEADER_EPOCHS), epochs.to_text().as_bytes())?;
+            epochs.save(fs, directory)?;
         }
         if files::read_identity(fs, directory)? != Some(topic) {
             files::make_durable(fs, directory, topic)?;
@@ -71,29 +70,17 @@ impl Examined {
     fn mend_segment(&self, fs: &dyn Fs, segment: &Segment) -> Result<()> {
         let (directory, base_offset) = (&*self.directory, segment.base_offset);
         let path = Kind::Log.path(directory, base_offset);
-        let mut summary = Summary::empty(base_offset, Timestamp::ZERO);
         if let Ending::Torn(torn) = &segment.ending {
             recovery::set_tail_aside(fs, &*fs.open(&path)?, torn)?;
             fs.sync_directory(directory)?;
         }
         if !matches!(segment.ending, Ending::Nothing) {
-            let size = segment.size;
-            files::trim_segment(
-                fs,
-                directory,
-                &Summary {
-                    size,
-                    ..summary.clone()
-                },
-            )?;
+            files::trim_segment(fs, directory, base_offset, segment.size)?;
         }
         if !segment.has_right_indexes {
             // Read again, since the indexes of a whole disk would not fit in memory.
-            walk(fs, &path, base_offset, |header, _| {
-                summary.add(header, header.base_offset(), self.index_interval);
-                Ok(())
-            })?;
-            for (kind, content) in index_files(&mut summary) {
+            let summary = cleaner::summarise(fs, &path, base_offset, self.index_interval)?;
+            for (kind, content) in index_files(&summary.index) {
                 fs.replace(&kind.path(directory, base_offset), &content)?;
             }
         }

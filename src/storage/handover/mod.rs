@@ -12,37 +12,29 @@ mod walk;
 use std::io;
 use std::path::Path;
 
-pub use super::checkpoint::{AllMarks, Marks};
+pub use super::checkpoint::Checkpoint;
 pub use super::files::{DELETED_SUFFIX, STRAY_SUFFIX, read_identity, set_aside};
 pub use super::names::{Kind, directory_name, parse_directory_name};
+pub use super::recovery_state::RecoveryStates;
 pub use super::verify::segment_bytes;
 pub use examine::{Examined, examine};
 pub use walk::{Ending, walk};
 
-use super::checkpoint::{self, Slots};
+use super::checkpoint::{self, CheckpointMap, Slots};
 use super::journal::{Contents, format};
-use super::leftovers::Gathered;
-use super::{Description, Leftovers, PartitionId, ballast, startup};
+use super::{ballast, startup};
 use crate::host::disk::Fs;
-use crate::host::hash::HashMap;
-
-/// What a stopped Skidway's checkpoints and journals say of each partition.
-pub fn read_leftovers(
-    fs: &dyn Fs,
-    data_dir: &Path,
-    partitions: &[Description],
-) -> io::Result<HashMap<PartitionId, Leftovers>> {
-    Ok(Gathered::read(fs, data_dir, partitions)?.partitions)
-}
-
-#[cfg(test)]
-pub fn read_marks(fs: &dyn Fs, data_dir: &Path) -> io::Result<AllMarks> {
-    Ok(checkpoint::Checkpoints::read(fs, data_dir)?.marks)
-}
 
 /// No core's checkpoint may be there to override it.
-pub fn write_marks(fs: &dyn Fs, data_dir: &Path, marks: &AllMarks) -> io::Result<()> {
-    let (path, entries) = (data_dir.join(checkpoint::NAME), checkpoint::encode(marks));
+pub fn write_checkpoint(
+    fs: &dyn Fs,
+    data_dir: &Path,
+    checkpoint: &CheckpointMap,
+) -> io::Result<()> {
+    let (path, entries) = (
+        data_dir.join(checkpoint::NAME),
+        checkpoint::encode(checkpoint),
+    );
     Slots::default().save(fs, &path, &entries).map(drop)
 }
 
@@ -57,7 +49,7 @@ pub fn has_journaled_records(fs: &dyn Fs, data_dir: &Path) -> io::Result<bool> {
     Ok(false)
 }
 
-/// Whether this is one of the files that `log` keeps in the data directory itself.
+/// Whether this is one of the files that storage keeps in the data directory itself.
 pub fn is_own_file(name: &str) -> bool {
     let prefixes = [
         checkpoint::NAME,

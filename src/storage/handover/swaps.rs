@@ -30,7 +30,7 @@ pub struct Swaps {
     /// With their offsets, and without their suffix.
     complete: Vec<(Offset, String)>,
     incomplete: Vec<String>,
-    leftovers: Vec<String>,
+    temporary: Vec<String>,
     /// The files of the segments that complete swaps replace.
     replaced: Vec<String>,
 }
@@ -51,8 +51,8 @@ impl Swaps {
                 swaps.complete.push((offset, name));
             }
         }
-        let leftovers = ending_in(CLEANED).chain(ending_in(DELETED));
-        swaps.leftovers = leftovers.map(|(_, name)| name).collect();
+        let temporary = ending_in(CLEANED).chain(ending_in(DELETED));
+        swaps.temporary = temporary.map(|(_, name)| name).collect();
         swaps
     }
 
@@ -79,7 +79,7 @@ impl Swaps {
         for (_, name) in &self.complete {
             fs.open(&directory.join(format!("{name}{SWAP}")))?.sync()?;
         }
-        for names in [&self.incomplete, &self.leftovers, &self.replaced] {
+        for names in [&self.incomplete, &self.temporary, &self.replaced] {
             for name in names {
                 fs.remove(&directory.join(name))?;
             }

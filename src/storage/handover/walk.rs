@@ -9,7 +9,7 @@ use bytes::Buf;
 use crate::batch::Header;
 use crate::host::disk::{File, Fs};
 use crate::ids::Offset;
-use crate::storage::scan::{Damage, Fault, MAX_BATCH_BYTES, Scanner};
+use crate::storage::scan::{Damage, MAX_BATCH_BYTES, Scanner};
 use crate::storage::verify::{Extent, Survey};
 
 /// What follows the last sound batch.
@@ -38,8 +38,7 @@ pub fn walk(
                 visit(batch.header, batch.bytes)?;
             }
             Ok(None) => return Ok(Ending::Nothing),
-            Err(Fault::Damage(damage)) => break damage,
-            Err(Fault::Io(error)) => return Err(error).with_context(unreadable),
+            Err(fault) => break fault.into_damage().with_context(unreadable)?,
         }
     };
     if let Some(format) = old_format_at(scanner.file(), size).with_context(unreadable)? {
@@ -49,9 +48,9 @@ pub fn walk(
             path.display()
         );
     }
-    let mut survey = Survey::new(scanner, base_offset, Extent::Compacted(Offset::MAX));
+    let file_size = scanner.size();
+    let mut survey = Survey::new(scanner, Extent::Compacted(Offset::MAX));
     while survey.next().with_context(unreadable)?.is_some() && survey.holes.is_empty() {}
-    let file_size = fs.open(path)?.size()?;
     match survey.holes.first() {
         Some(hole) if hole.bytes == (size..file_size) && hole.is_blank => Ok(Ending::Zeros),
         Some(hole) if hole.bytes == (size..file_size) => Ok(Ending::Torn(damage)),

@@ -176,11 +176,8 @@ pub fn room_in(bytes: usize) -> usize {
 }
 
 pub fn frame(generation: u64, sequence: u64, entries: &[Entry]) -> AlignedBuffer {
-    let mut ends = Vec::from_iter(
-        entries
-            .iter()
-            .map(|one| (one.partition, Reverse(one.end()))),
-    );
+    let end_of = |entry: &Entry| (entry.partition, Reverse(entry.end()));
+    let mut ends = Vec::from_iter(entries.iter().map(end_of));
     ends.sort_unstable();
     ends.dedup_by_key(|end| end.0);
     let sizes = [entries.iter().map(Entry::size).sum(), ends.len() * END_SIZE];

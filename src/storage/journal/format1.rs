@@ -9,6 +9,7 @@ use bytes::{Buf, Bytes};
 
 use super::format::{MAX_FRAME_BYTES, RING_START};
 use crate::host::disk::{BLOCK, File};
+use crate::storage::files;
 
 const HEADER_SIZE: usize = 20;
 const FRAME_OVERHEAD: usize = 24;
@@ -17,9 +18,8 @@ pub fn generation(journal: &dyn File) -> io::Result<Option<u64>> {
     let mut blocks = vec![0; RING_START as usize];
     journal.read_at(&mut blocks, 0)?;
     Ok(blocks.chunks(BLOCK).find_map(|block| {
-        let (mut crc, covered) = block[..HEADER_SIZE].split_at(4);
-        let mut generation = covered.strip_prefix(b"SKIDJRN1")?;
-        (crc.get_u32() == crc32c::crc32c(covered)).then(|| generation.get_u64())
+        let mut generation = files::checked(&block[..HEADER_SIZE])?.strip_prefix(b"SKIDJRN1")?;
+        Some(generation.get_u64())
     }))
 }
 
@@ -38,11 +38,11 @@ pub fn frames(journal: &dyn File, generation: u64) -> io::Result<Vec<(u64, Bytes
 }
 
 fn frame_in(bytes: &[u8], generation: u64) -> Option<(u64, Bytes)> {
-    let mut header = bytes.get(..FRAME_OVERHEAD)?;
-    let (crc, size) = (header.get_u32(), header.get_u32() as usize);
+    let mut header = bytes.get(4..FRAME_OVERHEAD)?;
+    let size = header.get_u32() as usize;
     let frame = bytes
         .get(..size)
         .filter(|_| header.get_u64() == generation)?;
     let entries = frame.get(FRAME_OVERHEAD..)?;
-    (crc == crc32c::crc32c(&frame[4..])).then(|| (header.get_u64(), entries.to_vec().into()))
+    files::checked(frame).map(|_| (header.get_u64(), entries.to_vec().into()))
 }

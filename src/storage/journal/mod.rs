@@ -160,10 +160,8 @@ impl Journal {
     fn enqueue(&self, entry: Entry) -> Option<RefMut<'_, Frame>> {
         // A frame and the gap that it may leave at the ring's end fit in a quarter of the ring.
         let capacity = self.ring.borrow().as_ref()?.capacity as usize;
-        let (room, cost) = (
-            format::room_in(MAX_FRAME_BYTES.min(capacity / 8)),
-            entry.cost(),
-        );
+        let room = format::room_in(MAX_FRAME_BYTES.min(capacity / 8));
+        let cost = entry.cost();
         if self.is_stuck.get() || cost > room {
             return None;
         }
@@ -217,13 +215,11 @@ impl Journal {
         loop {
             let (written, synced) = self.frames_done();
             let wants_sync = self.sync_target.get() > synced;
+            let through = wants_sync && written == synced;
             // A sync that is wanted for queued frames waits for one more write, which it then covers.
             let next = self.queue.borrow_mut().pop_front();
             match next {
-                Some(frame) if wants_sync && written == synced => {
-                    self.write(ring, frame, true).await?
-                }
-                Some(frame) => self.write(ring, frame, false).await?,
+                Some(frame) => self.write(ring, frame, through).await?,
                 None if wants_sync && written > synced => {}
                 None => return Ok(()),
             }

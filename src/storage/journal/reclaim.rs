@@ -28,10 +28,8 @@ impl Journal {
         let mut syncing = VecDeque::new();
         loop {
             while syncing.len() < PARTITIONS_AT_ONCE
-                && let Some((position, log)) = self
-                    .pins
-                    .borrow_mut()
-                    .pop_front_if(|pin| self.is_old(pin.0))
+                && let Some((position, log)) =
+                    self.pins.borrow_mut().pop_front_if(|it| self.is_old(it.0))
             {
                 let Some(log) = log.upgrade() else { continue };
                 // What it appends from now on pins the journal afresh.
@@ -50,13 +48,10 @@ impl Journal {
             };
             if synced.await.is_err_and(|error| error != Error::Closed) {
                 // The journal has the only copy of its records. The next tick tries again.
-                let unfinished = syncing
-                    .into_iter()
-                    .rev()
-                    .map(|(position, log, _)| (position, log));
-                unfinished
-                    .chain([(position, log)])
-                    .for_each(|pin| self.pins.borrow_mut().push_front(pin));
+                for (position, log, _) in syncing.into_iter().rev() {
+                    self.pins.borrow_mut().push_front((position, log));
+                }
+                self.pins.borrow_mut().push_front((position, log));
                 self.is_stuck.set(true);
                 self.sync_all_segments();
                 break;

@@ -50,10 +50,8 @@ pub struct Survey {
 impl Survey {
     pub fn of(journal: &dyn File, header: FileHeader) -> io::Result<Self> {
         let (mut survey, mut window) = (Self::default(), vec![0; STRIDE]);
-        let (size, end) = (
-            journal.size()?,
-            RING_START.saturating_add(header.capacity.get()),
-        );
+        let size = journal.size()?;
+        let end = RING_START.saturating_add(header.capacity.get());
         for start in (RING_START..end.min(size)).step_by(STRIDE) {
             let wanted = (end - start).min(STRIDE as u64) as usize;
             let filled = journal.read_at(&mut window[..wanted], start)?;

@@ -48,11 +48,7 @@ pub fn read(fs: &dyn Fs, journal: &Path, generation: u64) -> io::Result<Option<L
 }
 
 fn decode(bytes: &[u8], generation: u64) -> Option<LastVoidFrames> {
-    let (crc, content) = bytes.split_first_chunk()?;
-    let (stored_generation, entries) = content.split_first_chunk()?;
-    if u32::from_be_bytes(*crc) != crc32c::crc32c(content) {
-        return None;
-    }
+    let (stored_generation, entries) = files::checked(bytes)?.split_first_chunk()?;
     let is_current = u64::from_be_bytes(*stored_generation) == generation;
     let entries = entries.chunks_exact(ENTRY_SIZE).filter(|_| is_current);
     entries
@@ -69,7 +65,7 @@ fn encode(frames: &LastVoidFrames, generation: u64) -> Vec<u8> {
         content.extend(id.to_bytes());
         content.extend(frame.to_be_bytes());
     }
-    [&crc32c::crc32c(&content).to_be_bytes(), &content[..]].concat()
+    files::with_checksum(&content)
 }
 
 impl Journal {

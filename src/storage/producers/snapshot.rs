@@ -4,7 +4,7 @@
 //! first, so that a retry of any of them is recognised after a restart. Kafka reads such a file
 //! too: a later entry replaces an earlier one of the same producer.
 //!
-//! The seal of a `.txnindex` is an entry whose producer id is -1 less the segment's base offset.
+//! The checksum of a `.txnindex` is an entry whose producer id is -1 less the segment's base offset.
 //! It has no time, so Kafka drops it as expired. So it does an entry with the lowest producer id,
 //! which says since when the producer before it has been quiet.
 
@@ -13,7 +13,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::{Producer, Producers, StoredBatch};
 use crate::ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Timestamp};
-use crate::storage::aborts::Seal;
+use crate::storage::aborts::AbortChecksum;
 
 const VERSION: i16 = 1;
 const QUIET_SINCE: i64 = i64::MIN;
@@ -87,16 +87,13 @@ impl Producers {
         self.to_sealed_snapshot(&[])
     }
 
-    pub fn to_sealed_snapshot(&self, seals: &[Seal]) -> Vec<u8> {
-        let counts = self
-            .by_id
-            .values()
-            .map(|one| one.entries().len() + usize::from(one.is_quiet()));
-        let count = counts.sum::<usize>() + seals.len();
+    pub fn to_sealed_snapshot(&self, checksums: &[AbortChecksum]) -> Vec<u8> {
+        let count_of = |one: &Producer| one.entries().len() + usize::from(one.is_quiet());
+        let count = self.by_id.values().map(count_of).sum::<usize>() + checksums.len();
         let mut covered = Vec::with_capacity(size_of::<I32>() + count * size_of::<Entry>());
         covered.extend_from_slice(&(count as i32).to_be_bytes());
-        for seal in seals {
-            let entry = Entry::extra(!seal.base_offset.0, [seal.count, seal.crc]);
+        for checksum in checksums {
+            let entry = Entry::extra(!checksum.base_offset.0, [checksum.count, checksum.crc]);
             covered.extend_from_slice(entry.as_bytes());
         }
         // Sorted, so that equal states give equal files.
@@ -135,7 +132,7 @@ impl Producers {
         Self::from_sealed_snapshot(bytes).map(|(producers, _)| producers)
     }
 
-    pub fn from_sealed_snapshot(bytes: &[u8]) -> Result<(Self, Vec<Seal>), SnapshotError> {
+    pub fn from_sealed_snapshot(bytes: &[u8]) -> Result<(Self, Vec<AbortChecksum>), SnapshotError> {
         let (front, covered) = Front::ref_from_prefix(bytes).map_err(|_| SnapshotError::Size)?;
         if front.version != VERSION {
             return Err(SnapshotError::Version(front.version.get()));
@@ -148,7 +145,7 @@ impl Producers {
         if usize::try_from(count.get()) != Ok(entries.len()) {
             return Err(SnapshotError::Size);
         }
-        let (mut producers, mut seals) = (Self::default(), Vec::new());
+        let (mut producers, mut checksums) = (Self::default(), Vec::new());
         let mut previous = ProducerId::NONE;
         for entry in entries {
             let id = entry.producer_id.get();
@@ -159,7 +156,7 @@ impl Producers {
                 }
                 continue;
             } else if id < 0 {
-                seals.push(Seal {
+                checksums.push(AbortChecksum {
                     base_offset: Offset(!id),
                     count: first,
                     crc: second,
@@ -186,6 +183,6 @@ impl Producers {
         }
         let starts = (producers.by_id.values()).filter_map(|one| one.transaction_start);
         producers.transactions.open = starts.collect();
-        Ok((producers, seals))
+        Ok((producers, checksums))
     }
 }

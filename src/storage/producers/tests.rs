@@ -1,5 +1,6 @@
 use super::*;
 use crate::batch::{BatchBuilder, Codec};
+use crate::storage::files;
 
 pub fn header(id: i64, epoch: i16, sequence: i32, count: i32, timestamp: i64) -> Header {
     let mut builder = BatchBuilder::new(Codec::None);
@@ -44,14 +45,7 @@ fn any_damage_to_a_snapshot_is_noticed() {
         assert!(Producers::from_snapshot(&damaged).is_err());
     }
     let huge_count = i32::MAX.to_be_bytes();
-    let lying = [
-        &[0, 1][..],
-        &crc32c::crc32c(&huge_count).to_be_bytes(),
-        &huge_count,
-    ]
-    .concat();
-    assert_eq!(
-        Producers::from_snapshot(&lying).unwrap_err(),
-        SnapshotError::Size
-    );
+    let lying = [&[0, 1][..], &files::with_checksum(&huge_count)].concat();
+    let error = Producers::from_snapshot(&lying).unwrap_err();
+    assert_eq!(error, SnapshotError::Size);
 }

@@ -100,10 +100,15 @@ impl Producers {
 
     pub fn forget_markers_below(&mut self, high_watermark: Offset) {
         let ended = &mut self.transactions.ended;
-        while ended
-            .pop_front_if(|ended| ended.1 < high_watermark)
-            .is_some()
-        {}
+        while ended.pop_front_if(|it| it.1 < high_watermark).is_some() {}
+    }
+
+    /// For a walk through a stored log that wants only its transactions.
+    pub fn follow_transaction(&mut self, header: &Header, batch: &[u8]) -> Option<Aborted> {
+        let header = Some(header).filter(|header| header.is_transactional())?;
+        let aborted = self.observe_transactional(header, batch, header.base_offset());
+        self.forget_markers_below(Offset::MAX);
+        aborted
     }
 
     /// Where the oldest transaction starts that has no marker below `high_watermark`, if before it.

@@ -1,13 +1,12 @@
-//! Checks a partition's `.txnindex` files against a snapshot's seals, or derives them anew.
+//! Checks a partition's `.txnindex` files against a snapshot's checksums, or derives them anew.
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
 
 use super::scan_batches;
-use crate::host::disk::Fs;
 use crate::ids::Offset;
-use crate::storage::aborts::{AbortIndex, Aborted, Seal};
+use crate::storage::aborts::{AbortChecksum, AbortIndex, Aborted};
+use crate::storage::directory::{Directory, Snapshot};
 use crate::storage::names::Kind;
 use crate::storage::producers::Producers;
 use crate::storage::scan::{Fault, Scanned};
@@ -22,28 +21,26 @@ impl Indexes {
         Self(bases.iter().map(empty).collect())
     }
 
-    /// The entries before `point`, where the snapshot with these `seals` was taken. `files` are
-    /// the segments that have an index. `None` if any entry is in doubt.
+    /// The entries from before `snapshot` was taken. `None` if any entry is in doubt.
     pub fn load(
-        fs: &dyn Fs,
-        directory: &Path,
-        (bases, files): (&[Offset], &[Offset]),
-        (seals, point): (&[Seal], Offset),
+        found: &Directory,
+        bases: &[Offset],
+        snapshot: &Snapshot,
     ) -> io::Result<Option<Self>> {
+        let (fs, directory, point) = (found.fs, found.path, snapshot.offset);
         let mut indexes = Self::empty(bases);
         // Retention may have taken the first few.
-        for &seal in seals
-            .iter()
-            .filter(|seal| Some(&seal.base_offset) >= bases.first())
-        {
-            let slot = indexes.0.get_mut(&seal.base_offset);
-            let (Some(slot), Some(index)) = (slot, AbortIndex::load(fs, directory, seal)?) else {
+        let is_kept = |checksum: &&AbortChecksum| Some(&checksum.base_offset) >= bases.first();
+        for &checksum in snapshot.checksums.iter().filter(is_kept) {
+            let slot = indexes.0.get_mut(&checksum.base_offset);
+            let (Some(slot), Some(index)) = (slot, AbortIndex::load(fs, directory, checksum)?)
+            else {
                 return Ok(None);
             };
             *slot = index;
         }
-        // Kafka's snapshots have no seals.
-        for base in files {
+        // Kafka's snapshots have no checksums.
+        for base in &found.offsets_of(Kind::TxnIndex) {
             if indexes.0.get(base).is_some_and(AbortIndex::is_empty) {
                 let mut first = [0; Aborted::SIZE];
                 let file = fs.open(&Kind::TxnIndex.path(directory, *base))?;
@@ -59,30 +56,15 @@ impl Indexes {
     }
 
     /// The entries before `point`, from every batch of the log.
-    pub fn rebuild(
-        fs: &dyn Fs,
-        directory: &Path,
-        bases: &[Offset],
-        point: Offset,
-    ) -> Result<Self, Fault> {
-        tracing::warn!(
-            "{}: rebuilding the indexes of aborted transactions from the log",
-            directory.display()
-        );
+    pub fn rebuild(found: &Directory, bases: &[Offset], point: Offset) -> Result<Self, Fault> {
+        let path = found.path.display();
+        tracing::warn!("{path}: rebuilding the indexes of aborted transactions from the log");
         let (mut indexes, mut producers) = (Self::empty(bases), Producers::default());
-        let mut visit = |batch: &Scanned| {
-            if batch.header.is_transactional() {
-                indexes.extend(producers.observe(
-                    batch.header,
-                    batch.bytes,
-                    batch.header.base_offset(),
-                ));
-                producers.forget_markers_below(Offset::MAX);
-            }
-        };
+        let mut visit =
+            |it: &Scanned| indexes.extend(producers.follow_transaction(it.header, it.bytes));
         let ends = bases[1..].iter().copied().chain([point]);
         for (&base, end) in bases.iter().zip(ends).filter(|(base, _)| **base < point) {
-            if let Some(damage) = scan_batches(fs, directory, base, end.min(point), &mut visit)? {
+            if let Some(damage) = scan_batches(found, base..end.min(point), &mut visit)? {
                 return Err(Fault::Damage(damage));
             }
         }
@@ -98,13 +80,8 @@ impl Indexes {
     }
 
     /// Hands each segment its index, and makes the files match.
-    pub fn store(
-        self,
-        fs: &dyn Fs,
-        directory: &Path,
-        segments: &mut [Summary],
-        files: &[Offset],
-    ) -> io::Result<()> {
+    pub fn store(self, found: &Directory, segments: &mut [Summary]) -> io::Result<()> {
+        let (fs, directory, files) = (found.fs, found.path, found.offsets_of(Kind::TxnIndex));
         let mut has_written = false;
         for (summary, (base, mut index)) in segments.iter_mut().zip(self.0) {
             if !index.is_empty() || files.binary_search(&base).is_ok() {

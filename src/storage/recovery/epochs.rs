@@ -1,15 +1,12 @@
 //! Holds batches against `leader-epoch-checkpoint`, since no checksum covers their leader epochs.
 
 use std::io;
-use std::path::Path;
 
 use crate::batch::Header;
-use crate::host::disk::Fs;
 use crate::ids::Offset;
 use crate::storage::directory::Directory;
 use crate::storage::epochs::Epochs;
 use crate::storage::names::LEADER_EPOCHS;
-use crate::storage::scan::Scanner;
 use crate::storage::segment::Summary;
 use crate::storage::verify::{Extent, Survey};
 
@@ -29,7 +26,7 @@ pub struct EpochCheck {
     /// Brokers that kept none did not always store an epoch before its batches.
     has_manifest: bool,
     is_file_wrong: bool,
-    strays: Vec<WrongEpoch>,
+    wrong_epochs: Vec<WrongEpoch>,
 }
 
 impl EpochCheck {
@@ -42,7 +39,7 @@ impl EpochCheck {
             stored,
             vouched_end: manifest.map_or(Offset::ZERO, |manifest| manifest.epochs.0),
             has_manifest: manifest.is_some(),
-            strays: Vec::new(),
+            wrong_epochs: Vec::new(),
         })
     }
 
@@ -51,15 +48,16 @@ impl EpochCheck {
             return;
         };
         let offset = header.base_offset();
-        let is_stray = !epochs.agrees_with(header);
+        let is_wrong = !epochs.agrees_with(header);
         if offset >= self.vouched_end {
             // Where nothing vouches for the file, two batches outvote it.
-            let is_second = (self.strays.last()).is_some_and(|it| it.offset >= self.vouched_end);
+            let is_second =
+                (self.wrong_epochs.last()).is_some_and(|it| it.offset >= self.vouched_end);
             let is_unlisted = epochs.epoch_at(offset).is_none() && header.leader_epoch().is_some();
-            self.is_file_wrong = is_stray && (is_second || !self.has_manifest) || is_unlisted;
+            self.is_file_wrong = is_wrong && (is_second || !self.has_manifest) || is_unlisted;
         }
-        if is_stray {
-            self.strays.push(WrongEpoch {
+        if is_wrong {
+            self.wrong_epochs.push(WrongEpoch {
                 segment,
                 position,
                 offset,
@@ -70,26 +68,23 @@ impl EpochCheck {
     /// The epochs and the batches that are wrong, unless it is the file that is.
     pub fn verdict(&self) -> Option<(&Epochs, &[WrongEpoch])> {
         let epochs = self.stored.as_ref().filter(|_| !self.is_file_wrong)?;
-        Some((epochs, &self.strays))
+        Some((epochs, &self.wrong_epochs))
     }
 }
 
-pub fn rebuild(fs: &dyn Fs, directory: &Path, segments: &[Summary]) -> io::Result<Epochs> {
+pub fn rebuild(found: &Directory, segments: &[Summary]) -> io::Result<Epochs> {
     let mut epochs = Epochs::default();
     for summary in segments.iter().filter(|summary| summary.size > 0) {
         // It reads on past damage, or the batches of epochs that began there would pass for wrong.
-        let scanner = Scanner::open(fs, directory, summary.base_offset)?;
         let extent = Extent::Compacted(summary.end_offset);
-        let mut survey = Survey::new(scanner, summary.base_offset, extent);
+        let mut survey = Survey::new(found.scanner(summary.base_offset)?, extent);
         while let Some((_, header)) = survey.next()? {
             epochs.observe(header.leader_epoch(), header.base_offset());
         }
     }
     if epochs != Epochs::default() {
-        tracing::warn!(
-            "{}: rebuilt the missing or wrong {LEADER_EPOCHS}",
-            directory.display()
-        );
+        let path = found.path.display();
+        tracing::warn!("{path}: rebuilt the missing or wrong {LEADER_EPOCHS}");
     }
     Ok(epochs)
 }

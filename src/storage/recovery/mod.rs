@@ -10,6 +10,7 @@ mod segment;
 mod torn_tail;
 
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -20,16 +21,19 @@ use super::directory::{Directory, Snapshot};
 use super::epochs::Epochs;
 use super::files;
 use super::index::{self, Size};
-use super::leftovers::Leftovers;
 use super::manifest::{Listed, Manifest};
 use super::names::{DAMAGED, Kind, PartitionId, UNREPLAYED};
 use super::producers::Producers;
-use super::scan::{Damage, Fault, Scanned, Scanner, WRONG_EPOCH};
+use super::recovery_state::RecoveryState;
+use super::scan::{Damage, Fault, Scanned, WRONG_EPOCH};
 use super::segment::{Gaps, Summary};
 use crate::batch::{self, Header};
 use crate::config::TopicConfig;
 use crate::host::disk::{Fs, is_shortage};
 use crate::ids::Offset;
+use crate::storage::flusher::Flusher;
+use crate::storage::scan::{ENDS_BELOW_SYNCED, ENDS_EARLY};
+use crate::storage::writer::Writer;
 pub(super) use aborts::Indexes as AbortIndexes;
 pub(super) use epochs::{EpochCheck, WrongEpoch};
 use segment::Inspection;
@@ -40,17 +44,14 @@ pub struct Recovered {
     pub segments: Vec<Summary>,
     pub start_offset: Offset,
     pub producers: Producers,
-    pub snapshots: Vec<Offset>,
-    pub unsnapshotted_bytes: u64,
+    pub writer: Writer,
+    pub flusher: Flusher,
     pub epochs: Epochs,
     /// What `leader-epoch-checkpoint` holds.
     pub stored_epochs: Option<Epochs>,
-    pub has_identity: bool,
     /// Batches to append, which follow the last segment's without a gap.
     pub replay: Vec<Bytes>,
     pub has_unreplayed_file: bool,
-    pub has_stale_seals: bool,
-    pub has_manifest: bool,
     pub is_manifest_outdated: bool,
     /// Some records before the last segment cannot be read.
     pub is_damaged: bool,
@@ -61,7 +62,7 @@ pub fn recover(
     directory: &Path,
     id: PartitionId,
     config: &Arc<TopicConfig>,
-    leftovers: Leftovers,
+    recorded: RecoveryState,
 ) -> Result<Recovered, Fault> {
     let mut found = Directory::claim(fs, directory, id.topic)?;
     if let Some(doubt) = found.doubt()? {
@@ -70,16 +71,11 @@ pub fn recover(
     }
     cleaner::finish_swaps(&mut found, config.index_interval_bytes)?;
     let mut bases = found.offsets_of(Kind::Log);
-    (found.check_complete(&bases, &leftovers)).map_err(Fault::Damage)?;
+    (found.check_complete(&bases, &recorded)).map_err(Fault::Damage)?;
     let manifest = found.manifest.whole();
-    let Leftovers {
-        marks,
-        mut journaled,
-        is_unclean,
-        ..
-    } = leftovers;
+    let (checkpoint, mut journaled) = (recorded.checkpoint, recorded.journaled);
     if bases.is_empty() {
-        bases.push(marks.start_offset.max(Offset::ZERO));
+        bases.push(checkpoint.start_offset.max(Offset::ZERO));
         files::create_segment(fs, directory, bases[0], config.segment_index_bytes)?;
     }
     journaled.extend(found.unreplayed()?);
@@ -88,50 +84,45 @@ pub fn recover(
     let mut is_damaged = found.has(DAMAGED);
     let mut segments = Vec::with_capacity(bases.len());
     for pair in bases.windows(2) {
-        let (summary, is_short) =
-            segment::open_sealed(fs, directory, found.listed(pair[0]), pair[1], interval)?;
-        is_damaged |= is_short && summary.end_offset > marks.start_offset;
+        let (summary, is_short) = segment::open_sealed(&found, pair[0]..pair[1], interval)?;
+        is_damaged |= is_short && summary.end_offset > checkpoint.start_offset;
         segments.push(summary);
     }
     // A repair needs the abort index of a segment that is missing.
     for kind in [Kind::Index, Kind::TimeIndex, Kind::TxnIndex] {
-        let mut orphans = found
-            .offsets_of(kind)
-            .into_iter()
-            .filter(|base| !is_damaged && bases.binary_search(base).is_err());
-        orphans.try_for_each(|base| fs.remove(&kind.path(directory, base)))?;
+        for base in found.offsets_of(kind) {
+            if !is_damaged && bases.binary_search(&base).is_err() {
+                fs.remove(&kind.path(directory, base))?;
+            }
+        }
     }
 
     let mut snapshots = found.offsets_of(Kind::Snapshot);
-    let Snapshot {
-        offset: point,
-        mut producers,
-        seals,
-    } = load_snapshot(&found, &mut snapshots)?;
+    let snapshot = load_snapshot(&found, &mut snapshots)?;
+    let loaded = AbortIndexes::load(&found, &bases, &snapshot)?;
+    let (point, mut producers) = (snapshot.offset, snapshot.producers);
     if point < bases[0] {
         // The batches that would bring the snapshot up to date have been deleted.
         producers = Producers::default();
     }
-    let abort_files = found.offsets_of(Kind::TxnIndex);
-    let sealed = AbortIndexes::load(fs, directory, (&bases, &abort_files), (&seals, point))?;
-    let has_stale_seals = sealed.is_none();
-    let mut aborts =
-        sealed.map_or_else(|| AbortIndexes::rebuild(fs, directory, &bases, point), Ok)?;
-    let mut has_transactions = producers.has_open_transactions() || !abort_files.is_empty();
+    let has_stale_snapshot = loaded.is_none();
+    let mut aborts = loaded.map_or_else(|| AbortIndexes::rebuild(&found, &bases, point), Ok)?;
+    let mut has_transactions =
+        producers.has_open_transactions() || !found.offsets_of(Kind::TxnIndex).is_empty();
     let mut unsnapshotted_bytes = 0;
     let mut remember = |batch: &Scanned| {
         let header = batch.header;
         if header.base_offset() >= point {
             aborts.extend(producers.observe(header, batch.bytes, header.base_offset()));
-            producers.forget_markers_below(marks.high_watermark);
+            producers.forget_markers_below(checkpoint.high_watermark);
             has_transactions |= header.is_transactional();
             unsnapshotted_bytes += header.size() as u64;
         }
     };
     let mut skipped = None;
     for summary in segments.iter().filter(|summary| summary.end_offset > point) {
-        let (base, end) = (summary.base_offset, summary.end_offset);
-        skipped = skipped.or(scan_batches(fs, directory, base, end, &mut remember)?);
+        let offsets = summary.base_offset..summary.end_offset;
+        skipped = skipped.or(scan_batches(&found, offsets, &mut remember)?);
     }
 
     let mut epoch_check = EpochCheck::open(&found)?;
@@ -140,12 +131,12 @@ pub fn recover(
         gaps: manifest.map_or(Some(Gaps::NONE), |it| it.listed(active_base).gaps),
         ..found.listed(active_base)
     };
-    let active = segment::inspect(fs, directory, active, point, (interval, true), |batch| {
+    let active = segment::inspect(&found, active, point, (interval, true), |batch| {
         remember(batch);
         epoch_check.see(active_base, batch.position, batch.header);
     })?;
-    if let Some((_, [stray, ..])) = epoch_check.verdict() {
-        tracing::error!("{}", active.scanner.damage(stray.position, WRONG_EPOCH));
+    if let Some((_, [wrong, ..])) = epoch_check.verdict() {
+        tracing::error!("{}", active.scanner.damage(wrong.position, WRONG_EPOCH));
         is_damaged = true;
     }
 
@@ -156,46 +147,40 @@ pub fn recover(
     }
 
     let (replay, end_offset) = batches_following(journaled, active.summary.end_offset);
-    if end_offset < marks.synced_end.max(point).max(reached(&active)?) {
-        let short = active.scanner.damage(
-            active.summary.size,
-            "acknowledged records are missing from there on",
-        );
+    if end_offset < checkpoint.synced_end.max(point).max(reached(&active)?) {
+        let short = (active.scanner).damage(active.summary.size, ENDS_BELOW_SYNCED);
         return Err(active.stopped.map_or(short, Fault::Damage));
     }
-    segments.push(reopen_active(
-        fs, directory, active, config, point, is_unclean,
-    )?);
-    aborts.store(fs, directory, &mut segments, &abort_files)?;
+    let active = reopen_active(&found, active, config, point, recorded.is_unclean)?;
+    segments.push(active);
+    aborts.store(&found, &mut segments)?;
 
     let epochs = match epoch_check.verdict() {
         Some((epochs, _)) => epochs.clone(),
-        None => epochs::rebuild(fs, directory, &segments)?,
+        None => epochs::rebuild(&found, &segments)?,
     };
-    let current = Manifest::new(
-        id.topic,
-        segments.iter().map(Listed::of).collect(),
-        &epochs,
-        Offset::ZERO,
-    );
+    let listed = segments.iter().map(Listed::of).collect();
+    let current = Manifest::new(id.topic, listed, &epochs, Offset::ZERO);
     let is_manifest_outdated = match manifest {
-        Some(old) => !old.vouches_for(&epochs) || !old.holds_for(fs, directory, &current, point)?,
+        Some(old) => !old.vouches_for(&epochs) || !old.holds_for(&found, &current, point)?,
         None => segments.iter().any(|summary| summary.size > 0),
     };
+    let has_manifest = manifest.is_some() || is_manifest_outdated;
+    let mut flusher = Flusher::new(snapshots, unsnapshotted_bytes);
+    if has_stale_snapshot {
+        flusher.outdate_snapshot();
+    }
     Ok(Recovered {
         epochs,
-        has_manifest: manifest.is_some() || is_manifest_outdated,
         is_manifest_outdated,
-        start_offset: marks.start_offset.min(end_offset).max(bases[0]),
+        start_offset: checkpoint.start_offset.min(end_offset).max(bases[0]),
         segments,
         producers,
-        snapshots,
-        unsnapshotted_bytes,
+        writer: Writer::new(found.identity == Some(id.topic), has_manifest),
+        flusher,
         stored_epochs: epoch_check.stored,
-        has_identity: found.identity == Some(id.topic),
         replay,
         has_unreplayed_file: found.has(UNREPLAYED),
-        has_stale_seals,
         is_damaged,
     })
 }
@@ -214,32 +199,22 @@ fn load_snapshot(directory: &Directory, snapshots: &mut Vec<Offset>) -> io::Resu
     Ok(Snapshot::default())
 }
 
-/// Shows `visit` a segment's batches up to `end_offset`, or up to damage, which it gives.
+/// Shows `visit` a segment's batches up to the end of `offsets`, or up to damage, which it gives.
 fn scan_batches(
-    fs: &dyn Fs,
-    directory: &Path,
-    base_offset: Offset,
-    end_offset: Offset,
+    found: &Directory,
+    offsets: Range<Offset>,
     visit: &mut impl FnMut(&Scanned),
 ) -> io::Result<Option<Damage>> {
-    let mut scanner = Scanner::open(fs, directory, base_offset)?;
-    let mut reached = base_offset;
-    while reached < end_offset {
+    let (mut scanner, mut reached) = (found.scanner(offsets.start)?, offsets.start);
+    while reached < offsets.end {
         match scanner.next() {
-            Ok(Some(batch)) if batch.header.next_offset() <= end_offset => {
+            Ok(Some(batch)) if batch.header.next_offset() <= offsets.end => {
                 reached = batch.header.next_offset();
                 visit(&batch);
             }
             Ok(Some(_)) => break,
-            Ok(None) => {
-                return Ok(Some(Damage {
-                    file: Kind::Log.path(directory, base_offset),
-                    position: scanner.size(),
-                    reason: "records are missing from the end of the file",
-                }));
-            }
-            Err(Fault::Damage(damage)) => return Ok(Some(damage)),
-            Err(Fault::Io(error)) => return Err(error),
+            Ok(None) => return Ok(Some(Damage::new(&scanner.path, scanner.size(), ENDS_EARLY))),
+            Err(fault) => return fault.into_damage().map(Some),
         }
     }
     Ok(None)
@@ -260,54 +235,40 @@ pub fn batches_following(mut batches: Vec<Bytes>, mut offset: Offset) -> (Vec<By
 
 /// Cuts the last segment to its sound batches, syncs them, and preallocates its indexes.
 fn reopen_active(
-    fs: &dyn Fs,
-    directory: &Path,
+    found: &Directory,
     active: Inspection,
     config: &TopicConfig,
     point: Offset,
     is_unclean: bool,
 ) -> io::Result<Summary> {
-    let Inspection {
-        mut summary,
-        scanner,
-        stopped,
-        had_indexes,
-    } = active;
-    if let Some(torn) = &stopped {
-        match torn_tail::set_aside(fs, scanner.file(), torn) {
-            Err(error) if is_shortage(&error) => warn_uncopied(torn, &error),
+    let (fs, directory, mut summary) = (found.fs, found.path, active.summary);
+    let (base, size) = (summary.base_offset, summary.size);
+    if let Some(torn) = &active.stopped {
+        match torn_tail::set_aside(fs, active.scanner.file(), torn) {
+            Err(error) if is_shortage(&error) => {
+                let file = torn.file.display();
+                tracing::warn!("no room for a copy of the torn tail of {file}: {error}");
+            }
             other => other?,
         }
     }
     // A clean shutdown says nothing of a partition that was offline in that run.
-    if stopped.is_some() || summary.size > 0 && (is_unclean || point < summary.end_offset) {
-        files::trim_segment(fs, directory, &summary)?;
+    if active.stopped.is_some() || size > 0 && (is_unclean || point < summary.end_offset) {
+        files::trim_segment(fs, directory, base, size)?;
     }
-    let was_short = summary
-        .index
-        .offsets
-        .pending
-        .first()
-        .is_some_and(|entry| entry.offset < point);
-    if was_short || !had_indexes {
-        segment::log_rebuilt(directory, summary.base_offset);
+    let index = &mut summary.index;
+    let was_short = (index.offsets.pending.first()).is_some_and(|entry| entry.offset < point);
+    if was_short || !active.had_indexes {
+        segment::log_rebuilt(directory, base);
     }
-    if !had_indexes {
-        index::discard(fs, directory, summary.base_offset)?;
+    if !active.had_indexes {
+        index::discard(fs, directory, base)?;
     }
-    summary.index.write(
+    index.write(
         fs,
         directory,
-        summary.base_offset,
         Size::Preallocated(config.segment_index_bytes),
     )?;
-    summary.index.mark_all_stored();
+    index.mark_all_stored();
     Ok(summary)
-}
-
-fn warn_uncopied(torn: &Damage, error: &io::Error) {
-    tracing::warn!(
-        "no room for a copy of the torn tail of {}: {error}",
-        torn.file.display()
-    );
 }

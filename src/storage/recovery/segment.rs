@@ -1,15 +1,16 @@
 //! Learns a segment's extent from its indexes and its last few batches.
 
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 
 use crate::batch::{HEADER_SIZE, Header};
-use crate::host::disk::Fs;
 use crate::ids::{Offset, Timestamp};
-use crate::storage::index::{self, IndexFile, Indexer, OffsetEntry, Size, TimeEntry, record_time};
+use crate::storage::directory::Directory;
+use crate::storage::index::{self, Indexer, OffsetEntry, Size, TimeEntry, record_time};
 use crate::storage::manifest::Listed;
 use crate::storage::names::Kind;
-use crate::storage::scan::{Damage, Fault, OUT_OF_SEQUENCE, Scanned, Scanner};
+use crate::storage::scan::{Damage, ENDS_OFF_SUCCESSOR, Fault, OUT_OF_SEQUENCE, Scanned, Scanner};
 use crate::storage::segment::Summary;
 
 /// A segment as far as its batches are sound.
@@ -25,18 +26,17 @@ pub struct Inspection {
 /// Scans a segment from its last index entry before `trusted_end`, and shows `visit` each batch.
 /// With `gapless`, a batch that skips offsets ends the scan: no checksum covers a base offset.
 pub fn inspect(
-    fs: &dyn Fs,
-    directory: &Path,
+    found: &Directory,
     listed: Listed,
     trusted_end: Offset,
     (index_interval, gapless): (u32, bool),
     mut visit: impl FnMut(&Scanned),
 ) -> io::Result<Inspection> {
     let base_offset = listed.base_offset;
-    let mut scanner = Scanner::open(fs, directory, base_offset)?;
+    let mut scanner = found.scanner(base_offset)?;
     let mut summary = Summary::empty(base_offset, scanner.file().modified_ms()?);
-    let had_indexes = listed.has_its_times(fs, directory)?
-        && resume(fs, directory, &mut scanner, &mut summary, trusted_end)?;
+    let had_indexes =
+        listed.has_its_times(found)? && resume(found, &mut scanner, &mut summary, trusted_end)?;
     // The scan may begin in the middle, so it cannot tell.
     summary.gaps = None;
     scanner.seek(summary.size);
@@ -53,11 +53,7 @@ pub fn inspect(
             Err(fault) => break Some(fault),
         }
     };
-    let stopped = match stopped {
-        Some(Fault::Io(error)) => return Err(error),
-        Some(Fault::Damage(damage)) => Some(damage),
-        None => None,
-    };
+    let stopped = stopped.map(Fault::into_damage).transpose()?;
     summary.gaps = listed.gaps;
     Ok(Inspection {
         summary,
@@ -69,53 +65,36 @@ pub fn inspect(
 
 /// Moves `summary` to just before the last indexed batch. False if the indexes are of no use.
 fn resume(
-    fs: &dyn Fs,
-    directory: &Path,
+    found: &Directory,
     scanner: &mut Scanner,
     summary: &mut Summary,
     trusted_end: Offset,
 ) -> io::Result<bool> {
     let base_offset = summary.base_offset;
-    let offsets = IndexFile::<OffsetEntry>::open(fs, directory, base_offset)?;
-    let (Some(offsets), Some(times)) = (
-        offsets,
-        IndexFile::<TimeEntry>::open(fs, directory, base_offset)?,
-    ) else {
+    let offsets = found.index::<OffsetEntry>(base_offset)?;
+    let Some((offsets, times)) = offsets.zip(found.index::<TimeEntry>(base_offset)?) else {
         return Ok(false);
     };
     if trusted_end <= base_offset {
         return Ok(true);
     }
     let most = offsets.slots()?.min(scanner.size() as usize / HEADER_SIZE);
-    let offset_count = offsets.partition_point(most, |entry| {
-        entry.position > 0 && entry.offset < trusted_end
-    })?;
-    let Some(last) = offset_count
-        .checked_sub(1)
-        .map(|slot| offsets.get(slot))
-        .transpose()?
-    else {
+    let is_trusted = |entry: &OffsetEntry| entry.position > 0 && entry.offset < trusted_end;
+    let (offset_count, Some(last)) = offsets.partition_point(most, is_trusted)? else {
         return Ok(true);
     };
     let unused = TimeEntry {
         timestamp: Timestamp::ZERO,
         offset: base_offset,
     };
-    let time_count = times.partition_point(times.slots()?.min(offset_count), |entry| {
-        *entry != unused && entry.offset <= last.offset
-    })?;
-    let last_time = time_count
-        .checked_sub(1)
-        .map(|slot| times.get(slot))
-        .transpose()?;
-    let index = Indexer::resume(offset_count, time_count, last_time);
+    let (time_count, last_time) = times
+        .partition_point(times.slots()?.min(offset_count), |entry| {
+            *entry != unused && entry.offset <= last.offset
+        })?;
+    let index = Indexer::resume(base_offset, (offset_count, time_count), last_time);
 
     if let Some(entry) = last_time {
-        let before = offsets.partition_point(offset_count, |other| other.offset <= entry.offset)?;
-        let from = before
-            .checked_sub(1)
-            .map(|slot| offsets.get(slot))
-            .transpose()?;
+        let (_, from) = offsets.partition_point(offset_count, |it| it.offset <= entry.offset)?;
         let named = header_at(scanner, from.map_or(0, |from| from.position), entry.offset)?;
         if named.is_none_or(|header| {
             (header.last_offset(), record_time(&header)) != (entry.offset, entry.timestamp)
@@ -123,10 +102,8 @@ fn resume(
             return Ok(false);
         }
     }
-    let (Some(first), Some(indexed)) = (
-        header_at(scanner, 0, Offset::ZERO)?,
-        header_at(scanner, last.position, Offset::ZERO)?,
-    ) else {
+    let first = header_at(scanner, 0, Offset::ZERO)?;
+    let Some((first, indexed)) = first.zip(header_at(scanner, last.position, Offset::ZERO)?) else {
         return Ok(false);
     };
     let latest = record_time(&first).max(record_time(&indexed));
@@ -147,58 +124,40 @@ fn header_at(scanner: &mut Scanner, position: u64, offset: Offset) -> io::Result
         match scanner.next() {
             Ok(Some(batch)) if batch.header.last_offset() < offset => {}
             Ok(batch) => return Ok(batch.map(|batch| *batch.header)),
-            Err(Fault::Damage(_)) => return Ok(None),
-            Err(Fault::Io(error)) => return Err(error),
+            Err(fault) => return fault.into_damage().map(|_| None),
         }
     }
 }
 
-/// Opens a segment that has a successor at `end_offset`, mending its indexes if need be.
+/// Opens a segment that has a successor at the end of `extent`, mending its indexes if need be.
 /// Damage is logged and left in place, and the reads that reach it fail. Also says if it met any.
 pub fn open_sealed(
-    fs: &dyn Fs,
-    directory: &Path,
-    listed: Listed,
-    end_offset: Offset,
+    found: &Directory,
+    extent: Range<Offset>,
     index_interval: u32,
 ) -> io::Result<(Summary, bool)> {
-    let base_offset = listed.base_offset;
+    let (fs, directory, base_offset, end_offset) = (found.fs, found.path, extent.start, extent.end);
+    let listed = found.listed(base_offset);
     let Inspection {
         mut summary,
         scanner,
         stopped,
         had_indexes,
-    } = inspect(
-        fs,
-        directory,
-        listed,
-        Offset::MAX,
-        (index_interval, false),
-        |_| {},
-    )?;
-    let offsets = IndexFile::<OffsetEntry>::open(fs, directory, base_offset)?;
-    let times = IndexFile::<TimeEntry>::open(fs, directory, base_offset)?;
+    } = inspect(found, listed, Offset::MAX, (index_interval, false), |_| {})?;
+    let offsets = found.index::<OffsetEntry>(base_offset)?;
+    let times = found.index::<TimeEntry>(base_offset)?;
     if summary.end_offset != end_offset {
         let short = match listed.size == Some(summary.size) && summary.end_offset < end_offset {
-            true => Fault::Damage(Damage::missing(
-                Kind::Log.path(directory, summary.end_offset),
-            )),
-            false => scanner.damage(
-                summary.size,
-                "its records do not end where the next segment starts",
-            ),
+            true => Damage::missing(Kind::Log.path(directory, summary.end_offset)),
+            false => Damage::new(&scanner.path, summary.size, ENDS_OFF_SUCCESSOR),
         };
-        tracing::error!("{}", stopped.map_or(short, Fault::Damage));
+        tracing::error!("{}", Fault::Damage(stopped.unwrap_or(short)));
         // Its real times are unknown. The file's own keeps retention from deleting it early.
         let timestamp = summary.modified_ms.max(summary.index.largest.timestamp);
-        summary.index = Indexer::resume(
-            offsets.map_or(Ok(0), |file| file.slots())?,
-            times.map_or(Ok(0), |file| file.slots())?,
-            Some(TimeEntry {
-                timestamp,
-                offset: end_offset - 1,
-            }),
-        );
+        let offsets = offsets.map_or(Ok(0), |file| file.slots())?;
+        let (times, offset) = (times.map_or(Ok(0), |file| file.slots())?, end_offset - 1);
+        let last = TimeEntry { timestamp, offset };
+        summary.index = Indexer::resume(base_offset, (offsets, times), Some(last));
         (summary.end_offset, summary.size) = (end_offset, scanner.size());
         summary.disputed = Some(listed);
         return Ok((summary, true));
@@ -218,9 +177,7 @@ pub fn open_sealed(
         if !had_indexes {
             index::discard(fs, directory, base_offset)?;
         }
-        summary
-            .index
-            .write(fs, directory, base_offset, Size::Trimmed)?;
+        summary.index.write(fs, directory, Size::Trimmed)?;
         log_rebuilt(directory, base_offset);
     }
     summary.index.mark_all_stored();
@@ -229,8 +186,6 @@ pub fn open_sealed(
 }
 
 pub fn log_rebuilt(directory: &Path, base_offset: Offset) {
-    tracing::warn!(
-        "{}: rebuilt the missing or wrong indexes of segment {base_offset}",
-        directory.display()
-    );
+    let directory = directory.display();
+    tracing::warn!("{directory}: rebuilt the missing or wrong indexes of segment {base_offset}");
 }

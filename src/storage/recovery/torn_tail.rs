@@ -1,12 +1,12 @@
 //! Tells a torn tail from damage by its bytes, and keeps a copy of what recovery cuts off.
 
 use std::io;
-use std::path::Path;
 
 use super::Inspection;
 use crate::batch::{self, HEADER_SIZE, Header};
-use crate::host::disk::{BLOCK, File, Fs, if_found};
+use crate::host::disk::{BLOCK, File, Fs};
 use crate::ids::Offset;
+use crate::storage::files;
 use crate::storage::scan::Damage;
 
 const STEP: usize = 1 << 20;
@@ -47,13 +47,9 @@ pub fn reached(active: &Inspection) -> io::Result<Offset> {
     };
     let mut reached = offset;
     if is_whole && header.base_offset() >= offset {
-        let is_count_right =
-            header.record_count().checked_sub(1) == Some(header.last_offset_delta());
-        reached += i64::from(if is_count_right {
-            header.record_count()
-        } else {
-            1
-        });
+        let count = header.record_count();
+        let is_count_right = count.checked_sub(1) == Some(header.last_offset_delta());
+        reached += if is_count_right { count.into() } else { 1 };
     }
     if let Some(start) = resumed {
         let mut batches = batch::batches(&written[start..]).peekable();
@@ -104,33 +100,26 @@ pub fn set_aside(fs: &dyn Fs, segment: &dyn File, torn: &Damage) -> io::Result<(
         if buffer[..filled].iter().fold(0, |any, byte| any | byte) == 0 {
             continue;
         }
-        let used = buffer[..filled]
-            .iter()
-            .rposition(|&byte| byte != 0)
-            .map_or(0, |last| last + 1);
+        let last = buffer[..filled].iter().rposition(|&byte| byte != 0);
+        let used = last.map_or(0, |last| last + 1);
         let file = match &copy {
             Some(file) => file,
-            None => copy.insert(create(fs, &torn.file, torn)?),
+            None => copy.insert(create(fs, torn)?),
         };
         file.write_at(&buffer[..used], position - torn.position)?;
     }
     copy.map_or(Ok(()), |file| file.sync())
 }
 
-fn create(fs: &dyn Fs, segment: &Path, torn: &Damage) -> io::Result<Box<dyn File>> {
-    let mut attempt = 0;
-    loop {
-        let path = segment.with_extension(format!("{}-{attempt}.torn", torn.position));
-        if if_found(fs.open(&path))?.is_none() {
-            tracing::warn!(
-                "{} has a torn tail at position {} ({}); it was never synced, and is set aside in {}",
-                segment.display(),
-                torn.position,
-                torn.reason,
-                path.display()
-            );
-            return fs.open_or_create(&path);
-        }
-        attempt += 1;
-    }
+fn create(fs: &dyn Fs, torn: &Damage) -> io::Result<Box<dyn File>> {
+    let (segment, position, reason) = (&torn.file, torn.position, torn.reason);
+    let path = files::unused_name(fs, |n| {
+        segment.with_extension(format!("{position}-{n}.torn"))
+    })?;
+    tracing::warn!(
+        "{} has a torn tail at position {position} ({reason}); it was never synced, and is set aside in {}",
+        segment.display(),
+        path.display()
+    );
+    fs.open_or_create(&path)
 }

@@ -4,7 +4,6 @@
 
 use std::path::Path;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use fastrand::Rng;
@@ -13,14 +12,14 @@ use uuid::Uuid;
 use super::model::{LOST, PRODUCER_ID};
 use super::tests::for_seeds;
 use super::world::{Faults, World};
-use super::{DATA_DIR, Node, Single, new_disk, small_settings};
+use super::{DATA_DIR, Node, Single, describe, new_disk, small_settings};
 use crate::batch::{self, BatchBuilder, Codec, Header};
 use crate::config::TopicConfig;
 use crate::host::disk::Fs;
 use crate::host::disk::simulated::{Process, SimulatedFs};
 use crate::ids::{LeaderEpoch, Offset, ProducerEpoch, Timestamp};
 use crate::partition::{Copied, CopyError, Partition};
-use crate::storage::{Description, Durability, Isolation, Log, PartitionId, Settings, flusher};
+use crate::storage::{Description, Durability, Isolation, Log, Settings, flusher};
 
 const WRONG: &str = "a batch that was taken back has returned";
 
@@ -49,12 +48,7 @@ impl Model {
         };
         let topic = Uuid::from_u128(slot + 1);
         Self {
-            description: Description {
-                id: PartitionId { topic, index: 0 },
-                topic_name: format!("topic{slot}").into(),
-                config: Arc::new(config),
-                leader_epoch: LeaderEpoch::ZERO,
-            },
+            description: describe(&format!("topic{slot}"), topic, config),
             batches: Vec::new(),
             start: Offset::ZERO,
             reported: Offset::ZERO,
@@ -79,8 +73,7 @@ impl Model {
         let mut builder = BatchBuilder::new(Codec::None);
         builder.set_producer(PRODUCER_ID, ProducerEpoch::ZERO, self.end().0 as i32);
         builder.push(Timestamp(1000), None, Some(&value));
-        let mut bytes = Vec::from(builder.finish());
-        batch::stamp(&mut bytes, self.end(), self.epoch);
+        let bytes = batch::stamped(&builder.finish(), self.end(), self.epoch);
         self.batches.push(bytes.into());
         self.batches[self.batches.len() - 1].clone()
     }
@@ -103,16 +96,10 @@ impl Model {
         assert_eq!(offsets.end, self.end(), "{WRONG}");
         for batch in &self.batches {
             let offset = header(batch).base_offset();
-            let read = log
-                .reader(Isolation::End)
-                .read(offset, 1, true)
-                .await
-                .unwrap();
-            assert!(read.into_bytes() == batch, "{WRONG} at {offset}");
-            assert_eq!(
-                partition.epoch_at(offset),
-                Some(header(batch).leader_epoch())
-            );
+            let read = log.reader(Isolation::End).read(offset, 1, true).await;
+            assert!(read.unwrap().into_bytes() == batch, "{WRONG} at {offset}");
+            let epoch = header(batch).leader_epoch();
+            assert_eq!(partition.epoch_at(offset), Some(epoch));
         }
         let newest = (self.batches.iter().map(header)).rfind(|one| one.record_count() > 0);
         let remembered = log.state.borrow().producers.last_offset_of(PRODUCER_ID);
@@ -144,23 +131,22 @@ impl Model {
         self.description.leader_epoch = self.epoch;
         old.follow(self.epoch);
         let log = old.log.clone();
-        let store = node.owner(log.id);
+        let (store, description, now_ms) = (
+            node.owner(log.id),
+            self.description.clone(),
+            Timestamp::ZERO,
+        );
         let offset = self.start.max(self.end() - random.i64(0..8));
         let replaced = if offset == self.start || random.usize(..6) == 0 {
             let offset = [self.start, self.end() + 2][random.usize(..2)];
             self.reported = Offset::ZERO;
-            let replaced = store
-                .restart_log(&self.description, log, offset, Timestamp::ZERO)
-                .await;
             (self.start, self.batches) = (offset, Vec::new());
-            replaced
+            store.restart_log(&description, log, offset, now_ms).await
         } else {
             let headers = self.batches.iter().map(header);
             let kept = headers.map(Header::next_offset).rfind(|&end| end <= offset);
             self.reported = self.reported.min(kept.unwrap_or_default());
-            let replaced = store
-                .truncate_log(&self.description, log, offset, Timestamp::ZERO)
-                .await;
+            let replaced = store.truncate_log(&description, log, offset, now_ms).await;
             self.cut(offset);
             replaced
         };
@@ -249,12 +235,9 @@ fn without_the_list_of_void_frames_a_batch_returns() {
         let fs: &dyn Fs = fs;
         for core in 0..3 {
             // The second would show that the first is missing.
-            for name in [
-                format!("skidway-journal-{core}.void"),
-                format!("skidway-in-use-{core}"),
-            ] {
-                fs.remove_if_present(&Path::new(DATA_DIR).join(name))
-                    .unwrap();
+            for name in [format!("journal-{core}.void"), format!("in-use-{core}")] {
+                let path = Path::new(DATA_DIR).join(format!("skidway-{name}"));
+                fs.remove_if_present(&path).unwrap();
             }
         }
     };
@@ -263,18 +246,18 @@ fn without_the_list_of_void_frames_a_batch_returns() {
         let panic = std::panic::catch_unwind(story).err()?;
         panic.downcast::<String>().ok()
     };
-    assert!(
-        (0..20)
-            .filter_map(complaint)
-            .any(|text| text.contains(WRONG))
-    );
+    let mut complaints = (0..20).filter_map(complaint);
+    assert!(complaints.any(|text| text.contains(WRONG)));
 }
 
 #[test]
 fn unsound_batches_from_a_leader_are_refused_whole() {
-    let single = Single::start(&new_disk(1)).unwrap();
-    single.fill(3);
+    let (_, single) = Single::filled(1, 3);
     single.partition.follow(LeaderEpoch::ZERO);
+    let copy = |batches: Vec<u8>| {
+        let copied = copied(batches.into(), Offset(5));
+        single.partition.append_copied(copied, Timestamp::ZERO)
+    };
     let changed = |offset, position: usize| {
         let mut bytes = Vec::from(Single::batch(offset));
         bytes[position] ^= 1;
@@ -289,17 +272,10 @@ fn unsound_batches_from_a_leader_are_refused_whole() {
         Single::batch(4)[..30].to_vec(),
         sound.clone(),
     ] {
-        let batches = [sound.clone(), second].concat().into();
-        let outcome = single
-            .partition
-            .append_copied(copied(batches, Offset(5)), Timestamp::ZERO);
+        let outcome = copy([sound.clone(), second].concat());
         assert!(matches!(outcome, Err(CopyError::Unsound(_))), "{outcome:?}");
         assert_eq!(single.log.offsets().end, Offset(3));
     }
-    let overlapping = copied(
-        batch::placeholder(&(Offset(2)..Offset(5)), LeaderEpoch::ZERO).into(),
-        Offset(5),
-    );
-    let outcome = single.partition.append_copied(overlapping, Timestamp::ZERO);
-    assert_eq!(outcome, Err(CopyError::Overlap(Offset(2))));
+    let overlapping = batch::placeholder(&(Offset(2)..Offset(5)), LeaderEpoch::ZERO);
+    assert_eq!(copy(overlapping), Err(CopyError::Overlap(Offset(2))));
 }

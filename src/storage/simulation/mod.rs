@@ -17,5 +17,6 @@ mod workload;
 #[cfg(test)]
 mod world;
 
+use node::describe;
 pub use node::{DATA_DIR, Node, new_disk, small_settings, verify};
 pub use single::Single;

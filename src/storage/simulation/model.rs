@@ -2,17 +2,16 @@
 
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use fastrand::Rng;
 use uuid::Uuid;
 
-use super::DATA_DIR;
+use super::{DATA_DIR, describe};
 use crate::batch::{self, BatchBuilder, Codec, Header};
 use crate::config::TopicConfig;
-use crate::ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Timestamp};
-use crate::storage::{Description, Durability, Error, Isolation, Log, PartitionId, names};
+use crate::ids::{Offset, ProducerEpoch, ProducerId, Timestamp};
+use crate::storage::{Description, Durability, Error, Isolation, Log};
 
 pub const PRODUCER_ID: ProducerId = ProducerId(7);
 /// How the model begins its complaint about a broken promise.
@@ -56,12 +55,7 @@ impl Model {
             ..TopicConfig::default()
         };
         Self {
-            description: Description {
-                id: PartitionId { topic, index: 0 },
-                topic_name: format!("topic{slot}").into(),
-                config: Arc::new(config),
-                leader_epoch: LeaderEpoch::ZERO,
-            },
+            description: describe(&format!("topic{slot}"), topic, config),
             batches: Vec::new(),
             written: Offset::ZERO,
             synced: Offset::ZERO,
@@ -73,7 +67,7 @@ impl Model {
     }
 
     pub fn directory(&self) -> PathBuf {
-        PathBuf::from(DATA_DIR).join(names::directory_name(&self.description.topic_name, 0))
+        PathBuf::from(DATA_DIR).join(self.description.name())
     }
 
     pub fn end(&self) -> Offset {
@@ -102,8 +96,7 @@ impl Model {
             }
             builder.push(timestamp, None, Some(&value));
         }
-        let mut bytes = Vec::from(builder.finish());
-        batch::stamp(&mut bytes, self.end(), self.description.leader_epoch);
+        let bytes = batch::stamped(&builder.finish(), self.end(), self.description.leader_epoch);
         Sent {
             header: *Header::read(&bytes).unwrap(),
             bytes: bytes.into(),
@@ -171,25 +164,14 @@ impl Model {
 
     /// Checks the extent of a log that has just been opened, which is the truth from now on.
     pub fn adopt(&mut self, log: &Log) {
-        let (name, offsets) = (&self.description.topic_name, log.offsets());
+        let offsets = log.offsets();
+        let has = format!("{} has {offsets:?}", self.description.topic_name);
         let (written, least, most) = (self.written, self.start_at_least, self.start_at_most);
-        assert!(
-            offsets.end >= written,
-            "{LOST}: {name} has {offsets:?}, not {written}"
-        );
-        assert!(
-            offsets.start <= most,
-            "{LOST}: {name} has {offsets:?}, not {most}"
-        );
-        assert!(
-            offsets.start >= least,
-            "deleted records are back: {name} has {offsets:?}"
-        );
+        assert!(offsets.end >= written, "{LOST}: {has}, not {written}");
+        assert!(offsets.start <= most, "{LOST}: {has}, not {most}");
+        assert!(offsets.start >= least, "deleted records are back: {has}");
         self.batches.truncate(self.index_of(offsets.end));
-        assert_eq!(
-            (offsets.high_watermark, offsets.end),
-            (self.end(), self.end())
-        );
+        assert_eq!([offsets.high_watermark, offsets.end], [self.end(); 2]);
         // Later appends are acknowledged on the strength of these.
         self.acknowledge(offsets.end, Durability::Synced);
         self.recovered = self.batches.len();
@@ -199,18 +181,11 @@ impl Model {
     pub async fn check_content(&self, log: &Rc<Log>) -> Result<(), Error> {
         let mut offset = log.offsets().start;
         while offset < self.end() {
-            let read = log
-                .reader(Isolation::HighWatermark)
-                .read(offset, 1 << 20, true)
-                .await?
-                .into_bytes();
+            let reader = log.reader(Isolation::HighWatermark);
+            let read = reader.read(offset, 1 << 20, true).await?.into_bytes();
             assert!(!read.is_empty(), "nothing is read at {offset}");
             let epoch = Header::read(&read).map(Header::leader_epoch);
-            assert_eq!(
-                log.epochs().epoch_at(offset),
-                epoch,
-                "the epoch of {offset}"
-            );
+            assert_eq!(log.epochs().epoch_at(offset), epoch, "at {offset}");
             offset = self.check_read(offset, &read);
         }
         Ok(())

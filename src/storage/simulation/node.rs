@@ -7,9 +7,10 @@ use std::rc::Rc;
 use futures_util::future::join_all;
 use uuid::Uuid;
 
+use crate::config::TopicConfig;
 use crate::host::disk::simulated::SimulatedFs;
 use crate::host::disk::{Disk, Fs};
-use crate::ids::Timestamp;
+use crate::ids::{LeaderEpoch, Timestamp};
 use crate::storage::verify::{self, Finding, Observer, Remedy, Totals};
 use crate::storage::{Description, Log, PartitionId, Settings, Store, startup};
 
@@ -21,6 +22,16 @@ pub fn new_disk(seed: u64) -> SimulatedFs {
     fs.create_directory(Path::new(DATA_DIR)).unwrap();
     fs.sync_directory(Path::new("/")).unwrap();
     fs
+}
+
+/// The first partition of a new topic.
+pub fn describe(name: &str, topic: Uuid, config: TopicConfig) -> Description {
+    Description {
+        id: PartitionId { topic, index: 0 },
+        topic_name: name.into(),
+        config: config.into(),
+        leader_epoch: LeaderEpoch::ZERO,
+    }
 }
 
 /// The journal wraps every eight writes, and takes batches of up to about 3400 bytes.
@@ -45,19 +56,8 @@ pub fn verify(
     repairs: bool,
 ) -> io::Result<(Totals, Vec<Finding>)> {
     let mut findings = Vec::new();
-    let totals = verify::verify(
-        fs,
-        Path::new(DATA_DIR),
-        partitions,
-        |_| {
-            if repairs {
-                Remedy::Repair
-            } else {
-                Remedy::None
-            }
-        },
-        &mut findings,
-    )?;
+    let remedy = |_: &_| [Remedy::None, Remedy::Repair][usize::from(repairs)];
+    let totals = verify::verify(fs, Path::new(DATA_DIR), partitions, remedy, &mut findings)?;
     Ok((totals, findings))
 }
 
@@ -87,27 +87,21 @@ impl Node {
         let (fs, data_dir) = (disk.fs(), Path::new(DATA_DIR));
         startup::release_ballast(&*fs, data_dir)?;
         let was_deleted = |topic| deleted.contains(&topic);
-        let mut leftovers = startup::gather_leftovers(&*fs, data_dir, partitions, was_deleted)?;
+        let mut recorded = startup::gather_states(&*fs, data_dir, partitions, was_deleted)?;
         let store = |core| {
-            Store::new(
-                disk.clone(),
-                Settings {
-                    core,
-                    ..settings.clone()
-                },
-            )
+            let mut settings = settings.clone();
+            settings.core = core;
+            Store::new(disk.clone(), settings)
         };
         let stores = (0..settings.cores).map(store).collect();
         let node = Self { disk, stores };
         let opening = partitions.iter().map(|partition| {
-            let leftovers = leftovers.remove(&partition.id).unwrap_or_default();
+            let recorded = recorded.remove(&partition.id).unwrap_or_default();
             node.owner(partition.id)
-                .open_log(partition, leftovers, Timestamp::ZERO)
+                .open_log(partition, recorded, Timestamp::ZERO)
         });
-        let logs = join_all(opening)
-            .await
-            .into_iter()
-            .collect::<io::Result<_>>()?;
+        let opened = join_all(opening).await;
+        let logs = opened.into_iter().collect::<io::Result<_>>()?;
         startup::remove_spare_journals(&*fs, data_dir, settings.cores)?;
         let started = join_all(node.stores.iter().map(|store| store.start())).await;
         started.into_iter().collect::<io::Result<()>>()?;

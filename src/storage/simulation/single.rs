@@ -2,18 +2,17 @@
 
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use uuid::Uuid;
 
-use super::{DATA_DIR, Node, small_settings};
+use super::{DATA_DIR, Node, describe, new_disk, small_settings};
 use crate::batch::{self, BatchBuilder, Codec};
 use crate::config::TopicConfig;
 use crate::host::disk::simulated::{Process, SimulatedFs};
 use crate::ids::{LeaderEpoch, Offset, Timestamp};
 use crate::partition::Partition;
-use crate::storage::{Append, Description, Durability, Isolation, Log, PartitionId};
+use crate::storage::{Append, Description, Isolation, Log};
 
 pub struct Single {
     pub process: Process,
@@ -31,19 +30,36 @@ impl Single {
             index_interval_bytes: 0,
             ..TopicConfig::default()
         };
-        Description {
-            id: PartitionId {
-                topic: Uuid::from_u128(1),
-                index: 0,
-            },
-            topic_name: "single".into(),
-            config: Arc::new(config),
-            leader_epoch: LeaderEpoch(0),
-        }
+        describe("single", Uuid::from_u128(1), config)
     }
 
     pub fn directory() -> PathBuf {
         PathBuf::from(DATA_DIR).join("single-0")
+    }
+
+    pub fn file(base_offset: Offset, extension: &str) -> PathBuf {
+        Self::directory().join(format!("{base_offset:020}.{extension}"))
+    }
+
+    /// A new disk, and a broker on it that has taken `count` batches.
+    pub fn filled(seed: u64, count: usize) -> (SimulatedFs, Self) {
+        let fs = new_disk(seed);
+        let broker = Self::start(&fs).unwrap();
+        for _ in 0..count {
+            let appended = broker.partition.append(broker.next_append(), Timestamp(0));
+            let acknowledged = broker.partition.acknowledged(appended.unwrap());
+            assert_eq!(broker.process.block_on(acknowledged), Some(Ok(())));
+        }
+        (fs, broker)
+    }
+
+    /// The same disk after a clean shutdown.
+    pub fn stopped(seed: u64, count: usize) -> SimulatedFs {
+        let (fs, broker) = Self::filled(seed, count);
+        let logs = [broker.log.clone()];
+        let closed = broker.process.block_on(broker.node.close(&logs));
+        closed.unwrap().unwrap();
+        fs
     }
 
     /// `None` if it crashes, cannot start, or has its partition offline.
@@ -66,57 +82,26 @@ impl Single {
         let mut builder = BatchBuilder::new(Codec::None);
         let value = format!("{offset:04}");
         builder.push(Timestamp(1000 + offset), None, Some(value.as_bytes()));
-        let mut bytes = Vec::from(builder.finish());
-        batch::stamp(&mut bytes, Offset(offset), LeaderEpoch(0));
-        bytes.into()
+        batch::stamped(&builder.finish(), Offset(offset), LeaderEpoch(0)).into()
     }
 
     pub fn next_append(&self) -> Append {
-        Append {
-            batch: Self::batch(self.log.offsets().end.0),
-            durability: Durability::Synced,
-            is_internal: false,
-            owns_allocation: false,
-        }
-    }
-
-    /// Appends that many batches, each acknowledged before the next.
-    pub fn fill(&self, count: usize) {
-        for _ in 0..count {
-            let appended = self
-                .partition
-                .append(self.next_append(), Timestamp(0))
-                .unwrap();
-            let outcome = self.process.block_on(self.partition.acknowledged(appended));
-            assert_eq!(outcome, Some(Ok(())));
-        }
+        Append::synced(Self::batch(self.log.offsets().end.0))
     }
 
     /// The batch that holds `offset`, unless the read fails.
     pub fn read(&self, offset: i64) -> Option<Bytes> {
+        let reader = self.log.reader(Isolation::HighWatermark);
         let read = self
             .process
-            .block_on(
-                self.log
-                    .reader(Isolation::HighWatermark)
-                    .read(Offset(offset), 1, true),
-            )?;
+            .block_on(reader.read(Offset(offset), 1, true))?;
         Some(read.ok()?.into_bytes())
     }
 
     /// The first offset whose time is `timestamp` or later, unless the search fails.
     pub fn find(&self, timestamp: i64) -> Option<i64> {
-        let found = self.process.block_on(
-            self.log
-                .reader(Isolation::HighWatermark)
-                .find_timestamp(Timestamp(timestamp)),
-        )?;
-        Some(found.ok()??.offset.0)
-    }
-
-    pub fn close(self) {
-        let logs = [self.log.clone()];
-        let closed = self.process.block_on(self.node.close(&logs));
-        closed.unwrap().unwrap();
+        let reader = self.log.reader(Isolation::HighWatermark);
+        let finding = reader.find_timestamp(Timestamp(timestamp));
+        Some(self.process.block_on(finding)?.ok()??.offset.0)
     }
 }

@@ -5,22 +5,19 @@ use std::path::{Path, PathBuf};
 use super::DATA_DIR;
 use super::model::Model;
 use super::world::World;
-use crate::host::disk::{Fs, if_found};
+use crate::host::disk::Fs;
 use crate::ids::Offset;
-use crate::storage::checkpoint::Checkpoints;
+use crate::storage::checkpoint::CheckpointFiles;
+use crate::storage::directory::Directory;
 use crate::storage::files;
 
 const DERIVED: [&str; 4] = ["index", ".snapshot", "checkpoint", "partition.metadata"];
 
 pub fn files_in(fs: &dyn Fs, directory: &Path, wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
-    let entries = if_found(fs.list(directory)).unwrap().unwrap_or_default();
-    let names = entries.into_iter().map(|entry| entry.name);
-    let mut paths: Vec<_> = names
-        .filter(|name| wanted(name))
-        .map(|name| directory.join(name))
-        .collect();
-    paths.sort();
-    paths
+    let mut names = Directory::list(fs, directory).unwrap().names;
+    names.retain(|name| wanted(name));
+    names.sort();
+    names.iter().map(|name| directory.join(name)).collect()
 }
 
 pub fn spoil_derived_files(world: &World) {
@@ -51,7 +48,7 @@ pub fn spoil_derived_files(world: &World) {
             && !files_in(&world.fs, &directory, |name| name.ends_with(".log")).is_empty()
     };
     let mut slots = world.slots.borrow().clone().into_iter();
-    let checkpoints = Checkpoints::read(&world.fs, Path::new(DATA_DIR)).unwrap();
+    let checkpoints = CheckpointFiles::read(&world.fs, Path::new(DATA_DIR)).unwrap();
     if checkpoints.is_lost && !slots.all(|slot| slot.is_some_and(|it| is_made(&it.borrow()))) {
         checkpoints
             .consolidate(&world.fs, Path::new(DATA_DIR))

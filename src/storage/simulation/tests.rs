@@ -12,20 +12,15 @@ const CRASHES_PER_SEED: usize = 8;
 
 fn variable(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;
-    Some(
-        text.parse()
-            .unwrap_or_else(|_| panic!("{name} must be a number")),
-    )
+    let number = text.parse();
+    Some(number.unwrap_or_else(|_| panic!("{name} must be a number")))
 }
 
 /// The model's complaint, if it has one.
 fn try_seed(seed: u64, faults: Faults, story: impl Fn(&Rc<World>)) -> Option<String> {
     let panic = catch_unwind(AssertUnwindSafe(|| story(&World::new(seed, faults)))).err()?;
-    Some(
-        panic
-            .downcast()
-            .map_or_else(|_| "see above".into(), |text| *text),
-    )
+    let text = panic.downcast::<String>();
+    Some(text.map_or_else(|_| "see above".into(), |text| *text))
 }
 
 pub fn for_seeds(count: u64, faults: Faults, story: impl Fn(&Rc<World>)) {
@@ -95,14 +90,8 @@ fn the_broker_starts_after_a_kill_although_the_last_byte_is_taken() {
             world.fs.set_available(0);
             run = world.start().unwrap();
         }
-        let ballast = || {
-            world
-                .fs
-                .open(Path::new("/data/skidway-ballast"))
-                .unwrap()
-                .size()
-                .unwrap()
-        };
+        let path = Path::new("/data/skidway-ballast");
+        let ballast = || world.fs.open(path).unwrap().size().unwrap();
         assert!(ballast() < 1 << 20);
         world.set_full(false);
         run.settle();

@@ -1,6 +1,7 @@
 //! What clients and the housekeeping do to a running broker, and what they must be told.
 
 use std::cell::{Cell, RefCell};
+use std::fmt::Arguments;
 use std::rc::Rc;
 
 use super::Node;
@@ -11,7 +12,7 @@ use crate::host::disk::simulated::Process;
 use crate::ids::{Offset, Timestamp};
 use crate::partition::{self, Partition};
 use crate::protocol::ErrorCode;
-use crate::storage::{Append, Appended, Durability, Error, Isolation, Leftovers, Log};
+use crate::storage::{Append, Appended, Durability, Error, Isolation, Log, RecoveryState};
 
 /// One run of the broker.
 pub struct Run {
@@ -42,6 +43,10 @@ impl Served {
         }
     }
 
+    fn trace(&self, world: &World, text: Arguments) {
+        world.trace(format_args!("topic{}: {text}", self.slot));
+    }
+
     /// An error needs a cause that concerns this partition.
     #[track_caller]
     fn excuse(&self, world: &World, error: impl Into<partition::Error>) {
@@ -52,11 +57,8 @@ impl Served {
         let is_closing = self.log.store.is_closing.get();
         let is_excused =
             is_deleted || is_closing || is_struck && code == ErrorCode::KAFKA_STORAGE_ERROR;
-        assert!(
-            is_excused,
-            "{LOST} or refused: topic{} gives {code}",
-            self.slot
-        );
+        let slot = self.slot;
+        assert!(is_excused, "{LOST} or refused: topic{slot} gives {code}");
     }
 }
 
@@ -154,14 +156,9 @@ impl Run {
         match served.partition.append(append, world.now_ms.get()) {
             Ok(appended) => {
                 let (header, durability) = (sent.header, sent.durability);
-                world.trace(format_args!(
-                    "topic{}: {size} bytes, {appended:?}",
-                    served.slot
-                ));
-                assert_eq!(
-                    (appended.base_offset, appended.next_offset),
-                    (header.base_offset(), header.next_offset())
-                );
+                served.trace(world, format_args!("{size} bytes, {appended:?}"));
+                assert_eq!(appended.base_offset, header.base_offset());
+                assert_eq!(appended.next_offset, header.next_offset());
                 served.model.borrow_mut().batches.push(sent);
                 self.await_acknowledgement(served, appended, durability);
             }
@@ -172,10 +169,7 @@ impl Run {
     fn await_acknowledgement(&self, served: Served, appended: Appended, asked: Durability) {
         self.request(async move |world| {
             let outcome = served.partition.acknowledged(appended).await;
-            world.trace(format_args!(
-                "topic{}: {appended:?} is {outcome:?}",
-                served.slot
-            ));
+            served.trace(world, format_args!("{appended:?} is {outcome:?}"));
             match outcome {
                 Ok(()) => (served.model.borrow_mut()).acknowledge(appended.next_offset, asked),
                 Err(error) => served.excuse(world, error),
@@ -195,12 +189,7 @@ impl Run {
             return;
         }
         let (header, durability) = (sent.header, Durability::Synced);
-        let append = Append {
-            batch: sent.bytes.clone(),
-            durability,
-            is_internal: false,
-            owns_allocation: false,
-        };
+        let append = Append::synced(sent.bytes.clone());
         drop(model);
         match served.partition.append(append, self.world.now_ms.get()) {
             Ok(appended) => {
@@ -218,11 +207,8 @@ impl Run {
             let mut offset = start + world.below((end.since(start) + 1) as usize) as i64;
             for _ in 0..4 {
                 let has_more = offset < log.offsets().high_watermark;
-                let read = match log
-                    .reader(Isolation::HighWatermark)
-                    .read(offset, max_bytes, true)
-                    .await
-                {
+                let reader = log.reader(Isolation::HighWatermark);
+                let read = match reader.read(offset, max_bytes, true).await {
                     Ok(records) => records.into_bytes(),
                     Err(Error::OffsetOutOfRange) => {
                         return assert!(offset < served.model.borrow().start_at_most);
@@ -241,12 +227,8 @@ impl Run {
         self.request(async move |world| {
             let target = world.now_ms.get() + 5 - world.below(250) as i64;
             let before = served.log.offsets();
-            let found = match served
-                .log
-                .reader(Isolation::HighWatermark)
-                .find_timestamp(target)
-                .await
-            {
+            let reader = served.log.reader(Isolation::HighWatermark);
+            let found = match reader.find_timestamp(target).await {
                 Ok(found) => found.map(|found| (found.offset, found.timestamp)),
                 Err(error) => return served.excuse(world, error),
             };
@@ -257,11 +239,8 @@ impl Run {
                 found == expected || found.is_none() && is_late
             };
             let mut starts = (before.start.0..=served.log.offsets().start.0).map(Offset);
-            assert!(
-                starts.any(fits),
-                "topic{}: time {target} gives {found:?}",
-                served.slot
-            );
+            let (slot, is_right) = (served.slot, starts.any(fits));
+            assert!(is_right, "topic{slot}: time {target} gives {found:?}");
         });
     }
 
@@ -277,7 +256,7 @@ impl Run {
     fn enforce_retention(&self, served: Served) {
         self.request(async move |world| {
             let now_ms = world.now_ms.get();
-            world.trace(format_args!("topic{}: retention", served.slot));
+            served.trace(world, format_args!("retention"));
             served.model.borrow_mut().allow_retention(now_ms);
             if served.log.enforce_retention(now_ms).await.is_err() {
                 served.excuse(world, Error::DiskFull);
@@ -289,7 +268,7 @@ impl Run {
         self.request(async move |world| {
             let high_watermark = served.log.offsets().high_watermark;
             let offset = Offset(world.below(high_watermark.0 as usize + 1) as i64);
-            world.trace(format_args!("topic{}: delete before {offset}", served.slot));
+            served.trace(world, format_args!("delete before {offset}"));
             let at_most = served.model.borrow().start_at_most;
             served.model.borrow_mut().start_at_most = at_most.max(offset);
             match served.partition.delete_records(offset).await {
@@ -318,10 +297,8 @@ impl Run {
             let model = world.create(slot);
             let description = model.borrow().description.clone();
             let owner = node.owner(description.id);
-            match owner
-                .open_log(&description, Leftovers::default(), Timestamp::ZERO)
-                .await
-            {
+            let opening = owner.open_log(&description, RecoveryState::default(), Timestamp::ZERO);
+            match opening.await {
                 Ok(Some(log)) => {
                     assert_eq!(log.offsets().end, 0, "the old topic's records are back");
                     all.borrow_mut().push(Served::new(slot, model, log));

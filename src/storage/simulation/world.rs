@@ -245,12 +245,9 @@ impl World {
             served.push(Served::new(slot, model, log));
         }
         for entry in self.fs.list(Path::new(DATA_DIR)).unwrap() {
-            let is_aside = |suffix| entry.name.ends_with(suffix);
-            assert!(
-                !is_aside(files::STRAY_SUFFIX) && !is_aside(".damaged"),
-                "{}",
-                entry.name
-            );
+            let is_aside =
+                entry.name.ends_with(files::STRAY_SUFFIX) || entry.name.ends_with(".damaged");
+            assert!(!is_aside, "{}", entry.name);
         }
         Some(Run {
             world: self.clone(),
@@ -296,30 +293,23 @@ impl World {
         self.trace(format_args!("shut down"));
         let served = run.served.borrow().clone();
         let logs: Vec<_> = served.iter().map(|served| served.log.clone()).collect();
+        let disk = run.process.disk();
         let late_appends = async {
             for served in &served {
-                run.process
-                    .disk()
-                    .run(Priority::Normal, Box::new(|| {}))
-                    .await
-                    .unwrap();
+                disk.run(Priority::Normal, Box::new(|| {})).await.unwrap();
                 run.append(served.clone());
             }
         };
-        let closed = run
-            .process
-            .block_on(zip(run.node.close(&logs), late_appends));
-        match closed.map(|(closed, ())| closed) {
+        let both = zip(run.node.close(&logs), late_appends);
+        match run.process.block_on(both).map(|(closed, ())| closed) {
             Some(Ok(())) => {}
             Some(Err(error)) if !self.has_excuse() => panic!("the broker cannot stop: {error}"),
             _ => return false,
         }
         for served in served {
-            let end = served.model.borrow().end();
-            served
-                .model
-                .borrow_mut()
-                .acknowledge(end, Durability::Synced);
+            let mut model = served.model.borrow_mut();
+            let end = model.end();
+            model.acknowledge(end, Durability::Synced);
         }
         true
     }

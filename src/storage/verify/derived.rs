@@ -7,7 +7,7 @@ use std::path::Path;
 use super::Check;
 use super::transactions::are_aborts_complete;
 use crate::batch::Header;
-use crate::host::disk::{Fs, if_found};
+use crate::host::disk::if_found;
 use crate::ids::{Offset, Timestamp};
 use crate::storage::cleaner;
 use crate::storage::directory::{Directory, Snapshot};
@@ -16,7 +16,7 @@ use crate::storage::manifest::Listed;
 use crate::storage::names::Kind;
 
 pub const REBUILT: &str = "is missing or wrong; the broker rebuilds it";
-const MAX_INDEX_BYTES: u64 = i32::MAX as u64;
+pub const MAX_INDEX_BYTES: u64 = i32::MAX as u64;
 
 /// The entries of a segment's indexes that no batch has matched yet.
 pub struct IndexCheck {
@@ -29,13 +29,13 @@ pub struct IndexCheck {
 }
 
 impl IndexCheck {
-    pub fn open(fs: &dyn Fs, directory: &Path, listed: Listed) -> io::Result<Self> {
+    pub fn open(found: &Directory, listed: Listed) -> io::Result<Self> {
         Ok(Self {
-            offsets: load(fs, directory, listed.base_offset)?,
-            times: load(fs, directory, listed.base_offset)?,
+            offsets: load(found, listed.base_offset)?,
+            times: load(found, listed.base_offset)?,
             largest: Timestamp::NONE,
             indexed: Timestamp::NONE,
-            lacks_times: !listed.has_its_times(fs, directory)?,
+            lacks_times: !listed.has_its_times(found)?,
         })
     }
 
@@ -67,14 +67,10 @@ impl IndexCheck {
 }
 
 /// The entries up to the first unused slot. `None` if the file is missing or ends inside one.
-fn load<E: Entry>(
-    fs: &dyn Fs,
-    directory: &Path,
-    base_offset: Offset,
-) -> io::Result<Option<VecDeque<E>>> {
+fn load<E: Entry>(found: &Directory, base_offset: Offset) -> io::Result<Option<VecDeque<E>>> {
     const SLOTS_AT_ONCE: usize = 1024;
-    let path = E::KIND.path(directory, base_offset);
-    let Some(file) = if_found(fs.open(&path))? else {
+    let path = E::KIND.path(found.path, base_offset);
+    let Some(file) = if_found(found.fs.open(&path))? else {
         return Ok(None);
     };
     let (size, mut entries) = (file.size()?, VecDeque::new());
@@ -112,7 +108,8 @@ impl Check<'_> {
     }
 
     pub(super) fn check_compaction_progress(&mut self, directory: &Path) -> io::Result<()> {
-        if let Some(path) = cleaner::Progress::wrong_file(self.fs, directory)? {
+        if cleaner::Progress::read(self.fs, directory)?.is_none() {
+            let path = directory.join(cleaner::PROGRESS_FILE);
             self.note(path, "is wrong; compaction starts from the beginning");
         }
         Ok(())

@@ -10,19 +10,20 @@ use super::derived::{IndexCheck, REBUILT};
 use super::markers::Plan;
 use super::parts::{Part, split_wide_gaps};
 use super::patch::BadRange;
-use super::survey::{Extent, Hole, Survey};
+use super::survey::{Extent, Hole};
+use super::transactions::plan_markers;
 use super::{Check, Finding};
 use crate::batch::{self, Header};
 use crate::host::disk::if_found;
 use crate::ids::Offset;
 use crate::storage::directory::Directory;
 use crate::storage::epochs::Epochs;
-use crate::storage::leftovers::Leftovers;
 use crate::storage::lifecycle::Description;
 use crate::storage::manifest::Found;
 use crate::storage::names::{Kind, LEADER_EPOCHS, MANIFEST};
 use crate::storage::recovery::{self, EpochCheck, WrongEpoch};
-use crate::storage::scan::{Damage, Fault, MISSING, Scanner, WRONG_EPOCH};
+use crate::storage::recovery_state::RecoveryState;
+use crate::storage::scan::{Damage, Fault, MISSING, WRONG_EPOCH};
 use crate::storage::segment::Gaps;
 
 #[derive(Default)]
@@ -35,13 +36,13 @@ pub struct Diagnosis {
     /// Why records may be gone from the log's end, if their offsets are not known.
     pub doubt: Option<String>,
     /// Batches with a wrong leader epoch, and their files.
-    pub strays: Vec<(PathBuf, WrongEpoch)>,
+    pub wrong_epochs: Vec<(PathBuf, WrongEpoch)>,
     /// Files that give read errors, other than segments.
     pub unreadable: Vec<PathBuf>,
     /// Sound segments with a wrong index.
     pub misindexed: Vec<Offset>,
     pub epochs: Epochs,
-    pub has_wrong_epochs: bool,
+    pub has_wrong_epoch_file: bool,
     pub markers: Plan,
     /// Where the log ends after a repair, if it has transactions.
     pub end_offset: Offset,
@@ -58,7 +59,7 @@ impl Diagnosis {
     pub fn is_damaged(&self) -> bool {
         !self.bad_swaps.is_empty()
             || !self.segments.is_empty()
-            || !self.strays.is_empty()
+            || !self.wrong_epochs.is_empty()
             || !self.unreadable.is_empty()
             || self.missing_oldest.is_some()
             || self.doubt.is_some()
@@ -80,8 +81,10 @@ impl Hole {
 }
 
 /// What is known of a partition while its segments are read.
-struct Examination<'a> {
-    directory: &'a Path,
+struct Examination<'a, 'b> {
+    check: &'a mut Check<'b>,
+    diagnosis: &'a mut Diagnosis,
+    directory: &'a Directory<'a>,
     /// Sound batches from journals, in order.
     copies: Vec<Bytes>,
     /// The newest snapshot's offset.
@@ -105,11 +108,11 @@ impl Check<'_> {
         &mut self,
         partition: &Description,
         directory: &Path,
-        mut leftovers: Leftovers,
+        mut recorded: RecoveryState,
         commits_undecided: bool,
     ) -> Result<Diagnosis, Fault> {
         let (fs, mut diagnosis) = (self.fs, Diagnosis::default());
-        let mut copies = std::mem::take(&mut leftovers.journaled);
+        let mut copies = std::mem::take(&mut recorded.journaled);
         let mut found = Directory::read(fs, directory)?;
         if found.is_of_another(partition.id.topic) {
             self.note(directory.into(), "is another topic's, and is not checked");
@@ -125,22 +128,24 @@ impl Check<'_> {
         copies.retain(|copy| batch::crc_matches(copy));
         copies.sort_by_key(|copy| Header::read(copy).map(Header::base_offset));
         let snapshot = self.check_snapshots(&found)?;
-        let (point, marks) = (snapshot.offset, leftovers.marks);
-        let synced_end = marks.synced_end.max(point);
-        diagnosis.doubt = found.doubt()?.or(leftovers.doubt.take());
+        let (point, checkpoint) = (snapshot.offset, recorded.checkpoint);
+        let synced_end = checkpoint.synced_end.max(point);
+        diagnosis.doubt = found.doubt()?.or(recorded.doubt.take());
 
         let mut segments = self.list_segments(&found, &mut diagnosis)?;
         let bases = Vec::from_iter(segments.iter().map(|segment| segment.0));
-        let mut missing = found.missing(&bases, &leftovers);
-        if bases.is_empty() && missing.newest.is_empty() && synced_end > marks.start_offset {
-            missing.newest.push(marks.start_offset.max(Offset::ZERO));
+        let mut missing = found.missing(&bases, &recorded);
+        if bases.is_empty() && missing.newest.is_empty() && synced_end > checkpoint.start_offset {
+            missing
+                .newest
+                .push(checkpoint.start_offset.max(Offset::ZERO));
         }
         if let Some((base_offset, offsets)) = missing.oldest {
             let damage = Damage::missing(Kind::Log.path(directory, base_offset));
             (self.observer).found(Finding::Damage(damage, vec![offsets.clone()]));
             diagnosis.missing_oldest = Some(offsets);
         }
-        let is_end_known = leftovers.has_newest_marks && !leftovers.is_unclean;
+        let is_end_known = recorded.has_newest_entry && !recorded.is_unclean;
         if !is_end_known && missing.newest.last() >= Some(&synced_end) {
             let doubt = "its last segment is missing, and nothing says how many records it had";
             diagnosis.doubt.get_or_insert(doubt.into());
@@ -148,17 +153,18 @@ impl Check<'_> {
         segments.extend(missing.newest.into_iter().map(|base| (base, None)));
         let is_journaled =
             |copy: &Bytes| Header::read(copy).map(Header::next_offset) >= Some(synced_end);
-        let unjournaled_end = if copies.iter().any(is_journaled) {
-            Offset::ZERO
-        } else {
-            synced_end
+        let unjournaled_end = match copies.iter().any(is_journaled) {
+            true => Offset::ZERO,
+            false => synced_end,
         };
         split_wide_gaps(&mut segments, unjournaled_end)?;
         let is_compacted = partition.config.compact;
         let mut parts = Part::all(segments, &found, is_compacted, synced_end);
 
         let mut examination = Examination {
-            directory,
+            check: self,
+            diagnosis: &mut diagnosis,
+            directory: &found,
             copies,
             point,
             index_interval: partition.config.index_interval_bytes,
@@ -166,11 +172,12 @@ impl Check<'_> {
             has_transactions: false,
         };
         for part in &mut parts {
-            self.examine_segment(&mut examination, part, &mut diagnosis)?;
+            examination.segment(part)?;
         }
         if !found.names.is_empty() {
-            self.report_epochs(&examination, &parts, &mut diagnosis);
+            examination.report_epochs(&parts);
         }
+        let (copies, has_transactions) = (examination.copies, examination.has_transactions);
         for file in self.salvaging.unreadable_in(directory) {
             if parts.iter().all(|part| part.file.as_ref() != Some(&file)) {
                 self.note(file.clone(), "gives read errors; a repair sets it aside");
@@ -181,14 +188,17 @@ impl Check<'_> {
             self.observer.found(Finding::Doubt(directory.into(), doubt));
         }
 
-        let copies = examination.copies;
         let is_transactional =
             |copy: &Bytes| Header::read(copy).is_some_and(Header::is_transactional);
-        let has_transactions = examination.has_transactions || copies.iter().any(is_transactional);
-        if diagnosis.loses_records() && has_transactions {
-            let log = (&parts[..], &diagnosis);
-            (diagnosis.markers, diagnosis.end_offset) =
-                self.plan_markers(&found, &snapshot, log, &copies, commits_undecided)?;
+        if diagnosis.loses_records() && (has_transactions || copies.iter().any(is_transactional)) {
+            (diagnosis.markers, diagnosis.end_offset) = plan_markers(
+                &found,
+                &snapshot,
+                &parts,
+                &diagnosis,
+                &copies,
+                commits_undecided,
+            )?;
         }
         for (producer, offsets) in diagnosis.markers.undecided.iter().cloned() {
             (self.observer).found(Finding::Undecided(directory.into(), producer, offsets));
@@ -198,40 +208,41 @@ impl Check<'_> {
         }
         Ok(diagnosis)
     }
+}
 
-    fn examine_segment(
-        &mut self,
-        examination: &mut Examination,
-        part: &mut Part,
-        diagnosis: &mut Diagnosis,
-    ) -> io::Result<()> {
-        let (directory, base_offset) = (examination.directory, part.base_offset);
+impl Examination<'_, '_> {
+    fn segment(&mut self, part: &mut Part) -> io::Result<()> {
+        let (directory, base_offset) = (self.directory.path, part.base_offset);
         let own_name = Kind::Log.path(directory, base_offset);
         let Some(path) = part.file.clone() else {
             let holes = vec![missing(base_offset..part.extent.end())];
-            return self.report(part, &own_name, holes, &examination.copies, diagnosis);
+            return self.report(part, &own_name, holes);
         };
         // A start scans from the snapshot's place, and cuts off nothing before that.
         let mut kept_size = 0;
         if let Extent::Active(synced_end) = &mut part.extent
             && path == own_name
         {
-            let (point, rules) = (examination.point, (examination.index_interval, true));
-            let kept = recovery::inspect(self.fs, directory, part.listed, point, rules, |_| {})?;
+            let (point, rules) = (self.point, (self.index_interval, true));
+            let kept = recovery::inspect(self.directory, part.listed, point, rules, |_| {})?;
             kept_size = kept.summary.size;
             let reached = recovery::reached(&kept)?;
             if reached > kept.summary.end_offset {
                 *synced_end = reached.max(*synced_end);
             }
         }
-        let walked = self.walk(examination, part, &path)?;
+        let walked = self.walk(part, &path)?;
         let (holes, first) = (&walked.holes, &walked.holes[0]);
         let is_whole = first.is_harmless(holes.len() == 1);
         let is_torn = matches!(part.extent, Extent::Active(_))
-            && first.offsets.start >= examination.point
+            && first.offsets.start >= self.point
             && (is_whole || kept_size <= first.bytes.start)
-            && !self.salvaging.unreadable_in(directory).contains(&path)
-            && recovery::batches_following(examination.copies.clone(), first.offsets.start).1
+            && !self
+                .check
+                .salvaging
+                .unreadable_in(directory)
+                .contains(&path)
+            && recovery::batches_following(self.copies.clone(), first.offsets.start).1
                 >= part.extent.end();
         // Holes hide gaps, and one at the end explains a change of size.
         let last = &holes[holes.len() - 1];
@@ -243,53 +254,42 @@ impl Check<'_> {
             _ => None,
         };
         if let Some(reason) = objection {
-            return self.report_unplaced(part, (path, reason), diagnosis);
+            return self.report_unplaced(part, path, reason);
         } else if is_torn && (holes.len() > 1 || !first.is_blank) {
-            self.note(path, "has a torn tail, which the next start sets aside");
+            self.check
+                .note(path, "has a torn tail, which the next start sets aside");
         } else if is_whole || is_torn {
             for kind in &walked.wrong_indexes {
-                self.note(kind.path(directory, base_offset), REBUILT);
+                self.check.note(kind.path(directory, base_offset), REBUILT);
             }
             if is_whole && !walked.wrong_indexes.is_empty() {
-                diagnosis.misindexed.push(base_offset);
+                self.diagnosis.misindexed.push(base_offset);
             }
         } else {
-            // A copy of a record that compaction has removed must not come back.
-            let is_compacted = matches!(part.extent, Extent::Compacted(_));
-            let copies = if is_compacted {
-                &[]
-            } else {
-                &examination.copies[..]
-            };
-            self.report(part, &path, walked.holes, copies, diagnosis)?;
+            self.report(part, &path, walked.holes)?;
         }
         Ok(())
     }
 
-    fn walk(
-        &mut self,
-        examination: &mut Examination,
-        part: &Part,
-        path: &Path,
-    ) -> io::Result<Walked> {
-        let (directory, base_offset) = (examination.directory, part.base_offset);
-        let scanner = Scanner::open_path(self.fs, path.into(), base_offset)?;
-        let mut indexes = IndexCheck::open(self.fs, directory, part.listed)?;
-        let (size, mut done) = (scanner.size(), 0);
+    fn walk(&mut self, part: &Part, path: &Path) -> io::Result<Walked> {
+        let (directory, base_offset) = (self.directory.path, part.base_offset);
+        let mut survey = part.survey(self.check.fs, path)?;
+        let mut indexes = IndexCheck::open(self.directory, part.listed)?;
+        let (size, mut done) = (survey.scanner.size(), 0);
         let (mut gaps, mut end_offset) = (Gaps::NONE, base_offset);
-        let mut survey = Survey::new(scanner, base_offset, part.extent).decoding();
         while let Some((position, header)) = survey.next()? {
             indexes.see(position, &header);
-            examination.epochs.see(base_offset, position, &header);
-            examination.has_transactions |= header.is_transactional();
+            self.epochs.see(base_offset, position, &header);
+            self.has_transactions |= header.is_transactional();
             gaps = gaps.and(end_offset, header.base_offset());
             end_offset = header.next_offset();
             if position - done >= 1 << 20 {
-                self.advance(position - std::mem::replace(&mut done, position));
+                self.check
+                    .advance(position - std::mem::replace(&mut done, position));
             }
         }
-        self.advance(size - done);
-        self.totals.segments += 1;
+        self.check.advance(size - done);
+        self.check.totals.segments += 1;
         // A swap gets new indexes when it is completed.
         let is_swap = path != Kind::Log.path(directory, base_offset);
         let wrong = indexes.wrong(!matches!(part.extent, Extent::Active(_)));
@@ -301,20 +301,15 @@ impl Check<'_> {
         })
     }
 
-    fn report(
-        &mut self,
-        part: &Part,
-        path: &Path,
-        holes: Vec<Hole>,
-        copies: &[Bytes],
-        diagnosis: &mut Diagnosis,
-    ) -> io::Result<()> {
-        let file = if_found(self.fs.open(path))?;
+    fn report(&mut self, part: &Part, path: &Path, holes: Vec<Hole>) -> io::Result<()> {
+        let copies = match part.extent {
+            // A copy of a record that compaction has removed must not come back.
+            Extent::Compacted(_) if part.file.is_some() => &[][..],
+            _ => &self.copies,
+        };
+        let file = if_found(self.check.fs.open(path))?;
         let range = |hole| BadRange::new(hole, file.as_deref(), copies);
-        let ranges = holes
-            .into_iter()
-            .map(range)
-            .collect::<io::Result<Vec<_>>>()?;
+        let ranges: Vec<_> = holes.into_iter().map(range).collect::<io::Result<_>>()?;
         for (index, range) in ranges.iter().enumerate() {
             let hole = &range.hole;
             let damage = match part.listed.size == Some(hole.bytes.start) && part.file.is_some() {
@@ -323,15 +318,11 @@ impl Check<'_> {
                 true if hole.bytes.is_empty() => {
                     Damage::missing(Kind::Log.path(&path.with_file_name(""), hole.offsets.start))
                 }
-                _ => Damage {
-                    file: path.into(),
-                    position: hole.bytes.start,
-                    reason: hole.reason,
-                },
+                _ => Damage::new(path, hole.bytes.start, hole.reason),
             };
-            (self.observer).found(Finding::Damage(damage, range.gone().collect()));
+            (self.check.observer).found(Finding::Damage(damage, range.gone().collect()));
         }
-        diagnosis.segments.push(DamagedSegment {
+        self.diagnosis.segments.push(DamagedSegment {
             base_offset: part.base_offset,
             ranges,
             is_placed: true,
@@ -343,53 +334,40 @@ impl Check<'_> {
     fn report_unplaced(
         &mut self,
         part: &mut Part,
-        (file, reason): (PathBuf, &'static str),
-        diagnosis: &mut Diagnosis,
+        file: PathBuf,
+        reason: &'static str,
     ) -> io::Result<()> {
         let (base_offset, end_offset) = (part.base_offset, part.extent.end());
         part.extent = Extent::Filled(end_offset);
-        let scanner = Scanner::open_path(self.fs, file.clone(), base_offset)?;
-        let mut survey = Survey::new(scanner, base_offset, part.extent).decoding();
+        let mut survey = part.survey(self.check.fs, &file)?;
         while survey.next()?.is_some() {}
-        let ranges = survey
-            .holes
-            .into_iter()
-            .map(|hole| BadRange::new(hole, None, &[]));
-        diagnosis.segments.push(DamagedSegment {
+        let ranges = (survey.holes.into_iter()).map(|hole| BadRange::new(hole, None, &[]));
+        self.diagnosis.segments.push(DamagedSegment {
             base_offset,
             ranges: ranges.collect::<io::Result<_>>()?,
             is_placed: false,
         });
-        let damage = Damage {
-            file,
-            position: 0,
-            reason,
-        };
-        (self.observer).found(Finding::Unplaced(damage, base_offset..end_offset));
+        let damage = Damage::new(file, 0, reason);
+        (self.check.observer).found(Finding::Unplaced(damage, base_offset..end_offset));
         Ok(())
     }
 
-    fn report_epochs(
-        &mut self,
-        examination: &Examination,
-        parts: &[Part],
-        diagnosis: &mut Diagnosis,
-    ) {
-        let Some((epochs, strays)) = examination.epochs.verdict() else {
-            diagnosis.has_wrong_epochs = true;
-            return self.note(examination.directory.join(LEADER_EPOCHS), REBUILT);
+    fn report_epochs(&mut self, parts: &[Part]) {
+        let Some((epochs, wrong_epochs)) = self.epochs.verdict() else {
+            self.diagnosis.has_wrong_epoch_file = true;
+            return self
+                .check
+                .note(self.directory.path.join(LEADER_EPOCHS), REBUILT);
         };
-        diagnosis.epochs = epochs.clone();
-        for &stray in strays {
-            let part = parts.iter().find(|part| part.base_offset == stray.segment);
+        self.diagnosis.epochs = epochs.clone();
+        for &wrong in wrong_epochs {
+            let part = parts.iter().find(|part| part.base_offset == wrong.segment);
             if let Some(file) = part.and_then(|part| part.file.clone()) {
-                let damage = Damage {
-                    file: file.clone(),
-                    position: stray.position,
-                    reason: WRONG_EPOCH,
-                };
-                self.observer.found(Finding::Damage(damage, Vec::new()));
-                diagnosis.strays.push((file, stray));
+                let damage = Damage::new(&file, wrong.position, WRONG_EPOCH);
+                self.check
+                    .observer
+                    .found(Finding::Damage(damage, Vec::new()));
+                self.diagnosis.wrong_epochs.push((file, wrong));
             }
         }
     }

@@ -40,63 +40,64 @@ pub fn describe(offsets: &Range<Offset>) -> String {
 }
 
 impl fmt::Display for Finding {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Note(path, text) => write!(formatter, "note: {} {text}", path.display()),
-            Self::DamagedJournal(damage) => write!(formatter, "note: {damage}"),
+            Self::Note(path, text) => write!(out, "note: {} {text}", path.display()),
+            Self::DamagedJournal(damage) => write!(out, "note: {damage}"),
             Self::Damage(damage, lost) if lost.is_empty() && damage.reason == MISSING => {
-                write!(formatter, "damage: {damage}")
+                write!(out, "damage: {damage}")
             }
             Self::Damage(damage, lost) if lost.is_empty() => {
-                write!(formatter, "damage: {damage}; a repair loses no record")
+                write!(out, "damage: {damage}; a repair loses no record")
             }
             Self::Damage(damage, lost) => {
                 let lost = Vec::from_iter(lost.iter().map(describe)).join(", ");
-                write!(formatter, "damage: {damage}; a repair loses {lost}")
+                write!(out, "damage: {damage}; a repair loses {lost}")
             }
             Self::Unplaced(damage, offsets) => write!(
-                formatter,
+                out,
                 "damage: {damage}; a repair accepts that batches among {} are gone or have moved",
                 describe(offsets)
             ),
             Self::Doubt(directory, doubt) => write!(
-                formatter,
+                out,
                 "damage: {}: {doubt}; a repair accepts that, and their offsets may be given out again",
                 directory.display()
             ),
             Self::Undecided(directory, producer, offsets) => write!(
-                formatter,
+                out,
                 "undecided: the marker of producer {producer}'s transaction at {} of {} may be gone",
                 describe(offsets),
                 directory.display()
             ),
             Self::OlderValues(directory) => write!(
-                formatter,
+                out,
                 "warning: {} is compacted, so a key whose newest record or tombstone is gone \
                  has an older value again, or none",
                 directory.display()
             ),
-            Self::SetAside(path) => write!(formatter, "set aside: {}", path.display()),
+            Self::SetAside(path) => write!(out, "set aside: {}", path.display()),
             Self::Gone(directory, offsets) => {
                 let offsets = describe(offsets);
-                write!(formatter, "gone: {offsets} of {}", directory.display())
+                write!(out, "gone: {offsets} of {}", directory.display())
             }
-            Self::Marked(directory, offset, marker) => write!(
-                formatter,
-                "written: {} marker of producer {} at offset {offset} of {}",
-                if marker.is_commit {
+            Self::Marked(directory, offset, marker) => {
+                let kind = if marker.is_commit {
                     "a commit"
                 } else {
                     "an abort"
-                },
-                marker.producer_id,
-                directory.display()
-            ),
+                };
+                let (producer, directory) = (marker.producer_id, directory.display());
+                write!(
+                    out,
+                    "written: {kind} marker of producer {producer} at offset {offset} of {directory}"
+                )
+            }
             Self::Failure(directory, Fault::Damage(damage)) => {
-                write!(formatter, "failed: {}: {damage}", directory.display())
+                write!(out, "failed: {}: {damage}", directory.display())
             }
             Self::Failure(directory, error) => {
-                write!(formatter, "failed: {}: {error}", directory.display())
+                write!(out, "failed: {}: {error}", directory.display())
             }
         }
     }

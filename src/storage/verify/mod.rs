@@ -17,12 +17,13 @@ mod transactions;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::leftovers::{Gathered, Leftovers, directory_of};
 use super::lifecycle::Description;
 use super::names::{self, Kind, PartitionId};
+use super::recovery_state::{RecoveryState, RecoveryStates};
 use super::scan::Fault;
 use crate::host::disk::{Fs, if_found};
 use crate::host::hash::{HashMap, HashSet};
+use crate::storage::directory::Directory;
 pub use finding::Finding;
 use salvage::Salvaging;
 pub(super) use survey::{Extent, Survey};
@@ -74,7 +75,7 @@ pub fn verify(
     observer: &mut dyn Observer,
 ) -> io::Result<Totals> {
     let salvaging = &Salvaging::new(fs);
-    let directories = Vec::from_iter(partitions.iter().map(|it| directory_of(data_dir, it)));
+    let directories = Vec::from_iter(partitions.iter().map(|it| data_dir.join(it.name())));
     // What cannot be read is reported when its turn comes.
     let sizes = (directories.iter()).filter_map(|directory| segment_bytes(fs, directory).ok());
     let mut check = Check {
@@ -86,10 +87,10 @@ pub fn verify(
     };
     check.note_strays(data_dir, &directories)?;
     let repairs = partitions.iter().any(|it| remedy(it) != Remedy::None);
-    let mut leftovers = check.read_leftovers(data_dir, partitions, repairs)?;
+    let mut recorded = check.read_states(data_dir, partitions, repairs)?;
     for (partition, directory) in partitions.iter().zip(directories) {
-        let leftovers = leftovers.remove(&partition.id).unwrap_or_default();
-        if let Err(fault) = check.partition(partition, &directory, leftovers, remedy(partition)) {
+        let recorded = recorded.remove(&partition.id).unwrap_or_default();
+        if let Err(fault) = check.partition(partition, &directory, recorded, remedy(partition)) {
             check.totals.damaged += 1;
             check.observer.found(Finding::Failure(directory, fault));
         }
@@ -102,15 +103,11 @@ impl Check<'_> {
         &mut self,
         partition: &Description,
         directory: &Path,
-        leftovers: Leftovers,
+        recorded: RecoveryState,
         remedy: Remedy,
     ) -> Result<(), Fault> {
-        let examined = self.examine(
-            partition,
-            directory,
-            leftovers,
-            remedy == Remedy::RepairAndCommit,
-        );
+        let commits_undecided = remedy == Remedy::RepairAndCommit;
+        let examined = self.examine(partition, directory, recorded, commits_undecided);
         if remedy == Remedy::Refill && examined.as_ref().is_err_and(Fault::is_damage) {
             self.mark_damaged(directory, true)?;
         }
@@ -167,39 +164,35 @@ impl Check<'_> {
         Ok(())
     }
 
-    fn read_leftovers(
+    fn read_states(
         &mut self,
         data_dir: &Path,
         partitions: &[Description],
         repairs: bool,
-    ) -> io::Result<HashMap<PartitionId, Leftovers>> {
-        let mut gathered = Gathered::read(self.fs, data_dir, partitions)?;
-        for path in (gathered.checkpoints.unusable.iter()).filter(|_| !partitions.is_empty()) {
+    ) -> io::Result<HashMap<PartitionId, RecoveryState>> {
+        let mut states = RecoveryStates::read(self.fs, data_dir, partitions)?;
+        for path in (states.checkpoints.unusable.iter()).filter(|_| !partitions.is_empty()) {
             self.note(path.clone(), derived::REBUILT);
         }
-        for journal in &gathered.damaged_journals {
+        for journal in &states.damaged_journals {
             (self.observer).found(Finding::DamagedJournal(journal.damage.clone()));
         }
         let unreadable = self.salvaging.unreadable_in(data_dir);
         for path in &unreadable {
-            self.note(
-                path.clone(),
-                "gives read errors, so a start needs a repair first",
-            );
+            let text = "gives read errors, so a start needs a repair first";
+            self.note(path.clone(), text);
         }
-        if repairs && !(gathered.damaged_journals.is_empty() && unreadable.is_empty()) {
-            for aside in gathered.store(self.fs, data_dir, partitions)? {
+        if repairs && !(states.damaged_journals.is_empty() && unreadable.is_empty()) {
+            for aside in states.store(self.fs, data_dir, partitions)? {
                 self.observer.found(Finding::SetAside(aside));
             }
         }
-        Ok(gathered.partitions)
+        Ok(states.partitions)
     }
 }
 
 pub fn segment_bytes(fs: &dyn Fs, directory: &Path) -> io::Result<u64> {
-    let entries = if_found(fs.list(directory))?.unwrap_or_default();
-    let segments = (entries.iter()).filter(|entry| Kind::Log.parse(&entry.name).is_some());
-    segments
-        .map(|entry| fs.open(&directory.join(&entry.name))?.size())
-        .sum()
+    let bases = Directory::list(fs, directory)?.offsets_of(Kind::Log);
+    let size_of = |base| fs.open(&Kind::Log.path(directory, base))?.size();
+    bases.into_iter().map(size_of).sum()
 }

@@ -1,17 +1,18 @@
 //! Lists the segments that a partition's log should consist of.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::examine::Diagnosis;
-use super::survey::Extent;
+use super::survey::{Extent, Survey};
 use super::{Check, Finding};
+use crate::host::disk::Fs;
 use crate::ids::Offset;
 use crate::storage::cleaner::{self, Stage};
 use crate::storage::directory::Directory;
 use crate::storage::manifest::Listed;
 use crate::storage::names::Kind;
-use crate::storage::scan::Fault;
+use crate::storage::scan::Scanner;
 use crate::storage::segment::Gaps;
 
 /// The most offsets that one segment can span.
@@ -31,6 +32,12 @@ pub struct Part {
 }
 
 impl Part {
+    /// A walk through `file`, which is this part's, that also reads each record.
+    pub fn survey(&self, fs: &dyn Fs, file: &Path) -> io::Result<Survey> {
+        let scanner = Scanner::open_path(fs, file.into(), self.base_offset)?;
+        Ok(Survey::new(scanner, self.extent).decoding())
+    }
+
     /// `synced_end` is for the last of them.
     pub fn all(
         segments: Vec<Named>,
@@ -97,7 +104,8 @@ impl Check<'_> {
                     let text = "is from an interrupted compaction, which the next start completes";
                     self.note(path, text);
                 }
-                Err(Fault::Damage(damage)) => {
+                Err(fault) => {
+                    let damage = fault.into_damage()?;
                     let has_original = directory.offsets_of(Kind::Log).contains(&base_offset);
                     diagnosis.bad_swaps.push((base_offset, has_original));
                     match has_original {
@@ -105,7 +113,6 @@ impl Check<'_> {
                         false => swaps.push(base_offset..base_offset),
                     }
                 }
-                Err(Fault::Io(error)) => return Err(error),
             }
         }
         let segments = directory.segments(&swaps).into_iter();

@@ -105,9 +105,7 @@ impl Remains {
 }
 
 pub fn marker_batch(marker: Marker, offset: Offset, leader_epoch: LeaderEpoch) -> Vec<u8> {
-    let mut bytes = Vec::from(marker.to_batch(Timestamp::NONE));
-    batch::stamp(&mut bytes, offset, leader_epoch);
-    bytes
+    batch::stamped(&marker.to_batch(Timestamp::NONE), offset, leader_epoch)
 }
 
 /// The batches that stand for lost `offsets`: the `markers` among them, and empty ones between.

@@ -6,15 +6,15 @@
 
 use std::io;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use super::derived::MAX_INDEX_BYTES;
 use super::examine::{DamagedSegment, Diagnosis};
 use super::finding::describe;
 use super::patch::{BadRange, Patch, marker_batch, stand_ins};
-use super::transactions::MAX_INDEX_BYTES;
 use super::{Check, Finding};
 use crate::batch;
-use crate::host::disk::{File, Fs, if_found};
+use crate::host::disk::{File, Fs};
 use crate::ids::{LeaderEpoch, Offset, Timestamp};
 use crate::storage::cleaner::{self, Output, Stage};
 use crate::storage::directory::Directory;
@@ -47,7 +47,7 @@ impl Check<'_> {
         for path in &diagnosis.unreadable {
             self.rename_aside(path)?;
         }
-        if diagnosis.has_wrong_epochs {
+        if diagnosis.has_wrong_epoch_file {
             // A start reads too little to be sure of noticing.
             fs.remove_if_present(&directory.join(LEADER_EPOCHS))?;
         }
@@ -56,7 +56,7 @@ impl Check<'_> {
             match cleaner::summarise(fs, &path, base_offset, interval) {
                 Ok(summary) => {
                     index::discard(fs, directory, base_offset)?;
-                    (summary.index).write(fs, directory, base_offset, Size::Trimmed)?;
+                    summary.index.write(fs, directory, Size::Trimmed)?;
                 }
                 // It ends in zeros, so the next start scans it anyway.
                 Err(Fault::Damage(_)) => index::discard(fs, directory, base_offset)?,
@@ -68,12 +68,12 @@ impl Check<'_> {
         }
         let names = Directory::claim(fs, directory, partition.id.topic)?.names;
         files::make_durable(fs, directory, partition.id.topic)?;
-        for (path, stray) in &diagnosis.strays {
+        for (path, wrong) in &diagnosis.wrong_epochs {
             let (file, mut front) = (fs.open_or_create(path)?, [0; 16]);
-            file.read_at(&mut front, stray.position)?;
-            let epoch = (diagnosis.epochs.epoch_at(stray.offset)).unwrap_or_default();
-            batch::stamp(&mut front, stray.offset, epoch);
-            file.write_at(&front, stray.position)?;
+            file.read_at(&mut front, wrong.position)?;
+            let epoch = (diagnosis.epochs.epoch_at(wrong.offset)).unwrap_or_default();
+            batch::stamp(&mut front, wrong.offset, epoch);
+            file.write_at(&front, wrong.position)?;
             file.sync()?;
         }
         self.resolve_swaps(directory, &names, &diagnosis.bad_swaps)?;
@@ -82,17 +82,14 @@ impl Check<'_> {
             self.replace_segment(directory, segment, interval, &diagnosis)?;
         }
         if let Some(offsets) = diagnosis.missing_oldest.clone() {
-            start_at(fs, (directory, partition), offsets.end)?;
+            start_at(&Directory::read(fs, directory)?, partition, offsets.end)?;
             (self.observer).found(Finding::Gone(directory.into(), offsets));
         }
         let mut markers = diagnosis.markers.markers;
         let mut appended = Vec::new();
         let offsets = diagnosis.end_offset.onwards();
         for (marker, offset) in diagnosis.markers.appended.into_iter().zip(offsets) {
-            let epoch = diagnosis
-                .epochs
-                .epoch_at(offset)
-                .unwrap_or(partition.leader_epoch);
+            let epoch = (diagnosis.epochs.epoch_at(offset)).unwrap_or(partition.leader_epoch);
             appended.push(marker_batch(marker, offset, epoch).into());
             markers.insert(offset, marker);
         }
@@ -101,10 +98,8 @@ impl Check<'_> {
             (self.observer).found(Finding::Marked(directory.into(), offset, marker));
         }
         if diagnosis.doubt.is_some() {
-            if Directory::read(fs, directory)?
-                .offsets_of(Kind::Log)
-                .is_empty()
-            {
+            let bases = Directory::list(fs, directory)?.offsets_of(Kind::Log);
+            if bases.is_empty() {
                 let index_bytes = partition.config.segment_index_bytes;
                 files::create_segment(fs, directory, Offset::ZERO, index_bytes)?;
             }
@@ -164,7 +159,7 @@ impl Check<'_> {
     }
 
     fn rename_aside(&mut self, path: &Path) -> io::Result<()> {
-        let aside = unused_name(self.fs, |n| {
+        let aside = files::unused_name(self.fs, |n| {
             path.with_added_extension(format!("{n}.damaged"))
         })?;
         self.fs.rename(path, &aside)?;
@@ -198,7 +193,7 @@ impl Check<'_> {
             }
             if !hole.is_blank {
                 let name = |n| path.with_extension(format!("{position}-{n}.damaged"));
-                let aside = unused_name(fs, name)?;
+                let aside = files::unused_name(fs, name)?;
                 copy(scanner.file(), &hole.bytes, &*fs.open_or_create(&aside)?)?;
                 self.observer.found(Finding::SetAside(aside));
             }
@@ -222,14 +217,9 @@ impl Check<'_> {
 }
 
 /// Accepts that no segment precedes the one at `base_offset`.
-fn start_at(
-    fs: &dyn Fs,
-    (directory, partition): (&Path, &Description),
-    base_offset: Offset,
-) -> io::Result<()> {
+fn start_at(found: &Directory, partition: &Description, base_offset: Offset) -> io::Result<()> {
     let first = vec![Listed::unknown(base_offset)];
     let mut manifest = Manifest::new(partition.id.topic, first, &Epochs::default(), Offset::ZERO);
-    let found = Directory::read(fs, directory)?;
     match found.manifest.whole() {
         Some(old) if old.last_base() >= base_offset => {
             manifest = old.clone();
@@ -240,19 +230,11 @@ fn start_at(
             manifest.segments = bases.map(Listed::unknown).collect();
         }
     }
-    manifest.save(fs, directory)
+    manifest.save(found.fs, found.path)
 }
 
 fn finish_swaps(fs: &dyn Fs, directory: &Path, interval: u32) -> Result<(), Fault> {
     cleaner::finish_swaps(&mut Directory::read(fs, directory)?, interval)
-}
-
-fn unused_name(fs: &dyn Fs, name: impl Fn(u64) -> PathBuf) -> io::Result<PathBuf> {
-    let mut attempt = 0;
-    while if_found(fs.open(&name(attempt)))?.is_some() {
-        attempt += 1;
-    }
-    Ok(name(attempt))
 }
 
 fn copy(from: &dyn File, bytes: &Range<u64>, to: &dyn File) -> io::Result<()> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::host::disk::{BLOCK, DirectoryEntry, File, Fs, Space};
 use crate::ids::Timestamp;
@@ -21,6 +21,10 @@ struct SalvagedFile {
     unreadable: Arc<Mutex<BTreeSet<PathBuf>>>,
 }
 
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl<'a> Salvaging<'a> {
     pub fn new(fs: &'a dyn Fs) -> Self {
         let unreadable = Arc::default();
@@ -29,10 +33,7 @@ impl<'a> Salvaging<'a> {
 
     /// The files in `directory` that have given an error so far.
     pub fn unreadable_in(&self, directory: &Path) -> Vec<PathBuf> {
-        let all = self
-            .unreadable
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let all = lock(&self.unreadable);
         let own = all.iter().filter(|path| path.parent() == Some(directory));
         own.cloned().collect()
     }
@@ -96,11 +97,7 @@ impl File for SalvagedFile {
                 Err(error) if is_of_the_medium(&error) => {
                     // Zeros could pass for space that was never written.
                     block.fill(u8::MAX);
-                    let mut all = self
-                        .unreadable
-                        .lock()
-                        .unwrap_or_else(PoisonError::into_inner);
-                    all.insert(self.path.clone());
+                    lock(&self.unreadable).insert(self.path.clone());
                 }
                 other => drop(other?),
             }

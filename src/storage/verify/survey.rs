@@ -5,7 +5,9 @@ use std::ops::Range;
 
 use crate::batch::{HEADER_SIZE, Header, Marker, Records};
 use crate::ids::Offset;
-use crate::storage::scan::{BACKWARDS, Fault, OUT_OF_SEQUENCE, Scanner, TOO_LARGE};
+use crate::storage::scan::{
+    BACKWARDS, ENDS_BELOW_SYNCED, OUT_OF_SEQUENCE, Scanner, TOO_LARGE, UNDECODABLE,
+};
 
 const SEARCH_STEP: usize = 1 << 20;
 
@@ -41,7 +43,7 @@ impl Extent {
 }
 
 pub struct Survey {
-    scanner: Scanner,
+    pub scanner: Scanner,
     extent: Extent,
     position: u64,
     /// The least offset that the next batch may have.
@@ -51,23 +53,21 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn new(scanner: Scanner, base_offset: Offset, extent: Extent) -> Self {
+    pub fn new(scanner: Scanner, extent: Extent) -> Self {
         Self {
+            offset: scanner.base_offset,
             scanner,
             extent,
             position: 0,
-            offset: base_offset,
             decodes: false,
             holes: Vec::new(),
         }
     }
 
     /// From now on a batch is sound only if each of its records can be read.
-    pub fn decoding(self) -> Self {
-        Self {
-            decodes: true,
-            ..self
-        }
+    pub fn decoding(mut self) -> Self {
+        self.decodes = true;
+        self
     }
 
     /// What the sound batch at `position` holds, if it is a marker.
@@ -119,12 +119,11 @@ impl Survey {
         self.scanner.seek(position);
         let header = match self.scanner.next() {
             Ok(Some(batch)) if self.decodes && !is_decodable(batch.bytes) => {
-                return Ok(Err("the batch's records cannot be read"));
+                return Ok(Err(UNDECODABLE));
             }
             Ok(Some(batch)) => *batch.header,
-            Ok(None) => return Ok(Err("acknowledged records are missing from there on")),
-            Err(Fault::Damage(damage)) => return Ok(Err(damage.reason)),
-            Err(Fault::Io(error)) => return Err(error),
+            Ok(None) => return Ok(Err(ENDS_BELOW_SYNCED)),
+            Err(fault) => return Ok(Err(fault.into_damage()?.reason)),
         };
         if header.base_offset() < self.offset {
             return Ok(Err(BACKWARDS));
@@ -135,10 +134,8 @@ impl Survey {
         };
         // The checksum leaves out the base offset. A jump is real only if something bears it out.
         if header.base_offset() > self.offset {
-            match (
-                self.header_at(position + header.size() as u64)?,
-                self.extent,
-            ) {
+            let following = self.header_at(position + header.size() as u64)?;
+            match (following, self.extent) {
                 (Some(following), _) => limit = limit.min(following.base_offset()),
                 (None, Extent::Active(synced)) if position == self.position => limit = synced,
                 (None, _) => {}

@@ -1,6 +1,6 @@
 //! Examining and mending every partition, which is the same work both ways.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 
@@ -9,7 +9,7 @@ use crate::config::{Settings, TopicConfig};
 use crate::host::disk::Fs;
 use crate::ids::{LeaderEpoch, ProducerId, Timestamp};
 use crate::storage::handover::{self, Examined};
-use crate::storage::{Description, Leftovers, PartitionId};
+use crate::storage::{Description, PartitionId, RecoveryState};
 
 const PROGRESS_STEP: u64 = 1 << 20;
 
@@ -30,7 +30,7 @@ impl Partition {
     }
 
     pub fn name(&self) -> String {
-        name_of(&self.description)
+        self.description.name()
     }
 
     /// Whether records are past a limit, where that or the policy is not the topic's `own`.
@@ -50,24 +50,20 @@ impl Partition {
     }
 }
 
-pub fn name_of(partition: &Description) -> String {
-    handover::directory_name(&partition.topic_name, partition.id.index)
-}
-
 /// Refuses each partition that is unfit, and then fails.
 pub fn examine_all(
     fs: &dyn Fs,
     directory: &Path,
-    wanted: Vec<(Description, Leftovers)>,
-    stopped_cleanly: bool,
+    wanted: Vec<(Description, RecoveryState)>,
+
     report: &mut Report,
 ) -> Result<Vec<Partition>> {
-    let path_of = |partition: &Description| -> PathBuf { directory.join(name_of(partition)) };
+    let path_of = |partition: &Description| directory.join(partition.name());
     // What cannot be read is refused when its turn comes.
     let size_of = |(partition, _): &(_, _)| handover::segment_bytes(fs, &path_of(partition)).ok();
     let total: u64 = wanted.iter().filter_map(size_of).sum();
     let (mut partitions, mut done, mut told) = (Vec::new(), 0, 0);
-    for (description, leftovers) in wanted {
+    for (description, recorded) in wanted {
         let mut advance = |bytes| {
             done += bytes;
             if done >= told + PROGRESS_STEP {
@@ -75,18 +71,9 @@ pub fn examine_all(
                 report.tell(Event::Checked(done, total.max(done)));
             }
         };
-        let (path, interval) = (
-            path_of(&description),
-            description.config.index_interval_bytes,
-        );
-        match handover::examine(
-            fs,
-            &path,
-            &leftovers,
-            stopped_cleanly,
-            interval,
-            &mut advance,
-        ) {
+        let path = path_of(&description);
+        let interval = description.config.index_interval_bytes;
+        match handover::examine(fs, &path, &recorded, interval, &mut advance) {
             Ok(log) => partitions.push(Partition { description, log }),
             Err(error) => report.refuse(format!("{error:#}")),
         }
@@ -98,9 +85,7 @@ pub fn examine_all(
             file.display()
         ));
     }
-    let open = partitions
-        .iter()
-        .filter(|one| one.log.has_open_transactions);
+    let open = partitions.iter().filter(|it| it.log.has_open_transactions);
     report.note_names("transactions stay open in", open.map(Partition::name));
     Ok(partitions)
 }

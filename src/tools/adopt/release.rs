@@ -15,8 +15,8 @@ use crate::host::disk::if_found;
 use crate::ids::{NodeId, Offset, Timestamp};
 use crate::metadata::{Image, PartitionState, Record, id};
 use crate::partition::hosted;
+use crate::storage::PartitionId;
 use crate::storage::handover::{self, DELETED_SUFFIX, STRAY_SUFFIX};
-use crate::storage::startup;
 
 /// Kafka 4.0's, for a directory that no Kafka has had.
 const FIRST_FEATURES: [(&str, i16); 3] = [
@@ -63,24 +63,23 @@ impl<'a> Release<'a> {
         check_has_everything(image, node, report);
         let features = read_features(site)?;
         let hosted = Vec::from_iter(image.topics().flat_map(|topic| hosted(topic, node)));
-        let mut leftovers = handover::read_leftovers(fs, directory, &hosted)?;
+        let mut recorded = handover::RecoveryStates::read(fs, directory, &hosted)?.partitions;
         let mut wanted = Vec::new();
         for partition in hosted {
-            let name = partitions::name_of(&partition);
+            let name = partition.name();
             let found = handover::read_identity(fs, &directory.join(&name))?;
             if found.is_some_and(|found| found != partition.id.topic) {
                 report.refuse(format!("{name} is another topic's; start and stop Skidway"));
             }
-            let leftovers = leftovers.remove(&partition.id).unwrap_or_default();
-            wanted.push((partition, leftovers));
+            let recorded = recorded.remove(&partition.id).unwrap_or_default();
+            wanted.push((partition, recorded));
         }
         wanted.sort_by_key(|(partition, _)| (partition.topic_name.clone(), partition.id.index));
-        let known = wanted.iter().map(|(one, _)| partitions::name_of(one));
+        let known = wanted.iter().map(|(one, _)| one.name());
         let strays = find_strays(site, &known.collect(), report)?;
         report.stop_if_refused()?;
 
-        let is_clean = startup::was_shut_down_cleanly(fs, directory)?;
-        let partitions = partitions::examine_all(fs, directory, wanted, is_clean, report)?;
+        let partitions = partitions::examine_all(fs, directory, wanted, report)?;
         for partition in &partitions {
             if let Some(gap) = &partition.log.first_gap {
                 report.refuse(format!(
@@ -160,10 +159,11 @@ impl<'a> Release<'a> {
 
 /// With leader epochs and producer ids above all that clients and logs have seen.
 fn final_records(image: &Image, partitions: &[Partition]) -> Vec<Record> {
-    let epochs = partitions
-        .iter()
-        .map(|one| (one.id(), one.next_leader_epoch()));
-    let epochs = BTreeMap::from_iter(epochs.map(|(id, epoch)| ((id.topic, id.index), epoch)));
+    let epochs = BTreeMap::from_iter(
+        partitions
+            .iter()
+            .map(|it| (it.id(), it.next_leader_epoch())),
+    );
     let mut records = image.snapshot();
     for record in &mut records {
         match record {
@@ -172,7 +172,7 @@ fn final_records(image: &Image, partitions: &[Partition]) -> Vec<Record> {
             }
             Record::TopicCreated { id, partitions, .. } => {
                 for (state, index) in partitions.iter_mut().zip(0..) {
-                    state.leader_epoch = epochs[&(*id, index)];
+                    state.leader_epoch = epochs[&PartitionId { topic: *id, index }];
                 }
             }
             _ => {}
@@ -201,10 +201,8 @@ fn check_places(site: Site, report: &mut Report) {
     if site.has_several_log_directories() {
         report.refuse("the --config file has several log.dirs; add the others after a first start");
     }
-    match (
-        site.configured_metadata_directory(),
-        site.metadata_directory,
-    ) {
+    let configured = site.configured_metadata_directory();
+    match (configured, site.metadata_directory) {
         (Some(configured), None) => report.refuse(format!(
             "the --config file has a metadata.log.dir; add --metadata-log-dir {configured}"
         )),
@@ -215,12 +213,8 @@ fn check_places(site: Site, report: &mut Report) {
 
 /// This node, if Kafka's quorum is a dynamic one.
 fn voter(site: Site, controller: &Identity, report: &mut Report) -> Option<Voter> {
-    let items = |name| {
-        site.property(name)
-            .into_iter()
-            .flat_map(|list| list.split(','))
-    };
-    let items = |name| items(name).map(str::trim);
+    let list = |name| site.property(name).into_iter();
+    let items = |name| list(name).flat_map(|list| list.split(',')).map(str::trim);
     if BTreeSet::from_iter(items("process.roles")) != ["broker", "controller"].into() {
         report.refuse("the --config file needs process.roles=broker,controller");
         return None;

@@ -39,6 +39,12 @@ fn synonym(topic_setting: &str) -> &'static str {
     row.and_then(|row| row.synonym).unwrap_or_default()
 }
 
+/// The broker's names for [`OF_DELETION`].
+fn defaults_of_deletion() -> impl Iterator<Item = &'static str> {
+    let synonyms = OF_DELETION.map(synonym).into_iter();
+    synonyms.chain(COARSER_RETENTIONS)
+}
+
 /// Kafka takes any negative retention for no limit, and until 4.0 allowed smaller segments.
 fn check(row: &config::Setting, value: &str) -> Result<String, config::ConfigError> {
     let number = value.trim().parse::<i64>();
@@ -55,11 +61,7 @@ fn check(row: &config::Setting, value: &str) -> Result<String, config::ConfigErr
 /// the names by which they can be stored.
 pub fn deletion_defaults(file: &Settings) -> Result<Settings, config::ConfigError> {
     let mut given = Settings::new();
-    for name in OF_DELETION
-        .map(synonym)
-        .into_iter()
-        .chain(COARSER_RETENTIONS)
-    {
+    for name in defaults_of_deletion() {
         if let (Some(value), Some(row)) = (file.get(name), config::broker_setting(name)) {
             given.insert(name.into(), check(row, value)?);
         }
@@ -113,8 +115,7 @@ impl Translation {
             match config::check_dynamic_default(name).and_then(|row| check(row, value)) {
                 Ok(value) => drop(defaults.insert(name.clone(), value)),
                 Err(_) => {
-                    are_defaults_whole &= !OF_DELETION.map(synonym).contains(&name.as_str())
-                        && !COARSER_RETENTIONS.contains(&name.as_str());
+                    are_defaults_whole &= defaults_of_deletion().all(|other| other != name);
                     dropped.push(name);
                 }
             }
@@ -160,10 +161,7 @@ impl Translation {
                 }
             }
         }
-        if own
-            .get("remote.storage.enable")
-            .is_some_and(|on| on == "true")
-        {
+        if own.get("remote.storage.enable").map(String::as_str) == Some("true") {
             report.refuse(format!(
                 "topic {topic} uses tiered storage, so some of its records are not on this disk"
             ));

@@ -11,6 +11,7 @@ use futures_util::future::try_join_all;
 
 use super::disk::{free_bytes, unnamed_file};
 use super::{Checked, judged};
+use crate::host::disk::DirectFile;
 use crate::host::{self, AlignedBuffer, BLOCK, DmaFile};
 
 /// Each measurement ends after this long, or sooner when it has done its amount.

@@ -3,7 +3,6 @@
 use std::panic::catch_unwind;
 
 use fastrand::Rng;
-use futures_lite::future::zip;
 
 use super::histories::Model;
 use super::*;
@@ -25,21 +24,14 @@ fn dirty_log(fs: &SimulatedFs) -> (Broker, Model) {
 }
 
 fn sealed_files(fs: &SimulatedFs) -> Vec<(Offset, Offset, Vec<u8>)> {
-    let read = |base| {
-        (fs as &dyn Fs)
-            .read(&segment_path(base), u64::MAX)
-            .unwrap()
-            .unwrap()
-    };
-    segment_bases(fs)
-        .windows(2)
-        .map(|pair| (pair[0], pair[1], read(pair[0].0)))
-        .collect()
+    let read = |base| (fs as &dyn Fs).read_whole(&segment_path(base)).unwrap();
+    let file = |pair: &[Offset]| (pair[0], pair[1], read(pair[0].0));
+    segment_bases(fs).windows(2).map(file).collect()
 }
 
 /// Crashes a pass at each of its operations in turn, and the recovery from that too.
 fn crash_at_every_step(seed: u64, ignored_syncs: fn(&Path) -> bool) {
-    let fs = SimulatedFs::new(seed);
+    let fs = new_disk(seed);
     let (mut broker, model) = dirty_log(&fs);
     let (old, operations_before) = (sealed_files(&fs), fs.operations());
     broker.clean(model.now_ms);
@@ -49,7 +41,7 @@ fn crash_at_every_step(seed: u64, ignored_syncs: fn(&Path) -> bool) {
     for step in 0..=steps {
         println!("seed {seed}, step {step}");
         let mut random = Rng::with_seed(seed * 1000 + step);
-        let fs = SimulatedFs::new(random.u64(..));
+        let fs = new_disk(random.u64(..));
         let (mut broker, mut model) = dirty_log(&fs);
         fs.ignore_syncs(ignored_syncs);
         fs.crash_after(step);
@@ -65,7 +57,7 @@ fn crash_at_every_step(seed: u64, ignored_syncs: fn(&Path) -> bool) {
         fs.lose_power();
 
         let mut broker = Broker::start(&fs, config());
-        assert_eq!(leftovers(&fs), [""; 0]);
+        assert_eq!(temporary_files(&fs), [""; 0]);
         let is_whole = |file| old.contains(file) || new.contains(file);
         assert!(sealed_files(&fs).iter().all(is_whole));
         model.check(&broker.records(), 0);
@@ -89,7 +81,7 @@ fn the_crash_test_fails_without_the_syncs() {
 fn a_failed_write_or_sync_at_any_step_loses_nothing() {
     for step in 0.. {
         println!("step {step}");
-        let fs = SimulatedFs::new(step);
+        let fs = new_disk(step);
         let (mut broker, mut model) = dirty_log(&fs);
         fs.fail_after(step);
         broker.clean(model.now_ms);
@@ -110,14 +102,12 @@ fn a_failed_write_or_sync_at_any_step_loses_nothing() {
 #[test]
 fn a_full_disk_only_postpones_compaction() {
     for available in [0, 500, 1000, 1100] {
-        let fs = SimulatedFs::new(available);
+        let fs = new_disk(available);
         let (mut broker, mut model) = dirty_log(&fs);
         fs.set_available(available);
         broker.clean(model.now_ms);
-        assert_eq!(
-            (broker.log.check_writable(), leftovers(&fs)),
-            (Ok(()), vec![])
-        );
+        assert_eq!(broker.log.check_writable(), Ok(()));
+        assert_eq!(temporary_files(&fs), [""; 0]);
         model.check(&broker.records(), 0);
         fs.set_available(1 << 30);
         model.check_convergence(&mut broker, &fs);
@@ -128,16 +118,14 @@ fn a_full_disk_only_postpones_compaction() {
 fn a_damaged_segment_is_left_as_it_is() {
     // A record's byte, which the checksum covers, and the base offset, which it does not.
     for position in [70, 6] {
-        let fs = SimulatedFs::new(0);
+        let fs = new_disk(0);
         let mut broker = Broker::start(&fs, config());
         for keys in ["ab", "ab"] {
             broker.append(keys, START_MS);
             broker.seal();
         }
-        fs.open_or_create(&segment_path(0))
-            .unwrap()
-            .write_at(&[0x55], position)
-            .unwrap();
+        let file = fs.open_or_create(&segment_path(0)).unwrap();
+        file.write_at(&[0x55], position).unwrap();
         let damaged = sealed_files(&fs);
         broker.clean(START_MS);
         assert_eq!(sealed_files(&fs), damaged);
@@ -147,28 +135,17 @@ fn a_damaged_segment_is_left_as_it_is() {
 #[test]
 fn deleting_the_partition_ends_its_pass() {
     for delay in 0..30 {
-        let fs = SimulatedFs::new(delay);
+        let fs = new_disk(delay);
         let (mut broker, model) = dirty_log(&fs);
-        let logs = [broker.log.clone()];
-        let deleting = async {
+        let (log, description) = (broker.log.clone(), broker.description.clone());
+        broker.clean_during(model.now_ms, async {
             for _ in 0..delay {
-                broker.store.measure_space().await.unwrap();
+                log.store.measure_space().await.unwrap();
             }
-            broker
-                .store
-                .delete_log(&broker.description, Some(logs[0].clone()))
-                .await
-                .unwrap();
-        };
-        broker
-            .process
-            .block_on(zip(broker.cleaner.clean(&logs, || model.now_ms), deleting))
-            .unwrap();
-        assert!(
-            fs.list(Path::new("/"))
-                .unwrap()
-                .iter()
-                .all(|entry| !entry.is_directory)
-        );
+            let deleting = log.store.delete_log(&description, Some(log.clone()));
+            deleting.await.unwrap();
+        });
+        let left = fs.list(Path::new(DATA_DIR)).unwrap();
+        assert!(left.iter().all(|entry| !entry.is_directory));
     }
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use futures_lite::future::zip;
 
 use super::*;
 use crate::ids::{ProducerEpoch, ProducerId};
@@ -44,11 +43,8 @@ impl Model {
                 key: random.u8(..self.keys),
                 value,
             };
-            builder.push(
-                record.timestamp,
-                Some(&[record.key]),
-                record.value.as_deref(),
-            );
+            let value = record.value.as_deref();
+            builder.push(record.timestamp, Some(&[record.key]), value);
             self.history.push(record);
         }
         let batch = builder.finish();
@@ -60,10 +56,13 @@ impl Model {
     }
 
     fn latest(&self) -> BTreeMap<u8, &Stored> {
-        self.history
-            .iter()
-            .map(|record| (record.key, record))
-            .collect()
+        self.history.iter().map(|it| (it.key, it)).collect()
+    }
+
+    fn latest_by_offset(&self) -> Vec<Stored> {
+        let mut latest = Vec::from_iter(self.latest().into_values().cloned());
+        latest.sort_by_key(|record| record.offset);
+        latest
     }
 
     /// What must hold at every moment.
@@ -83,12 +82,8 @@ impl Model {
             }
         }
         let is_young = |record: &&Stored| self.now_ms.since(record.timestamp) < min_lag_ms;
-        assert!(
-            found
-                .iter()
-                .filter(is_young)
-                .eq(self.history.iter().filter(is_young))
-        );
+        let young = self.history.iter().filter(is_young);
+        assert!(found.iter().filter(is_young).eq(young));
     }
 
     /// Given time, exactly the latest values stay; and they can be found by time.
@@ -99,38 +94,19 @@ impl Model {
             self.now_ms += 100_000;
             broker.clean(self.now_ms);
         }
-        let mut expected: Vec<_> = self
-            .latest()
-            .into_values()
-            .filter(|record| record.value.is_some())
-            .cloned()
-            .collect();
-        expected.sort_by_key(|record| record.offset);
+        let mut expected = self.latest_by_offset();
+        expected.retain(|record| record.value.is_some());
         assert_eq!(broker.records(), expected);
-        assert_eq!(leftovers(fs), [""; 0]);
+        assert_eq!(temporary_files(fs), [""; 0]);
         for target in expected.iter().step_by(5).map(|record| record.timestamp) {
             let first = expected.iter().find(|record| record.timestamp >= target);
-            let found = broker
-                .process
-                .block_on(
-                    broker
-                        .log
-                        .reader(Isolation::HighWatermark)
-                        .find_timestamp(target),
-                )
-                .unwrap()
-                .unwrap();
-            assert_eq!(
-                found.map(|found| found.offset),
-                first.map(|record| record.offset)
-            );
+            let reader = broker.log.reader(Isolation::HighWatermark);
+            let found = broker.run(reader.find_timestamp(target));
+            assert_eq!(found.map(|it| it.offset), first.map(|it| it.offset));
         }
         for (_, batch, offset) in self.producers.values() {
-            assert_eq!(
-                broker.append_batch(batch.clone(), self.now_ms),
-                *offset,
-                "a retry is stored again"
-            );
+            let stored_at = broker.append_batch(batch.clone(), self.now_ms);
+            assert_eq!(stored_at, *offset, "a retry is stored again");
         }
     }
 }
@@ -144,7 +120,7 @@ fn run_history(seed: u64) {
         ..config()
     };
     let map_bytes = [200, 500, LARGE_MAP][random.usize(..3)];
-    let fs = SimulatedFs::new(seed);
+    let fs = new_disk(seed);
     let start = || Broker::try_start(&fs, config.clone(), map_bytes).unwrap();
     let mut broker = start();
     let mut model = Model::new(random.u8(2..60));
@@ -166,19 +142,13 @@ fn run_history(seed: u64) {
             }
             broker = start();
         } else {
-            let logs = [broker.log.clone()];
-            let reading = async {
+            let log = broker.log.clone();
+            broker.clean_during(model.now_ms, async {
                 for _ in 0..3 {
-                    model.check(
-                        &records_in(&read_batches(logs[0].clone()).await),
-                        config.min_compaction_lag_ms,
-                    );
+                    let found = records_in(&read_batches(&log).await);
+                    model.check(&found, config.min_compaction_lag_ms);
                 }
-            };
-            broker
-                .process
-                .block_on(zip(broker.cleaner.clean(&logs, || model.now_ms), reading))
-                .unwrap();
+            });
         }
         let after = broker.records();
         model.check(&after, config.min_compaction_lag_ms);
@@ -202,7 +172,7 @@ fn random_histories_with_readers_and_crashes_match_the_model() {
 fn retention_during_a_pass_takes_only_the_start_of_the_log() {
     for seed in 0..40 {
         println!("seed {seed}");
-        let (mut random, fs) = (Rng::with_seed(seed), SimulatedFs::new(seed));
+        let (mut random, fs) = (Rng::with_seed(seed), new_disk(seed));
         let config = TopicConfig {
             delete: true,
             retention_ms: -1,
@@ -213,24 +183,19 @@ fn retention_during_a_pass_takes_only_the_start_of_the_log() {
         (0..25).for_each(|_| model.append_random(&broker, &mut random));
         broker.seal();
         let start = random.i64(0..model.history.len() as i64);
-        let logs = [broker.log.clone()];
-        let deleting = async {
+        let log = broker.log.clone();
+        broker.clean_during(START_MS, async move {
             for _ in 0..random.usize(..12) {
-                broker.store.measure_space().await.unwrap();
+                log.store.measure_space().await.unwrap();
             }
-            logs[0].delete_before(Offset(start)).await.unwrap();
-            logs[0].enforce_retention(START_MS).await.unwrap();
-        };
-        broker
-            .process
-            .block_on(zip(broker.cleaner.clean(&logs, || START_MS), deleting))
-            .unwrap();
+            log.delete_before(Offset(start)).await.unwrap();
+            log.enforce_retention(START_MS).await.unwrap();
+        });
         broker.clean(START_MS);
         drop(broker);
         fs.lose_power();
 
-        let mut expected: Vec<_> = model.latest().into_values().cloned().collect();
-        expected.sort_by_key(|record| record.offset);
+        let mut expected = model.latest_by_offset();
         let mut found = Broker::start(&fs, config).records();
         for records in [&mut expected, &mut found] {
             records.retain(|record| record.offset >= Offset(start));

@@ -5,12 +5,13 @@ mod histories;
 mod rules;
 mod transactions;
 
+use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use uuid::Uuid;
+use futures_lite::future::zip;
 
 use super::Cleaner;
 use crate::batch::{self, BatchBuilder, Codec, Header, Records};
@@ -19,12 +20,12 @@ use crate::host::disk::Fs;
 use crate::host::disk::simulated::{Process, SimulatedFs};
 use crate::ids::{LeaderEpoch, Offset, Timestamp};
 use crate::partition::Partition;
+use crate::storage::directory::Directory;
 use crate::storage::names::Kind;
-use crate::storage::{
-    Append, Description, Durability, Isolation, Log, PartitionId, Settings, Store, startup,
-};
+use crate::storage::simulation::{DATA_DIR, Node, Single, new_disk, small_settings};
+use crate::storage::{Append, Description, Durability, Isolation, Log, Settings};
 
-const DIRECTORY: &str = "/topic-0";
+const DIRECTORY: &str = "/data/single-0";
 const START_MS: Timestamp = Timestamp(1_700_000_000_000);
 const DELETE_RETENTION_MS: i64 = 1000;
 const LARGE_MAP: usize = 1 << 20;
@@ -53,7 +54,6 @@ fn config() -> TopicConfig {
 
 /// One run of a broker with one partition.
 struct Broker {
-    store: Rc<Store>,
     log: Rc<Log>,
     cleaner: Cleaner,
     partition: Rc<Partition>,
@@ -65,45 +65,29 @@ impl Broker {
     /// `None` if the disk crashes first.
     fn try_start(fs: &SimulatedFs, config: TopicConfig, map_bytes: usize) -> Option<Self> {
         let process = Process::start(fs);
-        let id = PartitionId {
-            topic: Uuid::from_u128(1),
-            index: 0,
-        };
-        let partition = Description {
-            id,
-            topic_name: "topic".into(),
+        let description = Description {
             config: Arc::new(config),
-            leader_epoch: LeaderEpoch(0),
+            ..Single::description()
         };
         let settings = Settings {
-            data_dir: "/".into(),
-            core: 0,
-            cores: 1,
             journal_bytes: 256 << 10,
             cache_bytes: 2000,
-            read_ahead_bytes: 1 << 20,
             max_open_files: 16,
-            max_producers: 100,
-            reserve_bytes: 0,
+            ..small_settings()
         };
-        let store = Store::new(process.disk(), settings);
-        let log = process.block_on(async {
-            let partitions = std::slice::from_ref(&partition);
-            let mut leftovers =
-                startup::gather_leftovers(fs, Path::new("/"), partitions, |_| false).ok()?;
-            let log = store
-                .open_log(&partition, leftovers.remove(&id)?, START_MS)
-                .await
-                .ok()?;
-            store.start().await.ok().and(log)
-        })?;
-        let log = log.expect("the partition is online");
+        let starting = Node::start(
+            process.disk(),
+            &settings,
+            std::slice::from_ref(&description),
+            &[],
+        );
+        let (_, mut logs) = process.block_on(starting)?.unwrap();
+        let log = logs.remove(0).expect("the partition is online");
         Some(Self {
-            store,
             partition: Partition::new(log.clone()),
             log,
             cleaner: Cleaner::new(map_bytes),
-            description: partition,
+            description,
             process,
         })
     }
@@ -112,28 +96,36 @@ impl Broker {
         Self::try_start(fs, config, LARGE_MAP).unwrap()
     }
 
+    /// For work that neither crashes nor fails.
+    fn run<T, E: Debug>(&self, work: impl Future<Output = Result<T, E>>) -> T {
+        self.process.block_on(work).unwrap().unwrap()
+    }
+
+    /// One pass at most, while `other` runs.
+    fn clean_during(&mut self, now_ms: Timestamp, other: impl Future) {
+        let logs = [self.log.clone()];
+        let both = zip(self.cleaner.clean(&logs, || now_ms), other);
+        self.process.block_on(both).unwrap();
+    }
+
+    fn close(self) {
+        self.run(self.log.store.close(std::slice::from_ref(&self.log)));
+    }
+
     /// Gives the batch's base offset, once it is durable.
     fn append_batch(&self, batch: Bytes, now_ms: Timestamp) -> Offset {
-        let append = Append {
-            batch,
-            durability: Durability::Synced,
-            is_internal: false,
-            owns_allocation: true,
-        };
-        let appended = self.partition.append(append, now_ms).unwrap();
-        self.process
-            .block_on(self.partition.acknowledged(appended))
-            .unwrap()
+        let appended = self
+            .partition
+            .append(Append::synced(batch), now_ms)
             .unwrap();
+        self.run(self.partition.acknowledged(appended));
         appended.base_offset
     }
 
     /// Appends one batch. A lower-case letter is a key with a value; its capital, a tombstone.
     fn append(&self, keys: &str, now_ms: Timestamp) {
-        self.append_batch(
-            batch_of(&mut BatchBuilder::new(Codec::None), keys, now_ms),
-            now_ms,
-        );
+        let batch = batch_of(&mut BatchBuilder::new(Codec::None), keys, now_ms);
+        self.append_batch(batch, now_ms);
     }
 
     fn seal(&self) {
@@ -144,18 +136,13 @@ impl Broker {
             }
             self.log.start_writer(state);
         }
-        self.process
-            .block_on(self.log.reach(|state| state.writer.unsealed.is_empty()))
-            .unwrap()
-            .unwrap();
+        self.run(self.log.reach(|state| state.writer.unsealed.is_empty()));
     }
 
     /// One pass at most. `None` if the disk crashes first.
     fn try_clean(&mut self, now_ms: Timestamp) -> Option<bool> {
-        self.process.block_on(
-            self.cleaner
-                .clean(std::slice::from_ref(&self.log), || now_ms),
-        )
+        let logs = [self.log.clone()];
+        self.process.block_on(self.cleaner.clean(&logs, || now_ms))
     }
 
     /// Gives the number of rounds that it took.
@@ -166,9 +153,7 @@ impl Broker {
     }
 
     fn batches(&self) -> Vec<Bytes> {
-        self.process
-            .block_on(read_batches(self.log.clone()))
-            .unwrap()
+        self.process.block_on(read_batches(&self.log)).unwrap()
     }
 
     fn records(&self) -> Vec<Stored> {
@@ -178,18 +163,13 @@ impl Broker {
     /// The records in the notation of [`Self::append`], each followed by its offset.
     fn contents(&self) -> String {
         let show = |record: &Stored| {
-            let key = if record.value.is_some() {
-                record.key
-            } else {
-                record.key.to_ascii_uppercase()
+            let key = match record.value {
+                Some(_) => record.key,
+                None => record.key.to_ascii_uppercase(),
             };
             format!("{}{}", char::from(key), record.offset)
         };
-        self.records()
-            .iter()
-            .map(show)
-            .collect::<Vec<_>>()
-            .join(" ")
+        Vec::from_iter(self.records().iter().map(show)).join(" ")
     }
 }
 
@@ -202,16 +182,12 @@ fn batch_of(builder: &mut BatchBuilder, keys: &str, now_ms: Timestamp) -> Bytes 
 }
 
 /// Reads the whole log in small steps, as a consumer does.
-async fn read_batches(log: Rc<Log>) -> Vec<Bytes> {
+async fn read_batches(log: &Rc<Log>) -> Vec<Bytes> {
     let mut batches = Vec::new();
     let mut offset = log.offsets().start;
     while offset < log.offsets().high_watermark {
-        let bytes = log
-            .reader(Isolation::HighWatermark)
-            .read(offset, 300, true)
-            .await
-            .expect("the log is readable")
-            .into_bytes();
+        let read = log.reader(Isolation::HighWatermark).read(offset, 300, true);
+        let bytes = read.await.expect("the log is readable").into_bytes();
         assert!(!bytes.is_empty(), "a consumer is stuck at {offset}");
         for batch in batch::split(bytes) {
             assert!(batch::crc_matches(&batch));
@@ -225,49 +201,31 @@ async fn read_batches(log: Rc<Log>) -> Vec<Bytes> {
 fn records_in(batches: &[Bytes]) -> Vec<Stored> {
     let mut stored = Vec::new();
     for batch in batches {
-        stored.extend(
-            Records::decode(batch)
-                .unwrap()
-                .iter()
-                .map(Result::unwrap)
-                .map(|record| Stored {
-                    offset: record.offset,
-                    timestamp: record.timestamp,
-                    key: record.key.map_or(b'?', |key| key[0]),
-                    value: record.value.map(<[u8]>::to_vec),
-                }),
-        );
+        let records = Records::decode(batch).unwrap();
+        stored.extend(records.iter().map(Result::unwrap).map(|record| Stored {
+            offset: record.offset,
+            timestamp: record.timestamp,
+            key: record.key.map_or(b'?', |key| key[0]),
+            value: record.value.map(<[u8]>::to_vec),
+        }));
     }
     stored
 }
 
-fn file_names(fs: &SimulatedFs) -> Vec<String> {
-    fs.list(Path::new(DIRECTORY))
-        .unwrap()
-        .into_iter()
-        .map(|entry| entry.name)
-        .collect()
+fn directory(fs: &SimulatedFs) -> Directory<'_> {
+    Directory::list(fs, Path::new(DIRECTORY)).unwrap()
 }
 
 fn segment_bases(fs: &SimulatedFs) -> Vec<Offset> {
-    let mut bases: Vec<_> = file_names(fs)
-        .iter()
-        .filter_map(|name| Kind::Log.parse(name))
-        .collect();
-    bases.sort_unstable();
-    bases
+    directory(fs).offsets_of(Kind::Log)
 }
 
 fn segment_path(base_offset: i64) -> PathBuf {
     Kind::Log.path(Path::new(DIRECTORY), Offset(base_offset))
 }
 
-fn leftovers(fs: &SimulatedFs) -> Vec<String> {
-    let mut names = file_names(fs);
-    names.retain(|name| {
-        [".cleaned", ".swap", ".deleted"]
-            .iter()
-            .any(|suffix| name.ends_with(suffix))
-    });
+fn temporary_files(fs: &SimulatedFs) -> Vec<String> {
+    let (mut names, suffixes) = (directory(fs).names, [".cleaned", ".swap", ".deleted"]);
+    names.retain(|name| suffixes.iter().any(|suffix| name.ends_with(suffix)));
     names
 }

@@ -4,14 +4,20 @@ use super::*;
 use crate::ids::{ProducerEpoch, ProducerId};
 use crate::storage::cleaner::progress::FILE_NAME;
 
+fn config_with(change: impl FnOnce(&mut TopicConfig)) -> TopicConfig {
+    let mut config = config();
+    change(&mut config);
+    config
+}
+
 /// Each item is a sealed segment, whose batches are separated by spaces.
 fn broker_with(config: TopicConfig, segments: &[&str]) -> (SimulatedFs, Broker) {
-    let fs = SimulatedFs::new(0);
+    let fs = new_disk(0);
     let broker = Broker::start(&fs, config);
     for segment in segments {
-        segment
-            .split(' ')
-            .for_each(|keys| broker.append(keys, START_MS));
+        for keys in segment.split(' ') {
+            broker.append(keys, START_MS);
+        }
         broker.seal();
     }
     (fs, broker)
@@ -23,10 +29,8 @@ fn the_latest_sealed_record_of_each_key_stays_and_segments_merge() {
     broker.append("cc", START_MS);
     broker.clean(START_MS);
     assert_eq!(broker.contents(), "c2 d4 b5 a6 c7 c8");
-    assert_eq!(
-        (segment_bases(&fs), leftovers(&fs)),
-        (vec![Offset(0), Offset(7)], vec![])
-    );
+    assert_eq!(segment_bases(&fs), [0, 7]);
+    assert_eq!(temporary_files(&fs), [""; 0]);
 }
 
 #[test]
@@ -34,10 +38,8 @@ fn one_pass_shrinks_many_full_segments_to_the_size_of_their_keys() {
     let (fs, mut broker) = broker_with(config(), &[&["abc"; 300].join(" ")]);
     assert!(segment_bases(&fs).len() > 25);
     assert_eq!(broker.clean(START_MS), 1);
-    assert_eq!(
-        (broker.contents().as_str(), segment_bases(&fs)),
-        ("a897 b898 c899", vec![Offset(0), Offset(900)])
-    );
+    assert_eq!(broker.contents(), "a897 b898 c899");
+    assert_eq!(segment_bases(&fs), [0, 900]);
 }
 
 #[test]
@@ -46,17 +48,15 @@ fn a_tombstone_goes_at_its_horizon_even_from_an_idle_log_after_a_restart() {
     let cleaned_at = START_MS + 50_000;
     broker.clean(cleaned_at);
     let last = *Header::read(&broker.batches()[1]).unwrap();
-    assert_eq!(
-        last.delete_horizon(),
-        Some(cleaned_at + DELETE_RETENTION_MS)
-    );
+    let horizon = cleaned_at + DELETE_RETENTION_MS;
+    assert_eq!(last.delete_horizon(), Some(horizon));
     assert_eq!(broker.records()[1].timestamp, START_MS);
 
     drop(broker);
     let mut broker = Broker::start(&fs, config());
-    broker.clean(cleaned_at + DELETE_RETENTION_MS - 1);
+    broker.clean(horizon - 1);
     assert_eq!(broker.contents(), "b1 A2");
-    broker.clean(cleaned_at + DELETE_RETENTION_MS);
+    broker.clean(horizon);
     assert_eq!(broker.contents(), "b1");
     let last = *Header::read(&broker.batches()[1]).unwrap();
     assert_eq!((last.record_count(), last.last_offset()), (0, Offset(2)));
@@ -64,13 +64,8 @@ fn a_tombstone_goes_at_its_horizon_even_from_an_idle_log_after_a_restart() {
 
 #[test]
 fn a_batch_with_more_keys_than_the_map_holds_takes_several_passes() {
-    let (_, mut broker) = broker_with(
-        TopicConfig {
-            min_cleanable_dirty_ratio: 0.9,
-            ..config()
-        },
-        &["abcd", "abcdabC"],
-    );
+    let config = config_with(|it| it.min_cleanable_dirty_ratio = 0.9);
+    let (_, mut broker) = broker_with(config, &["abcd", "abcdabC"]);
     broker.cleaner = Cleaner::new(0);
     assert_eq!(broker.clean(START_MS), 11);
     assert_eq!(broker.contents(), "d7 a8 b9 C10");
@@ -89,10 +84,7 @@ fn a_tombstone_beyond_a_full_map_gets_no_horizon() {
 
 #[test]
 fn a_log_waits_for_its_dirty_ratio_and_remembers_what_is_clean() {
-    let config = TopicConfig {
-        min_cleanable_dirty_ratio: 0.5,
-        ..config()
-    };
+    let config = config_with(|it| it.min_cleanable_dirty_ratio = 0.5);
     let (fs, mut broker) = broker_with(config.clone(), &["a b"]);
     broker.clean(START_MS);
     broker.append("a", START_MS);
@@ -115,10 +107,8 @@ fn a_wrong_progress_file_makes_the_whole_log_dirty() {
     broker.append("a", START_MS);
     broker.seal();
     // Its first dirty offset becomes 2, which would hide the second record from the map.
-    fs.open_or_create(&Path::new(DIRECTORY).join(FILE_NAME))
-        .unwrap()
-        .write_at(&[2], 11)
-        .unwrap();
+    let file = fs.open_or_create(&Path::new(DIRECTORY).join(FILE_NAME));
+    file.unwrap().write_at(&[2], 11).unwrap();
     broker.cleaner = Cleaner::new(LARGE_MAP);
     broker.clean(START_MS);
     assert_eq!(broker.contents(), "a1");
@@ -126,13 +116,8 @@ fn a_wrong_progress_file_makes_the_whole_log_dirty() {
 
 #[test]
 fn young_records_are_left_alone_and_supersede_nothing() {
-    let (_, mut broker) = broker_with(
-        TopicConfig {
-            min_compaction_lag_ms: 100,
-            ..config()
-        },
-        &["aa"],
-    );
+    let config = config_with(|it| it.min_compaction_lag_ms = 100);
+    let (_, mut broker) = broker_with(config, &["aa"]);
     broker.append("aa", START_MS + 50);
     broker.seal();
     for (elapsed, expected) in [(99, "a0 a1 a2 a3"), (149, "a1 a2 a3"), (150, "a3")] {
@@ -158,19 +143,12 @@ fn the_longest_lag_overrides_the_ratio_and_rolls_an_idle_log() {
 
 #[test]
 fn a_topic_that_is_not_compacted_is_not_touched() {
-    let (fs, mut broker) = broker_with(
-        TopicConfig {
-            compact: false,
-            ..config()
-        },
-        &["aa"],
-    );
+    let config = config_with(|it| it.compact = false);
+    let (fs, mut broker) = broker_with(config, &["aa"]);
     let before = fs.operations();
     broker.clean(START_MS);
-    assert_eq!(
-        (broker.contents().as_str(), fs.operations()),
-        ("a0 a1", before)
-    );
+    assert_eq!(broker.contents(), "a0 a1");
+    assert_eq!(fs.operations(), before);
 }
 
 #[test]
@@ -193,18 +171,9 @@ fn an_active_producers_last_batch_stays_as_a_header_until_it_expires() {
         broker.append("ab", START_MS);
         broker.seal();
         broker.clean(START_MS);
-        let shape = |header: &Header| {
-            (
-                header.producer_id().0,
-                header.last_sequence(),
-                header.record_count(),
-            )
-        };
-        broker
-            .batches()
-            .iter()
-            .map(|batch| shape(Header::read(batch).unwrap()))
-            .collect::<Vec<_>>()
+        let shape = |it: &Header| (it.producer_id().0, it.last_sequence(), it.record_count());
+        let batches = broker.batches();
+        Vec::from_iter(batches.iter().map(|it| shape(Header::read(it).unwrap())))
     };
     assert_eq!(shapes_after_cleaning(&mut broker), [(7, 3, 0), (-1, -1, 2)]);
     broker.partition.expire_producers(START_MS, 0);
@@ -236,10 +205,6 @@ fn merging_does_not_carry_old_records_past_retention() {
     broker.seal();
     broker.clean(START_MS + 400);
     assert_eq!(broker.contents(), "a1 b2");
-    broker
-        .process
-        .block_on(broker.log.enforce_retention(START_MS + 501))
-        .unwrap()
-        .unwrap();
+    broker.run(broker.log.enforce_retention(START_MS + 501));
     assert_eq!(broker.contents(), "b2");
 }

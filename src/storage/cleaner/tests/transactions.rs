@@ -7,8 +7,8 @@ use fastrand::Rng;
 use super::*;
 use crate::batch::Marker;
 use crate::ids::{ProducerEpoch, ProducerId};
-use crate::partition::Error;
-use crate::storage::Leftovers;
+use crate::partition::{Error, Ticket};
+use crate::storage::RecoveryState;
 use crate::storage::flusher;
 use crate::storage::recovery::recover;
 use crate::storage::scan::Fault;
@@ -41,11 +41,8 @@ impl History {
         let batch = match event {
             Event::Plain(key) | Event::Data(_, key) => {
                 if let Event::Data(id, _) = event {
-                    builder.set_producer(
-                        ProducerId(id),
-                        ProducerEpoch(0),
-                        self.0.iter().filter(is_of(id)).count() as i32,
-                    );
+                    let sequence = self.0.iter().filter(is_of(id)).count() as i32;
+                    builder.set_producer(ProducerId(id), ProducerEpoch(0), sequence);
                     builder.set_transactional();
                 }
                 builder.push(START_MS, Some(&[key]), Some(b"value"));
@@ -66,8 +63,7 @@ impl History {
     }
 
     fn add(&mut self, broker: &Broker, event: Event) {
-        let acknowledged = broker.partition.acknowledged(self.queue(broker, event));
-        assert_eq!(broker.process.block_on(acknowledged), Some(Ok(())));
+        broker.run(broker.partition.acknowledged(self.queue(broker, event)));
     }
 
     /// Whether the record at `offset` counts. `None` while its transaction is open.
@@ -90,23 +86,15 @@ impl History {
         let counting =
             BTreeSet::from_iter((from..stable).filter(|&at| self.outcome(at) == Some(true)));
         let read = read_committed(broker, from as i64);
-        assert!(
-            read.is_subset(&counting),
-            "read {:?}",
-            read.difference(&counting)
-        );
+        assert_eq!(read.difference(&counting).next(), None, "it is read");
         let key = |at: usize| match self.0[at] {
             Event::Plain(key) | Event::Data(_, key) => Some(key),
             Event::End(..) => None,
         };
         for &missing in counting.difference(&read) {
-            let is_superseded = counting
-                .range(missing + 1..)
-                .any(|&at| key(at) == key(missing));
-            assert!(
-                broker.log.config().compact && is_superseded,
-                "lost {missing}"
-            );
+            let mut later = counting.range(missing + 1..);
+            let may_go = broker.log.config().compact && later.any(|&at| key(at) == key(missing));
+            assert!(may_go, "lost {missing}");
         }
     }
 }
@@ -115,12 +103,8 @@ impl History {
 fn read_committed(broker: &Broker, mut offset: i64) -> BTreeSet<usize> {
     let mut read = BTreeSet::new();
     while offset < broker.log.stable_offset().0 {
-        let reading =
-            broker
-                .log
-                .reader(Isolation::Stable)
-                .read_with_aborts(Offset(offset), 400, true);
-        let (records, mut aborted) = broker.process.block_on(reading).unwrap().unwrap();
+        let reader = broker.log.reader(Isolation::Stable);
+        let (records, mut aborted) = broker.run(reader.read_with_aborts(Offset(offset), 400, true));
         assert!(!records.is_empty());
         let mut aborting = BTreeSet::new();
         for (header, batch) in batch::batches(&records.into_bytes()) {
@@ -138,7 +122,7 @@ fn read_committed(broker: &Broker, mut offset: i64) -> BTreeSet<usize> {
 }
 
 fn spoil_a_derived_file(fs: &SimulatedFs, random: &mut Rng) {
-    let mut names = file_names(fs);
+    let mut names = directory(fs).names;
     names.retain(|name| name.ends_with(".txnindex") || name.ends_with(".snapshot"));
     names.sort();
     let Some(name) = random.choice(names) else {
@@ -155,7 +139,7 @@ fn spoil_a_derived_file(fs: &SimulatedFs, random: &mut Rng) {
 }
 
 fn run_history(seed: u64) {
-    let (fs, mut random) = (SimulatedFs::new(seed), Rng::with_seed(seed));
+    let (fs, mut random) = (new_disk(seed), Rng::with_seed(seed));
     let compact = seed.is_multiple_of(2);
     let config = || TopicConfig {
         compact,
@@ -176,22 +160,14 @@ fn run_history(seed: u64) {
             0 => drop(broker.clean(now_ms)),
             1 if !compact => {
                 let (offset, log) = (random.usize(1..=history.0.len()), broker.log.clone());
-                let cutting = (broker.store).truncate_log(
-                    &broker.description,
-                    log,
-                    Offset(offset as i64),
-                    now_ms,
-                );
-                broker.log = broker.process.block_on(cutting).unwrap().unwrap().unwrap();
+                let (store, end) = (log.store.clone(), Offset(offset as i64));
+                let cutting = store.truncate_log(&broker.description, log, end, now_ms);
+                broker.log = broker.run(cutting).unwrap();
                 broker.partition = Partition::new(broker.log.clone());
                 history.0.truncate(offset);
             }
             2 => {
-                let logs = [broker.log.clone()];
-                (broker.process.block_on(broker.store.close(&logs)))
-                    .unwrap()
-                    .unwrap();
-                drop((broker, logs));
+                broker.close();
                 spoil_a_derived_file(&fs, &mut random);
                 broker = Broker::start(&fs, config());
             }
@@ -201,11 +177,8 @@ fn run_history(seed: u64) {
                 for event in unacknowledged {
                     history.queue(&broker, event);
                 }
-                if broker
-                    .process
-                    .block_on(flusher::save_recovery_point(&broker.log))
-                    .is_some()
-                {
+                let saving = flusher::save_recovery_point(&broker.log);
+                if broker.process.block_on(saving).is_some() {
                     broker.try_clean(now_ms);
                 }
                 drop(broker);
@@ -235,7 +208,7 @@ fn seeded_histories_show_every_committed_record_and_no_other() {
 #[test]
 fn aborted_records_go_and_a_marker_outlasts_its_records() {
     use Event::{Data, End, Plain};
-    let fs = SimulatedFs::new(0);
+    let fs = new_disk(0);
     let (mut broker, mut history) = (Broker::start(&fs, config()), History::default());
     let mut clean_after = |events: &[Event], now_ms| {
         events.iter().for_each(|&event| history.add(&broker, event));
@@ -243,117 +216,80 @@ fn aborted_records_go_and_a_marker_outlasts_its_records() {
         broker.clean(now_ms);
         history.check(&broker, 0);
         broker.partition.expire_producers(Timestamp::MAX, 0);
-        let has_index = file_names(&fs)
-            .iter()
-            .any(|name| name.ends_with(".txnindex"));
+        let has_index = !directory(&fs).offsets_of(Kind::TxnIndex).is_empty();
         (broker.contents().replace('\0', "|"), has_index)
     };
     let open = [Plain(b'a'), Plain(b'b'), Data(1, b'a'), Data(2, b'b')];
     assert_eq!(clean_after(&open, START_MS), ("a0 b1 a2 b3".into(), false));
     let ended = [End(1, false), End(2, true), Plain(b'c')];
-    assert_eq!(
-        clean_after(&ended, START_MS),
-        ("a0 b3 |4 |5 c6".into(), true)
-    );
+    let cleaned = clean_after(&ended, START_MS);
+    assert_eq!(cleaned, ("a0 b3 |4 |5 c6".into(), true));
     // The header of the first producer's last batch kept its marker, until the producer expired.
-    assert_eq!(
-        clean_after(&[Plain(b'c')], START_MS),
-        ("a0 b3 |4 |5 c7".into(), true)
-    );
+    let cleaned = clean_after(&[Plain(b'c')], START_MS);
+    assert_eq!(cleaned, ("a0 b3 |4 |5 c7".into(), true));
     let later = START_MS + DELETE_RETENTION_MS;
     assert_eq!(clean_after(&[], later), ("a0 b3 |5 c7".into(), false));
 }
 
+fn ticket_at(broker: &Broker, sequence: i32) -> Ticket {
+    let (id, epoch) = (ProducerId(1), ProducerEpoch(0));
+    broker.partition.ticket(id, epoch, sequence).unwrap()
+}
+
 #[test]
 fn a_marker_voids_a_ticket_and_its_late_copy_ends_nothing() {
-    let fs = SimulatedFs::new(0);
+    let fs = new_disk(0);
     let (broker, mut history) = (Broker::start(&fs, config()), History::default());
     let (log, partition) = (&broker.log, &broker.partition);
     let end = |serial| {
-        let (appended, is_new) = partition
-            .append_marker(marker(1, true), serial, START_MS)
-            .unwrap();
-        (broker.process.block_on(partition.acknowledged(appended)))
-            .unwrap()
-            .unwrap();
-        (appended.base_offset, is_new)
+        let outcome = partition.append_marker(marker(1, true), serial, START_MS);
+        let (appended, is_new) = outcome.unwrap();
+        broker.run(partition.acknowledged(appended));
+        (appended.base_offset.0, is_new, log.stable_offset().0)
     };
-    let ticket = partition
-        .ticket(ProducerId(1), ProducerEpoch(0), 0)
-        .unwrap();
-    assert_eq!(
-        (ticket.is_open, partition.check_ticket(&ticket)),
-        (false, Ok(()))
-    );
-    assert_eq!(end(10), (Offset(0), true));
-    assert_eq!(
-        partition.check_ticket(&ticket),
-        Err(Error::InvalidTransactionState)
-    );
+    let ticket = ticket_at(&broker, 0);
+    assert!(!ticket.is_open);
+    assert_eq!(partition.check_ticket(&ticket), Ok(()));
+    assert_eq!(end(10), (0, true, 1));
+    let voided = partition.check_ticket(&ticket);
+    assert_eq!(voided, Err(Error::InvalidTransactionState));
 
     history.add(&broker, Event::Data(1, b'a'));
-    assert!(
-        partition
-            .ticket(ProducerId(1), ProducerEpoch(0), 1)
-            .unwrap()
-            .is_open
-    );
-    assert_eq!(
-        (end(10), log.stable_offset()),
-        ((Offset(0), false), Offset(1))
-    );
-    assert_eq!(
-        (end(13), log.stable_offset()),
-        ((Offset(2), true), Offset(3))
-    );
+    assert!(ticket_at(&broker, 1).is_open);
+    assert_eq!(end(10), (0, false, 1));
+    assert_eq!(end(13), (2, true, 3));
 }
 
 #[test]
 fn a_first_batch_that_could_not_be_verified_is_not_overtaken() {
-    let fs = SimulatedFs::new(0);
+    let fs = new_disk(0);
     let broker = Broker::start(&fs, config());
     let write = |sequence| {
         let mut builder = BatchBuilder::new(Codec::None);
         builder.set_producer(ProducerId(1), ProducerEpoch(0), sequence);
         builder.set_transactional();
-        let append = Append {
-            batch: batch_of(&mut builder, "a", START_MS),
-            durability: Durability::Synced,
-            is_internal: false,
-            owns_allocation: false,
-        };
-        broker
-            .partition
-            .ticket(ProducerId(1), ProducerEpoch(0), sequence)
-            .unwrap();
-        broker
-            .partition
-            .append(append, START_MS)
-            .map(|it| it.base_offset)
+        let append = Append::synced(batch_of(&mut builder, "a", START_MS));
+        ticket_at(&broker, sequence);
+        let appended = broker.partition.append(append, START_MS);
+        appended.map(|it| it.base_offset)
     };
-    broker
-        .partition
-        .ticket(ProducerId(1), ProducerEpoch(0), 7)
-        .unwrap();
+    ticket_at(&broker, 7);
     assert_eq!(write(8), Err(Error::OutOfOrderSequence));
     assert_eq!((write(7), write(8)), (Ok(Offset(0)), Ok(Offset(1))));
 }
 
 #[test]
 fn no_abort_index_is_rebuilt_across_a_missing_segment() {
-    let fs = SimulatedFs::new(0);
+    let fs = new_disk(0);
     let (broker, mut history) = (Broker::start(&fs, config()), History::default());
     for event in [Event::Data(1, b'a'), Event::End(1, false)] {
         history.add(&broker, event);
         broker.seal();
     }
-    let (logs, partition) = ([broker.log.clone()], broker.description.clone());
-    (broker.process.block_on(broker.store.close(&logs)))
-        .unwrap()
-        .unwrap();
-    drop((broker, logs));
+    let partition = broker.description.clone();
+    broker.close();
     fs.remove(&segment_path(1)).unwrap();
-    let (directory, leftovers) = (Path::new(DIRECTORY), Leftovers::default());
-    let recovered = recover(&fs, directory, partition.id, &partition.config, leftovers);
+    let (directory, recorded) = (Path::new(DIRECTORY), RecoveryState::default());
+    let recovered = recover(&fs, directory, partition.id, &partition.config, recorded);
     assert!(matches!(recovered, Err(Fault::Damage(_))));
 }

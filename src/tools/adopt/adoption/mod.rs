@@ -19,8 +19,8 @@ use crate::controller;
 use crate::host::disk::if_found;
 use crate::ids::{NodeId, Offset, Timestamp};
 use crate::metadata::{PartitionState, Record};
-use crate::storage::handover::{self, Marks};
-use crate::storage::{Description, Leftovers, PartitionId};
+use crate::storage::handover::{self, Checkpoint};
+use crate::storage::{Description, PartitionId, RecoveryState};
 use layout::Layout;
 
 /// Without the metadata, an idle producer may hold an id that no log has seen.
@@ -83,19 +83,15 @@ impl<'a> Adoption<'a> {
         let wanted = describe(site, &metadata, &topics, &defaults, report)?;
         report.stop_if_refused()?;
 
-        let marker = site.directory.join(files::CLEAN_SHUTDOWN);
-        let is_clean = if_found(fs.open(&marker))?.is_some();
-        let partitions = partitions::examine_all(fs, site.directory, wanted, is_clean, report)?;
+        let partitions = partitions::examine_all(fs, site.directory, wanted, report)?;
         partitions.iter().for_each(|one| note_gap(one, report));
         note_overdue(&partitions, &topics, &defaults, now_ms, report);
 
-        let unseen = if uses_metadata {
-            0
-        } else {
-            UNSEEN_PRODUCER_IDS
-        };
-        let end =
-            (partitions::next_producer_id(&partitions) + unseen).max(metadata.next_producer_id);
+        let mut end = partitions::next_producer_id(&partitions);
+        if !uses_metadata {
+            end += UNSEEN_PRODUCER_IDS;
+        }
+        let end = end.max(metadata.next_producer_id);
         records.push(Record::ProducerIdsReserved { end });
         records.push(Record::BrokerSettingsReplaced {
             node: None,
@@ -125,17 +121,17 @@ impl<'a> Adoption<'a> {
         let Site { fs, directory, .. } = self.site;
         files::remove_skidways(fs, directory)?;
         partitions::mend_all(fs, &self.partitions, report)?;
-        let marks_of = |partition: &Partition| {
+        let checkpoint_of = |partition: &Partition| {
             let offsets = &partition.log.offsets;
-            let marks = Marks {
+            let checkpoint = Checkpoint {
                 start_offset: offsets.start,
                 synced_end: offsets.end,
                 high_watermark: offsets.end,
             };
-            (partition.id(), marks)
+            (partition.id(), checkpoint)
         };
-        let marks = self.partitions.iter().map(marks_of).collect();
-        handover::write_marks(fs, directory, &marks)?;
+        let checkpoint = self.partitions.iter().map(checkpoint_of).collect();
+        handover::write_checkpoint(fs, directory, &checkpoint)?;
         for (name, content) in controller::handover::founding_files(&self.records)? {
             fs.replace(&directory.join(name), &content)?;
         }
@@ -179,7 +175,7 @@ fn describe(
     topics: &[(Uuid, Settings)],
     defaults: &Settings,
     report: &mut Report,
-) -> Result<Vec<(Description, Leftovers)>> {
+) -> Result<Vec<(Description, RecoveryState)>> {
     let mut read = |name: &str| -> Result<Offsets> {
         let path = site.directory.join(name);
         let content = site.fs.read(&path, 1 << 30);
@@ -191,6 +187,8 @@ fn describe(
         Ok(offsets.unwrap_or_default())
     };
     let (starts, synced) = (read(files::START_OFFSETS)?, read(files::RECOVERY_POINTS)?);
+    let marker = site.directory.join(files::CLEAN_SHUTDOWN);
+    let is_unclean = if_found(site.fs.open(&marker))?.is_none();
     let mut wanted = Vec::new();
     for (id, overrides) in topics {
         let topic = &metadata.topics[id];
@@ -204,18 +202,13 @@ fn describe(
             };
             let key = (topic.name.clone(), index);
             let offset_in = |all: &Offsets| Offset(all.get(&key).map_or(0, |at| at.0.max(0)));
-            let marks = Marks {
-                start_offset: offset_in(&starts),
-                synced_end: offset_in(&synced),
-                ..Marks::default()
+            let mut recorded = RecoveryState {
+                is_unclean,
+                ..RecoveryState::default()
             };
-            wanted.push((
-                description,
-                Leftovers {
-                    marks,
-                    ..Leftovers::default()
-                },
-            ));
+            recorded.checkpoint.start_offset = offset_in(&starts);
+            recorded.checkpoint.synced_end = offset_in(&synced);
+            wanted.push((description, recorded));
         }
     }
     Ok(wanted)

@@ -182,9 +182,6 @@ pub fn unframed(message: &impl Wire, version: Version) -> Bytes {
 
 /// In version 0, which every Kafka reads.
 pub fn framed(kind: u8, message: &impl Wire) -> Vec<u8> {
-    [
-        &[FRAME_VERSION, kind, 0],
-        &unframed(message, FIRST_VERSION)[..],
-    ]
-    .concat()
+    let body = unframed(message, FIRST_VERSION);
+    [&[FRAME_VERSION, kind, 0], &body[..]].concat()
 }

@@ -9,18 +9,15 @@ use crate::tools::adopt::Owner;
 /// Has one of everything that gets mended.
 fn untidy(seed: u64) -> Directory {
     let mut kafka = Directory::seeded(seed);
-    kafka.write(&file("t-0", 3, "log"), batches(3..6));
+    kafka.segment(3, batches(3..6));
     kafka.write(&file("t-0", 0, "log.swap"), batches([1, 4]));
     kafka.write(&file("t-0", 0, "index.swap"), "");
-    kafka.write(
-        &file("t-0", 6, "log"),
-        [batches(6..8), vec![0; 600]].concat(),
-    );
+    kafka.segment(6, [batches(6..8), vec![0; 600]].concat());
     kafka.write(&file("t-0", 6, "log.swap"), batches([7]));
     kafka.write(&file("t-0", 6, "index.cleaned"), "");
     let torn = batches([12])[..700].to_vec();
     let last = [transactional(9, 1, None), transactional(11, 1, ABORT), torn];
-    kafka.write(&file("t-0", 8, "log"), last.concat());
+    kafka.segment(8, last.concat());
     kafka.write(&file("t-0", 13, "snapshot"), "past the end");
     kafka.add_topic("empty", &[("retention.ms", "5")]);
     kafka.write("log-start-offset-checkpoint", "0\n1\nt 0 4\n");
@@ -81,7 +78,11 @@ fn interrupt_everywhere(
         let found = lasting(&directory);
         assert!(found == expected, "seed {seed}: {:?}", found.keys());
         if former == Owner::Kafka {
-            assert_eq!(directory.marks("t"), reference.marks("t"), "seed {seed}");
+            assert_eq!(
+                directory.checkpoint("t"),
+                reference.checkpoint("t"),
+                "seed {seed}"
+            );
         }
     }
     assert!(owners.contains(&Owner::Kafka) && owners.contains(&Owner::Skidway));

@@ -9,7 +9,7 @@ use crate::tools::adopt::kraft::records::{
 use crate::tools::adopt::kraft::write::{snapshot, snapshot_name};
 
 fn retention(ms: &str) -> Vec<u8> {
-    setting(TOPIC_RESOURCE, "t", "retention.ms", Some(ms))
+    setting(TOPIC_RESOURCE, "t", "retention.ms", ms)
 }
 
 fn adopted_retention(kafka: &Directory) -> i64 {
@@ -19,16 +19,11 @@ fn adopted_retention(kafka: &Directory) -> i64 {
 
 #[test]
 fn only_a_transaction_that_ended_counts() {
-    let mark = |kind| vec![1, kind, 0, 0];
     for (ending, expected) in [(kind::END, 2), (kind::ABORT, 1), (kind::NO_OP, 1)] {
         let mut kafka = Directory::new();
-        for value in [
-            retention("1"),
-            mark(kind::BEGIN),
-            retention("2"),
-            mark(ending),
-        ] {
-            kafka.record(value);
+        for (ms, kind) in [("1", kind::BEGIN), ("2", ending)] {
+            kafka.record(retention(ms));
+            kafka.record(vec![1, kind, 0, 0]);
         }
         assert_eq!(adopted_retention(&kafka), expected);
     }
@@ -44,7 +39,7 @@ fn the_log_goes_on_from_the_newest_sound_snapshot() {
         let bytes = snapshot(&values, None, NOW_MS);
         let name = format!("__cluster_metadata-0/{}", snapshot_name(Offset(4)));
         kafka.write(&name, &bytes[..bytes.len() - cut]);
-        kafka.record(setting(TOPIC_RESOURCE, "t", "segment.ms", Some("5")));
+        kafka.set(TOPIC_RESOURCE, "t", "segment.ms", "5");
         kafka
     };
     let kafka = snapshotted(0);

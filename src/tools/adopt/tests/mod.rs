@@ -56,15 +56,10 @@ fn batch_of(offset: i64, change: impl FnOnce(&mut BatchBuilder)) -> Vec<u8> {
     let mut builder = BatchBuilder::new(Codec::None);
     change(&mut builder);
     if builder.is_empty() {
-        builder.push(
-            NOW_MS + offset,
-            None,
-            Some(format!("{offset:02000}").as_bytes()),
-        );
+        let value = format!("{offset:02000}");
+        builder.push(NOW_MS + offset, None, Some(value.as_bytes()));
     }
-    let mut bytes = builder.finish().to_vec();
-    batch::stamp(&mut bytes, Offset(offset), LeaderEpoch(2));
-    bytes
+    batch::stamped(&builder.finish(), Offset(offset), LeaderEpoch(2))
 }
 
 fn batches(offsets: impl IntoIterator<Item = i64>) -> Vec<u8> {
@@ -76,12 +71,12 @@ fn file(partition: &str, offset: i64, extension: &str) -> String {
     format!("{partition}/{offset:020}.{extension}")
 }
 
-fn setting(resource_type: i8, resource: &str, name: &str, value: Option<&str>) -> Vec<u8> {
+fn setting(resource_type: i8, resource: &str, name: &str, value: &str) -> Vec<u8> {
     let record = ConfigRecord {
         resource_type,
         resource: resource.into(),
         name: name.into(),
-        value: value.map(String::from),
+        value: Some(value.into()),
     };
     framed(kind::CONFIG, &record)
 }
@@ -113,7 +108,7 @@ impl Directory {
         let (name, level) = ("metadata.version".into(), 21);
         directory.record(framed(kind::FEATURE, &FeatureRecord { name, level }));
         directory.add_topic("t", &[]);
-        directory.write(&file("t-0", 0, "log"), batches(0..3));
+        directory.segment(0, batches(0..3));
         directory
     }
 
@@ -139,6 +134,19 @@ impl Directory {
         }
     }
 
+    /// Writes one of topic `t`.
+    fn segment(&self, offset: i64, content: impl AsRef<[u8]>) {
+        self.write(&file("t-0", offset, "log"), content);
+    }
+
+    fn set(&mut self, resource_type: i8, resource: &str, name: &str, value: &str) {
+        self.record(setting(resource_type, resource, name, value));
+    }
+
+    fn configure(&mut self, file: &[(&str, &str)]) {
+        self.server_properties = Some(config::settings(file));
+    }
+
     fn read(&self, name: &str) -> Option<Vec<u8>> {
         self.fs().read(&self.path(name), u64::MAX).unwrap()
     }
@@ -157,7 +165,7 @@ impl Directory {
         self.record(framed(kind::TOPIC, &topic));
         self.record(framed(kind::PARTITION, &partition_record(name, 0)));
         for (key, value) in settings {
-            self.record(setting(TOPIC_RESOURCE, name, key, Some(value)));
+            self.set(TOPIC_RESOURCE, name, key, value);
         }
         let identity = format!("version: 0\ntopic_id: {}", id::to_text(id));
         self.write(&format!("{name}-0/partition.metadata"), identity);
@@ -268,10 +276,10 @@ impl Directory {
         offsets
     }
 
-    fn marks(&self, topic: &str) -> handover::Marks {
+    fn checkpoint(&self, topic: &str) -> handover::Checkpoint {
         let (topic, index) = (topic_id(topic), 0);
-        let all = handover::read_marks(self.fs(), Path::new(ROOT)).unwrap();
-        all[&crate::storage::PartitionId { topic, index }]
+        let all = handover::RecoveryStates::read(self.fs(), Path::new(ROOT), &[]).unwrap();
+        all.checkpoints.entries[&crate::storage::PartitionId { topic, index }]
     }
 }
 

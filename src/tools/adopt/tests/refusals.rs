@@ -2,10 +2,7 @@
 
 use uuid::Uuid;
 
-use super::{
-    Directory, METADATA_SEGMENT, batches, file, metadata_segment, partition_record, setting,
-};
-use crate::config;
+use super::{Directory, METADATA_SEGMENT, batches, file, metadata_segment, partition_record};
 use crate::ids::NodeId;
 use crate::protocol::Version;
 use crate::tools::adopt::kraft::records::{
@@ -49,12 +46,7 @@ fn partitions_that_are_not_here_alone() {
         kafka.write("t-0.ab-future/partition.metadata", "");
     });
     refused("topic t uses tiered storage", |kafka| {
-        kafka.record(setting(
-            TOPIC_RESOURCE,
-            "t",
-            "remote.storage.enable",
-            Some("TRUE"),
-        ));
+        kafka.set(TOPIC_RESOURCE, "t", "remote.storage.enable", "TRUE");
     });
     refused("topic t lacks some of its partitions", |kafka| {
         kafka.uses_metadata = false;
@@ -62,7 +54,7 @@ fn partitions_that_are_not_here_alone() {
     });
     refused("has several log.dirs", |kafka| {
         kafka.uses_metadata = false;
-        kafka.server_properties = Some(config::settings(&[("log.dirs", "/logs,/more")]));
+        kafka.configure(&[("log.dirs", "/logs,/more")]);
     });
     refused("tiered storage was in use", |kafka| {
         kafka.uses_metadata = false;
@@ -80,11 +72,11 @@ fn directories_and_settings_that_do_not_match_the_metadata() {
         kafka.write("t-0/partition.metadata", identity);
     });
     refused("the --config file is for node 1", |kafka| {
-        kafka.server_properties = Some(config::settings(&[("node.id", "1")]));
+        kafka.configure(&[("node.id", "1")]);
     });
     refused("configuration log.retention.hours", |kafka| {
         let placeholder = [("log.retention.hours", "${env:HOURS}")];
-        kafka.server_properties = Some(config::settings(&placeholder));
+        kafka.configure(&placeholder);
     });
     refused("it needs a cluster.id and a node.id", |kafka| {
         kafka.write("meta.properties", "version=1\nnode.id=7\n");
@@ -99,25 +91,19 @@ fn old_message_formats() {
         crc.update(&covered);
         let front = [0, 3, 65, crc.sum()].map(u32::to_be_bytes).concat();
         refused(&format!("message format {format} at position"), |kafka| {
-            kafka.write(
-                &file("t-0", 0, "log"),
-                [batches(0..3), front, covered].concat(),
-            );
+            kafka.segment(0, [batches(0..3), front, covered].concat());
         });
     }
 }
 
 #[test]
 fn damage_is_never_taken_for_an_unfinished_write() {
-    let (segment, size) = (file("t-0", 0, "log"), batches([0]).len());
+    let size = batches([0]).len();
     let in_batch = |number: usize| flipped(batches(0..3), number * size + 100);
     let at = |number: usize| format!("is damaged at position {}", number * size);
-    refused(&at(1), |kafka| kafka.write(&segment, in_batch(1)));
+    refused(&at(1), |kafka| kafka.segment(0, in_batch(1)));
     refused(&at(1), |kafka| {
-        kafka.write(
-            &segment,
-            [batches([0]), vec![0; size], batches([2])].concat(),
-        );
+        kafka.segment(0, [batches([0]), vec![0; size], batches([2])].concat());
     });
     for (name, content) in [
         (".kafka_cleanshutdown", ""),
@@ -125,19 +111,15 @@ fn damage_is_never_taken_for_an_unfinished_write() {
         (&file("t-0", 3, "log"), ""),
     ] {
         refused(&at(2), |kafka| {
-            kafka.write(&segment, in_batch(2));
+            kafka.segment(0, in_batch(2));
             kafka.write(name, content);
         });
     }
     refused("end at offset 3, and were synced up to 4", |kafka| {
         kafka.write("recovery-point-offset-checkpoint", "0\n1\nt 0 4\n");
     });
-    refused(
-        "end at offset 3, and the next segment starts at 2",
-        |kafka| {
-            kafka.write(&file("t-0", 2, "log"), batches([2]));
-        },
-    );
+    let overlap = "end at offset 3, and the next segment starts at 2";
+    refused(overlap, |kafka| kafka.segment(2, batches([2])));
     refused("log.swap is damaged", |kafka| {
         kafka.write(&file("t-0", 0, "log.swap"), in_batch(2));
     });
@@ -150,10 +132,8 @@ fn metadata_that_cannot_be_used() {
         kafka.fs().remove_directory(&log).unwrap();
     });
     refused("is damaged at position 0", |kafka| {
-        kafka.write(
-            METADATA_SEGMENT,
-            flipped(metadata_segment(0, &kafka.log), 70),
-        );
+        let whole = metadata_segment(0, &kafka.log);
+        kafka.write(METADATA_SEGMENT, flipped(whole, 70));
     });
     refused("the metadata from offset 3 is missing", |kafka| {
         kafka.write(&file("__cluster_metadata-0", 9, "log"), "");

@@ -1,7 +1,7 @@
 //! The states in which Kafka leaves a partition.
 
 use super::{Directory, NOW_MS, batch_of, batches, file};
-use crate::ids::{LeaderEpoch, ProducerEpoch, ProducerId};
+use crate::ids::{ProducerEpoch, ProducerId};
 
 pub fn transactional(offset: i64, producer: i64, marker: Option<u8>) -> Vec<u8> {
     batch_of(offset, |builder| {
@@ -24,36 +24,26 @@ fn abort_entry(fields: [i64; 4]) -> Vec<u8> {
 #[test]
 fn preallocated_space_is_cut_off() {
     let kafka = Directory::new();
-    kafka.write(
-        &file("t-0", 0, "log"),
-        [batches(0..3), vec![0; 9000]].concat(),
-    );
-    kafka.write(
-        &file("t-0", 3, "log"),
-        [batches(3..9), vec![0; 9000]].concat(),
-    );
+    kafka.segment(0, [batches(0..3), vec![0; 9000]].concat());
+    kafka.segment(3, [batches(3..9), vec![0; 9000]].concat());
     kafka.write(&file("t-0", 3, "index"), [0; 800]);
     assert_eq!(kafka.adopt().unwrap(), "");
     assert_eq!(kafka.offsets("t-0"), Vec::from_iter(0..9));
     let position = batches(3..5).len() as u32;
     let index = kafka.read(&file("t-0", 3, "index")).unwrap();
     assert_eq!(index[..8], [2, position].map(u32::to_be_bytes).concat());
-    assert_eq!(kafka.marks("t").synced_end, 9);
+    assert_eq!(kafka.checkpoint("t").synced_end, 9);
 }
 
 #[test]
 fn an_unfinished_write_is_kept_beside_its_segment() {
     let kafka = Directory::new();
     let (whole, torn) = (batches(0..3), &batches([3])[..500]);
-    kafka.write(&file("t-0", 0, "log"), [&whole, torn].concat());
+    kafka.segment(0, [&whole, torn].concat());
     kafka.write(&file("t-0", 3, "snapshot"), "at the end");
     kafka.write(&file("t-0", 4, "snapshot"), "past the end");
-    assert!(
-        kafka
-            .adopt()
-            .unwrap()
-            .contains("ends in an unfinished write")
-    );
+    let printed = kafka.adopt().unwrap();
+    assert!(printed.contains("ends in an unfinished write"));
     assert_eq!(kafka.offsets("t-0"), [0, 1, 2]);
     let copy = file("t-0", 0, &format!("{}-0.torn", whole.len()));
     assert_eq!(kafka.read(&copy).unwrap(), torn);
@@ -65,21 +55,21 @@ fn an_unfinished_write_is_kept_beside_its_segment() {
 fn what_the_cleaner_left_out_between_segments_is_bridged() {
     const FAR: i64 = 5 << 30;
     let kafka = Directory::new();
-    kafka.write(&file("t-0", 0, "log"), batches([1]));
-    kafka.write(&file("t-0", 5, "log"), "");
-    kafka.write(&file("t-0", FAR, "log"), batches([FAR + 1, FAR + 3]));
+    kafka.segment(0, batches([1]));
+    kafka.segment(5, "");
+    kafka.segment(FAR, batches([FAR + 1, FAR + 3]));
     let printed = kafka.adopt().unwrap();
     assert!(printed.contains("t-0 has no records from offset 2 to 4"));
     assert_eq!(kafka.offsets("t-0"), [1, FAR + 1, FAR + 3]);
-    assert_eq!(kafka.marks("t").synced_end, FAR + 4);
+    assert_eq!(kafka.checkpoint("t").synced_end, FAR + 4);
 }
 
 #[test]
 fn a_compaction_counts_once_no_file_of_it_is_called_cleaned() {
     let compacted = |extra: &str| {
         let kafka = Directory::new();
-        kafka.write(&file("t-0", 3, "log"), batches(3..6));
-        kafka.write(&file("t-0", 6, "log"), batches([6]));
+        kafka.segment(3, batches(3..6));
+        kafka.segment(6, batches([6]));
         kafka.write(&file("t-0", 0, "log.swap"), batches([2, 5]));
         kafka.write(&file("t-0", 0, extra), "");
         kafka.adopt().unwrap();
@@ -98,8 +88,8 @@ fn a_list_of_aborts_is_kept_if_it_hides_enough_and_otherwise_written_again() {
         let kafka = Directory::new();
         let first = [(3, 10, None), (4, 11, None), (5, 12, None), (6, 11, COMMIT)];
         let encode = |(offset, producer, marker)| transactional(offset, producer, marker);
-        kafka.write(&file("t-0", 3, "log"), first.map(encode).concat());
-        kafka.write(&file("t-0", 7, "log"), encode((7, 10, ABORT)));
+        kafka.segment(3, first.map(encode).concat());
+        kafka.segment(7, encode((7, 10, ABORT)));
         if let Some(listed) = listed {
             kafka.write(&file("t-0", 7, "txnindex"), listed);
         }
@@ -122,17 +112,12 @@ fn the_start_offset_is_carried_and_the_epoch_rises_above_every_known_one() {
         kafka.write("log-start-offset-checkpoint", "0\n1\nt 0 2\n");
         kafka.write("t-0/leader-epoch-checkpoint", stored);
         kafka.adopt().unwrap();
-        assert_eq!(kafka.marks("t").start_offset, 2);
+        assert_eq!(kafka.checkpoint("t").start_offset, 2);
         let stored = kafka.read("t-0/leader-epoch-checkpoint").unwrap();
         let epoch = kafka.image().topic("t").unwrap().partitions[0].leader_epoch;
-        (epoch, String::from_utf8(stored).unwrap())
+        (epoch.0, String::from_utf8(stored).unwrap())
     };
-    assert_eq!(
-        epoch_with("0\n1\n2 2\n"),
-        (LeaderEpoch(4), "0\n1\n2 0\n".into())
-    );
-    assert_eq!(
-        epoch_with("0\n2\n2 0\n8 3\n"),
-        (LeaderEpoch(9), "0\n2\n2 0\n8 3\n".into())
-    );
+    assert_eq!(epoch_with("0\n1\n2 2\n"), (4, "0\n1\n2 0\n".into()));
+    let right = "0\n2\n2 0\n8 3\n";
+    assert_eq!(epoch_with(right), (9, right.into()));
 }

@@ -1,6 +1,6 @@
 //! No record goes that Kafka might have kept.
 
-use super::{Directory, NOW_MS, batch_of, file, setting};
+use super::{Directory, NOW_MS, batch_of, file};
 use crate::config::{self, Settings};
 use crate::tools::adopt::kraft::records::{BROKER_RESOURCE, FeatureRecord, framed, kind};
 
@@ -17,32 +17,17 @@ fn own_settings(kafka: &Directory, topic: &str) -> Settings {
 #[test]
 fn the_files_defaults_hold_however_the_broker_is_started() {
     let mut kafka = Directory::new();
-    kafka.server_properties = Some(config::settings(&[
+    kafka.configure(&[
         ("log.retention.hours", "1"),
         ("log.retention.minutes", "-5"),
         ("log.cleanup.policy", "compact, delete"),
         ("log.cleaner.delete.retention.ms", "86400000"),
         ("log.retention.bytes", "1"),
         ("offsets.retention.minutes", "99999"),
-    ]));
-    kafka.record(setting(
-        BROKER_RESOURCE,
-        "",
-        "log.retention.bytes",
-        Some("2"),
-    ));
-    kafka.record(setting(
-        BROKER_RESOURCE,
-        "7",
-        "log.retention.bytes",
-        Some("3"),
-    ));
-    kafka.record(setting(
-        BROKER_RESOURCE,
-        "7",
-        "ssl.key.password",
-        Some("hidden"),
-    ));
+    ]);
+    kafka.set(BROKER_RESOURCE, "", "log.retention.bytes", "2");
+    kafka.set(BROKER_RESOURCE, "7", "log.retention.bytes", "3");
+    kafka.set(BROKER_RESOURCE, "7", "ssl.key.password", "hidden");
     let printed = kafka.adopt().unwrap();
     for text in [
         ": log.cleanup.policy=compact,delete, log.retention.ms=-1\n",
@@ -63,21 +48,15 @@ fn the_files_defaults_hold_however_the_broker_is_started() {
 fn without_the_file_a_topic_that_depends_on_it_keeps_its_records() {
     const DELETE: (&str, &str) = ("cleanup.policy", "delete");
     const COMPACT: (&str, &str) = ("cleanup.policy", "compact");
+    const NO_POLICY: (&str, &str) = ("cleanup.policy", "");
+    const CENTURY_LAG: (&str, &str) = ("min.compaction.lag.ms", "3153600000000");
     let cases: [(&str, &[_], &[_]); 7] = [
         ("plain", &[], &[("retention.ms", "-1")]),
-        ("timed", &[("retention.ms", "5")], &[("cleanup.policy", "")]),
-        (
-            "sized",
-            &[("retention.bytes", "5")],
-            &[("cleanup.policy", "")],
-        ),
+        ("timed", &[("retention.ms", "5")], &[NO_POLICY]),
+        ("sized", &[("retention.bytes", "5")], &[NO_POLICY]),
         ("deleting", &[DELETE], &[("retention.ms", "-1")]),
         ("explicit", &[DELETE, ("retention.ms", "5")], &[]),
-        (
-            "table",
-            &[COMPACT],
-            &[("min.compaction.lag.ms", "3153600000000")],
-        ),
+        ("table", &[COMPACT], &[CENTURY_LAG]),
         ("__consumer_offsets", &[COMPACT], &[]),
     ];
     let mut kafka = Directory::new();
@@ -98,10 +77,8 @@ fn an_unreadable_setting_keeps_its_topics_records() {
     let mut kafka = Directory::new();
     kafka.add_topic("bad", &[("retention.ms", "soon")]);
     kafka.add_topic("newer", &[("retention.ms", "5"), ("legal.hold", "true")]);
-    kafka.add_topic(
-        "older",
-        &[("message.format.version", "3.0"), ("segment.bytes", "14")],
-    );
+    let older = [("message.format.version", "3.0"), ("segment.bytes", "14")];
+    kafka.add_topic("older", &older);
     let printed = kafka.adopt().unwrap();
     assert!(printed.contains("Unknown topic config name: legal.hold"));
     assert!(
@@ -118,12 +95,7 @@ fn an_unreadable_setting_keeps_its_topics_records() {
 #[test]
 fn an_unreadable_default_is_an_unknown_one() {
     let mut kafka = Directory::new();
-    kafka.record(setting(
-        BROKER_RESOURCE,
-        "",
-        "log.retention.ms",
-        Some("${a:b}"),
-    ));
+    kafka.set(BROKER_RESOURCE, "", "log.retention.ms", "${a:b}");
     kafka.adopt().unwrap();
     assert_eq!(own_settings(&kafka, "t"), config::settings(&FOR_EVER[2..]));
 }
