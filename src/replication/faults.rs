@@ -90,7 +90,8 @@ impl Faults {
                 );
             }
         }
-        let (stage, finding) = match stage.is_none() && is_dispensable {
+        let has_lacked_room = self.replicas.store.has_lacked_room(id);
+        let (stage, finding) = match stage.is_none() && is_dispensable && !has_lacked_room {
             true if is_unusable => (Stage::AwaitsRefill, Finding::Emptied),
             true => (Stage::AwaitsRefill, Finding::Damaged),
             false => (Stage::Offline, Finding::Offline),

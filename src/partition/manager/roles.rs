@@ -12,7 +12,7 @@ use crate::host;
 use crate::ids::{LeaderEpoch, NodeId, Offset};
 use crate::metadata::{self, Image, PartitionState, Topic};
 use crate::partition::{Error, LeaderAndIsr, Member, Partition};
-use crate::storage::{Description, Leftovers, Log, PartitionId};
+use crate::storage::{Description, Log, PartitionId, RecoveryState};
 
 /// A partition that this core copies from another node.
 #[derive(Clone)]
@@ -246,7 +246,7 @@ impl ReplicaManager {
     ) -> io::Result<Option<Rc<Log>>> {
         self.store.set_replica_aside(partition, log).await?;
         (self.store)
-            .open_log(partition, Leftovers::default(), host::now_ms())
+            .open_log(partition, RecoveryState::default(), host::now_ms())
             .await
     }
 
@@ -263,6 +263,7 @@ impl ReplicaManager {
             Ok(log) => self.install(id, log),
             Err(error) => {
                 tracing::error!("{}-{} is offline: {error}", topic.name, id.index);
+                self.store.note_failure(id, &error);
                 // A log that has failed stays, so that the shutdown knows of its records.
                 let mut partitions = self.partitions.borrow_mut();
                 if let Some(slot) = partitions.get_mut(&id) {
