@@ -140,8 +140,9 @@ impl Model {
         let replaced = if offset == self.start || random.usize(..6) == 0 {
             let offset = [self.start, self.end() + 2][random.usize(..2)];
             self.reported = Offset::ZERO;
+            let replaced = store.restart_log(&description, log, offset, now_ms).await;
             (self.start, self.batches) = (offset, Vec::new());
-            store.restart_log(&description, log, offset, now_ms).await
+            replaced
         } else {
             let headers = self.batches.iter().map(header);
             let kept = headers.map(Header::next_offset).rfind(|&end| end <= offset);
