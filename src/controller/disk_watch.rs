@@ -3,18 +3,19 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::config::BrokerConfig;
+use crate::host;
 use crate::host::disk::File;
-use crate::host::{self, side};
+use crate::host::side::{self, lock};
 
 const NOT_PROBING: u64 = u64::MAX;
 const PROBES_PER_TIMEOUT: u32 = 4;
 
 pub struct DiskWatch {
-    timeout: Duration,
+    pub timeout: Duration,
     origin: Instant,
     /// When the probe under way began, in milliseconds after `origin`.
     probe_began: AtomicU64,
@@ -32,13 +33,10 @@ impl DiskWatch {
     /// A task writes and syncs now and then, since a node that only reads or creates topics
     /// would hang without any log waiting for a sync.
     pub fn start(thread: &side::Thread, data_dir: &Path, config: &BrokerConfig) -> Arc<Self> {
+        // A leader gets as long as its followers do.
+        let timeout_ms = (config.replica_lag_time_max_ms).max(config.broker_session_timeout_ms);
         let watch = Arc::new(Self {
-            // A leader gets as long as its followers do.
-            timeout: Duration::from_millis(
-                config
-                    .replica_lag_time_max_ms
-                    .max(config.broker_session_timeout_ms),
-            ),
+            timeout: Duration::from_millis(timeout_ms),
             origin: host::now(),
             probe_began: NOT_PROBING.into(),
             cores: Mutex::default(),
@@ -67,25 +65,17 @@ impl DiskWatch {
         host::since(self.origin).as_millis() as u64
     }
 
-    pub fn timeout(&self) -> Duration {
-        self.timeout
-    }
-
-    fn cores(&self) -> MutexGuard<'_, BTreeMap<usize, DiskStatus>> {
-        self.cores.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn note_core(&self, core: usize, status: DiskStatus) {
-        self.cores().insert(core, status);
+        lock(&self.cores).insert(core, status);
     }
 
     pub fn is_full(&self) -> bool {
-        self.cores().values().any(|core| core.is_full)
+        lock(&self.cores).values().any(|core| core.is_full)
     }
 
     pub fn hangs(&self) -> bool {
         let probing_ms = (self.millis()).saturating_sub(self.probe_began.load(Ordering::Relaxed));
         Duration::from_millis(probing_ms) > self.timeout
-            || self.cores().values().any(|core| core.is_stuck)
+            || lock(&self.cores).values().any(|core| core.is_stuck)
     }
 }

@@ -1,92 +1,19 @@
 //! How the rest of the broker reads and changes metadata, whether it is alone or in a cluster.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use futures_util::lock::Mutex;
-
-use super::quorum::{Quorum, QuorumGauges, QuorumStatus};
-use super::writer::{Publisher, Writer};
-use super::{DiskWatch, Store};
-use crate::host;
+use super::quorum::{ControllerRequest, Quorum, QuorumStatus, in_time};
+use super::{Controller, DiskWatch};
 use crate::ids::{NodeId, ProducerId, Timestamp};
-use crate::metadata::{Change, Image, IsrChange, Lease, NewTopic, Record, Refusal, ReplicaReport};
+use crate::metadata::{Change, Image, IsrChange, Lease, NewTopic, Refusal, ReplicaReport};
 use crate::protocol::ErrorCode;
 
 const START_OF_2026_MS: Timestamp = Timestamp(1_767_225_600_000);
 
-/// Where the metadata is kept.
-pub enum Metadata {
-    Alone(Store),
-    Shared(Quorum),
-}
-
-impl Metadata {
-    /// The image to start from. The controller's publisher sees every later one.
-    pub fn image(&self) -> Arc<Image> {
-        match self {
-            Self::Alone(store) => store.image(),
-            Self::Shared(quorum) => quorum.first_image(),
-        }
-    }
-}
-
-impl From<Store> for Metadata {
-    fn from(store: Store) -> Self {
-        Self::Alone(store)
-    }
-}
-
-#[derive(Clone)]
-pub struct Controller(Arc<Shared>);
-
-struct Shared {
-    writer: Arc<Writer>,
-    node_id: NodeId,
-    /// Reserved on disk and not yet issued.
-    producer_ids: Mutex<Range<ProducerId>>,
-    lease: Arc<Lease>,
-}
-
 impl Controller {
-    pub fn start(metadata: impl Into<Metadata>, publish: Publisher) -> std::io::Result<Self> {
-        let metadata = metadata.into();
-        let node_id = metadata.image().config().node_id;
-        let writer = Writer::start(metadata, publish)?;
-        let endless = || Arc::new(Lease::endless(host::now()));
-        let lease = writer.quorum().map_or_else(endless, Quorum::lease);
-        Ok(Self(Arc::new(Shared {
-            writer,
-            node_id,
-            producer_ids: Mutex::new(ProducerId::ZERO..ProducerId::ZERO),
-            lease,
-        })))
-    }
-
-    pub fn quorum(&self) -> Option<&Quorum> {
-        self.0.writer.quorum()
-    }
-
-    async fn ask<R: Send + 'static, F>(
-        &self,
-        request: impl FnOnce(&Quorum) -> F,
-    ) -> Result<R, Refusal>
-    where
-        F: Future<Output = Result<R, Refusal>> + Send + 'static,
-    {
+    fn require_quorum(&self) -> Result<&Quorum, Refusal> {
         let alone = "this node is not in a cluster; start it with --voters";
-        let quorum = self.quorum();
-        let quorum = quorum.ok_or_else(|| Refusal::new(ErrorCode::INVALID_REQUEST, alone))?;
-        self.0.writer.run(request(quorum)).await
-    }
-
-    /// Runs `decide` on the latest image, and returns its answer once its records have taken
-    /// effect on this node. If another node's change comes between, `decide` runs again.
-    pub async fn change<R: Send + 'static>(
-        &self,
-        decide: impl Fn(&Image) -> (Vec<Record>, R) + Send + 'static,
-    ) -> Result<R, Refusal> {
-        self.0.writer.change(decide).await
+        (self.quorum()).ok_or_else(|| Refusal::new(ErrorCode::INVALID_REQUEST, alone))
     }
 
     /// Creates a topic with the broker's defaults, unless it exists.
@@ -127,64 +54,38 @@ impl Controller {
     /// then every core has applied an image that shows the outcome. It retries for as long as it
     /// takes, and fails only when the node is stopping, with the outcome unknown.
     pub async fn alter_isr(&self, changes: Vec<IsrChange>) -> Result<Vec<ErrorCode>, Refusal> {
-        self.ask(|quorum| quorum.alter_isr(changes)).await
+        let quorum = self.require_quorum()?;
+        let request = ControllerRequest::AlterIsr(quorum.lifecycle.run, changes);
+        self.run(quorum.ask(request)).await
     }
 
     /// Says what this node has found about its copies. It retries and fails as `alter_isr` does.
     pub async fn report(&self, reports: Vec<ReplicaReport>) -> Result<(), Refusal> {
-        match reports.is_empty() {
-            true => Ok(()),
-            false => self.ask(|quorum| quorum.report(reports)).await,
+        if reports.is_empty() {
+            return Ok(());
         }
+        let quorum = self.require_quorum()?;
+        let request = ControllerRequest::Report(quorum.lifecycle.run, reports);
+        self.run(quorum.ask(request)).await
     }
 
     /// `None` for a node alone.
     pub fn disk(&self) -> Option<&DiskWatch> {
-        self.quorum().map(Quorum::disk)
-    }
-
-    /// `None` for a node alone.
-    pub fn quorum_gauges(&self) -> Option<QuorumGauges> {
-        self.quorum().map(Quorum::gauges)
+        Some(&self.quorum()?.lifecycle.disk)
     }
 
     /// As the quorum's leader sees it.
     pub async fn describe_quorum(&self) -> Result<QuorumStatus, Refusal> {
-        match self.quorum() {
-            Some(quorum) => self.0.writer.run(quorum.describe()).await,
-            None => Ok(QuorumStatus::of_a_node_alone(self.0.node_id)),
-        }
+        let Some(quorum) = self.quorum() else {
+            return Ok(QuorumStatus::of_a_node_alone(self.0.node_id));
+        };
+        let answer = quorum.ask(ControllerRequest::Describe);
+        self.run(in_time(answer)).await
     }
 
     /// Gives a node a vote in the quorum, or takes it away.
     pub async fn set_voter(&self, node: NodeId, is_voter: bool) -> Result<(), Refusal> {
-        self.ask(|quorum| quorum.set_voter(node, is_voter)).await
-    }
-
-    /// Says that the logs are recovered, and waits until this node may lead and follow.
-    pub async fn begin_serving(&self) {
-        if let Some(quorum) = self.quorum() {
-            quorum.begin_serving().await;
-        }
-    }
-
-    /// Waits, for a bounded time, until other nodes lead what this one led.
-    pub async fn hand_over(&self) {
-        if let Some(quorum) = self.quorum() {
-            quorum.hand_over().await;
-        }
-    }
-
-    /// Refuses new changes, and waits until the publisher has run for the last time.
-    pub async fn stop(&self) {
-        self.0.writer.stop().await;
-    }
-
-    /// Returns, with the reason, if the cluster will no longer have this node.
-    pub async fn expulsion(&self) -> String {
-        match self.quorum() {
-            Some(quorum) => quorum.expulsion().await,
-            None => std::future::pending().await,
-        }
+        let request = ControllerRequest::SetVoter { node, is_voter };
+        self.run(in_time(self.require_quorum()?.ask(request))).await
     }
 }

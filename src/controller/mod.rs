@@ -12,10 +12,9 @@ mod writer;
 
 pub use data_dir::DataDir;
 pub use disk_watch::{DiskStatus, DiskWatch};
-pub use handle::{Controller, Metadata};
 pub use quorum::{CONNECTIONS_MAX as QUORUM_CONNECTIONS_MAX, MemberStatus, Quorum, QuorumGauges};
 pub use store::Store;
-pub use writer::Publisher;
+pub use writer::{Controller, Metadata, Publisher};
 
 #[cfg(test)]
 mod tests;

@@ -50,9 +50,7 @@ impl Store {
             let way_out = "cannot read the quorum's log; a start sets a damaged one aside, and copies the other voters'";
             return super::quorum::read_image(data_dir.path(), &image).context(way_out);
         }
-        metadata_log::replay(data_dir.path(), metadata_log::FILE, |record| {
-            image.apply(record)
-        })?;
+        Pair::read(data_dir.path(), metadata_log::FILE)?.replay(|record| image.apply(record))?;
         Ok(image)
     }
 

@@ -11,6 +11,12 @@ use crate::ids::NodeId;
 use crate::metadata::{Change, Image, NewTopic, Record};
 use crate::protocol::ErrorCode;
 
+pub(super) fn scratch_directory() -> TempDir {
+    let parent = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tmp");
+    fs::create_dir_all(parent).unwrap();
+    tempfile::tempdir_in(parent).unwrap()
+}
+
 struct Scratch {
     config: BrokerConfig,
     _directory: TempDir,
@@ -18,9 +24,7 @@ struct Scratch {
 
 impl Scratch {
     fn new() -> Self {
-        let parent = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tmp");
-        fs::create_dir_all(parent).unwrap();
-        let directory = tempfile::tempdir_in(parent).unwrap();
+        let directory = scratch_directory();
         let config = BrokerConfig {
             data_dir: directory.path().join("a/data"),
             ..BrokerConfig::default()
@@ -44,10 +48,8 @@ impl Scratch {
     }
 
     fn refusal(&self) -> String {
-        format!(
-            "{:#}",
-            self.try_open().err().expect("the directory is refused")
-        )
+        let refusal = self.try_open().err().expect("the directory is refused");
+        format!("{refusal:#}")
     }
 
     fn read(&self) -> anyhow::Result<Image> {
@@ -56,8 +58,7 @@ impl Scratch {
 
     fn with_a_topic() -> Self {
         let scratch = Self::new();
-        let mut store = scratch.open();
-        store.commit(create(&store.image(), &["a"])).unwrap();
+        create(&mut scratch.open(), ["a"]);
         scratch
     }
 }
@@ -67,15 +68,16 @@ fn start(store: Store, mut hook: impl FnMut(Arc<Image>) + Send + 'static) -> Con
         hook(image);
         Box::pin(async {})
     });
-    Controller::start(store, publish).unwrap()
+    Controller::start(Metadata::Alone(store), publish).unwrap()
 }
 
-fn create(image: &Image, names: &[&str]) -> Vec<Record> {
-    let mut change = Change::new(image);
+fn create(store: &mut Store, names: impl IntoIterator<Item = impl ToString>) {
+    let mut change = Change::new(&store.image());
     for name in names {
-        change.create_topic(NewTopic::with_defaults(name)).unwrap();
+        let topic = NewTopic::with_defaults(&name.to_string());
+        change.create_topic(topic).unwrap();
     }
-    change.into_records()
+    store.commit(change.into_records()).unwrap();
 }
 
 fn names(image: &Image) -> String {
@@ -89,19 +91,12 @@ fn a_directory_keeps_its_identity_and_has_one_user() {
     let mut scratch = Scratch::new();
     let first = DataDir::open(&scratch.config).unwrap();
     assert!(scratch.refusal().contains("locked by another process"));
-    assert!(
-        scratch
-            .read()
-            .unwrap_err()
-            .to_string()
-            .contains("locked by another process")
-    );
+    let refusal = scratch.read().unwrap_err().to_string();
+    assert!(refusal.contains("locked by another process"));
     let cluster_id = first.identity.cluster_id.clone();
     drop(first);
-    assert_eq!(
-        (cluster_id.len(), &*scratch.open().image().cluster_id),
-        (22, &*cluster_id)
-    );
+    assert_eq!(cluster_id.len(), 22);
+    assert_eq!(&*scratch.open().image().cluster_id, cluster_id);
     scratch.config.node_id = NodeId(5);
     assert!(scratch.refusal().contains("belongs to node 0, not node 5"));
     fs::write(scratch.file("skidway-format"), "3\n").unwrap();
@@ -137,11 +132,8 @@ fn kafkas_directory_is_refused_untouched() {
 fn a_directory_of_format_1_with_a_torn_end_is_raised() {
     let scratch = Scratch::with_a_topic();
     let entries = metadata_log::encode_each(&scratch.open().image().snapshot()).unwrap();
-    fs::write(
-        scratch.file(metadata_log::FILE),
-        [entries, vec![0; 100]].concat(),
-    )
-    .unwrap();
+    let torn = [entries, vec![0; 100]].concat();
+    fs::write(scratch.file(metadata_log::FILE), torn).unwrap();
     fs::remove_file(scratch.file("skidway-metadata.log.copy")).unwrap();
     fs::write(scratch.file("skidway-format"), "1\n").unwrap();
     assert_eq!(names(&scratch.read().unwrap()), "a");
@@ -156,21 +148,15 @@ fn a_directory_of_format_1_with_a_torn_end_is_raised() {
 fn a_failed_write_is_not_acknowledged_or_announced() {
     let scratch = Scratch::new();
     let mut store = scratch.open();
-    store.log.swap_file(Box::new(
-        File::open(scratch.file(metadata_log::FILE)).unwrap(),
-    ));
+    store.log.files[0] = Box::new(File::open(scratch.file(metadata_log::FILE)).unwrap());
     let controller = start(store, |_| panic!("nothing changed"));
     let refusal = block_on(controller.ensure_topic("a")).unwrap_err();
     assert_eq!(refusal.code, ErrorCode::KAFKA_STORAGE_ERROR);
     assert!(refusal.message.contains(metadata_log::FILE), "{refusal:?}");
-    assert_eq!(
-        block_on(controller.new_producer_id()),
-        Err(ErrorCode::KAFKA_STORAGE_ERROR)
-    );
-    assert_eq!(
-        block_on(controller.change(|image| (Vec::new(), names(image)))).unwrap(),
-        ""
-    );
+    let id = block_on(controller.new_producer_id());
+    assert_eq!(id, Err(ErrorCode::KAFKA_STORAGE_ERROR));
+    let topics = block_on(controller.change(|image| (Vec::new(), names(image))));
+    assert_eq!(topics.unwrap(), "");
     block_on(controller.stop());
     let refusal = block_on(controller.ensure_topic("a")).unwrap_err();
     assert_eq!(refusal.code, ErrorCode::NOT_CONTROLLER);
@@ -210,17 +196,10 @@ fn metadata_from_a_backup_repeats_no_producer_id() {
 fn deletions_are_forgotten_only_after_the_hook_has_seen_them() {
     let scratch = Scratch::new();
     let mut store = scratch.open();
-    let many: Vec<_> = (0..3000).map(|number| number.to_string()).collect();
-    store
-        .commit(create(
-            &store.image(),
-            &Vec::from_iter(many.iter().map(String::as_str)),
-        ))
-        .unwrap();
+    create(&mut store, 0..3000);
     let ids: Vec<_> = store.image().topics().map(|topic| topic.id).collect();
-    store
-        .commit(ids.iter().map(|&id| Record::TopicDeleted { id }).collect())
-        .unwrap();
+    let deletions = ids.iter().map(|&id| Record::TopicDeleted { id });
+    store.commit(deletions.collect()).unwrap();
 
     let (announce, announced) = mpsc::channel();
     let controller = start(scratch.open(), move |image| announce.send(image).unwrap());
@@ -233,11 +212,6 @@ fn deletions_are_forgotten_only_after_the_hook_has_seen_them() {
         .collect();
     assert_eq!(seen, [("kept".into(), true), ("kept later".into(), false)]);
     block_on(controller.stop());
-    assert!(
-        fs::metadata(scratch.file(metadata_log::FILE))
-            .unwrap()
-            .len()
-            < 1000
-    );
+    assert!(fs::read(scratch.file(metadata_log::FILE)).unwrap().len() < 1000);
     assert_eq!(names(&scratch.open().image()), "kept later");
 }

@@ -5,16 +5,18 @@
 //! would then wait for a vote and a registration to be synced, and its file would need converting.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use futures_lite::future;
 use futures_util::future::BoxFuture;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, SetOnce, watch};
 
+use super::Store;
 use super::quorum::{Applied, Proposal, Quorum, in_time};
-use super::{Metadata, Store};
 use crate::host::{self, side};
-use crate::metadata::{Image, Record, Refusal};
+use crate::ids::{NodeId, ProducerId};
+use crate::metadata::{Image, Lease, Record, Refusal};
 use crate::protocol::ErrorCode;
 
 /// Takes each new image to the cores. It runs after a change is durable and before it is answered,
@@ -23,17 +25,29 @@ use crate::protocol::ErrorCode;
 pub type Publisher = Box<dyn FnMut(Arc<Image>) -> BoxFuture<'static, ()> + Send>;
 
 /// The version of the image that every core has applied.
-#[derive(Clone)]
-pub struct Published(watch::Sender<u64>);
+#[derive(Clone, Default)]
+pub struct Published(pub(super) watch::Sender<u64>);
 
 impl Published {
-    pub fn new(version: u64) -> Self {
-        Self(watch::Sender::new(version))
-    }
-
     pub async fn reach(&self, version: u64) {
         // It cannot fail, since the sender is held here.
         drop(self.0.subscribe().wait_for(|it| *it >= version).await);
+    }
+}
+
+/// Where the metadata is kept.
+pub enum Metadata {
+    Alone(Store),
+    Shared(Quorum),
+}
+
+impl Metadata {
+    /// The image to start from. The controller's publisher sees every later one.
+    pub fn image(&self) -> Arc<Image> {
+        match self {
+            Self::Alone(store) => store.image(),
+            Self::Shared(quorum) => quorum.first_image.clone(),
+        }
     }
 }
 
@@ -42,89 +56,110 @@ enum Log {
     Quorum(Quorum),
 }
 
-pub struct Writer {
+#[derive(Clone)]
+pub struct Controller(pub(super) Arc<Shared>);
+
+pub(super) struct Shared {
+    pub node_id: NodeId,
+    /// Reserved on disk and not yet issued.
+    pub producer_ids: Mutex<Range<ProducerId>>,
+    pub lease: Arc<Lease>,
     thread: Arc<side::Thread>,
     log: Log,
     applied: watch::Receiver<Applied>,
     published: Published,
     /// This node's changes take turns, so that they do not undo each other's decisions.
     turn: Mutex<()>,
-    is_stopping: watch::Sender<bool>,
+    stop: Arc<SetOnce<()>>,
     publisher: Mutex<Option<side::Task<()>>>,
 }
 
-impl Writer {
-    pub fn start(metadata: Metadata, publish: Publisher) -> std::io::Result<Arc<Self>> {
-        let (thread, applied, published, log) = match metadata {
+impl Controller {
+    pub fn start(metadata: Metadata, publish: Publisher) -> std::io::Result<Self> {
+        let node_id = metadata.image().config().node_id;
+        let (thread, applied, published, lease, log) = match metadata {
             Metadata::Alone(store) => {
-                let thread = side::Thread::start_without_sockets("controller")?;
+                let thread = Arc::new(side::Thread::start_without_sockets("controller")?);
                 let (sender, applied) = watch::channel(Applied::new(store.image(), 0));
                 let log = Log::Local(store.into(), sender);
-                (Arc::new(thread), applied, Published::new(0), log)
+                let lease = Arc::new(Lease::endless(host::now()));
+                (thread, applied, Published::default(), lease, log)
             }
             Metadata::Shared(quorum) => (
                 quorum.thread.clone(),
-                quorum.watch(),
-                quorum.published(),
+                quorum.node.applied.clone(),
+                quorum.lifecycle.published.clone(),
+                quorum.lifecycle.lease.clone(),
                 Log::Quorum(quorum),
             ),
         };
-        let is_stopping = watch::Sender::new(false);
-        let publishing = keep_publishing(
-            applied.clone(),
-            published.clone(),
-            is_stopping.subscribe(),
-            publish,
-        );
-        Ok(Arc::new(Self {
+        let stop = Arc::new(SetOnce::new());
+        let publishing = keep_publishing(applied.clone(), published.clone(), stop.clone(), publish);
+        Ok(Self(Arc::new(Shared {
+            node_id,
+            producer_ids: Mutex::default(),
+            lease,
             publisher: Some(thread.spawn(publishing)).into(),
             thread,
             log,
             applied,
             published,
             turn: Mutex::default(),
-            is_stopping,
-        }))
+            stop,
+        })))
     }
 
+    /// `None` for a node alone.
     pub fn quorum(&self) -> Option<&Quorum> {
-        match &self.log {
+        match &self.0.log {
             Log::Local(..) => None,
             Log::Quorum(quorum) => Some(quorum),
         }
     }
 
     /// Runs `work` on the controller's thread, unless the node stops first.
-    pub async fn run<R: Send + 'static>(
+    pub(super) async fn run<R: Send + 'static>(
         &self,
         work: impl Future<Output = Result<R, Refusal>> + Send + 'static,
     ) -> Result<R, Refusal> {
         let stopping = || Refusal::new(ErrorCode::NOT_CONTROLLER, "This node is stopping.");
-        let mut is_stopping = self.is_stopping.subscribe();
-        let stop = async move {
-            drop(is_stopping.wait_for(|is_stopping| *is_stopping).await);
+        let stop = self.0.stop.clone();
+        let stopped = async move {
+            stop.wait().await;
             Err(stopping())
         };
-        let task = self.thread.spawn(future::or(stop, work));
+        let task = self.0.thread.spawn(future::or(stopped, work));
         task.await.unwrap_or_else(|_| Err(stopping()))
     }
 
+    /// Runs `decide` on the latest image, and returns its answer once its records have taken
+    /// effect on this node. If another node's change comes between, `decide` runs again.
     pub async fn change<R: Send + 'static>(
-        self: &Arc<Self>,
+        &self,
         decide: impl Fn(&Image) -> (Vec<Record>, R) + Send + 'static,
     ) -> Result<R, Refusal> {
-        let writer = self.clone();
+        let shared = self.0.clone();
         self.run(async move {
-            let (version, outcome) = match writer.log {
-                Log::Local(..) => writer.commit(decide).await?,
-                Log::Quorum(_) => in_time(writer.commit(decide)).await?,
+            let (version, outcome) = match shared.log {
+                Log::Local(..) => shared.commit(decide).await?,
+                Log::Quorum(_) => in_time(shared.commit(decide)).await?,
             };
-            writer.published.reach(version).await;
+            shared.published.reach(version).await;
             Ok(outcome)
         })
         .await
     }
 
+    /// Refuses new changes, and waits until the publisher has run for the last time.
+    pub async fn stop(&self) {
+        let _ = self.0.stop.set(());
+        if let Some(publisher) = self.0.publisher.lock().await.take() {
+            drop(publisher.await);
+        }
+    }
+}
+
+impl Shared {
     /// Decides again for as long as another node's change comes first.
     async fn commit<R: Send + 'static>(
         &self,
@@ -174,29 +209,22 @@ impl Writer {
         store.snapshot_if_due();
         Ok(version)
     }
-
-    pub async fn stop(&self) {
-        self.is_stopping.send_replace(true);
-        if let Some(publisher) = self.publisher.lock().await.take() {
-            drop(publisher.await);
-        }
-    }
 }
 
 async fn keep_publishing(
     mut applied: watch::Receiver<Applied>,
     published: Published,
-    mut is_stopping: watch::Receiver<bool>,
+    stop: Arc<SetOnce<()>>,
     mut publish: Publisher,
 ) {
     loop {
         let last = *published.0.borrow();
-        let stop = async {
-            drop(is_stopping.wait_for(|is_stopping| *is_stopping).await);
+        let stopped = async {
+            stop.wait().await;
             None
         };
         let news = async { Some(applied.wait_for(|it| it.version > last).await.ok()?.clone()) };
-        let Some(Applied { image, version, .. }) = future::or(stop, news).await else {
+        let Some(Applied { image, version, .. }) = future::or(stopped, news).await else {
             return;
         };
         publish(image).await;

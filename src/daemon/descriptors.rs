@@ -1,7 +1,7 @@
 //! Shares the process's file descriptors between segments and connections, so that neither can
 //! starve the other.
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, getrlimit, setrlimit};
 
 use crate::node::Resources;
 
@@ -14,24 +14,17 @@ const LEAST_FILES_PER_CORE: usize = 4;
 /// Raises the soft limit to the hard one, and gives a quarter of what is spare to segments.
 pub fn share_out(cpus: Vec<usize>) -> anyhow::Result<Resources> {
     let cores = cpus.len();
-    let hard = getrlimit(Resource::Nofile).maximum;
+    let mut limits = getrlimit(Resource::Nofile);
+    limits.current = limits.maximum;
     // The limit that is in force afterwards counts, whether or not this works.
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: hard,
-            maximum: hard,
-        },
-    );
-    let limit = getrlimit(Resource::Nofile)
-        .current
-        .map_or(usize::MAX, |limit| limit as usize);
+    let _ = setrlimit(Resource::Nofile, limits);
+    let limit = (getrlimit(Resource::Nofile).current).map_or(usize::MAX, |limit| limit as usize);
     let fixed = FOR_THE_PROCESS + cores * FOR_EACH_CORE;
     let least = fixed + 4 * cores * LEAST_FILES_PER_CORE;
     anyhow::ensure!(
         limit >= least,
         "{cores} cores need at least {least} file descriptors and the limit is {limit}; \
-             raise it with `ulimit -n` or systemd's LimitNOFILE"
+         raise it with `ulimit -n` or systemd's LimitNOFILE"
     );
     let segments = (limit - fixed) / 4;
     Ok(Resources {

@@ -66,11 +66,7 @@ pub fn serve(mut config: BrokerConfig) -> Result<()> {
 fn watch_for_stop() -> io::Result<Arc<SetOnce<()>>> {
     let stop = Arc::new(SetOnce::new());
     let (mut signals, signalled) = (Signals::new([SIGTERM, SIGINT])?, stop.clone());
-    let watch = move || {
-        signals
-            .forever()
-            .for_each(|_| signalled.set(()).unwrap_or(()))
-    };
+    let watch = move || (signals.forever()).for_each(|_| signalled.set(()).unwrap_or(()));
     std::thread::Builder::new()
         .name("signals".into())
         .spawn(watch)?;
@@ -109,11 +105,7 @@ pub fn choose_cpus(config: &BrokerConfig) -> Result<Vec<usize>> {
 }
 
 fn announce_ready(config: &BrokerConfig, cores: usize) {
-    let addresses: Vec<_> = config
-        .listeners
-        .iter()
-        .map(|listener| listener.bind.to_string())
-        .collect();
+    let addresses = Vec::from_iter(config.listeners.iter().map(|it| it.bind.to_string()));
     // Nobody may be reading, which is no reason to stop.
     let _ = writeln!(
         std::io::stdout(),

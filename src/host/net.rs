@@ -3,12 +3,14 @@
 use std::io::{self, ErrorKind, IoSlice};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::{BufMut, BytesMut};
 use socket2::{Domain, Type};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::sync::Semaphore;
 
 #[cfg(any(test, simulation))]
 use super::simulated::network as simulated;
@@ -16,6 +18,7 @@ use super::{cores, side, uring};
 
 /// The kernel lowers it to `net.core.somaxconn`.
 const BACKLOG: i32 = 65535;
+pub const RETRY_AFTER_ERROR: Duration = Duration::from_millis(100);
 
 /// A port that is bound. The kernel queues connections to it until they are accepted.
 pub enum Port {
@@ -80,6 +83,22 @@ pub enum Incoming {
 }
 
 impl Incoming {
+    /// Runs a task for each connection. Beyond `most`, they wait in the kernel's queue.
+    pub async fn serve<F>(self, most: usize, serve: impl Fn(Connection, SocketAddr) -> F)
+    where
+        F: Future<Output: Send> + Send + 'static,
+    {
+        let places = Arc::new(Semaphore::new(most));
+        while let Ok(place) = places.clone().acquire_owned().await {
+            let Ok((connection, address)) = self.accept().await else {
+                side::sleep(RETRY_AFTER_ERROR).await;
+                continue;
+            };
+            let serving = serve(connection, address);
+            side::spawn(async move { drop((serving.await, place)) });
+        }
+    }
+
     pub async fn accept(&self) -> io::Result<(Connection, SocketAddr)> {
         match self {
             Self::Real(listener) => {

@@ -3,6 +3,7 @@
 
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,11 @@ use super::clock;
 use super::disk::Fs;
 #[cfg(any(test, simulation))]
 use super::simulated;
+
+/// A panic ends the process, so no lock is found poisoned.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Makes the calling thread one of these, for as long as it waits for a future.
 pub struct ThisThread(Runtime);
@@ -146,11 +152,9 @@ impl<F: Future> Future for Timeout<F> {
     type Output = io::Result<F::Output>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        match self.work.as_mut().poll(context) {
-            Poll::Ready(outcome) => Poll::Ready(Ok(outcome)),
-            Poll::Pending => {
-                (self.deadline.poll(context)).map(|()| Err(ErrorKind::TimedOut.into()))
-            }
+        if let Poll::Ready(outcome) = self.work.as_mut().poll(context) {
+            return Poll::Ready(Ok(outcome));
         }
+        (self.deadline.poll(context)).map(|()| Err(ErrorKind::TimedOut.into()))
     }
 }

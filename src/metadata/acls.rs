@@ -12,10 +12,7 @@ fn invalid(message: &str) -> Refusal {
 }
 
 pub fn check_filter(filter: &Filter) -> Result<(), Refusal> {
-    filter
-        .is_valid()
-        .then_some(())
-        .ok_or_else(|| invalid("The filter has an unknown element."))
+    (filter.is_valid().then_some(())).ok_or_else(|| invalid("The filter has an unknown element."))
 }
 
 impl Change {
@@ -33,22 +30,20 @@ impl Change {
             permission: Permission::from_code(given.permission_type)
                 .ok_or_else(|| invalid("Invalid permission type."))?,
         };
-        if acl.name.is_empty() {
-            return Err(invalid("Invalid empty resource name."));
+        let fault = if acl.name.is_empty() {
+            "Invalid empty resource name."
         } else if acl.resource_type == ResourceType::Cluster && acl.name != CLUSTER_NAME {
-            return Err(invalid(
-                "The only valid name for the CLUSTER resource is kafka-cluster.",
-            ));
+            "The only valid name for the CLUSTER resource is kafka-cluster."
         } else if !acl.principal.contains(':') {
-            return Err(invalid("A principal is written User:NAME."));
+            "A principal is written User:NAME."
         } else if acl.host.is_empty() || acl.host.contains('/') && Hosts::parse(&acl.host).is_none()
         {
-            return Err(invalid(
-                "A host is an address, a network such as 10.0.0.0/8, or *.",
-            ));
-        }
-        self.push(Record::AclCreated { acl });
-        Ok(())
+            "A host is an address, a network such as 10.0.0.0/8, or *."
+        } else {
+            self.push(Record::AclCreated { acl });
+            return Ok(());
+        };
+        Err(invalid(fault))
     }
 
     /// Returns what was deleted.

@@ -50,18 +50,13 @@ mod tests {
         const RIGHT: Timestamp = Timestamp(1_800_000_000_000);
         for wrong in [0, 2 * RIGHT.0, i64::MAX].map(Timestamp) {
             let (mut clocks, now) = (Clocks::default(), Instant::now());
-            assert_eq!(clocks.compare(NodeId(0), wrong, 3, now), None);
-            assert_eq!(clocks.compare(NodeId(1), RIGHT, 3, now), None);
-            assert_eq!(clocks.compare(NodeId(2), RIGHT, 3, now), Some(RIGHT));
+            let mut compare = |node, clock_ms, at| clocks.compare(NodeId(node), clock_ms, 3, at);
+            assert_eq!(compare(0, wrong, now), None);
+            assert_eq!(compare(1, RIGHT, now), None);
+            assert_eq!(compare(2, RIGHT, now), Some(RIGHT));
             let later = now + Duration::from_secs(1);
-            assert_eq!(
-                clocks.compare(NodeId(0), wrong, 3, later),
-                Some(RIGHT + 1000)
-            );
-            assert_eq!(
-                clocks.compare(NodeId(0), wrong, 3, later + Clocks::KEPT_FOR),
-                None
-            );
+            assert_eq!(compare(0, wrong, later), Some(RIGHT + 1000));
+            assert_eq!(compare(0, wrong, later + Clocks::KEPT_FOR), None);
         }
     }
 }

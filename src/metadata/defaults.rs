@@ -145,9 +145,8 @@ impl Image {
 
     /// The shared settings in which this node differs from the cluster, each as a phrase.
     pub fn differing_settings(&self) -> Vec<String> {
-        let (id, shown) = (self.config.node_id, |value: Option<&String>| {
-            value.map_or("the default".into(), String::clone)
-        });
+        let id = self.config.node_id;
+        let shown = |value: Option<&String>| value.map_or("the default".into(), String::clone);
         let told = self.broker(id).and_then(|broker| broker.settings.as_ref());
         let (Some(defaults), Some(told)) = (&self.defaults, told) else {
             return Vec::new();
@@ -184,11 +183,9 @@ impl Change {
             // Its records were written under its settings.
             self.agree_on_defaults();
         }
-        for other in others {
-            self.push(Record::BrokerChanged(Broker {
-                is_fenced: true,
-                ..other
-            }));
+        for mut other in others {
+            other.is_fenced = true;
+            self.push(Record::BrokerChanged(other));
         }
         self.choose_first_level();
         self.agree_on_defaults();

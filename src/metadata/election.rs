@@ -178,10 +178,7 @@ impl<'a> Draft<'a> {
             self.elect();
         }
         let mut state = self.state;
-        let lost_a_replica = before
-            .replicas
-            .iter()
-            .any(|id| !state.replicas.contains(id));
+        let lost_a_replica = !(before.replicas.iter()).all(|id| state.replicas.contains(id));
         if state.leader != before.leader || lost_a_replica {
             state.leader_epoch = before.leader_epoch.saturating_add(1);
         }
@@ -217,15 +214,12 @@ impl Change {
     ) {
         for topic in topics {
             let states = topic.partitions.iter().zip(0..);
-            let revised =
-                states
-                    .filter(|(state, _)| is_concerned(state))
-                    .filter_map(|(state, index)| {
-                        let mut draft = Draft::new(self, topic, index, state);
-                        edit(&mut draft);
-                        Some((index, draft.finish(state)?))
-                    });
-            let (id, partitions) = (topic.id, Vec::from_iter(revised));
+            let (id, mut partitions) = (topic.id, Vec::new());
+            for (state, index) in states.filter(|(state, _)| is_concerned(state)) {
+                let mut draft = Draft::new(self, topic, index, state);
+                edit(&mut draft);
+                partitions.extend(draft.finish(state).map(|state| (index, state)));
+            }
             if !partitions.is_empty() {
                 self.push(Record::PartitionsChanged { id, partitions });
             }

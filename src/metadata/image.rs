@@ -178,21 +178,10 @@ impl Image {
         (vec![Record::ProducerIdsReserved { end }], start..end)
     }
 
-    #[cfg(test)]
-    pub fn reserve_producer_ids(&self) -> (Vec<Record>, Range<ProducerId>) {
-        self.reserve_producer_ids_from(ProducerId::ZERO)
-    }
-
     /// After an unclean start, which may have lost records that consumers have already read.
     pub fn raise_leader_epochs(&self) -> Vec<Record> {
-        let record = Record::LeaderEpochsRaised {
-            leader: self.config.node_id,
-        };
-        if self.by_id.is_empty() {
-            Vec::new()
-        } else {
-            vec![record]
-        }
+        let leader = self.config.node_id;
+        Vec::from_iter((!self.by_id.is_empty()).then_some(Record::LeaderEpochsRaised { leader }))
     }
 
     /// A record about a topic that does not exist changes nothing.
@@ -221,22 +210,16 @@ impl Image {
             }
             Record::TopicDeleted { id } => self.remove(*id),
             Record::PartitionsAdded { id, partitions } => {
-                if let Some(mut topic) = self.copy_of(*id) {
-                    topic.partitions.extend_from_slice(partitions);
-                    self.put(topic);
+                if self.edit(*id, |topic| topic.partitions.extend_from_slice(partitions)) {
                     self.count_new_partitions(partitions.len());
                 }
             }
             Record::TopicSettingsReplaced { id, overrides } => {
-                if let Some(topic) = self.copy_of(*id) {
-                    let config = self.resolve(overrides);
-                    self.put(Topic {
-                        overrides: overrides.clone(),
-                        config,
-                        has_implied_min_isr: self.implies_min_isr(overrides),
-                        ..topic
-                    });
-                }
+                let resolved = (self.resolve(overrides), self.implies_min_isr(overrides));
+                self.edit(*id, |topic| {
+                    topic.overrides = overrides.clone();
+                    (topic.config, topic.has_implied_min_isr) = resolved;
+                });
             }
             Record::BrokerSettingsReplaced { node, settings } => {
                 Arc::make_mut(&mut self.dynamic_settings).insert(*node, settings.clone());
@@ -257,28 +240,25 @@ impl Image {
                 self.producer_ids_end = self.producer_ids_end.max(*end)
             }
             Record::LeaderEpochsRaised { leader } => {
-                for topic in self.by_id.clone().values() {
-                    let mut topic = Topic::clone(topic);
-                    for partition in topic
-                        .partitions
-                        .iter_mut()
-                        .filter(|state| state.leader == *leader)
-                    {
-                        partition.leader_epoch = partition.leader_epoch.saturating_add(1);
-                        partition.partition_epoch = partition.partition_epoch.saturating_add(1);
+                let raise = |topic: &mut Topic| {
+                    let states = topic.partitions.iter_mut();
+                    for state in states.filter(|state| state.leader == *leader) {
+                        state.leader_epoch = state.leader_epoch.saturating_add(1);
+                        state.partition_epoch = state.partition_epoch.saturating_add(1);
                     }
-                    self.put(topic);
+                };
+                for id in self.by_id.clone().keys() {
+                    self.edit(*id, raise);
                 }
             }
             Record::PartitionsChanged { id, partitions } => {
-                if let Some(mut topic) = self.copy_of(*id) {
+                self.edit(*id, |topic| {
                     for (index, state) in partitions {
                         if let Some(slot) = topic.partitions.get_mut(*index as usize) {
                             slot.clone_from(state);
                         }
                     }
-                    self.put(topic);
-                }
+                });
             }
             Record::BrokerChanged(broker) => match self.position_of(broker.id) {
                 Ok(at) => Arc::make_mut(&mut self.brokers)[at] = broker.clone(),
@@ -292,33 +272,22 @@ impl Image {
 
     /// The fewest records that rebuild this image, but for its memory of deleted topics.
     pub fn snapshot(&self) -> Vec<Record> {
-        let mut records = vec![Record::ProducerIdsReserved {
-            end: self.producer_ids_end,
-        }];
-        records.extend(self.dynamic_settings.iter().map(|(node, settings)| {
-            Record::BrokerSettingsReplaced {
-                node: *node,
-                settings: settings.clone(),
-            }
-        }));
+        let end = self.producer_ids_end;
+        let mut records = vec![Record::ProducerIdsReserved { end }];
+        for (node, settings) in BTreeMap::clone(&self.dynamic_settings) {
+            records.push(Record::BrokerSettingsReplaced { node, settings });
+        }
         if self.config.is_clustered() {
             records.extend(self.brokers.iter().cloned().map(Record::BrokerChanged));
         }
-        records.extend(
-            self.defaults
-                .as_deref()
-                .cloned()
-                .map(Record::DefaultsAgreed),
-        );
+        let defaults = self.defaults.as_deref().cloned();
+        records.extend(defaults.map(Record::DefaultsAgreed));
         if self.features.epoch > 0 {
             records.push(Record::FeaturesFinalized((*self.features).clone()));
         }
         records.extend(self.users.snapshot());
-        records.extend(
-            self.acls
-                .iter()
-                .map(|acl| Record::AclCreated { acl: acl.clone() }),
-        );
+        let acls = self.acls.iter().cloned();
+        records.extend(acls.map(|acl| Record::AclCreated { acl }));
         let mut topics: Vec<_> = self.topics().collect();
         topics.sort_by_key(|topic| topic.spread);
         records.extend(topics.into_iter().map(|topic| Record::TopicCreated {
@@ -335,16 +304,19 @@ impl Image {
         let mut image = Self::new(&self.cluster_id, &self.own_config);
         snapshot.iter().for_each(|record| image.apply(record));
         for known in self.topics() {
-            if let Some(topic) = image.copy_of(known.id) {
-                let spread = known.spread;
-                image.put(Topic { spread, ..topic });
-            }
+            image.edit(known.id, |topic| topic.spread = known.spread);
         }
         image
     }
 
-    fn copy_of(&self, id: Uuid) -> Option<Topic> {
-        self.topic_by_id(id).map(|topic| Topic::clone(topic))
+    /// Says whether the topic exists.
+    pub(super) fn edit(&mut self, id: Uuid, edit: impl FnOnce(&mut Topic)) -> bool {
+        let Some(mut topic) = self.topic_by_id(id).map(|topic| Topic::clone(topic)) else {
+            return false;
+        };
+        edit(&mut topic);
+        self.put(topic);
+        true
     }
 
     fn count_new_partitions(&mut self, count: usize) {
@@ -352,7 +324,7 @@ impl Image {
         self.partitions_ever_created += count;
     }
 
-    pub(super) fn put(&mut self, topic: Topic) {
+    fn put(&mut self, topic: Topic) {
         let topic = Arc::new(topic);
         self.by_name.insert_mut(topic.name.clone(), topic.clone());
         self.by_id.insert_mut(topic.id, topic);

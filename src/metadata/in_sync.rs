@@ -8,9 +8,7 @@ use crate::protocol::ErrorCode;
 impl Change {
     /// Gives a code for each of the leader's proposals.
     pub fn alter_isr(&mut self, leader: NodeId, changes: &[IsrChange]) -> Vec<ErrorCode> {
-        let items = changes
-            .iter()
-            .map(|change| (Ok((change.topic, change.index)), change));
+        let items = changes.iter().map(|one| (Ok((one.topic, one.index)), one));
         let outcomes = self.revise_each(items, |draft, change| Ok(alter(draft, leader, change)));
         let code = |outcome: Result<_, Refusal>| outcome.unwrap_or_else(|refusal| refusal.code);
         outcomes.into_iter().map(code).collect()
@@ -72,10 +70,7 @@ fn alter(draft: &mut Draft, leader: NodeId, change: &IsrChange) -> ErrorCode {
         isr.contains(&leader) && state.replicas.iter().filter(is_listed_once).count() == isr.len()
     };
     let may_be_in = |&(id, epoch): &(NodeId, i64)| {
-        let is_same_run = draft
-            .image
-            .broker(id)
-            .is_some_and(|node| node.epoch == epoch);
+        let is_same_run = draft.image.registered(id, epoch).is_ok();
         state.isr.contains(&id) || (is_same_run && draft.can_serve(id))
     };
     if change.leader_epoch != state.leader_epoch {

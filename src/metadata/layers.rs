@@ -12,12 +12,8 @@ static NO_SETTINGS: Settings = Settings::new();
 impl Image {
     /// The bytes a second at which this node copies or sends its throttled replicas.
     pub fn throttle_rate(&self, setting: &str) -> Option<u64> {
-        let BrokerLayers {
-            node,
-            cluster,
-            start_up,
-        } = self.broker_layers();
-        let mut layers = [node, cluster, start_up].into_iter();
+        let all = self.broker_layers();
+        let mut layers = [all.node, all.cluster, all.start_up].into_iter();
         layers.find_map(|layer| layer.get(setting))?.parse().ok()
     }
 
@@ -69,12 +65,10 @@ impl Image {
         self.broker_settings = Arc::new(self.topic_layers().merged());
         for topic in self.clone().topics() {
             let config = self.resolve(&topic.overrides);
-            let has_implied_min_isr = self.implies_min_isr(&topic.overrides);
-            if config != topic.config || has_implied_min_isr != topic.has_implied_min_isr {
-                self.put(Topic {
-                    config,
-                    has_implied_min_isr,
-                    ..Topic::clone(topic)
+            let is_implied = self.implies_min_isr(&topic.overrides);
+            if config != topic.config || is_implied != topic.has_implied_min_isr {
+                self.edit(topic.id, |topic| {
+                    (topic.config, topic.has_implied_min_isr) = (config, is_implied);
                 });
             }
         }

@@ -3,8 +3,7 @@
 
 use super::election::Draft;
 use super::placement::Placer;
-use super::topics::StateTopic;
-use super::topics::bad_assignment;
+use super::topics::{StateTopic, bad_assignment};
 use super::{Change, PartitionState, Refusal, Topic};
 use crate::ids::NodeId;
 use crate::protocol::ErrorCode;
@@ -53,9 +52,7 @@ impl Draft<'_> {
             return false;
         }
         let target = without(&state.replicas, &state.removing);
-        let needed = without(&state.isr, &state.adding)
-            .len()
-            .clamp(1, target.len());
+        let needed = (without(&state.isr, &state.adding).len()).clamp(1, target.len());
         if without(&state.isr, &state.removing).len() < needed {
             return false;
         }
@@ -76,11 +73,9 @@ impl Draft<'_> {
             return Err(bad_assignment(format!("The assignment includes {fault}.")));
         }
         let present = self.state.replicas.len() - self.state.removing.len();
-        if !may_resize && target != original && target.len() != present {
-            let reason = format!(
-                "The replication factor would change from {present} to {}.",
-                target.len()
-            );
+        let wanted = target.len();
+        if !may_resize && target != original && wanted != present {
+            let reason = format!("The replication factor would change from {present} to {wanted}.");
             return Err(Refusal::new(ErrorCode::INVALID_REPLICATION_FACTOR, reason));
         }
         let is_safe = |state: &PartitionState| !state.isr.is_empty() || !state.elr.is_empty();

@@ -108,19 +108,14 @@ impl Record {
     pub fn settings_without_effect(&self) -> Vec<&'static str> {
         let rows: Vec<_> = match self {
             Self::TopicCreated { overrides, .. }
-            | Self::TopicSettingsReplaced { overrides, .. } => overrides
-                .keys()
-                .filter_map(|name| config::topic_setting(name).ok())
-                .collect(),
-            Self::BrokerSettingsReplaced { settings, .. } => settings
-                .keys()
-                .filter_map(|name| config::broker_setting(name))
-                .collect(),
+            | Self::TopicSettingsReplaced { overrides, .. } => {
+                Vec::from_iter(overrides.keys().flat_map(|it| config::topic_setting(it)))
+            }
+            Self::BrokerSettingsReplaced { settings, .. } => {
+                Vec::from_iter(settings.keys().filter_map(|it| config::broker_setting(it)))
+            }
             _ => Vec::new(),
         };
-        rows.into_iter()
-            .filter(|row| !row.has_effect)
-            .map(|row| row.name)
-            .collect()
+        Vec::from_iter(rows.iter().filter(|row| !row.has_effect).map(|it| it.name))
     }
 }

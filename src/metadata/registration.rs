@@ -45,24 +45,16 @@ impl Image {
             earlier.directory == new.directory
                 && (earlier.endpoints == new.endpoints || earlier.incarnation.is_nil())
         };
-        match self.broker(new.id) {
-            Some(earlier) if earlier_may_run && !has_restarted(earlier) => {
-                let place = earlier
-                    .endpoints
-                    .get(listener)
-                    .map(|at| format!(" at {at}"));
-                let reason = format!(
-                    "node {} is already running{}; choose another --node-id",
-                    new.id,
-                    place.unwrap_or_default()
-                );
-                Err(Refusal::new(
-                    ErrorCode::DUPLICATE_BROKER_REGISTRATION,
-                    reason,
-                ))
-            }
-            _ => Ok(()),
-        }
+        let earlier = self.broker(new.id);
+        let Some(twin) = earlier.filter(|it| earlier_may_run && !has_restarted(it)) else {
+            return Ok(());
+        };
+        let place = twin.endpoints.get(listener).map(|at| format!(" at {at}"));
+        let (id, place) = (new.id, place.unwrap_or_default());
+        Err(Refusal::new(
+            ErrorCode::DUPLICATE_BROKER_REGISTRATION,
+            format!("node {id} is already running{place}; choose another --node-id"),
+        ))
     }
 
     /// Whether `node` is counted on for a partition that it had no replica of in `earlier`.
@@ -78,10 +70,8 @@ impl Image {
 
     /// The replicas whose node is down, or whose copy is unusable.
     pub fn offline_replicas(&self, state: &PartitionState) -> Vec<NodeId> {
-        let replicas = state.replicas.iter().copied();
-        replicas
-            .filter(|id| !self.is_active(*id) || state.offline.contains(id))
-            .collect()
+        let is_offline = |id: &NodeId| !self.is_active(*id) || state.offline.contains(id);
+        state.replicas.iter().copied().filter(is_offline).collect()
     }
 }
 

@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 
 use super::topics::{bad_config, check_topic_name};
 use super::{Change, Record, Refusal};
-use crate::config::{
-    self, ConfigError, Description, Kind, Setting, Settings, TopicConfig, excerpt,
-};
+use crate::config::{self, ConfigError, Kind, Setting, Settings, TopicConfig, excerpt};
 use crate::ids::NodeId;
 use crate::protocol::ErrorCode;
 
@@ -176,8 +174,7 @@ impl Change {
         }
         let current = (settings.get(name).cloned()).or_else(|| self.inherited(resource, setting));
         let named: BTreeSet<_> = value.split(',').map(str::trim).collect();
-        let current = current.unwrap_or_default();
-        let mut items: Vec<_> = current.split_terminator(',').collect();
+        let mut items = Vec::from_iter(current.iter().flat_map(|it| it.split_terminator(',')));
         if edit.operation == Operation::Append {
             let present: BTreeSet<_> = items.iter().copied().collect();
             items.extend(named.difference(&present));
@@ -189,13 +186,11 @@ impl Change {
 
     /// The value that holds while the resource has none of its own.
     fn inherited(&self, resource: Resource, setting: &Setting) -> Option<String> {
-        let layers = self.image.broker_layers();
         let all = match resource {
             Resource::Topic(_) => self.image.topic_layers().describe_topic(&Settings::new()),
-            Resource::Broker(_) => layers.describe_broker(),
+            Resource::Broker(_) => self.image.broker_layers().describe_broker(),
         };
-        all.into_iter()
-            .find(|found: &Description| found.setting.name == setting.name)?
-            .value
+        let found = all.into_iter().find(|it| it.setting.name == setting.name);
+        found?.value
     }
 }

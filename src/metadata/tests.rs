@@ -9,6 +9,12 @@ use crate::config::{BrokerConfig, settings};
 use crate::ids::{NodeId, ProducerId};
 use crate::protocol::ErrorCode;
 
+impl Image {
+    pub fn reserve_producer_ids(&self) -> (Vec<Record>, std::ops::Range<ProducerId>) {
+        self.reserve_producer_ids_from(ProducerId::ZERO)
+    }
+}
+
 fn empty(given: &[(&str, &str)]) -> Change {
     let (config, _) = BrokerConfig::new(&settings(given)).unwrap();
     Change::new(&Image::new("cluster", &config))
@@ -50,13 +56,9 @@ fn the_partition_limit_counts_earlier_items_and_spares_the_offsets_topic() {
     change.delete_topic(first.id).unwrap();
     assert_eq!(change.create_topic(new_topic("b", 10)).unwrap().spread, 6);
 
-    let offsets = change
-        .create_topic(NewTopic::with_defaults(OFFSETS_TOPIC))
-        .unwrap();
-    assert_eq!(
-        (offsets.partitions.len(), &offsets.partitions[49].replicas),
-        (50, &vec![NodeId(0)])
-    );
+    let offsets = change.create_topic(new_topic(OFFSETS_TOPIC, -1)).unwrap();
+    assert_eq!(offsets.partitions.len(), 50);
+    assert_eq!(offsets.partitions[49].replicas, [0]);
     assert!(offsets.config.compact && !offsets.config.delete);
     let refused = change.delete_topic(offsets.id);
     assert_eq!(code(refused), ErrorCode::INVALID_REQUEST);
@@ -115,11 +117,9 @@ fn a_policy_can_be_empty_but_has_no_empty_item() {
             .map(|()| change.image().topic("a").unwrap().overrides["cleanup.policy"].clone())
             .map_err(|refusal| refusal.code)
     };
-    assert_eq!(apply(Operation::Append, ""), Err(ErrorCode::INVALID_CONFIG));
-    assert_eq!(
-        apply(Operation::Set, "delete,"),
-        Err(ErrorCode::INVALID_CONFIG)
-    );
+    let invalid = Err(ErrorCode::INVALID_CONFIG);
+    assert_eq!(apply(Operation::Append, ""), invalid);
+    assert_eq!(apply(Operation::Set, "delete,"), invalid);
     assert_eq!(apply(Operation::Subtract, "delete"), Ok("".into()));
     assert_eq!(apply(Operation::Append, "compact"), Ok("compact".into()));
 }
@@ -164,19 +164,13 @@ fn records_and_snapshots_both_rebuild_the_image() {
                 3 => drop(change.create_partitions(&name, random.i32(0..8), None)),
                 4 => drop(set(&mut change, topic, "segment.ms", &number)),
                 5 => drop(set(&mut change, cluster, "log.roll.ms", &number)),
-                6 => change
-                    .image()
-                    .raise_leader_epochs()
-                    .into_iter()
+                6 => (change.image().raise_leader_epochs().into_iter())
                     .for_each(|record| change.push(record)),
                 _ => change.push(change.image().reserve_producer_ids().0.remove(0)),
             }
             for topic in change.image().topics() {
-                assert_eq!(
-                    *spreads.entry(topic.id).or_insert(topic.spread),
-                    topic.spread,
-                    "seed {seed}"
-                );
+                let first = *spreads.entry(topic.id).or_insert(topic.spread);
+                assert_eq!(first, topic.spread, "seed {seed}");
             }
         }
         let live = change.image().clone();
@@ -208,8 +202,6 @@ fn the_stored_form_stays_readable() {
     let epochs = topic.partitions.iter().map(|state| state.leader_epoch);
     assert_eq!(Vec::from_iter(epochs), [5, 1]);
     assert_eq!((topic.config.segment_ms, topic.config.retention_ms), (5, 6));
-    assert_eq!(
-        image.reserve_producer_ids().1,
-        ProducerId(2000)..ProducerId(3000)
-    );
+    let (_, ids) = image.reserve_producer_ids();
+    assert_eq!(ids, ProducerId(2000)..ProducerId(3000));
 }

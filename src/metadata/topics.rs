@@ -65,10 +65,8 @@ pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
         ),
         _ => return Ok(()),
     };
-    Err(Refusal::new(
-        ErrorCode::INVALID_TOPIC_EXCEPTION,
-        format!("Topic name is invalid: {fault}"),
-    ))
+    let reason = format!("Topic name is invalid: {fault}");
+    Err(Refusal::new(ErrorCode::INVALID_TOPIC_EXCEPTION, reason))
 }
 
 #[derive(Clone, Debug)]
@@ -161,10 +159,8 @@ impl Change {
                 )));
             }
         };
-        self.push(Record::PartitionsAdded {
-            id: topic.id,
-            partitions,
-        });
+        let id = topic.id;
+        self.push(Record::PartitionsAdded { id, partitions });
         Ok(())
     }
 
@@ -333,12 +329,10 @@ impl Change {
         lists: Vec<Vec<NodeId>>,
         factor: usize,
     ) -> Result<Vec<PartitionState>, Refusal> {
-        for replicas in &lists {
-            if let Some(fault) = self.image.assignment_fault(replicas, factor) {
-                return Err(bad_assignment(format!(
-                    "The manual partition assignment includes {fault}."
-                )));
-            }
+        let fault = |replicas: &Vec<_>| self.image.assignment_fault(replicas, factor);
+        if let Some(fault) = lists.iter().find_map(fault) {
+            let reason = format!("The manual partition assignment includes {fault}.");
+            return Err(bad_assignment(reason));
         }
         let lists = lists.into_iter();
         lists.map(|replicas| self.new_partition(replicas)).collect()

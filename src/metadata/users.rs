@@ -33,10 +33,7 @@ impl Users {
     }
 
     fn credentials(&self, user: &str) -> impl Iterator<Item = &Credential> {
-        self.by_name
-            .get(user)
-            .into_iter()
-            .flat_map(BTreeMap::values)
+        (self.by_name.get(user).into_iter()).flat_map(BTreeMap::values)
     }
 
     /// What a login is checked against: the user's credential for `hash`, or for any hash, or
@@ -70,19 +67,16 @@ impl Users {
         }
     }
 
-    pub(super) fn snapshot(&self) -> impl Iterator<Item = Record> {
+    pub(super) fn snapshot(&self) -> Vec<Record> {
         let seed = Some(self.decoy_seed).filter(|seed| !seed.is_nil());
-        let credentials = self.by_name.iter().flat_map(|(user, credentials)| {
-            credentials
-                .values()
-                .map(|credential| Record::CredentialSet {
-                    user: user.clone(),
-                    credential: credential.clone(),
-                })
-        });
-        seed.map(|seed| Record::DecoySeedChosen { seed })
-            .into_iter()
-            .chain(credentials)
+        let mut records = Vec::from_iter(seed.map(|seed| Record::DecoySeedChosen { seed }));
+        for (user, credentials) in &self.by_name {
+            for credential in credentials.values().cloned() {
+                let user = user.clone();
+                records.push(Record::CredentialSet { user, credential });
+            }
+        }
+        records
     }
 }
 
@@ -121,17 +115,12 @@ impl Change {
                     "Attempt to delete a user credential that does not exist",
                 ));
             }
-            records.push(Record::CredentialRemoved {
-                user: user.into(),
-                hash,
-            });
+            let user = user.into();
+            records.push(Record::CredentialRemoved { user, hash });
         }
         for given in &edit.set {
-            let credential = credential(hash_of(given.mechanism)?, given)?;
-            records.push(Record::CredentialSet {
-                user: user.into(),
-                credential,
-            });
+            let (user, credential) = (user.into(), credential(hash_of(given.mechanism)?, given)?);
+            records.push(Record::CredentialSet { user, credential });
         }
         if users.decoy_seed.is_nil() {
             records.push(Record::DecoySeedChosen { seed: id::random() });

@@ -11,7 +11,7 @@ use crate::config::BrokerConfig;
 use crate::controller::{self, Controller, DataDir, Metadata, Publisher, Quorum};
 use crate::peer::Credentials;
 use crate::server::{self, Acceptor, Authenticators, Server};
-use crate::shard::Shards;
+use crate::shard::{Shard, Shards};
 use crate::storage::startup;
 use crate::{host, replication};
 
@@ -72,7 +72,7 @@ impl Opened {
             // Records that consumers have read may be gone, and a new epoch is how they learn of it.
             store.commit(store.image().raise_leader_epochs())?;
         }
-        Ok(store.into())
+        Ok(Metadata::Alone(store))
     }
 
     /// Starts the cores and recovers the logs.
@@ -85,23 +85,13 @@ impl Opened {
         (shards.on_each(|shard| async move { shard.load_coordinators() })).await;
         self.authenticators.warn(config, &image);
         let controller = Controller::start(metadata, publisher(shards.clone()))?;
-        let (reporter, throttle) = (
-            controller.clone(),
-            Arc::new(replication::Throttle::new(host::now())),
-        );
-        shards
-            .on_each(|shard| {
-                replication::start(
-                    shard.replicas.clone(),
-                    reporter,
-                    shard.peers.clone(),
-                    throttle,
-                )
-            })
-            .await;
-        shards
-            .on_each(|shard| shard.start_delivering_markers())
-            .await;
+        let (reporter, throttle) = (controller.clone(), Arc::default());
+        let replicating = shards.on_each(|shard| {
+            let (replicas, peers) = (shard.replicas.clone(), shard.peers.clone());
+            replication::start(replicas, reporter, peers, throttle)
+        });
+        replicating.await;
+        shards.on_each(Shard::start_delivering_markers).await;
         Ok(Node {
             server: Server::new(controller, self.authenticators),
             shards,
@@ -147,9 +137,16 @@ impl Node {
             stop.await;
             Ok(())
         };
-        let expelled = async { bail!(controller.expulsion().await) };
+        let expelled = async {
+            match controller.quorum() {
+                Some(quorum) => bail!(quorum.expulsion().await),
+                None => future::pending().await,
+            }
+        };
         let failed = async {
-            controller.begin_serving().await;
+            if let Some(quorum) = controller.quorum() {
+                quorum.begin_serving().await;
+            }
             enter(Phase::Serving(shards));
             let accepting = self.acceptor.run(shards, &self.server);
             accepting.await.context("cannot accept connections")
@@ -157,7 +154,9 @@ impl Node {
         let outcome = future::or(future::or(expelled, stopped), failed).await;
 
         enter(Phase::Stopping);
-        controller.hand_over().await;
+        if let Some(quorum) = controller.quorum() {
+            quorum.hand_over().await;
+        }
         controller.stop().await;
         let closed = shards.on_each(|shard| shard.stop()).await;
         (closed.into_iter().collect::<std::io::Result<()>>())

@@ -15,10 +15,7 @@ use crate::storage::startup;
 /// nothing is appended before every journal is emptied.
 pub async fn recover(shards: &Shards, data_dir: &Path, image: &Image) -> io::Result<()> {
     let (fs, node) = (host::fs(), image.config().node_id);
-    let partitions: Vec<_> = image
-        .topics()
-        .flat_map(|topic| hosted(topic, node))
-        .collect();
+    let partitions = Vec::from_iter(image.topics().flat_map(|topic| hosted(topic, node)));
     let mut recorded = startup::gather_states(&*fs, data_dir, &partitions, |id| {
         // The replica of a known topic was taken away while this node was down.
         image.was_deleted(id) || image.topic_by_id(id).is_some() && image.brokers().len() > 1
@@ -37,9 +34,6 @@ pub async fn recover(shards: &Shards, data_dir: &Path, image: &Image) -> io::Res
     });
     try_join_all(opening).await?;
     startup::remove_spare_journals(&*fs, data_dir, shards.count())?;
-    shards
-        .on_each(|shard| shard.replicas.clone().start())
-        .await
-        .into_iter()
-        .collect()
+    let started = shards.on_each(|shard| shard.replicas.clone().start());
+    started.await.into_iter().collect()
 }

@@ -101,11 +101,8 @@ fn check(partition: &Partition, copied: &Copied) -> Result<(), CopyError> {
     let mut last_epoch = partition.epoch_at(end - 1).unwrap_or_default();
     let mut rest = &copied.batches[..];
     while !rest.is_empty() {
-        let least = if rest.len() == copied.batches.len() {
-            Offset::ZERO
-        } else {
-            end
-        };
+        let is_first = rest.len() == copied.batches.len();
+        let least = if is_first { Offset::ZERO } else { end };
         let header = check_header(rest, rest.len() as u64, least).map_err(CopyError::Unsound)?;
         check_content(rest).map_err(CopyError::Unsound)?;
         // No checksum covers the offset and the epoch.

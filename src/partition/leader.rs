@@ -99,40 +99,30 @@ impl Follower {
 }
 
 pub struct Leader {
-    leader_epoch: LeaderEpoch,
-    partition_epoch: i32,
+    assignment: LeaderAndIsr,
     /// The log's end when this epoch began. An earlier leader may have committed all of that.
-    epoch_start: Offset,
-    min_in_sync: usize,
-    has_eligible: bool,
-    max_lag: Duration,
+    pub epoch_start: Offset,
     followers: Vec<Follower>,
     is_proposing: bool,
 }
 
 impl Leader {
     pub fn new(assignment: LeaderAndIsr, epoch_start: Offset, now: Instant) -> Self {
-        let members = assignment.followers.into_iter();
+        let members = assignment.followers.iter();
         Self {
-            leader_epoch: assignment.leader_epoch,
-            partition_epoch: assignment.partition_epoch,
+            followers: members.map(|&member| Follower::new(member, now)).collect(),
+            assignment,
             epoch_start,
-            min_in_sync: assignment.min_in_sync,
-            has_eligible: assignment.has_eligible,
-            max_lag: assignment.max_lag,
-            followers: members.map(|member| Follower::new(member, now)).collect(),
             is_proposing: false,
         }
     }
 
     /// Takes in newer metadata of the same leader epoch. Says how many left and joined the set.
     pub fn update(&mut self, assignment: LeaderAndIsr, now: Instant) -> (u64, u64) {
-        self.partition_epoch = assignment.partition_epoch;
-        self.min_in_sync = assignment.min_in_sync;
-        self.has_eligible = assignment.has_eligible;
+        self.assignment = assignment;
         let mut before = std::mem::take(&mut self.followers);
         let (mut left, mut joined) = (0, 0);
-        for member in assignment.followers {
+        for &member in &self.assignment.followers {
             let known = before.iter().position(|old| old.member.node == member.node);
             let mut follower = known.map_or_else(
                 || Follower::new(member, now),
@@ -153,20 +143,13 @@ impl Leader {
         (left, joined)
     }
 
-    pub fn epoch_start(&self) -> Offset {
-        self.epoch_start
-    }
-
     pub fn has_follower(&self, node: NodeId) -> bool {
-        self.members().any(|member| member.node == node)
-    }
-
-    fn members(&self) -> impl Iterator<Item = &Member> {
-        self.followers.iter().map(|follower| &follower.member)
+        self.followers.iter().any(|it| it.member.node == node)
     }
 
     pub fn is_below_minimum(&self) -> bool {
-        1 + self.members().filter(|member| member.is_in_sync).count() < self.min_in_sync
+        let in_sync = self.followers.iter().filter(|it| it.member.is_in_sync);
+        1 + in_sync.count() < self.assignment.min_in_sync
     }
 
     /// Notes a fetch from a log that is a prefix of the leader's.
@@ -201,7 +184,7 @@ impl Leader {
         let least = counted.try_fold(Offset::MAX, |least, follower| {
             Some(least.min(follower.safe_end()?))
         });
-        least.filter(|_| !self.has_eligible && !self.is_below_minimum())
+        least.filter(|_| !self.assignment.has_eligible && !self.is_below_minimum())
     }
 
     fn may_join(&self, follower: &Follower, high_watermark: Offset) -> bool {
@@ -223,7 +206,7 @@ impl Leader {
         end: Offset,
         now: Instant,
     ) -> Option<Proposal> {
-        let max_lag = self.max_lag;
+        let max_lag = self.assignment.max_lag;
         for follower in &mut self.followers {
             follower.is_near &= follower.keeps_up(now, max_lag);
         }
@@ -234,7 +217,7 @@ impl Leader {
             stays || self.may_join(follower, high_watermark)
         };
         let is_settled = |follower: &Follower| belongs(follower) == follower.member.is_in_sync;
-        let must_confirm = self.has_eligible && !self.is_below_minimum();
+        let must_confirm = self.assignment.has_eligible && !self.is_below_minimum();
         if self.is_proposing || !must_confirm && self.followers.iter().all(is_settled) {
             return None;
         }
@@ -248,8 +231,8 @@ impl Leader {
         }
         self.is_proposing = true;
         Some(Proposal {
-            leader_epoch: self.leader_epoch,
-            partition_epoch: self.partition_epoch,
+            leader_epoch: self.assignment.leader_epoch,
+            partition_epoch: self.assignment.partition_epoch,
             followers,
         })
     }

@@ -113,7 +113,7 @@ impl Partition {
 
     /// False while an earlier leader may have shown clients a higher watermark than this one's.
     pub fn is_watermark_current(&self) -> bool {
-        self.ask_leader(Leader::epoch_start) <= Some(self.offsets().high_watermark)
+        self.ask_leader(|leader| leader.epoch_start) <= Some(self.offsets().high_watermark)
     }
 
     pub fn has_follower(&self, node: NodeId) -> bool {

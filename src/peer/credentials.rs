@@ -1,12 +1,13 @@
 //! What this node shows to the others: the cluster's secret, and its certificate.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use rustls::{ClientConfig, ServerConfig};
 
 use crate::config::{BrokerConfig, SecuritySettings};
 use crate::host;
+use crate::host::side::lock;
 use crate::security::secret::Secret;
 use crate::security::tls::{self, Occasion};
 
@@ -34,13 +35,9 @@ pub struct Credentials {
 impl Credentials {
     pub fn load(config: &BrokerConfig) -> Result<Self> {
         let listener = config.replication_listener();
-        let tls = listener
-            .protocol
-            .has_tls()
-            .then(|| Tls::read(&listener.security, Occasion::Start));
-        let tls = tls
-            .transpose()
-            .context("cannot secure the traffic between nodes")?;
+        let read = || Tls::read(&listener.security, Occasion::Start);
+        let tls = listener.protocol.has_tls().then(read).transpose();
+        let tls = tls.context("cannot secure the traffic between nodes")?;
         let tls = tls.map(|tls| Arc::new(Mutex::new(tls)));
         if let Some(tls) = &tls {
             let (tls, settings) = (Arc::downgrade(tls), listener.security.clone());
@@ -53,14 +50,13 @@ impl Credentials {
     }
 
     pub(super) fn tls(&self) -> Option<Tls> {
-        let tls = self.tls.as_ref()?.lock();
-        Some(tls.unwrap_or_else(PoisonError::into_inner).clone())
+        Some(lock(self.tls.as_ref()?).clone())
     }
 }
 
 fn reload(tls: &Mutex<Tls>, settings: &SecuritySettings) {
     match Tls::read(settings, Occasion::Reload) {
-        Ok(fresh) => *tls.lock().unwrap_or_else(PoisonError::into_inner) = fresh,
+        Ok(fresh) => *lock(tls) = fresh,
         Err(error) => {
             tracing::error!("the traffic between nodes keeps its old certificates: {error:#}")
         }

@@ -48,15 +48,9 @@ impl<S: ByteStream> Link<S> {
         credentials: &Credentials,
         patience: Duration,
     ) -> io::Result<Self> {
-        let tls = credentials
-            .tls()
-            .map(|tls| ServerConnection::new(tls.server));
-        Self::secure(
-            connection,
-            tls.transpose().map_err(io::Error::other)?,
-            patience,
-        )
-        .await
+        let tls = credentials.tls().map(|it| ServerConnection::new(it.server));
+        let tls = tls.transpose().map_err(io::Error::other)?;
+        Self::secure(connection, tls, patience).await
     }
 
     async fn secure(
@@ -82,14 +76,11 @@ impl<S: ByteStream> Link<S> {
 
     /// Reads a length of at most `most`. Gives that many bytes and `extra` more, in one allocation.
     pub async fn read_frame(&mut self, most: usize, extra: usize) -> io::Result<Bytes> {
-        let (size, most) = (
-            self.read(4).await?.get_u32() as usize,
-            most.min(FRAME_BYTES_MAX),
-        );
+        let size = self.read(4).await?.get_u32() as usize;
+        let most = most.min(FRAME_BYTES_MAX);
         if size > most {
-            return Err(malformed(format!(
-                "a frame of {size} bytes, where {most} is the most"
-            )));
+            let what = format!("a frame of {size} bytes, where {most} is the most");
+            return Err(malformed(what));
         }
         self.read(size + extra).await
     }

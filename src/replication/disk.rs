@@ -5,8 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::REVIEW_INTERVAL;
-use crate::controller::Controller;
-use crate::controller::DiskStatus;
+use crate::controller::{Controller, DiskStatus};
 use crate::host;
 use crate::host::hash::HashMap;
 use crate::ids::Offset;
@@ -27,13 +26,11 @@ pub async fn watch(replicas: Rc<ReplicaManager>, controller: Controller) {
             let Some(partition) = partition else { return };
             partition.set_suspended(hangs);
             if let Some(synced) = partition.pending_sync() {
-                let waited = before
-                    .get(&(id, synced))
-                    .map(|so_far| *so_far + REVIEW_INTERVAL);
+                let waited = before.get(&(id, synced)).map(|it| *it + REVIEW_INTERVAL);
                 waits.insert((id, synced), waited.unwrap_or_default());
             }
         });
-        let is_stuck = waits.values().any(|waited| *waited > disk.timeout());
+        let is_stuck = waits.values().any(|waited| *waited > disk.timeout);
         let is_full = !replicas.store.has_room();
         disk.note_core(replicas.core, DiskStatus { is_stuck, is_full });
     }

@@ -20,26 +20,15 @@ enum Stage {
     Offline,
 }
 
-pub struct Faults {
-    replicas: Rc<ReplicaManager>,
-    controller: Controller,
-    stages: HashMap<PartitionId, Stage>,
-}
+#[derive(Default)]
+pub struct Faults(HashMap<PartitionId, Stage>);
 
 impl Faults {
-    pub fn new(replicas: Rc<ReplicaManager>, controller: Controller) -> Self {
-        Self {
-            replicas,
-            controller,
-            stages: HashMap::default(),
-        }
-    }
-
-    pub async fn watch(mut self) {
-        while !self.replicas.is_stopping() {
-            self.report().await;
-            for (&id, stage) in &mut self.stages {
-                if *stage == Stage::AwaitsRefill && self.replicas.refill(id).await {
+    pub async fn watch(mut self, replicas: Rc<ReplicaManager>, controller: Controller) {
+        while !replicas.is_stopping() {
+            self.report(&replicas, &controller).await;
+            for (&id, stage) in &mut self.0 {
+                if *stage == Stage::AwaitsRefill && replicas.refill(id).await {
                     *stage = Stage::Refilled;
                 }
             }
@@ -47,32 +36,36 @@ impl Faults {
         }
     }
 
-    pub async fn report(&mut self) {
-        let held = self.replicas.held();
+    pub async fn report(&mut self, replicas: &ReplicaManager, controller: &Controller) {
+        let held = replicas.held();
         // A replica that is taken away and given back starts with a clean record.
-        (self.stages).retain(|id, _| held.iter().any(|(other, _)| other == id));
+        (self.0).retain(|id, _| held.iter().any(|(other, _)| other == id));
         let mut faults = Vec::new();
         for (id, partition) in held {
-            let finding = self
-                .examine(id, partition.as_ref().map(|it| &*it.log))
-                .await;
+            let log = partition.as_ref().map(|it| &*it.log);
+            let finding = self.examine(replicas, id, log).await;
             faults.extend(finding.map(|finding| report(id, finding)));
         }
         // It fails only when the node is stopping, and the next start reports them again.
-        let _ = self.controller.report(faults).await;
+        let _ = controller.report(faults).await;
     }
 
-    async fn examine(&mut self, id: PartitionId, log: Option<&Log>) -> Option<Finding> {
+    async fn examine(
+        &mut self,
+        replicas: &ReplicaManager,
+        id: PartitionId,
+        log: Option<&Log>,
+    ) -> Option<Finding> {
         let is_unusable = log.is_none_or(Log::has_failed);
         if !is_unusable && !log.is_some_and(Log::is_damaged) {
             return None;
         }
-        let state = (self.replicas.state_of(id)).filter(|state| state.replicas.len() > 1)?;
-        let node = self.replicas.config.node_id;
-        let stage = self.stages.get(&id).copied();
+        let state = replicas.state_of(id).filter(|it| it.replicas.len() > 1)?;
+        let node = replicas.config.node_id;
+        let stage = self.0.get(&id).copied();
         if stage == Some(Stage::AwaitsRefill) && state.leader == node && !is_unusable {
             // It was elected for want of a better one, so its case begins anew.
-            self.stages.remove(&id);
+            self.0.remove(&id);
         }
         if stage.is_some_and(|stage| stage != Stage::Refilled) {
             return None;
@@ -84,19 +77,17 @@ impl Faults {
             if !is_dispensable || state.isr == [node] {
                 return None;
             } else if let Err(error) = log.record_damage().await {
-                tracing::warn!(
-                    "cannot mark {} as damaged: {error}",
-                    log.directory.display()
-                );
+                let directory = log.directory.display();
+                tracing::warn!("cannot mark {directory} as damaged: {error}");
             }
         }
-        let has_lacked_room = self.replicas.store.has_lacked_room(id);
+        let has_lacked_room = replicas.store.has_lacked_room(id);
         let (stage, finding) = match stage.is_none() && is_dispensable && !has_lacked_room {
             true if is_unusable => (Stage::AwaitsRefill, Finding::Emptied),
             true => (Stage::AwaitsRefill, Finding::Damaged),
             false => (Stage::Offline, Finding::Offline),
         };
-        self.stages.insert(id, stage);
+        self.0.insert(id, stage);
         Some(finding)
     }
 }

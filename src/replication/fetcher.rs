@@ -23,10 +23,8 @@ use crate::controller::Controller;
 use crate::host;
 use crate::host::hash::{HashMap, HashSet};
 use crate::ids::{NodeId, Offset};
-use crate::partition::CopyError;
-use crate::partition::{Followed, ReplicaManager};
-use crate::peer::BrokerLink;
-use crate::peer::Peers;
+use crate::partition::{CopyError, Followed, ReplicaManager};
+use crate::peer::{BrokerLink, Peers};
 use crate::protocol::messages::{FetchRequest, FetchResponse, FetchTopic, ReplicaState};
 use crate::storage::{self, Durability};
 
@@ -221,12 +219,9 @@ impl Fetcher {
     fn request(&self, mut max_wait: Duration) -> FetchRequest {
         let config = &self.replicas.config;
         let as_limit = |bytes: u64| i32::try_from(bytes).unwrap_or(i32::MAX);
-        let share = as_limit(
-            (config
-                .memory_budget(self.replicas.cores)
-                .bytes(MemoryUse::ReplicaFetches)
-                / self.running.borrow().len().max(1)) as u64,
-        );
+        let memory = config.memory_budget(self.replicas.cores);
+        let share = memory.bytes(MemoryUse::ReplicaFetches) / self.running.borrow().len().max(1);
+        let share = as_limit(share as u64);
         let mut topics: Vec<FetchTopic> = Vec::new();
         for partition in self.partitions.iter().filter(|one| one.is_due()) {
             let topic_id = partition.followed.id.topic;
@@ -330,10 +325,7 @@ impl Fetcher {
 
 /// The bytes that the cache would keep where they are, and with them the whole answer.
 fn large_batch_bytes(response: &FetchResponse) -> usize {
-    let partitions = response
-        .responses
-        .iter()
-        .flat_map(|topic| &topic.partitions);
+    let partitions = response.responses.iter().flat_map(|it| &it.partitions);
     let chunks = partitions.flat_map(|data| data.records.chunks());
     let sizes = chunks.flat_map(|chunk| batch::batches(chunk).map(|(_, batch)| batch.len()));
     sizes.filter(|&size| size >= storage::CHUNK_BYTES).sum()

@@ -8,8 +8,7 @@ use super::REVIEW_INTERVAL;
 use crate::controller::Controller;
 use crate::host;
 use crate::metadata::IsrChange;
-use crate::partition::Partition;
-use crate::partition::ReplicaManager;
+use crate::partition::{Partition, ReplicaManager};
 use crate::storage::PartitionId;
 
 pub async fn maintain(replicas: Rc<ReplicaManager>, controller: Controller) {
@@ -35,9 +34,7 @@ pub async fn maintain(replicas: Rc<ReplicaManager>, controller: Controller) {
             let Ok(codes) = controller.alter_isr(changes).await else {
                 return;
             };
-            partitions
-                .iter()
-                .for_each(|partition| partition.settle_proposal());
+            partitions.iter().for_each(|it| it.settle_proposal());
             if codes.iter().any(|code| code.is_error()) {
                 host::sleep(REVIEW_INTERVAL).await;
             }

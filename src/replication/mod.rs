@@ -38,12 +38,11 @@ pub async fn start(
         return;
     }
     (replicas.lease).get_or_init(|| controller.lease().clone());
-    let mut faults = faults::Faults::new(replicas.clone(), controller.clone());
-    faults.report().await;
-    let mut review = review::Review::new(replicas.clone(), controller.clone());
-    review.report().await;
-    host::spawn(faults.watch());
-    host::spawn(review.watch());
+    let (mut faults, mut review) = (faults::Faults::default(), review::Review::default());
+    faults.report(&replicas, &controller).await;
+    review.report(&replicas, &controller).await;
+    host::spawn(faults.watch(replicas.clone(), controller.clone()));
+    host::spawn(review.watch(replicas.clone(), controller.clone()));
     host::spawn(disk::watch(replicas.clone(), controller.clone()));
     host::spawn(in_sync::maintain(replicas.clone(), controller.clone()));
     host::spawn(fetcher::supervise(replicas, controller, peers, throttle));

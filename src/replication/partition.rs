@@ -4,8 +4,7 @@ use super::backoff::Backoff;
 use crate::host;
 use crate::ids::{LeaderEpoch, Offset};
 use crate::metadata::Finding;
-use crate::partition::{Copied, CopyError};
-use crate::partition::{Correction, Followed};
+use crate::partition::{Copied, CopyError, Correction, Followed};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{FetchPartition, PartitionData};
 use crate::storage::Durability;
@@ -63,41 +62,33 @@ impl Partition {
     ) -> Result<Option<Step>, CopyError> {
         let partition = &self.followed.partition;
         let (offsets, diverging) = (partition.offsets(), data.diverging_epoch);
+        let high_watermark = data.high_watermark;
         self.fetched_from = offsets.end;
         let restart = Correction::RestartAt(data.log_start_offset.max(Offset::ZERO));
         let is_out_of_range = data.error_code == ErrorCode::OFFSET_OUT_OF_RANGE;
         if is_out_of_range && offsets.end < data.log_start_offset {
             return Ok(Some(Step::Correct(restart)));
         } else if is_out_of_range && offsets.end == offsets.start {
-            return Ok(Some(self.guard(
-                data.high_watermark,
-                restart,
-                data.high_watermark,
-            )));
+            return Ok(Some(self.guard(high_watermark, restart, high_watermark)));
         } else if data.error_code.is_error() {
             return Err(CopyError::Refused(data.error_code));
         } else if diverging.end_offset.is_some() {
             let offset = partition.divergence_point(diverging.epoch, diverging.end_offset);
-            return Ok(Some(self.guard(
-                offset,
-                Correction::TruncateTo(offset),
-                data.high_watermark,
-            )));
+            let truncate = Correction::TruncateTo(offset);
+            return Ok(Some(self.guard(offset, truncate, high_watermark)));
         } else if partition.may_miss_tombstones() {
             return Ok(Some(Step::Correct(restart)));
         }
         let copied = Copied {
             batches: data.records.into_bytes(),
             leader_start: data.log_start_offset,
-            high_watermark: data.high_watermark,
+            high_watermark,
             durability: self.durability,
             is_internal: self.followed.is_internal,
             owns_allocation,
         };
         match partition.append_copied(copied, host::now_ms()) {
-            Err(CopyError::Overlap(offset)) => {
-                Ok(Some(Step::Correct(Correction::TruncateTo(offset))))
-            }
+            Err(CopyError::Overlap(at)) => Ok(Some(Step::Correct(Correction::TruncateTo(at)))),
             appended => appended.map(|()| None),
         }
     }
@@ -105,9 +96,7 @@ impl Partition {
     /// Lets a correction take back the records from `offset` on only if none of them is committed,
     /// or if their loss was accepted.
     fn guard(&self, offset: Offset, correction: Correction, leader_watermark: Offset) -> Step {
-        let Followed {
-            partition, leader, ..
-        } = &self.followed;
+        let (partition, leader) = (&self.followed.partition, self.followed.leader);
         let committed = partition.offsets().high_watermark;
         if offset >= committed || self.followed.unclean_epoch > Some(partition.last_epoch()) {
             Step::Correct(correction)

@@ -9,8 +9,7 @@ use crate::host;
 use crate::host::hash::HashMap;
 use crate::ids::{LeaderEpoch, NodeId};
 use crate::metadata::{EpochOffset, Finding, PartitionState};
-use crate::partition::Partition;
-use crate::partition::ReplicaManager;
+use crate::partition::{Partition, ReplicaManager};
 use crate::storage::PartitionId;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,45 +21,34 @@ enum Loss {
     AcceptedIn(LeaderEpoch),
 }
 
-pub struct Review {
-    replicas: Rc<ReplicaManager>,
-    controller: Controller,
-    logged: HashMap<PartitionId, Loss>,
-}
+/// With the losses that have been logged.
+#[derive(Default)]
+pub struct Review(HashMap<PartitionId, Loss>);
 
 impl Review {
-    pub fn new(replicas: Rc<ReplicaManager>, controller: Controller) -> Self {
-        Self {
-            replicas,
-            controller,
-            logged: HashMap::default(),
-        }
-    }
-
-    pub async fn watch(mut self) {
-        while !self.replicas.is_stopping() {
-            self.report().await;
+    pub async fn watch(mut self, replicas: Rc<ReplicaManager>, controller: Controller) {
+        while !replicas.is_stopping() {
+            self.report(&replicas, &controller).await;
             host::sleep(REVIEW_INTERVAL).await;
         }
     }
 
-    pub async fn report(&mut self) {
-        let node = self.replicas.config.node_id;
-        let (mut reports, logged) = (Vec::new(), std::mem::take(&mut self.logged));
-        self.replicas
-            .for_each_replica(|id, topic, state, partition| {
-                let usable = partition.filter(|partition| partition.log.check_readable().is_ok());
-                let finding = usable.and_then(|partition| finding(node, state, partition));
-                reports.extend(finding.map(|finding| report(id, finding)));
-                if let Some(loss) = loss(node, state) {
-                    self.logged.insert(id, loss);
-                    if logged.get(&id) != Some(&loss) {
-                        log_loss(topic, id.index, loss);
-                    }
+    pub async fn report(&mut self, replicas: &ReplicaManager, controller: &Controller) {
+        let node = replicas.config.node_id;
+        let (mut reports, logged) = (Vec::new(), std::mem::take(&mut self.0));
+        replicas.for_each_replica(|id, topic, state, partition| {
+            let usable = partition.filter(|partition| partition.log.check_readable().is_ok());
+            let finding = usable.and_then(|partition| finding(node, state, partition));
+            reports.extend(finding.map(|finding| report(id, finding)));
+            if let Some(loss) = loss(node, state) {
+                self.0.insert(id, loss);
+                if logged.get(&id) != Some(&loss) {
+                    log_loss(topic, id.index, loss);
                 }
-            });
+            }
+        });
         // It fails only when the node is stopping.
-        let _ = self.controller.report(reports).await;
+        let _ = controller.report(reports).await;
     }
 }
 
@@ -87,12 +75,10 @@ fn loss(node: NodeId, state: &PartitionState) -> Option<Loss> {
     }
     let are_all_in =
         |ids: &[NodeId]| !state.elr.is_empty() && state.elr.iter().all(|id| ids.contains(id));
-    if state.leader == NodeId::NONE && are_all_in(&state.offline) {
+    let is_leaderless = state.leader == NodeId::NONE;
+    if is_leaderless && are_all_in(&state.offline) {
         return Some(Loss::Unusable);
-    } else if state.leader == NodeId::NONE
-        && state.copied.contains(&node)
-        && state.replicas.len() > 1
-    {
+    } else if is_leaderless && state.copied.contains(&node) && state.replicas.len() > 1 {
         return Some(Loss::Copied);
     }
     let is_elected = |epoch: &LeaderEpoch| state.leader == node && *epoch == state.leader_epoch;

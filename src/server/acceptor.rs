@@ -4,7 +4,6 @@ use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::anyhow;
 use futures_util::future::try_join_all;
@@ -13,11 +12,10 @@ use super::Server;
 use super::connection::quotas::{ConnectionQuotas, Rates};
 use super::connection::{self, Accepted};
 use crate::config::{Address, BrokerConfig};
-use crate::host::net::Port;
+use crate::host::net::{Connection, Port, RETRY_AFTER_ERROR};
 use crate::host::side;
 use crate::shard::Shards;
 
-const RETRY_AFTER_ERROR: Duration = Duration::from_millis(100);
 /// So that a flood on one listener starves neither the others nor a signal.
 const ACCEPTS_PER_TURN: usize = 32;
 
@@ -41,66 +39,55 @@ impl Acceptor {
 
     /// It returns only if it fails. Dropping it closes the ports.
     pub async fn run(self, shards: &Shards, server: &Arc<Server>) -> io::Result<()> {
-        let dealer = Dealer {
-            rates: self.quotas.rates().into(),
-            quotas: Arc::new(self.quotas),
-            next_core: Cell::new(0),
-            shards,
-            server,
+        let (rates, next_core) = (RefCell::new(self.quotas.rates()), Cell::new(0));
+        let quotas = Arc::new(self.quotas);
+        let deal = |listener, stream, address: SocketAddr| {
+            let address = SocketAddr::new(address.ip().to_canonical(), address.port());
+            if let Some(slot) = quotas.admit(listener, address.ip()) {
+                let accepted = Accepted {
+                    stream,
+                    address,
+                    listener,
+                    slot,
+                    server: server.clone(),
+                };
+                let core = next_core.replace((next_core.get() + 1) % shards.count());
+                shards.send(core, |shard| connection::start(shard, accepted));
+            }
         };
         let ports = self.ports.into_iter().enumerate();
-        let accepting = ports.map(|(listener, port)| dealer.accept_all(listener, port));
+        let accepting = ports.map(|(listener, port)| accept_all(listener, port, &rates, deal));
         try_join_all(accepting).await.map(drop)
     }
 }
 
-struct Dealer<'a> {
-    rates: RefCell<Rates>,
-    quotas: Arc<ConnectionQuotas>,
-    next_core: Cell<usize>,
-    shards: &'a Shards,
-    server: &'a Arc<Server>,
-}
-
-impl Dealer<'_> {
-    async fn accept_all(&self, listener: usize, port: Port) -> io::Result<()> {
-        let incoming = port.incoming()?;
-        loop {
-            for _ in 0..ACCEPTS_PER_TURN {
-                let wait = self.rates.borrow().wait(listener);
-                if let Some(wait) = wait {
-                    side::sleep(wait).await;
-                    continue;
+async fn accept_all(
+    listener: usize,
+    port: Port,
+    rates: &RefCell<Rates>,
+    deal: impl Fn(usize, Connection, SocketAddr),
+) -> io::Result<()> {
+    let incoming = port.incoming()?;
+    loop {
+        for _ in 0..ACCEPTS_PER_TURN {
+            let wait = rates.borrow().wait(listener);
+            if let Some(wait) = wait {
+                side::sleep(wait).await;
+                continue;
+            }
+            match incoming.accept().await {
+                Ok((stream, address)) => {
+                    rates.borrow_mut().count(listener);
+                    deal(listener, stream, address);
                 }
-                match incoming.accept().await {
-                    Ok((stream, address)) => {
-                        self.rates.borrow_mut().count(listener);
-                        let address = SocketAddr::new(address.ip().to_canonical(), address.port());
-                        if let Some(slot) = self.quotas.admit(listener, address.ip()) {
-                            self.deal(Accepted {
-                                stream,
-                                address,
-                                listener,
-                                slot,
-                                server: self.server.clone(),
-                            });
-                        }
-                    }
-                    Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
-                    Err(error) => {
-                        tracing::warn!("cannot accept a connection: {error}");
-                        side::sleep(RETRY_AFTER_ERROR).await;
-                    }
+                Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection: {error}");
+                    side::sleep(RETRY_AFTER_ERROR).await;
                 }
             }
-            futures_lite::future::yield_now().await;
         }
-    }
-
-    fn deal(&self, accepted: Accepted) {
-        let core = self.next_core.get();
-        self.next_core.set((core + 1) % self.shards.count());
-        (self.shards).send(core, |shard| connection::start(shard, accepted));
+        futures_lite::future::yield_now().await;
     }
 }
 

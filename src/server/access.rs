@@ -32,28 +32,12 @@ impl<'a> Target<'a> {
         }
     }
 
-    fn parts(self) -> (ResourceType, &'a str, ErrorCode) {
+    fn resource(self) -> (ResourceType, &'a str) {
         match self {
-            Self::Topic(name) => (
-                ResourceType::Topic,
-                name,
-                ErrorCode::TOPIC_AUTHORIZATION_FAILED,
-            ),
-            Self::Group(name) => (
-                ResourceType::Group,
-                name,
-                ErrorCode::GROUP_AUTHORIZATION_FAILED,
-            ),
-            Self::TransactionalId(name) => (
-                ResourceType::TransactionalId,
-                name,
-                ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-            ),
-            Self::Cluster => (
-                ResourceType::Cluster,
-                CLUSTER_NAME,
-                ErrorCode::CLUSTER_AUTHORIZATION_FAILED,
-            ),
+            Self::Topic(name) => (ResourceType::Topic, name),
+            Self::Group(name) => (ResourceType::Group, name),
+            Self::TransactionalId(name) => (ResourceType::TransactionalId, name),
+            Self::Cluster => (ResourceType::Cluster, CLUSTER_NAME),
         }
     }
 }
@@ -118,13 +102,9 @@ impl Access {
     /// As [`Self::permit`], for an answer that has room for a message.
     pub fn require(&self, operation: Operation, target: Target) -> Result<(), Refusal> {
         self.permit(operation, target).map_err(|code| {
-            Refusal::new(
-                code,
-                format!(
-                    "Authorization failed: this needs {operation} on the {}.",
-                    target.parts().0
-                ),
-            )
+            let (kind, _) = target.resource();
+            let reason = format!("Authorization failed: this needs {operation} on the {kind}.");
+            Refusal::new(code, reason)
         })
     }
 
@@ -167,14 +147,14 @@ impl Access {
         match target {
             _ if !asked => i32::MIN,
             Target::Cluster if !self.may(Operation::Describe, target) => 0,
-            _ => self.allowed(target) & target.parts().0.operations(),
+            _ => self.allowed(target) & target.resource().0.operations(),
         }
     }
 
     #[inline]
     fn allowed(&self, target: Target) -> Operations {
         self.0.as_ref().map_or(!0, |(caller, acls)| {
-            let (resource_type, name, _) = target.parts();
+            let (resource_type, name) = target.resource();
             acls.allowed(caller, resource_type, name)
         })
     }
@@ -183,13 +163,16 @@ impl Access {
 #[cold]
 fn deny(caller: &Caller, operation: Operation, target: Target) -> ErrorCode {
     const SHOWN_BYTES: usize = 256;
-    let (resource_type, name, code) = target.parts();
+    let (resource_type, name) = target.resource();
     let name = &name[..name.floor_char_boundary(SHOWN_BYTES)];
-    let Caller {
-        principal, address, ..
-    } = caller;
+    let (principal, address) = (&caller.principal, caller.address);
     tracing::info!(
         "{principal:?} from {address} is denied {operation} on {resource_type} {name:?}"
     );
-    code
+    match target {
+        Target::Topic(_) => ErrorCode::TOPIC_AUTHORIZATION_FAILED,
+        Target::Group(_) => ErrorCode::GROUP_AUTHORIZATION_FAILED,
+        Target::TransactionalId(_) => ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+        Target::Cluster => ErrorCode::CLUSTER_AUTHORIZATION_FAILED,
+    }
 }

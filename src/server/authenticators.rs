@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::net::ToSocketAddrs;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 use futures_channel::oneshot;
 use tokio::sync::mpsc;
 
 use crate::config::{BrokerConfig, Listener, Settings};
-use crate::host::{self, side};
+use crate::host;
+use crate::host::side::{self, lock};
 use crate::metadata::{Image, Users};
 use crate::security::jaas;
 use crate::security::sasl::Mechanism;
@@ -32,7 +33,7 @@ pub struct Authenticators {
 
 pub struct Authenticator {
     listener: Listener,
-    tls: Option<RwLock<tls::Server>>,
+    tls: Option<Mutex<tls::Server>>,
     reloads: AtomicU64,
     pub mapping_rules: MappingRules,
     /// Empty without SASL.
@@ -70,9 +71,7 @@ impl Authenticators {
     /// One thread hashes for all cores, so that a flood of logins slows only logins.
     pub async fn check_password(&self, credential: Credential, password: &str) -> Result<bool> {
         let (verdict, answer) = oneshot::channel();
-        let queued = self
-            .passwords
-            .try_send((credential, password.into(), verdict));
+        let queued = (self.passwords).try_send((credential, password.into(), verdict));
         ensure!(queued.is_ok(), "too many logins are waiting");
         Ok(answer.await?)
     }
@@ -88,18 +87,12 @@ impl Authenticators {
             );
         }
         for authenticator in &self.by_listener {
-            let Listener {
-                name,
-                bind,
-                security,
-                ..
-            } = &authenticator.listener;
-            let host = &bind.host;
-            let resolved = (host.as_str(), bind.port).to_socket_addrs();
+            let Listener { name, bind, .. } = &authenticator.listener;
+            let client_auth = authenticator.listener.security.get("ssl.client.auth");
+            let resolved = (bind.host.as_str(), bind.port).to_socket_addrs();
             let is_local = resolved
                 .is_ok_and(|mut all| all.all(|address| address.ip().to_canonical().is_loopback()));
-            let needs_certificate =
-                authenticator.tls.is_some() && security.get("ssl.client.auth") == Some("required");
+            let needs_certificate = authenticator.tls.is_some() && client_auth == Some("required");
             if authenticator.mechanisms.is_empty() {
                 if !is_local && !needs_certificate {
                     tracing::warn!(
@@ -134,7 +127,7 @@ impl Authenticator {
             (listener.protocol.has_tls()).then(|| tls::server_config(settings, Occasion::Start));
         Ok(Self {
             listener: listener.clone(),
-            tls: tls.transpose()?.map(RwLock::new),
+            tls: tls.transpose()?.map(Mutex::new),
             reloads: AtomicU64::new(0),
             mapping_rules: mapping_rules(listener)?,
             mechanisms: mechanisms(listener)?,
@@ -160,13 +153,7 @@ impl Authenticator {
     }
 
     pub fn tls(&self) -> Option<tls::Server> {
-        Some(
-            self.tls
-                .as_ref()?
-                .read()
-                .unwrap_or_else(PoisonError::into_inner)
-                .clone(),
-        )
+        Some(lock(self.tls.as_ref()?).clone())
     }
 
     /// A decoy, if the user is unknown.
@@ -183,7 +170,7 @@ impl Authenticator {
         let name = &self.listener.name;
         match tls::server_config(&self.listener.security, Occasion::Reload) {
             Ok(config) => {
-                *current.write().unwrap_or_else(PoisonError::into_inner) = config;
+                *lock(current) = config;
                 self.reloads.fetch_add(1, Ordering::Release);
                 tracing::info!("listener {name} has reloaded its certificates");
             }

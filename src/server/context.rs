@@ -118,16 +118,12 @@ impl Context {
     /// For pipelined handlers, once their work is queued in order: lets the next request begin,
     /// and waits for this one's turn.
     pub async fn pass(&self) {
-        self.channel
-            .passed
-            .set(self.channel.passed.get().max(self.sequence + 1));
+        (self.channel.passed).update(|passed| passed.max(self.sequence + 1));
         self.turn().await;
     }
 
     pub async fn hangup(&self) {
-        self.channel
-            .hangup
-            .until_true(|| self.channel.has_hung_up.get())
-            .await;
+        let has_hung_up = || self.channel.has_hung_up.get();
+        self.channel.hangup.until_true(has_hung_up).await;
     }
 }

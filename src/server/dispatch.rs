@@ -9,7 +9,7 @@ use super::connection::session::SessionError;
 use super::context::{Channel, Context};
 use super::handlers::{self, api_versions, limits, produce};
 use crate::metrics::{self, Stage};
-use crate::protocol::messages::ApiVersionsRequest;
+use crate::protocol::messages::{ApiVersionsRequest, ProduceRequest};
 use crate::protocol::{
     ApiKey, DecodeError, Reader, Request, RequestHeader, read_request, write_response,
 };
@@ -205,7 +205,6 @@ fn serve_produce(
     context: Context,
     correlation_id: i32,
 ) -> Result<Serving, RequestError> {
-    use crate::protocol::messages::ProduceRequest;
     let request = read_request::<ProduceRequest>(reader, context.version)?;
     Ok(Box::pin(async move {
         check_session(&context).await?;
@@ -215,17 +214,12 @@ fn serve_produce(
             answer::<ProduceRequest>(&context, context.version, correlation_id, &response);
             return Ok(());
         }
-        let partitions = response
-            .responses
-            .iter()
-            .flat_map(|topic| &topic.partition_responses);
-        let failure = partitions
-            .map(|partition| partition.error_code)
-            .find(|code| code.is_error())
-            .inspect(|&code| metrics::count_error(ApiKey::Produce, code));
-        failure.map_or(Ok(()), |code| {
-            Err(RequestError::UnacknowledgedFailure(code))
-        })
+        let partitions = (response.responses.iter()).flat_map(|topic| &topic.partition_responses);
+        if let Some(code) = (partitions.map(|it| it.error_code)).find(|code| code.is_error()) {
+            metrics::count_error(ApiKey::Produce, code);
+            return Err(RequestError::UnacknowledgedFailure(code));
+        }
+        Ok(())
     }))
 }
 

@@ -151,13 +151,8 @@ async fn timestamp(
         if host::now() >= reads_end {
             return None;
         }
-        let bytes = partition
-            .log
-            .reader(Isolation::HighWatermark)
-            .read(offsets.start, 0, true)
-            .await
-            .ok()?
-            .into_bytes();
+        let reader = partition.log.reader(Isolation::HighWatermark);
+        let bytes = reader.read(offsets.start, 0, true).await.ok()?.into_bytes();
         let (header, _) = batch::first(&bytes)?;
         if !header.is_control() && header.record_count() > 0 {
             // A batch's records may lie hours apart, as when old events are loaded.

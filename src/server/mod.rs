@@ -19,7 +19,6 @@ use context::Context;
 use std::sync::Arc;
 
 use crate::controller::Controller;
-use crate::host;
 use crate::replication::Throttle;
 
 /// What the connections of every core share.
@@ -34,7 +33,7 @@ impl Server {
         Arc::new(Self {
             controller,
             authenticators,
-            leader_throttle: Throttle::new(host::now()),
+            leader_throttle: Throttle::default(),
         })
     }
 }

@@ -79,10 +79,8 @@ impl Context {
             let permitted = operation.map_or(Ok(()), |it| access.permit(it, Target::Topic(&name)));
             let route = |(index, item)| {
                 let checked = permitted.and_then(|()| check(&name, index, &item));
-                items.push((
-                    checked.and_then(|()| self.shard().locate_by_name(&name, index)),
-                    item,
-                ));
+                let location = checked.and_then(|()| self.shard().locate_by_name(&name, index));
+                items.push((location, item));
                 index
             };
             let indexes = Vec::from_iter(partitions.into_iter().map(route));

@@ -16,14 +16,11 @@ impl Shard {
     /// Loading may append, so every core must have started.
     pub fn load_coordinators(&self) {
         let image = self.replicas.applied();
-        for topic in Coordinators::TOPICS
-            .iter()
-            .filter_map(|name| image.topic(name))
-        {
+        for topic in Coordinators::TOPICS.iter().filter_map(|it| image.topic(it)) {
             for id in self.replicas.own(topic).map(|partition| partition.id) {
                 if topic.partitions[id.index as usize].leader == self.config.node_id {
-                    self.coordinators
-                        .load(&topic.name, id.index, self.replicas.partition(id).ok());
+                    let partition = self.replicas.partition(id).ok();
+                    self.coordinators.load(&topic.name, id.index, partition);
                 }
             }
         }
@@ -40,10 +37,8 @@ impl Shard {
     fn locate_key(&self, topic: &str, key: &str) -> Result<Location, Error> {
         let image = self.announced.borrow();
         let topic = image.topic(topic).ok_or(coordinator::Error::NotLeader)?;
-        Ok(self.locate(
-            topic,
-            group::partition_for(key, topic.partitions.len() as i32),
-        )?)
+        let index = group::partition_for(key, topic.partitions.len() as i32);
+        Ok(self.locate(topic, index)?)
     }
 
     /// Queues `step` now, which fixes its order among the caller's.
@@ -105,11 +100,8 @@ impl Shard {
     ) -> Result<R, Error> {
         let at = self.locate_transaction(&id)?;
         let run = move |owner: Rc<Self>| async move {
-            owner
-                .coordinators
-                .transactions
-                .step_on_id(at.id.index, &id, step)
-                .await
+            let transactions = &owner.coordinators.transactions;
+            transactions.step_on_id(at.id.index, &id, step).await
         };
         Ok(self.call(at.core, run).await??)
     }

@@ -42,10 +42,8 @@ impl Shard {
         let long_poll = long_poll.clone();
         let calls = scatter.send(self, move |owner, wanted, hops| async move {
             let journey = if hops { Stage::Hop } else { Stage::Handle };
-            (
-                owner.fetch_own(wanted, share, long_poll, journey).await,
-                journey,
-            )
+            let fetched = owner.fetch_own(wanted, share, long_poll, journey).await;
+            (fetched, journey)
         });
         let calls = calls.map(|call| async {
             let ((results, mut laps), journey) = call.await;

@@ -21,11 +21,8 @@ impl Shard {
             if node == self.config.node_id {
                 return self.write_markers(&[marker]).await;
             }
-            (self
-                .coordinators
-                .markers
-                .send(&self.peers, self.replicas.applied(), node, marker))
-            .await
+            let (markers, image) = (&self.coordinators.markers, self.replicas.applied());
+            markers.send(&self.peers, image, node, marker).await
         }));
     }
 
@@ -60,10 +57,8 @@ impl Shard {
                 let partition = owner.replicas.partition(id)?;
                 partition.check_leader_epoch(leader_epoch)?;
                 partition.check_enough_replicas()?;
-                let appended = owner
-                    .coordinators
-                    .groups
-                    .append_marker(id, &partition, marker, serial)?;
+                let groups = &owner.coordinators.groups;
+                let appended = groups.append_marker(id, &partition, marker, serial)?;
                 Ok((partition, appended, host::now_ms() + REPLICATION_TIMEOUT_MS))
             },
             |(partition, appended, deadline_ms)| async move {

@@ -89,10 +89,8 @@ impl Shard {
 
     /// Makes the core's partitions and coordinators match `image`.
     pub async fn apply(self: Rc<Self>, image: Arc<Image>) {
-        (self
-            .replicas
-            .apply(&image, || self.coordinators.apply(&image)))
-        .await;
+        let on_new_roles = || self.coordinators.apply(&image);
+        self.replicas.apply(&image, on_new_roles).await;
         self.load_coordinators();
     }
 

@@ -16,38 +16,25 @@ pub type Slot = (u32, u32);
 
 type Outcomes = SmallVec<[(Slot, Result<Receipt, Error>); 1]>;
 
-type Item = (Append, Option<Box<VerificationGuard>>);
+type Guard = Box<VerificationGuard>;
+type Item = (Append, Option<Guard>);
 
 #[derive(Default)]
-pub struct Appends(Scatter<Slot, Item>, Option<Timestamp>);
+pub struct Appends(Scatter<Slot, Item>);
 
 impl Appends {
-    /// Makes the appends wait for every in-sync replica, at most until `deadline_ms`.
-    pub fn await_replicas(&mut self, deadline_ms: Timestamp) {
-        self.1 = Some(deadline_ms);
+    pub fn push(&mut self, slot: Slot, at: Location, append: Append, guard: Option<Guard>) {
+        self.0.push(slot, at, (append, guard));
     }
 
-    pub fn push(&mut self, slot: Slot, location: Location, append: Append) {
-        self.0.push(slot, location, (append, None));
-    }
-
-    pub fn push_transactional(
-        &mut self,
-        slot: Slot,
-        at: Location,
-        append: Append,
-        guard: VerificationGuard,
-    ) {
-        self.0.push(slot, at, (append, Some(guard.into())));
-    }
-
-    /// Queues the appends now, which fixes their order. Each future waits for one core's disk.
+    /// Queues the appends now, which fixes their order. Each future waits for one core's disk,
+    /// and with a deadline for every in-sync replica too.
     pub fn submit(
         self,
         shard: &Rc<Shard>,
         now_ms: Timestamp,
+        deadline_ms: Option<Timestamp>,
     ) -> SmallVec<[impl Future<Output = Outcomes> + use<>; 1]> {
-        let deadline_ms = self.1;
         let append = move |owner: Rc<Shard>, appends, hops| {
             owner.append_all(appends, now_ms, deadline_ms, hops)
         };

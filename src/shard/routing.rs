@@ -16,26 +16,16 @@ pub struct Location {
 
 impl Shard {
     pub fn locate(&self, topic: &Topic, index: i32) -> Result<Location, ErrorCode> {
-        if !usize::try_from(index).is_ok_and(|index| index < topic.partitions.len()) {
-            return Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
-        }
-        Ok(Location {
-            core: owner(topic, index, self.cores()),
-            id: PartitionId {
-                topic: topic.id,
-                index,
-            },
-        })
+        (topic.partition(index)).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
+        let (core, topic) = (owner(topic, index, self.cores()), topic.id);
+        let id = PartitionId { topic, index };
+        Ok(Location { core, id })
     }
 
     pub fn locate_by_name(&self, topic: &str, index: i32) -> Result<Location, ErrorCode> {
         let image = self.announced.borrow();
-        self.locate(
-            image
-                .topic(topic)
-                .ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?,
-            index,
-        )
+        let topic = (image.topic(topic)).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
+        self.locate(topic, index)
     }
 
     /// Runs `work` on the partition of each item, on the core that owns it. Results keep the items' order.

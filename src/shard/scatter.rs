@@ -60,10 +60,8 @@ impl<R, E> Gather<R, E> {
     ) -> (Scatter<usize, T>, Self) {
         let mut scatter = Scatter::default();
         let sort = |(slot, (location, item)): (usize, (Result<Location, E>, T))| {
-            location
-                .map(|at| scatter.push(slot, at, item))
-                .err()
-                .map(Err)
+            let sent = location.map(|at| scatter.push(slot, at, item));
+            sent.err().map(Err)
         };
         let results = items.into_iter().enumerate().map(sort).collect();
         (scatter, Self(results))
@@ -122,10 +120,8 @@ impl Shard {
         R: Send,
         E: Send,
     {
-        let (calls, mut all) = (
-            (0..self.cores()).map(|core| self.call(core, list.clone())),
-            Vec::new(),
-        );
+        let calls = (0..self.cores()).map(|core| self.call(core, list.clone()));
+        let mut all = Vec::new();
         for part in join_all(calls).await {
             all.append(&mut part?);
         }

@@ -25,7 +25,7 @@ pub const FILE: &str = "skidway-metadata.log";
 pub struct MetadataLog {
     directory: PathBuf,
     names: [String; 2],
-    files: [Box<dyn File>; 2],
+    pub(super) files: [Box<dyn File>; 2],
     generation: u64,
     /// Of the first line, which holds the generation, and of the entries after it.
     heading_length: u64,
@@ -135,11 +135,6 @@ impl MetadataLog {
         self.in_doubt = false;
         Ok(())
     }
-
-    #[cfg(test)]
-    pub fn swap_file(&mut self, file: Box<dyn File>) {
-        self.files[0] = file;
-    }
 }
 
 /// A generation above `previous`. It goes by the clock, so that a file which is begun afresh
@@ -195,15 +190,6 @@ pub fn set_aside(directory: &Path, name: &str) -> io::Result<()> {
         if_found(fs().rename(&directory.join(&name), &aside))?;
     }
     fs().sync_directory(directory)
-}
-
-/// Reads without writing.
-pub fn replay<T: DeserializeOwned>(
-    directory: &Path,
-    name: &str,
-    apply: impl FnMut(&T),
-) -> Result<()> {
-    Pair::read(directory, name)?.replay(apply)
 }
 
 #[cfg(test)]

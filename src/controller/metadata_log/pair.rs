@@ -61,28 +61,25 @@ fn lacks_only_the_last_line(file: &[u8], whole: &[u8]) -> bool {
 }
 
 impl Pair {
-    /// Fails with [`Damaged`] if a change that may have been acknowledged is in neither copy.
+    /// Writes nothing. Fails with [`Damaged`] if a change that may have been acknowledged is
+    /// in neither copy.
     pub fn read(directory: &Path, name: &str) -> Result<Self> {
         let (names, path) = (names(name), directory.join(name));
         let unreadable = || format!("cannot read {path:?}");
-        let [first, second] = names
-            .each_ref()
-            .map(|name| fs().read_whole(&directory.join(name)));
+        let read = |name: &String| fs().read_whole(&directory.join(name));
         // A bad sector in one file is damage like any other.
         let is_lost = |error: &std::io::Error| {
             error.kind() == ErrorKind::NotFound
                 || error.raw_os_error() == Some(rustix::io::Errno::IO.raw_os_error())
         };
-        let found = match (first, second) {
+        let found = match (read(&names[0]), read(&names[1])) {
             (Err(error), Err(_)) => return Err(error).with_context(unreadable),
             (Err(error), _) | (_, Err(error)) if !is_lost(&error) => {
                 return Err(error).with_context(unreadable);
             }
             (first, second) => [first.ok(), second.ok()],
         };
-        let files = found
-            .each_ref()
-            .map(|file| file.as_deref().unwrap_or_default());
+        let files = [0, 1].map(|copy| found[copy].as_deref().unwrap_or_default());
         let generation = generation_of(files[0]).max(generation_of(files[1]));
         let is_current = files.map(|file| generation_of(file) == generation);
         let current = [0, 1].map(|copy| if is_current[copy] { files[copy] } else { &[] });

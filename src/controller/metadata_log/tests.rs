@@ -3,6 +3,7 @@ use std::fs;
 use tempfile::TempDir;
 
 use super::*;
+use crate::controller::tests::scratch_directory;
 use crate::host::disk::RealFs;
 use crate::storage::startup::mark_clean_shutdown;
 
@@ -16,9 +17,7 @@ struct Written {
 
 impl Written {
     fn new() -> Self {
-        let parent = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tmp");
-        fs::create_dir_all(parent).unwrap();
-        let directory = tempfile::tempdir_in(parent).unwrap();
+        let directory = scratch_directory();
         let path = directory.path().join(FILE);
         fs::write(&path, "").unwrap();
         let mut log = MetadataLog::open(directory.path(), FILE, |_: &u32| {}).unwrap();
@@ -70,19 +69,14 @@ impl Written {
 fn any_damage_to_one_copy_loses_nothing_and_is_reported() {
     let log = Written::new();
     let (whole, all) = (Some(&log.whole[..]), vec![1, 2, 3, 4]);
+    let reported = (all.clone(), 1);
     for damaged in log.damaged_versions() {
-        assert_eq!(
-            log.read([damaged.as_deref(), whole]).unwrap(),
-            (all.clone(), 1)
-        );
+        assert_eq!(log.read([damaged.as_deref(), whole]).unwrap(), reported);
         assert_eq!(log.read([whole, damaged.as_deref()]).unwrap().0, all);
     }
     mark_clean_shutdown(&RealFs, log.directory.path()).unwrap();
     for damaged in log.damaged_versions() {
-        assert_eq!(
-            log.read([whole, damaged.as_deref()]).unwrap(),
-            (all.clone(), 1)
-        );
+        assert_eq!(log.read([whole, damaged.as_deref()]).unwrap(), reported);
     }
 }
 
@@ -96,10 +90,8 @@ fn an_unfinished_change_is_dropped_or_kept_whole_and_is_no_damage() {
         start_missing[before.len()..cut].fill(0);
         for torn in [&whole[..cut], &end_missing, &start_missing].map(Some) {
             assert_eq!(log.read([torn, Some(before)]).unwrap(), (vec![1, 2], 0));
-            assert_eq!(
-                log.read([Some(whole), torn]).unwrap(),
-                (vec![1, 2, 3, 4], 0)
-            );
+            let kept = log.read([Some(whole), torn]).unwrap();
+            assert_eq!(kept, (vec![1, 2, 3, 4], 0));
             for both in [[torn, torn], [Some(before), torn], [torn, None]] {
                 assert!(log.read(both).unwrap_err().is::<Damaged>());
             }

@@ -8,9 +8,9 @@ use std::time::Duration;
 use openraft::type_config::alias::VoteOf;
 
 use super::messages::{NodeInfo, Types, node_of};
-use super::node::{RaftNode, lock};
+use super::node::RaftNode;
 use crate::host;
-use crate::host::side::{sleep, timeout};
+use crate::host::side::{lock, sleep, timeout};
 
 const PAUSE: Duration = Duration::from_millis(100);
 /// A process that is dying may still take a connection, and then reset it.

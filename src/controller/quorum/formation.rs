@@ -34,11 +34,8 @@ const LISTENING_TIME: Duration = Duration::from_secs(1);
 const SHORT_LISTENING_TIME: Duration = Duration::from_millis(400);
 
 pub enum Outcome {
-    /// With the address of a member.
-    Join {
-        cluster_id: String,
-        through: Address,
-    },
+    /// With the cluster's id, and the address of a member.
+    Join(String, Address),
     /// With every voter, this node among them.
     Found(Vec<NodeInfo>),
 }
@@ -89,9 +86,7 @@ impl VoterProbe {
     }
 
     fn infos(&self) -> impl Iterator<Item = &NodeInfo> {
-        self.others
-            .iter()
-            .filter_map(|(_, _, info)| info.as_ref().ok())
+        self.others.iter().flat_map(|(_, _, info)| info)
     }
 
     /// What keeps a cluster from being founded.
@@ -172,26 +167,16 @@ pub async fn find_or_found(service: &Service) -> Result<Outcome> {
         let member = member.filter(|_| own.history != History::Topics);
         let caller = member.clone().filter(|_| is_only_voter);
         let known = Vec::from_iter(probe.infos().chain(&caller));
-        let members = known
-            .iter()
-            .filter_map(|peer| Some((peer.cluster_id.as_ref()?, &peer.address)));
-        let support = |id: &String| {
-            known
-                .iter()
-                .filter(|peer| peer.cluster_id.as_ref() == Some(id))
-                .count()
-        };
-        if let Some((cluster_id, through)) = members.max_by_key(|(id, _)| support(id)) {
+        let members = (known.iter()).filter_map(|it| Some((it.cluster_id.as_ref()?, &it.address)));
+        let support = |id: &String| members.clone().filter(|(other, _)| *other == id).count();
+        if let Some((cluster_id, through)) = members.clone().max_by_key(|(id, _)| support(id)) {
             if own.history == History::Topics {
                 bail!(
                     "the data directory holds topics of another cluster than {cluster_id}, which \
                      {through} belongs to; it is untouched, so join with an empty --data-dir"
                 );
             }
-            return Ok(Outcome::Join {
-                cluster_id: cluster_id.clone(),
-                through: through.clone(),
-            });
+            return Ok(Outcome::Join(cluster_id.clone(), through.clone()));
         }
         let obstacles = probe.obstacles(&own);
         let voters = Vec::from_iter(probe.infos().chain([&own]).cloned());
@@ -239,9 +224,7 @@ fn is_founder(own: &NodeInfo, voters: &[NodeInfo]) -> Result<bool> {
         );
     }
     if own.history == History::Topics
-        && let Some(rival) = others
-            .clone()
-            .find(|other| other.history == History::Topics)
+        && let Some(rival) = others.clone().find(|it| it.history == History::Topics)
     {
         bail!(
             "this node and node {} each hold topics from running alone, and two clusters cannot \
@@ -260,17 +243,10 @@ pub fn first_snapshot(
 ) -> Result<StoredSnapshot> {
     let others = voters.iter().filter(|voter| voter.raft_id != own.raft_id);
     let (mut records, mut change) = (alone.snapshot(), Change::new(alone));
-    let founder = own
-        .broker
-        .clone()
-        .context("the founder is a member already")?;
+    let founder = (own.broker.clone()).context("the founder is a member already")?;
     change.found_cluster(founder, others.filter_map(|voter| voter.broker.clone()));
     records.extend(change.into_records());
-    let nodes = BTreeMap::from_iter(
-        voters
-            .iter()
-            .map(|voter| (voter.raft_id, voter.address.clone())),
-    );
+    let nodes = BTreeMap::from_iter(voters.iter().map(|it| (it.raft_id, it.address.clone())));
     let ids = BTreeSet::from_iter(nodes.keys().copied());
     let leader = <LeaderIdOf<Types> as RaftLeaderId>::new(0, own.raft_id);
     let first = Some(LogId::new(leader.to_committed(), 0));

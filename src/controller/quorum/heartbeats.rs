@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{SetOnce, watch};
 
 use super::messages::{ControllerRequest, Heartbeat, HeartbeatResponse, Run};
 use super::node::RaftNode;
@@ -27,24 +27,22 @@ pub struct Lifecycle {
     pub is_ready: watch::Sender<bool>,
     pub published: Published,
     /// Why the cluster will no longer have this node.
-    pub expulsion: watch::Sender<Option<String>>,
-    pub is_leaving: watch::Sender<bool>,
-}
-
-impl Lifecycle {
-    fn expel(&self, reason: String) {
-        tracing::error!("stopping: {reason}");
-        self.expulsion.send_replace(Some(reason));
-    }
+    pub expulsion: SetOnce<String>,
+    pub leaving: SetOnce<()>,
 }
 
 pub async fn beat_until_leaving(node: Arc<RaftNode>, lifecycle: Arc<Lifecycle>) {
-    let mut is_leaving = lifecycle.is_leaving.subscribe();
-    let leaving = async { drop(is_leaving.wait_for(|is_leaving| *is_leaving).await) };
-    futures_lite::future::or(leaving, beat(node, lifecycle)).await;
+    let reason = tokio::select! {
+        biased;
+        _ = lifecycle.leaving.wait() => return,
+        reason = beat(node, &lifecycle) => reason,
+    };
+    tracing::error!("stopping: {reason}");
+    let _ = lifecycle.expulsion.set(reason);
 }
 
-async fn beat(node: Arc<RaftNode>, lifecycle: Arc<Lifecycle>) {
+/// Returns only if the node is expelled, with the reason.
+async fn beat(node: Arc<RaftNode>, lifecycle: &Lifecycle) -> String {
     let interval = Duration::from_millis(node.config.broker_heartbeat_interval_ms);
     let session = node.session_timeout();
     let mut readiness = lifecycle.is_ready.subscribe();
@@ -69,11 +67,11 @@ async fn beat(node: Arc<RaftNode>, lifecycle: Arc<Lifecycle>) {
             biased;
             // Bounded, so that the lease is not counted from long ago.
             answer = timeout(session, node.ask::<HeartbeatResponse>(ask, session / 2)) => answer,
-            reason = failure(&node) => return lifecycle.expel(reason),
+            reason = failure(&node) => return reason,
         };
         let answer = match answer {
             Ok(Ok(answer)) => answer,
-            Ok(Err(refusal)) => return lifecycle.expel(refusal.message),
+            Ok(Err(refusal)) => return refusal.message,
             Err(_) => continue,
         };
         let HeartbeatResponse { lease_ms, time_ms } = answer.value;
@@ -91,12 +89,8 @@ async fn beat(node: Arc<RaftNode>, lifecycle: Arc<Lifecycle>) {
         if lease_ms > 0 {
             if !lifecycle.lease.is_good(host::now()) {
                 let version = *needed.get_or_insert(answer.version);
-                if timeout(interval, lifecycle.published.reach(version))
-                    .await
-                    .is_ok()
-                {
-                    needed = None;
-                }
+                let seen = timeout(interval, lifecycle.published.reach(version)).await;
+                needed.take_if(|_| seen.is_ok());
             }
             if needed.is_none() {
                 let granted = Duration::from_millis(lease_ms).min(session);

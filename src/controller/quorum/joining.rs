@@ -171,30 +171,17 @@ impl Joiner {
             (info.raft_id, info.broker) = (self.storage.raft_id, None);
         });
         let own = transport.info.borrow().address.clone();
-        let listed = self
-            .config
-            .voters
-            .0
-            .iter()
-            .map(|(_, address)| address.clone());
+        let listed = self.config.voters.0.iter().map(|(_, at)| at.clone());
+        let stored = self.storage.voters().into_values();
         let mut seeds = Vec::new();
         // A list without ids may name only the voters that the cluster began with.
-        for address in listed
-            .chain(member)
-            .chain(self.storage.voters().into_values())
-        {
+        for address in listed.chain(member).chain(stored) {
             if address != own && !seeds.contains(&address) {
                 seeds.push(address);
             }
         }
-        RaftNode::start(
-            self.config.clone(),
-            cluster_id,
-            self.storage.clone(),
-            transport,
-            seeds,
-        )
-        .await
+        let (config, storage) = (self.config.clone(), self.storage.clone());
+        RaftNode::start(config, cluster_id, storage, transport, seeds).await
     }
 
     /// Registers this run, and returns its broker epoch. `copied` is the metadata that the
@@ -207,18 +194,15 @@ impl Joiner {
     ) -> Result<i64> {
         let recall = ControllerRequest::Recall(self.config.node_id);
         let recall = node.ask::<Option<Broker>>(recall, ATTEMPT_TIMEOUT);
-        let earlier = recall.await.map_err(refused)?;
+        let answer = recall.await.map_err(refused)?;
+        let (earlier, directory) = (answer.value.as_ref(), self.identity.directory_id);
         ensure!(
-            !self
-                .runs
-                .is_ahead_of(earlier.version, earlier.value.as_ref()),
+            !self.runs.is_ahead_of(answer.version, earlier),
             "the cluster's metadata is older than this node's, so its voters were started from old \
              copies; this node's partitions are untouched, and it can join with an empty --data-dir"
         );
-        if let Some(earlier) = &earlier.value {
-            self.runs
-                .compare(earlier, self.identity.directory_id)
-                .await?;
+        if let Some(earlier) = earlier {
+            self.runs.compare(earlier, directory).await?;
         }
         let mut epoch = self.register_run(node, stopped_cleanly).await?;
         let (id, image) = (self.config.node_id, node.current().image);
@@ -260,10 +244,7 @@ impl Joiner {
     async fn enter(&mut self, service: &Service, alone: &Image) -> Result<Option<Address>> {
         let own = self.transport.info.borrow().clone();
         match formation::find_or_found(service).await? {
-            Outcome::Join {
-                cluster_id,
-                through,
-            } => {
+            Outcome::Join(cluster_id, through) => {
                 if own.history == History::Settings {
                     tracing::warn!(
                         "the settings and users that this node had alone give way to the cluster's"

@@ -14,9 +14,9 @@ use super::messages::{
     ControllerError, ControllerRequest, ControllerResponse, Heartbeat, HeartbeatResponse, Proposal,
     RaftId, Registration, Run, node_of,
 };
-use super::node::{RaftNode, lock};
+use super::node::RaftNode;
 use crate::host;
-use crate::host::side::{self, sleep, timeout};
+use crate::host::side::{self, lock, sleep, timeout};
 use crate::ids::NodeId;
 use crate::metadata::{Broker, Change, Clocks, Image, Record, Refusal, Sessions};
 use crate::protocol::ErrorCode;
@@ -56,6 +56,7 @@ struct LeaderTerm {
 }
 
 type Decision<R> = Result<(Vec<Record>, R), Refusal>;
+pub type Answer = Result<ControllerResponse, ControllerError>;
 
 impl From<Refusal> for ControllerError {
     fn from(refusal: Refusal) -> Self {
@@ -106,10 +107,9 @@ impl RaftNode {
 
     async fn commit<R: Send + 'static>(
         &self,
-        id: Uuid,
         decide: impl FnOnce(&Applied) -> Decision<R> + Send + 'static,
     ) -> Result<ControllerResponse<R>, ControllerError> {
-        let committed = self.commit_and_hold(id, decide).await;
+        let committed = self.commit_and_hold(host::random::uuid(), decide).await;
         committed.map(|(answer, _)| answer)
     }
 
@@ -148,71 +148,60 @@ impl RaftNode {
     }
 
     /// A change on behalf of one run of a node, which is refused once there is a later run.
-    async fn commit_for<R: Send + 'static>(
+    async fn commit_for<R: Serialize + Send + 'static>(
         &self,
         run: Run,
         decide: impl FnOnce(&mut Change) -> R + Send + 'static,
-    ) -> Result<ControllerResponse<R>, ControllerError> {
-        self.commit(host::random::uuid(), move |applied| {
+    ) -> Answer {
+        let committed = self.commit(move |applied| {
             applied.image.registered(run.node, run.epoch)?;
             Ok(Change::on(&applied.image, decide))
-        })
-        .await
+        });
+        committed.await.map(for_the_wire)
     }
 
-    pub async fn answer(
-        self: Arc<Self>,
-        ask: ControllerRequest,
-    ) -> Result<ControllerResponse, ControllerError> {
+    pub async fn answer(self: Arc<Self>, ask: ControllerRequest) -> Answer {
         if self.leader() != Some(self.id()) {
             return Err(self.try_again());
         }
-        Ok(match ask {
+        match ask {
             ControllerRequest::Recall(node) => {
                 self.confirm_leadership().await?;
-                for_the_wire(self.with_version(self.current().image.broker(node)))
+                self.with_version(self.current().image.broker(node))
             }
-            ControllerRequest::Register(registration) => {
-                for_the_wire(self.register(*registration).await?)
-            }
-            ControllerRequest::Heartbeat(heartbeat) => {
-                for_the_wire(self.heartbeat(heartbeat).await?)
-            }
+            ControllerRequest::Register(registration) => self.register(*registration).await,
+            ControllerRequest::Heartbeat(heartbeat) => self.heartbeat(heartbeat).await,
             ControllerRequest::Leave(run) => {
-                let left = self
-                    .commit_for(run, move |change| change.shut_down(run.node))
-                    .await?;
+                let leave = move |change: &mut Change| change.shut_down(run.node);
+                let left = self.commit_for(run, leave).await?;
                 self.with_sessions(|sessions| sessions.close(run.node));
-                for_the_wire(left)
+                Ok(left)
             }
-            ControllerRequest::Propose(proposal) => for_the_wire(self.propose(proposal).await?),
+            ControllerRequest::Propose(proposal) => self.propose(proposal).await,
             ControllerRequest::AlterIsr(run, changes) => {
                 let alter = move |change: &mut Change| change.alter_isr(run.node, &changes);
-                for_the_wire(self.commit_for(run, alter).await?)
+                self.commit_for(run, alter).await
             }
             ControllerRequest::Report(run, reports) => {
                 let report = move |change: &mut Change| change.take_reports(run.node, &reports);
-                for_the_wire(self.commit_for(run, report).await?)
+                self.commit_for(run, report).await
             }
-            ControllerRequest::Describe => for_the_wire(self.with_version(self.describe().await?)),
+            ControllerRequest::Describe => self.with_version(self.describe().await?),
             ControllerRequest::SetVoter { node, is_voter } => {
                 self.set_voter(node, is_voter).await?;
-                for_the_wire(self.with_version(()))
+                self.with_version(())
             }
-        })
+        }
     }
 
-    fn with_version<R>(&self, value: R) -> ControllerResponse<R> {
+    fn with_version(&self, value: impl Serialize) -> Answer {
         let version = self.applied.borrow().version;
-        ControllerResponse { version, value }
+        Ok(for_the_wire(ControllerResponse { version, value }))
     }
 
     /// A proposal that another change came before keeps the turn. In a stream of changes it would
     /// otherwise be too late every time.
-    async fn propose(
-        self: &Arc<Self>,
-        proposal: Proposal,
-    ) -> Result<ControllerResponse<bool>, ControllerError> {
+    async fn propose(self: &Arc<Self>, proposal: Proposal) -> Answer {
         let id = proposal.id;
         let proposed = self.commit_and_hold(id, move |applied| {
             if proposal.base_version != applied.version {
@@ -230,29 +219,20 @@ impl RaftNode {
                 drop(node.leadership.take_kept_turn(id));
             });
         }
-        Ok(answer)
+        Ok(for_the_wire(answer))
     }
 
-    async fn register(
-        self: &Arc<Self>,
-        registration: Registration,
-    ) -> Result<ControllerResponse<i64>, ControllerError> {
-        let Registration {
-            broker,
-            address,
-            startup,
-        } = registration;
+    async fn register(self: &Arc<Self>, registration: Registration) -> Answer {
+        let (broker, startup) = (registration.broker, registration.startup);
         let (id, raft_id, node) = (broker.id, broker.raft_id, self.clone());
-        let registered = self.commit(host::random::uuid(), move |applied| {
+        let registered = self.commit(move |applied| {
             let earlier = applied.image.broker(id);
             if let Some(same) = earlier.filter(|earlier| earlier.incarnation == broker.incarnation)
             {
                 return Ok((Vec::new(), same.epoch));
             }
             let may_be_running = node.with_sessions(|sessions| sessions.is_open(id, host::now()));
-            applied
-                .image
-                .check_newcomer(&broker, may_be_running != Some(false))?;
+            (applied.image).check_newcomer(&broker, may_be_running != Some(false))?;
             let epoch = applied.version as i64 + 1;
             let register = |change: &mut Change| {
                 change.register(Broker { epoch, ..broker }, startup);
@@ -271,22 +251,14 @@ impl RaftNode {
             error => error,
         })?;
         self.with_sessions(|sessions| sessions.renew(id, host::now()));
-        self.admit(raft_id, address).await?;
-        Ok(registered)
+        self.admit(raft_id, registration.address).await?;
+        Ok(for_the_wire(registered))
     }
 
     /// Usually touches neither the disk nor the other voters.
-    async fn heartbeat(
-        &self,
-        heartbeat: Heartbeat,
-    ) -> Result<ControllerResponse<HeartbeatResponse>, ControllerError> {
-        let Heartbeat {
-            run,
-            is_ready,
-            is_full,
-            clock_ms,
-        } = heartbeat;
-        self.with_sessions(|sessions| sessions.note_space(run.node, is_full));
+    async fn heartbeat(&self, heartbeat: Heartbeat) -> Answer {
+        let run = heartbeat.run;
+        self.with_sessions(|sessions| sessions.note_space(run.node, heartbeat.is_full));
         let is_active_in =
             |image: &Image| image.registered(run.node, run.epoch).map(Broker::is_active);
         if is_active_in(&self.current().image).is_err() {
@@ -294,27 +266,25 @@ impl RaftNode {
         }
         let was_open = self.with_sessions(|sessions| sessions.renew(run.node, host::now()));
         let was_open = was_open.ok_or_else(|| self.try_again())?;
-        if is_ready && !(was_open && is_active_in(&self.current().image)?) {
+        if heartbeat.is_ready && !(was_open && is_active_in(&self.current().image)?) {
             self.commit_for(run, move |change| change.unfence(run.node))
                 .await?;
         }
         // A successor's sessions cannot have begun before a majority last followed this node.
-        let followed =
-            self.metrics(
-                |metrics| match metrics.membership_config.voter_ids().eq([self.id()]) {
-                    true => Some(Duration::ZERO),
-                    false => metrics.last_quorum_acked.map(|at| at.elapsed()),
-                },
-            );
+        let followed = self.metrics(|metrics| {
+            let is_only_voter = metrics.membership_config.voter_ids().eq([self.id()]);
+            let acked = metrics.last_quorum_acked.map(|at| at.elapsed());
+            is_only_voter.then_some(Duration::ZERO).or(acked)
+        });
         let lease = followed.and_then(|ago| self.session_timeout().checked_sub(ago));
         let lease = lease.ok_or_else(|| self.try_again())?.as_millis() as u64;
         let is_active = is_active_in(&self.current().image)?;
         let voters = self.metrics(|metrics| metrics.membership_config.voter_ids().count());
         let clocks = &mut lock(&self.leadership.clocks);
-        Ok(self.with_version(HeartbeatResponse {
+        self.with_version(HeartbeatResponse {
             lease_ms: if is_active { lease } else { 0 },
-            time_ms: clocks.compare(run.node, clock_ms, voters, host::now()),
-        }))
+            time_ms: clocks.compare(run.node, heartbeat.clock_ms, voters, host::now()),
+        })
     }
 
     fn absent_nodes(&self, image: &Image) -> Vec<NodeId> {
@@ -348,7 +318,7 @@ impl RaftNode {
 
     async fn fence_the_silent(self: Arc<Self>) {
         let node = self.clone();
-        let fenced = self.commit(host::random::uuid(), move |applied| {
+        let fenced = self.commit(move |applied| {
             let silent = node.silent_nodes(&applied.image);
             let (records, ()) = Change::on(&applied.image, |change| change.fence(&silent));
             Ok((records, silent))
@@ -384,9 +354,7 @@ impl RaftNode {
             };
             if self.leader() == Some(self.id()) && !tidy(&self.current()).0.is_empty() {
                 // The next round tries again.
-                let _ = self
-                    .commit(host::random::uuid(), move |applied| Ok(tidy(applied)))
-                    .await;
+                let _ = self.commit(move |applied| Ok(tidy(applied))).await;
             }
         }
     }

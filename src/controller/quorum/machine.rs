@@ -45,10 +45,7 @@ impl Applied {
 
     fn after(mut self, proposal: Proposal) -> Self {
         let image = Arc::make_mut(&mut self.image);
-        proposal
-            .records
-            .iter()
-            .for_each(|record| image.apply(record));
+        (proposal.records.iter()).for_each(|record| image.apply(record));
         self.version += 1;
         self.recent.enqueue_mut(proposal.id);
         if self.recent.len() > PROPOSALS_REMEMBERED {
@@ -62,7 +59,7 @@ impl Applied {
 pub struct Machine {
     storage: Storage,
     meta: SnapshotMetaOf<Types>,
-    applied: watch::Sender<Applied>,
+    pub applied: watch::Sender<Applied>,
 }
 
 impl Machine {
@@ -73,10 +70,6 @@ impl Machine {
             meta,
             applied: watch::Sender::new(Applied::restored(empty, &snapshot)),
         }
-    }
-
-    pub fn watch(&self) -> watch::Receiver<Applied> {
-        self.applied.subscribe()
     }
 
     fn current(&self) -> Applied {

@@ -104,10 +104,8 @@ impl RaftNode {
         let members = self.metrics(|metrics| metrics.membership_config.clone());
         let voters = self.voters();
         let successor = |voter: &RaftId| {
-            let present = current_id(&image, node_of(*voter));
-            present
-                .filter(|id| self.is_fit_to_vote(*id))
-                .unwrap_or(*voter)
+            let present = current_id(&image, node_of(*voter)).filter(|id| self.is_fit_to_vote(*id));
+            present.unwrap_or(*voter)
         };
         let wanted = voters.iter().map(successor).collect();
         // A leader that fell halfway through a change leaves two sets of voters behind.
@@ -117,23 +115,18 @@ impl RaftNode {
             return Some(Edit::ReplaceAllVoters(wanted));
         }
         let learners = members.membership().learner_ids();
-        let gone = BTreeSet::from_iter(
-            learners.filter(|id| current_id(&image, node_of(*id)) != Some(*id)),
-        );
+        let is_gone = |id: &RaftId| current_id(&image, node_of(*id)) != Some(*id);
+        let gone = BTreeSet::from_iter(learners.filter(is_gone));
         (!gone.is_empty()).then_some(Edit::RemoveNodes(gone))
     }
 
     pub async fn maintain_membership(self: Arc<Self>) {
         loop {
             sleep(HOUSEKEEPING_INTERVAL).await;
+            let members = self.metrics(|metrics| metrics.committed_membership_config.clone());
             if self.leader() != Some(self.id()) {
                 continue;
-            } else if !self.metrics(|metrics| {
-                metrics
-                    .committed_membership_config
-                    .voter_ids()
-                    .any(|id| id == self.id())
-            }) {
+            } else if !members.voter_ids().any(|id| id == self.id()) {
                 // Raft lets a leader that has lost its vote go on leading.
                 let _ = timeout(HOUSEKEEPING_INTERVAL, self.resign()).await;
             } else if self.next_repair().is_some() {
@@ -152,9 +145,7 @@ impl RaftNode {
         let (image, voters) = (self.current().image, self.voters());
         Ok(self.metrics(|metrics| {
             let member = |(id, address): (&RaftId, &Address)| {
-                let broker = image
-                    .broker(node_of(*id))
-                    .filter(|broker| broker.raft_id == *id);
+                let broker = image.broker(node_of(*id)).filter(|it| it.raft_id == *id);
                 let matched = metrics.replication.as_ref().and_then(|all| *all.get(id)?);
                 let heard = metrics.heartbeat.as_ref().and_then(|all| *all.get(id)?);
                 let silence_ms = heard.map(|at| at.elapsed().as_millis() as u64);
@@ -164,11 +155,7 @@ impl RaftNode {
                     directory: broker.map(|broker| broker.directory).unwrap_or_default(),
                     address: Some(address.clone()),
                     log_end: matched.map(|last| last.index + 1),
-                    silence_ms: if *id == self.id() {
-                        Some(0)
-                    } else {
-                        silence_ms
-                    },
+                    silence_ms: (*id == self.id()).then_some(0).or(silence_ms),
                 }
             };
             let mut members = Vec::from_iter(metrics.membership_config.nodes().map(member));

@@ -23,7 +23,7 @@ use std::time::Duration;
 use anyhow::Result;
 use openraft::{LogIdOptionExt, LogIndexOptionExt};
 use serde::de::DeserializeOwned;
-use tokio::sync::watch;
+use tokio::sync::{SetOnce, watch};
 
 use super::writer::Published;
 use super::{DataDir, DiskWatch};
@@ -32,14 +32,14 @@ use crate::host;
 use crate::host::net::Port;
 use crate::host::side::{self, timeout};
 use crate::ids::NodeId;
-use crate::metadata::{Image, IsrChange, Lease, Refusal, ReplicaReport};
+use crate::metadata::{Image, Lease, Refusal};
 use crate::peer::Credentials;
 use crate::protocol::ErrorCode;
-use heartbeats::Lifecycle;
+use heartbeats::{Lifecycle, beat_until_leaving};
 use joining::Joiner;
 pub use machine::Applied;
-use messages::{ControllerRequest, Run, node_of};
-pub use messages::{MemberStatus, Proposal, QuorumStatus};
+pub use messages::{ControllerRequest, MemberStatus, Proposal, QuorumStatus};
+use messages::{Run, node_of};
 use node::{ATTEMPT_TIMEOUT, RaftNode};
 pub use runs::FILE as RUNS_FILE;
 use runs::Runs;
@@ -67,10 +67,10 @@ pub struct QuorumGauges {
 pub struct Quorum {
     /// Raft needs no farewell: it syncs before it answers.
     pub(super) thread: Arc<side::Thread>,
-    node: Arc<RaftNode>,
-    lifecycle: Arc<Lifecycle>,
+    pub(super) node: Arc<RaftNode>,
+    pub(super) lifecycle: Arc<Lifecycle>,
+    pub(super) first_image: Arc<Image>,
     runs: Runs,
-    first: Applied,
 }
 
 fn no_quorum() -> Refusal {
@@ -80,9 +80,8 @@ fn no_quorum() -> Refusal {
 
 /// For a client's request, which cannot wait for a quorum for ever.
 pub async fn in_time<R>(work: impl Future<Output = Result<R, Refusal>>) -> Result<R, Refusal> {
-    timeout(CHANGE_TIMEOUT, work)
-        .await
-        .map_err(|_| no_quorum())?
+    let outcome = timeout(CHANGE_TIMEOUT, work).await;
+    outcome.map_err(|_| no_quorum())?
 }
 
 impl Quorum {
@@ -110,75 +109,38 @@ impl Quorum {
             lease: Arc::new(Lease::expired(epoch, host::now())),
             disk: DiskWatch::start(&thread, data_dir.path(), config),
             is_ready: watch::Sender::new(false),
-            published: Published::new(first.version),
-            expulsion: watch::Sender::new(None),
-            is_leaving: watch::Sender::new(false),
+            published: Published(watch::Sender::new(first.version)),
+            expulsion: SetOnce::new(),
+            leaving: SetOnce::new(),
         });
-        thread.spawn(heartbeats::beat_until_leaving(
-            node.clone(),
-            lifecycle.clone(),
-        ));
+        thread.spawn(beat_until_leaving(node.clone(), lifecycle.clone()));
         Ok(Self {
             thread,
             node,
             lifecycle,
+            first_image: first.image,
             runs,
-            first,
         })
-    }
-
-    pub fn first_image(&self) -> Arc<Image> {
-        self.first.image.clone()
-    }
-
-    pub fn lease(&self) -> Arc<Lease> {
-        self.lifecycle.lease.clone()
-    }
-
-    pub fn disk(&self) -> &DiskWatch {
-        &self.lifecycle.disk
-    }
-
-    pub(super) fn watch(&self) -> watch::Receiver<Applied> {
-        self.node.applied.clone()
-    }
-
-    pub(super) fn published(&self) -> Published {
-        self.lifecycle.published.clone()
     }
 
     pub fn gauges(&self) -> QuorumGauges {
         let image = self.node.current().image;
-        let fenced = image
-            .brokers()
-            .iter()
-            .filter(|broker| broker.is_fenced)
-            .count();
+        let fenced = image.brokers().iter().filter(|it| it.is_fenced).count();
         self.node.metrics(|metrics| QuorumGauges {
             leader: metrics.current_leader.map(node_of),
-            is_voter: metrics
-                .membership_config
-                .voter_ids()
-                .any(|id| id == metrics.id),
+            is_voter: (metrics.membership_config.voter_ids()).any(|id| id == metrics.id),
             term: metrics.current_term,
             applied: metrics.last_applied.next_index(),
-            kept: metrics
-                .last_log_index
-                .next_index()
-                .saturating_sub(metrics.purged.next_index()),
+            kept: (metrics.last_log_index.next_index()).saturating_sub(metrics.purged.next_index()),
             nodes_up: image.brokers().len() - fenced,
             nodes_down: fenced,
             has_lease: self.lifecycle.lease.is_good(host::now()),
         })
     }
 
+    /// Returns, with the reason, if the cluster will no longer have this node.
     pub async fn expulsion(&self) -> String {
-        let mut expulsion = self.lifecycle.expulsion.subscribe();
-        let reason = expulsion.wait_for(Option::is_some).await;
-        reason
-            .ok()
-            .and_then(|reason| reason.clone())
-            .unwrap_or_default()
+        self.lifecycle.expulsion.wait().await.clone()
     }
 
     /// The metadata that this node has applied, and its version.
@@ -189,7 +151,7 @@ impl Quorum {
     }
 
     /// Returns once this node's cores have seen the outcome.
-    fn ask<R: DeserializeOwned + Send>(
+    pub(super) fn ask<R: DeserializeOwned + Send>(
         &self,
         ask: ControllerRequest,
     ) -> impl Future<Output = Result<R, Refusal>> + use<R> {
@@ -204,40 +166,13 @@ impl Quorum {
     /// The version that shows the records, unless another change came first. Even a proposal
     /// without records goes to the leader, since this node's image may be behind.
     pub(super) async fn propose(&self, proposal: Proposal) -> Result<Option<u64>, Refusal> {
-        let answer = self
-            .node
-            .ask::<bool>(ControllerRequest::Propose(proposal), ATTEMPT_TIMEOUT)
-            .await?;
+        let request = ControllerRequest::Propose(proposal);
+        let answer = self.node.ask::<bool>(request, ATTEMPT_TIMEOUT).await?;
         self.node.reach(answer.version).await;
         Ok(answer.value.then_some(answer.version))
     }
 
-    pub(super) fn alter_isr(
-        &self,
-        changes: Vec<IsrChange>,
-    ) -> impl Future<Output = Result<Vec<ErrorCode>, Refusal>> + use<> {
-        self.ask(ControllerRequest::AlterIsr(self.lifecycle.run, changes))
-    }
-
-    pub(super) fn report(
-        &self,
-        reports: Vec<ReplicaReport>,
-    ) -> impl Future<Output = Result<(), Refusal>> + use<> {
-        self.ask(ControllerRequest::Report(self.lifecycle.run, reports))
-    }
-
-    pub(super) fn describe(&self) -> impl Future<Output = Result<QuorumStatus, Refusal>> + use<> {
-        in_time(self.ask(ControllerRequest::Describe))
-    }
-
-    pub(super) fn set_voter(
-        &self,
-        node: NodeId,
-        is_voter: bool,
-    ) -> impl Future<Output = Result<(), Refusal>> + use<> {
-        in_time(self.ask(ControllerRequest::SetVoter { node, is_voter }))
-    }
-
+    /// Says that the logs are recovered, and waits until this node may lead and follow.
     pub async fn begin_serving(&self) {
         self.lifecycle.is_ready.send_replace(true);
         while !self.lifecycle.lease.is_good(host::now()) {
@@ -245,13 +180,12 @@ impl Quorum {
         }
     }
 
-    /// The last nodes of a cluster to stop have no quorum to hand over to.
+    /// Waits until other nodes lead what this one led. The wait is bounded, since the last nodes
+    /// of a cluster to stop have no quorum to hand over to.
     pub async fn hand_over(&self) {
-        self.lifecycle.is_leaving.send_replace(true);
-        let (node, leave) = (
-            self.node.clone(),
-            self.ask::<()>(ControllerRequest::Leave(self.lifecycle.run)),
-        );
+        let _ = self.lifecycle.leaving.set(());
+        let node = self.node.clone();
+        let leave = self.ask::<()>(ControllerRequest::Leave(self.lifecycle.run));
         let noted = self.runs.clone().note_leaving(node.current().version);
         let handed_over = self.thread.spawn(async move {
             let election = Duration::from_millis(node.config.quorum_election_timeout_ms);

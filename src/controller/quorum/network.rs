@@ -16,15 +16,16 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 
 use super::messages::{QuorumRequest, RaftId, SnapshotData, Types, node_of};
-use super::node::lock;
 use super::transport::{Connection, Transport, within};
 use crate::config::Address;
-use crate::host::side;
+use crate::host::side::{self, lock};
 
 /// A connection that stays silent for this long is replaced, in case only it was lost.
 const SHORT_CALL_TIMEOUT: Duration = Duration::from_secs(1);
 const APPEND_TIMEOUT: Duration = Duration::from_secs(10);
 pub const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(60);
+
+type Voted = Result<VoteResponse<Types>, RPCError<Types>>;
 
 /// Never less than Raft waits, which grows with the election timeout.
 fn short_limit(option: &RPCOption) -> Duration {
@@ -63,9 +64,8 @@ impl RaftConnection {
     /// A node that has lost its state answers under a new Raft id, and must not be taken for the old.
     async fn connect(&self) -> io::Result<Connection> {
         let mut outcome = Err(io::Error::other("another node answers there"));
-        let last_seen = lock(&self.transport.last_seen)
-            .get(&node_of(self.target))
-            .cloned();
+        let node = node_of(self.target);
+        let last_seen = lock(&self.transport.last_seen).get(&node).cloned();
         let moved = last_seen
             .filter(|(id, address)| *id == self.target && !self.addresses.contains(address))
             .map(|(_, address)| address);
@@ -123,24 +123,14 @@ impl RaftNetworkV2<Types> for RaftClient {
             .ok_or_else(|| Unreachable::new(&io::Error::other("it is waiting for its disk")))?)
     }
 
-    async fn vote(
-        &mut self,
-        request: VoteRequest<Types>,
-        option: RPCOption,
-    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        Ok(self
-            .call(QuorumRequest::Vote(request), short_limit(&option))
-            .await?)
+    async fn vote(&mut self, request: VoteRequest<Types>, option: RPCOption) -> Voted {
+        let call = QuorumRequest::Vote(request);
+        Ok(self.call(call, short_limit(&option)).await?)
     }
 
-    async fn pre_vote(
-        &mut self,
-        request: VoteRequest<Types>,
-        option: RPCOption,
-    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        Ok(self
-            .call(QuorumRequest::PreVote(request), short_limit(&option))
-            .await?)
+    async fn pre_vote(&mut self, request: VoteRequest<Types>, option: RPCOption) -> Voted {
+        let call = QuorumRequest::PreVote(request);
+        Ok(self.call(call, short_limit(&option)).await?)
     }
 
     async fn full_snapshot(
@@ -163,8 +153,7 @@ impl RaftNetworkV2<Types> for RaftClient {
         request: TransferLeaderRequest<Types>,
         option: RPCOption,
     ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
-        Ok(self
-            .call(QuorumRequest::TransferLeader(request), short_limit(&option))
-            .await?)
+        let call = QuorumRequest::TransferLeader(request);
+        Ok(self.call(call, short_limit(&option)).await?)
     }
 }

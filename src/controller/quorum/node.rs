@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
@@ -10,7 +10,7 @@ use openraft::{RaftMetrics, SnapshotPolicy};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
-use super::leader::Leadership;
+use super::leader::{Answer, Leadership};
 use super::machine::{Applied, Machine};
 use super::messages::{
     ControllerError, ControllerRequest, ControllerResponse, QuorumRequest, Raft, RaftId, Types,
@@ -20,7 +20,7 @@ use super::network::{Network, SNAPSHOT_TIMEOUT};
 use super::storage::Storage;
 use super::transport::{Connection, Transport, within};
 use crate::config::{Address, BrokerConfig};
-use crate::host::side::{self, sleep};
+use crate::host::side::{self, lock, sleep};
 use crate::metadata::{Image, Refusal};
 use crate::protocol::ErrorCode;
 
@@ -41,10 +41,6 @@ pub struct RaftNode {
     /// Where to look for the leader while Raft knows of none.
     seeds: Vec<Address>,
     idle: Mutex<Vec<(Address, Connection)>>,
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A follower waits out the timeout as the leader's lease, and then about as long again.
@@ -83,7 +79,7 @@ impl RaftNode {
         seeds: Vec<Address>,
     ) -> anyhow::Result<Arc<Self>> {
         let machine = Machine::new(storage.clone(), &Image::new(cluster_id, &config));
-        let applied = machine.watch();
+        let applied = machine.applied.subscribe();
         let settings = Arc::new(raft_config(&config).validate()?);
         let network = Network(transport.clone());
         let raft = Raft::new(storage.raft_id, settings, network, storage, machine).await?;
@@ -145,11 +141,7 @@ impl RaftNode {
 
     pub async fn reach(&self, version: u64) {
         let mut applied = self.applied.clone();
-        if applied
-            .wait_for(|applied| applied.version >= version)
-            .await
-            .is_err()
-        {
+        if applied.wait_for(|it| it.version >= version).await.is_err() {
             std::future::pending::<()>().await;
         }
     }
@@ -205,7 +197,7 @@ impl RaftNode {
         self: &Arc<Self>,
         address: Option<Address>,
         ask: ControllerRequest,
-    ) -> io::Result<Result<ControllerResponse, ControllerError>> {
+    ) -> io::Result<Answer> {
         let Some(address) = address else {
             return side::spawn(self.clone().answer(ask)).await;
         };

@@ -54,10 +54,8 @@ impl Service {
         let own = self.transport.info.borrow().raft_id;
         let running = self.node.get();
         let leads = match running.filter(|it| seeks_leader && it.leader() == Some(own)) {
-            Some(it) => matches!(
-                timeout(CONFIRMATION_TIMEOUT, it.confirm_leadership()).await,
-                Ok(Ok(()))
-            ),
+            Some(it) => (timeout(CONFIRMATION_TIMEOUT, it.confirm_leadership()).await)
+                .is_ok_and(|confirmed| confirmed.is_ok()),
             None => false,
         };
         Report {
@@ -85,38 +83,23 @@ impl Service {
             let report = within(2 * CONFIRMATION_TIMEOUT, connection.call(&call)).await?;
             io::Result::Ok((node_of(connection.peer.raft_id), (address.clone(), report)))
         };
-        let answers = join_all(addresses.iter().map(ask))
-            .await
-            .into_iter()
-            .flatten();
+        let answers = join_all(addresses.iter().map(ask)).await;
+        let answers = answers.into_iter().flatten();
         answers.filter(|(other, _)| *other != node).collect()
     }
 }
 
 pub async fn decide_rejoin(service: &Service, runs: &mut Runs, directory: Uuid) -> Result<Rejoin> {
-    let (own, stored) = (
-        service.transport.info.borrow().clone(),
-        service.storage.voters(),
-    );
+    let own = service.transport.info.borrow().clone();
+    let stored = service.storage.voters();
     let voters = BTreeSet::from_iter(stored.keys().copied().map(node_of));
-    let others = BTreeSet::from_iter(
-        voters
-            .iter()
-            .copied()
-            .filter(|id| *id != node_of(own.raft_id)),
-    );
+    let others = &voters - &BTreeSet::from([node_of(own.raft_id)]);
     let listed = own.voters.0.iter().map(|(_, address)| address.clone());
     let mut leads = Vec::from_iter(stored.into_values().chain(listed));
     let (mut addresses, mut wait_log) = (vec![own.address], WaitLog::new());
     let mut seeks_leader = runs.doubt().is_some();
     loop {
-        leads.extend(
-            service
-                .caller
-                .borrow()
-                .as_ref()
-                .map(|caller| caller.address.clone()),
-        );
+        leads.extend(service.caller.borrow().iter().map(|it| it.address.clone()));
         for address in leads.drain(..) {
             if !addresses.contains(&address) {
                 addresses.push(address);
@@ -128,17 +111,16 @@ pub async fn decide_rejoin(service: &Service, runs: &mut Runs, directory: Uuid) 
             if let Some(registered) = &report.registration {
                 runs.compare(registered, directory).await?;
             }
-            if report.acknowledged > service.storage.last_log_id() {
-                runs.note_missing_entries().await?;
+            if runs.is_copy() && report.acknowledged > service.storage.last_log_id() {
+                let evidence = "it lacks changes that this node has stored";
+                runs.note_age(evidence).await?;
             }
         }
         let leader = reports.values().find(|(_, report)| report.leads);
         let heard = Vec::from_iter(others.iter().filter_map(|id| Some(&reports.get(id)?.1)));
         let sound = heard.iter().filter(|report| report.is_sound_voter).count();
         let doubt = runs.doubt();
-        service
-            .is_in_doubt
-            .store(doubt.is_some(), Ordering::Relaxed);
+        (service.is_in_doubt).store(doubt.is_some(), Ordering::Relaxed);
         match (doubt, leader) {
             (None, None) if 2 * (reports.len() + voters.len() - others.len()) <= voters.len() => {}
             (None, _) => return Ok(Rejoin::Resume { may_campaign: true }),

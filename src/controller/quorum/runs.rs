@@ -99,9 +99,7 @@ impl Runs {
         let (file, mut bytes) = (self.file.clone(), encode(&self.memory)?);
         bytes.resize(LENGTH, b'\n');
         let written = side::on_disk(move |_| file.write_at(&bytes, 0).and_then(|()| file.sync()));
-        written
-            .await?
-            .with_context(|| format!("cannot write to {FILE}"))
+        (written.await?).with_context(|| format!("cannot write to {FILE}"))
     }
 
     pub fn is_old(&self) -> bool {
@@ -127,24 +125,11 @@ impl Runs {
 
     /// Takes note if some node's record of this one shows a run that the directory has missed.
     pub async fn compare(&mut self, registered: &Broker, directory: Uuid) -> Result<()> {
-        match self.memory.is_older_than(registered, directory) {
-            true => {
-                self.note_age("the cluster knows more of this node's runs")
-                    .await
-            }
-            false => Ok(()),
+        if self.memory.is_older_than(registered, directory) {
+            let evidence = "the cluster knows more of this node's runs";
+            self.note_age(evidence).await?;
         }
-    }
-
-    /// For a node whose log lacks entries that it has acknowledged to the leader.
-    pub async fn note_missing_entries(&mut self) -> Result<()> {
-        match self.is_copy() {
-            true => {
-                self.note_age("it lacks changes that this node has stored")
-                    .await
-            }
-            false => Ok(()),
-        }
+        Ok(())
     }
 
     pub async fn note_age(&mut self, evidence: &str) -> Result<()> {
@@ -235,15 +220,10 @@ mod tests {
                 ..Broker::local(&BrokerConfig::default())
             };
             let memory = memory(has_left);
-            assert_eq!(
-                memory.is_older_than(&registered, id(0)),
-                is_old,
-                "{registered:?}"
-            );
-            assert!(
-                !Memory::default().is_older_than(&registered, id(1)),
-                "a new disk"
-            );
+            let found = memory.is_older_than(&registered, id(0));
+            assert_eq!(found, is_old, "{registered:?}");
+            let new_disk = Memory::default();
+            assert!(!new_disk.is_older_than(&registered, id(1)));
             registered.remembers_runs = false;
             assert!(!memory.is_older_than(&registered, id(0)), "format 1");
         }

@@ -1,24 +1,24 @@
 //! The quorum's port: takes connections from other nodes, and answers their calls.
 
 use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use openraft::Snapshot;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 
 use super::messages::{NodeInfo, QuorumRequest, node_of};
-use super::node::{RaftNode, lock};
+use super::node::RaftNode;
 use super::storage::Storage;
 use super::transport::{Connection, IDLE_TIMEOUT, Transport, within};
 use crate::host;
-use crate::host::net::{self, Incoming, Port};
-use crate::host::side::{self, timeout};
+use crate::host::net::{self, Port};
+use crate::host::side::{self, lock, timeout};
 
 /// A node keeps about four connections to the leader, or from it.
 pub const CONNECTIONS_MAX: usize = 512;
-const RETRY_AFTER_ERROR: Duration = Duration::from_millis(100);
 const WARNING_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Service {
@@ -44,46 +44,24 @@ impl Service {
             caller: watch::Sender::new(None),
             last_warning: Mutex::new(None),
         });
-        side::spawn(service.clone().accept(socket));
+        let serving = service.clone();
+        let serve = move |stream, address| serving.clone().serve_and_warn(stream, address);
+        side::spawn(socket.serve(CONNECTIONS_MAX, serve));
         Ok(service)
     }
 
-    async fn accept(self: Arc<Self>, socket: Incoming) {
-        let seats = Arc::new(Semaphore::new(CONNECTIONS_MAX));
-        while let Ok(seat) = seats.clone().acquire_owned().await {
-            let Ok((stream, address)) = socket.accept().await else {
-                side::sleep(RETRY_AFTER_ERROR).await;
-                continue;
-            };
-            let service = self.clone();
-            side::spawn(async move {
-                let _seat = seat;
-                if let Err(error) = service.serve(stream).await
-                    && matches!(
-                        error.kind(),
-                        ErrorKind::PermissionDenied | ErrorKind::InvalidData
-                    )
-                    && service.may_warn()
-                {
-                    tracing::warn!(
-                        "closed a connection from {address} to the quorum's port: {error}"
-                    );
-                }
-            });
-        }
-    }
-
-    /// A node that is refused tries again many times a second.
-    fn may_warn(&self) -> bool {
-        let mut last = self
-            .last_warning
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        let may = last.is_none_or(|last| host::since(last) >= WARNING_INTERVAL);
-        if may {
+    async fn serve_and_warn(self: Arc<Self>, stream: net::Connection, address: SocketAddr) {
+        let Err(error) = self.serve(stream).await else {
+            return;
+        };
+        let mut last = lock(&self.last_warning);
+        // A node that is refused tries again many times a second.
+        if [ErrorKind::PermissionDenied, ErrorKind::InvalidData].contains(&error.kind())
+            && last.is_none_or(|last| host::since(last) >= WARNING_INTERVAL)
+        {
             *last = Some(host::now());
+            tracing::warn!("closed a connection from {address} to the quorum's port: {error}");
         }
-        may
     }
 
     async fn serve(&self, stream: net::Connection) -> io::Result<()> {
@@ -139,32 +117,28 @@ async fn answer(
                 true => Duration::from_millis(raft.config().heartbeat_interval),
                 false => IDLE_TIMEOUT,
             };
-            let reply = timeout(patience, raft.append_entries(request)).await.ok();
-            connection
-                .reply(&reply.transpose().map_err(io::Error::other)?)
-                .await
+            let outcome = timeout(patience, raft.append_entries(request)).await;
+            reply(connection, outcome.ok().transpose()).await
         }
-        QuorumRequest::Vote(request) => {
-            let reply = raft.vote(request).await;
-            connection.reply(&reply.map_err(io::Error::other)?).await
-        }
-        QuorumRequest::PreVote(request) => {
-            let reply = raft.pre_vote(request).await;
-            connection.reply(&reply.map_err(io::Error::other)?).await
-        }
+        QuorumRequest::Vote(request) => reply(connection, raft.vote(request).await).await,
+        QuorumRequest::PreVote(request) => reply(connection, raft.pre_vote(request).await).await,
         QuorumRequest::Snapshot(vote, meta, snapshot) => {
-            let reply = raft
-                .install_full_snapshot(vote, Snapshot { meta, snapshot })
-                .await;
-            connection.reply(&reply.map_err(io::Error::other)?).await
+            let installed = raft.install_full_snapshot(vote, Snapshot { meta, snapshot });
+            reply(connection, installed.await).await
         }
         QuorumRequest::TransferLeader(request) => {
-            let reply = raft.handle_transfer_leader(request).await;
-            connection.reply(&reply.map_err(io::Error::other)?).await
+            reply(connection, raft.handle_transfer_leader(request).await).await
         }
         QuorumRequest::Controller(ask) => connection.reply(&node.clone().answer(ask).await).await,
         QuorumRequest::Inquire { .. } => {
             Err(io::Error::other("an inquiry needs a connection of its own"))
         }
     }
+}
+
+async fn reply(
+    connection: &mut Connection,
+    outcome: Result<impl serde::Serialize, impl std::error::Error + Send + Sync + 'static>,
+) -> io::Result<()> {
+    connection.reply(&outcome.map_err(io::Error::other)?).await
 }

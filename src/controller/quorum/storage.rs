@@ -8,7 +8,7 @@ use std::fmt::Debug;
 use std::io;
 use std::ops::RangeBounds;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -21,8 +21,9 @@ use tokio::sync::{mpsc, oneshot};
 use super::messages::{Proposal, RaftId, SnapshotData, Types, new_raft_id, node_of};
 use crate::config::Address;
 use crate::controller::data_dir::replace_file;
-use crate::controller::metadata_log::{self, Damaged, MetadataLog};
-use crate::host::{self, side};
+use crate::controller::metadata_log::{self, Damaged, MetadataLog, Pair};
+use crate::host;
+use crate::host::side::{self, lock};
 use crate::ids::NodeId;
 use crate::metadata::{Broker, Image, Record};
 
@@ -71,23 +72,22 @@ impl State {
         last.map(|entry| entry.log_id).or(self.purged)
     }
 
+    fn snapshot_meta(&self) -> Option<&SnapshotMetaOf<Types>> {
+        self.snapshot.as_ref().map(|(meta, _)| meta)
+    }
+
+    fn last_in_snapshot(&self) -> Option<LogIdOf<Types>> {
+        self.snapshot_meta()?.last_log_id
+    }
+
     fn after_snapshot(&self) -> impl DoubleEndedIterator<Item = &EntryOf<Types>> {
-        let last = self
-            .snapshot
-            .as_ref()
-            .and_then(|(meta, _)| meta.last_log_id);
-        self.entries
-            .range(last.next_index()..)
-            .map(|(_, entry)| entry)
+        let first = self.last_in_snapshot().next_index();
+        self.entries.range(first..).map(|(_, entry)| entry)
     }
 
     /// The snapshot, and the proposals that take effect on it if they are committed.
     fn changes(&self) -> (SnapshotData, Vec<&Proposal>) {
-        let snapshot = self
-            .snapshot
-            .as_ref()
-            .map(|(_, data)| data.clone())
-            .unwrap_or_default();
+        let (_, snapshot) = self.snapshot.clone().unwrap_or_default();
         let mut proposals = Vec::new();
         for entry in self.after_snapshot() {
             if let EntryPayload::Normal(proposal) = &entry.payload
@@ -138,11 +138,8 @@ impl Storage {
     pub fn open(directory: &Path, node: NodeId) -> Result<Self> {
         let path = directory.join(FILE);
         let unwritable = || format!("cannot write to {path:?}");
-        let names = metadata_log::names(FILE);
-        if !names
-            .iter()
-            .any(|name| host::fs().exists(&directory.join(name)))
-        {
+        let exists = |name: &String| host::fs().exists(&directory.join(name));
+        if !metadata_log::names(FILE).iter().any(exists) {
             replace_file(directory, FILE, b"").with_context(unwritable)?;
         }
         let mut state = State::default();
@@ -170,38 +167,30 @@ impl Storage {
         })
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn snapshot(&self) -> Option<StoredSnapshot> {
-        self.state().snapshot.clone()
+        lock(&self.state).snapshot.clone()
     }
 
     /// The metadata, if the whole log is committed.
     pub fn image(&self, empty: &Image) -> Image {
-        self.state().image(empty)
+        lock(&self.state).image(empty)
     }
 
     /// The version of the metadata, if the whole log is committed.
     pub fn version(&self) -> u64 {
-        let state = self.state();
+        let state = lock(&self.state);
         let (snapshot, proposals) = state.changes();
         snapshot.version + proposals.len() as u64
     }
 
     pub fn last_log_id(&self) -> Option<LogIdOf<Types>> {
-        let state = self.state();
-        let in_snapshot = state
-            .snapshot
-            .as_ref()
-            .and_then(|(meta, _)| meta.last_log_id);
-        state.last_log_id().max(in_snapshot)
+        let state = lock(&self.state);
+        state.last_log_id().max(state.last_in_snapshot())
     }
 
     /// The last in the log, committed or not.
     pub fn registration_of(&self, node: NodeId) -> Option<Broker> {
-        let state = self.state();
+        let state = lock(&self.state);
         let (snapshot, proposals) = state.changes();
         let later = proposals.iter().flat_map(|proposal| &*proposal.records);
         let mut records = snapshot.records.iter().chain(later).rev();
@@ -213,18 +202,13 @@ impl Storage {
 
     /// Those of the last membership in the log.
     pub fn voters(&self) -> BTreeMap<RaftId, Address> {
-        let state = self.state();
-        let latest = state
-            .after_snapshot()
-            .rev()
-            .find_map(|entry| match &entry.payload {
-                EntryPayload::Membership(members) => Some(members),
-                _ => None,
-            });
-        let first = state
-            .snapshot
-            .as_ref()
-            .map(|(meta, _)| meta.last_membership.membership());
+        let state = lock(&self.state);
+        let mut entries = state.after_snapshot().rev();
+        let latest = entries.find_map(|entry| match &entry.payload {
+            EntryPayload::Membership(members) => Some(members),
+            _ => None,
+        });
+        let first = (state.snapshot_meta()).map(|meta| meta.last_membership.membership());
         let Some(members) = latest.or(first) else {
             return BTreeMap::new();
         };
@@ -240,24 +224,21 @@ impl Storage {
             ..State::default()
         };
         self.send(fresh.steps(), true, || {})?;
-        *self.state() = fresh;
+        *lock(&self.state) = fresh;
         self.flush().await
     }
 
     /// Returns when all that can be read now is durable.
     pub async fn flush(&self) -> io::Result<()> {
-        let (done, written) = oneshot::channel();
-        self.submit(Vec::new(), || done.send(()).unwrap_or(()))?;
-        written.await.map_err(io::Error::other)
+        self.write(Vec::new()).await
     }
 
     /// Keeps a later snapshot, if one was installed while this one was being built.
     pub async fn save_snapshot(&self, snapshot: StoredSnapshot) -> io::Result<()> {
         let (done, written) = oneshot::channel();
         {
-            let mut state = self.state();
-            let is_later = |(meta, _): &StoredSnapshot| meta.last_log_id > snapshot.0.last_log_id;
-            if !state.snapshot.as_ref().is_some_and(is_later) {
+            let mut state = lock(&self.state);
+            if state.last_in_snapshot() <= snapshot.0.last_log_id {
                 state.snapshot = Some(snapshot);
             }
             self.send(state.steps(), true, || done.send(()).unwrap_or(()))?;
@@ -268,7 +249,7 @@ impl Storage {
     /// The steps can be read at once, and are durable when `done` is called.
     fn submit(&self, steps: Vec<Step>, done: impl FnOnce() + Send + 'static) -> io::Result<()> {
         // Held until they are queued, so that the file gets steps in the order that memory did.
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         steps.iter().for_each(|step| state.apply(step));
         self.send(steps, false, done)
     }
@@ -288,9 +269,9 @@ impl Storage {
         self.writes.send(write).map_err(gone)
     }
 
-    async fn write(&self, step: Step) -> io::Result<()> {
+    async fn write(&self, steps: Vec<Step>) -> io::Result<()> {
         let (done, written) = oneshot::channel();
-        self.submit(vec![step], || done.send(()).unwrap_or(()))?;
+        self.submit(steps, || done.send(()).unwrap_or(()))?;
         written.await.map_err(io::Error::other)
     }
 }
@@ -298,7 +279,7 @@ impl Storage {
 /// A stopped node's image, read without writing. Its last changes may not have been committed.
 pub fn read_image(directory: &Path, empty: &Image) -> Result<Image> {
     let mut state = State::default();
-    metadata_log::replay(directory, FILE, |step| state.apply(step))?;
+    Pair::read(directory, FILE)?.replay(|step| state.apply(step))?;
     Ok(state.image(empty))
 }
 
@@ -330,16 +311,13 @@ impl RaftLogReader<Types> for Storage {
         range: R,
     ) -> io::Result<Vec<EntryOf<Types>>> {
         // Not `BTreeMap::range`, which panics on a range that runs backwards.
-        let state = self.state();
-        let entries = state
-            .entries
-            .iter()
-            .filter(|(index, _)| range.contains(index));
+        let state = lock(&self.state);
+        let entries = state.entries.iter().filter(|(at, _)| range.contains(at));
         Ok(entries.map(|(_, entry)| entry.clone()).collect())
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<VoteOf<Types>>> {
-        Ok(self.state().vote)
+        Ok(lock(&self.state).vote)
     }
 }
 
@@ -347,7 +325,7 @@ impl RaftLogStorage<Types> for Storage {
     type LogReader = Self;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
-        let state = self.state();
+        let state = lock(&self.state);
         Ok(LogState {
             last_purged_log_id: state.purged,
             last_log_id: state.last_log_id(),
@@ -359,7 +337,7 @@ impl RaftLogStorage<Types> for Storage {
     }
 
     async fn save_vote(&mut self, vote: &VoteOf<Types>) -> io::Result<()> {
-        self.write(Step::Vote(*vote)).await
+        self.write(vec![Step::Vote(*vote)]).await
     }
 
     async fn append<I>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()>
@@ -371,7 +349,7 @@ impl RaftLogStorage<Types> for Storage {
     }
 
     async fn truncate_after(&mut self, last: Option<LogIdOf<Types>>) -> io::Result<()> {
-        self.write(Step::TruncateAfter(last)).await
+        self.write(vec![Step::TruncateAfter(last)]).await
     }
 
     /// Nothing depends on it being durable, so the leader need not stand still for it.

@@ -77,10 +77,8 @@ impl Frames {
         }
         let is_short = json.len() <= SHORT_FRAME_BYTES;
         let parse = move || {
-            let place = |error: serde_json::Error| error.column();
-            serde_json::from_slice(&json).map_err(|error| {
-                malformed(format!("a frame that is wrong at byte {}", place(error)))
-            })
+            serde_json::from_slice(&json)
+                .map_err(|it| malformed(format!("a frame that is wrong at byte {}", it.column())))
         };
         match is_short {
             true => parse(),
@@ -145,22 +143,15 @@ impl Transport {
     }
 
     pub async fn connect(&self, address: &Address) -> io::Result<Connection> {
-        let link = Link::connect(address, &self.credentials, IDLE_TIMEOUT);
-        within(GREETING_TIMEOUT, async {
-            self.greet(Frames(link.await?)).await
-        })
-        .await
+        within(GREETING_TIMEOUT, self.greet(address)).await
     }
 
     pub async fn accept(&self, connection: net::Connection) -> io::Result<Connection> {
-        let link = Link::accept(connection, &self.credentials, IDLE_TIMEOUT);
-        within(GREETING_TIMEOUT, async {
-            self.be_greeted(Frames(link.await?)).await
-        })
-        .await
+        within(GREETING_TIMEOUT, self.be_greeted(connection)).await
     }
 
-    async fn greet(&self, mut frames: Frames) -> io::Result<Connection> {
+    async fn greet(&self, address: &Address) -> io::Result<Connection> {
+        let mut frames = Frames(Link::connect(address, &self.credentials, IDLE_TIMEOUT).await?);
         let opening: Challenge = frames.receive(GREETING_BYTES_MAX).await?;
         if opening.skidway_quorum_version != VERSION {
             return Err(stranger(format!(
@@ -180,7 +171,8 @@ impl Transport {
         self.admit(frames, welcome.filter(is_proven))
     }
 
-    async fn be_greeted(&self, mut frames: Frames) -> io::Result<Connection> {
+    async fn be_greeted(&self, connection: net::Connection) -> io::Result<Connection> {
+        let mut frames = Frames(Link::accept(connection, &self.credentials, IDLE_TIMEOUT).await?);
         let opening = Challenge {
             skidway_quorum_version: VERSION,
             challenge: host::random::uuid(),

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::Election::{Preferred, Unclean};
 use super::*;
 use crate::ids::{LeaderEpoch, Offset};
 
@@ -109,24 +110,23 @@ impl Fixture {
         self.0.alter_isr(leader, &[proposal])[0]
     }
 
-    pub fn reassign(&mut self, replicas: Option<&[i32]>) -> Result<(), ErrorCode> {
+    pub fn reassign(&mut self, replicas: Option<&[i32]>) -> ErrorCode {
         let replicas = replicas.map(nodes);
         let one = Move {
             topic: "t",
             index: 0,
             replicas: replicas.as_deref(),
         };
-        let outcome = self.0.reassign([one].into_iter(), true).remove(0);
-        outcome.map_err(|refusal| refusal.code)
+        code(self.0.reassign([one].into_iter(), true).remove(0))
     }
 
     pub fn set(&mut self, name: &str, value: &str) {
         set(&mut self.0, Resource::Topic("t"), name, value).unwrap();
     }
 
-    pub fn elect(&mut self, election: Election) -> Result<(), ErrorCode> {
+    pub fn elect(&mut self, election: Election) -> ErrorCode {
         let mut outcomes = self.0.elect_leaders(election, [("t", 0)].into_iter());
-        outcomes.remove(0).map_err(|refusal| refusal.code)
+        code(outcomes.remove(0))
     }
 }
 
@@ -156,23 +156,18 @@ fn a_last_replica_that_lost_its_disk_leads_only_if_an_operator_says_so() {
     cluster.propose(&[0]);
     cluster.restart_wiped(0);
     assert_eq!(cluster.summary(), (-1, vec![], vec![]));
-    assert_eq!(cluster.elect(Election::Unclean), Ok(()));
+    assert_eq!(cluster.elect(Unclean), ErrorCode::NONE);
     assert_eq!(cluster.state().leader, 1);
-    assert_eq!(
-        cluster.elect(Election::Unclean),
-        Err(ErrorCode::ELECTION_NOT_NEEDED)
-    );
+    assert_eq!(cluster.elect(Unclean), ErrorCode::ELECTION_NOT_NEEDED);
 
     cluster.restart_wiped(1);
     assert_eq!(cluster.state().leader, NodeId::NONE);
     cluster.restart_wiped(2);
     assert!(cluster.state().awaits_operator());
-    assert_eq!(cluster.elect(Election::Unclean), Ok(()));
+    assert_eq!(cluster.elect(Unclean), ErrorCode::NONE);
     let state = cluster.state();
-    assert_eq!(
-        (state.leader, state.unclean_epoch),
-        (NodeId(0), Some(state.leader_epoch))
-    );
+    assert_eq!(state.leader, 0);
+    assert_eq!(state.unclean_epoch, Some(state.leader_epoch));
 }
 
 #[test]
@@ -299,10 +294,10 @@ fn allowing_unclean_elections_elects_at_once() {
 #[test]
 fn an_unclean_election_during_a_move_prefers_an_old_replica_to_a_new_one() {
     let mut cluster = Fixture::new("1");
-    cluster.reassign(Some(&[3, 1, 2])).unwrap();
+    assert_eq!(cluster.reassign(Some(&[3, 1, 2])), ErrorCode::NONE);
     cluster.propose(&[0]);
     cluster.0.fence(&[NodeId(0)]);
-    assert_eq!(cluster.elect(Election::Unclean), Ok(()));
+    assert_eq!(cluster.elect(Unclean), ErrorCode::NONE);
     assert_eq!(cluster.state().leader, 1);
 }
 
@@ -326,14 +321,10 @@ fn a_stale_or_malformed_proposal_is_refused() {
     let before_the_pause = cluster.proposal(&[0]);
     cluster.0.fence(&[NodeId(0)]);
     cluster.0.unfence(NodeId(0));
-    assert_eq!(
-        cluster.0.alter_isr(NodeId(0), &[before_the_pause]),
-        [ErrorCode::FENCED_LEADER_EPOCH]
-    );
-    assert_eq!(
-        cluster.0.alter_isr(NodeId(0), &[cluster.proposal(&[0])]),
-        [ErrorCode::NOT_LEADER_OR_FOLLOWER]
-    );
+    let codes = cluster.0.alter_isr(NodeId(0), &[before_the_pause]);
+    assert_eq!(codes, [ErrorCode::FENCED_LEADER_EPOCH]);
+    let codes = cluster.0.alter_isr(NodeId(0), &[cluster.proposal(&[0])]);
+    assert_eq!(codes, [ErrorCode::NOT_LEADER_OR_FOLLOWER]);
     for malformed in [&[2][..], &[1, 1], &[1, 4]] {
         assert_eq!(cluster.propose(malformed), ErrorCode::INVALID_REQUEST);
     }
@@ -342,17 +333,11 @@ fn a_stale_or_malformed_proposal_is_refused() {
     let before_the_restart = cluster.proposal(&[1, 2, 0]);
     cluster.restart(0);
     let twice = [before_the_restart.clone(), before_the_restart];
-    assert_eq!(
-        cluster.0.alter_isr(NodeId(1), &twice),
-        [
-            ErrorCode::INELIGIBLE_REPLICA,
-            ErrorCode::INVALID_UPDATE_VERSION
-        ]
-    );
-    assert_eq!(
-        cluster.elect(Election::Preferred),
-        Err(ErrorCode::PREFERRED_LEADER_NOT_AVAILABLE)
-    );
+    let codes = cluster.0.alter_isr(NodeId(1), &twice);
+    assert_eq!(codes[0], ErrorCode::INELIGIBLE_REPLICA);
+    assert_eq!(codes[1], ErrorCode::INVALID_UPDATE_VERSION);
+    let refusal = cluster.elect(Preferred);
+    assert_eq!(refusal, ErrorCode::PREFERRED_LEADER_NOT_AVAILABLE);
     assert_eq!(cluster.propose(&[1, 2, 0]), ErrorCode::NONE);
     cluster.0.restore_preferred_leaders(&[]);
     assert_eq!(cluster.state().leader, 0);
@@ -361,48 +346,37 @@ fn a_stale_or_malformed_proposal_is_refused() {
 #[test]
 fn a_move_ends_when_the_new_replicas_are_in_sync() {
     let mut cluster = Fixture::new("2");
-    assert_eq!(
-        cluster.reassign(None),
-        Err(ErrorCode::NO_REASSIGNMENT_IN_PROGRESS)
-    );
+    let refusal = cluster.reassign(None);
+    assert_eq!(refusal, ErrorCode::NO_REASSIGNMENT_IN_PROGRESS);
     for wrong in [&[][..], &[1, 1], &[9]] {
-        assert_eq!(
-            cluster.reassign(Some(wrong)),
-            Err(ErrorCode::INVALID_REPLICA_ASSIGNMENT)
-        );
+        let refusal = cluster.reassign(Some(wrong));
+        assert_eq!(refusal, ErrorCode::INVALID_REPLICA_ASSIGNMENT);
     }
-    cluster.reassign(Some(&[3, 4, 2])).unwrap();
+    assert_eq!(cluster.reassign(Some(&[3, 4, 2])), ErrorCode::NONE);
     cluster.propose(&[0, 1, 2, 3]);
     let state = cluster.state();
-    assert_eq!(
-        (state.replicas, state.adding, state.removing),
-        (nodes(&[3, 4, 2, 0, 1]), nodes(&[3, 4]), nodes(&[0, 1]))
-    );
+    assert_eq!(state.replicas, [3, 4, 2, 0, 1]);
+    assert_eq!(state.adding, [3, 4]);
+    assert_eq!(state.removing, [0, 1]);
     cluster.propose(&[0, 1, 2, 3, 4]);
-    assert_eq!(
-        (cluster.state().replicas, cluster.summary()),
-        (nodes(&[3, 4, 2]), (3, vec![2, 3, 4], vec![]))
-    );
+    assert_eq!(cluster.state().replicas, [3, 4, 2]);
+    assert_eq!(cluster.summary(), (3, vec![2, 3, 4], vec![]));
     assert!(!cluster.state().is_moving());
 }
 
 #[test]
 fn a_move_is_not_cancelled_once_only_its_new_replicas_hold_every_record() {
     let mut cluster = Fixture::new("1");
-    cluster.reassign(Some(&[3, 4])).unwrap();
+    assert_eq!(cluster.reassign(Some(&[3, 4])), ErrorCode::NONE);
     cluster.propose(&[0, 3]);
     cluster.0.fence(&[NodeId(0)]);
     cluster.propose(&[3]);
-    assert_eq!(
-        cluster.reassign(None),
-        Err(ErrorCode::INVALID_REPLICA_ASSIGNMENT)
-    );
+    let refusal = cluster.reassign(None);
+    assert_eq!(refusal, ErrorCode::INVALID_REPLICA_ASSIGNMENT);
     cluster.propose(&[3, 1]);
-    cluster.reassign(None).unwrap();
-    assert_eq!(
-        (cluster.state().replicas, cluster.state().leader),
-        (nodes(&[0, 1, 2]), NodeId(1))
-    );
+    assert_eq!(cluster.reassign(None), ErrorCode::NONE);
+    assert_eq!(cluster.state().replicas, [0, 1, 2]);
+    assert_eq!(cluster.state().leader, 1);
 }
 
 #[test]
@@ -458,8 +432,6 @@ fn a_stall_of_the_leader_itself_fences_nobody() {
     assert_eq!(look(1100..1200), [2]);
     assert_eq!(look(9000..9700), [2]);
     assert_eq!(look(9700..9900), [0, 1, 2]);
-    assert_eq!(
-        [0, 0].map(|id| sessions.renew(NodeId(id), start + ms(9900))),
-        [false, true]
-    );
+    assert!(!sessions.renew(NodeId(0), start + ms(9900)));
+    assert!(sessions.renew(NodeId(0), start + ms(9900)));
 }

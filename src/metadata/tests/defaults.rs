@@ -40,9 +40,7 @@ fn voters_that_have_not_registered_get_replicas_unless_a_setting_says_otherwise(
         let topic = change.image().topic("t").unwrap();
         let state = &topic.partitions[0];
         assert_eq!((state.replicas.len(), topic.min_isr(state)), expected);
-        let offsets = change
-            .create_topic(NewTopic::with_defaults(OFFSETS_TOPIC))
-            .unwrap();
+        let offsets = change.create_topic(new_topic(OFFSETS_TOPIC, -1)).unwrap();
         assert_eq!(offsets.partitions[0].replicas.len(), 3);
     }
 }
@@ -65,11 +63,8 @@ fn the_first_value_is_the_one_that_keeps_most_or_else_the_commonest() {
 fn a_founder_with_topics_keeps_its_own_values() {
     let mut change = empty(&[]);
     change.create_topic(new_topic("t", 1)).unwrap();
-    let mut change = Change::new(
-        &empty(&[VOTERS])
-            .image()
-            .restored(&change.image().snapshot()),
-    );
+    let alone = change.image().snapshot();
+    let mut change = Change::new(&empty(&[VOTERS]).image().restored(&alone));
     let founder = node(0, &[("log.cleanup.policy", "compact")]);
     change.found_cluster(founder, [node(1, &[]), node(2, &[])].into_iter());
     assert!(!change.image().topic("t").unwrap().config.delete);

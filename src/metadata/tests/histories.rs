@@ -16,8 +16,8 @@ fn step(cluster: &mut Fixture, truth: &mut Truth, rng: &mut Rng) {
     let (node, state) = (rng.i32(0..5), cluster.state());
     match rng.u8(0..40) {
         0..4 if state.awaits_operator() => {
-            let elected = cluster.elect(Election::Unclean);
-            if elected.is_ok() {
+            let outcome = cluster.elect(Election::Unclean);
+            if outcome == ErrorCode::NONE {
                 truth.committed =
                     truth.held[cluster.state().leader.0 as usize].min(truth.committed);
                 truth.held = truth.held.map(|held| held.min(truth.committed));
@@ -28,19 +28,15 @@ fn step(cluster: &mut Fixture, truth: &mut Truth, rng: &mut Rng) {
         }
         0..8 if !state.has_eligible() && state.isr.len() >= cluster.topic().min_isr(&state) => {
             truth.committed += 1;
-            state
-                .isr
-                .iter()
-                .for_each(|id| truth.held[id.0 as usize] = truth.committed);
+            (state.isr.iter()).for_each(|id| truth.held[id.0 as usize] = truth.committed);
         }
         8..18 if state.leader != NodeId::NONE && !state.isr.contains(&NodeId(node)) => {
             truth.held[node as usize] = truth.committed;
             cluster.propose(&[numbers(&state.isr), vec![node]].concat());
         }
         18..21 => {
-            _ = cluster.propose(&Vec::from_iter(
-                numbers(&state.isr).into_iter().filter(|id| *id != node),
-            ))
+            let others = numbers(&state.isr).into_iter().filter(|id| *id != node);
+            cluster.propose(&Vec::from_iter(others));
         }
         21..23 => cluster.0.fence(&[NodeId(node), NodeId(rng.i32(0..5))]),
         23..31 => cluster.0.unfence(NodeId(node)),
@@ -99,15 +95,11 @@ fn whoever_may_lead_holds_every_committed_record() {
         }
         let image = cluster.0.image();
         let restored = image.restored(&image.snapshot());
-        assert_eq!(
-            (restored.brokers(), restored.topic("t")),
-            (image.brokers(), image.topic("t"))
-        );
+        assert_eq!(restored.brokers(), image.brokers());
+        assert_eq!(restored.topic("t"), image.topic("t"));
     }
-    assert!(
-        failovers > 1000 && outages > 100,
-        "{failovers} and {outages}"
-    );
+    assert!(failovers > 1000, "{failovers}");
+    assert!(outages > 100, "{outages}");
 }
 
 #[test]
@@ -125,10 +117,8 @@ fn a_rebalance_evens_the_nodes_out_and_a_drain_empties_one() {
 
         balance::rebalance(&mut partitions, &racks);
         let loads = Vec::from_iter(racks.keys().map(|id| held(&partitions, id)));
-        assert!(
-            loads.iter().max().unwrap() - loads.iter().min().unwrap() <= 1,
-            "seed {seed}: {loads:?}"
-        );
+        let spread = loads.iter().max().unwrap() - loads.iter().min().unwrap();
+        assert!(spread <= 1, "seed {seed}: {loads:?}");
         let balanced = partitions.clone();
         balance::rebalance(&mut partitions, &racks);
         assert_eq!(partitions, balanced, "seed {seed}");
@@ -146,14 +136,8 @@ fn a_rebalance_puts_racks_before_counts() {
     let racks: balance::Racks = (0..).map(NodeId).zip(racks).collect();
     let mut partitions = vec![nodes(&[0, 1]); 6];
     balance::rebalance(&mut partitions, &racks);
-    assert!(
-        partitions
-            .iter()
-            .all(|replicas| replicas.contains(&NodeId(3))),
-        "{partitions:?}"
-    );
-    assert_eq!(
-        balance::drain(&mut [nodes(&[0, 1, 2, 3, 4])], &racks, NodeId(4)),
-        Err(0)
-    );
+    let spans_racks = |replicas: &Vec<NodeId>| replicas.contains(&NodeId(3));
+    assert!(partitions.iter().all(spans_racks), "{partitions:?}");
+    let mut everywhere = [nodes(&[0, 1, 2, 3, 4])];
+    assert_eq!(balance::drain(&mut everywhere, &racks, NodeId(4)), Err(0));
 }

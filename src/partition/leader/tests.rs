@@ -46,23 +46,21 @@ impl Story {
     }
 
     fn fetch(&mut self, node: i32, end: i64) {
-        self.fetch_as(node, BROKER_EPOCH, end);
+        self.fetch_as(node, BROKER_EPOCH, end, end);
     }
 
-    fn fetch_as(&mut self, node: i32, broker_epoch: i64, end: i64) {
+    fn fetch_as(&mut self, node: i32, broker_epoch: i64, safe_end: i64, end: i64) {
         let state = FollowerState {
             node: NodeId(node),
             broker_epoch,
-            safe_end: Offset(end),
+            safe_end: Offset(safe_end),
             end: Offset(end),
         };
         self.leader.fetched(state, Offset(self.end), self.now);
     }
 
     fn propose(&mut self, high_watermark: i64) -> Option<Vec<i32>> {
-        let proposal = self
-            .leader
-            .propose(Offset(high_watermark), Offset(self.end), self.now)?;
+        let proposal = (self.leader).propose(Offset(high_watermark), Offset(self.end), self.now)?;
         Some(proposal.followers.iter().map(|&(node, _)| node.0).collect())
     }
 
@@ -93,10 +91,8 @@ fn the_watermark_stands_still_below_the_minimum() {
     assert_eq!(story.leader.watermark_limit(), None);
     assert_eq!(story.commit(&[1], &[]), (0, 1));
     assert_eq!(story.leader.watermark_limit(), Some(Offset(100)));
-    assert_eq!(
-        Story::new(&[], 1).leader.watermark_limit(),
-        Some(Offset::MAX)
-    );
+    let alone = Story::new(&[], 1);
+    assert_eq!(alone.leader.watermark_limit(), Some(Offset::MAX));
 }
 
 #[test]
@@ -141,13 +137,7 @@ fn a_follower_that_fetches_ahead_of_its_disk_keeps_up_but_vouches_only_for_what_
     let mut story = Story::new(&[1], 1);
     for _ in 0..6 {
         story.end += 10;
-        let state = FollowerState {
-            node: NodeId(1),
-            broker_epoch: BROKER_EPOCH,
-            safe_end: Offset(story.end - 20),
-            end: Offset(story.end - 10),
-        };
-        story.leader.fetched(state, Offset(story.end), story.now);
+        story.fetch_as(1, BROKER_EPOCH, story.end - 20, story.end - 10);
         story.pass(MAX_LAG_MS / 3);
     }
     assert_eq!(story.leader.watermark_limit(), Some(Offset(140)));
@@ -168,12 +158,9 @@ fn a_follower_joins_only_with_all_that_may_be_committed() {
 
     assert_eq!(story.propose(110), Some(vec![1, 2]));
     assert_eq!(story.leader.watermark_limit(), Some(Offset(110)));
+    // The controller refuses it.
     story.commit(&[1], &[]);
-    assert_eq!(
-        story.leader.watermark_limit(),
-        Some(Offset(120)),
-        "it was refused"
-    );
+    assert_eq!(story.leader.watermark_limit(), Some(Offset(120)));
 }
 
 #[test]
@@ -193,12 +180,12 @@ fn a_fenced_follower_or_its_earlier_process_cannot_join() {
     let mut story = Story::new(&[], 1);
     story.commit(&[], &[1]);
     story.fetch(1, 100);
-    story.fetch_as(2, BROKER_EPOCH - 1, 100);
+    story.fetch_as(2, BROKER_EPOCH - 1, 100, 100);
     assert_eq!(story.propose(100), None);
     assert_eq!(story.leader.watermark_limit(), Some(Offset::MAX));
 
     story.fetch(2, 0);
-    story.fetch_as(2, BROKER_EPOCH - 1, 100);
+    story.fetch_as(2, BROKER_EPOCH - 1, 100, 100);
     assert_eq!(story.leader.lag(Offset(0), Offset(0), Offset(100)), 100);
 }
 
@@ -232,11 +219,8 @@ fn nothing_is_committed_while_a_replica_outside_the_set_may_be_elected() {
     story.leader.update(after_a_fencing, story.now);
     story.fetch(1, 100);
     assert_eq!(story.leader.watermark_limit(), None);
-    let proposal = story
-        .leader
-        .propose(Offset(100), Offset(100), story.now)
-        .unwrap();
-    assert_eq!(proposal.followers, [(NodeId(1), BROKER_EPOCH)]);
+    let proposal = story.leader.propose(Offset(100), Offset(100), story.now);
+    assert_eq!(proposal.unwrap().followers, [(NodeId(1), BROKER_EPOCH)]);
     story.leader.update(assignment(&[1], &[2], 2), story.now);
     assert_eq!(story.leader.watermark_limit(), Some(Offset(100)));
 }

@@ -29,16 +29,7 @@ pub fn owner(topic: &Topic, index: i32, cores: usize) -> usize {
     (topic.spread + index as usize + turn as usize) % cores
 }
 
-/// Each of a topic's partitions.
-fn describe(topic: &Topic) -> impl Iterator<Item = Description> {
-    topic
-        .partitions
-        .iter()
-        .zip(0..)
-        .map(|(state, index)| describe_one(topic, index, state))
-}
-
-pub(super) fn describe_one(topic: &Topic, index: i32, state: &PartitionState) -> Description {
+pub(super) fn describe(topic: &Topic, index: i32, state: &PartitionState) -> Description {
     Description {
         id: PartitionId {
             topic: topic.id,
@@ -52,7 +43,9 @@ pub(super) fn describe_one(topic: &Topic, index: i32, state: &PartitionState) ->
 
 /// Each of a topic's partitions that `node` has a replica of.
 pub fn hosted(topic: &Topic, node: NodeId) -> impl Iterator<Item = Description> {
-    describe(topic).filter(move |partition| is_hosted(topic, partition.id.index, node))
+    let states = topic.partitions.iter().zip(0..);
+    let held = states.filter(move |(state, _)| state.replicas.contains(&node));
+    held.map(|(state, index)| describe(topic, index, state))
 }
 
 fn is_hosted(topic: &Topic, index: i32, node: NodeId) -> bool {
@@ -102,11 +95,8 @@ impl ReplicaManager {
         partitions: Vec<(Description, RecoveryState)>,
     ) -> io::Result<()> {
         let open = async |(partition, recorded): (Description, RecoveryState)| {
-            let log = self
-                .store
-                .open_log(&partition, recorded, host::now_ms())
-                .await?;
-            self.install(partition.id, log);
+            let opened = self.store.open_log(&partition, recorded, host::now_ms());
+            self.install(partition.id, opened.await?);
             Ok(())
         };
         stream::iter(partitions)
@@ -129,11 +119,7 @@ impl ReplicaManager {
         let delete = async |partition: Description| {
             let log = self.withdraw(partition.id).map(|it| it.log.clone());
             if let Err(error) = self.store.delete_log(&partition, log).await {
-                tracing::error!(
-                    "cannot remove {}-{}: {error}",
-                    partition.topic_name,
-                    partition.id.index
-                );
+                tracing::error!("cannot remove {}: {error}", partition.name());
             }
         };
         stream::iter(deleted.flat_map(|topic| self.own(topic)))
@@ -142,8 +128,7 @@ impl ReplicaManager {
 
         let remove = async |(partition, log): (Description, Option<Rc<Log>>)| {
             if let Err(error) = self.store.remove_replica(&partition, log).await {
-                let (name, index) = (&partition.topic_name, partition.id.index);
-                tracing::error!("cannot remove the replica of {name}-{index}: {error}");
+                tracing::error!("cannot remove the replica of {}: {error}", partition.name());
             }
         };
         (stream::iter(removed).for_each_concurrent(AT_ONCE, remove)).await;

@@ -14,24 +14,13 @@ const SEGMENTS_CHECKED_PER_SECOND: usize = 64;
 
 impl ReplicaManager {
     pub(super) fn start_housekeeping(self: &Rc<Self>) {
-        host::spawn(
-            self.clone()
-                .every(storage::TICK, async |all| all.store.tick()),
-        );
+        let all = || self.clone();
         let retention_interval =
             Duration::from_millis(self.config.log_retention_check_interval_ms as u64);
-        host::spawn_background(
-            self.clone()
-                .every(retention_interval, Self::enforce_retention),
-        );
-        host::spawn_background(
-            self.clone()
-                .every(PRODUCER_CHECK_INTERVAL, Self::expire_producers),
-        );
-        host::spawn_background(
-            self.clone()
-                .every(Duration::from_secs(1), Self::check_files),
-        );
+        host::spawn(all().every(storage::TICK, async |all| all.store.tick()));
+        host::spawn_background(all().every(retention_interval, Self::enforce_retention));
+        host::spawn_background(all().every(PRODUCER_CHECK_INTERVAL, Self::expire_producers));
+        host::spawn_background(all().every(Duration::from_secs(1), Self::check_files));
         if self.config.log_cleaner_enable {
             host::spawn_background(self.clone().compact());
         }
@@ -60,11 +49,8 @@ impl ReplicaManager {
     }
 
     async fn enforce_retention(&self) {
-        for log in self
-            .logs()
-            .iter()
-            .take_while(|_| !self.is_stopping.get() && self.may_delete())
-        {
+        let may_go_on = || !self.is_stopping.get() && self.may_delete();
+        for log in self.logs().iter().take_while(|_| may_go_on()) {
             if let Err(error) = log.enforce_retention(now_ms()).await
                 && log.check_readable().is_ok()
             {
@@ -88,7 +74,8 @@ impl ReplicaManager {
 
     async fn expire_producers(&self) {
         let expiration_ms = self.applied().config().producer_id_expiration_ms;
-        for partition in self.partitions() {
+        // A producer that is forgotten too early has its retries stored twice.
+        for partition in self.partitions().iter().take_while(|_| self.may_delete()) {
             partition.expire_producers(now_ms(), expiration_ms);
             host::yield_if_needed().await;
         }

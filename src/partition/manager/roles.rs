@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::ReplicaManager;
-use super::assignment::describe_one;
+use super::assignment::describe;
 use crate::host;
 use crate::ids::{LeaderEpoch, NodeId, Offset};
 use crate::metadata::{self, Image, PartitionState, Topic};
@@ -149,10 +149,7 @@ impl ReplicaManager {
     /// Every partition that this core holds, with its replica unless that is offline.
     pub fn held(&self) -> Vec<(PartitionId, Option<Rc<Partition>>)> {
         let partitions = self.partitions.borrow();
-        (partitions
-            .iter()
-            .map(|(&id, partition)| (id, partition.clone())))
-        .collect()
+        Vec::from_iter(partitions.iter().map(|(&id, held)| (id, held.clone())))
     }
 
     pub fn followed(&self) -> Vec<Followed> {
@@ -181,33 +178,33 @@ impl ReplicaManager {
     pub async fn correct(&self, followed: &Followed, correction: Correction) {
         let replace = async |partition: &Description| {
             let (log, now_ms) = (followed.partition.log.clone(), host::now_ms());
-            let (name, offsets) = (&partition.topic_name, log.offsets());
-            let (index, leader, end) = (partition.id.index, followed.leader, offsets.end);
+            let (name, offsets) = (partition.name(), log.offsets());
+            let (leader, end) = (followed.leader, offsets.end);
             match correction {
                 Correction::TruncateTo(offset) => {
                     if offset < offsets.high_watermark
                         && followed.unclean_epoch > Some(followed.partition.last_epoch())
                     {
                         tracing::error!(
-                            "{name}-{index}: the committed records from offset {offset} to {} are lost, \
+                            "{name}: the committed records from offset {offset} to {} are lost, \
                              since a leader was elected that lacks them",
                             offsets.high_watermark - 1
                         );
                     }
                     tracing::info!(
-                        "{name}-{index}: truncating from {end} to {offset}, to match node {leader}"
+                        "{name}: truncating from {end} to {offset}, to match node {leader}"
                     );
                     (self.store.truncate_log(partition, log, offset, now_ms)).await
                 }
                 Correction::RestartAt(offset) => {
                     tracing::info!(
-                        "{name}-{index}: ends at {end}, so it starts again at {offset}, as on node {leader}"
+                        "{name}: ends at {end}, so it starts again at {offset}, as on node {leader}"
                     );
                     self.store.restart_log(partition, log, offset, now_ms).await
                 }
                 Correction::SetAside(offset) => {
                     tracing::error!(
-                        "{name}-{index}: the committed records from offset {offset} to {} are lost, since \
+                        "{name}: the committed records from offset {offset} to {} are lost, since \
                          node {leader} has committed others in their place; this copy of them is kept",
                         offsets.high_watermark - 1
                     );
@@ -259,7 +256,7 @@ impl ReplicaManager {
         let Some((topic, state)) = find(&image, id).filter(|_| !self.is_stopping()) else {
             return;
         };
-        match replace(&describe_one(topic, id.index, state)).await {
+        match replace(&describe(topic, id.index, state)).await {
             Ok(log) => self.install(id, log),
             Err(error) => {
                 tracing::error!("{}-{} is offline: {error}", topic.name, id.index);

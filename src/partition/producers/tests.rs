@@ -1,6 +1,7 @@
 use super::*;
 use crate::storage::producer_samples::{header, six_batches};
 
+const NEW: Result<Admission, Error> = Ok(Admission::New);
 const OUT_OF_ORDER: Result<Admission, Error> = Err(Error::OutOfOrderSequence);
 
 #[test]
@@ -15,15 +16,10 @@ fn the_last_five_batches_are_duplicates_before_and_after_a_snapshot() {
                 last_offset: Offset(101 + first),
                 timestamp: Timestamp(1000 + first),
             };
-            assert_eq!(
-                admit(&producers, &header(7, 3, first as i32, 2, 0)),
-                Ok(original)
-            );
+            let retry = header(7, 3, first as i32, 2, 0);
+            assert_eq!(admit(&producers, &retry), Ok(original));
         }
-        assert_eq!(
-            admit(&producers, &header(7, 3, 12, 1, 0)),
-            Ok(Admission::New)
-        );
+        assert_eq!(admit(&producers, &header(7, 3, 12, 1, 0)), NEW);
         assert_eq!(producers.last_offset_of(ProducerId(7)), Some(Offset(111)));
     }
 }
@@ -31,10 +27,8 @@ fn the_last_five_batches_are_duplicates_before_and_after_a_snapshot() {
 #[test]
 fn gaps_and_overlaps_are_out_of_order() {
     for (sequence, count) in [(13, 1), (11, 1), (10, 1), (10, 3), (9, 3)] {
-        assert_eq!(
-            admit(&six_batches(), &header(7, 3, sequence, count, 0)),
-            OUT_OF_ORDER
-        );
+        let sent = header(7, 3, sequence, count, 0);
+        assert_eq!(admit(&six_batches(), &sent), OUT_OF_ORDER);
     }
 }
 
@@ -43,20 +37,12 @@ fn a_new_epoch_starts_at_zero_and_fences_the_old() {
     let mut producers = six_batches();
     assert_eq!(admit(&producers, &header(7, 4, 12, 1, 0)), OUT_OF_ORDER);
     assert_eq!(admit(&producers, &header(7, 4, 10, 2, 0)), OUT_OF_ORDER);
-    assert_eq!(
-        admit(&producers, &header(7, 4, 0, 10, 0)),
-        Ok(Admission::New)
-    );
+    assert_eq!(admit(&producers, &header(7, 4, 0, 10, 0)), NEW);
     producers.observe(&header(7, 4, 0, 10, 0), &[], Offset(112));
-    assert_eq!(
-        admit(&producers, &header(7, 3, 12, 1, 0)),
-        Err(Error::ProducerFenced)
-    );
+    let late = header(7, 3, 12, 1, 0);
+    assert_eq!(admit(&producers, &late), Err(Error::ProducerFenced));
     // The old epoch had a batch with these very sequences.
-    assert_eq!(
-        admit(&producers, &header(7, 4, 10, 2, 0)),
-        Ok(Admission::New)
-    );
+    assert_eq!(admit(&producers, &header(7, 4, 10, 2, 0)), NEW);
 }
 
 #[test]
@@ -64,23 +50,12 @@ fn sequences_wrap_between_batches_and_inside_one() {
     for (count, next) in [(2, 0), (5, 3)] {
         let mut producers = Producers::default();
         let wrapping = header(1, 0, i32::MAX - 1, count, 0);
-        assert_eq!(admit(&producers, &wrapping), Ok(Admission::New));
+        assert_eq!(admit(&producers, &wrapping), NEW);
         producers.observe(&wrapping, &[], Offset(0));
-        assert!(matches!(
-            admit(&producers, &wrapping),
-            Ok(Admission::Duplicate {
-                base_offset: Offset(0),
-                ..
-            })
-        ));
-        assert_eq!(
-            admit(&producers, &header(1, 0, next, 1, 0)),
-            Ok(Admission::New)
-        );
-        assert_eq!(
-            admit(&producers, &header(1, 0, next + 1, 1, 0)),
-            OUT_OF_ORDER
-        );
+        let retry = admit(&producers, &wrapping);
+        assert!(matches!(retry, Ok(Admission::Duplicate { base_offset, .. }) if base_offset == 0));
+        let following = |sequence| admit(&producers, &header(1, 0, sequence, 1, 0));
+        assert_eq!([next, next + 1].map(following), [NEW, OUT_OF_ORDER]);
     }
 }
 

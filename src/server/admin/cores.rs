@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::host;
 use crate::ids::Timestamp;
@@ -38,7 +38,7 @@ impl Cores {
         if Arc::strong_count(&self.unanswered) > MAX_UNANSWERED {
             return Err("a core has long stopped answering".into());
         }
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = host::now() + PATIENCE;
         let ticket = Arc::new(self.unanswered.clone());
         let send = |core| {
             let ((reply, answer), ticket) = (mpsc::sync_channel(1), ticket.clone());
@@ -54,7 +54,7 @@ impl Cores {
         let asked: Vec<_> = (0..self.shards.count()).map(send).collect();
         let receive = |(core, answer): (usize, mpsc::Receiver<_>)| {
             answer
-                .recv_timeout(deadline.saturating_duration_since(Instant::now()))
+                .recv_timeout(deadline.saturating_duration_since(host::now()))
                 .map_err(|_| format!("core {core} has not answered in {PATIENCE:?}"))
         };
         asked.into_iter().map(receive).collect()

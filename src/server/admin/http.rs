@@ -10,9 +10,9 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, StatusCode, Uri};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::Notify;
 
-use crate::host::net::{Port, Stream};
+use crate::host::net::{Connection, Port};
 use crate::host::side::{self, sleep};
 
 /// Further connections wait in the kernel's queue.
@@ -20,7 +20,6 @@ pub const MAX_CONNECTIONS: usize = 8;
 const MAX_REQUEST_BYTES: usize = 8 << 10;
 const TIME_TO_ASK: Duration = Duration::from_secs(2);
 const TIME_TO_RECEIVE: Duration = Duration::from_secs(10);
-const RETRY_AFTER_ERROR: Duration = Duration::from_millis(100);
 
 pub struct Response {
     pub status: StatusCode,
@@ -43,24 +42,14 @@ type Routes = Arc<dyn Fn(&str, &str) -> Response + Send + Sync>;
 
 /// Answers requests as long as the process lives.
 pub async fn serve(port: Port, routes: Routes) -> io::Result<()> {
-    let incoming = port.incoming()?;
-    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(place) = places.clone().acquire_owned().await {
-        let accepted = incoming.accept().await;
-        let Ok(stream) = accepted.and_then(|(connection, _)| connection.into_stream()) else {
-            sleep(RETRY_AFTER_ERROR).await;
-            continue;
-        };
-        let routes = routes.clone();
-        side::spawn(async move {
-            exchange(stream, routes).await;
-            drop(place);
-        });
-    }
+    let serve = move |connection, _| exchange(connection, routes.clone());
+    port.incoming()?.serve(MAX_CONNECTIONS, serve).await;
     Ok(())
 }
 
-async fn exchange(stream: Box<dyn Stream>, routes: Routes) {
+/// Its error is dropped: a client that is too slow or has gone harms nobody else.
+async fn exchange(connection: Connection, routes: Routes) -> io::Result<()> {
+    let stream = connection.into_stream()?;
     let answered = Arc::new(Notify::new());
     let signal = answered.clone();
     let service = service_fn(move |request: hyper::Request<_>| {
@@ -80,8 +69,7 @@ async fn exchange(stream: Box<dyn Stream>, routes: Routes) {
         sleep(TIME_TO_RECEIVE).await;
         Ok(())
     };
-    // A client that is too slow or has gone harms nobody else.
-    let _ = connection.or(too_slow).await;
+    connection.or(too_slow).await.map_err(io::Error::other)
 }
 
 async fn answer(
@@ -93,10 +81,8 @@ async fn answer(
     let response = if method == Method::GET || method == Method::HEAD {
         side::compute(move || routes(uri.path(), uri.query().unwrap_or(""))).await?
     } else {
-        Response::line(
-            StatusCode::METHOD_NOT_ALLOWED,
-            "only GET and HEAD are served",
-        )
+        let allowed = "only GET and HEAD are served";
+        Response::line(StatusCode::METHOD_NOT_ALLOWED, allowed)
     };
     answered.notify_one();
     hyper::Response::builder()

@@ -153,14 +153,11 @@ impl Leaders<'_> {
 /// The group's committed offsets, in the partitions that exist.
 fn places(image: &Image, positions: &Positions) -> impl Iterator<Item = Place> {
     let topic = image.topic(&positions.topic);
-    positions
-        .offsets
-        .iter()
-        .filter_map(move |&(index, offset)| {
-            let topic = topic.filter(|topic| topic.partition(index).is_some())?.id;
-            // A negative offset is how a client commits none.
-            (offset.is_some()).then_some((PartitionId { topic, index }, offset))
-        })
+    (positions.offsets.iter()).filter_map(move |&(index, offset)| {
+        let topic = topic.filter(|topic| topic.partition(index).is_some())?.id;
+        // A negative offset is how a client commits none.
+        (offset.is_some()).then_some((PartitionId { topic, index }, offset))
+    })
 }
 
 /// `None` if a leader has not answered, since a part of the sum would pass for the whole.

@@ -9,7 +9,7 @@ mod partitions;
 mod scrape;
 
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -20,8 +20,9 @@ use prometheus_client::encoding::prometheus_text;
 use super::acceptor::listen;
 use crate::config::{ADMIN_LISTENER, Address, BrokerConfig};
 use crate::controller::Controller;
+use crate::host;
 use crate::host::net::Port;
-use crate::host::{self, side};
+use crate::host::side::{self, lock};
 use crate::metrics::Profile;
 use crate::shard::Shards;
 use cores::Cores;
@@ -34,17 +35,11 @@ const MAX_PROFILE_SECONDS: f64 = 300.0;
 /// Each holds a connection while it waits, and probes need the others.
 const MAX_PROFILES: usize = 2;
 
-#[derive(Clone)]
-enum Phase {
-    Recovering,
-    Serving(Arc<Cores>),
-    Stopping,
-}
-
 pub struct Admin {
     /// With the thread that serves it.
     address: OnceLock<(String, side::Thread)>,
-    phase: Mutex<Phase>,
+    /// Or what the node is doing instead of serving.
+    cores: Mutex<Result<Arc<Cores>, &'static str>>,
     controller: OnceLock<Controller>,
     profiles: Semaphore,
     /// Its lock also keeps scrapes to one at a time.
@@ -56,7 +51,7 @@ impl Admin {
     pub fn start(config: &mut BrokerConfig) -> Result<Arc<Self>> {
         let admin = Arc::new(Self {
             address: OnceLock::new(),
-            phase: Phase::Recovering.into(),
+            cores: Mutex::new(Err("recovering")),
             controller: OnceLock::new(),
             profiles: Semaphore::new(MAX_PROFILES),
             history: Mutex::default(),
@@ -82,25 +77,16 @@ impl Admin {
         if let Some((address, _)) = self.address.get() {
             tracing::info!("metrics, health and profiles are at http://{address}");
         }
-        self.enter(Phase::Serving(Cores::new(shards.clone())));
+        *lock(&self.cores) = Ok(Cores::new(shards.clone()));
     }
 
     pub fn stopping(&self) {
-        self.enter(Phase::Stopping);
-    }
-
-    fn enter(&self, phase: Phase) {
-        *self.phase.lock().unwrap_or_else(PoisonError::into_inner) = phase;
+        *lock(&self.cores) = Err("stopping");
     }
 
     fn respond(&self, path: &str, query: &str) -> Response {
-        let phase = Phase::clone(&self.phase.lock().unwrap_or_else(PoisonError::into_inner));
-        let cores = match &phase {
-            Phase::Recovering => Err("recovering".to_owned()),
-            Phase::Serving(cores) => Ok(&**cores),
-            Phase::Stopping => Err("stopping".to_owned()),
-        };
-        let response = match (path, cores) {
+        let cores = lock(&self.cores).clone();
+        let response = match (path, cores.as_deref().map_err(|phase| phase.to_string())) {
             // A broker that is restarted for a long recovery never finishes it.
             ("/healthz", Err(phase)) => Ok(Response::line(StatusCode::OK, &phase)),
             ("/readyz", Ok(_)) if self.is_cut_off() => Err("the quorum does not answer".into()),
@@ -125,7 +111,7 @@ impl Admin {
     }
 
     fn metrics(&self, cores: &Cores) -> Result<Response, String> {
-        let mut history = self.history.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut history = lock(&self.history);
         let controller = self.controller.get().ok_or("recovering")?;
         Ok(Response {
             status: StatusCode::OK,
@@ -163,19 +149,11 @@ fn bind(config: &BrokerConfig) -> Result<Option<Port>> {
         let address = config.admin_listener.as_ref();
         return address.map(|asked| listen(asked, "--admin")).transpose();
     }
-    let clients = &config.listeners[0].bind;
-    let is_loopback = clients
-        .host
-        .parse()
-        .is_ok_and(|ip: IpAddr| ip.is_loopback());
+    let clients = &*config.listeners[0].bind.host;
+    let is_loopback = clients.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
     let at_port = |port| {
-        let name = if is_loopback {
-            &clients.host
-        } else {
-            "127.0.0.1"
-        }
-        .into();
-        listen(&Address { host: name, port }, "--admin")
+        let host = if is_loopback { clients } else { "127.0.0.1" }.into();
+        listen(&Address { host, port }, "--admin")
     };
     // Nobody asked for this port, so another broker that has it is no reason to stop.
     at_port(DEFAULT_PORT).or_else(|_| at_port(0)).map(Some)

@@ -20,12 +20,8 @@ struct Totals {
     bytes: u64,
 }
 
-pub fn write(
-    out: &mut Exposition,
-    cores: &Cores,
-    image: &Image,
-    node: NodeId,
-) -> Result<(), String> {
+pub fn write(out: &mut Exposition, cores: &Cores, image: &Image) -> Result<(), String> {
+    let node = image.config().node_id;
     let extents = cores.ask(|shard| async move { shard.replicas.extents().await })?;
     let mut topics = BTreeMap::<&str, Totals>::new();
     let (mut offline, mut damaged, mut leaderless) = (0, 0, 0);
@@ -57,7 +53,8 @@ pub fn write(
                 leaderless += 1;
                 lost += usize::from(state.awaits_operator());
             } else if state.leader == node {
-                under_replicated += usize::from(is_under_replicated(state));
+                // As in Kafka, a replica that a move is still filling is not missed.
+                under_replicated += usize::from(state.isr.len() < state.replication_factor());
                 under_minimum += usize::from(state.isr.len() < topic.min_isr(state));
             }
         }
@@ -69,11 +66,6 @@ pub fn write(
     out.add(UNDER_REPLICATED, &[], under_replicated);
     out.add(UNDER_MIN_ISR, &[], under_minimum);
     Ok(())
-}
-
-/// As in Kafka, a replica that a move is still filling is not missed.
-fn is_under_replicated(state: &PartitionState) -> bool {
-    state.isr.len() < state.replication_factor()
 }
 
 /// The records appended under each topic's name. The cores count by id, and a name that is
@@ -94,14 +86,12 @@ impl RecordCounts {
         out: &mut Exposition,
         cores: &Cores,
         image: &Image,
-        node: NodeId,
     ) -> Result<(), String> {
+        let node = image.config().node_id;
         let counted = cores.ask(|shard| async move {
             // Newer than any topic that this core has a log of.
             let image = shard.replicas.applied();
-            shard
-                .topic_records
-                .read(|id| image.topic_by_id(id).is_some())
+            (shard.topic_records).read(|id| image.topic_by_id(id).is_some())
         })?;
         for topic in (image.topics()).filter(|topic| !metadata::is_internal(&topic.name)) {
             let records: u64 = counted.iter().filter_map(|core| core.get(&topic.id)).sum();
@@ -118,12 +108,9 @@ impl RecordCounts {
         }
         let mut deleted = 0;
         for (name, count) in &self.0 {
+            let records = count.of_earlier_topics + count.current;
             match image.topic(name) {
-                Some(_) => out.add(
-                    TOPIC_RECORDS,
-                    &[name],
-                    count.of_earlier_topics + count.current,
-                ),
+                Some(_) => out.add(TOPIC_RECORDS, &[name], records),
                 None => deleted += 1,
             }
         }

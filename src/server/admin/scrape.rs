@@ -9,6 +9,7 @@ use super::lag::LagMeter;
 use super::partitions::{self, RecordCounts};
 use crate::config::BrokerConfig;
 use crate::controller::{Controller, QuorumGauges};
+use crate::host;
 use crate::metrics::{CoreSnapshot, Counter, RequestSnapshot};
 
 const COUNTERS: [(Counter, &Metric); 7] = [
@@ -38,24 +39,20 @@ pub fn scrape(
         (cores.ask(|shard| async move { (shard.image(), shard.config.clone()) })?).swap_remove(0);
 
     let mut out = Exposition::default();
-    let version = env!("CARGO_PKG_VERSION");
-    out.add(
-        INFO,
-        &[&version, &snapshot.cluster_id, &snapshot.node_id],
-        1,
-    );
+    let (version, node) = (env!("CARGO_PKG_VERSION"), snapshot.node_id);
+    out.add(INFO, &[&version, &snapshot.cluster_id, &node], 1);
     out.add(START_TIME, &[], snapshot.started_ms.0 / 1000);
     write_machine(&mut out, &config);
     write_cores(&mut out, &snapshot.cores);
     write_requests(&mut out, &snapshot.cores);
     write_stages(&mut out, &snapshot.cores);
-    partitions::write(&mut out, cores, &image, config.node_id)?;
-    (history.records).write(&mut out, cores, &image, config.node_id)?;
+    partitions::write(&mut out, cores, &image)?;
+    (history.records).write(&mut out, cores, &image)?;
     write_replication(&mut out, cores)?;
     write_transactions(&mut out, cores)?;
     history.lags.write(&mut out, cores, controller, &image)?;
-    if let Some(gauges) = controller.quorum_gauges() {
-        write_quorum(&mut out, &gauges);
+    if let Some(quorum) = controller.quorum() {
+        write_quorum(&mut out, &quorum.gauges());
     }
     out.into_text().map_err(|error| error.to_string())
 }
@@ -69,17 +66,9 @@ fn write_machine(out: &mut Exposition, config: &BrokerConfig) {
     if let Some(kib) = resident {
         out.add(RESIDENT_MEMORY, &[], kib << 10);
     }
-    if let Ok(space) = rustix::fs::statvfs(&config.data_dir) {
-        out.add(
-            DISK_SIZE,
-            &[],
-            space.f_blocks.saturating_mul(space.f_frsize),
-        );
-        out.add(
-            DISK_AVAILABLE,
-            &[],
-            space.f_bavail.saturating_mul(space.f_frsize),
-        );
+    if let Ok(space) = host::fs().space(&config.data_dir) {
+        out.add(DISK_SIZE, &[], space.total);
+        out.add(DISK_AVAILABLE, &[], space.available);
     }
     out.add(DISK_RESERVE, &[], config.disk_reserve_bytes);
 }
@@ -130,12 +119,8 @@ fn write_stages(out: &mut Exposition, cores: &[CoreSnapshot]) {
 
 fn write_replication(out: &mut Exposition, cores: &Cores) -> Result<(), String> {
     let answers = cores.ask(|shard| async move {
-        let partitions = shard.replicas.partitions();
-        let lag = partitions
-            .iter()
-            .filter_map(|partition| partition.follower_lag())
-            .max();
-        let replicas = &shard.replicas;
+        let (replicas, partitions) = (&shard.replicas, shard.replicas.partitions());
+        let lag = partitions.iter().filter_map(|it| it.follower_lag()).max();
         (replicas.shrinks.get(), replicas.expansions.get(), lag)
     })?;
     let each = || answers.iter();
@@ -153,17 +138,9 @@ fn write_transactions(out: &mut Exposition, cores: &Cores) -> Result<(), String>
         let lags = led.map(|it| it.offsets().high_watermark.since(it.log.stable_offset()));
         (lags.max(), shard.coordinators.transactions.counts().await)
     })?;
-    let counts = || answers.iter().map(|core| core.1);
-    out.add(
-        TRANSACTIONAL_IDS,
-        &[],
-        counts().map(|(ids, _)| ids).sum::<usize>(),
-    );
-    out.add(
-        OPEN_TRANSACTIONS,
-        &[],
-        counts().map(|(_, open)| open).sum::<usize>(),
-    );
+    let (ids, open): (Vec<_>, Vec<_>) = answers.iter().map(|core| core.1).unzip();
+    out.add(TRANSACTIONAL_IDS, &[], ids.iter().sum::<usize>());
+    out.add(OPEN_TRANSACTIONS, &[], open.iter().sum::<usize>());
     let lag = answers.iter().filter_map(|core| core.0).max();
     out.add(STABLE_OFFSET_LAG, &[], lag.unwrap_or(0));
     Ok(())

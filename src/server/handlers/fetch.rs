@@ -75,10 +75,8 @@ pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
                     end: partition.fetch_offset,
                 }),
             };
-            (
-                topic.and_then(|topic| shard.locate(topic, partition.partition)),
-                wanted,
-            )
+            let location = topic.and_then(|topic| shard.locate(topic, partition.partition));
+            (location, wanted)
         }));
     }
     drop(image);
@@ -210,32 +208,24 @@ async fn fetch_within_memory(
 
 fn answer(result: Result<Fetched, ErrorCode>, reads_committed: bool) -> PartitionData {
     match result {
-        Ok(Fetched {
-            is_out_of_range,
-            records,
-            aborted,
-            high_watermark,
-            stable_offset,
-            log_start_offset,
-            diverging,
-        }) => PartitionData {
-            error_code: match is_out_of_range {
+        Ok(fetched) => PartitionData {
+            error_code: match fetched.is_out_of_range {
                 true => ErrorCode::OFFSET_OUT_OF_RANGE,
                 false => ErrorCode::NONE,
             },
-            high_watermark,
-            last_stable_offset: stable_offset,
+            high_watermark: fetched.high_watermark,
+            last_stable_offset: fetched.stable_offset,
             aborted_transactions: reads_committed.then(|| {
-                Vec::from_iter(aborted.iter().map(|aborted| AbortedTransaction {
+                Vec::from_iter(fetched.aborted.iter().map(|aborted| AbortedTransaction {
                     producer_id: aborted.producer_id,
                     first_offset: aborted.first_offset,
                 }))
             }),
-            log_start_offset,
-            diverging_epoch: diverging.map_or_else(Default::default, |(epoch, end_offset)| {
-                DivergingEpoch { epoch, end_offset }
-            }),
-            records,
+            log_start_offset: fetched.log_start_offset,
+            diverging_epoch: (fetched.diverging)
+                .map(|(epoch, end_offset)| DivergingEpoch { epoch, end_offset })
+                .unwrap_or_default(),
+            records: fetched.records,
             ..Default::default()
         },
         Err(error_code) => PartitionData {

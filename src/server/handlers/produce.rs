@@ -34,9 +34,8 @@ pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceRespon
     let now_ms = host::now_ms();
     let mut appends = Appends::default();
     // A transaction must not commit without records that a change of leader has taken.
-    if request.acks == -1 || request.transactional_id.is_some() {
-        appends.await_replicas(now_ms + i64::from(request.timeout_ms));
-    }
+    let awaits_replicas = request.acks == -1 || request.transactional_id.is_some();
+    let deadline_ms = awaits_replicas.then(|| now_ms + i64::from(request.timeout_ms));
     let mut transactional = Vec::new();
     let mut responses = Vec::with_capacity(request.topic_data.len());
     for (data, topic_slot) in request.topic_data.into_iter().zip(0..) {
@@ -46,11 +45,8 @@ pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceRespon
             _ => key.authorize(&access, Operation::Write, &image),
         };
         // A successful append replaces this with the time that the batch was given.
-        let time_marker = if topic.is_ok_and(|topic| topic.config.log_append_time) {
-            now_ms
-        } else {
-            Timestamp::NONE
-        };
+        let is_stamped = topic.is_ok_and(|topic| topic.config.log_append_time);
+        let time_marker = if is_stamped { now_ms } else { Timestamp::NONE };
         let mut partition_responses = Vec::with_capacity(data.partition_data.len());
         for (partition, slot) in data.partition_data.into_iter().zip(0..) {
             let mut response = PartitionProduceResponse {
@@ -58,17 +54,9 @@ pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceRespon
                 base_offset: Offset::NONE,
                 ..Default::default()
             };
-            let records = partition.records.into_bytes();
-            let admitted = topic.map_err(plain).and_then(|topic| {
-                admit(
-                    context,
-                    topic,
-                    partition.index,
-                    records,
-                    request.acks,
-                    now_ms,
-                )
-            });
+            let (index, records) = (partition.index, partition.records.into_bytes());
+            let admitted = (topic.map_err(plain))
+                .and_then(|topic| admit(context, topic, index, records, request.acks, now_ms));
             match admitted {
                 Ok((location, append)) => {
                     response.log_append_time_ms = time_marker;
@@ -76,7 +64,7 @@ pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceRespon
                         Some(&header) if header.is_transactional() => {
                             transactional.push(((topic_slot, slot), location, append, header));
                         }
-                        _ => appends.push((topic_slot, slot), location, append),
+                        _ => appends.push((topic_slot, slot), location, append, None),
                     }
                 }
                 Err(rejection) => reject(&mut response, rejection),
@@ -102,7 +90,7 @@ pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceRespon
             reject(response, rejection);
         }
     }
-    let cores = appends.submit(context.shard(), now_ms);
+    let cores = appends.submit(context.shard(), now_ms, deadline_ms);
     context.lap(Stage::Check);
     context.pass().await;
     let turn = metrics::recent();
@@ -163,10 +151,8 @@ fn admit(
         return Err(plain(ErrorCode::NOT_LEADER_OR_FOLLOWER));
     }
     if metadata::is_internal(&topic.name) {
-        return Err(explained(
-            ErrorCode::INVALID_TOPIC_EXCEPTION,
-            "Clients cannot append to an internal topic",
-        ));
+        let message = "Clients cannot append to an internal topic";
+        return Err(explained(ErrorCode::INVALID_TOPIC_EXCEPTION, message));
     }
     let config = &topic.config;
     let (max_decompressed_bytes, max_lone_record_bytes) =
@@ -185,16 +171,13 @@ fn admit(
         max_record_bytes: config.max_decompressed_message_bytes as usize,
     };
     let batch = batch::check(records, &rules, now_ms)?;
-    let owns_allocation = batch.len() >= context.frame_size / 8 * 7;
-    Ok((
-        location,
-        Append {
-            batch,
-            durability,
-            is_internal: false,
-            owns_allocation,
-        },
-    ))
+    let append = Append {
+        owns_allocation: batch.len() >= context.frame_size / 8 * 7,
+        batch,
+        durability,
+        is_internal: false,
+    };
+    Ok((location, append))
 }
 
 /// Adds to `appends` the batches whose partitions are in their transaction, and gives the others.
@@ -219,15 +202,11 @@ async fn verify(
                 false => Err(ErrorCode::INVALID_PRODUCER_ID_MAPPING),
             }
         });
-    let writes = batches
-        .iter()
-        .map(|(_, location, _, header)| verification::Write {
-            topic: image
-                .topic_by_id(location.id.topic)
-                .map_or("", |topic| &topic.name),
-            location: *location,
-            sequence: header.base_sequence(),
-        });
+    let writes = (batches.iter()).map(|&(_, location, _, header)| verification::Write {
+        topic: (image.topic_by_id(location.id.topic)).map_or("", |topic| &topic.name),
+        location,
+        sequence: header.base_sequence(),
+    });
     let guards = match id {
         Ok(id) => verification::guards(context, id, producer, &Vec::from_iter(writes)).await,
         Err(code) => vec![Err(code); batches.len()],
@@ -235,7 +214,7 @@ async fn verify(
     let mut refused = Vec::new();
     for ((slot, location, append, _), guard) in batches.into_iter().zip(guards) {
         match guard {
-            Ok(guard) => appends.push_transactional(slot, location, append, guard),
+            Ok(guard) => appends.push(slot, location, append, Some(guard.into())),
             Err(code) => refused.push((slot, unverified(code))),
         }
     }

@@ -67,12 +67,10 @@ async fn commit(
         topics,
         ..Default::default()
     };
-    let committed =
-        context
-            .shard()
-            .on_group_in_transaction(location, guard, move |coordinator, image, now| {
-                coordinator.commit_in_transaction(&plain, (producer.id, producer.epoch), image, now)
-            });
+    let shard = context.shard();
+    let committed = shard.on_group_in_transaction(location, guard, move |groups, image, now| {
+        groups.commit_in_transaction(&plain, (producer.id, producer.epoch), image, now)
+    });
     Ok(committed.await?)
 }
 

@@ -27,13 +27,10 @@ pub async fn guards(
     producer: Producer,
     writes: &[Write<'_>],
 ) -> Vec<Result<VerificationGuard, ErrorCode>> {
-    async fn take(
-        partition: Rc<Partition>,
-        (producer, sequence): (Producer, i32),
-    ) -> Result<VerificationGuard, ErrorCode> {
+    let take = move |partition: Rc<Partition>, sequence| async move {
         Ok(partition.start_verification(producer.id, producer.epoch, sequence)?)
-    }
-    let items = (writes.iter()).map(|write| (Ok(write.location), (producer, write.sequence)));
+    };
+    let items = (writes.iter()).map(|write| (Ok(write.location), write.sequence));
     let mut guards = context.shard().on_partitions(items, take).await;
     let firsts = guards.iter_mut().zip(writes);
     let firsts = Vec::from_iter(firsts.filter(|(guard, _)| guard.is_ok_and(|it| !it.is_open)));
