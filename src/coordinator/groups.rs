@@ -63,6 +63,9 @@ impl StateMachine for group::Coordinator {
     }
 
     fn tick(&mut self, now: Now) {
+        if crate::host::clock::is_doubted() {
+            self.postpone_expiry(now);
+        }
         self.tick(now);
     }
 }

@@ -1,7 +1,7 @@
 //! The steady clock, and the time of day in milliseconds since the Unix epoch, as Kafka counts it.
 
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 #[cfg(any(test, simulation))]
@@ -39,14 +39,18 @@ pub fn system_ms() -> Timestamp {
 pub(super) struct AgreedTime {
     origin: Instant,
     origin_ms: AtomicI64,
+    is_doubted: AtomicBool,
 }
 
 impl AgreedTime {
     const UNSET: i64 = i64::MIN;
 
     pub fn unset(origin: Instant) -> Self {
-        let origin_ms = AtomicI64::new(Self::UNSET);
-        Self { origin, origin_ms }
+        Self {
+            origin,
+            origin_ms: Self::UNSET.into(),
+            is_doubted: false.into(),
+        }
     }
 
     fn with<T>(work: impl FnOnce(&Self) -> T) -> T {
@@ -68,12 +72,18 @@ pub fn set(now_ms: Timestamp) {
         if time.origin_ms.load(Ordering::Relaxed).abs_diff(origin_ms) > 2 {
             time.origin_ms.store(origin_ms, Ordering::Relaxed);
         }
+        time.is_doubted.store(false, Ordering::Release);
     });
 }
 
-/// Whether [`set`] has been called.
-pub fn is_agreed() -> bool {
-    AgreedTime::with(|time| time.origin_ms.load(Ordering::Relaxed) != AgreedTime::UNSET)
+/// Until [`set`] is called, the time may be wrong.
+pub fn doubt() {
+    AgreedTime::with(|time| time.is_doubted.store(true, Ordering::Release));
+}
+
+/// Nothing may expire while this is true.
+pub fn is_doubted() -> bool {
+    AgreedTime::with(|time| time.is_doubted.load(Ordering::Acquire))
 }
 
 pub fn now_ms() -> Timestamp {

@@ -28,7 +28,7 @@ const SETTINGS: &str = "
     transaction.state.log.num.partitions=2 transaction.state.log.segment.bytes=1048576
     group.initial.rebalance.delay.ms=100 group.min.session.timeout.ms=1000
     group.consumer.session.timeout.ms=4000 group.consumer.heartbeat.interval.ms=300
-    auto.create.topics.enable=false";
+    offsets.retention.check.interval.ms=1000 auto.create.topics.enable=false";
 
 pub struct Cluster {
     pub members: Vec<Member>,

@@ -48,7 +48,7 @@ fn a_node_that_starts_with_a_wrong_clock_deletes_nothing_while_no_majority_can_t
             let members = three_of(cluster);
             rest(2000..=2000).await;
             ledger.has_wrong_clock.set(true);
-            members[wrong].machine.set_clock_offset(7_200_000);
+            members[wrong].machine.set_clock_offset(30 * 86_400_000);
             keep_down(members, 0).await;
             keep_down(&members[2..], 10_000).await;
         });

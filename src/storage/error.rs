@@ -48,6 +48,9 @@ impl Eq for Cause {}
 
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
-        Self::other(error)
+        match error {
+            Error::DiskFull | Error::Stalled(_) => Self::new(io::ErrorKind::StorageFull, error),
+            _ => Self::other(error),
+        }
     }
 }

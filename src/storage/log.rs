@@ -233,6 +233,10 @@ impl Log {
         if let Err(earlier) = self.check_readable() {
             return earlier;
         }
+        let fault = fault.into();
+        if let Fault::Io(error) = &fault {
+            self.store.note_failure(self.id, error);
+        }
         let (directory, cause) = (self.directory.display(), Cause::new(fault));
         tracing::error!("{directory}: cannot write ({cause}); offline until the next start");
         self.stop(Error::Failed(cause.clone()));

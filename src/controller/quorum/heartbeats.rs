@@ -77,7 +77,7 @@ async fn beat(node: Arc<RaftNode>, lifecycle: &Lifecycle) -> String {
         let HeartbeatResponse { lease_ms, time_ms } = answer.value;
         if let Some(agreed_ms) = time_ms.filter(|_| host::since(sent) < session) {
             keep_time(agreed_ms, &mut is_clock_wrong);
-        } else if !clock::is_agreed() {
+        } else if clock::is_doubted() {
             beats_without_time += 1;
             if beats_without_time % BEATS_UNTIL_LOGGED == 0 {
                 tracing::error!(

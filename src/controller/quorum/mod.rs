@@ -93,6 +93,7 @@ impl Quorum {
         port: Port,
         stopped_cleanly: bool,
     ) -> Result<Self> {
+        host::clock::doubt();
         let thread = Arc::new(side::Thread::start("quorum")?);
         let (directory, settings) = (data_dir.clone(), config.clone());
         let joined = thread.spawn(async move {

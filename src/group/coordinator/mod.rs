@@ -86,9 +86,13 @@ impl Coordinator {
             }
         }
         if self.next_expiry_check <= now.instant {
-            self.next_expiry_check = now.instant + self.settings.expiry_check_interval;
+            self.postpone_expiry(now);
             self.expire(now);
         }
+    }
+
+    pub fn postpone_expiry(&mut self, now: Now) {
+        self.next_expiry_check = now.instant + self.settings.expiry_check_interval;
     }
 
     /// The one way that stored state changes, for live traffic and replay alike.

@@ -75,7 +75,7 @@ impl Replay {
     /// The members' sessions start now.
     pub fn finish(self, topics: &impl Topics, now: Now) -> Coordinator {
         let mut coordinator = self.0;
-        coordinator.next_expiry_check = now.instant + coordinator.settings.expiry_check_interval;
+        coordinator.postpone_expiry(now);
         for id in coordinator.groups.keys().cloned().collect::<Vec<_>>() {
             coordinator.step_consumer_only(&id, now, Consumer::resume);
             coordinator.step(&id, now, |group, step| {

@@ -58,7 +58,7 @@ impl ReplicaManager {
     /// may have a wrong clock.
     pub(super) fn may_delete(&self) -> bool {
         match self.lease.get() {
-            Some(lease) => lease.is_good(host::now()) && host::clock::is_agreed(),
+            Some(lease) => lease.is_good(host::now()) && !host::clock::is_doubted(),
             None => !self.config.is_clustered(),
         }
     }
