@@ -19,6 +19,8 @@ use crate::{batch, host};
 
 /// Deadlines are on the wall clock, which may be set forward meanwhile.
 const LONGEST_SLEEP_MS: i64 = 10_000;
+/// Deadlines that a doubted clock has passed are looked at again this often.
+const DOUBTED_SLEEP_MS: i64 = 100;
 /// How long a request waits for its id's last transaction to complete. A client that is told to
 /// try again backs off for much longer than markers take.
 const COMPLETION_WAIT: Duration = Duration::from_secs(1);
@@ -108,10 +110,13 @@ impl StateMachine for Coordinator {
 
     fn next_deadline(&self, now: Now) -> Option<Instant> {
         let left_ms = self.next_deadline_ms()?.since(now.timestamp);
-        Some(now.instant + Duration::from_millis(left_ms.clamp(0, LONGEST_SLEEP_MS) as u64))
+        let least_ms = DOUBTED_SLEEP_MS * i64::from(host::clock::is_doubted());
+        Some(now.instant + Duration::from_millis(left_ms.clamp(least_ms, LONGEST_SLEEP_MS) as u64))
     }
 
     fn tick(&mut self, now: Now) {
-        self.tick(now.timestamp);
+        if !host::clock::is_doubted() {
+            self.tick(now.timestamp);
+        }
     }
 }

@@ -81,8 +81,8 @@ async fn beat(node: Arc<RaftNode>, lifecycle: &Lifecycle) -> String {
             beats_without_time += 1;
             if beats_without_time % BEATS_UNTIL_LOGGED == 0 {
                 tracing::error!(
-                    "most nodes' clocks are more than a minute apart, so retention and compaction \
-                     wait until they are set right"
+                    "most nodes' clocks are more than a minute apart, so retention, compaction, \
+                     transaction timeouts and expiry wait until they are set right"
                 );
             }
         }
