@@ -1,17 +1,19 @@
 use std::path::Path;
 
-use super::clients::{Client, create};
+use super::clients::{Client, create, set_vote};
 use super::cluster::{Cluster, DATA_DIR, Member};
 use super::runner::{run_seed, run_seeds};
 use super::{rest, run, until};
 use crate::host::disk::Fs;
 use crate::host::disk::simulated::SimulatedFs;
 use crate::host::simulated::DiskPace;
+use crate::protocol::ErrorCode;
 
 /// A change to the broker changes what a seed does, so each fault also has a test of its own.
-const ONCE_FAILED: [u64; 8] = [46, 102, 187, 283, 452, 1978, 2452, 3062];
+const ONCE_FAILED: [u64; 9] = [46, 102, 187, 283, 452, 553, 1978, 2452, 3062];
 /// Its cluster has three nodes.
 const OF_THREE: u64 = 2;
+const OF_FIVE: u64 = 1;
 
 #[test]
 fn a_seed_gives_the_same_trace_in_another_process() {
@@ -84,6 +86,10 @@ async fn copy_when(member: &Member, name: &str, text: &str) -> SimulatedFs {
     member.machine.fs().copy(true)
 }
 
+fn raft_id(member: &Member) -> u64 {
+    member.image().unwrap().1.broker(member.id).unwrap().raft_id
+}
+
 async fn restart_from(member: &Member, copy: &SimulatedFs) {
     until(|| member.image().is_some()).await;
     member.machine.kill();
@@ -107,14 +113,13 @@ fn a_start_from_a_copy_that_was_about_to_register_is_a_new_run_each_time() {
 fn a_copy_from_before_the_first_vote_does_not_vote_under_the_same_id() {
     run(OF_THREE, async |cluster, _| {
         let member = &three_of(cluster)[1];
-        let raft_id = || member.image().unwrap().1.broker(member.id).unwrap().raft_id;
         member.machine.kill();
         member.wipe();
         let copy = copy_when(member, "skidway-runs", "attempts").await;
         until(|| member.image().is_some()).await;
-        let first = raft_id();
+        let first = raft_id(member);
         restart_from(member, &copy).await;
-        assert_ne!(raft_id(), first);
+        assert_ne!(raft_id(member), first);
     });
 }
 
@@ -136,5 +141,26 @@ fn a_replica_that_finds_no_room_for_its_files_is_not_taken_to_have_lost_records(
         assert!(states.iter().all(|it| it.emptied.is_empty()), "{states:?}");
         full.machine.fs().make_unlimited();
         full.machine.kill();
+    });
+}
+
+#[test]
+fn a_copy_does_not_take_former_voters_for_ones_that_have_lost_their_logs() {
+    run(OF_FIVE, async |cluster, _| {
+        let (members, mut client) = (&cluster.members, Client::new(cluster));
+        let mut set_votes = async |votes| {
+            for member in &members[3..=4] {
+                while set_vote(&mut client, member.id, votes).await != Some(ErrorCode::NONE) {}
+            }
+            rest(50..=50).await;
+        };
+        set_votes(true).await;
+        let (copy, first) = (members[2].machine.fs().copy(true), raft_id(&members[2]));
+        set_votes(false).await;
+        members.iter().for_each(|member| member.machine.kill());
+        members[2].machine.replace_disk(copy);
+        rest(200..=200).await;
+        until(|| members[2].image().is_some()).await;
+        assert_ne!(raft_id(&members[2]), first);
     });
 }

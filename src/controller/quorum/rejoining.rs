@@ -35,8 +35,10 @@ pub struct Report {
     last_log_id: Option<LogIdOf<Types>>,
     /// How far the node that asks has acknowledged the log, if this one leads.
     acknowledged: Option<LogIdOf<Types>>,
-    /// It has a vote, and has forgotten nothing.
-    is_sound_voter: bool,
+    /// Those of the last membership in its log.
+    voters: Vec<(RaftId, Address)>,
+    /// Its Raft id, unless it may have forgotten something.
+    sound_as: Option<RaftId>,
     /// Most voters follow it, without the node that asks.
     leads: bool,
     leader: Option<Address>,
@@ -63,8 +65,8 @@ impl Service {
             acknowledged: running
                 .and_then(|it| it.metrics(|metrics| *metrics.replication.as_ref()?.get(&peer)?)),
             last_log_id: self.storage.last_log_id(),
-            is_sound_voter: self.storage.voters().contains_key(&own)
-                && !self.is_in_doubt.load(Ordering::Relaxed),
+            voters: Vec::from_iter(self.storage.voters()),
+            sound_as: (!self.is_in_doubt.load(Ordering::Relaxed)).then_some(own),
             leads,
             leader: running.and_then(|it| it.leader_address()),
         }
@@ -89,6 +91,25 @@ impl Service {
     }
 }
 
+/// The other voters' reports, if they have all answered and too few are sound to elect a leader.
+/// The voters may have changed since a copy was made, so the longest log says who they are.
+fn if_indispensable<'a>(
+    own: &'a Report,
+    node: NodeId,
+    reports: &'a BTreeMap<NodeId, (Address, Report)>,
+) -> Option<Vec<&'a Report>> {
+    let all = reports.values().map(|(_, report)| report).chain([own]);
+    let voters = &all.max_by_key(|report| report.last_log_id)?.voters;
+    let (mut heard, mut sound) = (Vec::new(), 0);
+    for (id, _) in voters.iter().filter(|(id, _)| node_of(*id) != node) {
+        let (_, report) = reports.get(&node_of(*id))?;
+        sound += usize::from(report.sound_as == Some(*id));
+        heard.push(report);
+    }
+    let nodes = BTreeSet::from_iter(voters.iter().map(|(id, _)| node_of(*id)));
+    (2 * sound <= nodes.len()).then_some(heard)
+}
+
 pub async fn decide_rejoin(service: &Service, runs: &mut Runs, directory: Uuid) -> Result<Rejoin> {
     let own = service.transport.info.borrow().clone();
     let stored = service.storage.voters();
@@ -108,6 +129,7 @@ pub async fn decide_rejoin(service: &Service, runs: &mut Runs, directory: Uuid) 
         let reports = service.inquire(&addresses[1..], seeks_leader).await;
         for (_, report) in reports.values() {
             leads.extend(report.leader.clone());
+            leads.extend(report.voters.iter().map(|(_, address)| address.clone()));
             if let Some(registered) = &report.registration {
                 runs.compare(registered, directory).await?;
             }
@@ -117,8 +139,8 @@ pub async fn decide_rejoin(service: &Service, runs: &mut Runs, directory: Uuid) 
             }
         }
         let leader = reports.values().find(|(_, report)| report.leads);
-        let heard = Vec::from_iter(others.iter().filter_map(|id| Some(&reports.get(id)?.1)));
-        let sound = heard.iter().filter(|report| report.is_sound_voter).count();
+        let mine = service.report_on(own.raft_id, false).await;
+        let heard = if_indispensable(&mine, node_of(own.raft_id), &reports);
         let doubt = runs.doubt();
         (service.is_in_doubt).store(doubt.is_some(), Ordering::Relaxed);
         match (doubt, leader) {
@@ -130,13 +152,12 @@ pub async fn decide_rejoin(service: &Service, runs: &mut Runs, directory: Uuid) 
                 return Ok(Rejoin::JoinAsLearner { leader });
             }
             // No voter is left that could know better, and the others cannot do without this one.
-            (Some(doubt), None) if heard.len() == others.len() && 2 * sound <= voters.len() => {
+            (Some(doubt), None) if let Some(heard) = heard => {
                 tracing::warn!(
                     "{doubt}, and too few other voters have their own; the quorum goes on from \
                      the longest log that a voter has"
                 );
-                let last = service.storage.last_log_id();
-                let may_campaign = heard.iter().all(|report| report.last_log_id <= last);
+                let may_campaign = heard.iter().all(|it| it.last_log_id <= mine.last_log_id);
                 return Ok(Rejoin::Resume { may_campaign });
             }
             (Some(doubt), None) => {

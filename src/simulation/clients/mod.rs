@@ -17,9 +17,9 @@ use super::cluster::Cluster;
 use super::{any, until};
 use crate::host::simulated;
 pub use client::Client;
-#[cfg(test)]
-pub use operator::create;
 pub use operator::create_topics;
+#[cfg(test)]
+pub use operator::{create, set_vote};
 pub use reader::read_everything;
 
 /// Only DeleteRecords removes from it, and it grows.

@@ -209,19 +209,23 @@ async fn change_a_vote(shift: &mut Shift) -> Done {
     let voter_id = *BTreeSet::from_iter(shift.client.node_ids())
         .range(NodeId(between(3..=4) as i32)..)
         .next()?;
-    let code = if one_in(2) {
+    let code = set_vote(&mut shift.client, voter_id, one_in(2)).await?;
+    Some((format!("changed the vote of node {voter_id}"), code))
+}
+
+pub async fn set_vote(client: &mut Client, voter_id: NodeId, votes: bool) -> Option<ErrorCode> {
+    if votes {
         let request = AddRaftVoterRequest {
             timeout_ms: TIMEOUT_MS,
             voter_id,
             ..Default::default()
         };
-        shift.client.call_any(0, request).await?.error_code
+        Some(client.call_any(0, request).await?.error_code)
     } else {
         let request = RemoveRaftVoterRequest {
             voter_id,
             ..Default::default()
         };
-        shift.client.call_any(0, request).await?.error_code
-    };
-    Some((format!("changed the vote of node {voter_id}"), code))
+        Some(client.call_any(0, request).await?.error_code)
+    }
 }
