@@ -124,7 +124,17 @@ impl Producers {
         self.by_id.shrink_to(2 * self.by_id.len());
     }
 
-    /// The last offset of the producer's newest batch, which compaction must keep.
+    /// Whether compaction must keep the batch's header: it is its producer's newest, or may yet be
+    /// retried. No batch of a transaction that has ended is.
+    pub fn needs(&self, header: &Header) -> bool {
+        let is_it = |batch: &StoredBatch| batch.last_offset == header.last_offset();
+        self.get(header.producer_id()).is_some_and(|producer| {
+            is_it(producer.newest())
+                || !header.is_transactional() && producer.remembered().iter().any(is_it)
+        })
+    }
+
+    #[cfg(test)]
     pub fn last_offset_of(&self, producer_id: ProducerId) -> Option<Offset> {
         self.by_id
             .get(&producer_id)

@@ -78,8 +78,7 @@ impl Filter {
         let new_horizon = result.horizon.filter(|_| old_horizon.is_none());
 
         // A producer's sequence must outlive its records, for whoever rebuilds state from the log.
-        result.is_needed = keeps.contains(&true)
-            || self.producers.last_offset_of(header.producer_id()) == Some(header.last_offset());
+        result.is_needed = keeps.contains(&true) || self.producers.needs(header);
         if !result.is_needed && header.next_offset() != end {
             result.replacement = Cow::Owned(Vec::new());
             return Ok(result);

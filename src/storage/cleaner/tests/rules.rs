@@ -160,10 +160,10 @@ fn a_segment_that_would_not_change_is_not_rewritten() {
 }
 
 #[test]
-fn an_active_producers_last_batch_stays_as_a_header_until_it_expires() {
+fn the_batches_that_a_producer_may_retry_stay_as_headers_until_it_expires() {
     let (_, mut broker) = broker_with(config(), &[]);
     let mut builder = BatchBuilder::new(Codec::Zstd);
-    for sequence in [0, 2] {
+    for sequence in [0, 2, 4, 6, 8, 10] {
         builder.set_producer(ProducerId(7), ProducerEpoch(0), sequence);
         broker.append_batch(batch_of(&mut builder, "ab", START_MS), START_MS);
     }
@@ -175,7 +175,9 @@ fn an_active_producers_last_batch_stays_as_a_header_until_it_expires() {
         let batches = broker.batches();
         Vec::from_iter(batches.iter().map(|it| shape(Header::read(it).unwrap())))
     };
-    assert_eq!(shapes_after_cleaning(&mut broker), [(7, 3, 0), (-1, -1, 2)]);
+    let mut expected = Vec::from([3, 5, 7, 9, 11].map(|sequence| (7, sequence, 0)));
+    expected.push((-1, -1, 2));
+    assert_eq!(shapes_after_cleaning(&mut broker), expected);
     broker.partition.expire_producers(START_MS, 0);
     assert_eq!(shapes_after_cleaning(&mut broker), [(-1, -1, 2)]);
 }
