@@ -175,13 +175,22 @@ impl Leader {
         follower.is_near = reached.is_some() && follower.is_eligible();
     }
 
-    /// How far the followers let the high watermark go. `None` while it must stand still.
-    pub fn watermark_limit(&self) -> Option<Offset> {
+    fn counted(&self) -> impl Iterator<Item = &Follower> {
         let counts = |follower: &&Follower| {
             follower.member.is_in_sync || follower.is_joining || follower.is_near
         };
-        let mut counted = self.followers.iter().filter(counts);
-        let least = counted.try_fold(Offset::MAX, |least, follower| {
+        self.followers.iter().filter(counts)
+    }
+
+    /// Whether every replica that could succeed this leader has fetched from it after `then`.
+    pub fn is_followed_since(&self, then: Instant) -> bool {
+        let has_fetched = |it: &Follower| it.last_fetch.is_some_and(|fetch| fetch.at > then);
+        !self.assignment.has_eligible && self.counted().all(has_fetched)
+    }
+
+    /// How far the followers let the high watermark go. `None` while it must stand still.
+    pub fn watermark_limit(&self) -> Option<Offset> {
+        let least = self.counted().try_fold(Offset::MAX, |least, follower| {
             Some(least.min(follower.safe_end()?))
         });
         least.filter(|_| !self.assignment.has_eligible && !self.is_below_minimum())

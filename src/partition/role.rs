@@ -1,12 +1,16 @@
 //! A replica is the only copy, or it leads, or it follows.
 
 use std::task::Waker;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::leader::{FollowerState, Leader, LeaderAndIsr, Proposal};
 use super::{Error, Partition};
-use crate::host::{Listener, Notify};
+use crate::host::{self, Listener, Notify};
 use crate::ids::{LeaderEpoch, NodeId, Offset};
+
+/// Idle followers fetch every `replica.fetch.wait.max.ms`, and the node that asks waits 3 s.
+const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(2);
+const CONFIRMATION_POLL: Duration = Duration::from_millis(20);
 
 pub enum Role {
     /// It has just been opened, and acts as the only copy.
@@ -101,6 +105,18 @@ impl Partition {
             true => Err(Error::NotLeader),
             false => Ok(()),
         }
+    }
+
+    /// Succeeds if no other replica led when it was called, whatever metadata this node has missed.
+    pub async fn confirm_leadership(&self) -> Result<(), Error> {
+        let (epoch, asked) = (self.leader_epoch(), host::now());
+        while self.ask_leader(|leader| leader.is_followed_since(asked)) == Some(false) {
+            if host::since(asked) > CONFIRMATION_TIMEOUT {
+                return Err(Error::TimedOut);
+            }
+            host::sleep(CONFIRMATION_POLL).await;
+        }
+        self.check_leader_epoch(epoch).and(self.check_leads())
     }
 
     /// Comes before an append that will wait for [`Self::replicated`].

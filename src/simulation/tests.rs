@@ -10,7 +10,7 @@ use crate::host::simulated::DiskPace;
 use crate::protocol::ErrorCode;
 
 /// A change to the broker changes what a seed does, so each fault also has a test of its own.
-const ONCE_FAILED: [u64; 10] = [46, 102, 187, 283, 452, 553, 1978, 2452, 3062, 4751];
+const ONCE_FAILED: [u64; 11] = [46, 102, 187, 283, 452, 553, 1978, 2452, 3062, 4751, 4758];
 /// Its cluster has three nodes.
 const OF_THREE: u64 = 2;
 const OF_FIVE: u64 = 1;

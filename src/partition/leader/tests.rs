@@ -224,3 +224,15 @@ fn nothing_is_committed_while_a_replica_outside_the_set_may_be_elected() {
     story.leader.update(assignment(&[1], &[2], 2), story.now);
     assert_eq!(story.leader.watermark_limit(), Some(Offset(100)));
 }
+
+#[test]
+fn a_leader_is_confirmed_only_by_later_fetches_of_all_that_could_succeed_it() {
+    let mut story = Story::new(&[1, 2], 2);
+    story.fetch(1, 100);
+    let asked = story.now;
+    story.pass(1);
+    story.fetch(2, 100);
+    assert!(!story.leader.is_followed_since(asked));
+    story.fetch(1, 100);
+    assert!(story.leader.is_followed_since(asked));
+}

@@ -91,19 +91,28 @@ pub async fn verify_here(
         epoch: question.producer_epoch,
     };
     let (id, topics) = (question.transactional_id, question.topics);
-    let answer = context
-        .shard()
-        .on_transaction(id, move |coordinator, id, _| {
-            coordinator.verify(id, producer, &topics)
-        });
+    let shard = context.shard();
+    let location = shard.locate_transaction(&id).map_err(ErrorCode::from);
+    let answer = shard.on_transaction(id, move |coordinator, id, _| {
+        coordinator.verify(id, producer, &topics)
+    });
     let code = |is_added| match is_added {
         true => ErrorCode::NONE,
         false => ErrorCode::TRANSACTION_ABORTABLE,
     };
-    match answer.await {
-        // It writes nothing, so no follower would tell a coordinator that it has been replaced.
-        _ if context.check_lease().is_err() => vec![ErrorCode::NOT_COORDINATOR; count],
-        Ok(added) => added.into_iter().map(code).collect(),
+    let codes = match answer.await {
+        Ok(added) => Vec::from_iter(added.into_iter().map(code)),
         Err(error) => vec![error.into(); count],
+    };
+    // It writes nothing, so no follower would tell a coordinator that it has been replaced. A
+    // refusal ends the producer's transaction, so that is worth waiting for them.
+    let is_final = |code: &ErrorCode| code.is_error() && !code.is_retriable();
+    let confirm = |it: Rc<Partition>, ()| async move { Ok(it.confirm_leadership().await?) };
+    let is_in_doubt = context.check_lease().is_err()
+        || codes.iter().any(is_final)
+            && shard.on_partitions([(location, ())], confirm).await[0].is_err();
+    match is_in_doubt {
+        true => vec![ErrorCode::NOT_COORDINATOR; count],
+        false => codes,
     }
 }
