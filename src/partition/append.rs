@@ -40,10 +40,15 @@ impl Partition {
     /// Waits for the disk, and with a deadline for the replicas too.
     pub async fn receipt(
         &self,
-        appended: Appended,
+        appended: Result<Appended, Error>,
         deadline_ms: Option<Timestamp>,
         arrived: Option<Moment>,
     ) -> Result<Receipt, Error> {
+        if matches!(appended, Err(Error::OutOfOrderSequence)) {
+            // The batches that seem to be missing may have gone to a successor.
+            Box::pin(self.confirm_leadership()).await?;
+        }
+        let appended = appended?;
         let records = appended.next_offset.since(appended.base_offset);
         metrics::count(Counter::RecordsAppended, records as u64);
         self.acknowledged(appended).await?;

@@ -116,7 +116,10 @@ impl Partition {
             }
             host::sleep(CONFIRMATION_POLL).await;
         }
-        self.check_leader_epoch(epoch).and(self.check_leads())
+        match self.leader_epoch() == epoch {
+            true => self.check_leads(),
+            false => Err(Error::NotLeader),
+        }
     }
 
     /// Comes before an append that will wait for [`Self::replicated`].

@@ -52,13 +52,15 @@ impl Shard {
     ) -> impl Future<Output = Outcomes> + use<> {
         let arrived = hops.then(metrics::now);
         let queue = |(slot, id, (append, guard)): (_, _, Item)| {
-            let queued = self.replicas.partition(id).and_then(|partition| {
+            let queued = self.replicas.partition(id).map(|partition| {
                 let end = partition.offsets().end;
-                let appended = partition.produce(append, guard, deadline_ms.is_some(), now_ms)?;
-                // A retry ends at or before `end`.
-                self.topic_records
-                    .count(id.topic, appended.next_offset.since(end).max(0) as u64);
-                Ok((appended, partition))
+                let appended = partition.produce(append, guard, deadline_ms.is_some(), now_ms);
+                if let Ok(appended) = &appended {
+                    // A retry ends at or before `end`.
+                    let records = appended.next_offset.since(end).max(0);
+                    self.topic_records.count(id.topic, records as u64);
+                }
+                (appended, partition)
             });
             (slot, queued)
         };

@@ -10,7 +10,9 @@ use crate::host::simulated::DiskPace;
 use crate::protocol::ErrorCode;
 
 /// A change to the broker changes what a seed does, so each fault also has a test of its own.
-const ONCE_FAILED: [u64; 11] = [46, 102, 187, 283, 452, 553, 1978, 2452, 3062, 4751, 4758];
+const ONCE_FAILED: [u64; 15] = [
+    46, 102, 187, 283, 452, 553, 1978, 2452, 3062, 4751, 4758, 12984, 13555, 16743, 19234,
+];
 /// Its cluster has three nodes.
 const OF_THREE: u64 = 2;
 const OF_FIVE: u64 = 1;

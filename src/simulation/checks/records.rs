@@ -34,6 +34,8 @@ pub enum Outcome {
 #[derive(Default)]
 pub struct Partition {
     pub known: BTreeMap<Offset, RecordId>,
+    /// The highest log start offset that a client has been told.
+    start: Offset,
     /// The highest offsets that DeleteRecords was asked for, and acknowledged.
     pub deletion_asked: Offset,
     pub deletion_acknowledged: Offset,
@@ -57,15 +59,25 @@ impl Records {
         self.offsets.get(&id).copied()
     }
 
+    pub fn note_start(&mut self, place: Place, start: Offset) {
+        let partition = self.partitions.entry(place).or_default();
+        partition.start = partition.start.max(start);
+    }
+
     /// A client was told that the record is at this offset.
     pub fn learn(&mut self, place: Place, offset: Offset, id: RecordId) {
         let sent = &self.sent[id];
         assert_eq!(sent.place, place, "record {id} is in the wrong partition");
         let earlier = *self.offsets.entry(id).or_insert(offset);
-        assert_eq!(earlier, offset, "record {id} has two offsets in {place:?}");
-        let known = &mut self.partitions.entry(place).or_default().known;
+        let Partition { known, start, .. } = self.partitions.entry(place).or_default();
         let other = *known.entry(offset).or_insert(id);
         assert_eq!(other, id, "two records have offset {offset} in {place:?}");
+        if earlier != offset {
+            // A replica that was filled after the original had been deleted cannot know its retry.
+            let is_gone = earlier.min(offset) < *start;
+            assert!(is_gone, "record {id} has two offsets in {place:?}");
+            return;
+        }
         let is_sibling = |other: &&RecordId| self.sent[**other].producer == sent.producer;
         let before = known
             .range(..offset)
@@ -120,7 +132,8 @@ impl Records {
 
     /// Only DeleteRecords, and retention for what is older than `expired_before`, move the start.
     pub fn check_start(&mut self, place: Place, start: Offset, expired_before: Timestamp) {
-        let partition = self.partitions.entry(place).or_default();
+        self.note_start(place, start);
+        let partition = &self.partitions[&place];
         let gone = partition
             .known
             .range(partition.deletion_asked.min(start)..start);

@@ -136,6 +136,7 @@ impl Producer {
                     batch.ids
                 );
                 if code == ErrorCode::NONE {
+                    records.note_start(place, answer.log_start_offset);
                     (batch.ids.iter().zip(base.onwards()))
                         .for_each(|(id, offset)| records.learn(place, offset, *id));
                     acknowledged += usize::from(acknowledged == number);
