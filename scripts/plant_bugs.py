@@ -51,10 +51,6 @@ BUGS: dict[str, tuple[str, str]] = {
         "if state.leader != before.leader || lost_a_replica {",
         "if !ON && state.leader != before.leader || lost_a_replica {",
     ),
-    "a replica that lost its disk is still trusted": (
-        "earlier.directory != broker.directory",
-        "!ON && earlier.directory != broker.directory",
-    ),
     "a fetch names no aborted transaction": (
         "aborted_transactions: reads_committed.then(|| {",
         "aborted_transactions: (reads_committed && !ON).then(|| {",
