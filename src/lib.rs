@@ -6,6 +6,7 @@
 #![cfg_attr(simulation, allow(dead_code, unused_imports))]
 
 mod batch;
+mod checksum;
 mod cli;
 mod config;
 mod controller;

@@ -4,6 +4,7 @@ use zerocopy::big_endian::{I16, I32, I64, U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::Codec;
+use crate::checksum::crc32c;
 use crate::ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Timestamp};
 
 pub const HEADER_SIZE: usize = 61;
@@ -223,7 +224,7 @@ pub fn crc_matches(bytes: &[u8]) -> bool {
         header.size() >= HEADER_SIZE
             && bytes
                 .get(CRC_END..header.size())
-                .is_some_and(|covered| crc32c::crc32c(covered) == header.crc())
+                .is_some_and(|covered| crc32c(covered) == header.crc())
     })
 }
 
@@ -233,7 +234,7 @@ pub fn crc_matches(bytes: &[u8]) -> bool {
 /// If `batch` is shorter than a header, or longer than the length field can say.
 pub fn seal(batch: &mut [u8]) {
     let length = i32::try_from(batch.len() - LENGTH_END).expect("a batch is below 2 GiB");
-    let crc = crc32c::crc32c(&batch[CRC_END..]);
+    let crc = crc32c(&batch[CRC_END..]);
     let (header, _) = Header::mut_from_prefix(batch).expect("a batch has a header");
     header.length.set(length);
     header.crc.set(crc);

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::Input;
 use crate::batch::{self, HEADER_SIZE, Header};
+use crate::checksum::crc32c;
 use crate::host::disk::simulated::SimulatedFs;
 use crate::host::disk::{BLOCK, Fs};
 use crate::ids::Offset;
@@ -153,7 +154,7 @@ fn seal_batches(mut content: &mut [u8]) {
 /// Each sector begins with its checksum.
 fn seal_sectors(block: &mut [u8]) {
     for sector in block.chunks_exact_mut(512) {
-        let crc = crc32c::crc32c(&sector[4..]);
+        let crc = crc32c(&sector[4..]);
         sector[..4].copy_from_slice(&crc.to_be_bytes());
     }
 }

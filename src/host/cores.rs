@@ -5,9 +5,10 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use super::clock;
+use super::disk::Priority;
 #[cfg(any(test, simulation))]
 use super::simulated;
-use super::uring::{deadlines, executor};
+use super::uring::{deadlines, executor, tasks};
 
 /// Starts an executor pinned to `cpu`, which runs until `main` ends.
 pub fn start_core<F: Future<Output = ()> + 'static>(
@@ -25,20 +26,20 @@ pub fn start_core<F: Future<Output = ()> + 'static>(
 #[inline]
 pub fn spawn(task: impl Future<Output = ()> + 'static) {
     if_simulated!(simulated::spawn(task));
-    executor::spawn(task);
+    tasks::spawn(Priority::Normal, task);
 }
 
 /// As [`spawn`], behind the work that clients are waiting for.
 pub fn spawn_background(task: impl Future<Output = ()> + 'static) {
     if_simulated!(simulated::spawn(task));
-    executor::spawn_background(task);
+    tasks::spawn(Priority::Background, task);
 }
 
 /// Lets other tasks run if this one has had its turn. Long loops call it.
 #[inline]
 pub async fn yield_if_needed() {
     if_simulated!(simulated::yield_sometimes().await);
-    executor::yield_if_needed().await;
+    tasks::yield_if_needed().await;
 }
 
 /// Ends at the first tick after its deadline: within 1 ms on a busy core, 20 ms on an idle one.

@@ -167,7 +167,7 @@ pub enum Socket {
 }
 
 impl Socket {
-    /// Makes the next read wait for the reactor, which first submits the disk work that is queued.
+    /// Makes the next read wait for the core's next turn, which first submits the queued disk work.
     #[inline]
     pub fn pause_reading(&mut self) {
         match self {

@@ -12,6 +12,7 @@ use zerocopy::big_endian::{I16, I64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::names::Kind;
+use crate::checksum::{crc32c, crc32c_append};
 use crate::host::disk::{Fs, if_found};
 use crate::ids::{Offset, ProducerId};
 
@@ -134,7 +135,7 @@ impl AbortIndex {
     }
 
     pub fn push(&mut self, aborted: Aborted) {
-        self.crc = crc32c::crc32c_append(self.crc, aborted.entry().as_bytes());
+        self.crc = crc32c_append(self.crc, aborted.entry().as_bytes());
         self.pending.push(aborted);
     }
 
@@ -194,7 +195,7 @@ impl AbortIndex {
             let last = self.runs.len() - 1;
             let run = &mut self.runs[last];
             run.count += 1;
-            run.crc = crc32c::crc32c_append(run.crc, aborted.entry().as_bytes());
+            run.crc = crc32c_append(run.crc, aborted.entry().as_bytes());
             run.least_first_offset = run.least_first_offset.min(aborted.first_offset);
             run.last_marker_offset = aborted.marker_offset;
         }
@@ -240,7 +241,7 @@ pub fn read_runs(
     for run in runs {
         let mut bytes = vec![0; run.count as usize * Aborted::SIZE];
         file.read_at(&mut bytes, u64::from(run.first_slot) * Aborted::SIZE as u64)?;
-        if crc32c::crc32c(&bytes) != run.crc {
+        if crc32c(&bytes) != run.crc {
             return Err(wrong());
         }
         found.extend(Aborted::decode(&bytes).filter(|aborted| aborted.overlaps(offsets)));

@@ -178,15 +178,20 @@ impl Log {
             (state.producers).forget_markers_below(state.progress.high_watermark());
         }
 
-        let offsets = base_offset..next_offset;
-        state.progress.append(next_offset, frame, append.durability);
+        let (offsets, durability) = (base_offset..next_offset, append.durability);
+        state.progress.append(next_offset, frame, durability);
         if let Some(cost) = state.tail.push(append, place, offsets, leader_epoch) {
             self.store.cache.admit(self, cost);
         }
 
         let size = header.size() as u64;
         self.store.space.appended(size);
-        self.store.cold_reads.appended(size);
+        if frame.is_none() || durability == Durability::Synced {
+            self.store.cold_reads.appended(size);
+        }
+        if frame.is_none() && state.writer.is_held_back {
+            self.changed.notify();
+        }
         state.writer.appended(size, next_offset, frame.is_none());
         state.flusher.appended(size);
         self.schedule_tick(state);
@@ -194,7 +199,15 @@ impl Log {
 
     /// Asks for everything appended so far to be synced, wherever that is cheapest.
     pub(super) fn request_sync(self: &Rc<Self>, state: &mut State) {
-        self.store.journal.request_sync(state.progress.last_frame);
+        self.store.journal.write_through(state.progress.last_frame);
+        self.request_late_sync(state);
+    }
+
+    /// As [`Self::request_sync`], but it leaves out the batches that the journal has yet to write.
+    pub(super) fn request_late_sync(self: &Rc<Self>, state: &mut State) {
+        if let Some(frame) = state.progress.frame_to_sync() {
+            self.store.journal.request_sync(frame);
+        }
         self.request_segment_sync(state, state.progress.last_direct);
     }
 }

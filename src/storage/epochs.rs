@@ -6,6 +6,7 @@ use std::path::Path;
 
 use super::names::LEADER_EPOCHS;
 use crate::batch::Header;
+use crate::checksum::crc32c_append;
 use crate::host::disk::Fs;
 use crate::ids::{LeaderEpoch, Offset};
 
@@ -83,8 +84,8 @@ impl Epochs {
     pub fn checksum_before(&self, offset: Offset) -> u32 {
         let entries = self.0.iter().take_while(|&&(_, start)| start < offset);
         entries.fold(0, |crc, (epoch, start)| {
-            let crc = crc32c::crc32c_append(crc, &epoch.to_be_bytes());
-            crc32c::crc32c_append(crc, &start.to_be_bytes())
+            let crc = crc32c_append(crc, &epoch.to_be_bytes());
+            crc32c_append(crc, &start.to_be_bytes())
         })
     }
 

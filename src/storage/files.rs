@@ -11,6 +11,7 @@ use super::index::{Indexer, Size};
 use super::manifest::Manifest;
 use super::names::{IDENTITY, Kind, LEADER_EPOCHS};
 use super::scan::{Damage, Fault};
+use crate::checksum::crc32c;
 use crate::host;
 use crate::host::disk::{File, Fs, if_found};
 use crate::ids::Offset;
@@ -140,13 +141,13 @@ pub fn unused_name(fs: &dyn Fs, name: impl Fn(u64) -> PathBuf) -> io::Result<Pat
 
 /// Puts a CRC-32C of `content` before it.
 pub fn with_checksum(content: &[u8]) -> Vec<u8> {
-    [&crc32c::crc32c(content).to_be_bytes(), content].concat()
+    [&crc32c(content).to_be_bytes(), content].concat()
 }
 
 /// The reverse. `None` if the checksum is wrong.
 pub fn checked(bytes: &[u8]) -> Option<&[u8]> {
     let (crc, content) = bytes.split_first_chunk()?;
-    (u32::from_be_bytes(*crc) == crc32c::crc32c(content)).then_some(content)
+    (u32::from_be_bytes(*crc) == crc32c(content)).then_some(content)
 }
 
 /// The same kind of error, saying which file it is about.

@@ -106,7 +106,7 @@ impl Log {
         }
         let state = &mut *self.state.borrow_mut();
         self.restart_writer(state);
-        self.request_sync(state);
+        self.request_late_sync(state);
         state.cursors.retain(|cursor| cursor.survives_tick());
 
         let is_stored = state.progress.in_segments == state.progress.end;

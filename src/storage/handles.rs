@@ -11,7 +11,7 @@ use async_lock::{Semaphore, SemaphoreGuard};
 
 use super::names::Kind;
 use super::segment::Segment;
-use crate::host::disk::{DirectFile, Disk};
+use crate::host::disk::{DirectFile, Disk, Writes};
 
 const MAX_IN_USE: usize = 128;
 
@@ -38,7 +38,7 @@ impl Deref for Handle<'_> {
 
 impl Handles {
     pub fn new(max_descriptors: usize) -> Self {
-        // Opening takes two descriptors for a moment.
+        // A file is closed beside the core, a moment after its last use.
         let users = (max_descriptors / 4).clamp(1, MAX_IN_USE);
         Self {
             cached: RefCell::default(),
@@ -58,7 +58,10 @@ impl Handles {
             return Ok(Handle { file, _turn });
         }
         let file = disk
-            .open_direct(Kind::Log.path(directory, segment.base_offset), false)
+            .open_direct(
+                Kind::Log.path(directory, segment.base_offset),
+                Writes::Direct,
+            )
             .await?;
         if !segment.is_retired() && segment.file.borrow().is_none() {
             segment.file.replace(Some(file.clone()));

@@ -19,6 +19,7 @@ pub enum Durability {
 /// Records that share a journal frame.
 struct Journaled {
     offsets: Range<Offset>,
+    /// 0 once the frame is known to be safe, whatever those before it are.
     frame: u64,
 }
 
@@ -59,6 +60,8 @@ pub struct Progress {
     pub last_direct: Offset,
     /// The last journal frame with records of this partition.
     pub last_frame: u64,
+    /// The last of those that went to the page cache.
+    pub last_cached_frame: u64,
     /// How far the log's owner lets the high watermark go.
     pub watermark_limit: Offset,
     written: Frontier,
@@ -79,6 +82,7 @@ impl Progress {
             synced_in_segments: end,
             last_direct: end,
             last_frame: 0,
+            last_cached_frame: 0,
             watermark_limit: Offset::MAX,
             written: frontier(),
             synced: frontier(),
@@ -102,6 +106,22 @@ impl Progress {
                 _ => self.promised.push_back(offsets),
             }
         }
+    }
+
+    /// A frame has been written through, which says nothing of earlier ones.
+    pub fn frame_synced(&mut self, frame: u64) {
+        let newest = self.synced.ahead.iter_mut().rev();
+        for journaled in newest.take_while(|it| it.frame >= frame || it.frame == 0) {
+            if journaled.frame == frame {
+                journaled.frame = 0;
+            }
+        }
+    }
+
+    /// The last frame in the page cache, if any there has records that are not yet synced.
+    pub fn frame_to_sync(&self) -> Option<u64> {
+        let oldest = self.synced.ahead.iter().find(|it| it.frame > 0)?;
+        (oldest.frame <= self.last_cached_frame).then_some(self.last_cached_frame)
     }
 
     pub fn advance(&mut self, last_written_frame: u64, last_synced_frame: u64) {
@@ -140,6 +160,22 @@ impl Progress {
 mod tests {
     use super::Durability::{Synced, Written};
     use super::*;
+
+    #[test]
+    fn a_frame_that_is_written_through_waits_for_the_cached_one_before_it() {
+        let mut progress = Progress::at(Offset(0));
+        progress.append(Offset(1), Some(3), Written);
+        progress.last_cached_frame = 3;
+        progress.append(Offset(2), Some(5), Synced);
+        progress.frame_synced(5);
+        progress.advance(5, 2);
+        assert_eq!(progress.reached(Synced), Offset(0));
+        assert_eq!(progress.frame_to_sync(), Some(3));
+        // Frame 4 is another partition's, and need not be synced.
+        progress.advance(5, 3);
+        assert_eq!(progress.reached(Synced), Offset(2));
+        assert_eq!(progress.frame_to_sync(), None);
+    }
 
     #[test]
     fn a_journaled_batch_waits_for_the_direct_one_before_it() {

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 
 use super::log::Log;
+use super::prefetch::Prefetch;
 use super::reader::{Isolation, Place, Reader};
 use super::scan::Fault;
 use super::segment::Segment;
@@ -33,6 +34,7 @@ pub(super) struct Cursor {
     /// Checked batches from that offset up to `next`.
     runs: RefCell<VecDeque<Bytes>>,
     next: RefCell<Place>,
+    prefetch: Prefetch,
     held: Cell<usize>,
     budget: Budget,
     is_loading: Cell<bool>,
@@ -112,6 +114,7 @@ impl Reader<'_> {
                     expected: wanted.offset.into(),
                     runs: RefCell::default(),
                     next: run.next.into(),
+                    prefetch: Prefetch::default(),
                     held: 0.into(),
                     budget: self.log.store.read_ahead.clone(),
                     is_loading: false.into(),
@@ -124,7 +127,7 @@ impl Reader<'_> {
         };
         let records = cursor.take(wanted);
         if reads_on && !cursor.is_loading.replace(true) {
-            let goal = wanted.max_bytes.saturating_mul(2).min(MAX_AHEAD_BYTES);
+            let goal = wanted.max_bytes.min(MAX_AHEAD_BYTES);
             let task = Box::pin(fill(self.log.clone(), cursor.clone(), goal));
             self.log.store.disk.spawn(Priority::Background, task);
         }
@@ -151,7 +154,7 @@ impl Reader<'_> {
     async fn load(self, cursor: &Cursor, size: usize) -> Result<(), Fault> {
         let place = cursor.next.borrow().clone();
         let offset = place.offset;
-        let run = self.read_run(place, offset, size).await?;
+        let run = self.read_run(place, offset, size, &cursor.prefetch).await?;
         cursor.next.replace(run.next);
         cursor.push(run.batches);
         Ok(())
@@ -159,16 +162,23 @@ impl Reader<'_> {
 }
 
 async fn fill(log: Rc<Log>, cursor: Rc<Cursor>, goal: usize) {
-    let piece = goal.min(PIECE_BYTES);
+    let (reader, piece) = (
+        log.reader(Isolation::End),
+        goal.min(crate::host::tune("R_PIECE", PIECE_BYTES as u64) as usize),
+    );
+    let prefetch =
+        || (cursor.prefetch).extend(&log, &cursor.next.borrow(), reader.read_size(piece));
+    prefetch();
     while cursor.held.get() < goal && cursor.budget.get() > piece as isize && !cursor.is_at_end() {
         cursor.hold(piece as isize);
-        let loaded = log.reader(Isolation::End).load(&cursor, piece).await;
+        let loaded = reader.load(&cursor, piece).await;
         cursor.hold(-(piece as isize));
         cursor.loaded.notify();
         // The consumer meets the same fault when it gets there, and it is reported then.
         if loaded.is_err() {
             break;
         }
+        prefetch();
     }
     cursor.is_loading.set(false);
     cursor.loaded.notify();

@@ -12,6 +12,7 @@ use super::index::OffsetEntry;
 use super::log::Log;
 use super::manifest::Listed;
 use super::names::Kind;
+use super::prefetch::Prefetch;
 use super::scan::{
     Damage, ENDS_EARLY, Fault, OUT_OF_SEQUENCE, TOO_LARGE, WRONG_EPOCH, check_content, check_header,
 };
@@ -179,7 +180,7 @@ impl Reader<'_> {
                 size: None,
             };
             if let Some(entry) = entry {
-                let bytes = self.read_span(&place, HEADER_SIZE).await?;
+                let bytes = self.read_span(segment, position, HEADER_SIZE).await?;
                 let header = Header::read(&bytes).filter(|header| header.is_plausible());
                 match header {
                     Some(header) if position > 0 && header.last_offset() == entry.offset => {
@@ -188,7 +189,9 @@ impl Reader<'_> {
                     _ => return Ok(None),
                 }
             }
-            self.read_run(place, offset, size).await.map(Some)
+            self.read_run(place, offset, size, &Prefetch::default())
+                .await
+                .map(Some)
         };
         self.with_sound_index(segment, attempt).await
     }
@@ -227,15 +230,21 @@ impl Reader<'_> {
         mut place: Place,
         offset: Offset,
         size: usize,
+        prefetch: &Prefetch,
     ) -> Result<Run, Fault> {
-        let limit = self.log.store.cold_reads.limit().unwrap_or(u64::MAX);
-        let size = (size.min(limit as usize)).clamp(2 * BLOCK, MAX_READ_BYTES);
+        let size = self.read_size(size);
         loop {
             // Neighbouring batches are often alike, so whole multiples waste the least.
             let span = place
                 .size
                 .map_or(size, |batch| batch * (size / batch).max(1));
-            let bytes = self.read_span(&place, span + HEADER_SIZE).await?;
+            let bytes = match prefetch.span(&place).await {
+                Some(bytes) => bytes,
+                None => {
+                    self.read_span(&place.segment, place.position, span + HEADER_SIZE)
+                        .await?
+                }
+            };
             let (origin, mut start, mut end) = (place.position, 0, 0);
             let stopped = loop {
                 match step(&mut place, &bytes[end..], &self.log.state.borrow().epochs) {
@@ -260,23 +269,34 @@ impl Reader<'_> {
         }
     }
 
-    /// Up to `size` of the segment's stored bytes from a place.
-    async fn read_span(self, place: &Place, size: usize) -> io::Result<Bytes> {
-        let end = (place.position + size as u64).min(place.segment.stored.get());
-        if end <= place.position {
+    /// How much to read at once for a reader that wants `size` bytes.
+    pub(super) fn read_size(self, size: usize) -> usize {
+        let limit = self.log.store.cold_reads.limit().unwrap_or(u64::MAX);
+        (size.min(limit as usize)).clamp(2 * BLOCK, MAX_READ_BYTES)
+    }
+
+    /// Up to `size` of the segment's stored bytes.
+    pub(super) async fn read_span(
+        self,
+        segment: &Rc<Segment>,
+        position: u64,
+        size: usize,
+    ) -> io::Result<Bytes> {
+        let end = (position + size as u64).min(segment.stored.get());
+        if end <= position {
             return Ok(Bytes::new());
         }
-        let start = place.position - place.position % BLOCK as u64;
+        let start = position - position % BLOCK as u64;
         let _permit = self.log.store.cold_reads.admit(end - start).await;
-        let file = self.log.file(&place.segment).await?;
+        let file = self.log.file(segment).await?;
         let blocks = file
             .read_at(start, ((end - start) as usize).next_multiple_of(BLOCK))
             .await?;
         if (blocks.len() as u64) < end - start {
-            let fault = format!("segment {} has been shortened", place.segment.base_offset);
+            let fault = format!("segment {} has been shortened", segment.base_offset);
             return Err(io::Error::new(io::ErrorKind::UnexpectedEof, fault));
         }
-        Ok(blocks.slice((place.position - start) as usize..(end - start) as usize))
+        Ok(blocks.slice((position - start) as usize..(end - start) as usize))
     }
 }
 

@@ -12,6 +12,7 @@ use super::log::Log;
 use super::manifest::Listed;
 use super::scan::Damage;
 use crate::batch::Header;
+use crate::checksum::crc32c_append;
 use crate::config::TopicConfig;
 use crate::host;
 use crate::host::disk::{DirectFile, Priority};
@@ -31,7 +32,7 @@ impl Gaps {
             return self;
         }
         let offsets = [end_offset, base_offset].map(Offset::to_be_bytes);
-        Self(crc32c::crc32c_append(self.0, offsets.as_flattened()).max(1))
+        Self(crc32c_append(self.0, offsets.as_flattened()).max(1))
     }
 }
 

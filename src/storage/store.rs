@@ -16,6 +16,7 @@ use super::cold_reads::ColdReads;
 use super::error::Error;
 use super::flusher::TickBudget;
 use super::handles::Handles;
+use super::in_flight::InFlight;
 use super::journal::{self, Journal};
 use super::log::Log;
 use super::names::PartitionId;
@@ -54,6 +55,8 @@ pub struct Store {
     pub(super) cache: Cache,
     pub(super) read_ahead: read_ahead::Budget,
     pub(super) cold_reads: ColdReads,
+    /// Writes of batches that the journal has.
+    pub(super) write_back: InFlight,
     pub(super) handles: Handles,
     pub(super) space: SpaceBudget,
     producers: Cell<usize>,
@@ -75,6 +78,7 @@ impl Store {
             cache: Cache::new(settings.cache_bytes),
             read_ahead: Rc::new(Cell::new(settings.read_ahead_bytes as isize)),
             cold_reads: ColdReads::default(),
+            write_back: InFlight::default(),
             handles: Handles::new(settings.max_open_files),
             space: SpaceBudget::new(settings.reserve_bytes, settings.cores),
             producers: 0.into(),

@@ -9,9 +9,11 @@ use std::path::Path;
 use std::rc::Rc;
 
 use bytes::Bytes;
+use futures_lite::FutureExt;
 use futures_util::future::join_all;
 
 use super::error::Error;
+use super::in_flight::Permit;
 use super::index::Size;
 use super::log::{Log, State};
 use super::segment::Segment;
@@ -23,6 +25,8 @@ use crate::metrics;
 
 /// Journaled batches go to their segment once there are this many bytes of them.
 const WORTH_A_WRITE: u64 = 512 << 10;
+/// Beyond this many bytes in flight, they wait while producers need the disk for the journal.
+const WRITE_BACK_BYTES: u64 = 256 << 10;
 /// One round of writes is cut into pieces that are all in flight together.
 const ROUND_BYTES: u64 = 4 << 20;
 const PIECE_BYTES: u64 = 1 << 20;
@@ -40,6 +44,8 @@ pub(super) struct Writer {
     has_manifest: bool,
     /// Whether this process has made the directory and its small files durable.
     pub prepared: bool,
+    /// Whether its next write waits for the write-back of other partitions.
+    pub is_held_back: bool,
     write_target: Offset,
     sync_target: Offset,
     bytes_since_target: u64,
@@ -217,6 +223,7 @@ async fn save_epochs(log: &Rc<Log>) -> io::Result<()> {
 }
 
 async fn write_round(log: &Rc<Log>, segment: &Rc<Segment>) -> io::Result<()> {
+    let _permit = yield_to_journal(log, segment).await;
     let file = log.file(segment).await?;
     allocate_ahead(log, segment, &*file).await;
 
@@ -267,6 +274,28 @@ async fn write_round(log: &Rc<Log>, segment: &Rc<Segment>) -> io::Result<()> {
     state.writer.unstored_bytes -= stored;
     log.store.space.stored(stored);
     Ok(())
+}
+
+/// Waits for a turn at the disk, unless a producer waits for this write.
+async fn yield_to_journal<'a>(log: &'a Log, segment: &Segment) -> Option<Permit<'a>> {
+    let is_awaited = || log.progress().last_direct > log.progress().in_segments;
+    if is_awaited() {
+        return None;
+    }
+    let size = (segment.size() - segment.stored.get()).min(ROUND_BYTES);
+    let limit = || {
+        (log.store.journal.needs_the_disk())
+            .then_some(crate::host::tune("W_BACK", WRITE_BACK_BYTES))
+    };
+    let admitted = async { Some(log.store.write_back.admit(size, limit).await) };
+    let awaited = async {
+        log.changed.until_true(is_awaited).await;
+        None
+    };
+    log.state.borrow_mut().writer.is_held_back = true;
+    let permit = admitted.or(awaited).await;
+    log.state.borrow_mut().writer.is_held_back = false;
+    permit
 }
 
 async fn allocate_ahead(log: &Rc<Log>, segment: &Segment, file: &dyn DirectFile) {

@@ -17,7 +17,7 @@ const FLOORS: &[&[&str]] = &[
     &["group", "txn", "metadata"],
     &["security", "config", "metrics", "logging"],
     &["host"],
-    &["protocol", "batch", "ids", "terminal", "manual"],
+    &["protocol", "batch", "checksum", "ids", "terminal", "manual"],
 ];
 
 fn floor(module: &str) -> Option<usize> {

@@ -6,6 +6,8 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
+use crate::checksum::crc32c;
+
 #[derive(Serialize, Deserialize)]
 struct Heading {
     generation: u64,
@@ -40,7 +42,7 @@ pub fn is_torn(tail: &[u8]) -> bool {
 }
 
 fn prefix(json: &[u8]) -> String {
-    format!("{:08x} ", crc32c::crc32c(json))
+    format!("{:08x} ", crc32c(json))
 }
 
 pub fn encode_each(records: &[impl Serialize]) -> io::Result<Vec<u8>> {

@@ -15,6 +15,7 @@ use tokio::sync::watch;
 use uuid::Uuid;
 
 use super::messages::{NodeInfo, QuorumRequest, RaftId, node_of};
+use crate::checksum::crc32c;
 use crate::config::Address;
 use crate::host::net::{self, SideSocket};
 use crate::host::{self, side};
@@ -63,7 +64,7 @@ impl Frames {
         let (head, json) = frame.split_at_mut(8);
         let length = u32::try_from(json.len()).map_err(malformed)?;
         head[..4].copy_from_slice(&length.to_be_bytes());
-        head[4..].copy_from_slice(&crc32c::crc32c(json).to_be_bytes());
+        head[4..].copy_from_slice(&crc32c(json).to_be_bytes());
         self.0.write(frame.into()).await
     }
 
@@ -72,7 +73,7 @@ impl Frames {
         most: usize,
     ) -> io::Result<T> {
         let mut json = self.0.read_frame(most, size_of::<u32>()).await?;
-        if json.get_u32() != crc32c::crc32c(&json) {
+        if json.get_u32() != crc32c(&json) {
             return Err(malformed("a frame with a wrong checksum"));
         }
         let is_short = json.len() <= SHORT_FRAME_BYTES;

@@ -98,7 +98,18 @@ pub trait File: Send + Sync {
     fn free_in_steps(self: Box<Self>) {}
 }
 
-/// A file that bypasses the page cache. Positions and sizes are multiples of [`BLOCK`].
+/// How far a write has got when it completes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Writes {
+    /// To the page cache. None may be in flight together with a direct write to the same file.
+    Cached,
+    /// To the disk, past the page cache.
+    Direct,
+    /// As `Direct`, and it is durable.
+    Synced,
+}
+
+/// A file that a core reads and writes itself. Positions and sizes are multiples of [`BLOCK`].
 pub trait DirectFile {
     /// The result is shorter than `size` only at the end of the file.
     fn read_at(&self, position: u64, size: usize) -> Pending<'_, Bytes>;
@@ -121,8 +132,8 @@ pub enum Priority {
 /// A core's access to its disk, and to the tasks and threads that wait for it.
 pub trait Disk {
     fn fs(&self) -> Arc<dyn Fs>;
-    /// Opens an existing file. With `write_through`, each write is durable once it completes.
-    fn open_direct(&self, path: PathBuf, write_through: bool) -> Pending<'_, Rc<dyn DirectFile>>;
+    /// Opens an existing file.
+    fn open_direct(&self, path: PathBuf, writes: Writes) -> Pending<'_, Rc<dyn DirectFile>>;
     /// Starts a task on this core. It does not run before the caller next waits.
     fn spawn(&self, priority: Priority, task: LocalBoxFuture<'static, ()>);
     /// Runs a job on a thread that may block.

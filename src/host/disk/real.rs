@@ -11,8 +11,8 @@ use std::time::{Instant, UNIX_EPOCH};
 
 use futures_util::future::LocalBoxFuture;
 
-use super::{DirectFile, DirectoryEntry, Disk, File, Fs, Pending, Priority, Space};
-use crate::host::uring::{DmaFile, executor};
+use super::{DirectFile, DirectoryEntry, Disk, File, Fs, Pending, Priority, Space, Writes};
+use crate::host::uring::{DmaFile, tasks, threads};
 use crate::ids::Timestamp;
 
 /// Where the file system discards freed blocks, freeing a gibibyte can hold up the disk for a second.
@@ -177,27 +177,23 @@ impl Disk for RealDisk {
         Arc::new(RealFs)
     }
 
-    fn open_direct(&self, path: PathBuf, write_through: bool) -> Pending<'_, Rc<dyn DirectFile>> {
+    fn open_direct(&self, path: PathBuf, writes: Writes) -> Pending<'_, Rc<dyn DirectFile>> {
         Box::pin(async move {
-            let file = DmaFile::open(path, write_through).await?;
+            let file = DmaFile::open(path, writes).await?;
             Ok(Rc::new(file) as Rc<dyn DirectFile>)
         })
     }
 
     fn spawn(&self, priority: Priority, task: LocalBoxFuture<'static, ()>) {
-        match priority {
-            Priority::Normal => executor::spawn(task),
-            Priority::Background => executor::spawn_background(task),
-        }
+        tasks::spawn(priority, task);
     }
 
     fn run(&self, priority: Priority, job: Box<dyn FnOnce() + Send>) -> Pending<'_, ()> {
         Box::pin(async move {
             match priority {
-                Priority::Normal => executor::on_blocking_thread(job).await,
-                Priority::Background => executor::on_background_thread(job).await?,
+                Priority::Normal => threads::on_blocking_thread(job).await,
+                Priority::Background => threads::on_background_thread(job).await,
             }
-            Ok(())
         })
     }
 }

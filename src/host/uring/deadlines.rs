@@ -1,8 +1,5 @@
-//! A core's deadline queue, driven by a single glommio timer.
-//!
-//! glommio scans every live timer on each reactor turn, so there is only ever one, which ticks
-//! while the core is busy. glommio can also park while tasks are runnable, even the task that
-//! would set that timer again. So a second, slow tick comes from another thread and never stops.
+//! A core's deadline queue. It is looked at on each tick: often while the core is busy, and
+//! seldom while it is idle.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -10,9 +7,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use futures_lite::future::poll_fn;
-
-pub const BUSY_TICK: Duration = Duration::from_millis(1);
+const BUSY_TICK: Duration = Duration::from_millis(1);
 const SLOW_TICK: Duration = Duration::from_millis(20);
 /// How many ticks without activity make a core idle.
 const TICKS_UNTIL_IDLE: u32 = 200;
@@ -26,8 +21,6 @@ struct Deadlines {
     busy_ticks_left: Cell<u32>,
     next_tick: Cell<Option<Instant>>,
     on_tick: Cell<Option<fn(Duration)>>,
-    /// Present while the core is idle.
-    idle_driver: Cell<Option<Waker>>,
 }
 
 thread_local! {
@@ -42,68 +35,33 @@ pub fn report_lateness_to(report: fn(Duration)) {
 /// Says that clients are waiting on this core, so that it ticks quickly for a while.
 pub fn note_activity() {
     DEADLINES.with(|deadlines| {
-        deadlines.busy_ticks_left.set(TICKS_UNTIL_IDLE);
-        if let Some(driver) = deadlines.idle_driver.take() {
-            driver.wake();
+        if deadlines.busy_ticks_left.replace(TICKS_UNTIL_IDLE) == 0 {
+            let soon = Instant::now() + BUSY_TICK;
+            (deadlines.next_tick).update(|due| Some(due.map_or(soon, |due| due.min(soon))));
         }
     });
 }
 
-pub(super) async fn drive() {
-    note_activity();
-    loop {
-        let busy_ticks = DEADLINES.with(|deadlines| {
-            deadlines.wake_due(Instant::now());
-            let left = &deadlines.busy_ticks_left;
-            left.replace(left.get().saturating_sub(1))
-        });
-        if busy_ticks > 0 {
-            glommio::timer::sleep(BUSY_TICK).await;
-        } else {
-            activity().await;
+pub(super) fn next_tick() -> Instant {
+    DEADLINES.with(|deadlines| deadlines.next_tick.get().unwrap_or_else(Instant::now))
+}
+
+pub(super) fn tick_if_due(now: Instant) {
+    DEADLINES.with(|deadlines| {
+        let due = deadlines.next_tick.get().unwrap_or(now);
+        if due <= now {
+            deadlines.tick(now, now - due);
         }
-    }
-}
-
-/// A task that never ends. Its first poll hands `connect` the waker for [`send_slow_ticks`].
-pub(super) fn receive_slow_ticks(connect: impl FnOnce(Waker)) -> impl Future<Output = ()> {
-    let mut connect = Some(connect);
-    poll_fn(move |context| {
-        if let Some(connect) = connect.take() {
-            connect(context.waker().clone());
-        }
-        DEADLINES.with(|deadlines| deadlines.wake_due(Instant::now()));
-        Poll::Pending
-    })
-}
-
-pub(super) fn send_slow_ticks(core: Waker) {
-    loop {
-        std::thread::sleep(SLOW_TICK);
-        core.wake_by_ref();
-    }
-}
-
-fn activity() -> impl Future<Output = ()> {
-    poll_fn(|context| {
-        DEADLINES.with(|deadlines| {
-            if deadlines.busy_ticks_left.get() > 0 {
-                return Poll::Ready(());
-            }
-            deadlines.idle_driver.set(Some(context.waker().clone()));
-            Poll::Pending
-        })
-    })
+    });
 }
 
 impl Deadlines {
-    fn wake_due(&self, now: Instant) {
+    fn tick(&self, now: Instant, lateness: Duration) {
+        self.busy_ticks_left.update(|left| left.saturating_sub(1));
         let is_busy = self.busy_ticks_left.get() > 0;
-        let next_tick = now + if is_busy { BUSY_TICK } else { SLOW_TICK };
-        if let Some(due) = self.next_tick.replace(Some(next_tick))
-            && let Some(report) = self.on_tick.get()
-        {
-            report(now.saturating_duration_since(due));
+        (self.next_tick).set(Some(now + if is_busy { BUSY_TICK } else { SLOW_TICK }));
+        if let Some(report) = self.on_tick.get() {
+            report(lateness);
         }
         let mut queue = self.queue.borrow_mut();
         while let Some(first) = queue.first_entry().filter(|first| first.key().0 <= now) {

@@ -1,19 +1,25 @@
 //! Direct-I/O files and the aligned memory that they need.
 
-use std::fs::OpenOptions;
+use std::fs::{File, OpenOptions};
 use std::io;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::AsRawFd;
-use std::path::PathBuf;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use bytes::Bytes;
-use futures_channel::oneshot;
+use io_uring::opcode;
+use io_uring::types::{Fd, FsyncFlags};
+use rustix::fs::{FsWord, OFlags, fcntl_setfl, fstatfs};
 
-use super::executor::on_blocking_thread;
-use crate::host::disk::{DirectFile, Pending};
+use super::ring::Ring;
+use super::threads;
+use crate::host::disk::{DirectFile, Pending, Writes};
 
 /// The unit of direct I/O. Devices often report 512, but write 4096 at a time.
 pub const BLOCK: usize = 4096;
+const TMPFS: FsWord = 0x0102_1994;
 
 /// Block-aligned memory. It starts with arbitrary content, so every byte must be written.
 pub struct AlignedBuffer(glommio::io::DmaBuffer);
@@ -42,60 +48,94 @@ impl DerefMut for AlignedBuffer {
     }
 }
 
-/// A file opened with O_DIRECT, read and written through io_uring.
-pub struct DmaFile(glommio::io::DmaFile);
+/// A file that is read and written through the core's ring.
+pub struct DmaFile(Rc<Descriptor>);
+
+/// Each operation holds it open.
+struct Descriptor(Option<File>);
+
+impl Drop for Descriptor {
+    /// Closing a file that has been removed frees its blocks, which can take long.
+    fn drop(&mut self) {
+        let file = self.0.take();
+        threads::send(move || drop(file));
+    }
+}
 
 impl DmaFile {
-    /// Opens an existing file. With `write_through`, each write is durable when it completes.
-    pub async fn open(path: PathBuf, write_through: bool) -> io::Result<Self> {
-        // glommio panics if a path vanishes while it opens it. A descriptor's path cannot.
-        let (send, opened) = oneshot::channel();
-        on_blocking_thread(move || drop(send.send(OpenOptions::new().read(true).open(path)))).await;
-        let anchor = opened.await.map_err(io::Error::other)??;
-        let file = glommio::io::OpenOptions::new()
-            .read(true)
-            .write(true)
-            .custom_flags(if write_through { libc::O_DSYNC } else { 0 })
-            .dma_open(format!("/proc/self/fd/{}", anchor.as_raw_fd()))
-            .await;
-        file.map(Self).map_err(plain_error)
+    /// Opens an existing file.
+    pub async fn open(path: PathBuf, writes: Writes) -> io::Result<Self> {
+        let file = threads::on_blocking_thread(move || open(&path, writes)).await??;
+        Ok(Self(Descriptor(Some(file)).into()))
     }
+
+    fn descriptor(&self) -> Fd {
+        Fd(self.0.0.as_ref().map_or(-1, File::as_raw_fd))
+    }
+}
+
+fn open(path: &Path, writes: Writes) -> io::Result<File> {
+    let flags = if writes == Writes::Synced {
+        libc::O_DSYNC
+    } else {
+        0
+    };
+    let file = (OpenOptions::new()
+        .read(true)
+        .write(true)
+        .custom_flags(flags))
+    .open(path)?;
+    // A file in memory has no disk behind the page cache.
+    if writes != Writes::Cached && fstatfs(&file)?.f_type != TMPFS {
+        fcntl_setfl(&file, OFlags::DIRECT)?;
+    }
+    Ok(file)
 }
 
 impl DirectFile for DmaFile {
     fn read_at(&self, position: u64, size: usize) -> Pending<'_, Bytes> {
         Box::pin(async move {
-            let read = self.0.read_at_aligned(position, size).await;
-            // glommio's buffer cannot leave this core.
-            Ok(Bytes::copy_from_slice(&read.map_err(plain_error)?))
+            let mut buffer = Vec::<u8>::with_capacity(size + BLOCK);
+            let start = buffer.as_ptr().addr().wrapping_neg() % BLOCK;
+            buffer.resize(start, 0);
+            let space = buffer.spare_capacity_mut().as_mut_ptr().cast();
+            let read = opcode::Read::new(self.descriptor(), space, size as u32).offset(position);
+            // SAFETY: the operation holds the file and the buffer, which has room for `size` bytes.
+            let reading = unsafe { Ring::current().run(read.build(), (buffer, self.0.clone())) };
+            let (count, (mut buffer, _)) = reading.await?;
+            // SAFETY: the kernel has written the first `count` bytes of the spare capacity.
+            unsafe { buffer.set_len(start + count) };
+            Ok(Bytes::from(buffer).slice(start..))
         })
     }
 
     fn write_at(&self, buffer: AlignedBuffer, position: u64) -> Pending<'_, ()> {
         Box::pin(async move {
             let size = buffer.len();
-            let written = self.0.write_at(buffer.0, position).await;
-            match written.map_err(plain_error)? == size {
+            let write = opcode::Write::new(self.descriptor(), buffer.as_ptr(), size as u32);
+            let write = write.offset(position).build();
+            // SAFETY: the operation holds the file and the buffer, whose bytes are on the heap.
+            let (count, _) =
+                unsafe { Ring::current().run(write, (buffer, self.0.clone())) }.await?;
+            match count == size {
                 true => Ok(()),
-                // A direct write stops short only when the space runs out.
+                // A write stops short only when the space runs out.
                 false => Err(io::ErrorKind::StorageFull.into()),
             }
         })
     }
 
     fn sync(&self) -> Pending<'_, ()> {
-        Box::pin(async move { self.0.fdatasync().await.map_err(plain_error) })
+        let sync = opcode::Fsync::new(self.descriptor()).flags(FsyncFlags::DATASYNC);
+        // SAFETY: the operation holds the file, and refers to no memory.
+        let syncing = unsafe { Ring::current().run(sync.build(), self.0.clone()) };
+        Box::pin(async { syncing.await.map(drop) })
     }
 
     fn allocate(&self, size: u64) -> Pending<'_, ()> {
-        Box::pin(async move { self.0.pre_allocate(size, false).await.map_err(plain_error) })
-    }
-}
-
-/// The operating system's error, without the descriptor's path that glommio adds.
-fn plain_error(error: glommio::GlommioError<()>) -> io::Error {
-    match error {
-        glommio::GlommioError::EnhancedIoError { source, .. } => source,
-        other => other.into(),
+        let allocate = opcode::Fallocate::new(self.descriptor(), size);
+        // SAFETY: the operation holds the file, and refers to no memory.
+        let allocating = unsafe { Ring::current().run(allocate.build(), self.0.clone()) };
+        Box::pin(async { allocating.await.map(drop) })
     }
 }

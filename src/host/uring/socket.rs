@@ -3,20 +3,22 @@
 use std::io::{self, ErrorKind, IoSlice, Write};
 use std::mem::MaybeUninit;
 use std::net::TcpStream;
+use std::os::fd::AsFd;
 use std::task::{Context, Poll, ready};
 
 use bytes::BytesMut;
-use glommio::io::{PollState, PollableFd};
 use rustix::net::RecvFlags;
 
+use super::ring::Watch;
+
 pub struct Socket {
-    // The pending polls come first, so that they are cancelled before the descriptor closes.
-    readable: PollState,
-    writable: PollState,
-    stream: PollableFd<TcpStream>,
+    readable: Watch,
+    writable: Watch,
+    stream: TcpStream,
     /// The last read or write showed that another would block.
     drained: bool,
     congested: bool,
+    is_paused: bool,
 }
 
 impl Socket {
@@ -24,9 +26,10 @@ impl Socket {
         stream.set_nonblocking(true)?;
         stream.set_nodelay(true)?;
         Ok(Self {
-            readable: PollState::new(),
-            writable: PollState::new(),
-            stream: PollableFd::new(stream)?,
+            readable: Watch::reads(),
+            writable: Watch::writes(),
+            stream,
+            is_paused: false,
             drained: false,
             congested: false,
         })
@@ -47,7 +50,7 @@ impl Socket {
     }
 
     pub fn pause_reading(&mut self) {
-        self.drained = true;
+        self.is_paused = true;
     }
 
     fn poll_receive(
@@ -56,13 +59,17 @@ impl Socket {
         space: &mut [MaybeUninit<u8>],
     ) -> Poll<io::Result<usize>> {
         let wanted = space.len();
+        let is_paused = std::mem::take(&mut self.is_paused);
         loop {
             if self.drained {
-                ready!(self.stream.poll_readable(context, &mut self.readable))?;
+                ready!(self.readable.poll(context, self.stream.as_fd()));
+                self.drained = false;
             }
-            let received =
-                rustix::net::recv(self.stream.get_ref(), &mut *space, RecvFlags::empty());
-            match received {
+            if is_paused {
+                context.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            match rustix::net::recv(&self.stream, &mut *space, RecvFlags::empty()) {
                 Ok((_, count)) => {
                     self.drained = count < wanted;
                     return Poll::Ready(Ok(count));
@@ -80,9 +87,9 @@ impl Socket {
     ) -> Poll<io::Result<usize>> {
         loop {
             if self.congested {
-                ready!(self.stream.poll_writable(context, &mut self.writable))?;
+                ready!(self.writable.poll(context, self.stream.as_fd()));
             }
-            let mut stream = self.stream.get_ref();
+            let mut stream = &self.stream;
             let written = match slices {
                 [only] => stream.write(only),
                 _ => stream.write_vectored(slices),

@@ -18,6 +18,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::sector::{self, PART_OVERHEAD, PAYLOAD, Part, PartWriter, SECTOR};
 use crate::batch::{self, HEADER_SIZE};
+use crate::checksum::crc32c;
 use crate::host::disk::{AlignedBuffer, BLOCK, File, Fs};
 use crate::ids::{LeaderEpoch, Offset};
 use crate::storage::names::PartitionId;
@@ -56,13 +57,13 @@ impl FileHeader {
             capacity: capacity.into(),
             has_voids: has_voids.into(),
         };
-        header.crc = crc32c::crc32c(&header.as_bytes()[4..]).into();
+        header.crc = crc32c(&header.as_bytes()[4..]).into();
         header
     }
 
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let (header, _) = Self::read_from_prefix(bytes).ok()?;
-        let is_whole = header.crc == crc32c::crc32c(&header.as_bytes()[4..]);
+        let is_whole = header.crc == crc32c(&header.as_bytes()[4..]);
         (is_whole && header.magic == MAGIC).then_some(header)
     }
 

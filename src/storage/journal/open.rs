@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::format::{self, FileHeader, MAX_FRAME_BYTES, RING_START};
 use super::{Journal, Ring, sector};
 use crate::host;
-use crate::host::disk::{AlignedBuffer, BLOCK, DirectFile, Fs, Priority, is_shortage};
+use crate::host::disk::{AlignedBuffer, BLOCK, DirectFile, Fs, Priority, Writes, is_shortage};
 
 impl Journal {
     /// Disowns whatever the file held, which must all be in segments by now, and starts using it.
@@ -18,9 +18,12 @@ impl Journal {
         let measuring = move |fs: &dyn Fs| measure(fs, &measured);
         let (has_header, formatted) = self.disk.blocking(Priority::Normal, measuring).await?;
         let formatted = formatted.min(capacity);
-        let file = self.disk.open_direct(path.clone(), false).await?;
-        let write_through = self.disk.open_direct(path.clone(), true).await?;
+        let file = self.disk.open_direct(path.clone(), Writes::Direct).await?;
+        let cached = self.disk.open_direct(path.clone(), Writes::Cached).await?;
+        let write_through = self.disk.open_direct(path.clone(), Writes::Synced).await?;
         if has_header {
+            // The last run may have left frames in the page cache.
+            cached.sync().await?;
             let empty = FileHeader::new(0, formatted, false);
             write_through.write_at(empty.blocks(), 0).await?;
         }
@@ -50,7 +53,7 @@ impl Journal {
         };
         self.disk.blocking(Priority::Normal, announce).await?;
         self.ring.replace(Some(Rc::new(Ring {
-            file,
+            cached,
             write_through,
             generation,
             capacity,
@@ -72,7 +75,7 @@ impl Journal {
     /// Marks the journal empty. Every partition must have synced its segments.
     pub async fn close(&self) -> io::Result<()> {
         self.pins.take();
-        self.awaiting_sync.take();
+        self.writer.forget_logs();
         self.queue.take();
         let Some(ring) = self.ring.take() else {
             return Ok(());

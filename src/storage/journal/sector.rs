@@ -6,6 +6,8 @@
 use zerocopy::big_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
+use crate::checksum::crc32c;
+
 pub const SECTOR: usize = 512;
 pub const PAYLOAD: usize = SECTOR - size_of::<Stamp>();
 /// A part begins with its u32 size.
@@ -44,7 +46,7 @@ impl<'a> Sector<'a> {
     pub fn read(bytes: &'a [u8]) -> Option<Self> {
         let (stamp, payload) = Stamp::ref_from_prefix(bytes).ok()?;
         let place = stamp.place.get();
-        (payload.len() == PAYLOAD && stamp.crc == crc32c::crc32c(&bytes[4..])).then(|| Self {
+        (payload.len() == PAYLOAD && stamp.crc == crc32c(&bytes[4..])).then(|| Self {
             generation: stamp.generation.get(),
             sequence: place >> SEQUENCE_SHIFT,
             part: match place >> INDEX_BITS & 3 {
@@ -113,6 +115,6 @@ fn stamp(sector: &mut [u8], generation: u64, sequence: u64, part: Part, index: u
         place: (sequence << SEQUENCE_SHIFT | (part as u64) << INDEX_BITS | index as u64).into(),
     };
     sector[..size_of::<Stamp>()].copy_from_slice(stamp.as_bytes());
-    let crc = crc32c::crc32c(&sector[4..]);
+    let crc = crc32c(&sector[4..]);
     sector[..4].copy_from_slice(&crc.to_be_bytes());
 }

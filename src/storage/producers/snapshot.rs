@@ -12,6 +12,7 @@ use zerocopy::big_endian::{I16, I32, I64, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::{Producer, Producers, StoredBatch};
+use crate::checksum::crc32c;
 use crate::ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Timestamp};
 use crate::storage::aborts::AbortChecksum;
 
@@ -122,7 +123,7 @@ impl Producers {
         }
         let front = Front {
             version: VERSION.into(),
-            crc: crc32c::crc32c(&covered).into(),
+            crc: crc32c(&covered).into(),
         };
         [front.as_bytes(), &covered].concat()
     }
@@ -137,7 +138,7 @@ impl Producers {
         if front.version != VERSION {
             return Err(SnapshotError::Version(front.version.get()));
         }
-        if front.crc != crc32c::crc32c(covered) {
+        if front.crc != crc32c(covered) {
             return Err(SnapshotError::Checksum);
         }
         let (count, entries) = I32::read_from_prefix(covered).map_err(|_| SnapshotError::Size)?;

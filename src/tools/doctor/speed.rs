@@ -11,7 +11,7 @@ use futures_util::future::try_join_all;
 
 use super::disk::{free_bytes, unnamed_file};
 use super::{Checked, judged};
-use crate::host::disk::DirectFile;
+use crate::host::disk::{DirectFile, Writes};
 use crate::host::{self, AlignedBuffer, BLOCK, DmaFile};
 
 /// Each measurement ends after this long, or sooner when it has done its amount.
@@ -27,7 +27,7 @@ const SLOW_SYNC: Duration = Duration::from_millis(5);
 pub fn write_rate(cpu: usize, directory: &Path) -> Checked {
     // A broker may be running on this disk, and must not be driven into its reserve.
     let most_bytes = MOST_BYTES.min(free_bytes(directory)? / 16);
-    let rate = on_core(cpu, directory, false, async move |file| {
+    let rate = on_core(cpu, directory, Writes::Direct, async move |file| {
         let content = noise(WRITE_BYTES);
         let (start, mut written) = (Instant::now(), 0);
         while written == 0 || (written < most_bytes && start.elapsed() < LONGEST) {
@@ -49,7 +49,7 @@ pub fn write_rate(cpu: usize, directory: &Path) -> Checked {
 
 /// As the journal does: a durable write over blocks that were written before.
 pub fn sync_time(cpu: usize, directory: &Path) -> Checked {
-    let mut times = on_core(cpu, directory, true, async |file| {
+    let mut times = on_core(cpu, directory, Writes::Synced, async |file| {
         file.write_at(aligned(&noise(MOST_SYNCS * BLOCK)), 0)
             .await?;
         let (start, mut times) = (Instant::now(), Vec::new());
@@ -79,14 +79,14 @@ pub fn sync_time(cpu: usize, directory: &Path) -> Checked {
 fn on_core<T: Send + 'static>(
     cpu: usize,
     directory: &Path,
-    write_through: bool,
+    writes: Writes,
     measure: impl AsyncFnOnce(&DmaFile) -> io::Result<T> + Send + 'static,
 ) -> Result<T> {
     let file = unnamed_file(directory)?;
     let path = format!("/proc/self/fd/{}", file.as_raw_fd());
     let (report, outcome) = mpsc::channel();
     host::start_core(cpu, move || async move {
-        let measured = async { measure(&DmaFile::open(path.into(), write_through).await?).await };
+        let measured = async { measure(&DmaFile::open(path.into(), writes).await?).await };
         let _ = report.send(measured.await);
     })?;
     let measured = outcome.recv()?.context("cannot write to the disk")?;

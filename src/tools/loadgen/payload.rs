@@ -7,13 +7,13 @@ use std::ops::Range;
 use std::time::SystemTime;
 
 use bytes::{Bytes, BytesMut};
-use crc32c::{crc32c, crc32c_combine};
 
 use super::check::Arrivals;
 use super::pacing;
 use super::stamp::Stamp;
 use super::workload::Workload;
 use crate::batch::{self, BatchBuilder, Header};
+use crate::checksum::{crc32c, crc32c_combine};
 use crate::ids::{Offset, ProducerEpoch, ProducerId, Timestamp};
 use crate::protocol::Records;
 

@@ -10,7 +10,9 @@ use futures_channel::oneshot;
 use futures_util::future::LocalBoxFuture;
 
 use super::{Handle, SimulatedFs};
-use crate::host::disk::{AlignedBuffer, BLOCK, DirectFile, Disk, File, Fs, Pending, Priority};
+use crate::host::disk::{
+    AlignedBuffer, BLOCK, DirectFile, Disk, File, Fs, Pending, Priority, Writes,
+};
 
 pub trait Schedule {
     fn submit(&self, operation: Operation);
@@ -84,13 +86,13 @@ impl Disk for SimulatedDisk {
         Arc::new(self.fs.clone())
     }
 
-    fn open_direct(&self, path: PathBuf, write_through: bool) -> Pending<'_, Rc<dyn DirectFile>> {
+    fn open_direct(&self, path: PathBuf, writes: Writes) -> Pending<'_, Rc<dyn DirectFile>> {
         let disk = self.clone();
         self.submit(move || {
             Ok(Rc::new(SimulatedDirectFile {
                 handle: Rc::new(disk.fs.handle(&path, false, true)?),
                 disk,
-                write_through,
+                write_through: writes == Writes::Synced,
             }) as Rc<dyn DirectFile>)
         })
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::host::disk::{AlignedBuffer, BLOCK, is_shortage};
+use crate::host::disk::{AlignedBuffer, BLOCK, Writes, is_shortage};
 
 fn outcomes<T: Ord>(run: impl Fn(&SimulatedFs) -> T) -> Vec<T> {
     let all: BTreeSet<T> = (0..300).map(|seed| run(&SimulatedFs::new(seed))).collect();
@@ -71,7 +71,11 @@ fn only_the_write_that_went_through_is_durable() {
         file.write_at(&[1; 2 * BLOCK], 0).unwrap();
         let process = Process::start(fs);
         process.block_on(async {
-            let file = process.disk().open_direct("/a".into(), true).await.unwrap();
+            let file = process
+                .disk()
+                .open_direct("/a".into(), Writes::Synced)
+                .await
+                .unwrap();
             file.write_at(block(2), 0).await.unwrap();
         });
         drop(process);
@@ -86,7 +90,7 @@ fn writes_in_flight_complete_in_any_order() {
     let seen = outcomes(|fs| {
         durable_file(fs, "/a", &[]);
         let process = Process::start(fs);
-        let opened = process.block_on(process.disk().open_direct("/a".into(), false));
+        let opened = process.block_on(process.disk().open_direct("/a".into(), Writes::Direct));
         let file = opened.unwrap().unwrap();
         let both =
             futures_lite::future::zip(file.write_at(block(1), 0), file.write_at(block(2), 0));

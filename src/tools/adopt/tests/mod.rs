@@ -19,6 +19,7 @@ use super::kraft::records::{
 use super::kraft::write::Batches;
 use super::{Adoption, Event, Identity, Owner, Release, Report, Site};
 use crate::batch::{self, BatchBuilder, Codec};
+use crate::checksum::crc32c;
 use crate::config::{self, BrokerConfig, Settings};
 use crate::host::disk::simulated::SimulatedFs;
 use crate::host::disk::{Fs, if_found};
@@ -48,7 +49,7 @@ struct Directory {
 type Outcome = Result<String, String>;
 
 fn topic_id(name: &str) -> Uuid {
-    Uuid::from_u128(u128::from(crc32c::crc32c(name.as_bytes())) << 64)
+    Uuid::from_u128(u128::from(crc32c(name.as_bytes())) << 64)
 }
 
 /// Of one record, which names its offset.

@@ -1,0 +1,263 @@
+//! Writes the journal's frames in order, and syncs them.
+//!
+//! A frame that someone wants synced is written through to the disk, and several of those may be
+//! in flight. Any other goes to the page cache, where it outlives the process, and is synced later.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::io;
+use std::rc::{Rc, Weak};
+
+use super::format::{self, RING_START};
+use super::{Frame, Journal, Ring};
+use crate::host::disk::Priority;
+use crate::metrics;
+use crate::storage::log::Log;
+use crate::storage::timing::Span;
+
+const MAX_IN_FLIGHT: usize = 4;
+/// A smaller frame costs less by waiting for the writes in flight, and growing meanwhile.
+const WORTH_ANOTHER_WRITE: usize = 32 << 10;
+
+/// The end of a frame.
+#[derive(Clone, Copy, Default)]
+struct Mark {
+    sequence: u64,
+    position: u64,
+}
+
+struct Write {
+    end: Mark,
+    is_through: bool,
+    logs: Vec<Weak<Log>>,
+    /// Present once it has completed.
+    span: Option<Span>,
+}
+
+#[derive(Default)]
+pub(super) struct Writer {
+    /// Oldest first. A write counts only together with all before it.
+    in_flight: RefCell<VecDeque<Write>>,
+    /// Every frame up to these is written, and synced.
+    written: Cell<Mark>,
+    synced: Cell<Mark>,
+    /// The queued frames up to this one are to be written through.
+    through_target: Cell<u64>,
+    sync_target: Cell<u64>,
+    /// The logs with frames that are only in the page cache.
+    awaiting_sync: RefCell<Vec<Weak<Log>>>,
+    was_through: Cell<bool>,
+    /// Whether a frame was written through in the last tick, and in this one.
+    has_written_through: Cell<[bool; 2]>,
+    is_starting: Cell<bool>,
+    is_syncing: Cell<bool>,
+}
+
+impl Writer {
+    pub fn tick(&self) {
+        self.has_written_through.update(|[_, now]| [now, false]);
+    }
+
+    pub fn forget_logs(&self) {
+        self.awaiting_sync.take();
+    }
+
+    fn needs_sync(&self) -> bool {
+        let reachable = self.sync_target.get().min(self.written.get().sequence);
+        self.synced.get().sequence < reachable
+    }
+
+    fn is_through(&self, frame: &Frame) -> bool {
+        match frame.logs.is_empty() {
+            // Notes alone must not make the next frame wait for a write of the other kind.
+            true => self.was_through.get(),
+            false => frame.sequence <= self.through_target.get(),
+        }
+    }
+
+    fn may_begin(&self, frame: &Frame) -> bool {
+        let in_flight = self.in_flight.borrow();
+        in_flight.front().is_none_or(|oldest| {
+            oldest.is_through
+                && self.is_through(frame)
+                && frame.cost as u64 >= crate::host::tune("J_WORTH", WORTH_ANOTHER_WRITE as u64)
+                && (in_flight.len() as u64) < crate::host::tune("J_FLIGHT", MAX_IN_FLIGHT as u64)
+        })
+    }
+}
+
+impl Journal {
+    /// The last frame that is written, and the last that is synced, each with all before it.
+    pub fn frames_done(&self) -> (u64, u64) {
+        let Writer {
+            written, synced, ..
+        } = &self.writer;
+        (written.get().sequence, synced.get().sequence)
+    }
+
+    /// Has the queued frames up to this one synced as they are written.
+    pub fn write_through(self: &Rc<Self>, frame: u64) {
+        (self.writer.through_target).update(|target| target.max(frame));
+        self.start_writer();
+    }
+
+    /// Asks for a sync of a frame that went to the page cache.
+    pub fn request_sync(self: &Rc<Self>, frame: u64) {
+        self.writer.sync_target.update(|target| target.max(frame));
+        self.start_syncer();
+    }
+
+    /// Whether producers are waiting for its writes to the disk, and not for its space.
+    pub fn needs_the_disk(&self) -> bool {
+        let used = self.head.get() - self.tail.get();
+        let has_room = |ring: &Rc<Ring>| used < ring.capacity / 8 * 7;
+        self.writer.has_written_through.get().contains(&true)
+            && self.ring.borrow().as_ref().is_some_and(has_room)
+    }
+
+    pub(super) fn start_writer(self: &Rc<Self>) {
+        let may_begin = |frame| self.writer.may_begin(frame);
+        if !self.writer.is_starting.get() && self.queue.borrow().front().is_some_and(may_begin) {
+            self.writer.is_starting.set(true);
+            (self.disk).spawn(Priority::Normal, Box::pin(self.clone().run_writer()));
+        }
+    }
+
+    async fn run_writer(self: Rc<Self>) {
+        self.writer.is_starting.set(false);
+        let next = || {
+            let ring = self.ring.borrow().clone()?;
+            let frame = (self.queue.borrow_mut()).pop_front_if(|it| self.writer.may_begin(it))?;
+            Some((ring, frame))
+        };
+        while let Some((ring, frame)) = next() {
+            match self.write(&ring, frame).await {
+                Ok(()) => self.finish_writes(&ring),
+                Err(error) => self.fail(&error),
+            }
+        }
+    }
+
+    async fn write(self: &Rc<Self>, ring: &Ring, frame: Frame) -> io::Result<()> {
+        let (writer, sequence) = (&self.writer, frame.sequence);
+        let through = writer.is_through(&frame);
+        let buffer = format::frame(ring.generation, sequence, &frame.entries);
+        drop(frame.entries);
+        let size = buffer.len() as u64;
+        let mut start = self.head.get();
+        if start % ring.capacity + size > ring.capacity {
+            start = start.next_multiple_of(ring.capacity);
+        }
+        let position = start + size;
+        self.head.set(position);
+        if through {
+            (writer.has_written_through).update(|[before, _]| [before, true]);
+        } else {
+            for log in frame.logs.iter().filter_map(Weak::upgrade) {
+                log.state.borrow_mut().progress.last_cached_frame = sequence;
+            }
+        }
+        writer.was_through.set(through);
+        writer.in_flight.borrow_mut().push_back(Write {
+            end: Mark { sequence, position },
+            is_through: through,
+            logs: frame.logs,
+            span: None,
+        });
+        self.start_writer();
+        self.start_reclaiming();
+
+        // A page that changes while the kernel writes it back could leave a sector torn. So only
+        // what is synced is overwritten.
+        let oldest = || self.tail.get().min(writer.synced.get().position);
+        let is_given_up = || self.ring.borrow().is_none();
+        let has_room = || position - oldest() <= ring.capacity || is_given_up();
+        self.reclaimed.until_true(has_room).await;
+        if is_given_up() {
+            return Ok(());
+        }
+        let began = metrics::now();
+        let file = if through {
+            &ring.write_through
+        } else {
+            &ring.cached
+        };
+        (file.write_at(buffer, RING_START + start % ring.capacity)).await?;
+        let mut in_flight = writer.in_flight.borrow_mut();
+        if let Some(write) = (in_flight.iter_mut()).find(|it| it.end.sequence == sequence) {
+            write.span = Some(Span::since(began));
+        }
+        Ok(())
+    }
+
+    fn finish_writes(self: &Rc<Self>, ring: &Ring) {
+        let writer = &self.writer;
+        let next = || {
+            let write = (writer.in_flight.borrow_mut()).pop_front_if(|it| it.span.is_some())?;
+            write.span.map(|span| (write, span))
+        };
+        while let Some((write, span)) = next() {
+            let before = writer.written.replace(write.end);
+            if write.is_through && before.sequence == writer.synced.get().sequence {
+                writer.synced.set(write.end);
+            }
+            for log in write.logs.iter().filter_map(Weak::upgrade) {
+                let mut state = log.state.borrow_mut();
+                if write.is_through {
+                    state.progress.frame_synced(write.end.sequence);
+                } else if !std::mem::replace(&mut state.awaits_journal_sync, true) {
+                    writer.awaiting_sync.borrow_mut().push(Rc::downgrade(&log));
+                }
+                drop(state);
+                log.advance_after(span);
+            }
+            // Frames in flight and the gap at the ring's end take five eighths of it at most.
+            if write.end.position - writer.synced.get().position > ring.capacity / 4 {
+                (writer.sync_target).update(|target| target.max(write.end.sequence));
+            }
+        }
+        self.start_syncer();
+    }
+
+    fn start_syncer(self: &Rc<Self>) {
+        if self.writer.needs_sync() && !self.writer.is_syncing.replace(true) {
+            (self.disk).spawn(Priority::Normal, Box::pin(self.clone().run_syncer()));
+        }
+    }
+
+    async fn run_syncer(self: Rc<Self>) {
+        let writer = &self.writer;
+        let next = || self.ring.borrow().clone().filter(|_| writer.needs_sync());
+        while let Some(ring) = next() {
+            let (began, covered) = (metrics::now(), writer.written.get());
+            if let Err(error) = ring.cached.sync().await {
+                self.fail(&error);
+                break;
+            }
+            let span = Span::since(began);
+            writer.synced.set(covered);
+            self.reclaimed.notify();
+            for log in writer.awaiting_sync.take().iter().filter_map(Weak::upgrade) {
+                log.advance_after(span);
+                let state = &mut *log.state.borrow_mut();
+                state.awaits_journal_sync = state.progress.last_cached_frame > covered.sequence;
+                if state.awaits_journal_sync {
+                    writer.awaiting_sync.borrow_mut().push(Rc::downgrade(&log));
+                }
+            }
+        }
+        writer.is_syncing.set(false);
+    }
+
+    fn fail(&self, error: &io::Error) {
+        if self.ring.take().is_some() {
+            tracing::error!(
+                "cannot write the journal ({error}); appends now wait for their segments"
+            );
+            self.queue.take();
+            self.writer.in_flight.take();
+            self.sync_all_segments();
+            self.reclaimed.notify();
+        }
+    }
+}
