@@ -2,25 +2,24 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures_lite::future::yield_now;
 use io_uring::opcode;
 use io_uring::types::{Fd, Timespec};
 
 use super::deadlines;
+use super::purge::Purge;
 use super::ring::Ring;
 use super::tasks::{Spare, Tasks};
 use crate::host::disk::Priority;
 
 /// A request wakes a writer, which should queue its write before more requests are read.
 const PASSES_PER_TURN: usize = 3;
-/// The allocator gives memory back only while it is being used, or when it is asked to.
-const COLLECTION_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) async fn drive(ring: &'static Ring, tasks: &'static Tasks, is_done: &Cell<bool>) {
     let (alarm, mut spare) = (Rc::new(Cell::new(None)), Spare::default());
-    let mut collected = Instant::now();
+    let mut purge = Purge::new();
     await_event(ring, tasks);
     deadlines::note_activity();
     while !is_done.get() {
@@ -37,10 +36,7 @@ pub(super) async fn drive(ring: &'static Ring, tasks: &'static Tasks, is_done: &
         tasks.schedule_woken(&mut spare);
         let now = Instant::now();
         deadlines::tick_if_due(now);
-        if now - collected > COLLECTION_INTERVAL {
-            mimalloc::collect(false);
-            collected = now;
-        }
+        purge.run_if_due(now);
         for pass in 0..PASSES_PER_TURN {
             if !tasks.has_runnable(Priority::Normal) || pass > 0 && ring.has_unsubmitted() {
                 break;

@@ -7,6 +7,7 @@ pub mod deadlines;
 mod driver;
 pub mod executor;
 mod file;
+mod purge;
 mod ring;
 mod socket;
 pub mod tasks;

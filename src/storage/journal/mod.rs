@@ -114,8 +114,10 @@ impl Journal {
                 .borrow_mut()
                 .push_back((self.head.get(), Rc::downgrade(log)));
         }
+        let sequence = frame.sequence;
+        drop(frame);
         self.start_writer();
-        Some(frame.sequence)
+        Some(sequence)
     }
 
     /// Records that a partition's segments are synced, sooner than the checkpoint will. Nothing
