@@ -21,6 +21,7 @@ macro_rules! built_in {
 
 /// The files of `bench/` by name, so that an installed binary has them.
 pub const BUILT_IN: &[(&str, &str)] = built_in![
+    "java",
     "bulk",
     "small",
     "wide",
