@@ -17,6 +17,7 @@ from .results import DEFAULT_DIRECTORY
 from .rig import Json, Rig, parser, prepared, say
 from .servers import Server
 from .text import figure
+from .wire import FIND_COORDINATOR, METADATA, OFFSET_COMMIT, OFFSET_FETCH
 
 GROUPS = [f"group-{number}" for number in range(10)]
 PARTITIONS = 100
@@ -34,7 +35,6 @@ METHOD = (
     "cleaned, so up to one segment for each group remains."
 )
 
-METADATA, OFFSET_COMMIT, OFFSET_FETCH, FIND_COORDINATOR = 3, 8, 9, 10
 COORDINATOR_LOAD_IN_PROGRESS = struct.pack(">h", 14)
 
 # Requests and answers both name one topic with all its partitions.

@@ -2,9 +2,12 @@
 
 import socket
 import struct
+from collections.abc import Sequence
 from typing import BinaryIO
 
 from harness.broker import PATIENCE
+
+METADATA, OFFSET_COMMIT, OFFSET_FETCH, FIND_COORDINATOR = 3, 8, 9, 10
 
 
 def request(key: int, version: int, body: bytes = b"") -> bytes:
@@ -16,8 +19,16 @@ def string(text: str) -> bytes:
     return struct.pack(">h", len(text.encode())) + text.encode()
 
 
+def array(items: Sequence[bytes]) -> bytes:
+    return struct.pack(">i", len(items)) + b"".join(items)
+
+
+def one_topic(name: str, partitions: Sequence[bytes]) -> bytes:
+    return array([string(name) + array(partitions)])
+
+
 API_VERSIONS = request(18, 0)
-METADATA_OF_NO_TOPICS = request(3, 4, struct.pack(">i?", 0, False))
+METADATA_OF_NO_TOPICS = request(METADATA, 4, struct.pack(">i?", 0, False))
 
 
 def read_answer(stream: BinaryIO) -> bytes | None:
