@@ -1,6 +1,6 @@
 """Runs each workload against Skidway and Apache Kafka in turn, and writes results/.
 
-The default takes about 25 minutes and needs a quiet machine, fio, Java 17 and Maven.
+The default takes about 27 minutes and needs a quiet machine, fio, Java 17 and Maven.
 """
 
 import argparse
@@ -8,18 +8,21 @@ import json
 import shutil
 import sys
 from collections import defaultdict
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 
-from . import machine, measure, page, retention, text
+from . import clean_start, end_to_end, machine, measure, page, placement, retention, text
 from .measure import Length
 from .results import DEFAULT_DIRECTORY, Results, Sample
 from .rig import FAILURES, Json, Rig, parser, positive, prepared, say, subset_of
-from .rows import ROWS, Contender, Row
+from .rows import KAFKA, ROWS, Contender, Row, selected
 from .servers import KAFKA_JVM_TUNING, Kafka, Server, kafka_provenance
-from .targets import COMPARED, PUBLISHED
+from .targets import BETWEEN_CORES, COMPARED, PUBLISHED
 
 BROKERS = ("skidway", "kafka")
+# Seconds. A shorter step between two measurements gets no line of its own.
+SHORT_STEP = 0.5
 
 
 class Comparison:
@@ -29,7 +32,7 @@ class Comparison:
         self.rig = rig
         self.options = options
         self.results = results
-        self.rows = [ROWS[name] for name in options.only]
+        self.rows = selected(options.only)
         self.length = Length(options.seconds)
         self.servers: dict[tuple[str, int], Server] = {}
         self.filler = None if options.no_cache_fill else machine.CacheFiller(rig.directory)
@@ -42,39 +45,94 @@ class Comparison:
         while self.servers:
             self.servers.popitem()[1].close()
 
-    def run_round(self, number: int) -> None:
+    def run(self) -> Iterator[None]:
+        """Yields whenever there is more to publish."""
+        rounds = range(self.options.rounds)
+        for number in rounds:
+            for row in self.rows:
+                if not row.runs_last and (number == 0 or row.kind != "cross-check"):
+                    self._run_row(row, number)
+            say(f"Round {number + 1} of {len(rounds)} is over")
+            yield
         for row in self.rows:
-            if row.kind == "cross-check" and number > 0:
-                continue
-            contenders = [contender for contender in row.contenders if contender.broker in self.options.brokers]
-            self.results.renew(row.name, self.provenance)
-            # Neither broker is always the one that follows the other's deletions.
-            for contender in contenders[:: -1 if number % 2 else 1]:
-                try:
-                    self._measure(row, contender, check=number == 0 or row.kind != "flat out")
-                except FAILURES as error:
-                    self._fail(row, contender.name, error)
-                    self._discard(contender)
-            if row.fio:
-                self._measure_disk(row, row.fio)
+            if row.kind == "end to end":
+                for number in rounds:
+                    self._run_row(row, number)
+                yield
+            elif row.runs_last:
+                self._run_on_own_broker(row)
+                yield
 
-    def _measure(self, row: Row, contender: Contender, check: bool) -> None:
+    def _run_row(self, row: Row, number: int) -> None:
+        contenders = [contender for contender in row.contenders if contender.broker in self.options.brokers]
+        self.results.renew(row.name, self.provenance)
+        # Neither broker is always the one that follows the other's deletions.
+        for contender in contenders[:: -1 if number % 2 else 1]:
+            try:
+                self._measure(row, contender, number)
+            except FAILURES as error:
+                self._fail(row, contender.name, error)
+                self._discard(contender)
+        if row.fio:
+            self._measure_disk(row, row.fio)
+
+    def _run_on_own_broker(self, row: Row) -> None:
+        self.results.renew(row.name, self.provenance)
+        if "skidway" not in self.options.brokers:
+            return
+        if row.kind == "placement":
+            samples = placement.measure(self.rig, self.options.override, self.length.seconds, self.options.rounds)
+        else:
+            samples = clean_start.measure(self.rig, self.options.override, self.options.rounds)
+        try:
+            for name, sample in samples:
+                self._add(row, name, sample)
+        except FAILURES as error:
+            self._fail(row, "skidway", error)
+
+    def _measure(self, row: Row, contender: Contender, number: int) -> None:
         if row.kind == "start":
             # Kafka's own default heap: the tuned one would be resident from the start.
             fresh = self.rig.skidway() if contender.broker == "skidway" else self._kafka(jvm_options="")
             self._add(row, contender.name, measure.start(fresh))
             return
         server = self._server(contender)
+        if self.filler and contender.broker == "kafka":
+            self.filler.top_up()
+            say("The page cache is full", if_longer_than=SHORT_STEP)
         with server.awake():
             if row.kind == "cross-check":
                 ours, theirs = measure.cross_check(self.rig, server, self.length)
                 self._add(row, contender.name, ours)
                 self._add(row, f"{contender.name}-by-kafka-tools", theirs)
+            elif row.kind == "end to end":
+                self._add(row, contender.name, self._end_to_end(server, contender, number))
             else:
-                sample, outcome = measure.workload(self.rig, server, row, contender, self.length, check)
+                check = row.kind != "flat out" or (number == 0 and contender.broker == "skidway")
+                length = Length(self.length.seconds, row.half_window)
+                sample, outcome = measure.workload(self.rig, server, row, contender, length, check)
                 self._add(row, contender.name, sample)
                 self.outcomes[row.name, contender.name].append(outcome)
-        self._fill_cache(contender)
+            self._clear_up(server, contender)
+
+    def _end_to_end(self, server: Server, contender: Contender, number: int) -> Sample:
+        topic = end_to_end.topic_with(server, contender.partitions)
+        say(f"{topic} is there", if_longer_than=SHORT_STEP)
+        if number == 0 and contender == KAFKA:
+            # `skidway bench` opens no fetch session, so that code is still cold.
+            end_to_end.measure(server, topic, self.options.kafka_warmup / 4)
+            say("Kafka is warm for the Java clients")
+        machine.settle(self.rig.directory, 0.3)
+        return end_to_end.measure(server, topic, self.length.seconds)
+
+    def _clear_up(self, server: Server, contender: Contender) -> None:
+        with self._filling_cache(contender):
+            server.wait_for_deletions()
+            say("The topic is gone", if_longer_than=SHORT_STEP)
+        say("The page cache is full", if_longer_than=SHORT_STEP)
+
+    def _filling_cache(self, contender: Contender) -> AbstractContextManager[None]:
+        return self.filler.filling() if self.filler and contender.broker == "kafka" else nullcontext()
 
     def _measure_disk(self, row: Row, direction: str) -> None:
         size = self.length.backlog if direction == "read" else 32 * machine.GIB
@@ -106,9 +164,11 @@ class Comparison:
                 self.servers[key] = self._kafka(KAFKA_JVM_TUNING)
             if "tls" in self.options.only:
                 self.servers[key].offer_tls()
-            self.servers[key].start()
-            if contender.broker == "kafka":
-                self._warm_up(self.servers[key], contender)
+            with self._filling_cache(contender):
+                self.servers[key].start()
+                say(f"{self.servers[key].label} has started", if_longer_than=SHORT_STEP)
+                if contender.broker == "kafka":
+                    self._warm_up(self.servers[key])
         return self.servers[key]
 
     def _discard(self, contender: Contender) -> None:
@@ -117,9 +177,8 @@ class Comparison:
         if key in self.servers and (contender.broker == "skidway" or not self.servers[key].is_running()):
             self.servers.pop(key).close()
 
-    def _warm_up(self, kafka: Server, contender: Contender) -> None:
+    def _warm_up(self, kafka: Server) -> None:
         """Small requests call the common code most often; then every path that a row takes gets its turn."""
-        say(f"Warming Kafka up for {self.options.kafka_warmup:g} s")
         half = self.options.kafka_warmup / 2
         runs = [
             (f"{row.workload or row.name} {each.arguments}", each.tls)
@@ -130,18 +189,15 @@ class Comparison:
         schedule = [(run, min(half / len(runs), 5)) for run in runs]
         rest = 2 * half - sum(seconds for _, seconds in schedule)
         for (arguments, tls), seconds in [
-            (("small --consumers 1", False), rest / 2),
+            (("small --consumers 1", False), rest / 4),
+            (("small --consumers 1 --acks all --idempotent", False), rest / 4),
             *schedule,
             (("small", False), rest / 2),
         ]:
             self.rig.bench(kafka, f"{arguments} --warmup 0 --duration {seconds:.3f}s --no-check", tls=tls)
-        with kafka.awake():
-            pass
-        self._fill_cache(contender)
-
-    def _fill_cache(self, contender: Contender) -> None:
-        if self.filler and contender.broker == "kafka":
-            self.filler.top_up()
+        say(f"Kafka is warm, after {self.options.kafka_warmup:g} s of load")
+        kafka.wait_for_deletions()
+        kafka.pause()
 
     def save_runs(self, directory: Path) -> None:
         """Keeps the whole results of each row's middle round by publish p99, and draws those that the page shows."""
@@ -155,7 +211,8 @@ class Comparison:
                         key=lambda outcome: measure.figures(outcome).get("publish_p99") or float(outcome["seconds"])
                     )
                     path.write_text(json.dumps(rounds[len(rounds) // 2], separators=(",", ":")) + "\n")
-                    paths.append(path)
+                    if contender.kind is None:
+                        paths.append(path)
             if row.charted and paths:
                 report = directory / "reports" / row.name
                 shutil.rmtree(report, ignore_errors=True)
@@ -198,20 +255,20 @@ def main() -> int:
 
     publish = len(options.brokers) == len(BROKERS) and not options.override
     results, saved = Results(directory, "compare"), Results(directory, "compare")
-    programs = ["fio"] if any(ROWS[name].fio for name in options.only) else []
+    rows = selected(options.only)
+    programs = ["fio"] if any(row.fio for row in rows) else []
     programs += ["openssl"] if "tls" in options.only else []
-    programs += ["java"] if "kafka" in options.brokers else []
+    programs += ["java"] if "kafka" in options.brokers or "end-to-end" in options.only else []
     with prepared(options.data_dir, programs) as rig, closing(Comparison(rig, options, results)) as comparison:
-        for number in range(options.rounds):
-            say(f"Round {number + 1} of {options.rounds}")
-            comparison.run_round(number)
+        for _ in comparison.run():
             if publish:
                 results.save()
                 comparison.save_runs(directory)
                 page.write(directory)
-    for name in options.only:
+    names = [row.name for row in rows]
+    for name in names:
         results.rows[name]["samples"] = saved.rows.get(name, {}).get("samples", {}) | results.rows[name]["samples"]
-    print(text.table(results, [line for line in COMPARED + PUBLISHED if line.row in options.only]))
+    print(text.table(results, [line for line in COMPARED + PUBLISHED + BETWEEN_CORES if line.row in names]))
     return int(results.has_new_errors())
 
 

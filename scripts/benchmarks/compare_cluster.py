@@ -1,25 +1,24 @@
 """Runs three nodes of Skidway and three of Apache Kafka on this machine, and writes results/.
 
-The default takes about 8 minutes and needs a quiet machine, kcat, Java 17 and Maven.
+The default takes about 7 minutes and needs a quiet machine, kcat, Java 17 and Maven.
 """
 
 import argparse
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 
 from harness.broker import Fault
 
 from . import machine, measure, outage, page, text
-from .compare import BROKERS
+from .compare import BROKERS, SHORT_STEP
 from .measure import Length
-from .nodes import NODE_COUNT, Nodes, kafka_nodes, skidway_nodes
+from .nodes import NODE_COUNT, REPLICATION, Nodes, kafka_nodes, skidway_nodes
 from .results import DEFAULT_DIRECTORY, Results, Sample
 from .rig import FAILURES, Rig, parser, positive, prepared, say, subset_of
 from .rows import KAFKA, KAFKA_SYNCED, SKIDWAY, Contender
 from .servers import kafka_provenance
 from .targets import REPLICATED
 
-REPLICATION = f"--replication-factor {NODE_COUNT} --acks all --topic-config min.insync.replicas=2"
 # Each node leads as many partitions as the others.
 WORKLOADS = {"bulk": "bulk --partitions 6", "wide": "wide --partitions 99"}
 ROWS = (*WORKLOADS, "outage")
@@ -44,17 +43,23 @@ def throughput(rig: Rig, nodes: Nodes, row: str, contender: Contender, length: L
 
 def warm_up(rig: Rig, kafka: Nodes, seconds: float) -> None:
     """Small requests call the common code most often; then each workload gets its turn."""
-    say(f"Warming Kafka up for {seconds:g} s")
     runs = [
         (f"{workload} {each.arguments}", 1 / 16) for workload in WORKLOADS.values() for each in (KAFKA, KAFKA_SYNCED)
     ]
     for arguments, share in [("small --partitions 6", 3 / 4), *runs]:
         window = f"--warmup 0 --duration {seconds * share:.3f}s --no-check"
         rig.bench(kafka.servers[0], f"{arguments} {REPLICATION} {window}")
+    say(f"Kafka is warm, after {seconds:g} s of load")
 
 
 def run_round(
-    rig: Rig, clusters: dict[str, Nodes], options: argparse.Namespace, row: str, number: int, results: Results
+    rig: Rig,
+    clusters: dict[str, Nodes],
+    filler: machine.CacheFiller,
+    options: argparse.Namespace,
+    row: str,
+    number: int,
+    results: Results,
 ) -> None:
     contenders = (SKIDWAY, KAFKA) if row == "outage" else (SKIDWAY, KAFKA_SYNCED, KAFKA)
     for contender in contenders[:: -1 if number % 2 else 1]:
@@ -62,13 +67,20 @@ def run_round(
             continue
         try:
             if row == "outage":
+                nodes.start()
+                say("Every node runs", if_longer_than=SHORT_STEP)
                 sample = outage.measure(rig, nodes, victim=number % NODE_COUNT)
             else:
-                sample = throughput(rig, nodes, row, contender, Length(options.seconds), check=number == 0)
+                if contender.broker == "kafka":
+                    filler.top_up()
+                check = number == 0 and contender.broker == "skidway"
+                sample = throughput(rig, nodes, row, contender, Length(options.seconds), check)
             results.add(row, contender.name, sample)
             say(f"{row}, {contender.name}: {text.in_one_line(sample)}")
-            for server in nodes.servers:
-                server.wait_for_deletions()
+            if row != "outage":
+                with filler.filling() if contender.broker == "kafka" else nullcontext():
+                    nodes.wait_for_deletions()
+                say("The topic is gone", if_longer_than=SHORT_STEP)
         except FAILURES as error:
             results.add_error(row, contender.name, error)
             say(f"{row}, {contender.name} FAILED: {error}")
@@ -92,17 +104,19 @@ def main() -> int:
         filler = machine.CacheFiller(rig.directory)
         if has_kafka:
             provenance |= kafka_provenance(options.kafka_warmup, cache_filled=True)
-            clusters["kafka"].start()
-            warm_up(rig, clusters["kafka"], options.kafka_warmup)
+            with filler.filling():
+                clusters["kafka"].start()
+                say("Kafka has started")
+                warm_up(rig, clusters["kafka"], options.kafka_warmup)
+                clusters["kafka"].wait_for_deletions()
+            say("The page cache is full")
         for nodes in clusters.values():
             nodes.start()
         # The kills come last, since a restarted JVM is cold again.
         for row in (row for row in ROWS if row in options.only):
             results.renew(row, provenance)
             for number in range(options.rounds):
-                if has_kafka:
-                    filler.top_up()
-                run_round(rig, clusters, options, row, number, results)
+                run_round(rig, clusters, filler, options, row, number, results)
             if len(clusters) == len(BROKERS):
                 results.save()
                 page.write(directory)

@@ -38,7 +38,7 @@ def draw(results: Results) -> str | None:
         parts.append(f'<path class="rule" d="M16 {top}H{WIDTH - 16}"/>')
         parts.append(f'<text class="name" x="16" y="{top + 21}">{line.title}</text>')
         parts.append(f'<text x="16" y="{top + 37}">{"more" if line.more_is_better else "less"} is better</text>')
-        values = [results.median(line.row, side, line.metric) or 0 for side in (line.ours, line.theirs)]
+        values = [results.median(line.row, side, line.metric) or 0 for side in (line.ours, line.theirs) if side]
         for y, colour, value in zip((top + 9, top + 25), (OURS, THEIRS), values, strict=True):
             length = max(LONGEST_BAR * value / max(values), 1.5)
             parts.append(f'<rect x="{LEFT}" y="{y}" width="{length:.1f}" height="13" rx="2" fill="{colour}"/>')

@@ -5,14 +5,17 @@ import os
 import platform
 import resource
 import subprocess
+import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness.broker import Fault
 
 MIB = 1 << 20
 GIB = 1 << 30
+MICROSECONDS = 1e6
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 KERNEL_THREAD = 0x200000
 SLOW_PROBE_SECONDS = 0.02
@@ -90,6 +93,12 @@ class CpuMeter:
         return sum(ticks) / TICKS_PER_SECOND
 
 
+def cpu_seconds_of(pid: int) -> float:
+    """A process's own CPU time: the sum of its threads' `schedstat`, with the threads that have ended."""
+    # The clock that clock_getcpuclockid(3) gives, which Python lacks.
+    return time.clock_gettime(~pid << 3 | 2)
+
+
 def own_system_time() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_stime
 
@@ -162,6 +171,26 @@ class CacheFiller:
             while self.position < end:
                 self.position += os.sendfile(nowhere.fileno(), holes.fileno(), self.position, end - self.position)
 
+    @contextmanager
+    def filling(self) -> Iterator[None]:
+        """Takes pages as they are freed, which is much quicker than once the host has them."""
+        finished = threading.Event()
+
+        def fill() -> None:
+            # This thread only: a generator on the same core goes first.
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
+            while not finished.wait(0.01):
+                self.top_up()
+
+        thread = threading.Thread(target=fill, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            finished.set()
+        thread.join()
+        self.top_up()
+
 
 FIO_OPTIONS = ("--ioengine=io_uring", "--direct=1", "--bs=1M", "--iodepth=8")
 
@@ -173,7 +202,7 @@ def fio(directory: Path, core: int, direction: str, seconds: float, size: int) -
     command += ["--filename=" + str(path).replace(":", r"\:")]
     on_core = ["taskset", "--cpu-list", str(core)]
     try:
-        settle(directory)
+        settle(directory, 0.3)
         if direction == "read":
             output_of(*on_core, *command, "--rw=write")
         report = output_of(*on_core, *command, f"--rw={direction}", f"--runtime={int(seconds * 1000)}ms")

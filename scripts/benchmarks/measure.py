@@ -10,7 +10,7 @@ from . import machine
 from .machine import GIB, MIB
 from .results import Sample
 from .rig import Json, Rig
-from .rows import Contender, Row
+from .rows import Contender, Kind, Row
 from .servers import KAFKA_SCRIPT, Server
 
 # At the 3 GiB/s that one core might write, this keeps a run's data under 40 GiB.
@@ -23,6 +23,7 @@ class Length:
     """How long a run is. Backlogs grow with the window, so that reading them takes about as long."""
 
     seconds: float
+    half_window: bool = False
 
     @property
     def warmup(self) -> float:
@@ -30,18 +31,20 @@ class Length:
 
     @property
     def flat_out(self) -> float:
-        return min(self.seconds, LONGEST_FLAT_OUT)
+        return min(self.seconds, LONGEST_FLAT_OUT) / (2 if self.half_window else 1)
 
     @property
     def backlog(self) -> int:
         return min(int(self.seconds * 512 * MIB), LARGEST_BACKLOG)
 
-    def arguments(self, row: Row) -> str:
-        match row.kind:
+    def arguments(self, kind: Kind) -> str:
+        match kind:
             case "cold backlog":
                 return f"--backlog {self.backlog} --duration 2m"
             case "warm backlog":
                 return f"--backlog {min(self.backlog, 256 * MIB)}"
+            case "just written":
+                return f"--backlog {min(self.backlog // 2, GIB)}"
             case "paced":
                 # A JVM that has just been woken, and given other work than before, compiles again on its one core.
                 return f"--warmup {3 * self.warmup:.3f}s --duration {self.seconds:.3f}s"
@@ -52,31 +55,41 @@ class Length:
 def workload(
     rig: Rig, server: Server, row: Row, contender: Contender, length: Length, check: bool
 ) -> tuple[Sample, Json]:
+    kind = contender.kind or row.kind
     meters: list[machine.CpuMeter] = []
     costs: Sample = {}
 
     def before() -> None:
-        if row.kind == "cold backlog":
+        if kind == "cold backlog":
             machine.evict(server.data)
-        # A short stall decides a p99, and hardly moves a rate.
-        machine.settle(rig.directory, 0.3 if row.kind == "flat out" else 1)
+        if kind != "just written":
+            # A short stall decides a p99, and hardly moves a rate.
+            machine.settle(rig.directory, 1 if kind == "paced" or row.charted else 0.3)
         meters.append(machine.CpuMeter(server.process.pid, server.cores))
+        costs["own_cpu_before"] = server.cpu_seconds()
 
     def after() -> None:
         costs.update(flush_seconds=machine.flush(), cpu_seconds=meters[0].seconds())
+        costs.update(own_cpu=server.cpu_seconds() - costs["own_cpu_before"], peak_mib=server.peak_mib())
 
-    arguments = f"{row.workload or row.name} {length.arguments(row)} {contender.arguments}"
+    if kind == "just written":
+        machine.settle(rig.directory, 0.3)
+    server.forget_peak()
+    resident_before = server.resident_mib()
+    arguments = f"{row.workload or row.name} {length.arguments(kind)} {contender.arguments}"
     outcome = rig.bench(server, arguments if check else f"{arguments} --no-check", before, after, contender.tls)
-    sample = figures(outcome)
-    moved = outcome["all_produced_records"]
-    if row.kind == "flat out":
+    sample = figures(outcome) | {"before_mib": resident_before, "peak_mib": costs["peak_mib"]}
+    moved, shape = outcome["all_produced_records"], outcome["workload"]
+    if kind == "flat out":
         sample |= write_rates(outcome, length, costs["flush_seconds"])
-    elif row.kind != "paced":
+        requests = moved / shape["batch_records"] / shape["batches_per_request"]
+        sample["cpu_us"] = costs["own_cpu"] / requests * machine.MICROSECONDS
+    elif kind != "paced":
         sample["mib_per_second"] = outcome["consumed"]["mib_per_second"]
         moved += outcome["all_consumed_records"]
-    # On a core that it shares with the generator, the broker's time cannot be told apart.
+    # On a core that it shares with the generator, the kernel's time on its behalf cannot be told apart.
     if moved and rig.cores[-1] not in server.cores:
-        sample["cpu_seconds_per_gib"] = costs["cpu_seconds"] / (moved * outcome["workload"]["record_size"] / GIB)
+        sample["cpu_seconds_per_gib"] = costs["cpu_seconds"] / (moved * shape["record_size"] / GIB)
     return sample, outcome
 
 

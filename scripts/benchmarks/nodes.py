@@ -12,6 +12,7 @@ from .rig import Json, Rig
 from .servers import KAFKA_JVM_TUNING, Kafka, Server, Skidway
 
 NODE_COUNT = 3
+REPLICATION = f"--replication-factor {NODE_COUNT} --acks all --topic-config min.insync.replicas=2"
 
 # A fetcher syncs one partition after another, so more of them help Kafka.
 KAFKA_REPLICATING = (
@@ -43,6 +44,10 @@ class Nodes:
     def close(self) -> None:
         for server in self.servers:
             server.close()
+
+    def wait_for_deletions(self) -> None:
+        for server in self.servers:
+            server.wait_for_deletions()
 
     def metadata(self) -> Json:
         """As `kcat` lists it, or nothing if no node answers."""

@@ -61,8 +61,8 @@ class Writer:
 
 
 def measure(rig: Rig, nodes: Nodes, victim: int) -> Sample:
-    """Leaves the cluster whole again."""
-    topic = f"bench-outage-{time.monotonic_ns()}"
+    """Leaves the victim down and the topic there: the last round need not wait for a node to start again."""
+    topic = f"outage-{time.monotonic_ns()}"
     topics = (rig.binary, "topics", "--bootstrap-server", nodes.addresses, "--topic", topic)
     count = str(NODE_COUNT)
     shape = ("--partitions", count, "--replication-factor", count, "--config", "min.insync.replicas=2")
@@ -78,9 +78,7 @@ def measure(rig: Rig, nodes: Nodes, victim: int) -> Sample:
         writer.wait_for_more()
     finally:
         writer.close()
-        nodes.start()
     if writer.failures:
         raise Fault(f"a send failed: {writer.failures[0]}")
-    machine.output_of(*topics, "--delete")
     longest = max(later - earlier for earlier, later in pairwise(writer.acknowledged[first:]))
     return {"outage_ms": longest * 1000}

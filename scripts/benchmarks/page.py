@@ -7,14 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from . import headline
+from . import deletion, end_to_end, headline, placement, stuck
 from .machine import FIO_OPTIONS
 from .nodes import KAFKA_REPLICATING
 from .results import Results
 from .rows import ROWS
 from .servers import KAFKA_JVM_TUNING, KAFKA_TUNING
-from .targets import COMPARED, CROSS_CHECKED, PUBLISHED, REPLICATED, RETENTION, SCALE
-from .text import figure, grid, plain, table
+from .targets import BETWEEN_CORES, COMPARED, CROSS_CHECKED, GROWTH, PUBLISHED, REPLICATED, RETENTION, SCALE
+from .text import figure, grid, plain, spread, table, tally
 
 INTRODUCTION = """\
 # Results
@@ -29,6 +29,7 @@ METHOD = f"""\
 
 - The broker has one core and `skidway bench` has another. The brokers take turns in each row, and the one that is
   not being measured is paused. On a machine with two cores, the broker's second core is the generator's.
+- The rows {", ".join(f"`{name}`" for name, row in ROWS.items() if row.half_window)} have half a window.
 - Before each measurement the last one's topic is deleted, and the disk is given time to discard its blocks.
 - Skidway runs on its defaults, where `acks=all` means synced to disk. "Kafka, synced" has `flush.messages=1`;
   otherwise Kafka syncs nothing before it answers.
@@ -38,11 +39,45 @@ METHOD = f"""\
 - A write rate counts the time until the writes are on the disk. CPU is the larger of two counts: the busy time of the
   broker's core, and the broker's process, io_uring workers included, plus all kernel threads.
 - At a fixed rate, latency counts from when a record was due. Every acknowledged record is read back and checked,
-  though flat-out rows do so in their first round only.
-- Before a backlog is read from disk, the broker's files are synced and dropped from the page cache.
+  though flat-out rows do so only for Skidway and in their first round.
+- The Java producers are `skidway bench` in their shape: idempotent, with `acks=all`, five requests in flight and
+  15 records of 1 KiB to a batch, over 100 partitions. A request has one batch. A full one has 67, which is 1 MiB.
+- `EndToEndLatency` is Kafka's own tool, on the generator's core. Its consumer holds every partition of the topic.
+  Its producer sends one record of {end_to_end.RECORD_SIZE} bytes at a time with `acks=1`:
+  {end_to_end.RECORDS_FOR_A_SECOND} of them for each second of a window. The figure is the tool's mean, which includes
+  its own cold start and its own work for each partition. So the CPU time of the broker's process is given too.
+- Before a backlog is read from disk, the broker's files are synced and dropped from the page cache. What was just
+  written is read at once, in 16 KiB batches, from wherever the broker has it.
 - `fio` runs in the same round on the broker's core, with `{" ".join(FIO_OPTIONS)}`.
 - Start is from launch on an empty data directory, which for Kafka is already formatted, to the first Metadata answer.
-  Idle memory is resident memory a second later. For these two, Kafka has its default heap of 1 GiB."""
+  Idle memory is resident memory a second later. For these two, Kafka has its default heap of 1 GiB.
+- A start with many partitions follows a clean stop, with a record in each and the files still in the page cache.
+  One serves when a partition chosen at random has taken a record with `acks=all` and returned it to a fetch.
+  All answer when ListOffsets has then given the end of each."""
+
+CORES_METHOD = f"""\
+CPU is that of the broker's process for each request, flat out, with one {placement.RECORD_SIZE}-byte record in each.
+In the first two lines, {placement.CONNECTIONS} connections are spread over both cores, and only the partitions that
+each writes to differ. A connection's core is the one that it had when it was opened. The last two lines are the
+workload `small`, where every connection writes to every partition.
+
+The generator runs on the broker's second core. So the rate on two cores does not show what a core of its own would
+add, and the two get in each other's way, which changes how many requests share a wake-up. Nor can two cores show how
+the cost grows with more of them, where nearly every partition is on another core, or across sockets."""
+
+MEMORY_METHOD = """\
+Skidway's resident memory, on its defaults. One process serves all loads in turn, so a peak includes what it kept from
+those before. Kafka is left out, since its heap is fixed and its data is in the page cache."""
+
+GROWTH_METHOD = f"""\
+- {deletion.TOPICS} topics are deleted, one request after another. Each group has an offset in another topic.
+  CPU is the process's, until it is idle again.
+- The replicated partitions are on three nodes that share this machine's cores, and all but one are idle.
+  CPU is that of the three processes, for one 1 KiB record at a time with `acks=all`.
+- A stuck consumer asks for 1 MiB from each of {stuck.PARTITIONS} partitions, and never reads its socket. All ask at
+  once, early in the window. Their neighbours write 1,000 records a second to another topic with `acks=1`, and read
+  them. A consumer's p99 is from end to end.
+- Memory at the start is taken before the first stuck consumer. The wait after the last ends once the target is met."""
 
 CLUSTER_METHOD = f"""\
 - Three replicas, `acks=all` and `min.insync.replicas=2`. The nodes and the generator share all cores and one disk,
@@ -74,9 +109,14 @@ def comparison(results: Results) -> Iterator[str]:
     yield from origin(results, "scripts/compare.sh")
     if not results.rows:
         return
+    yield tally(results, COMPARED)
     yield table(results, COMPARED)
     yield "### Without a target"
     yield table(results, PUBLISHED)
+    yield "### Between cores"
+    yield table(results, BETWEEN_CORES)
+    yield CORES_METHOD
+    yield from peak_memory(results)
     yield "### Latency by percentile"
     yield "Each chart is the round with the middle p99, and links to its report. `runs/` has that round of every row."
     for name in (name for name, row in ROWS.items() if row.charted):
@@ -89,6 +129,22 @@ def comparison(results: Results) -> Iterator[str]:
         "more on each record and start cold on their one core, so their rates are a floor for the broker's."
     )
     yield table(results, CROSS_CHECKED, ours="`skidway bench`")
+
+
+def peak_memory(results: Results) -> Iterator[str]:
+    cells = [
+        [
+            f"`{row.name}`" + ("" if contender.name == "skidway" else f", `{contender.name}`"),
+            *(spread(results.values(row.name, contender.name, metric)) for metric in ("before_mib", "peak_mib")),
+        ]
+        for row in ROWS.values()
+        for contender in row.contenders
+        if contender.broker == "skidway" and results.values(row.name, contender.name, "peak_mib")
+    ]
+    if cells:
+        yield "### Memory under each load"
+        yield grid(["Load", "Before, MiB", "Peak, MiB"], cells)
+        yield MEMORY_METHOD
 
 
 def three_nodes(results: Results) -> Iterator[str]:
@@ -105,9 +161,13 @@ def growth(results: Results) -> Iterator[str]:
     if results.rows:
         yield table(results, SCALE)
         yield (
-            "All under `ulimit -n 20000`. A start ends when every partition answers. The kill comes during writes at\n"
-            "100 MiB/s, and the page cache is dropped after it. Each of the million connections gets one answer."
+            "All under `ulimit -n 20000`. A restart ends when every partition answers. The kill comes during writes\n"
+            "at 100 MiB/s, and the page cache is dropped after it. Each of the million connections gets one answer."
         )
+        yield "### Growth and neighbours"
+        yield tally(results, GROWTH)
+        yield table(results, GROWTH)
+        yield GROWTH_METHOD
 
 
 def long_run(results: Results) -> Iterator[str]:

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -52,7 +53,10 @@ class Rig:
         """The results of one run. The generator waits while a hook runs."""
         results = self.directory / "run.json"
         command = [str(self.binary), "bench", *server.connection(tls), "--label", server.label]
-        command += ["--output", str(results), *arguments.split()]
+        first, *others = arguments.split()
+        # By its file, so that a binary from before the workload can be measured too.
+        workload = first if first.startswith("-") else str(ROOT / "bench" / f"{first}.toml")
+        command += ["--output", str(results), workload, *others]
         hooks = {name: hook for name, hook in (("--before", before), ("--after", after)) if hook}
         for name in hooks:
             command += [f"{name}=echo {name}; read -r line"]
@@ -132,5 +136,18 @@ def prepared(data_dir: Path, programs: Sequence[str] = ()) -> Iterator[Rig]:
         sys.exit("interrupted")
 
 
-def say(text: str) -> None:
-    print(f"{datetime.now():%H:%M:%S} {text}", file=sys.stderr, flush=True)
+class Progress:
+    """Each line shows the time since the start, and how long its step took."""
+
+    def __init__(self) -> None:
+        self.start = self.last_line = time.monotonic()
+
+    def __call__(self, done: str, if_longer_than: float = 0) -> None:
+        now = time.monotonic()
+        if now - self.last_line >= if_longer_than:
+            minutes, seconds = divmod(int(now - self.start), 60)
+            print(f"{minutes:2}:{seconds:02} {now - self.last_line:5.1f} s  {done}", file=sys.stderr, flush=True)
+            self.last_line = now
+
+
+say = Progress()

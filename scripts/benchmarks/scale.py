@@ -1,6 +1,6 @@
 """Measures Skidway as partitions, data and connections grow, and writes results/.
 
-The default takes about 4 minutes and needs a quiet machine.
+The default takes about 7 minutes and needs a quiet machine and kcat.
 """
 
 import argparse
@@ -15,11 +15,11 @@ from contextlib import ExitStack
 
 from harness.broker import PATIENCE, Fault
 
-from . import machine, page, text, wire
+from . import deletion, idle_replicas, machine, page, stuck, text, wire
 from .measure import Length, figures
 from .results import DEFAULT_DIRECTORY, Results, Sample
 from .rig import FAILURES, Rig, parser, positive, prepared, say, subset_of
-from .targets import SCALE
+from .targets import GROWTH, SCALE
 
 OPEN_FILES = 20_000
 CONNECTIONS_AT_ONCE = 100
@@ -36,8 +36,8 @@ def partitions(rig: Rig, options: argparse.Namespace) -> Samples:
         server.start()
         for number in range(options.rounds):
             for count in (1, 100, 1000):
-                with server.awake():
-                    outcome = rig.bench(server, f"{shape} --partitions {count}" + (" --no-check" if number else ""))
+                outcome = rig.bench(server, f"{shape} --partitions {count}" + (" --no-check" if number else ""))
+                server.wait_for_deletions()
                 yield str(count), {"batches_per_second": outcome["produced"]["batches_per_second"], **figures(outcome)}
 
 
@@ -69,11 +69,10 @@ def restart_after_kill(rig: Rig, size: int) -> Sample:
 
 def size(rig: Rig, options: argparse.Namespace) -> Samples:
     for count in (1000, 10_000):
-        for sample in partitions_and_connections(rig, max(int(count * options.fraction), 1), options.rounds):
-            yield str(count), sample
+        yield str(count), partitions_and_connections(rig, max(int(count * options.fraction), 1))
 
 
-def partitions_and_connections(rig: Rig, count: int, restarts: int) -> Iterator[Sample]:
+def partitions_and_connections(rig: Rig, count: int) -> Sample:
     """Every connection writes, every partition is written to, and every record is read back."""
     with rig.skidway() as server:
         server.start()
@@ -84,10 +83,7 @@ def partitions_and_connections(rig: Rig, count: int, restarts: int) -> Iterator[
             f"{shape} --warmup 0 --duration 2s --topic kept --keep-topic",
             after=lambda: resident.append(server.resident_mib()),
         )
-        yield {"resident_mib": resident[0]}
-        for _ in range(restarts):
-            server.stop(signal.SIGTERM)
-            yield {"start_ms": 1000 * server.start(lambda: wire.records_held(server.port, "kept", count))}
+        return {"resident_mib": resident[0]}
 
 
 def churn(rig: Rig, options: argparse.Namespace) -> Samples:
@@ -116,7 +112,13 @@ def open_ask_and_reset(port: int) -> None:
 
 
 ROWS: dict[str, Callable[[Rig, argparse.Namespace], Samples]] = {
-    row.__name__: row for row in (partitions, restart, size, churn)
+    "partitions": partitions,
+    "restart": restart,
+    "size": size,
+    "churn": churn,
+    "deletion": deletion.measure,
+    "idle-replicas": idle_replicas.measure,
+    "stuck": stuck.measure,
 }
 
 
@@ -133,7 +135,7 @@ def main() -> int:
         flags.error("a trial needs --results, since the page names the full sizes")
     directory = options.results or DEFAULT_DIRECTORY
     results = Results(directory, "scale")
-    with prepared(options.data_dir) as rig:
+    with prepared(options.data_dir, ["kcat"] if "idle-replicas" in options.only else []) as rig:
         try:
             resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
         except ValueError:
@@ -149,7 +151,7 @@ def main() -> int:
                 say(f"{name} FAILED: {error}")
             results.save()
             page.write(directory)
-    print(text.table(results, [line for line in SCALE if line.row in options.only]))
+    print(text.table(results, [line for line in SCALE + GROWTH if line.row in options.only]))
     return int(results.has_new_errors())
 
 

@@ -8,14 +8,17 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from harness.broker import PATIENCE, ROOT, Fault, tied_to_us, wait_for
 from harness.certificates import Authority
 
 from . import machine, wire
+
+T = TypeVar("T")
 
 KAFKA_SCRIPT = ROOT / "scripts" / "kafka.sh"
 
@@ -33,7 +36,7 @@ KAFKA_JVM_TUNING = (
 # A pause must not look like a crash.
 KAFKA_ALONE = (*KAFKA_TUNING, "broker.session.timeout.ms=86400000")
 # A deleted topic must free the disk before the next run.
-KAFKA_BETWEEN_RUNS = "log.segment.delete.delay.ms=500"
+KAFKA_BETWEEN_RUNS = ("log.segment.delete.delay.ms=500", "log.initial.task.delay.ms=5000")
 
 
 def free_ports(count: int) -> list[int]:
@@ -74,6 +77,9 @@ class Server:
 
     def close(self) -> None:
         self.stop(signal.SIGKILL)
+        # A file system that discards waits for the disk at every file, and there can be tens of thousands.
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(shutil.rmtree, [path for path in self.data.glob("*") if path.is_dir()]))
         shutil.rmtree(self.directory)
 
     def offer_tls(self) -> None:
@@ -122,11 +128,16 @@ class Server:
 
     def wait_until_ready(self, is_ready: Callable[[], object] | None = None) -> None:
         """By default, until a Metadata request is answered."""
+        self.wait_until(is_ready or (lambda: wire.ask(self.port, wire.METADATA_OF_NO_TOPICS)))
+
+    def wait_until(self, probe: Callable[[], T | None], interval: float = 0.001) -> T:
+        """By default it polls closely enough to time a start. It fails at once if the broker has ended."""
         deadline = time.monotonic() + 3 * PATIENCE
-        while not (is_ready() if is_ready else wire.ask(self.port, wire.METADATA_OF_NO_TOPICS)):
+        while not (value := probe()):
             if self.process and time.monotonic() > deadline:
                 raise Fault(f"{self.label} did not become ready")
-            time.sleep(0.001)
+            time.sleep(interval)
+        return value
 
     def _wait_for_launch(self) -> float | None:
         return None
@@ -142,11 +153,10 @@ class Server:
 
     @contextmanager
     def awake(self) -> Iterator[None]:
-        """Lets a paused broker run, and pauses it again once it has removed its deleted topics."""
+        """Lets a paused broker run, and pauses it again."""
         self.process.send_signal(signal.SIGCONT)
         try:
             yield
-            self.wait_for_deletions()
         finally:
             self.pause()
 
@@ -169,6 +179,16 @@ class Server:
     def resident_mib(self) -> float:
         return machine.bytes_in(f"/proc/{self.process.pid}/status", "VmRSS") / machine.MIB
 
+    def peak_mib(self) -> float:
+        """The most that was resident since the start, or since `forget_peak`."""
+        return machine.bytes_in(f"/proc/{self.process.pid}/status", "VmHWM") / machine.MIB
+
+    def forget_peak(self) -> None:
+        Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
+
+    def cpu_seconds(self) -> float:
+        return machine.cpu_seconds_of(self.process.pid)
+
 
 class Skidway(Server):
     label = "Skidway"
@@ -189,7 +209,7 @@ class Kafka(Server):
         super().__init__(parent, cores)
         self.command = ["env", f"KAFKA_OPTS={jvm_options}", str(KAFKA_SCRIPT), "start", "--data-dir", str(self.data)]
         self.command += ["--port", str(self.port), "--controller-port", str(self.controller_port)]
-        self.command += [word for setting in (*overrides, KAFKA_BETWEEN_RUNS) for word in ("--override", setting)]
+        self.command += [word for setting in (*overrides, *KAFKA_BETWEEN_RUNS) for word in ("--override", setting)]
 
     def _inner_listeners(self) -> list[str]:
         return [f"CONTROLLER://127.0.0.1:{self.controller_port}"]

@@ -2,6 +2,7 @@
 
 import re
 import statistics
+from collections import Counter
 from collections.abc import Sequence
 
 from .results import Results, Sample
@@ -30,15 +31,38 @@ def grid(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
 
 
-def spread(results: Results, line: Line, side: str) -> str:
+def spread(values: Sequence[float]) -> str:
+    extremes = f" ({figure(min(values))} to {figure(max(values))})" if len(values) > 1 else ""
+    return figure(statistics.median(values)) + extremes
+
+
+def marked(results: Results, line: Line, side: str) -> str:
     values = results.values(line.row, side, line.metric)
     if not values:
         return ""
-    extremes = f" ({figure(min(values))} to {figure(max(values))})" if len(values) > 1 else ""
     marks = "".join(
         mark for mark, cause in MARKS.items() if 2 * len(results.values(line.row, side, cause)) >= len(values)
     )
-    return f"{figure(statistics.median(values))}{extremes} {marks}".strip()
+    return f"{spread(values)} {marks}".strip()
+
+
+def against(results: Results, line: Line) -> str:
+    if line.theirs is None:
+        return ""
+    return f"{line.against or NAMES.get(line.theirs, line.theirs)}: {marked(results, line, line.theirs)}"
+
+
+def target(line: Line) -> str:
+    if line.target is None:
+        return ""
+    bound = f"{'≥' if line.more_is_better else '≤'} {figure(line.target)}"
+    return bound if line.theirs else f"{bound} {line.unit}"
+
+
+def tally(results: Results, lines: Sequence[Line]) -> str:
+    verdicts = Counter(line.verdict(results).lower() for line in lines if line.target is not None)
+    counts = [f"{verdicts[name]} {name}" for name in ("met", "missed", "failed", "not measured") if verdicts[name]]
+    return f"Of {verdicts.total()} targets: {', '.join(counts)}."
 
 
 def table(results: Results, lines: Sequence[Line], ours: str = "Skidway") -> str:
@@ -49,10 +73,10 @@ def table(results: Results, lines: Sequence[Line], ours: str = "Skidway") -> str
             [
                 line.title,
                 line.unit,
-                spread(results, line, line.ours),
-                f"{NAMES.get(line.theirs, line.theirs)}: {spread(results, line, line.theirs)}",
+                marked(results, line, line.ours),
+                against(results, line),
                 "" if ratio is None else figure(ratio),
-                "" if line.target is None else f"{'≥' if line.more_is_better else '≤'} {figure(line.target)}",
+                target(line),
                 f"**{verdict}**" if verdict.isupper() else verdict,
             ]
         )
