@@ -21,8 +21,9 @@ use queue::Queue;
 const QUEUE_BYTES: usize = 32 << 20;
 const LOOK_FOR_DROPS_EVERY: Duration = Duration::from_secs(1);
 /// These modules name a damaged, rebuilt or moved file once, or count dropped lines.
-const NEVER_LIMITED: [&str; 4] = [
+const NEVER_LIMITED: [&str; 5] = [
     "skidway::storage::directory",
+    "skidway::storage::lifecycle",
     "skidway::storage::recovery",
     "skidway::storage::lookup",
     module_path!(),
@@ -109,6 +110,7 @@ impl Write for EscapedLine {
 fn the_modules_that_are_never_limited_follow_their_lines() {
     for (module, line) in [
         ("storage/directory.rs", "belongs to another topic"),
+        ("storage/lifecycle.rs", "is offline"),
         ("storage/recovery/mod.rs", "rebuilt from the log"),
         ("storage/lookup.rs", "tracing::"),
     ] {

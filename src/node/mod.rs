@@ -75,7 +75,7 @@ impl Opened {
         Ok(Metadata::Alone(store))
     }
 
-    /// Starts the cores and recovers the logs.
+    /// Starts the cores and recovers the logs. After a clean stop, most open while the node serves.
     pub async fn start(self, config: &Arc<BrokerConfig>, metadata: Metadata) -> Result<Node> {
         let (image, path) = (metadata.image(), self.data_dir.path());
         let Resources { cpus, segments, .. } = self.resources;
@@ -92,6 +92,7 @@ impl Opened {
         });
         replicating.await;
         shards.on_each(Shard::start_delivering_markers).await;
+        recovery::open_deferred(&shards);
         Ok(Node {
             server: Server::new(controller, self.authenticators),
             shards,

@@ -27,6 +27,10 @@ impl Appends {
         self.0.push(slot, at, (append, guard));
     }
 
+    pub fn locations(&self) -> impl Iterator<Item = Location> {
+        self.0.locations()
+    }
+
     /// Queues the appends now, which fixes their order. Each future waits for one core's disk,
     /// and with a deadline for every in-sync replica too.
     pub fn submit(

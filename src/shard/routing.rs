@@ -2,7 +2,10 @@
 
 use std::rc::Rc;
 
+use futures_util::future::{LocalBoxFuture, join_all};
+
 use super::Shard;
+use super::scatter::Scatter;
 use crate::metadata::Topic;
 use crate::partition::{Partition, owner};
 use crate::protocol::ErrorCode;
@@ -26,6 +29,30 @@ impl Shard {
         let image = self.announced.borrow();
         let topic = (image.topic(topic)).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
         self.locate(topic, index)
+    }
+
+    /// Waits for those of these partitions that a start has left to open later. Whatever uses
+    /// partitions without [`Self::scatter`] calls this first. Once all are open it costs one branch.
+    #[inline]
+    pub async fn open_first(self: &Rc<Self>, locations: impl IntoIterator<Item = Location>) {
+        if self.replicas.is_node_opening() {
+            self.wait_until_open(locations).await;
+        }
+    }
+
+    /// Boxed, so that requests do not carry its future for the rest of the run.
+    #[cold]
+    fn wait_until_open(
+        self: &Rc<Self>,
+        locations: impl IntoIterator<Item = Location>,
+    ) -> LocalBoxFuture<'static, ()> {
+        let mut scatter = Scatter::default();
+        (locations.into_iter()).for_each(|at| scatter.push((), at, ()));
+        let calls = join_all(scatter.send(self, |owner, items, _| async move {
+            let ids = items.into_iter().map(|(_, id, _)| id);
+            owner.replicas.open_first(ids).await;
+        }));
+        Box::pin(async move { drop(calls.await) })
     }
 
     /// Runs `work` on the partition of each item, on the core that owns it. Results keep the items' order.

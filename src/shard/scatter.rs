@@ -32,6 +32,12 @@ impl<S: Send + 'static, T: Send + 'static> Scatter<S, T> {
         self.0.len()
     }
 
+    pub fn locations(&self) -> impl Iterator<Item = Location> {
+        (self.0.iter()).flat_map(|&(core, ref items)| {
+            items.iter().map(move |&(_, id, _)| Location { core, id })
+        })
+    }
+
     /// Each call is made as the iterator reaches it, which fixes its order among the shard's.
     /// `work` is told whether the items have come from another core.
     pub fn send<W, F>(
@@ -81,6 +87,7 @@ impl<R, E> Gather<R, E> {
 
 impl Shard {
     /// Each core begins all its items before it finishes any, so that their writes share a sync.
+    /// By then their partitions are open.
     pub async fn scatter<T, B, F, R, E>(
         self: &Rc<Self>,
         items: impl IntoIterator<Item = (Result<Location, E>, T)>,
@@ -96,6 +103,10 @@ impl Shard {
     {
         let (scatter, mut gather) = Gather::of(items);
         let calls = scatter.send(self, |owner, items, _| async move {
+            if owner.replicas.is_node_opening() {
+                let ids = Vec::from_iter(items.iter().map(|(_, id, _)| *id));
+                Box::pin(owner.replicas.open_first(ids)).await;
+            }
             let mut begun = Vec::with_capacity(items.len());
             for (slot, id, item) in items {
                 begun.push((slot, begin(&owner, id, item)));

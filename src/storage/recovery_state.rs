@@ -154,6 +154,13 @@ impl RecoveryStates {
 }
 
 impl RecoveryState {
+    /// Whether the partition may stay unopened, through any stop or crash. A start empties the
+    /// journals and vouches for the checkpoint, so neither may hold what only opening would put right.
+    pub fn may_defer(&self) -> bool {
+        let is_recorded = self.has_newest_entry || self.checkpoint == Checkpoint::default();
+        !self.is_unclean && is_recorded && self.journaled.is_empty() && self.doubt.is_none()
+    }
+
     /// A gap between its batches may be damage, so it no longer passes for a power loss.
     fn expect_all_journaled(&mut self) {
         let headers = self.journaled.iter().filter_map(|it| Header::read(it));
@@ -164,4 +171,25 @@ impl RecoveryState {
 
 fn has_segments(directory: &Directory) -> bool {
     !directory.offsets_of(Kind::Log).is_empty() || !directory.swaps().is_empty()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_partition_that_was_closed_and_recorded_may_be_deferred() {
+        let may_defer_after = |change: fn(&mut RecoveryState)| {
+            let mut state = RecoveryState::default();
+            (state.checkpoint.synced_end, state.has_newest_entry) = (Offset(7), true);
+            change(&mut state);
+            state.may_defer()
+        };
+        assert!(may_defer_after(|_| {}));
+        assert!(may_defer_after(|it| *it = RecoveryState::default()));
+        assert!(!may_defer_after(|it| it.is_unclean = true));
+        assert!(!may_defer_after(|it| it.has_newest_entry = false));
+        assert!(!may_defer_after(|it| it.journaled.push(Bytes::new())));
+        assert!(!may_defer_after(|it| it.doubt = Some(String::new())));
+    }
 }

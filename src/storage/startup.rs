@@ -6,7 +6,7 @@ use std::path::Path;
 use uuid::Uuid;
 
 pub use super::ballast::release_ballast;
-use super::checkpoint::CheckpointFiles;
+use super::checkpoint::{CheckpointFiles, CheckpointMap};
 use super::files::{self, DELETED_SUFFIX, STRAY_SUFFIX};
 use super::journal::{self, format};
 use super::lifecycle::Description;
@@ -56,7 +56,7 @@ pub fn gather_states(
     Ok(states.partitions)
 }
 
-/// Removes the journals of cores that no longer run. Every log must have been opened.
+/// Removes the journals of cores that no longer run. Every log must have taken its records from them.
 pub fn remove_spare_journals(fs: &dyn Fs, data_dir: &Path, cores: usize) -> io::Result<()> {
     for core in format::cores(fs, data_dir)? {
         if core >= cores {
@@ -73,9 +73,18 @@ fn sweep_directories(
     partitions: &[Description],
     was_deleted: impl Fn(Uuid) -> bool,
 ) -> io::Result<()> {
-    let topics = HashMap::from_iter(partitions.iter().map(|it| (it.name(), it.id.topic)));
+    let ids = HashMap::from_iter(partitions.iter().map(|it| (it.name(), it.id)));
+    // The last run had these directories, and opening a partition checks whose it is anyway.
+    let known = match was_shut_down_cleanly(fs, data_dir)? {
+        true => CheckpointFiles::read(fs, data_dir)?.entries,
+        false => CheckpointMap::default(),
+    };
     for entry in fs.list(data_dir)?.iter().filter(|it| it.is_directory) {
-        let (name, directory) = (&entry.name, data_dir.join(&entry.name));
+        let (name, expected) = (&entry.name, ids.get(&entry.name));
+        if expected.is_some_and(|id| known.contains_key(id)) {
+            continue;
+        }
+        let directory = data_dir.join(name);
         if is_set_aside_for_deletion(name) {
             fs.remove_directory(&directory)?;
         }
@@ -84,11 +93,11 @@ fn sweep_directories(
         }
         let owner = match files::owner_of(fs, &directory) {
             // Its recovery meets the same error, and takes only this partition offline.
-            Err(_) if topics.contains_key(name) => continue,
+            Err(_) if expected.is_some() => continue,
             owner => owner?,
         };
-        let is_obsolete = match (owner, topics.get(name)) {
-            (found, Some(&topic)) if found.is_none_or(|found| found == topic) => continue,
+        let is_obsolete = match (owner, expected) {
+            (found, Some(id)) if found.is_none_or(|found| found == id.topic) => continue,
             (Some(found), _) => was_deleted(found),
             (None, _) => is_unused_partition(fs, &directory)?,
         };

@@ -184,6 +184,12 @@ impl Store {
         }
     }
 
+    /// For a partition that this run never opened, so that it ends up in two files like the rest.
+    pub fn keep_checkpoint(&self, id: PartitionId, checkpoint: Checkpoint) {
+        self.checkpoints.borrow_mut().insert(id, checkpoint);
+        self.has_unsaved_checkpoint.set(true);
+    }
+
     pub(super) fn forget_checkpoint(&self, id: PartitionId) {
         self.checkpoints.borrow_mut().remove(&id);
     }

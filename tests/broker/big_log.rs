@@ -35,6 +35,7 @@ fn a_lookup_among_ten_million_records_reads_little() {
 
     broker.restart();
     let mut client = broker.client();
+    assert_eq!(client.offsets(&partition), 0..RECORDS);
     // `rchar` would miss io_uring's reads; this counts all that reach the disk.
     let bytes_read = || broker.statistic("io", "read_bytes");
     assert!(

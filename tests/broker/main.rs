@@ -27,6 +27,7 @@ mod log_dirs;
 mod logs;
 mod monitoring;
 mod moving;
+mod opening;
 mod pipelining;
 mod produce;
 mod produce_errors;

@@ -178,7 +178,7 @@ fn a_recovering_broker_is_healthy_but_not_ready() {
         .client()
         .produce(&topic.partition(0), &Batch::of(["a"]));
     assert_eq!(get(admin, "/readyz"), (200, "ok\n".into()));
-    broker.terminate();
+    broker.kill();
 
     // Recovery waits at a pipe in the place of a file.
     let path = broker.data_dir().join("held-0/leader-epoch-checkpoint");
@@ -233,7 +233,7 @@ fn a_partition_that_cannot_be_opened_counts_as_offline() {
         broker.stderr().matches("http://").count() == 2
     });
     let admin = admin_of(&broker);
-    assert_eq!(counts(admin), [1.0, 2.0]);
+    wait_until("all are opened", || counts(admin) == [1.0, 2.0]);
     assert_eq!(get(admin, "/readyz").0, 200);
 }
 

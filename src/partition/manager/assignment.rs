@@ -60,7 +60,7 @@ impl ReplicaManager {
         Ok(partition)
     }
 
-    /// One of this core's own partitions, whoever leads it.
+    /// One of this core's own partitions, whoever leads it. [`Self::open_first`] comes before.
     pub fn replica(&self, id: PartitionId) -> Result<Rc<Partition>, Error> {
         match self.partitions.borrow().get(&id) {
             _ if self.is_stopping.get() => Err(Error::NotLeader),
@@ -117,6 +117,8 @@ impl ReplicaManager {
         // Deletions come first, since a new topic may take an old one's name.
         let deleted = (previous.topics()).filter(|topic| image.topic_by_id(topic.id).is_none());
         let delete = async |partition: Description| {
+            // Only opening it shows that the directory is the topic's own.
+            self.open_first([partition.id]).await;
             let log = self.withdraw(partition.id).map(|it| it.log.clone());
             if let Err(error) = self.store.delete_log(&partition, log).await {
                 tracing::error!("cannot remove {}: {error}", partition.name());
@@ -151,7 +153,10 @@ impl ReplicaManager {
             for partition in self.own(topic) {
                 let held = self.partitions.borrow().get(&partition.id).cloned();
                 let Some(held) = held else {
-                    created.push((partition, RecoveryState::default()));
+                    // One that is unopened takes its settings and its role when it opens.
+                    if !self.unopened.contains(partition.id) {
+                        created.push((partition, RecoveryState::default()));
+                    }
                     continue;
                 };
                 (held.iter()).for_each(|it| it.log.set_config(partition.config.clone()));

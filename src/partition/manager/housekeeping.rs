@@ -31,6 +31,8 @@ impl ReplicaManager {
         let backoff = Duration::from_millis(self.config.log_cleaner_backoff_ms as u64);
         let rate = (self.config.log_cleaner_bytes_per_second).map(|all| all / self.cores as f64);
         let mut cleaner = storage::Cleaner::new(map_bytes).with_rate(rate);
+        // It would otherwise find nothing to do, and back off.
+        self.unopened.wait_for_all().await;
         while !self.is_stopping.get() {
             if !self.may_delete() || !cleaner.clean(&self.logs(), now_ms).await {
                 host::sleep(backoff).await;

@@ -3,7 +3,9 @@
 mod assignment;
 mod extents;
 mod housekeeping;
+mod opening;
 mod roles;
+mod unopened;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::io;
@@ -20,6 +22,7 @@ use crate::metadata::{Image, Lease};
 use crate::storage::{self, PartitionId, Store};
 pub use assignment::{hosted, owner};
 pub use roles::{Correction, Followed};
+use unopened::Unopened;
 
 pub struct ReplicaManager {
     pub core: usize,
@@ -29,6 +32,9 @@ pub struct ReplicaManager {
     applied: RefCell<Arc<Image>>,
     /// `None` for a partition that is offline.
     partitions: RefCell<HashMap<PartitionId, Option<Rc<Partition>>>>,
+    /// These are not among `partitions` yet.
+    unopened: Unopened,
+    is_node_opening: Cell<bool>,
     is_stopping: Cell<bool>,
     /// Held alone while an image is applied, and shared while a log is replaced.
     changing: RwLock<()>,
@@ -72,6 +78,8 @@ impl ReplicaManager {
             store: Store::new(disk::of_this_core(), settings),
             applied: image.clone().into(),
             partitions: RefCell::default(),
+            unopened: Unopened::default(),
+            is_node_opening: false.into(),
             is_stopping: false.into(),
             changing: Default::default(),
             version: Default::default(),
@@ -84,7 +92,8 @@ impl ReplicaManager {
         })
     }
 
-    /// Starts the journal and the background work. Every core must have opened its partitions.
+    /// Starts the journal and the background work. Every core must have opened or deferred its
+    /// partitions.
     pub async fn start(self: Rc<Self>) -> io::Result<()> {
         self.store.start().await?;
         self.start_housekeeping();
@@ -96,6 +105,7 @@ impl ReplicaManager {
         self.is_stopping.set(true);
         self.note_change();
         let _changing = self.changing.write().await;
+        self.stop_opening().await;
         self.store.close(&self.logs()).await
     }
 

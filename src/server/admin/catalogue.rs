@@ -80,6 +80,8 @@ catalogue! {
         TOPIC_SIZE: Gauge = "skidway_topic_size_bytes" ["topic"];
         /// The records that producers have appended through this node since it started. Copies and recognised retries do not count.
         TOPIC_RECORDS: Counter = "skidway_topic_records_total" ["topic"];
+        /// The partitions that a lone broker has yet to open after a clean stop. Their topics have no count and no size meanwhile.
+        UNOPENED: Gauge = "skidway_unopened_partitions" [];
         /// The replicas on this node that are out of service.
         OFFLINE: Gauge = "skidway_offline_partitions" [];
         /// The replicas on this node that serve, but have records that cannot be read.

@@ -22,7 +22,12 @@ struct Totals {
 
 pub fn write(out: &mut Exposition, cores: &Cores, image: &Image) -> Result<(), String> {
     let node = image.config().node_id;
-    let extents = cores.ask(|shard| async move { shard.replicas.extents().await })?;
+    let held = cores.ask(|shard| async move {
+        let unopened = shard.replicas.unopened();
+        (unopened, shard.replicas.extents().await)
+    })?;
+    let (unopened, extents): (Vec<_>, Vec<_>) = held.into_iter().unzip();
+    let unopened = unopened.concat();
     let mut topics = BTreeMap::<&str, Totals>::new();
     let (mut offline, mut damaged, mut leaderless) = (0, 0, 0);
     for (id, extent) in extents.into_iter().flatten() {
@@ -40,6 +45,10 @@ pub fn write(out: &mut Exposition, cores: &Cores, image: &Image) -> Result<(), S
             let state = topic.partition(id.index);
             leaderless += usize::from(state.is_some_and(|state| state.leader == node));
         }
+    }
+    // A part of a topic's sum would pass for the whole.
+    for topic in unopened.iter().filter_map(|id| image.topic_by_id(id.topic)) {
+        topics.remove(&*topic.name);
     }
     for (name, totals) in &topics {
         out.add(TOPIC_PARTITIONS, &[name], totals.partitions);
@@ -59,6 +68,7 @@ pub fn write(out: &mut Exposition, cores: &Cores, image: &Image) -> Result<(), S
             }
         }
     }
+    out.add(UNOPENED, &[], unopened.len());
     out.add(OFFLINE, &[], offline);
     out.add(DAMAGED, &[], damaged);
     out.add(LEADERLESS, &[], leaderless);

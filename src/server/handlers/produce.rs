@@ -90,6 +90,8 @@ pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceRespon
             reject(response, rejection);
         }
     }
+    // Later requests wait for this too.
+    context.shard().open_first(appends.locations()).await;
     let cores = appends.submit(context.shard(), now_ms, deadline_ms);
     context.lap(Stage::Check);
     context.pass().await;

@@ -233,7 +233,7 @@ pub fn batches_following(mut batches: Vec<Bytes>, mut offset: Offset) -> (Vec<By
     (batches, offset)
 }
 
-/// Cuts the last segment to its sound batches, syncs them, and preallocates its indexes.
+/// Cuts the last segment to its sound batches, syncs them, and makes its indexes match.
 fn reopen_active(
     found: &Directory,
     active: Inspection,
@@ -257,6 +257,12 @@ fn reopen_active(
         files::trim_segment(fs, directory, base, size)?;
     }
     let index = &mut summary.index;
+    let is_stored = index.offsets.pending.is_empty() && index.times.pending.is_empty();
+    // They grow by themselves, so preallocating them is not worth changing two files.
+    let may_be_closed = !is_unclean && is_stored && active.had_indexes;
+    if may_be_closed && segment::has_closed_indexes(found, base, index)? {
+        return Ok(summary);
+    }
     let was_short = (index.offsets.pending.first()).is_some_and(|entry| entry.offset < point);
     if was_short || !active.had_indexes {
         segment::log_rebuilt(directory, base);

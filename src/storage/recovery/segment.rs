@@ -144,9 +144,9 @@ pub fn open_sealed(
         stopped,
         had_indexes,
     } = inspect(found, listed, Offset::MAX, (index_interval, false), |_| {})?;
-    let offsets = found.index::<OffsetEntry>(base_offset)?;
-    let times = found.index::<TimeEntry>(base_offset)?;
     if summary.end_offset != end_offset {
+        let offsets = found.index::<OffsetEntry>(base_offset)?;
+        let times = found.index::<TimeEntry>(base_offset)?;
         let short = match listed.size == Some(summary.size) && summary.end_offset < end_offset {
             true => Damage::missing(Kind::Log.path(directory, summary.end_offset)),
             false => Damage::new(&scanner.path, summary.size, ENDS_OFF_SUCCESSOR),
@@ -167,12 +167,7 @@ pub fn open_sealed(
         summary.disputed = Some(listed);
     }
     summary.index.index_largest_timestamp();
-    let is_right = match (offsets, times) {
-        (Some(offsets), Some(times)) if had_indexes => {
-            offsets.ends_with(&summary.index.offsets)? && times.ends_with(&summary.index.times)?
-        }
-        _ => false,
-    };
+    let is_right = had_indexes && has_closed_indexes(found, base_offset, &summary.index)?;
     if !is_right {
         if !had_indexes {
             index::discard(fs, directory, base_offset)?;
@@ -183,6 +178,17 @@ pub fn open_sealed(
     summary.index.mark_all_stored();
     let is_damaged = summary.disputed.is_some();
     Ok((summary, is_damaged))
+}
+
+/// Whether both files end exactly as they do once a segment with this `index` is closed.
+pub fn has_closed_indexes(found: &Directory, base: Offset, index: &Indexer) -> io::Result<bool> {
+    let mut closed = index.clone();
+    closed.index_largest_timestamp();
+    let offsets = found.index::<OffsetEntry>(base)?;
+    let Some((offsets, times)) = offsets.zip(found.index::<TimeEntry>(base)?) else {
+        return Ok(false);
+    };
+    Ok(offsets.ends_with(&closed.offsets)? && times.ends_with(&closed.times)?)
 }
 
 pub fn log_rebuilt(directory: &Path, base_offset: Offset) {

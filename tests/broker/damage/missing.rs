@@ -232,8 +232,9 @@ fn the_manifest_tells_whose_directory_it_is_and_is_written_again_if_lost() {
 
     fs::remove_file(directory.join("skidway-manifest")).unwrap();
     broker.run();
-    assert!(directory.join("skidway-manifest").exists());
     let mut client = broker.client();
+    assert_eq!(client.offsets(&partition), 0..RECORDS + 1);
+    assert!(directory.join("skidway-manifest").exists());
     client.delete_topic(&partition.topic);
     let successor = client
         .create_topic(&partition.topic.name, 1, &[])

@@ -60,6 +60,7 @@ fn a_start_writes_no_manifest_that_is_still_true() {
     for _ in 0..2 {
         let before = File::open(&path).unwrap();
         broker.run();
+        assert_eq!(broker.client().offsets(&partition), 0..RECORDS);
         assert_eq!(before.metadata().unwrap().nlink(), 1);
         broker.terminate();
     }

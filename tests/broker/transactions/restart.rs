@@ -54,6 +54,8 @@ fn an_abort_index_that_is_missing_or_wrong_shows_no_aborted_record() {
     producer.send(&partition, "yes").commit();
     producer.send(&partition, "no").abort();
     broker.restart();
+    // Opening the partition would rebuild what is spoiled below.
+    assert_eq!(broker.client().offsets(&partition), 0..6);
     let path = broker
         .partition_dir(&partition)
         .join(format!("{:020}.txnindex", 0));
