@@ -71,9 +71,13 @@ impl StateMachine for group::Coordinator {
 }
 
 impl Coordinated<group::Coordinator> {
-    pub(super) fn remove_deleted_topics(&self) {
+    pub(super) fn remove_deleted_topics(&self, names: &[&str]) {
         let image = self.image();
-        self.decide_in_all(|coordinator, now| coordinator.remove_deleted_topics(&*image, now));
+        self.decide_in_all(|coordinator, now| {
+            for name in names {
+                coordinator.remove_deleted_topic(name, &*image, now);
+            }
+        });
     }
 
     /// As [`Self::step`], for a step whose answer may come from a later one.

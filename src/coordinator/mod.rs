@@ -58,8 +58,10 @@ impl Coordinators {
         let previous = self.groups.image();
         self.groups.apply(image);
         self.transactions.apply(image);
-        if (previous.topics()).any(|topic| image.topic_by_id(topic.id).is_none()) {
-            self.groups.remove_deleted_topics();
+        let deleted = image.topics_deleted_since(&previous);
+        if !deleted.is_empty() {
+            let names = Vec::from_iter(deleted.iter().map(|topic| &*topic.name));
+            self.groups.remove_deleted_topics(&names);
         }
     }
 

@@ -5,6 +5,7 @@
 
 mod batches;
 mod budget;
+mod by_topic;
 mod classic;
 mod consumer;
 mod coordinator;

@@ -69,14 +69,39 @@ impl Offsets {
         &self.topics
     }
 
+    /// Pending offsets count too.
+    pub fn has_topic(&self, topic: &str) -> bool {
+        self.topics.contains_key(topic) || self.pending.has_topic(topic)
+    }
+
     /// The keys of the offsets that `chosen` picks, pending ones too, given each one's topic and value.
     pub fn keys_where(
         &self,
         group: &str,
         chosen: impl Fn(&str, &CommittedOffset) -> bool,
     ) -> Vec<OffsetKey> {
+        self.keys_among(&self.topics, group, chosen)
+    }
+
+    /// As [`Self::keys_where`], in one topic.
+    pub fn keys_in(
+        &self,
+        group: &str,
+        topic: &str,
+        chosen: impl Fn(&CommittedOffset) -> bool,
+    ) -> Vec<OffsetKey> {
+        let stored = self.topics.get_key_value(topic);
+        self.keys_among(stored, group, |name, it| name == topic && chosen(it))
+    }
+
+    fn keys_among<'a>(
+        &self,
+        topics: impl IntoIterator<Item = (&'a String, &'a BTreeMap<i32, CommittedOffset>)>,
+        group: &str,
+        chosen: impl Fn(&str, &CommittedOffset) -> bool,
+    ) -> Vec<OffsetKey> {
         let mut keys = Vec::new();
-        for (topic, partitions) in &self.topics {
+        for (topic, partitions) in topics {
             let picked = partitions.iter().filter(|(_, it)| chosen(topic, it));
             keys.extend(picked.map(|(&partition, _)| OffsetKey::new(group, topic, partition)));
         }

@@ -81,6 +81,11 @@ impl Pending {
         !self.is_empty() && self.commits.contains_key(&(topic.into(), partition))
     }
 
+    pub fn has_topic(&self, topic: &str) -> bool {
+        let first = self.commits.range((topic.to_owned(), i32::MIN)..).next();
+        first.is_some_and(|((name, _), _)| name == topic)
+    }
+
     /// The newest commit to each partition.
     pub fn iter(&self) -> impl Iterator<Item = (&str, i32, &CommittedOffset)> {
         (self.commits.iter()).filter_map(|((topic, partition), commits)| {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use rpds::{HashTrieMapSync, HashTrieSetSync};
 use uuid::Uuid;
 
+use super::changed_topics::ChangedTopics;
 use super::defaults::{Defaults, SAFE_REPLICA_COUNT};
 use super::features::FinalizedFeatures;
 use super::{Broker, PartitionState, Record, Users};
@@ -33,6 +34,12 @@ pub struct Topic {
 impl Topic {
     pub fn partition(&self, index: i32) -> Option<&PartitionState> {
         self.partitions.get(usize::try_from(index).ok()?)
+    }
+
+    pub fn has_settings_of(&self, other: &Self) -> bool {
+        self.overrides == other.overrides
+            && self.config == other.config
+            && self.has_implied_min_isr == other.has_implied_min_isr
     }
 
     /// Whether `setting`, a list of throttled replicas, names `node`'s copy of a partition.
@@ -72,9 +79,12 @@ pub struct Image {
     /// The names that hold a dot or an underscore, by [`metric_name`].
     by_metric_name: HashTrieMapSync<String, Arc<str>, RandomState>,
     deleted: HashTrieSetSync<Uuid, RandomState>,
+    pub(super) changed_topics: ChangedTopics,
     pub(super) dynamic_settings: Arc<BTreeMap<Option<NodeId>, Settings>>,
     /// What topics inherit: the dynamic settings over those of start-up.
     pub(super) broker_settings: Arc<Settings>,
+    /// What they come to for a topic that has no settings of its own.
+    pub(super) inherited: Arc<TopicConfig>,
     pub(super) partition_count: usize,
     pub(super) partitions_ever_created: usize,
     producer_ids_end: ProducerId,
@@ -102,8 +112,10 @@ impl Image {
             by_id: Default::default(),
             by_metric_name: Default::default(),
             deleted: Default::default(),
+            changed_topics: Default::default(),
             dynamic_settings: Arc::default(),
             broker_settings: Arc::new(config.given.clone()),
+            inherited: TopicConfig::resolve(&Settings::new(), &config.given).into(),
             partition_count: 0,
             partitions_ever_created: 0,
             producer_ids_end: ProducerId::ZERO,
@@ -326,6 +338,7 @@ impl Image {
 
     fn put(&mut self, topic: Topic) {
         let topic = Arc::new(topic);
+        self.changed_topics.note(topic.id);
         self.by_name.insert_mut(topic.name.clone(), topic.clone());
         self.by_id.insert_mut(topic.id, topic);
     }
@@ -334,6 +347,7 @@ impl Image {
         let Some(topic) = self.topic_by_id(id).cloned() else {
             return;
         };
+        self.changed_topics.note(id);
         self.by_id.remove_mut(&id);
         self.by_name.remove_mut(&topic.name);
         if let Some(metric_name) = metric_name(&topic.name) {

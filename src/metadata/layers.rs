@@ -51,7 +51,10 @@ impl Image {
     }
 
     pub(super) fn resolve(&self, overrides: &Settings) -> Arc<TopicConfig> {
-        Arc::new(TopicConfig::resolve(overrides, &self.broker_settings))
+        match overrides.is_empty() {
+            true => self.inherited.clone(),
+            false => TopicConfig::resolve(overrides, &self.broker_settings).into(),
+        }
     }
 
     pub(super) fn implies_min_isr(&self, overrides: &Settings) -> bool {
@@ -63,6 +66,7 @@ impl Image {
     /// After a change of what topics inherit.
     pub(super) fn resolve_again(&mut self) {
         self.broker_settings = Arc::new(self.topic_layers().merged());
+        self.inherited = TopicConfig::resolve(&NO_SETTINGS, &self.broker_settings).into();
         for topic in self.clone().topics() {
             let config = self.resolve(&topic.overrides);
             let is_implied = self.implies_min_isr(&topic.overrides);

@@ -7,6 +7,7 @@ mod acls;
 pub mod balance;
 mod broker;
 mod change;
+mod changed_topics;
 mod clocks;
 mod defaults;
 mod deletion;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rpds::RedBlackTreeMapSync;
 use uuid::Uuid;
 
 use super::{Change, Record, Refusal, id};
@@ -13,7 +14,8 @@ const SALT_BYTES_MAX: usize = 1024;
 
 #[derive(Clone, Debug, Default)]
 pub struct Users {
-    by_name: BTreeMap<String, BTreeMap<Hash, Credential>>,
+    /// Clones share it, so that a change costs the same however many users there are.
+    by_name: RedBlackTreeMapSync<String, BTreeMap<Hash, Credential>>,
     /// Chosen with the first user, so that a restart changes no unknown user's salt.
     decoy_seed: Uuid,
 }
@@ -52,14 +54,16 @@ impl Users {
     pub(super) fn apply(&mut self, record: &Record) {
         match record {
             Record::CredentialSet { user, credential } => {
-                let credentials = self.by_name.entry(user.clone()).or_default();
+                let mut credentials = self.by_name.get(user).cloned().unwrap_or_default();
                 credentials.insert(credential.hash, credential.clone());
+                self.by_name.insert_mut(user.clone(), credentials);
             }
             Record::CredentialRemoved { user, hash } => {
-                let credentials = self.by_name.entry(user.clone()).or_default();
-                credentials.remove(hash);
-                if credentials.is_empty() {
-                    self.by_name.remove(user);
+                if let Some(credentials) = self.by_name.get_mut(user) {
+                    credentials.remove(hash);
+                    if credentials.is_empty() {
+                        self.by_name.remove_mut(user);
+                    }
                 }
             }
             Record::DecoySeedChosen { seed } => self.decoy_seed = *seed,

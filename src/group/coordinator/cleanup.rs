@@ -1,5 +1,7 @@
 //! Offsets that go by themselves: the expired, and those of deleted topics.
 
+use std::rc::Rc;
+
 use super::{Coordinator, Group};
 use crate::group::classic::State;
 use crate::group::record::{CommittedOffset, OffsetKey};
@@ -8,19 +10,26 @@ use crate::group::{Now, Topics};
 impl Coordinator {
     /// Call whenever a topic has been deleted. It goes by topic id, so it is as good after the
     /// name has been taken again, or after a restart.
-    pub fn remove_deleted_topics(&mut self, topics: &impl Topics, now: Now) {
-        let is_gone = |name: &str, committed: &CommittedOffset| match topics.by_name(name) {
+    pub fn remove_deleted_topic(&mut self, name: &str, topics: &impl Topics, now: Now) {
+        let namesake = topics.by_name(name);
+        let is_gone = |committed: &CommittedOffset| match namesake {
             Some(topic) => !committed.topic_id.is_nil() && committed.topic_id != topic.id,
             None => true,
         };
-        self.remove_offsets(now, |id, group| group.offsets.keys_where(id, is_gone));
+        let ids = self.by_topic.groups_of(name);
+        self.remove_offsets(ids, now, |id, group| {
+            group.offsets.keys_in(id, name, is_gone)
+        });
     }
 
     /// Removes expired offsets, and then the groups that have neither offsets nor members.
     pub(super) fn expire(&mut self, now: Now) {
         let retention =
             i64::try_from(self.settings.offsets_retention.as_millis()).unwrap_or(i64::MAX);
-        self.remove_offsets(now, |id, group| expired_keys(id, group, retention, now));
+        let ids = self.groups.keys().cloned().collect();
+        self.remove_offsets(ids, now, |id, group| {
+            expired_keys(id, group, retention, now)
+        });
         let groups = self.groups.iter();
         let unused = groups.filter(|(_, group)| group.offsets.is_empty() && group.is_idle());
         for id in unused.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
@@ -29,11 +38,18 @@ impl Coordinator {
         }
     }
 
-    fn remove_offsets(&mut self, now: Now, choose: impl Fn(&str, &Group) -> Vec<OffsetKey>) {
-        let chosen = (self.groups.iter()).map(|(id, group)| (id.clone(), choose(id, group)));
-        for (id, keys) in Vec::from_iter(chosen.filter(|(_, keys)| !keys.is_empty())) {
-            self.write_tombstones(keys, now);
-            self.settle(&id);
+    fn remove_offsets(
+        &mut self,
+        ids: Vec<Rc<str>>,
+        now: Now,
+        choose: impl Fn(&str, &Group) -> Vec<OffsetKey>,
+    ) {
+        for id in ids {
+            let keys = self.groups.get(&id).map(|group| choose(&id, group));
+            if let Some(keys) = keys.filter(|keys| !keys.is_empty()) {
+                self.write_tombstones(keys, now);
+                self.settle(&id);
+            }
         }
     }
 }

@@ -21,6 +21,7 @@ pub use replay::Replay;
 
 use super::batches::Batches;
 use super::budget::{Budget, Charge, Growth};
+use super::by_topic::GroupsByTopic;
 use super::classic::Classic;
 use super::consumer::Consumer;
 use super::deadlines::Deadlines;
@@ -46,6 +47,7 @@ pub struct Coordinator {
     pub settings: Settings,
     budget: Rc<Budget>,
     groups: BTreeMap<Rc<str>, Box<Group>>,
+    by_topic: GroupsByTopic,
     /// The groups in which each producer has pending offsets.
     transactions: BTreeMap<ProducerId, BTreeSet<String>>,
     /// Each group's earliest deadline.
@@ -99,11 +101,17 @@ impl Coordinator {
     fn apply(&mut self, record: Record) {
         match record {
             Record::Offset(key, Some(committed)) => {
-                self.group_or_new(&key.group).offsets.set(&key, committed)
+                let offsets = &mut self.group_or_new(&key.group).offsets;
+                let topics_before = offsets.topics().len();
+                offsets.set(&key, committed);
+                if offsets.topics().len() > topics_before {
+                    self.index(&key.group, &key.topic);
+                }
             }
             Record::Offset(key, None) => {
                 if let Some(group) = self.groups.get_mut(&*key.group) {
                     group.offsets.remove(&key);
+                    self.index(&key.group, &key.topic);
                 }
             }
             Record::Group(id, stored) => {
@@ -113,6 +121,13 @@ impl Coordinator {
                 group.stored = stored;
             }
             Record::Consumer(id, record) => self.apply_to_consumer(&id, record),
+        }
+    }
+
+    /// Follows whatever may have added a group's first offset in a topic, or taken its last.
+    fn index(&mut self, id: &str, topic: &str) {
+        if let Some((id, group)) = self.groups.get_key_value(id) {
+            self.by_topic.set(topic, id, group.offsets.has_topic(topic));
         }
     }
 
@@ -213,6 +228,11 @@ impl Coordinator {
             self.groups.insert(id.into(), Box::new(group));
         }
         self.groups.get_mut(id).expect("the group was just added")
+    }
+
+    #[cfg(test)]
+    pub(super) fn by_topic(&self) -> &GroupsByTopic {
+        &self.by_topic
     }
 
     /// Each group with its offsets, its stored state and its live state.

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::Coordinator;
 use crate::batch;
 use crate::group::batches::Batches;
+use crate::group::by_topic::GroupsByTopic;
 use crate::group::classic::Classic;
 use crate::group::consumer::Consumer;
 use crate::group::deadlines::Deadlines;
@@ -23,6 +24,7 @@ impl Replay {
             settings,
             budget,
             groups: BTreeMap::new(),
+            by_topic: GroupsByTopic::default(),
             transactions: BTreeMap::new(),
             deadlines: Deadlines::default(),
             next_expiry_check: now.instant,
@@ -84,7 +86,9 @@ impl Replay {
                 }
             });
         }
-        coordinator.remove_deleted_topics(topics, now);
+        for name in coordinator.by_topic.topics() {
+            coordinator.remove_deleted_topic(&name, topics, now);
+        }
         coordinator
     }
 }

@@ -18,6 +18,7 @@ impl Coordinator {
     ) {
         let offsets = &mut self.group_or_new(&key.group).offsets;
         offsets.pending.add(producer_id, key, committed);
+        self.index(&key.group, &key.topic);
         let groups = self.transactions.entry(producer_id).or_default();
         if !groups.contains(&key.group) {
             groups.insert(key.group.clone());
@@ -29,7 +30,11 @@ impl Coordinator {
         let groups = self.transactions.remove(&marker.producer_id);
         for id in groups.into_iter().flatten() {
             if let Some(group) = self.groups.get_mut(&*id) {
+                let mut topics = Vec::from_iter(group.offsets.pending.iter().map(|it| it.0));
+                topics.dedup();
+                let topics = Vec::from_iter(topics.into_iter().map(str::to_owned));
                 (group.offsets).end_transaction(&id, marker.producer_id, marker.is_commit);
+                topics.iter().for_each(|topic| self.index(&id, topic));
                 self.settle(&id);
             }
         }

@@ -80,7 +80,7 @@ impl History {
             76 => {
                 let id = Uuid::from_u128(self.random.u128(9..));
                 world.topics.0.insert("b", id);
-                (world.coordinator).remove_deleted_topics(&world.topics, world.now);
+                (world.coordinator).remove_deleted_topic("b", &world.topics, world.now);
                 for model in [&mut self.model, &mut self.durable_model] {
                     model.retain(|(topic, _), _| topic != "b");
                 }

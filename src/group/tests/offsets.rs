@@ -1,4 +1,6 @@
 use super::*;
+use crate::batch::Marker;
+use crate::ids::{LeaderEpoch, ProducerEpoch, ProducerId};
 
 fn delete_offset(world: &mut World, topic: &str) -> Result<ErrorCode, ErrorCode> {
     let topics = vec![OffsetDeleteRequestTopic {
@@ -128,6 +130,65 @@ fn a_recreated_topic_inherits_no_offsets_even_across_a_crash() {
     world.restart();
     assert_eq!((world.committed("a"), world.committed("b")), (-1, 1));
     assert!(!world.coordinator.take_batches().is_empty());
+}
+
+fn groups_of(world: &World, topic: &str) -> String {
+    world.coordinator.by_topic().groups_of(topic).join(" ")
+}
+
+#[test]
+fn a_deleted_topic_concerns_only_the_groups_that_have_offsets_in_it() {
+    let mut world = World::new();
+    for (group, topic) in [(GROUP, "a"), (GROUP, "b"), ("", "a"), ("other", "b")] {
+        assert_eq!(world.commit_to(group, topic), ErrorCode::NONE);
+    }
+    world.restart();
+    assert_eq!(
+        [groups_of(&world, "a"), groups_of(&world, "b")],
+        [" g", "g other"]
+    );
+
+    world.topics.0.remove("a");
+    (world.coordinator).remove_deleted_topic("a", &world.topics, world.now);
+    world.topics.0.insert("a", Uuid::from_u128(1));
+    assert_eq!((world.committed("a"), world.committed("b")), (-1, 1));
+    assert!(!world.coordinator.has_group(""));
+    assert_eq!(world.coordinator.by_topic().topics(), ["b"]);
+    assert_eq!(world.coordinator.delete("other", world.now), Ok(()));
+    assert_eq!(groups_of(&world, "b"), GROUP);
+}
+
+#[test]
+fn offsets_in_an_open_transaction_go_with_their_topic_or_with_an_abort() {
+    for is_commit in [true, false] {
+        let mut world = World::new();
+        let (producer_id, producer_epoch) = (ProducerId(7), ProducerEpoch::ZERO);
+        for topic in ["a", "b"] {
+            let (request, producer) = (
+                commit_request(GROUP, topic, 0..1, 5),
+                (producer_id, producer_epoch),
+            );
+            let codes = (world.coordinator).commit_in_transaction(
+                &request,
+                producer,
+                &world.topics,
+                world.now,
+            );
+            assert_eq!(codes, [ErrorCode::NONE]);
+        }
+        world.topics.0.insert("a", Uuid::from_u128(3));
+        (world.coordinator).remove_deleted_topic("a", &world.topics, world.now);
+        assert_eq!(world.coordinator.by_topic().topics(), ["b"]);
+        world.coordinator.end_transaction(Marker {
+            producer_id,
+            producer_epoch,
+            is_commit,
+            coordinator_epoch: LeaderEpoch::ZERO,
+        });
+        let (offset, groups) = if is_commit { (5, GROUP) } else { (-1, "") };
+        assert_eq!((world.committed("a"), world.committed("b")), (-1, offset));
+        assert_eq!(groups_of(&world, "b"), groups);
+    }
 }
 
 #[test]

@@ -115,7 +115,7 @@ impl ReplicaManager {
         let (created, removed) = self.reassign(&previous, image);
         on_new_roles();
         // Deletions come first, since a new topic may take an old one's name.
-        let deleted = (previous.topics()).filter(|topic| image.topic_by_id(topic.id).is_none());
+        let deleted = image.topics_deleted_since(&previous).into_iter();
         let delete = async |partition: Description| {
             // Only opening it shows that the directory is the topic's own.
             self.open_first([partition.id]).await;
@@ -145,11 +145,13 @@ impl ReplicaManager {
         // A leader heeds which of its followers are fenced.
         let have_brokers_changed = previous.brokers() != image.brokers();
         let (mut created, mut removed) = (Vec::new(), Vec::new());
-        for topic in image.topics() {
+        let topics = match have_brokers_changed {
+            true => image.topics().collect(),
+            false => image.topics_changed_since(previous),
+        };
+        for topic in topics {
             let old = previous.topic_by_id(topic.id);
-            if !have_brokers_changed && old.is_some_and(|old| Arc::ptr_eq(old, topic)) {
-                continue;
-            }
+            let alike = old.filter(|old| !have_brokers_changed && old.has_settings_of(topic));
             for partition in self.own(topic) {
                 let held = self.partitions.borrow().get(&partition.id).cloned();
                 let Some(held) = held else {
@@ -159,6 +161,10 @@ impl ReplicaManager {
                     }
                     continue;
                 };
+                let index = partition.id.index;
+                if alike.is_some_and(|old| old.partition(index) == topic.partition(index)) {
+                    continue;
+                }
                 (held.iter()).for_each(|it| it.log.set_config(partition.config.clone()));
                 self.assume_role(partition.id, held.as_deref());
             }

@@ -39,8 +39,13 @@ pub async fn handle(
             partitions,
         })
     };
+    let image = context.image();
+    let topics: Vec<_> = match &wanted {
+        Some(wanted) => wanted.keys().filter_map(|name| image.topic(name)).collect(),
+        None => image.topics().collect(),
+    };
     Ok(ListPartitionReassignmentsResponse {
-        topics: context.image().topics().filter_map(ongoing).collect(),
+        topics: topics.into_iter().filter_map(ongoing).collect(),
         ..Default::default()
     })
 }
