@@ -117,6 +117,13 @@ impl Controller {
         }
     }
 
+    /// The metadata that this node has applied, and its version. Alone, that counts from its start.
+    #[cfg(any(test, simulation))]
+    pub fn applied(&self) -> (u64, Arc<Image>) {
+        let applied = self.0.applied.borrow();
+        (applied.version, applied.image.clone())
+    }
+
     /// Runs `work` on the controller's thread, unless the node stops first.
     pub(super) async fn run<R: Send + 'static>(
         &self,

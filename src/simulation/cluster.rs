@@ -1,4 +1,4 @@
-//! Three to five real nodes, each on a machine that starts it again whenever it has ended.
+//! Three to five real nodes, or one alone, each on a machine that starts it again whenever it has ended.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -8,6 +8,7 @@ use std::sync::Arc;
 use futures_lite::future;
 
 use super::checks::MetadataHistory;
+use super::layout::Layout;
 use super::{any, between, one_in, rest, until};
 use crate::config::{BrokerConfig, Settings};
 use crate::host::disk::simulated::SimulatedFs;
@@ -31,6 +32,7 @@ const SETTINGS: &str = "
     offsets.retention.check.interval.ms=1000 auto.create.topics.enable=false";
 
 pub struct Cluster {
+    pub layout: Layout,
     pub members: Vec<Member>,
     settings: Settings,
     metadata: RefCell<MetadataHistory>,
@@ -49,6 +51,9 @@ pub struct Member {
     /// A bit has flipped on its disk, so it may refuse the disk, and hold damage that nobody has read.
     pub has_flipped: Cell<bool>,
     pub leads_quorum: Cell<bool>,
+    /// Rises with each power loss before the node runs again, and also where there may have been one.
+    pub power_losses: Cell<u64>,
+    crash_takes_power: Cell<bool>,
     must_be_wiped: Cell<bool>,
     /// The broker epoch of its last run.
     epoch: Cell<i64>,
@@ -57,6 +62,23 @@ pub struct Member {
 }
 
 impl Member {
+    pub fn lose_power(&self) {
+        self.power_losses.update(|count| count + 1);
+        self.machine.lose_power();
+    }
+
+    /// The process dies inside a disk operation, after that many more.
+    pub fn crash_after(&self, operations: u64, takes_power: bool) {
+        self.count_unseen_power_loss();
+        self.crash_takes_power.set(takes_power);
+        self.machine.crash_after(operations, takes_power);
+    }
+
+    /// Nothing tells whether the crash that the disk was last set for has come.
+    fn count_unseen_power_loss(&self) {
+        (self.power_losses).update(|count| count + u64::from(self.crash_takes_power.get()));
+    }
+
     pub fn wipe(&self) {
         tracing::debug!("fault: node {} gets an empty disk", self.id);
         self.machine
@@ -72,9 +94,30 @@ impl Member {
     }
 }
 
+fn cluster_settings(members: &[Member]) -> String {
+    let voters = &members[..if one_in(2) { 3 } else { members.len() }];
+    let voter = |member: &Member| format!("{}@{}:9093", member.id, member.machine.address());
+    format!(
+        "controller.quorum.voters={} skidway.quorum.snapshot.entries={} replica.lag.time.max.ms={}",
+        Vec::from_iter(voters.iter().map(voter)).join(","),
+        any(&[4, 20, 1000]),
+        any(&[1500, 4000, 10_000]),
+    )
+}
+
 impl Cluster {
-    pub fn start() -> Rc<Self> {
-        let members = Vec::from_iter((0..any(&[3, 3, 4, 5])).map(|id| Member {
+    /// The node that holds the one replica of the `acks=1` producer's unreplicated topic.
+    pub fn first(&self) -> &Member {
+        &self.members[0]
+    }
+
+    pub fn start(layout: Layout) -> Rc<Self> {
+        let count = if layout.is_alone {
+            1
+        } else {
+            any(&[3, 3, 4, 5])
+        };
+        let members = Vec::from_iter((0..count).map(|id| Member {
             id: NodeId(id),
             machine: Machine::new(),
             holds: Cell::default(),
@@ -82,23 +125,21 @@ impl Cluster {
             is_short_of_space: Cell::default(),
             has_flipped: Cell::default(),
             leads_quorum: Cell::default(),
+            power_losses: Cell::default(),
+            crash_takes_power: Cell::default(),
             must_be_wiped: Cell::default(),
             epoch: Cell::default(),
             image: RefCell::default(),
         }));
-        let voters = &members[..if one_in(2) { 3 } else { members.len() }];
-        let voter = |member: &Member| format!("{}@{}:9093", member.id, member.machine.address());
-        let chosen = format!(
-            "{SETTINGS} log.dirs={DATA_DIR} controller.quorum.voters={} \
-             skidway.quorum.snapshot.entries={} replica.lag.time.max.ms={}",
-            Vec::from_iter(voters.iter().map(voter)).join(","),
-            any(&[4, 20, 1000]),
-            any(&[1500, 4000, 10_000]),
-        );
+        let mut chosen = format!("{SETTINGS} log.dirs={DATA_DIR} ");
+        if !layout.is_alone {
+            chosen += &cluster_settings(&members);
+        }
         let pairs = chosen
             .split_whitespace()
             .map(|pair| pair.split_once('=').unwrap());
         let cluster = Rc::new(Self {
+            layout,
             settings: pairs
                 .map(|(name, value)| (name.into(), value.into()))
                 .collect(),
@@ -123,6 +164,7 @@ impl Cluster {
             }
             member.must_stop.set(false);
             member.image.take();
+            member.count_unseen_power_loss();
             let cluster = self.clone();
             member.machine.start(async move {
                 let member = &cluster.members[index];
@@ -160,19 +202,19 @@ impl Cluster {
         let controller = node.controller().clone();
         let epoch = controller.lease().broker_epoch();
         assert!(
-            member.epoch.replace(epoch) < epoch,
+            self.layout.is_alone || member.epoch.replace(epoch) < epoch,
             "two runs of node {} share an epoch",
             member.id
         );
         let watch = async {
             loop {
-                let quorum = controller.quorum().unwrap();
-                member
-                    .leads_quorum
-                    .set(quorum.gauges().leader == Some(member.id));
-                let (version, image) = quorum.applied();
+                let leader = controller.quorum().and_then(|it| it.gauges().leader);
+                member.leads_quorum.set(leader == Some(member.id));
+                let (version, image) = controller.applied();
                 if member.image().is_none_or(|(known, _)| known != version) {
-                    self.metadata.borrow_mut().check(member.id, version, &image);
+                    if !self.layout.is_alone {
+                        self.metadata.borrow_mut().check(member.id, version, &image);
+                    }
                     member.image.replace(Some((version, image)));
                 }
                 rest(10..=40).await;

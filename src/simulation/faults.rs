@@ -13,6 +13,7 @@ use super::cluster::{Cluster, DATA_DIR, Member};
 use super::{any, between, one_in, rest, until};
 use crate::host::disk::Fs;
 use crate::host::disk::simulated::SimulatedFs;
+use crate::host::side::timeout;
 use crate::host::simulated::{self, DiskPace, network};
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -38,6 +39,20 @@ enum Fault {
     LostDisk,
     OldCopy,
     FlippedBit,
+    /// As soon as `acks=1` is answered, on a slow disk.
+    #[value(skip)]
+    KillAfterAcknowledgement,
+    /// A clean restart on a slow disk, and perhaps another end while it opens its partitions.
+    #[value(skip)]
+    SlowStart,
+}
+
+impl Fault {
+    /// Whether only other nodes can make up for it.
+    fn needs_cluster(self) -> bool {
+        use Fault::*;
+        matches!(self, FullDisk | ClockJump | LostDisk | OldCopy | FlippedBit)
+    }
 }
 
 struct Injector {
@@ -56,10 +71,23 @@ pub async fn inject(cluster: &Rc<Cluster>, ledger: &Rc<Ledger>) {
     let all = Fault::value_variants();
     let mut kinds = Vec::from_iter(all.iter().copied().filter(|_| one_in(3)));
     kinds.push(any(all));
+    let layout = cluster.layout;
+    if layout.is_alone {
+        kinds.retain(|kind| !kind.needs_cluster());
+        kinds.extend([Fault::SlowStart; 2]);
+    }
+    kinds.extend(
+        layout
+            .has_acks_one
+            .then_some(Fault::KillAfterAcknowledgement),
+    );
+    // A partition of one replica cannot outlive its disk.
+    let last = cluster.members.len() as u64 - 1;
+    let first = u64::from(layout.has_acks_one).min(last);
     let injector = Rc::new(Injector {
         cluster: cluster.clone(),
         ledger: ledger.clone(),
-        unlucky: between(0..=cluster.members.len() as u64 - 1) as usize,
+        unlucky: between(first..=last) as usize,
         old_copy: RefCell::default(),
         under_way: Cell::new(0),
     });
@@ -117,6 +145,25 @@ async fn keep_down(member: &Member, change: impl FnOnce()) {
     member.holds.update(|holds| holds - 1);
 }
 
+async fn start_slowly(member: &Member) {
+    let machine = member.machine;
+    member.holds.update(|holds| holds + 1);
+    member.must_stop.set(true);
+    until(|| !machine.is_running()).await;
+    machine.set_disk_pace(DiskPace::Within(Duration::from_millis(between(30..=100))));
+    member.holds.update(|holds| holds - 1);
+    until(|| member.image().is_some()).await;
+    rest(0..=300).await;
+    match between(0..=5) {
+        0 => machine.kill(),
+        1 => member.lose_power(),
+        2 => member.must_stop.set(true),
+        _ => {}
+    }
+    rest(0..=500).await;
+    machine.set_disk_pace(DiskPace::USUAL);
+}
+
 impl Injector {
     /// The quorum's leader is likelier than the others.
     fn any_member(&self) -> &Member {
@@ -130,6 +177,7 @@ impl Injector {
             Fault::ClockJump | Fault::LostDisk | Fault::OldCopy | Fault::FlippedBit => {
                 &self.cluster.members[self.unlucky]
             }
+            Fault::KillAfterAcknowledgement => self.cluster.first(),
             _ => self.any_member(),
         };
         let (machine, other) = (member.machine, self.any_member().machine);
@@ -138,20 +186,20 @@ impl Injector {
             Fault::Kill => keep_down(member, || machine.kill()).await,
             Fault::CrashInDiskOperation => {
                 for _ in 0..between(1..=3) {
-                    machine.crash_after(between(0..=60), one_in(2));
+                    member.crash_after(between(0..=60), one_in(2));
                     rest(100..=1500).await;
                 }
             }
-            Fault::PowerLoss => keep_down(member, || machine.lose_power()).await,
+            Fault::PowerLoss => keep_down(member, || member.lose_power()).await,
             Fault::PowerLossOfAll => {
                 let all = self.cluster.members.iter();
-                let outages = all.map(|member| keep_down(member, || member.machine.lose_power()));
+                let outages = all.map(|member| keep_down(member, || member.lose_power()));
                 futures_util::future::join_all(outages).await;
             }
             Fault::BriefPowerLoss => {
                 machine.set_disk_pace(DiskPace::Hung);
                 rest(0..=700).await;
-                machine.lose_power();
+                member.lose_power();
                 machine.set_disk_pace(DiskPace::USUAL);
             }
             Fault::CleanRestart => {
@@ -216,7 +264,7 @@ impl Injector {
                 }
             }
             Fault::LostDisk => {
-                machine.lose_power();
+                member.lose_power();
                 keep_down(member, || member.wipe()).await;
             }
             Fault::OldCopy => match self.old_copy.take() {
@@ -234,6 +282,17 @@ impl Injector {
                 member.has_flipped.set(true);
                 flip_a_bit(&machine.fs());
             }
+            Fault::KillAfterAcknowledgement => {
+                machine.set_disk_pace(DiskPace::Within(Duration::from_millis(20)));
+                let acknowledged = self.ledger.acks_one.next();
+                let outcome = timeout(Duration::from_secs(2), acknowledged).await;
+                machine.set_disk_pace(DiskPace::USUAL);
+                if outcome.is_ok() {
+                    tracing::debug!("node {} is killed after it has answered acks=1", member.id);
+                    keep_down(member, || machine.kill()).await;
+                }
+            }
+            Fault::SlowStart => start_slowly(member).await,
         }
     }
 }

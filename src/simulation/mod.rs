@@ -10,6 +10,7 @@ mod cluster;
 )]
 pub mod command;
 mod faults;
+mod layout;
 mod runner;
 #[cfg(test)]
 mod tests;
@@ -23,14 +24,15 @@ use crate::host::simulated::{self, random};
 use crate::host::{self, side};
 use checks::Ledger;
 use cluster::Cluster;
+use layout::Layout;
 
 /// Once the faults have stopped, everything must work again within this time.
 const RECOVERY_LIMIT: Duration = Duration::from_secs(90);
 
 /// Panics if a promise is broken.
 fn run(seed: u64, faults: impl AsyncFnOnce(&Rc<Cluster>, &Rc<Ledger>) + 'static) {
-    simulated::run(seed, async {
-        let cluster = Cluster::start();
+    simulated::run(seed, async move {
+        let cluster = Cluster::start(Layout::of(seed));
         let ledger = Rc::new(Ledger::default());
         let created = clients::create_topics(&cluster);
         in_time("creating the topics", created, String::new).await;

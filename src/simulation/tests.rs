@@ -30,6 +30,12 @@ fn a_seed_gives_the_same_trace_in_another_process() {
 fn fixed_seeds_keep_every_promise() {
     let summary = run_seeds(ONCE_FAILED.into_iter().chain(100_000..100_100), false);
     assert!(summary.failed.is_empty(), "{:#?}", summary.failed);
+    for path in [
+        "a kill follows an answer to acks=1",
+        "a request waits for a partition to open",
+    ] {
+        assert!(summary.reached.contains_key(path), "in no seed {path}");
+    }
 }
 
 async fn keep_down(members: &[Member], milliseconds: u64) {

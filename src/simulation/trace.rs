@@ -11,7 +11,7 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use crate::host::simulated::{self, Machine};
 
 /// Each with a part of the line that shows it.
-pub const RARE_PATHS: [(&str, &str); 24] = [
+pub const RARE_PATHS: [(&str, &str); 28] = [
     ("a node is fenced", "has died or fallen silent"),
     (
         "a node stops without a handover",
@@ -66,6 +66,19 @@ pub const RARE_PATHS: [(&str, &str); 24] = [
     ("compaction removes records", "compaction has removed"),
     ("a partition is reassigned", "operator: reassigned"),
     ("the voters change", "operator: changed the vote"),
+    (
+        "a kill follows an answer to acks=1",
+        "after it has answered acks=1",
+    ),
+    ("a record with acks=1 is lost", "as acks=1 allows"),
+    (
+        "a request waits for a partition to open",
+        "a request waits for partitions",
+    ),
+    (
+        "a broker stops before all are open",
+        "partitions were never opened",
+    ),
 ];
 
 thread_local! {

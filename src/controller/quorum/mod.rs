@@ -144,13 +144,6 @@ impl Quorum {
         self.lifecycle.expulsion.wait().await.clone()
     }
 
-    /// The metadata that this node has applied, and its version.
-    #[cfg(any(test, simulation))]
-    pub fn applied(&self) -> (u64, Arc<Image>) {
-        let Applied { image, version, .. } = self.node.current();
-        (version, image)
-    }
-
     /// Returns once this node's cores have seen the outcome.
     pub(super) fn ask<R: DeserializeOwned + Send>(
         &self,

@@ -75,7 +75,7 @@ impl ReplicaManager {
     pub(super) async fn stop_opening(&self) {
         let left = self.unopened.stop().await;
         if !left.is_empty() {
-            tracing::debug!("stopping with {} unopened", left.len());
+            tracing::debug!("{} partitions were never opened", left.len());
         }
         for (partition, recorded) in left {
             self.store

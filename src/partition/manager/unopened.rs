@@ -83,7 +83,7 @@ impl Unopened {
             }
         }
         if !awaited.is_empty() {
-            tracing::debug!("a request waits for {} unopened", awaited.len());
+            tracing::debug!("a request waits for partitions to open");
         }
         for (id, opened) in awaited {
             let is_over = || self.is_stopped.get() || !self.contains(id);

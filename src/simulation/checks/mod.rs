@@ -1,5 +1,6 @@
 //! What clients were told, and the promises that it is held to.
 
+mod acks_one;
 mod commits;
 mod files;
 mod metadata;
@@ -9,6 +10,7 @@ mod replicas;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
+pub use acks_one::{Acknowledgements, AcksOneLog, Period, Promise};
 pub use commits::{Commits, Fate};
 pub use files::verify_files;
 pub use metadata::MetadataHistory;
@@ -26,4 +28,6 @@ pub struct Ledger {
     pub created: RefCell<BTreeSet<String>>,
     pub deleted: RefCell<BTreeSet<String>>,
     pub has_wrong_clock: Cell<bool>,
+    /// From the unreplicated topic.
+    pub acks_one: Acknowledgements,
 }

@@ -1,6 +1,7 @@
 //! The clients. They speak Kafka's protocol over the simulated network, and tell the ledger all
 //! that they send and are told.
 
+mod acks_one;
 mod client;
 mod groups;
 mod operator;
@@ -26,6 +27,9 @@ pub use reader::read_everything;
 const KEPT: &str = "kept";
 const COMPACTED: &str = "compacted";
 const AGING: &str = "aging";
+/// The topics of the producer with `acks=1`.
+const UNREPLICATED: &str = "unreplicated";
+const REPLICATED: &str = "replicated";
 const RETENTION_MS: i64 = 3000;
 /// The partition that the operator sends DeleteRecords for.
 const TRUNCATED: Place = (KEPT, 1);
@@ -78,7 +82,13 @@ pub fn start(cluster: &Rc<Cluster>, ledger: &Rc<Ledger>) -> Rc<Clients> {
         }
     };
     for number in 0..2 {
-        spawn(shift(&format!("producer-{number}")), producer::run);
+        if number == 1 && cluster.layout.has_acks_one {
+            let cluster = cluster.clone();
+            let work = async move |shift: &mut Shift| acks_one::run(shift, &cluster).await;
+            spawn(shift("acks-one"), work);
+        } else {
+            spawn(shift(&format!("producer-{number}")), producer::run);
+        }
         spawn(shift(&format!("transactor-{number}")), transactions::run);
         spawn(shift(&format!("classic-{number}")), groups::run_classic);
         spawn(shift(&format!("consumer-{number}")), groups::run_consumer);

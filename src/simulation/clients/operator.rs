@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 
 use super::client::Client;
-use super::{AGING, COMPACTED, KEPT, RETENTION_MS, Shift, TRUNCATED};
+use super::{AGING, COMPACTED, KEPT, REPLICATED, RETENTION_MS, Shift, TRUNCATED, UNREPLICATED};
 use crate::host::simulated::random;
 use crate::ids::{NodeId, Offset};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
-    AddRaftVoterRequest, AlterPartitionReassignmentsRequest, CreatableTopic, CreatableTopicConfig,
-    CreatePartitionsRequest, CreatePartitionsTopic, CreateTopicsRequest, DeleteRecordsPartition,
-    DeleteRecordsRequest, DeleteRecordsTopic, DeleteTopicsRequest, ReassignablePartition,
-    ReassignableTopic, RemoveRaftVoterRequest,
+    AddRaftVoterRequest, AlterPartitionReassignmentsRequest, CreatableReplicaAssignment,
+    CreatableTopic, CreatableTopicConfig, CreatePartitionsRequest, CreatePartitionsTopic,
+    CreateTopicsRequest, DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsTopic,
+    DeleteTopicsRequest, ReassignablePartition, ReassignableTopic, RemoveRaftVoterRequest,
 };
 use crate::simulation::cluster::Cluster;
 use crate::simulation::{any, between, one_in, rest};
@@ -25,6 +25,11 @@ pub async fn create(
     partitions: i32,
     settings: &str,
 ) -> Option<ErrorCode> {
+    let topic = describe(client, name, partitions, settings);
+    try_to_create(client, topic).await
+}
+
+fn describe(client: &Client, name: &str, partitions: i32, settings: &str) -> CreatableTopic {
     let setting = |pair: &str| {
         let (name, value) = pair.split_once('=').unwrap();
         CreatableTopicConfig {
@@ -32,14 +37,18 @@ pub async fn create(
             value: Some(value.into()),
         }
     };
+    CreatableTopic {
+        name: name.into(),
+        num_partitions: partitions,
+        replication_factor: client.node_ids().len().min(3) as i16,
+        configs: settings.split_whitespace().map(setting).collect(),
+        ..Default::default()
+    }
+}
+
+async fn try_to_create(client: &mut Client, topic: CreatableTopic) -> Option<ErrorCode> {
     let request = CreateTopicsRequest {
-        topics: vec![CreatableTopic {
-            name: name.into(),
-            num_partitions: partitions,
-            replication_factor: 3,
-            configs: settings.split_whitespace().map(setting).collect(),
-            ..Default::default()
-        }],
+        topics: vec![topic],
         ..Default::default()
     };
     Some(client.call_any(7, request).await?.topics[0].error_code)
@@ -52,18 +61,38 @@ pub async fn create_topics(cluster: &Cluster) {
         any(&[100_000, 1_000_000])
     );
     let compacts = "cleanup.policy=compact delete.retention.ms=500 min.cleanable.dirty.ratio=0.01";
-    for (name, partitions, settings) in [
-        (KEPT, 2, format!("{small} retention.ms=-1")),
-        (COMPACTED, 1, format!("{small} {compacts}")),
-        (AGING, 1, format!("{small} retention.ms={RETENTION_MS}")),
-    ] {
+    let topic = |name, partitions, settings: &str| {
+        describe(&client, name, partitions, &format!("{small} {settings}"))
+    };
+    let mut topics = vec![
+        topic(KEPT, 2, "retention.ms=-1"),
+        topic(COMPACTED, 1, compacts),
+        topic(AGING, 1, &format!("retention.ms={RETENTION_MS}")),
+    ];
+    if cluster.layout.has_acks_one {
+        topics.push(CreatableTopic {
+            replication_factor: -1,
+            assignments: vec![CreatableReplicaAssignment {
+                partition_index: 0,
+                broker_ids: vec![cluster.first().id],
+            }],
+            ..topic(UNREPLICATED, -1, "retention.ms=-1")
+        });
+    }
+    if cluster.layout.is_alone {
+        // So that a start takes a while to open every partition.
+        topics.push(topic("idle", 24, ""));
+    } else if cluster.layout.has_acks_one {
+        topics.push(topic(REPLICATED, 1, "retention.ms=-1"));
+    }
+    for topic in topics {
         let is_there = |code| {
             matches!(
                 code,
                 Some(ErrorCode::NONE | ErrorCode::TOPIC_ALREADY_EXISTS)
             )
         };
-        while !is_there(create(&mut client, name, partitions, &settings).await) {
+        while !is_there(try_to_create(&mut client, topic.clone()).await) {
             rest(50..=100).await;
         }
     }

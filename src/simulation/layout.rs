@@ -1,0 +1,18 @@
+//! What a seed's number decides, before chance decides the rest.
+
+#[derive(Clone, Copy)]
+pub struct Layout {
+    /// One broker without a quorum. Only such a one serves before it has opened its partitions.
+    pub is_alone: bool,
+    /// A producer with `acks=1` takes the place of an idempotent one.
+    pub has_acks_one: bool,
+}
+
+impl Layout {
+    pub fn of(seed: u64) -> Self {
+        Self {
+            is_alone: seed.is_multiple_of(10),
+            has_acks_one: seed.is_multiple_of(5),
+        }
+    }
+}
