@@ -3,7 +3,9 @@
 use std::rc::Rc;
 use std::task::Waker;
 
+use super::leader::SessionClock;
 use super::{Error, FollowerState, Partition, ReplicaManager};
+use crate::batch::HEADER_SIZE;
 use crate::host::{self, Listener};
 use crate::ids::{LeaderEpoch, Offset};
 use crate::metrics::{self, Counter, Stage};
@@ -39,10 +41,18 @@ pub struct Fetched {
 pub struct Reader {
     partition: Result<Rc<Partition>, Error>,
     pub wanted: Wanted,
+    /// The partition's count of them when this was opened.
+    confirmations: u32,
 }
 
 impl Reader {
-    pub fn open(replicas: &ReplicaManager, id: PartitionId, wanted: Wanted) -> Self {
+    /// In a session, [`Self::leave`] must follow before the next fetch that finds the log changed.
+    pub fn open(
+        replicas: &ReplicaManager,
+        id: PartitionId,
+        wanted: Wanted,
+        session: Option<&SessionClock>,
+    ) -> Self {
         let partition = replicas.replica(id).and_then(|partition| {
             partition.check_leader_epoch(wanted.current_leader_epoch)?;
             let Some(follower) = wanted.follower else {
@@ -52,25 +62,47 @@ impl Reader {
             if wanted.current_leader_epoch.is_none() || !partition.has_follower(follower.node) {
                 return Err(Error::NotLeader);
             } else if matches!(wanted.divergence(&partition), Ok(None))
-                && partition.note_follower(follower, host::now())
+                && partition.note_follower(follower, session, host::now())
             {
                 replicas.note_expandable();
             }
             Ok(partition)
         });
-        Self { partition, wanted }
+        Self {
+            confirmations: partition.as_ref().map_or(0, |it| it.confirmations.get()),
+            partition,
+            wanted,
+        }
+    }
+
+    pub(super) fn leave(&self, session: &SessionClock) {
+        if let (Ok(partition), Some(_)) = (&self.partition, self.wanted.follower) {
+            partition.leave_session(session);
+        }
+    }
+
+    pub fn needs_disk(&self) -> bool {
+        let wanted = &self.wanted;
+        self.partition.as_ref().is_ok_and(|partition| {
+            let reader = partition.log.reader(wanted.isolation());
+            let cached = reader.read_cached(wanted.offset, HEADER_SIZE, false);
+            matches!(cached, Ok(None))
+        })
     }
 
     /// `None` if it has something to say at once.
     pub(super) fn readable_bytes(&self, enough: usize) -> Option<usize> {
         let (wanted, partition) = (&self.wanted, self.partition.as_ref().ok()?);
+        if wanted.follower.is_some() && partition.confirmations.get() != self.confirmations {
+            return None;
+        }
         matches!(wanted.divergence(partition), Ok(None)).then_some(())?;
         let reader = partition.log.reader(wanted.isolation());
         let bytes = reader.readable_bytes(wanted.offset, enough).ok()?;
         Some(if wanted.is_held_back { 0 } else { bytes })
     }
 
-    pub(super) fn listen(&self, waker: &Waker) -> impl Iterator<Item = Listener> {
+    pub(super) fn listen(&self, waker: &Waker) -> impl Iterator<Item = Listener> + use<> {
         let partition = self.partition.as_ref().ok();
         let changes = partition.map(|it| it.log.changed.listen(waker));
         let followed = partition.filter(|_| self.wanted.follower.is_some());

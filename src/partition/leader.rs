@@ -4,6 +4,8 @@
 #[cfg(test)]
 mod tests;
 
+use std::cell::Cell;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use crate::ids::{LeaderEpoch, NodeId, Offset};
@@ -20,6 +22,8 @@ pub struct LeaderAndIsr {
     pub has_eligible: bool,
     /// A follower that has not caught up for this long is out of sync.
     pub max_lag: Duration,
+    /// An idle follower fetches at least this often.
+    pub max_fetch_wait: Duration,
     pub followers: Vec<Member>,
 }
 
@@ -39,6 +43,21 @@ pub struct FollowerState {
     /// What it vouches for. It may fetch ahead of that while its disk works.
     pub safe_end: Offset,
     pub end: Offset,
+}
+
+/// When a follower's fetch session last fetched. One store then counts for all its idle partitions.
+#[derive(Clone)]
+pub struct SessionClock(Rc<Cell<Instant>>);
+
+impl SessionClock {
+    pub fn new(now: Instant) -> Self {
+        Self(Rc::new(now.into()))
+    }
+
+    /// Each partition that has grown must first have been told [`Leader::leave_session`].
+    pub fn set(&self, now: Instant) {
+        self.0.set(now);
+    }
 }
 
 /// A new in-sync set for the controller to commit.
@@ -62,6 +81,8 @@ struct Follower {
     last_fetch: Option<Fetch>,
     /// The last moment at which the leader had nothing that this follower lacks now.
     caught_up_at: Option<Instant>,
+    /// A session in which it has everything. Each fetch of that session finds it caught up again.
+    session: Option<SessionClock>,
     /// Outside the set but keeping up. The watermark waits for it, or it might never get in.
     is_near: bool,
     /// The pending proposal adds it. The controller may already count it, so we must too.
@@ -74,6 +95,7 @@ impl Follower {
             member,
             last_fetch: None,
             caught_up_at: member.is_in_sync.then_some(now),
+            session: None,
             is_near: false,
             is_joining: false,
         }
@@ -92,8 +114,18 @@ impl Follower {
         self.member.active_epoch.is_some() && self.member.active_epoch == self.broker_epoch()
     }
 
+    fn last_caught_up(&self) -> Option<Instant> {
+        (self.caught_up_at).max(self.session.as_ref().map(|clock| clock.0.get()))
+    }
+
+    /// Says whether it was in one.
+    fn leave_session(&mut self) -> bool {
+        self.caught_up_at = self.last_caught_up();
+        self.session.take().is_some()
+    }
+
     fn keeps_up(&self, now: Instant, max_lag: Duration) -> bool {
-        self.caught_up_at
+        self.last_caught_up()
             .is_some_and(|then| now.saturating_duration_since(then) <= max_lag)
     }
 }
@@ -152,15 +184,24 @@ impl Leader {
         1 + in_sync.count() < self.assignment.min_in_sync
     }
 
-    /// Notes a fetch from a log that is a prefix of the leader's.
-    pub fn fetched(&mut self, state: FollowerState, leader_end: Offset, now: Instant) {
+    /// Notes a fetch from a log that is a prefix of the leader's. Says whether that replaces what a
+    /// session has said, which must then say it again: this fetch may be an old one that came late.
+    pub fn fetched(
+        &mut self,
+        state: FollowerState,
+        session: Option<&SessionClock>,
+        leader_end: Offset,
+        now: Instant,
+    ) -> bool {
         let is_current = |follower: &&mut Follower| {
             follower.member.node == state.node
                 && follower.broker_epoch() <= Some(state.broker_epoch)
         };
         let Some(follower) = self.followers.iter_mut().find(is_current) else {
-            return;
+            return false;
         };
+        let was_in_session = follower.leave_session();
+        follower.session = session.filter(|_| state.end >= leader_end).cloned();
         let fetch = Fetch {
             state,
             at: now,
@@ -173,6 +214,20 @@ impl Leader {
             .find(|then| state.end >= then.leader_end);
         follower.caught_up_at = follower.caught_up_at.max(reached.map(|then| then.at));
         follower.is_near = reached.is_some() && follower.is_eligible();
+        was_in_session
+    }
+
+    /// The session's later fetches say nothing of this partition, unless they are noted here.
+    pub fn leave_session(&mut self, session: &SessionClock) {
+        for follower in &mut self.followers {
+            if (follower.session.as_ref()).is_some_and(|own| Rc::ptr_eq(&own.0, &session.0)) {
+                follower.leave_session();
+            }
+        }
+    }
+
+    pub fn max_fetch_wait(&self) -> Duration {
+        self.assignment.max_fetch_wait
     }
 
     fn counted(&self) -> impl Iterator<Item = &Follower> {

@@ -4,7 +4,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::task::Poll;
+use std::task::{Poll, Waker};
 use std::time::Instant;
 
 use futures_lite::future::poll_fn;
@@ -40,14 +40,37 @@ impl LongPoll {
         }
     }
 
+    pub fn is_over(&self) -> bool {
+        self.is_over.load(Ordering::Acquire)
+    }
+
+    pub(super) fn min_bytes(&self) -> usize {
+        self.min_bytes
+    }
+
     pub async fn wait(&self, core: usize, readers: &[Reader]) {
-        let mut timeout = pin!(host::sleep_until(self.deadline));
+        let add = |sum: usize, reader: &Reader| Some(sum + reader.readable_bytes(self.min_bytes)?);
         let mut listeners = Vec::new();
+        let listen = |waker: &Waker| {
+            if listeners.is_empty() {
+                listeners.extend(readers.iter().flat_map(|it| it.listen(waker)));
+            }
+        };
+        (self.wait_for(core, || readers.iter().try_fold(0, add), listen)).await;
+    }
+
+    /// `readable` counts the core's bytes, or gives `None` to end the wait. `listen` sees to it that
+    /// the task is woken when that may have changed.
+    pub(super) async fn wait_for(
+        &self,
+        core: usize,
+        mut readable: impl FnMut() -> Option<usize>,
+        mut listen: impl FnMut(&Waker),
+    ) {
+        let mut timeout = pin!(host::sleep_until(self.deadline));
         let mut counted = 0;
         poll_fn(|context| {
-            let readable =
-                |sum: usize, reader: &Reader| Some(sum + reader.readable_bytes(self.min_bytes)?);
-            let is_enough = readers.iter().try_fold(0, readable).is_none_or(|bytes| {
+            let is_enough = readable().is_none_or(|bytes| {
                 let more = bytes.saturating_sub(counted);
                 counted += more;
                 self.found.fetch_add(more, Ordering::AcqRel) + more >= self.min_bytes
@@ -57,11 +80,9 @@ impl LongPoll {
                 self.end();
                 return Poll::Ready(());
             }
-            if listeners.is_empty() {
-                listeners.extend(readers.iter().flat_map(|it| it.listen(context.waker())));
-            }
+            listen(context.waker());
             self.wakers[core].register(context.waker());
-            if self.is_over.load(Ordering::Acquire) {
+            if self.is_over() {
                 Poll::Ready(())
             } else {
                 Poll::Pending

@@ -5,6 +5,7 @@
 //! `Partition` with it.
 
 mod append;
+mod dirty_list;
 mod error;
 mod fetch;
 mod follower;
@@ -14,14 +15,17 @@ mod manager;
 mod overtaking;
 mod producers;
 mod role;
+mod subscription;
 mod tombstones;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use crate::host::Notify;
 use crate::ids::{LeaderEpoch, Offset};
 use crate::storage::{self, Durability, Log, Offsets};
 pub use append::Receipt;
+pub use dirty_list::{DirtyList, DirtySignal};
 pub use error::Error;
 pub use fetch::{Fetched, Reader, Wanted};
 pub use follower::{Copied, CopyError};
@@ -32,11 +36,16 @@ use overtaking::Overtaking;
 use producers::Awaited;
 pub use producers::VerificationGuard;
 use role::Role;
+pub use subscription::{Interest, SlotChanges, Subscription};
 
 pub struct Partition {
     pub log: Rc<Log>,
     leader_epoch: Cell<LeaderEpoch>,
     role: RefCell<Role>,
+    /// Fires when the role changes, or what a leader knows of its followers.
+    role_changed: Notify,
+    /// How often it has had to confirm that it leads. Each time ends its followers' waits.
+    confirmations: Cell<u32>,
     /// The node's disk hangs, and may keep it from learning that another leads by now.
     is_suspended: Cell<bool>,
     /// The metadata's limit, below which compaction may remove tombstones and markers.
@@ -55,6 +64,8 @@ impl Partition {
             log,
             leader_epoch,
             role: Role::Unassigned.into(),
+            role_changed: Notify::default(),
+            confirmations: 0.into(),
             is_suspended: false.into(),
             tombstone_limit: Offset::MAX.into(),
             has_tombstones_in: None.into(),

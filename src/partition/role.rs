@@ -3,14 +3,15 @@
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use super::leader::{FollowerState, Leader, LeaderAndIsr, Proposal};
+use futures_lite::FutureExt;
+
+use super::leader::{FollowerState, Leader, LeaderAndIsr, Proposal, SessionClock};
 use super::{Error, Partition};
 use crate::host::{self, Listener, Notify};
 use crate::ids::{LeaderEpoch, NodeId, Offset};
 
-/// Idle followers fetch every `replica.fetch.wait.max.ms`, and the node that asks waits 3 s.
-const CONFIRMATION_TIMEOUT: Duration = Duration::from_secs(2);
-const CONFIRMATION_POLL: Duration = Duration::from_millis(20);
+/// How long a confirmation waits for followers, beyond `replica.fetch.wait.max.ms`.
+const CONFIRMATION_GRACE: Duration = Duration::from_millis(1500);
 
 pub enum Role {
     /// It has just been opened, and acts as the only copy.
@@ -55,6 +56,7 @@ impl Partition {
             _ => Offset::MAX,
         });
         self.limit_log();
+        self.role_changed.notify();
     }
 
     /// Tells the log how far the other replicas let its high watermark and its compaction go.
@@ -86,6 +88,7 @@ impl Partition {
             _ => return None,
         };
         self.limit_log();
+        self.role_changed.notify();
         Some(outcome)
     }
 
@@ -110,11 +113,17 @@ impl Partition {
     /// Succeeds if no other replica led when it was called, whatever metadata this node has missed.
     pub async fn confirm_leadership(&self) -> Result<(), Error> {
         let (epoch, asked) = (self.leader_epoch(), host::now());
-        while self.ask_leader(|leader| leader.is_followed_since(asked)) == Some(false) {
-            if host::since(asked) > CONFIRMATION_TIMEOUT {
-                return Err(Error::TimedOut);
-            }
-            host::sleep(CONFIRMATION_POLL).await;
+        if let Some(max_wait) = self.ask_leader(Leader::max_fetch_wait) {
+            // A fetch that is answered is followed by another, in which even an idle slot is noted.
+            self.confirmations.update(|count| count.wrapping_add(1));
+            self.wake_followers();
+            let is_followed = |leader: &Leader| leader.is_followed_since(asked);
+            let outcome = || (self.ask_leader(is_followed) != Some(false)).then_some(Ok(()));
+            let time_out = async {
+                host::sleep(max_wait.saturating_add(CONFIRMATION_GRACE)).await;
+                Err(Error::TimedOut)
+            };
+            self.role_changed.until(outcome).or(time_out).await?;
         }
         match self.leader_epoch() == epoch {
             true => self.check_leads(),
@@ -146,15 +155,35 @@ impl Partition {
         }
     }
 
+    fn wake_followers(&self) {
+        if let Role::Leader(_, appended) = &*self.role.borrow() {
+            appended.notify();
+        }
+    }
+
     /// Notes how far a follower is, whose history does not diverge from this one. Says whether the
     /// in-sync set can grow.
-    pub fn note_follower(&self, follower: FollowerState, now: Instant) -> bool {
+    pub(super) fn note_follower(
+        &self,
+        follower: FollowerState,
+        session: Option<&SessionClock>,
+        now: Instant,
+    ) -> bool {
         let at = self.offsets();
         if !(at.start..=at.end).contains(&follower.end) {
             return false;
         }
-        self.change_leader(|leader| leader.fetched(follower, at.end, now));
+        if self.change_leader(|leader| leader.fetched(follower, session, at.end, now)) == Some(true)
+        {
+            self.wake_followers();
+        }
         self.ask_leader(|leader| leader.can_expand(self.offsets().high_watermark)) == Some(true)
+    }
+
+    pub(super) fn leave_session(&self, session: &SessionClock) {
+        if let Role::Leader(leader, _) = &mut *self.role.borrow_mut() {
+            leader.leave_session(session);
+        }
     }
 
     /// A change of the in-sync set, if one is due. [`Self::settle_proposal`] must follow it.

@@ -3,6 +3,10 @@
 use bytes::Bytes;
 use smallvec::SmallVec;
 
+/// A batch begins with its offset, and then the length of all that follows the length.
+const OFFSET_BYTES: usize = 8;
+const LENGTH_BYTES: usize = 4;
+
 /// Record batches as a chain of shared buffers, so that a fetch can answer without copying.
 ///
 /// Decoding gives at most one chunk, a slice of the frame. Null decodes as empty.
@@ -33,11 +37,16 @@ impl Records {
         &self.0
     }
 
+    /// The size that the first batch gives for itself.
+    pub fn first_batch_len(&self) -> usize {
+        let digits = (self.0.iter().flatten().skip(OFFSET_BYTES)).take(LENGTH_BYTES);
+        OFFSET_BYTES
+            + LENGTH_BYTES
+            + digits.fold(0, |length, &byte| length << 8 | usize::from(byte))
+    }
+
     /// Keeps as many whole batches from the front as fit in `limit` bytes.
     pub fn keep_batches_within(&mut self, limit: usize) {
-        // A batch begins with its offset, and then the length of all that follows the length.
-        const OFFSET_BYTES: usize = 8;
-        const LENGTH_BYTES: usize = 4;
         let mut bytes = self.0.iter().flatten();
         let mut kept = 0;
         while bytes.nth(OFFSET_BYTES - 1).is_some() {

@@ -9,8 +9,10 @@ use std::task::Poll;
 use futures_lite::future::poll_fn;
 
 use super::Server;
+use super::connection::drain::Drain;
 use super::connection::exchange::SaslServer;
 use super::connection::session::{Session, SessionError};
+use super::handlers::fetch::OpenSession;
 use crate::config::BrokerConfig;
 use crate::controller::Controller;
 use crate::host::Notify;
@@ -19,7 +21,7 @@ use crate::metrics::{self, Meter, Stage, Timeline};
 use crate::protocol::{ClientId, Writer};
 use crate::security::authorizer::Caller;
 use crate::security::secret::NodeLogin;
-use crate::shard::Shard;
+use crate::shard::{MemoryPool, Shard};
 
 /// The state that a connection shares with its requests.
 pub struct Channel {
@@ -43,10 +45,21 @@ pub struct Channel {
     pub hangup: Notify,
     /// The client has fetched as one of a partition's replicas.
     pub is_follower: Cell<bool>,
+    /// A fetch takes it out while it runs.
+    pub fetch_session: RefCell<Option<Box<OpenSession>>>,
+    pub drain: Drain,
     pub meter: Meter,
 }
 
 impl Channel {
+    /// What its wide requests and its fetch session are charged to.
+    pub fn wide_pool(&self) -> &Rc<MemoryPool> {
+        match self.is_follower.get() {
+            true => &self.shard.follower_requests,
+            false => &self.shard.wide_requests,
+        }
+    }
+
     pub fn sasl_server(&self) -> SaslServer<'_> {
         SaslServer {
             shard: &self.shard,

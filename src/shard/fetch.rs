@@ -6,39 +6,73 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 
 use super::scatter::{Gather, Items};
-use super::{Class, Location, Shard};
+use super::{Class, Location, Recipient, Shard};
 use crate::metrics::{Laps, Stage};
 use crate::partition::{Fetched, LongPoll, Reader, Wanted};
 use crate::protocol::ErrorCode;
 
 /// A core's part of `max_bytes` is never cut below this.
 const LEAST_SHARE: usize = 1 << 20;
+/// A first batch may exceed any limit, so a read counts as at least a batch of the usual largest size.
+const LEAST_CHARGE: usize = 1 << 20;
 
-/// Followers draw on the part of the budget that consumers cannot use up.
-pub fn memory_class(is_follower: bool) -> Class {
-    if is_follower {
-        Class::Small
-    } else {
-        Class::Large
+/// What a fetch finds in one partition.
+pub type Outcome = Result<Fetched, ErrorCode>;
+
+#[derive(Clone, Copy)]
+pub struct ReadLimit {
+    pub max_bytes: usize,
+    /// Whose memory the reading draws on. `None` if the caller has set it aside.
+    pub recipient: Option<Recipient>,
+}
+
+impl ReadLimit {
+    pub(super) fn shared_by(self, cores: usize) -> Self {
+        let share = (self.max_bytes / cores.max(1)).max(LEAST_SHARE);
+        Self {
+            max_bytes: share.min(self.max_bytes),
+            ..self
+        }
+    }
+}
+
+pub fn size_of_records(outcome: &Outcome) -> usize {
+    outcome.as_ref().map_or(0, |fetched| fetched.records.len())
+}
+
+/// Fills an answer in order up to `max_bytes`, each outcome up to the limit that comes with it.
+/// Every core let its first batch exceed the limits. Only the first of them all may.
+pub fn fit<'a>(outcomes: impl Iterator<Item = (&'a mut Outcome, usize)>, max_bytes: usize) {
+    let mut total = 0;
+    for (outcome, own_limit) in outcomes {
+        let Ok(Fetched { records, .. }) = outcome else {
+            continue;
+        };
+        let mut room = own_limit.min(max_bytes.saturating_sub(total));
+        if total == 0 && records.len() > room {
+            room = room.max(records.first_batch_len());
+        }
+        if records.len() > room {
+            records.keep_batches_within(room);
+        }
+        total += records.len();
     }
 }
 
 impl Shard {
-    /// Results keep the order of `partitions`, and are filled in that order up to `max_bytes`.
+    /// Outcomes keep the order of `partitions`, and are filled in that order up to the limit.
     /// The laps are those of the core that finished last.
     pub async fn fetch(
         self: &Rc<Self>,
         partitions: &[(Result<Location, ErrorCode>, Wanted)],
-        max_bytes: usize,
+        limit: ReadLimit,
         long_poll: &Arc<LongPoll>,
-    ) -> (Vec<Result<Fetched, ErrorCode>>, Laps) {
+    ) -> (Vec<Outcome>, Laps) {
         let (scatter, mut gather) = Gather::of(partitions.iter().copied());
         if partitions.iter().any(|(location, _)| location.is_err()) {
             long_poll.end();
         }
-        let share = (max_bytes / scatter.cores().max(1))
-            .max(LEAST_SHARE)
-            .min(max_bytes);
+        let share = limit.shared_by(scatter.cores());
         let long_poll = long_poll.clone();
         let calls = scatter.send(self, move |owner, wanted, hops| async move {
             let journey = if hops { Stage::Hop } else { Stage::Handle };
@@ -55,53 +89,64 @@ impl Shard {
             last_laps = std::cmp::max_by_key(last_laps, laps, Laps::end);
             gather.add(results);
         }
-        let mut results = gather.into_results();
-
-        // Every core let its first batch exceed the limits. Only the first of them all may.
-        let mut total = 0;
-        for (result, (_, wanted)) in results.iter_mut().zip(partitions) {
-            let Ok(Fetched { records, .. }) = result else {
-                continue;
-            };
-            let room = wanted.max_bytes.min(max_bytes.saturating_sub(total));
-            if total > 0 && records.len() > room {
-                records.keep_batches_within(room);
-            }
-            total += records.len();
-        }
-        (results, last_laps)
+        let mut outcomes = gather.into_results();
+        let own_limits = partitions.iter().map(|(_, wanted)| wanted.max_bytes);
+        fit(outcomes.iter_mut().zip(own_limits), limit.max_bytes);
+        (outcomes, last_laps)
     }
 
     async fn fetch_own(
         self: Rc<Self>,
         partitions: Items<usize, Wanted>,
-        max_bytes: usize,
+        limit: ReadLimit,
         long_poll: Arc<LongPoll>,
         journey: Stage,
-    ) -> (Vec<(usize, Result<Fetched, ErrorCode>)>, Laps) {
+    ) -> (Vec<(usize, Outcome)>, Laps) {
         let mut laps = Laps::default();
         laps.take(journey);
-        let open = |&(_, id, wanted): &(_, _, _)| Reader::open(&self.replicas, id, wanted);
+        let open = |&(_, id, wanted): &(_, _, _)| Reader::open(&self.replicas, id, wanted, None);
         let readers = Vec::from_iter(partitions.iter().map(open));
         long_poll.wait(self.core, &readers).await;
         laps.take(Stage::Wait);
+        let slots = partitions.iter().map(|&(slot, ..)| slot);
+        let outcomes = self.read_all(slots.zip(&readers), limit, &mut laps).await;
+        (outcomes, laps)
+    }
 
-        let follower = readers.first().and_then(|first| first.wanted.follower);
-        self.responses.room(memory_class(follower.is_some())).await;
+    /// Reads this core's partitions in order. Each comes with its slot.
+    pub(super) async fn read_all<'a>(
+        &self,
+        readers: impl Iterator<Item = (usize, &'a Reader)> + Clone,
+        limit: ReadLimit,
+        laps: &mut Laps,
+    ) -> Vec<(usize, Outcome)> {
+        let memory = &self.responses;
+        // Records from the tail take no memory of their own here.
+        if let Some(recipient) = limit.recipient
+            && !memory.has_room(recipient)
+            && readers.clone().any(|(_, reader)| reader.needs_disk())
+        {
+            memory.room(recipient).await;
+        }
         laps.take(Stage::Queue);
         let mut stage = Stage::Handle;
-        let max_bytes = max_bytes.min(self.responses.limit(Class::Large) / 4);
-        let most: usize = readers.iter().map(|reader| reader.wanted.max_bytes).sum();
-        let _charge = self.responses.charge(most.min(max_bytes));
-        let mut results = Vec::with_capacity(readers.len());
+        let ceiling = memory.all.limit(Class::Large) / 4;
+        let max_bytes = limit.max_bytes.min(ceiling);
+        let _charge = limit.recipient.map(|recipient| {
+            let most: usize = (readers.clone().map(|(_, it)| it.wanted.max_bytes)).sum();
+            let bytes = most.min(max_bytes).max(LEAST_CHARGE.min(ceiling));
+            memory.charge(bytes, recipient.is_proven())
+        });
+        let mut outcomes = Vec::with_capacity(readers.size_hint().1.unwrap_or(0));
         let mut total = 0;
-        for (reader, (slot, ..)) in readers.iter().zip(partitions) {
+        for (slot, reader) in readers {
             let room = max_bytes.saturating_sub(total);
-            let result = reader.read(room, total == 0, &mut stage).await;
-            total += result.as_ref().map_or(0, |fetched| fetched.records.len());
-            results.push((slot, result.map_err(ErrorCode::from)));
+            let outcome =
+                (reader.read(room, total == 0, &mut stage).await).map_err(ErrorCode::from);
+            total += size_of_records(&outcome);
+            outcomes.push((slot, outcome));
         }
         laps.take(stage);
-        (results, laps)
+        outcomes
     }
 }

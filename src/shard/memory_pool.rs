@@ -35,6 +35,10 @@ impl MemoryPool {
         }
     }
 
+    pub fn used(&self) -> usize {
+        self.used.get()
+    }
+
     pub fn has_room(&self, class: Class) -> bool {
         self.used.get() < self.limit(class)
     }
@@ -86,6 +90,10 @@ pub struct Charge {
 impl Charge {
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    pub fn pool(&self) -> &MemoryPool {
+        &self.pool
     }
 
     pub fn resize(&mut self, bytes: usize) {

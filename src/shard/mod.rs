@@ -8,8 +8,10 @@ mod mailbox;
 mod markers;
 mod memory_pool;
 pub mod produce;
+mod response_memory;
 mod routing;
 mod scatter;
+mod subscriber;
 mod user_changes;
 
 use std::cell::RefCell;
@@ -18,15 +20,19 @@ use std::sync::Arc;
 
 use crate::config::{BrokerConfig, MemoryUse};
 use crate::coordinator::Coordinators;
+use crate::host::hash::HashMap;
 use crate::metadata::Image;
 use crate::metrics::TopicRecords;
-use crate::partition::ReplicaManager;
+use crate::partition::{ReplicaManager, Subscription};
 use crate::peer::Peers;
 use crate::{host, metrics};
 pub use error::Error;
 pub use mailbox::Shards;
 pub use memory_pool::{Charge, Class, MemoryPool, Waiting};
+pub use response_memory::{Recipient, ResponseCharge, ResponseMemory};
 pub use routing::Location;
+pub use subscriber::Subscriber;
+use subscriber::SubscriptionKey;
 
 pub struct Shard {
     /// This core's number among the broker's, from 0.
@@ -34,8 +40,8 @@ pub struct Shard {
     pub config: Arc<BrokerConfig>,
     /// Memory for requests that are being read or served, and for answers not yet sent.
     pub requests: Rc<MemoryPool>,
-    pub responses: Rc<MemoryPool>,
-    /// Memory for the decoded form of requests that have many items.
+    pub responses: ResponseMemory,
+    /// Memory for the decoded form of requests that have many items, and for fetch sessions.
     pub wide_requests: Rc<MemoryPool>,
     /// Memory for followers' requests. Appends that wait for those may hold all the rest.
     pub follower_requests: Rc<MemoryPool>,
@@ -45,6 +51,8 @@ pub struct Shard {
     pub peers: Rc<Peers>,
     pub coordinators: Coordinators,
     shards: Shards,
+    /// This core's part of each fetch session, between its fetches.
+    subscriptions: RefCell<HashMap<SubscriptionKey, Subscription>>,
     /// What clients are told.
     announced: RefCell<Arc<Image>>,
 }
@@ -67,7 +75,7 @@ impl Shard {
             coordinators: Coordinators::new(&image, memory),
             replicas: ReplicaManager::new(core, cores, &config, &image, max_open_files),
             requests: pool(MemoryUse::Requests),
-            responses: pool(MemoryUse::Responses),
+            responses: ResponseMemory::new(memory.bytes(MemoryUse::Responses)),
             wide_requests: pool(MemoryUse::WideRequests),
             follower_requests: pool(MemoryUse::FollowerRequests),
             config,
@@ -75,6 +83,7 @@ impl Shard {
             topic_records: Default::default(),
             peers: peers.into(),
             shards,
+            subscriptions: RefCell::default(),
             announced: image.into(),
         })
     }

@@ -293,24 +293,3 @@ fn a_waiting_fetch_does_not_hold_up_a_shutdown() {
     broker.client().offsets(&partition);
     broker.terminate();
 }
-
-#[test]
-fn a_session_is_granted_or_declined_and_an_unknown_one_is_refused() {
-    let broker = Broker::start();
-    let mut client = broker.client();
-    let partition = client.new_partition(&[]);
-    client.produce(&partition, &Batch::of(["a"]));
-    let opening = client.call(
-        FETCH_VERSION,
-        &partition.fetch_request(0).with_session_epoch(0),
-    );
-    let unknown = partition
-        .fetch_request(0)
-        .with_session_id(opening.session_id ^ 0x5eed)
-        .with_session_epoch(1);
-    assert_eq!(batch_counts(&opening), [(0, 1)]);
-    assert_eq!(
-        outcome(client.call(FETCH_VERSION, &unknown).error_code),
-        Err(FetchSessionIdNotFound)
-    );
-}

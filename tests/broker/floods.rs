@@ -9,7 +9,7 @@ use kafka_protocol::messages::{ApiVersionsRequest, MetadataRequest};
 use crate::support::bystander::Bystander;
 use crate::support::client::{frame, text};
 use crate::support::requests::{FETCH_VERSION, PRODUCE_VERSION, fetched_batches, outcome};
-use crate::support::{Batch, Broker, Client};
+use crate::support::{Batch, Broker, Client, wait_until};
 
 /// The least that the broker accepts, which allows this many partitions, and producers on a core.
 const LITTLE_MEMORY: u64 = 16 << 20;
@@ -175,4 +175,36 @@ fn a_few_slow_readers_of_large_answers_are_not_cut_off() {
             1
         );
     }
+}
+
+#[test]
+fn beside_consumers_that_never_read_others_get_smaller_answers_and_lose_nothing() {
+    const BATCHES: i64 = 20;
+    let mut bystander = Bystander::with_memory(1 << 30);
+    let topic = bystander.client.new_topic(16, &[]);
+    let batch = Batch::filler(50_000);
+    let to_each = Vec::from_iter((0..16).map(|index| (index, &batch)));
+    for _ in 0..BATCHES {
+        (bystander.client).call(PRODUCE_VERSION, &topic.produce_request(-1, &to_each));
+    }
+    let request = topic.fetch_request(&Vec::from_iter((0..16).map(|index| (index, 0))));
+    let pipelined = frame(&bystander.client.encode(FETCH_VERSION, &request).0).repeat(20);
+    let mut stuck: Vec<_> = (0..60).map(|_| bystander.broker.client()).collect();
+    for client in &mut stuck {
+        client.stream.write_all(&pipelined).unwrap();
+    }
+    wait_until("a newcomer gets a single batch", || {
+        let answer = bystander.broker.client().call(FETCH_VERSION, &request);
+        let partitions = answer.responses[0].partitions.iter();
+        partitions
+            .flat_map(|it| fetched_batches(it).unwrap())
+            .count()
+            == 1
+    });
+    let mut reader = bystander.broker.client();
+    for index in 0..16 {
+        let batches = reader.read_batches(&topic.partition(index));
+        assert!(batches.iter().map(Batch::base_offset).eq(0..BATCHES));
+    }
+    bystander.assert_unharmed();
 }

@@ -16,6 +16,7 @@ mod descriptors;
 mod doctor;
 mod epochs;
 mod fetch;
+mod fetch_sessions;
 mod floods;
 mod floors;
 mod groups;

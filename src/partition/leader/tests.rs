@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use super::{FollowerState, Leader, LeaderAndIsr, Member};
+use super::{FollowerState, Leader, LeaderAndIsr, Member, SessionClock};
 use crate::ids::{LeaderEpoch, NodeId, Offset};
 
 const MAX_LAG_MS: u64 = 1000;
@@ -26,6 +26,7 @@ fn assignment(in_sync: &[i32], fenced: &[i32], min_in_sync: usize) -> LeaderAndI
         min_in_sync,
         has_eligible: false,
         max_lag: Duration::from_millis(MAX_LAG_MS),
+        max_fetch_wait: Duration::from_millis(500),
         followers: vec![member(1), member(2)],
     }
 }
@@ -56,7 +57,21 @@ impl Story {
             safe_end: Offset(safe_end),
             end: Offset(end),
         };
-        self.leader.fetched(state, Offset(self.end), self.now);
+        self.leader.fetched(state, None, Offset(self.end), self.now);
+    }
+
+    /// Says whether another session's word was replaced.
+    fn fetch_in(&mut self, session: &SessionClock, node: i32, end: i64) -> bool {
+        let state = FollowerState {
+            node: NodeId(node),
+            broker_epoch: BROKER_EPOCH,
+            safe_end: Offset(end),
+            end: Offset(end),
+        };
+        self.leader.leave_session(session);
+        let has_replaced = (self.leader).fetched(state, Some(session), Offset(self.end), self.now);
+        session.set(self.now);
+        has_replaced
     }
 
     fn propose(&mut self, high_watermark: i64) -> Option<Vec<i32>> {
@@ -235,4 +250,45 @@ fn a_leader_is_confirmed_only_by_later_fetches_of_all_that_could_succeed_it() {
     assert!(!story.leader.is_followed_since(asked));
     story.fetch(1, 100);
     assert!(story.leader.is_followed_since(asked));
+}
+
+#[test]
+fn a_sessions_fetches_keep_an_idle_follower_caught_up_until_the_log_grows() {
+    let mut story = Story::new(&[1], 1);
+    let session = SessionClock::new(story.now);
+    story.fetch_in(&session, 1, 100);
+    story.pass(10 * MAX_LAG_MS);
+    session.set(story.now);
+    story.end = 110;
+    assert_eq!(story.propose(100), None);
+
+    story.pass(MAX_LAG_MS);
+    story.fetch_in(&session, 1, 100);
+    assert_eq!(story.propose(100), None);
+    story.pass(1);
+    session.set(story.now);
+    assert_eq!(story.leader.watermark_limit(), Some(Offset(100)));
+    assert_eq!(story.propose(100), Some(vec![]));
+}
+
+#[test]
+fn a_session_counts_for_nothing_in_a_partition_that_it_has_left() {
+    let mut story = Story::new(&[1, 2], 1);
+    let sessions = [(); 2].map(|()| SessionClock::new(story.now));
+    story.fetch_in(&sessions[0], 1, 100);
+    story.fetch_in(&sessions[1], 2, 100);
+    story.leader.leave_session(&sessions[1]);
+    story.pass(MAX_LAG_MS + 1);
+    sessions.iter().for_each(|session| session.set(story.now));
+    story.end = 110;
+    assert_eq!(story.propose(100), Some(vec![1]));
+}
+
+#[test]
+fn a_late_fetch_from_an_old_session_makes_the_new_one_speak_again() {
+    let mut story = Story::new(&[1], 1);
+    let [old, new] = [(); 2].map(|()| SessionClock::new(story.now));
+    assert!(!story.fetch_in(&new, 1, 100));
+    assert!(!story.fetch_in(&new, 1, 100));
+    assert!(story.fetch_in(&old, 1, 90));
 }

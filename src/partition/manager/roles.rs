@@ -142,6 +142,7 @@ impl ReplicaManager {
             min_in_sync: topic.min_isr(state),
             has_eligible: state.has_eligible(),
             max_lag: Duration::from_millis(self.config.replica_lag_time_max_ms),
+            max_fetch_wait: Duration::from_millis(self.config.replica_fetch_wait_max_ms),
             followers: others.map(member).collect(),
         }
     }

@@ -95,3 +95,8 @@ message! {
         first_offset: Offset,
     }
 }
+
+/// The epoch of a session's next request. It wraps round to 1, since 0 asks for a new session.
+pub fn next_session_epoch(epoch: i32) -> i32 {
+    epoch.checked_add(1).unwrap_or(1)
+}

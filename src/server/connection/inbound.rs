@@ -27,6 +27,8 @@ const INTRODUCTION_BYTES: usize = 512;
 const CHARGE_STEP: usize = 2 << 20;
 /// A decoded request and its future, beyond the frame.
 const REQUEST_OVERHEAD: usize = 1 << 10;
+/// A connection decodes one fetch at a time, so those that queue behind it are only frames.
+const FETCH_OVERHEAD: usize = 128;
 
 thread_local! {
     static SHARED_BUFFER: RefCell<BytesMut> = BytesMut::with_capacity(SHARED_BUFFER_BYTES).into();
@@ -38,6 +40,16 @@ pub struct Frame {
 }
 
 impl Frame {
+    fn new(bytes: Bytes, charge: Charge) -> Self {
+        let mut frame = Self { bytes, charge };
+        let overhead = match frame.is(ApiKey::Fetch) {
+            true => FETCH_OVERHEAD,
+            false => REQUEST_OVERHEAD,
+        };
+        frame.charge.resize(frame.bytes.len() + overhead);
+        frame
+    }
+
     /// Whether it is a request whose client chooses how long it waits.
     pub fn may_linger(&self) -> bool {
         let keys = [ApiKey::Fetch, ApiKey::JoinGroup, ApiKey::SyncGroup];
@@ -177,11 +189,8 @@ impl Inbound {
             })?;
             self.last_was_large = size > SHARED_BUFFER_BYTES;
             if let Some((whole, rest)) = bytes.split_at_checked(size) {
-                let charge = self.pool.charge(size + REQUEST_OVERHEAD);
-                self.frames.push_back(Frame {
-                    bytes: Bytes::copy_from_slice(whole),
-                    charge,
-                });
+                let frame = Frame::new(Bytes::copy_from_slice(whole), self.pool.charge(0));
+                self.frames.push_back(frame);
                 bytes = rest;
             } else {
                 let mut partial = Partial {
@@ -200,12 +209,8 @@ impl Inbound {
     }
 
     fn finish_partial(&mut self) {
-        if let Some(mut whole) = self.partial.take_if(|it| it.bytes.len() == it.size) {
-            whole.charge.resize(whole.size + REQUEST_OVERHEAD);
-            self.frames.push_back(Frame {
-                bytes: whole.bytes.freeze(),
-                charge: whole.charge,
-            });
+        if let Some(whole) = self.partial.take_if(|it| it.bytes.len() == it.size) {
+            (self.frames).push_back(Frame::new(whole.bytes.freeze(), whole.charge));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod admission;
 mod certificate;
+pub mod drain;
 pub mod exchange;
 mod inbound;
 mod login;
@@ -31,6 +32,7 @@ use crate::shard::{Charge, Class, MemoryPool, Shard, Waiting};
 use admission::Admitted;
 pub use admission::start;
 use certificate::ShownCertificate;
+use drain::Drain;
 use inbound::Inbound;
 use outbound::Outbound;
 use quotas::ConnectionSlot;
@@ -127,7 +129,7 @@ fn serve(shard: Rc<Shard>, admitted: Admitted) {
             shard.config.socket_request_max_bytes,
             shard.config.is_clustered(),
         ),
-        outbound: Outbound::new(shard.responses.charge(0)),
+        outbound: Outbound::new(shard.responses.charge(0, false)),
         in_flight: VecDeque::new(),
         in_flight_bytes: 0,
         close_reason: None,
@@ -153,6 +155,8 @@ fn serve(shard: Rc<Shard>, admitted: Admitted) {
             session: admitted.session,
             node_login: admitted.node_login.into(),
             is_follower: false.into(),
+            fetch_session: None.into(),
+            drain: Drain::new(host::now()),
             meter: Meter::new(address),
         }),
     };
@@ -213,6 +217,8 @@ impl Connection {
                     progressed = true;
                 }
             }
+            self.outbound.is_proven =
+                self.channel.drain.is_proven() || self.channel.is_follower.get();
             self.outbound.collect(&mut self.channel.output.borrow_mut());
             let unsent = self.outbound.len();
             match self.outbound.poll_write(context, &mut self.socket) {
@@ -220,9 +226,9 @@ impl Connection {
                 Poll::Ready(Err(error)) => return Poll::Ready(error.into()),
                 Poll::Pending => {}
             }
-            self.channel
-                .meter
-                .sent(unsent.saturating_sub(self.outbound.len()));
+            let sent = unsent.saturating_sub(self.outbound.len());
+            self.channel.meter.sent(sent);
+            self.channel.drain.note_sent(sent);
             if !progressed {
                 break;
             }
@@ -307,15 +313,16 @@ impl Connection {
             if self.channel.passed.get() < begun || !has_room || self.inbound.frames.is_empty() {
                 return Ok(progressed);
             }
-            let shard = &self.channel.shard;
-            let wide = match self.channel.is_follower.get() {
-                true => &shard.follower_requests,
-                false => &shard.wide_requests,
-            };
+            // So a client that does not read holds one fetch's answer at most.
+            let is_fetch = self.is_fetch_next();
+            if is_fetch && self.unsent() > 0 {
+                return Ok(progressed);
+            }
+            let (shard, wide) = (&self.channel.shard, self.channel.wide_pool());
             let mut is_spent = |pool: &Rc<MemoryPool>| {
                 (pool.poll_room(context, Class::Small, &mut self.waiting)).is_pending()
             };
-            if is_spent(&shard.responses) || self.is_next_wide && is_spent(wide) {
+            if is_spent(&shard.responses.all) || self.is_next_wide && is_spent(wide) {
                 return Ok(progressed);
             }
             let Some(frame) = self.inbound.frames.pop_front() else {
@@ -327,6 +334,9 @@ impl Connection {
                 self.inbound.frames.push_front(frame);
                 continue;
             }
+            if is_fetch {
+                self.channel.drain.is_pipelining.set(self.is_fetch_next());
+            }
             self.in_flight_bytes += frame.charge.bytes();
             self.in_flight.push_back(InFlight {
                 serving,
@@ -337,6 +347,10 @@ impl Connection {
             });
             progressed = true;
         }
+    }
+
+    fn is_fetch_next(&self) -> bool {
+        (self.inbound.frames.front()).is_some_and(|frame| frame.is(ApiKey::Fetch))
     }
 
     fn has_room_to_answer(&self) -> bool {
@@ -364,7 +378,7 @@ impl Connection {
         let shard = &self.channel.shard;
         let holding = [
             self.inbound.holding_since(),
-            self.outbound.blocked_since,
+            self.outbound.stalled_since,
             self.lingering_since,
         ];
         let is_holding = holding.iter().any(Option::is_some);
@@ -373,10 +387,12 @@ impl Connection {
         }
         while Pin::new(&mut self.timer).poll(context).is_ready() {
             let is_short = !shard.requests.has_room(Class::Large)
-                || !shard.responses.has_room(Class::Large)
+                || !shard.responses.all.has_room(Class::Large)
                 || !shard.wide_requests.has_room(Class::Small);
-            let oldest = holding.iter().flatten().min();
-            if is_short && oldest.is_some_and(|since| host::since(*since) > MAX_HOLDING) {
+            let is_old = |since: &Instant| host::since(*since) > MAX_HOLDING;
+            if is_short && holding.iter().flatten().any(is_old)
+                || shard.responses.is_short() && self.outbound.stalled_since.iter().any(is_old)
+            {
                 return Poll::Ready(CloseReason::Stalled);
             }
             let max_idle = u64::try_from(shard.config.connections_max_idle_ms)

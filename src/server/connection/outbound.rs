@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use crate::host;
 use crate::protocol::Writer;
 use crate::security::tls::Transport;
-use crate::shard::Charge;
+use crate::shard::ResponseCharge;
 
 const SLICES_PER_WRITE: usize = 256;
 /// A writer's buffer is kept for reuse only while it is this small.
@@ -20,17 +20,20 @@ const KEPT_BUFFER_BYTES: usize = 16 << 10;
 pub struct Outbound {
     chunks: VecDeque<Bytes>,
     /// As large as the unsent bytes.
-    charge: Charge,
-    /// Since when the socket has refused some of them.
-    pub blocked_since: Option<Instant>,
+    charge: ResponseCharge,
+    /// The client has shown that it reads, which decides what they are charged to.
+    pub is_proven: bool,
+    /// Since when the socket has taken none of them.
+    pub stalled_since: Option<Instant>,
 }
 
 impl Outbound {
-    pub fn new(charge: Charge) -> Self {
+    pub fn new(charge: ResponseCharge) -> Self {
         Self {
             chunks: VecDeque::new(),
             charge,
-            blocked_since: None,
+            is_proven: false,
+            stalled_since: None,
         }
     }
 
@@ -41,7 +44,7 @@ impl Outbound {
     pub fn collect(&mut self, output: &mut Writer) {
         let size = output.len();
         if !output.is_empty() {
-            self.charge.resize(self.len() + size);
+            self.charge.resize(self.len() + size, self.is_proven);
             output.drain_into(&mut self.chunks);
         }
         if size > KEPT_BUFFER_BYTES {
@@ -65,16 +68,16 @@ impl Outbound {
             socket.poll_write(context, &slices)
         };
         if written.is_pending() {
-            self.blocked_since.get_or_insert_with(host::now);
+            self.stalled_since.get_or_insert_with(host::now);
         }
         let mut written = ready!(written)?;
-        self.charge.resize(self.len() - written);
+        self.stalled_since = None;
+        self.charge.resize(self.len() - written, self.is_proven);
         while let Some(sent) = self.chunks.pop_front_if(|first| first.len() <= written) {
             written -= sent.len();
         }
-        match self.chunks.front_mut() {
-            Some(first) => first.advance(written),
-            None => self.blocked_since = None,
+        if let Some(first) = self.chunks.front_mut() {
+            first.advance(written);
         }
         Poll::Ready(Ok(()))
     }

@@ -6,7 +6,7 @@ use crate::config::LEADER_THROTTLE;
 use crate::host;
 use crate::ids::NodeId;
 use crate::metadata::Topic;
-use crate::partition::{Fetched, Wanted};
+use crate::partition::Wanted;
 use crate::protocol::ErrorCode;
 use crate::server::Context;
 use crate::shard::Location;
@@ -55,11 +55,14 @@ impl Throttled {
         }
     }
 
-    pub fn charge(&self, context: &Context, results: &[Result<Fetched, ErrorCode>]) {
+    pub fn slots(&self) -> &[usize] {
+        &self.0
+    }
+
+    /// Counts the bytes that each was sent.
+    pub fn charge(&self, context: &Context, sizes: impl Iterator<Item = usize>) {
         if let Some(rate) = self.rate(context) {
-            let sent = self.0.iter().flat_map(|&slot| &results[slot]);
-            let bytes = sent.map(|fetched| fetched.records.len()).sum();
-            (context.channel.server.leader_throttle).charge(bytes, rate, host::now());
+            (context.channel.server.leader_throttle).charge(sizes.sum(), rate, host::now());
         }
     }
 

@@ -347,3 +347,28 @@ fn only_transactional_ids_that_may_be_described_are_listed() {
         assert_eq!(listed.transaction_states.len(), count);
     }
 }
+
+#[test]
+fn a_change_of_rights_reaches_the_idle_partitions_of_a_fetch_session() {
+    let broker = guarded_broker();
+    let (mut admin, mut app) = (log_in(&broker, "admin"), log_in(&broker, "app"));
+    let orders = admin.create_topic("orders", 1, &[]);
+    grant_only(&mut admin, &[topic(READ)]);
+    let opening = orders.fetch_request(&[(0, 0)]).with_session_epoch(0);
+    let id = app.call(12, &opening).session_id;
+    let next = |epoch| with!(FetchRequest, session_id: id, session_epoch: epoch);
+    let codes = |answer: FetchResponse| {
+        let partitions = answer.responses.into_iter().flat_map(|it| it.partitions);
+        Vec::from_iter(partitions.map(|it| it.error_code))
+    };
+    assert!(codes(app.call(12, &next(1))).is_empty());
+    grant_only(&mut admin, &[topic(DESCRIBE)]);
+    assert_eq!(codes(app.call(12, &next(2))), [29]);
+    grant_only(&mut admin, &[topic(READ)]);
+    assert_eq!(codes(app.call(12, &next(3))), [0]);
+
+    let waiting = app.send(12, &next(4).with_min_bytes(1).with_max_wait_ms(i32::MAX));
+    grant_only(&mut admin, &[topic(DESCRIBE)]);
+    admin.produce(&orders.partition(0), &Batch::of(["secret"]));
+    assert_eq!(codes(app.receive(waiting)), [29]);
+}

@@ -1,0 +1,195 @@
+//! A core's memory for answers, and who may have how much of it.
+//!
+//! A client that never reads looks like any other until the kernel's buffers are full. So all the
+//! connections that have not shown otherwise share one part, and can hold up only each other.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::{Charge, Class, MemoryPool};
+use crate::host;
+
+/// Answers shrink to this, and one of this size does not wait for larger ones.
+const SMALL_BYTES: usize = 64 << 10;
+/// Neither a follower's answers shrink below this, nor any because their reader has been quiet.
+const USUAL_BYTES: usize = 1 << 20;
+/// Under pressure, a pipelined fetch is delayed by up to this much for each that already is.
+const DELAY_STEP: Duration = Duration::from_millis(20);
+const MAX_DELAY: Duration = Duration::from_secs(2);
+
+/// Who an answer is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recipient {
+    /// It draws on the part that consumers cannot use up.
+    Follower,
+    /// It has taken more than any socket's buffers hold, and lately this many bytes in a second.
+    Proven(usize),
+    Unproven,
+    /// Unproven, and it has sent its next fetch already, which no consumer's library does.
+    Pipelining,
+}
+
+impl Recipient {
+    pub fn is_proven(self) -> bool {
+        matches!(self, Self::Follower | Self::Proven(_))
+    }
+}
+
+pub struct ResponseMemory {
+    pub all: Rc<MemoryPool>,
+    /// What is charged here is charged to `all` too.
+    unproven: Rc<MemoryPool>,
+    delayed: Cell<u32>,
+}
+
+impl ResponseMemory {
+    pub fn new(limit: usize) -> Self {
+        Self {
+            all: MemoryPool::new(limit),
+            unproven: MemoryPool::new(limit / 8 * 3),
+            delayed: 0.into(),
+        }
+    }
+
+    /// Never waits, as [`MemoryPool::charge`].
+    pub fn charge(&self, bytes: usize, is_proven: bool) -> ResponseCharge {
+        ResponseCharge {
+            all: self.all.charge(bytes),
+            unproven: self.unproven.charge(if is_proven { 0 } else { bytes }),
+        }
+    }
+
+    /// The largest answer for an unproven client. Holding this much puts a pool under pressure.
+    fn step(&self) -> usize {
+        self.unproven.limit(Class::Small) / 4
+    }
+
+    /// What an answer may hold now, but for its first batch.
+    pub fn max_bytes(&self, recipient: Recipient) -> usize {
+        let share = self.all.left(Class::Large) / 4;
+        let most = match recipient {
+            Recipient::Follower => (self.all.left(Class::Small) / 4).max(USUAL_BYTES),
+            Recipient::Proven(_) if self.all.used() < self.step() => share,
+            Recipient::Proven(rate) => share.min(rate.max(USUAL_BYTES)),
+            _ if self.unproven.used() < self.step() => share.min(self.step()),
+            _ => 0,
+        };
+        most.max(SMALL_BYTES)
+    }
+
+    /// A pool that has no room for the recipient's large answers.
+    fn obstacle(&self, recipient: Recipient) -> Option<(&MemoryPool, Class)> {
+        let (all, unproven) = match recipient {
+            Recipient::Follower => (Class::Small, None),
+            Recipient::Proven(_) => (Class::Large, None),
+            Recipient::Unproven => (Class::Large, Some(Class::Small)),
+            Recipient::Pipelining => (Class::Large, Some(Class::Large)),
+        };
+        let unproven = unproven.map(|class| (&*self.unproven, class));
+        let mut pools = unproven.into_iter().chain([(&*self.all, all)]);
+        pools.find(|(pool, class)| !pool.has_room(*class))
+    }
+
+    pub fn has_room(&self, recipient: Recipient) -> bool {
+        self.obstacle(recipient).is_none()
+    }
+
+    pub async fn room(&self, recipient: Recipient) {
+        while let Some((pool, class)) = self.obstacle(recipient) {
+            pool.room(class).await;
+        }
+    }
+
+    /// Whether an answer with this many bytes of records may go out now.
+    pub fn admits(&self, recipient: Recipient, bytes: usize) -> bool {
+        match recipient {
+            // Its fetch is also its acknowledgement, and must not count a second time.
+            Recipient::Follower => true,
+            Recipient::Pipelining => bytes == 0 || self.has_room(recipient),
+            _ => bytes <= SMALL_BYTES.min(self.all.left(Class::Small)) || self.has_room(recipient),
+        }
+    }
+
+    /// Whether what stalled connections hold is needed for others.
+    pub fn is_short(&self) -> bool {
+        !self.unproven.has_room(Class::Large)
+            || self.all.left(Class::Large) < self.all.limit(Class::Small) / 8
+    }
+
+    /// Filling a socket that nobody reads also takes the core's time, so under pressure pipelined
+    /// fetches are spread out.
+    pub async fn pace(&self, recipient: Recipient) {
+        if recipient == Recipient::Pipelining && self.unproven.used() >= self.step() {
+            self.delayed.update(|count| count + 1);
+            let longest = (DELAY_STEP * self.delayed.get()).min(MAX_DELAY);
+            host::sleep(longest.mul_f64(host::random::fraction())).await;
+            self.delayed.update(|count| count - 1);
+        }
+    }
+}
+
+pub struct ResponseCharge {
+    all: Charge,
+    unproven: Charge,
+}
+
+impl ResponseCharge {
+    pub fn bytes(&self) -> usize {
+        self.all.bytes()
+    }
+
+    pub fn resize(&mut self, bytes: usize, is_proven: bool) {
+        self.all.resize(bytes);
+        self.unproven.resize(if is_proven { 0 } else { bytes });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Recipient::*;
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    /// Gives answers of at least `batch` bytes to clients that never read, while any is admitted.
+    fn fill(memory: &ResponseMemory, recipient: Recipient, batch: usize) -> Vec<ResponseCharge> {
+        let answer = |_| {
+            let bytes = memory.max_bytes(recipient).max(batch);
+            (memory.admits(recipient, bytes)).then(|| memory.charge(bytes, recipient.is_proven()))
+        };
+        (0..1000).map_while(answer).collect()
+    }
+
+    #[test]
+    fn stuck_newcomers_leave_room_for_proven_readers_and_for_small_answers() {
+        let memory = ResponseMemory::new(128 * MIB);
+        let stuck = fill(&memory, Unproven, MIB);
+        assert!(!memory.admits(Unproven, MIB) && memory.is_short());
+        assert!(memory.admits(Unproven, SMALL_BYTES));
+        assert!(memory.admits(Proven(0), 8 * MIB));
+        assert_eq!(memory.max_bytes(Proven(usize::MAX)), 12 * MIB);
+        drop(stuck);
+        assert!(memory.admits(Unproven, MIB) && !memory.is_short());
+    }
+
+    #[test]
+    fn those_that_pipeline_leave_room_for_other_newcomers() {
+        let memory = ResponseMemory::new(128 * MIB);
+        for batch in [100, MIB] {
+            let _stuck = fill(&memory, Pipelining, batch);
+            assert!(!memory.admits(Pipelining, 100) && memory.is_short());
+            assert!(memory.admits(Unproven, MIB));
+        }
+    }
+
+    #[test]
+    fn under_pressure_an_answer_is_as_large_as_its_reader_has_shown_that_it_can_take() {
+        let memory = ResponseMemory::new(128 * MIB);
+        let sizes =
+            || [Unproven, Proven(2 * MIB), Proven(500 * MIB)].map(|it| memory.max_bytes(it));
+        assert_eq!(sizes(), [12 * MIB, 24 * MIB, 24 * MIB]);
+        let _stuck = memory.charge(16 * MIB, false);
+        assert_eq!(sizes(), [SMALL_BYTES, 2 * MIB, 20 * MIB]);
+    }
+}
