@@ -3,6 +3,7 @@
 //! A round fetches from the end of every log, appends what comes, and waits for the disk. So the
 //! next fetch is also the acknowledgement, and all partitions of a round share their syncs. Under
 //! bulk traffic it waits only for the round before, so that the network and the disk work at once.
+//! The [`Session`] keeps idle partitions out of all this.
 
 use std::cell::RefCell;
 use std::io;
@@ -16,6 +17,7 @@ use futures_util::{StreamExt, stream};
 use super::backoff::{Backoff, LAST_RETRY};
 use super::partition::{Partition, Step};
 use super::report;
+use super::session::{Session, is_ahead_of_its_disk};
 use super::throttle::Throttle;
 use crate::batch;
 use crate::config::{FOLLOWER_THROTTLE, MemoryUse};
@@ -25,8 +27,8 @@ use crate::host::hash::{HashMap, HashSet};
 use crate::ids::{NodeId, Offset};
 use crate::partition::{CopyError, Followed, ReplicaManager};
 use crate::peer::{BrokerLink, Peers};
-use crate::protocol::messages::{FetchRequest, FetchResponse, FetchTopic, ReplicaState};
-use crate::storage::{self, Durability};
+use crate::protocol::messages::{FetchRequest, FetchResponse, ReplicaState};
+use crate::storage::{self, Durability, PartitionId};
 
 /// The first with the follower's broker epoch.
 const FETCH_VERSION: i16 = 15;
@@ -58,7 +60,7 @@ pub async fn supervise(
                     running: running.clone(),
                     leader,
                     version: 0,
-                    partitions: Vec::new(),
+                    session: Session::new(Vec::new()),
                     were_bulk: [false; 2],
                 };
                 let running = running.clone();
@@ -80,9 +82,9 @@ struct Fetcher {
     /// The leaders that this core has a fetcher for.
     running: Rc<RefCell<HashSet<NodeId>>>,
     leader: NodeId,
-    /// Of the replicas, when `partitions` was made.
+    /// Of the replicas, when `session` was made.
     version: u64,
-    partitions: Vec<Partition>,
+    session: Session,
     /// Of the last two answers.
     were_bulk: [bool; 2],
 }
@@ -108,7 +110,7 @@ impl Fetcher {
         followed.filter(|followed| followed.leader == self.leader)
     }
 
-    /// Brings `partitions` up to date, and says whether there are any.
+    /// Brings the session up to date, and says whether it has any partition.
     fn refresh(&mut self) -> bool {
         if self.version != self.replicas.version() {
             self.version = self.replicas.version();
@@ -121,32 +123,33 @@ impl Fetcher {
                 backoff: Backoff::default(),
                 fetched_from: Offset::MAX,
             };
-            self.partitions = self.wanted().map(partition).collect();
-            (self.partitions).sort_unstable_by_key(|partition| partition.followed.id);
+            self.session = Session::new(self.wanted().map(partition).collect());
         }
-        !self.partitions.is_empty()
+        self.session.partitions().next().is_some()
     }
 
     async fn round(&mut self, slot: &mut Option<BrokerLink>) -> io::Result<()> {
         let max_wait = Duration::from_millis(self.replicas.config.replica_fetch_wait_max_ms);
         let link = match slot {
             Some(link) => link,
-            None => slot.insert(self.connect(max_wait + PATIENCE).await?),
+            None => {
+                self.session.restart();
+                slot.insert(self.connect(max_wait + PATIENCE).await?)
+            }
         };
         let now = host::now();
         self.flush(now).await;
         if self.version != self.replicas.version() {
             return Ok(());
         }
-        self.rest_the_throttled(now);
-        let retries = self.partitions.iter().filter_map(|one| one.backoff.until);
-        let max_wait = (retries.min()).map_or(max_wait, |first| max_wait.min(first - now));
-        let request = self.request(max_wait);
-        if request.topics.is_empty() {
+        self.session.review();
+        let first_retry = self.rest_the_throttled(now);
+        let max_wait = first_retry.map_or(max_wait, |first| max_wait.min(first - now));
+        let Some(request) = self.request(max_wait) else {
             let changed = self.replicas.changed_since(self.version);
             host::sleep(max_wait).or(changed).await;
             return Ok(());
-        }
+        };
         let answered = async { Some(link.call(FETCH_VERSION, &request).await) };
         let abandoned = async {
             self.new_partition().await;
@@ -154,6 +157,11 @@ impl Fetcher {
             None
         };
         match answered.or(abandoned).await.transpose()? {
+            // The leader has closed the session, for want of memory.
+            Some((response, _)) if response.error_code.is_error() && request.session_epoch > 0 => {
+                self.session.restart();
+                Ok(())
+            }
             Some((response, size)) => self.take_in(response, size).await,
             None => {
                 *slot = None;
@@ -182,14 +190,19 @@ impl Fetcher {
         }
     }
 
-    fn rest_the_throttled(&mut self, now: Instant) {
-        let partitions = self.partitions.iter_mut();
-        for partition in partitions.filter(|one| one.followed.is_throttled && one.is_due()) {
-            let rate = self.replicas.applied().throttle_rate(FOLLOWER_THROTTLE);
-            let rest = rate.map(|rate| self.throttle.charge(0, rate, now));
-            let rest = rest.filter(|rest| !rest.is_zero());
-            partition.backoff.until = rest.map(|rest| now + rest.min(LAST_RETRY));
-        }
+    /// Gives the end of the first rest, whatever its cause.
+    fn rest_the_throttled(&mut self, now: Instant) -> Option<Instant> {
+        let mut first = None;
+        self.session.for_each_active(|_, partition| {
+            if partition.followed.is_throttled && partition.is_due() {
+                let rate = self.replicas.applied().throttle_rate(FOLLOWER_THROTTLE);
+                let rest = rate.map(|rate| self.throttle.charge(0, rate, now));
+                let rest = rest.filter(|rest| !rest.is_zero());
+                partition.backoff.until = rest.map(|rest| now + rest.min(LAST_RETRY));
+            }
+            first = first.into_iter().chain(partition.backoff.until).min();
+        });
+        first
     }
 
     /// Waits until each log that will be fetched is safe: to its end, or under bulk traffic, but
@@ -197,7 +210,7 @@ impl Fetcher {
     async fn flush(&mut self, now: Instant) {
         let runs_ahead = self.were_bulk.contains(&true);
         let mut pending = Vec::new();
-        for partition in &mut self.partitions {
+        self.session.for_each_active(|place, partition| {
             partition.backoff.until.take_if(|until| *until <= now);
             if partition.is_due() {
                 let offset = match runs_ahead {
@@ -206,51 +219,41 @@ impl Fetcher {
                 };
                 let flushed =
                     (partition.followed.partition.log).flush(offset, partition.durability);
-                pending.push((partition, flushed));
+                pending.push((place, flushed));
             }
-        }
-        for (partition, flushed) in pending {
+        });
+        for (place, flushed) in pending {
             if let Err(error) = flushed.await {
-                partition.fail(CopyError::Unwritable(error));
+                (self.session.partition(place)).fail(CopyError::Unwritable(error));
             }
         }
     }
 
-    fn request(&self, mut max_wait: Duration) -> FetchRequest {
+    /// `None` if every partition rests.
+    fn request(&mut self, mut max_wait: Duration) -> Option<FetchRequest> {
         let config = &self.replicas.config;
         let as_limit = |bytes: u64| i32::try_from(bytes).unwrap_or(i32::MAX);
         let memory = config.memory_budget(self.replicas.cores);
         let share = memory.bytes(MemoryUse::ReplicaFetches) / self.running.borrow().len().max(1);
-        let share = as_limit(share as u64);
-        let mut topics: Vec<FetchTopic> = Vec::new();
-        for partition in self.partitions.iter().filter(|one| one.is_due()) {
-            let topic_id = partition.followed.id.topic;
+        let request = self.session.request(|partition| {
             let is_throttled = partition.followed.is_throttled;
             let rate =
                 is_throttled.then(|| self.replicas.applied().throttle_rate(FOLLOWER_THROTTLE));
             let most = rate.flatten().map_or(i32::MAX, as_limit);
-            let fetch = partition.to_fetch(config.replica_fetch_max_bytes.min(most));
-            if fetch.safe_offset < fetch.fetch_offset {
-                // The leader must hear of the rest as soon as that is safe.
-                max_wait = Duration::ZERO;
-            }
-            match topics.last_mut().filter(|last| last.topic_id == topic_id) {
-                Some(topic) => topic.partitions.push(fetch),
-                None => topics.push(FetchTopic {
-                    topic_id,
-                    partitions: vec![fetch],
-                    ..Default::default()
-                }),
-            }
+            config.replica_fetch_max_bytes.min(most)
+        })?;
+        let mut named = request.topics.iter().flat_map(|topic| &topic.partitions);
+        if named.any(is_ahead_of_its_disk) {
+            // The leader must hear of the rest as soon as that is safe.
+            max_wait = Duration::ZERO;
         }
-        FetchRequest {
+        Some(FetchRequest {
             replica_state: self.identity(),
             max_wait_ms: max_wait.as_micros().div_ceil(1000) as i32,
             min_bytes: 1,
-            max_bytes: config.replica_fetch_response_max_bytes.min(share),
-            topics,
-            ..Default::default()
-        }
+            max_bytes: (config.replica_fetch_response_max_bytes).min(as_limit(share as u64)),
+            ..request
+        })
     }
 
     /// Waits until there is something to fetch that the request under way does not name.
@@ -259,7 +262,10 @@ impl Fetcher {
         loop {
             self.replicas.changed_since(version).await;
             version = self.replicas.version();
-            let current = self.partitions.iter().map(|partition| &partition.followed);
+            let current = self
+                .session
+                .partitions()
+                .map(|partition| &partition.followed);
             let epochs: HashMap<_, _> = (current.filter(|followed| followed.is_current()))
                 .map(|followed| (followed.id, followed.leader_epoch))
                 .collect();
@@ -276,21 +282,20 @@ impl Fetcher {
         }
         self.were_bulk = [self.were_bulk[1], size >= BULK_BYTES];
         let owns_allocation = large_batch_bytes(&response) >= size / 8 * 7;
-        let mut answers = response.responses.into_iter().flat_map(|topic| {
+        let answers = response.responses.into_iter().flat_map(|topic| {
             let topic_id = topic.topic_id;
             (topic.partitions.into_iter()).map(move |data| (topic_id, data))
         });
-        let (mut corrections, mut reports, mut served) = (Vec::new(), Vec::new(), 0);
-        let numbered = self.partitions.iter_mut().enumerate();
-        for (place, partition) in numbered.filter(|(_, partition)| partition.is_due()) {
-            let id = partition.followed.id;
-            let (_, data) = (answers.next())
-                .filter(|(topic, data)| (*topic, data.partition_index) == (id.topic, id.index))
+        let (mut corrections, mut reports) = (Vec::new(), Vec::new());
+        for (topic, data) in answers {
+            let index = data.partition_index;
+            let id = PartitionId { topic, index };
+            let place = (self.session.answered(id, !data.records.is_empty()))
                 .ok_or_else(|| io::Error::other("it answered for other partitions"))?;
+            let partition = self.session.partition(place);
             if !partition.followed.is_current() {
                 continue;
             } else if !data.records.is_empty() {
-                served = place + 1;
                 host::note_activity();
                 if partition.followed.is_throttled
                     && let Some(rate) = self.replicas.applied().throttle_rate(FOLLOWER_THROTTLE)
@@ -313,8 +318,7 @@ impl Fetcher {
             }
             host::yield_if_needed().await;
         }
-        // Those that a full answer had no room for come first next time.
-        self.partitions.rotate_left(served);
+        self.session.advance(response.session_id);
         let correct = async |(followed, how)| self.replicas.correct(&followed, how).await;
         (stream::iter(corrections).for_each_concurrent(CORRECTED_AT_ONCE, correct)).await;
         // It fails only when the node is stopping.

@@ -9,6 +9,7 @@ mod fetcher;
 mod in_sync;
 mod partition;
 mod review;
+mod session;
 mod throttle;
 
 use std::rc::Rc;

@@ -189,3 +189,48 @@ fn appends_that_fill_the_memory_do_not_shut_out_the_follower_that_they_wait_for(
         }
     }
 }
+
+/// No follower's fetch ends by itself within the test's patience.
+const ENDLESS_FETCHES: [(&str, &str); 2] = [
+    ("replica.fetch.wait.max.ms", "600000"),
+    ("replica.lag.time.max.ms", "1200000"),
+];
+
+#[test]
+fn a_followers_session_copies_from_each_idle_partition_and_begins_anew_after_a_restart() {
+    let mut cluster = Cluster::start(3, &ENDLESS_FETCHES);
+    let topic = cluster.new_topic(&[&[0, 1][..]; 12], &[TWO_IN_SYNC]);
+    for round in 0..2 {
+        for partition in (0..12).map(|index| topic.partition(index)) {
+            cluster.wait_for_isr(&partition, &[0, 1]);
+            for turn in 0..3 {
+                let offset = append(&cluster, &partition, -1, &Batch::of(["a"]));
+                assert_eq!(offset, 3 * round + turn);
+            }
+        }
+        if round == 0 {
+            cluster.node(1).terminate();
+            cluster.wait_for_isr(&topic.partition(0), &[0]);
+            cluster.start_nodes(&[1]);
+        }
+    }
+    for index in 0..12 {
+        wait_for_copies(&mut cluster, &topic.partition(index), &[1]);
+    }
+}
+
+#[test]
+fn a_leader_is_confirmed_without_waiting_for_its_followers_fetches_to_time_out() {
+    let cluster = Cluster::start(3, &[&ENDLESS_FETCHES[..], &[NO_FENCING]].concat());
+    let partition = cluster.new_topic(&[&[0, 1, 2]], &[]).partition(0);
+    let mut client = leader(&cluster, &partition);
+    let producer = client.new_producer_id();
+    let batch = |sequence| Batch::of(["a"]).sequenced(producer, 0, sequence);
+    append(&cluster, &partition, -1, &batch(0));
+    // A new leader takes a gap for a batch that overtakes a refused one.
+    let mut outcomes = std::iter::repeat_with(|| client.try_produce(&partition, &batch(5)));
+    let gap = Err(ResponseError::OutOfOrderSequenceNumber);
+    wait_until("the gap is reported", || outcomes.next() == Some(gap));
+    // By now the partition is idle in both sessions.
+    assert!(outcomes.take(5).all(|outcome| outcome == gap));
+}
