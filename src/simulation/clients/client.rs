@@ -9,6 +9,7 @@ use bytes::Bytes;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use uuid::Uuid;
 
+use super::fetch_session::FetchSession;
 use super::{AGING, COMPACTED, FIRST_PLACES, KEPT};
 use crate::host::net::{Connection, Stream};
 use crate::host::side::timeout;
@@ -17,7 +18,7 @@ use crate::protocol::messages::{FindCoordinatorRequest, MetadataRequest, Metadat
 use crate::protocol::{ErrorCode, Request, Writer, read_response, write_request};
 use crate::simulation::checks::Place;
 use crate::simulation::cluster::{Cluster, PORT};
-use crate::simulation::{any, rest};
+use crate::simulation::{any, one_in, rest};
 
 /// Above what any request asks a node to wait.
 const PATIENCE: Duration = Duration::from_secs(4);
@@ -35,6 +36,8 @@ pub struct Client {
     leaders: BTreeMap<Place, Option<NodeId>>,
     pub topic_ids: BTreeMap<Uuid, &'static str>,
     coordinators: BTreeMap<(Role, String), NodeId>,
+    /// `None` if it fetches without them.
+    pub fetch_sessions: Option<BTreeMap<NodeId, FetchSession>>,
     /// A request got no answer, and may yet arrive.
     pub has_request_astray: bool,
 }
@@ -54,6 +57,7 @@ impl Client {
                 .collect(),
             topic_ids: BTreeMap::new(),
             coordinators: BTreeMap::new(),
+            fetch_sessions: one_in(2).then(BTreeMap::new),
             has_request_astray: false,
         }
     }
@@ -98,7 +102,13 @@ impl Client {
         };
         match timeout(PATIENCE, exchange).await.flatten() {
             Ok(stream) => drop(self.connections.insert(node, stream)),
-            Err(_) => self.has_request_astray = true,
+            Err(_) => {
+                self.has_request_astray = true;
+                // A session ends with its connection.
+                if let Some(sessions) = &mut self.fetch_sessions {
+                    sessions.remove(&node);
+                }
+            }
         }
         answers
     }

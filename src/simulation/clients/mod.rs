@@ -2,6 +2,7 @@
 //! that they send and are told.
 
 mod client;
+mod fetch_session;
 mod groups;
 mod operator;
 mod producer;

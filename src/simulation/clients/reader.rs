@@ -51,45 +51,83 @@ pub async fn fetch(
     offset: Offset,
     is_read_committed: bool,
 ) -> Option<Fetched> {
+    let leader = shift.client.leader(place).await;
+    let sessions = shift.client.fetch_sessions.as_mut();
+    let mut session = sessions.map(|all| all.remove(&leader).unwrap_or_default());
+    let max_bytes = any(&[500, 8000]);
+    let partitions = match &mut session {
+        Some(session) => session.request(place, offset, max_bytes),
+        None => request_for(place, offset, max_bytes),
+    };
     let request = FetchRequest {
         max_wait_ms: any(&[0, 100]),
         min_bytes: 1,
+        max_bytes: any(&[1000, i32::MAX]),
         isolation_level: is_read_committed.into(),
+        ..partitions
+    };
+    let Some(mut answer) = shift.client.call(leader, 12, request).await else {
+        shift.client.forget_leader(place);
+        return None;
+    };
+    assert_eq!(answer.error_code, ErrorCode::NONE);
+    let parts = match &mut session {
+        Some(session) => session.take_in(answer, is_read_committed),
+        None => vec![(
+            place,
+            offset,
+            answer.responses.remove(0).partitions.remove(0),
+        )],
+    };
+    let mut own = None;
+    for (read, from, data) in parts {
+        let outcome = match data.error_code {
+            ErrorCode::NONE => Ok(check(&shift.ledger, read, from, is_read_committed, data)),
+            code if code == ErrorCode::OFFSET_OUT_OF_RANGE || is_retriable(code) => Err(code),
+            code => panic!("{} gets {code} for {read:?}", shift.name),
+        };
+        if let (Some(session), Ok(fetched)) = (&mut session, &outcome) {
+            session.go_on(read, fetched.next);
+        }
+        if read == place {
+            own = Some(outcome);
+        }
+    }
+    // A session leaves out a partition that has no news.
+    let own = own.unwrap_or_else(|| {
+        Ok(Fetched {
+            shown: Vec::new(),
+            next: offset,
+            high_watermark: session.as_ref().unwrap().high_watermark(place),
+        })
+    });
+    if let Some((all, session)) = shift.client.fetch_sessions.as_mut().zip(session) {
+        all.insert(leader, session);
+    }
+    match own {
+        Ok(fetched) => Some(fetched),
+        Err(ErrorCode::OFFSET_OUT_OF_RANGE) => restart(shift, leader, place, offset).await,
+        Err(_) => {
+            shift.client.forget_leader(place);
+            None
+        }
+    }
+}
+
+fn request_for(place: Place, offset: Offset, max_bytes: i32) -> FetchRequest {
+    FetchRequest {
         topics: vec![FetchTopic {
             topic: place.0.into(),
             partitions: vec![FetchPartition {
                 partition: place.1,
                 fetch_offset: offset,
-                partition_max_bytes: any(&[500, 8000]),
+                partition_max_bytes: max_bytes,
                 ..Default::default()
             }],
             ..Default::default()
         }],
         ..Default::default()
-    };
-    let leader = shift.client.leader(place).await;
-    let answer = shift.client.call(leader, 12, request).await;
-    let answer = answer.map(|mut answer| answer.responses.remove(0).partitions.remove(0));
-    match answer.as_ref().map(|answer| answer.error_code) {
-        Some(ErrorCode::NONE) => {
-            return Some(check(
-                &shift.ledger,
-                place,
-                offset,
-                is_read_committed,
-                answer?,
-            ));
-        }
-        Some(ErrorCode::OFFSET_OUT_OF_RANGE) => return restart(shift, leader, place, offset).await,
-        Some(code) => assert!(
-            is_retriable(code),
-            "{} gets {code} for {place:?}",
-            shift.name
-        ),
-        None => {}
     }
-    shift.client.forget_leader(place);
-    None
 }
 
 async fn restart(
