@@ -27,7 +27,7 @@ WRONG_ACL = "an ACL with .*|a filter with code .*"
 KNOWN = {
     "requests": [Rule("ApiVersions", r"ApiKeys\[\d+\](\.M..Version)?", ANY, ANY)],
     "features": [Rule("ApiVersions", r"(Supported|Finalized)Features.*", ANY, ANY)],
-    "fetch-sessions": [Rule("Fetch", "SessionId", "<session.*", "0")],
+    "fetch-sessions": [Rule("Fetch", "ErrorCode", "0", "70", "another connection")],
     "created-at-once": [Rule("Metadata", CODE, "3", "0|17", "creation by asking")],
     "internal-topics": [Rule("CreatePartitions", CODE, "0", "42", "internal topic")],
     "min-isr-source": [
