@@ -118,11 +118,12 @@ impl Log {
         state.has_unsaved_epochs |= state.epochs.observe(epoch, state.progress.end);
     }
 
-    /// A partition that streams fills writes of its own. Unless it waits for syncs, the journal
-    /// would only write its bytes twice.
+    /// A partition that streams can fill writes of its own. Unless it waits for syncs, it does so
+    /// while the disk cannot keep up with writing its bytes twice.
     pub fn suits_journal(&self, header: &Header, durability: Durability) -> bool {
         let is_streaming = self.state.borrow().flusher.bytes_last_tick >= STREAMING_BYTES_PER_TICK;
-        header.size() < JOURNAL_BELOW && !(is_streaming && durability == Durability::Written)
+        let makes_way = is_streaming && durability == Durability::Written;
+        header.size() < JOURNAL_BELOW && !(makes_way && self.store.journal.has_been_full())
     }
 
     /// `flush.messages` and `flush.ms` can ask for more than the producer did. So does a

@@ -3,6 +3,7 @@
 
 mod acks_one;
 mod client;
+mod fetch_session;
 mod groups;
 mod operator;
 mod producer;

@@ -17,7 +17,9 @@ use crate::storage::timing::Span;
 
 const MAX_IN_FLIGHT: usize = 4;
 /// A smaller frame costs less by waiting for the writes in flight, and growing meanwhile.
-const WORTH_ANOTHER_WRITE: usize = 32 << 10;
+const WORTH_ANOTHER_WRITE: usize = 96 << 10;
+/// For this many ticks after a frame has waited for room, the journal counts as too small for its load.
+const TICKS_FULL: u32 = 40;
 
 /// The end of a frame.
 #[derive(Clone, Copy, Default)]
@@ -49,6 +51,7 @@ pub(super) struct Writer {
     was_through: Cell<bool>,
     /// Whether a frame was written through in the last tick, and in this one.
     has_written_through: Cell<[bool; 2]>,
+    full_ticks_left: Cell<u32>,
     is_starting: Cell<bool>,
     is_syncing: Cell<bool>,
 }
@@ -56,6 +59,7 @@ pub(super) struct Writer {
 impl Writer {
     pub fn tick(&self) {
         self.has_written_through.update(|[_, now]| [now, false]);
+        self.full_ticks_left.update(|left| left.saturating_sub(1));
     }
 
     pub fn forget_logs(&self) {
@@ -115,6 +119,10 @@ impl Journal {
             && self.ring.borrow().as_ref().is_some_and(has_room)
     }
 
+    pub fn has_been_full(&self) -> bool {
+        self.writer.full_ticks_left.get() > 0 || crate::host::tune("J_FULL", 0) > 0
+    }
+
     pub(super) fn start_writer(self: &Rc<Self>) {
         let may_begin = |frame| self.writer.may_begin(frame);
         if !self.writer.is_starting.get() && self.queue.borrow().front().is_some_and(may_begin) {
@@ -172,7 +180,10 @@ impl Journal {
         let oldest = || self.tail.get().min(writer.synced.get().position);
         let is_given_up = || self.ring.borrow().is_none();
         let has_room = || position - oldest() <= ring.capacity || is_given_up();
-        self.reclaimed.until_true(has_room).await;
+        if !has_room() {
+            writer.full_ticks_left.set(TICKS_FULL);
+            self.reclaimed.until_true(has_room).await;
+        }
         if is_given_up() {
             return Ok(());
         }
