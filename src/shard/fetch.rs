@@ -6,15 +6,13 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 
 use super::scatter::{Gather, Items};
-use super::{Class, Location, Recipient, Shard};
+use super::{Location, Need, Recipient, Shard};
 use crate::metrics::{Laps, Stage};
 use crate::partition::{Fetched, LongPoll, Reader, Wanted};
 use crate::protocol::ErrorCode;
 
 /// A core's part of `max_bytes` is never cut below this.
 const LEAST_SHARE: usize = 1 << 20;
-/// A first batch may exceed any limit, so a read counts as at least a batch of the usual largest size.
-const LEAST_CHARGE: usize = 1 << 20;
 
 /// What a fetch finds in one partition.
 pub type Outcome = Result<Fetched, ErrorCode>;
@@ -121,21 +119,21 @@ impl Shard {
         laps: &mut Laps,
     ) -> Vec<(usize, Outcome)> {
         let memory = &self.responses;
+        let mut max_bytes = limit.max_bytes.min(memory.read_ceiling());
         // Records from the tail take no memory of their own here.
         if let Some(recipient) = limit.recipient
-            && !memory.has_room(recipient)
+            && !memory.has_room(recipient, Need::Read)
             && readers.clone().any(|(_, reader)| reader.needs_disk())
         {
-            memory.room(recipient).await;
+            memory.room(recipient, Need::Read).await;
+            max_bytes = max_bytes.min(memory.max_bytes(recipient));
         }
         laps.take(Stage::Queue);
         let mut stage = Stage::Handle;
-        let ceiling = memory.all.limit(Class::Large) / 4;
-        let max_bytes = limit.max_bytes.min(ceiling);
         let _charge = limit.recipient.map(|recipient| {
+            max_bytes = max_bytes.min(memory.max_read(recipient));
             let most: usize = (readers.clone().map(|(_, it)| it.wanted.max_bytes)).sum();
-            let bytes = most.min(max_bytes).max(LEAST_CHARGE.min(ceiling));
-            memory.charge(bytes, recipient.is_proven())
+            memory.charge_read(most.min(max_bytes), recipient)
         });
         let mut outcomes = Vec::with_capacity(readers.size_hint().1.unwrap_or(0));
         let mut total = 0;

@@ -36,46 +36,25 @@ impl Recipient {
     }
 }
 
-pub struct ResponseMemory {
-    pub all: Rc<MemoryPool>,
+struct Pools {
+    all: Rc<MemoryPool>,
     /// What is charged here is charged to `all` too.
     unproven: Rc<MemoryPool>,
-    delayed: Cell<u32>,
 }
 
-impl ResponseMemory {
-    pub fn new(limit: usize) -> Self {
+impl Pools {
+    fn new(limit: usize) -> Self {
         Self {
             all: MemoryPool::new(limit),
             unproven: MemoryPool::new(limit / 8 * 3),
-            delayed: 0.into(),
         }
     }
 
-    /// Never waits, as [`MemoryPool::charge`].
-    pub fn charge(&self, bytes: usize, is_proven: bool) -> ResponseCharge {
-        ResponseCharge {
+    fn charge(&self, bytes: usize, is_proven: bool) -> PoolsCharge {
+        PoolsCharge {
             all: self.all.charge(bytes),
             unproven: self.unproven.charge(if is_proven { 0 } else { bytes }),
         }
-    }
-
-    /// The largest answer for an unproven client. Holding this much puts a pool under pressure.
-    fn step(&self) -> usize {
-        self.unproven.limit(Class::Small) / 4
-    }
-
-    /// What an answer may hold now, but for its first batch.
-    pub fn max_bytes(&self, recipient: Recipient) -> usize {
-        let share = self.all.left(Class::Large) / 4;
-        let most = match recipient {
-            Recipient::Follower => (self.all.left(Class::Small) / 4).max(USUAL_BYTES),
-            Recipient::Proven(_) if self.all.used() < self.step() => share,
-            Recipient::Proven(rate) => share.min(rate.max(USUAL_BYTES)),
-            _ if self.unproven.used() < self.step() => share.min(self.step()),
-            _ => 0,
-        };
-        most.max(SMALL_BYTES)
     }
 
     /// A pool that has no room for the recipient's large answers.
@@ -91,36 +70,127 @@ impl ResponseMemory {
         pools.find(|(pool, class)| !pool.has_room(*class))
     }
 
-    pub fn has_room(&self, recipient: Recipient) -> bool {
+    fn has_room(&self, recipient: Recipient) -> bool {
         self.obstacle(recipient).is_none()
     }
 
-    pub async fn room(&self, recipient: Recipient) {
+    async fn room(&self, recipient: Recipient) {
         while let Some((pool, class)) = self.obstacle(recipient) {
             pool.room(class).await;
         }
     }
+}
+
+/// What a fetch wants room for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    Read,
+    Answer,
+}
+
+pub struct ResponseMemory {
+    /// Answers that wait for their clients. Only these are pressure, since a read ends by itself.
+    unsent: Pools,
+    /// Those, and the reads under way. It limits further reads.
+    taken: Pools,
+    delayed: Cell<u32>,
+}
+
+impl ResponseMemory {
+    pub fn new(limit: usize) -> Self {
+        Self {
+            unsent: Pools::new(limit),
+            taken: Pools::new(limit),
+            delayed: 0.into(),
+        }
+    }
+
+    pub fn unsent(&self) -> &Rc<MemoryPool> {
+        &self.unsent.all
+    }
+
+    /// For an answer. Never waits, as [`MemoryPool::charge`].
+    pub fn charge(&self, bytes: usize, is_proven: bool) -> ResponseCharge {
+        ResponseCharge {
+            unsent: self.unsent.charge(bytes, is_proven),
+            taken: self.taken.charge(bytes, is_proven),
+        }
+    }
+
+    /// A first batch may exceed any limit, so a read counts as at least one of the usual largest size.
+    pub fn charge_read(&self, bytes: usize, recipient: Recipient) -> PoolsCharge {
+        let least = USUAL_BYTES.min(self.read_ceiling());
+        self.taken.charge(bytes.max(least), recipient.is_proven())
+    }
+
+    pub fn read_ceiling(&self) -> usize {
+        self.taken.all.limit(Class::Large) / 4
+    }
+
+    /// What a read may take now, so that those under way stay inside the memory together.
+    pub fn max_read(&self, recipient: Recipient) -> usize {
+        let class = match recipient {
+            Recipient::Follower => Class::Small,
+            _ => Class::Large,
+        };
+        (self.taken.all.left(class) / 4).max(USUAL_BYTES)
+    }
+
+    /// The largest answer for an unproven client. Holding this much puts a pool under pressure.
+    fn step(&self) -> usize {
+        self.unsent.unproven.limit(Class::Small) / 4
+    }
+
+    /// What an answer may hold now, but for its first batch.
+    pub fn max_bytes(&self, recipient: Recipient) -> usize {
+        let Pools { all, unproven } = &self.unsent;
+        let share = all.left(Class::Large) / 4;
+        let most = match recipient {
+            Recipient::Follower => (all.left(Class::Small) / 4).max(USUAL_BYTES),
+            Recipient::Proven(_) if all.used() < self.step() => share,
+            Recipient::Proven(rate) => share.min(rate.max(USUAL_BYTES)),
+            _ if unproven.used() < self.step() => share.min(self.step()),
+            _ => 0,
+        };
+        most.max(SMALL_BYTES)
+    }
+
+    fn pools(&self, need: Need) -> &Pools {
+        match need {
+            Need::Read => &self.taken,
+            Need::Answer => &self.unsent,
+        }
+    }
+
+    pub fn has_room(&self, recipient: Recipient, need: Need) -> bool {
+        self.pools(need).has_room(recipient)
+    }
+
+    pub async fn room(&self, recipient: Recipient, need: Need) {
+        self.pools(need).room(recipient).await;
+    }
 
     /// Whether an answer with this many bytes of records may go out now.
     pub fn admits(&self, recipient: Recipient, bytes: usize) -> bool {
+        let has_room = || self.has_room(recipient, Need::Answer);
         match recipient {
             // Its fetch is also its acknowledgement, and must not count a second time.
             Recipient::Follower => true,
-            Recipient::Pipelining => bytes == 0 || self.has_room(recipient),
-            _ => bytes <= SMALL_BYTES.min(self.all.left(Class::Small)) || self.has_room(recipient),
+            Recipient::Pipelining => bytes == 0 || has_room(),
+            _ => bytes <= SMALL_BYTES.min(self.unsent.all.left(Class::Small)) || has_room(),
         }
     }
 
     /// Whether what stalled connections hold is needed for others.
     pub fn is_short(&self) -> bool {
-        !self.unproven.has_room(Class::Large)
-            || self.all.left(Class::Large) < self.all.limit(Class::Small) / 8
+        let Pools { all, unproven } = &self.unsent;
+        !unproven.has_room(Class::Large) || all.left(Class::Large) < all.limit(Class::Small) / 8
     }
 
     /// Filling a socket that nobody reads also takes the core's time, so under pressure pipelined
     /// fetches are spread out.
     pub async fn pace(&self, recipient: Recipient) {
-        if recipient == Recipient::Pipelining && self.unproven.used() >= self.step() {
+        if recipient == Recipient::Pipelining && self.unsent.unproven.used() >= self.step() {
             self.delayed.update(|count| count + 1);
             let longest = (DELAY_STEP * self.delayed.get()).min(MAX_DELAY);
             host::sleep(longest.mul_f64(host::random::fraction())).await;
@@ -129,19 +199,31 @@ impl ResponseMemory {
     }
 }
 
-pub struct ResponseCharge {
+pub struct PoolsCharge {
     all: Charge,
     unproven: Charge,
 }
 
+impl PoolsCharge {
+    fn resize(&mut self, bytes: usize, is_proven: bool) {
+        self.all.resize(bytes);
+        self.unproven.resize(if is_proven { 0 } else { bytes });
+    }
+}
+
+pub struct ResponseCharge {
+    unsent: PoolsCharge,
+    taken: PoolsCharge,
+}
+
 impl ResponseCharge {
     pub fn bytes(&self) -> usize {
-        self.all.bytes()
+        self.unsent.all.bytes()
     }
 
     pub fn resize(&mut self, bytes: usize, is_proven: bool) {
-        self.all.resize(bytes);
-        self.unproven.resize(if is_proven { 0 } else { bytes });
+        self.unsent.resize(bytes, is_proven);
+        self.taken.resize(bytes, is_proven);
     }
 }
 
@@ -191,5 +273,15 @@ mod tests {
         assert_eq!(sizes(), [12 * MIB, 24 * MIB, 24 * MIB]);
         let _stuck = memory.charge(16 * MIB, false);
         assert_eq!(sizes(), [SMALL_BYTES, 2 * MIB, 20 * MIB]);
+    }
+
+    #[test]
+    fn reads_under_way_hold_up_only_other_reads() {
+        let memory = ResponseMemory::new(128 * MIB);
+        let _reads = [(); 4].map(|()| memory.charge_read(12 * MIB, Unproven));
+        assert!(!memory.has_room(Unproven, Need::Read));
+        assert_eq!(memory.max_read(Proven(0)), 12 * MIB);
+        assert_eq!(memory.max_bytes(Unproven), 12 * MIB);
+        assert!(memory.admits(Unproven, 12 * MIB) && !memory.is_short());
     }
 }

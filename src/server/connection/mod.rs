@@ -322,7 +322,7 @@ impl Connection {
             let mut is_spent = |pool: &Rc<MemoryPool>| {
                 (pool.poll_room(context, Class::Small, &mut self.waiting)).is_pending()
             };
-            if is_spent(&shard.responses.all) || self.is_next_wide && is_spent(wide) {
+            if is_spent(shard.responses.unsent()) || self.is_next_wide && is_spent(wide) {
                 return Ok(progressed);
             }
             let Some(frame) = self.inbound.frames.pop_front() else {
@@ -387,7 +387,7 @@ impl Connection {
         }
         while Pin::new(&mut self.timer).poll(context).is_ready() {
             let is_short = !shard.requests.has_room(Class::Large)
-                || !shard.responses.all.has_room(Class::Large)
+                || !shard.responses.unsent().has_room(Class::Large)
                 || !shard.wide_requests.has_room(Class::Small);
             let is_old = |since: &Instant| host::since(*since) > MAX_HOLDING;
             if is_short && holding.iter().flatten().any(is_old)

@@ -13,7 +13,7 @@ use crate::protocol::Records;
 use crate::protocol::messages::FetchRequest;
 use crate::server::Context;
 use crate::shard::fetch::{Outcome, ReadLimit, fit, size_of_records};
-use crate::shard::{Class, Location, Recipient};
+use crate::shard::{Class, Location, Need, Recipient, ResponseCharge};
 
 /// While wide requests wait for memory, a fetch must not sit on it.
 const CROWDED_MAX_WAIT_MS: i32 = 100;
@@ -65,10 +65,11 @@ impl<'a> Reading<'a> {
     ) -> Vec<Outcome> {
         let (context, recipient) = (self.context, self.recipient);
         let memory = &context.shard().responses;
-        let mut reserved = None;
+        let mut reserved: Option<ResponseCharge> = None;
         loop {
+            let most = (reserved.as_ref()).map_or(self.max_bytes, ResponseCharge::bytes);
             let limit = ReadLimit {
-                max_bytes: self.max_bytes.min(memory.max_bytes(recipient)),
+                max_bytes: most.min(memory.max_bytes(recipient)),
                 recipient: reserved.is_none().then_some(recipient),
             };
             let end_on_hangup = async {
@@ -87,7 +88,10 @@ impl<'a> Reading<'a> {
             for fetched in outcomes.iter_mut().flatten() {
                 (fetched.records, fetched.aborted) = (Records::default(), Vec::new());
             }
-            context.hangup().or(memory.room(recipient)).await;
+            context
+                .hangup()
+                .or(memory.room(recipient, Need::Answer))
+                .await;
             context.lap(Stage::Queue);
             if context.channel.has_hung_up.get() {
                 return outcomes;
@@ -102,7 +106,9 @@ impl<'a> Reading<'a> {
         let memory = &self.context.shard().responses;
         let size: usize = outcomes.iter().map(size_of_records).sum();
         let limit = memory.max_bytes(self.recipient);
-        if size <= limit || size <= TOLERANCE * limit && memory.has_room(self.recipient) {
+        if size <= limit
+            || size <= TOLERANCE * limit && memory.has_room(self.recipient, Need::Answer)
+        {
             return size;
         }
         fit(outcomes.iter_mut().map(|outcome| (outcome, limit)), limit);
