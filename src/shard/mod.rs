@@ -92,6 +92,11 @@ impl Shard {
         self.shards.count()
     }
 
+    /// Whether what stalled connections hold of requests is needed for others.
+    pub fn is_short_for_requests(&self) -> bool {
+        !self.requests.has_room(Class::Large) || !self.wide_requests.has_room(Class::Small)
+    }
+
     pub fn image(&self) -> Arc<Image> {
         self.announced.borrow().clone()
     }

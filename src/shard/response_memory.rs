@@ -181,10 +181,12 @@ impl ResponseMemory {
         }
     }
 
-    /// Whether what stalled connections hold is needed for others.
-    pub fn is_short(&self) -> bool {
+    /// Whether what a stalled connection holds is needed for others. A proven one holds nothing of
+    /// the part that the rest share.
+    pub fn is_short(&self, is_proven: bool) -> bool {
         let Pools { all, unproven } = &self.unsent;
-        !unproven.has_room(Class::Large) || all.left(Class::Large) < all.limit(Class::Small) / 8
+        all.left(Class::Large) < all.limit(Class::Small) / 8
+            || !is_proven && !unproven.has_room(Class::Large)
     }
 
     /// Filling a socket that nobody reads also takes the core's time, so under pressure pipelined
@@ -247,12 +249,12 @@ mod tests {
     fn stuck_newcomers_leave_room_for_proven_readers_and_for_small_answers() {
         let memory = ResponseMemory::new(128 * MIB);
         let stuck = fill(&memory, Unproven, MIB);
-        assert!(!memory.admits(Unproven, MIB) && memory.is_short());
+        assert!(!memory.admits(Unproven, MIB) && memory.is_short(false));
         assert!(memory.admits(Unproven, SMALL_BYTES));
         assert!(memory.admits(Proven(0), 8 * MIB));
         assert_eq!(memory.max_bytes(Proven(usize::MAX)), 12 * MIB);
         drop(stuck);
-        assert!(memory.admits(Unproven, MIB) && !memory.is_short());
+        assert!(memory.admits(Unproven, MIB) && !memory.is_short(false));
     }
 
     #[test]
@@ -260,7 +262,7 @@ mod tests {
         let memory = ResponseMemory::new(128 * MIB);
         for batch in [100, MIB] {
             let _stuck = fill(&memory, Pipelining, batch);
-            assert!(!memory.admits(Pipelining, 100) && memory.is_short());
+            assert!(!memory.admits(Pipelining, 100) && memory.is_short(false));
             assert!(memory.admits(Unproven, MIB));
         }
     }
@@ -282,6 +284,15 @@ mod tests {
         assert!(!memory.has_room(Unproven, Need::Read));
         assert_eq!(memory.max_read(Proven(0)), 12 * MIB);
         assert_eq!(memory.max_bytes(Unproven), 12 * MIB);
-        assert!(memory.admits(Unproven, 12 * MIB) && !memory.is_short());
+        assert!(memory.admits(Unproven, 12 * MIB) && !memory.is_short(false));
+    }
+
+    #[test]
+    fn stuck_newcomers_alone_do_not_make_memory_short_for_proven_readers() {
+        let memory = ResponseMemory::new(128 * MIB);
+        let _stuck = fill(&memory, Unproven, MIB);
+        assert!(memory.is_short(false) && !memory.is_short(true));
+        let _proven = memory.charge(40 * MIB, true);
+        assert!(memory.is_short(true));
     }
 }

@@ -386,12 +386,10 @@ impl Connection {
             self.timer = host::sleep(Duration::ZERO);
         }
         while Pin::new(&mut self.timer).poll(context).is_ready() {
-            let is_short = !shard.requests.has_room(Class::Large)
-                || !shard.responses.unsent().has_room(Class::Large)
-                || !shard.wide_requests.has_room(Class::Small);
             let is_old = |since: &Instant| host::since(*since) > MAX_HOLDING;
-            if is_short && holding.iter().flatten().any(is_old)
-                || shard.responses.is_short() && self.outbound.stalled_since.iter().any(is_old)
+            if shard.is_short_for_requests() && holding.iter().flatten().any(is_old)
+                || shard.responses.is_short(self.outbound.is_proven)
+                    && self.outbound.stalled_since.iter().any(is_old)
             {
                 return Poll::Ready(CloseReason::Stalled);
             }
