@@ -18,6 +18,10 @@ pub struct LongPoll {
     deadline: Instant,
     found: AtomicUsize,
     is_over: AtomicBool,
+    /// Its client has hung up.
+    is_abandoned: AtomicBool,
+    /// Some core had no room for its records in time.
+    is_turned_away: AtomicBool,
     /// One for each core.
     wakers: Box<[AtomicWaker]>,
 }
@@ -30,6 +34,8 @@ impl LongPoll {
             deadline,
             found: 0.into(),
             is_over: false.into(),
+            is_abandoned: false.into(),
+            is_turned_away: false.into(),
             wakers,
         })
     }
@@ -42,6 +48,32 @@ impl LongPoll {
 
     pub fn is_over(&self) -> bool {
         self.is_over.load(Ordering::Acquire)
+    }
+
+    /// Ends the wait for records, and any wait for room that follows it.
+    pub fn abandon(&self) {
+        self.is_over.store(true, Ordering::Release);
+        self.is_abandoned.store(true, Ordering::Release);
+        self.wakers.iter().for_each(AtomicWaker::wake);
+    }
+
+    pub async fn abandoned(&self, core: usize) {
+        poll_fn(|context| {
+            self.wakers[core].register(context.waker());
+            match self.is_abandoned.load(Ordering::Acquire) {
+                true => Poll::Ready(()),
+                false => Poll::Pending,
+            }
+        })
+        .await;
+    }
+
+    pub fn turn_away(&self) {
+        self.is_turned_away.store(true, Ordering::Release);
+    }
+
+    pub fn is_turned_away(&self) -> bool {
+        self.is_turned_away.load(Ordering::Acquire)
     }
 
     pub(super) fn min_bytes(&self) -> usize {

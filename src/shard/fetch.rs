@@ -3,10 +3,11 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use futures_lite::FutureExt;
 use futures_util::future::join_all;
 
 use super::scatter::{Gather, Items};
-use super::{Location, Need, Recipient, Shard};
+use super::{Claim, Location, Need, Shard};
 use crate::metrics::{Laps, Stage};
 use crate::partition::{Fetched, LongPoll, Reader, Wanted};
 use crate::protocol::ErrorCode;
@@ -21,7 +22,7 @@ pub type Outcome = Result<Fetched, ErrorCode>;
 pub struct ReadLimit {
     pub max_bytes: usize,
     /// Whose memory the reading draws on. `None` if the caller has set it aside.
-    pub recipient: Option<Recipient>,
+    pub claim: Option<Claim>,
 }
 
 impl ReadLimit {
@@ -107,30 +108,42 @@ impl Shard {
         long_poll.wait(self.core, &readers).await;
         laps.take(Stage::Wait);
         let slots = partitions.iter().map(|&(slot, ..)| slot);
-        let outcomes = self.read_all(slots.zip(&readers), limit, &mut laps).await;
+        let outcomes = (self.read_all(slots.zip(&readers), limit, &long_poll, &mut laps)).await;
         (outcomes, laps)
     }
 
-    /// Reads this core's partitions in order. Each comes with its slot.
+    /// Reads this core's partitions in order. Each comes with its slot. If no room comes in time,
+    /// the outcomes have no records.
     pub(super) async fn read_all<'a>(
         &self,
         readers: impl Iterator<Item = (usize, &'a Reader)> + Clone,
         limit: ReadLimit,
+        long_poll: &LongPoll,
         laps: &mut Laps,
     ) -> Vec<(usize, Outcome)> {
         let memory = &self.responses;
         let mut max_bytes = limit.max_bytes.min(memory.read_ceiling());
+        let mut is_admitted = true;
         // Records from the tail take no memory of their own here.
-        if let Some(recipient) = limit.recipient
-            && !memory.has_room(recipient, Need::Read)
+        if let Some(claim) = limit.claim
+            && !memory.is_next(claim, Need::Read)
             && readers.clone().any(|(_, reader)| reader.needs_disk())
         {
-            memory.room(recipient, Need::Read).await;
-            max_bytes = max_bytes.min(memory.max_bytes(recipient));
+            let abandoned = async {
+                long_poll.abandoned(self.core).await;
+                false
+            };
+            // Boxed, so that other fetches do not carry its future.
+            is_admitted = Box::pin(memory.room(claim, Need::Read).or(abandoned)).await;
+            max_bytes = max_bytes.min(memory.max_bytes(claim.recipient));
+        }
+        if !is_admitted {
+            long_poll.turn_away();
+            max_bytes = 0;
         }
         laps.take(Stage::Queue);
         let mut stage = Stage::Handle;
-        let _charge = limit.recipient.map(|recipient| {
+        let _charge = limit.claim.map(|Claim { recipient, .. }| {
             max_bytes = max_bytes.min(memory.max_read(recipient));
             let most: usize = (readers.clone().map(|(_, it)| it.wanted.max_bytes)).sum();
             memory.charge_read(most.min(max_bytes), recipient)
@@ -139,8 +152,9 @@ impl Shard {
         let mut total = 0;
         for (slot, reader) in readers {
             let room = max_bytes.saturating_sub(total);
+            let at_least_one = is_admitted && total == 0;
             let outcome =
-                (reader.read(room, total == 0, &mut stage).await).map_err(ErrorCode::from);
+                (reader.read(room, at_least_one, &mut stage).await).map_err(ErrorCode::from);
             total += size_of_records(&outcome);
             outcomes.push((slot, outcome));
         }

@@ -29,7 +29,7 @@ use crate::{host, metrics};
 pub use error::Error;
 pub use mailbox::Shards;
 pub use memory_pool::{Charge, Class, MemoryPool, Waiting};
-pub use response_memory::{Need, Recipient, ResponseCharge, ResponseMemory};
+pub use response_memory::{Claim, Need, Recipient, ResponseCharge, ResponseMemory};
 pub use routing::Location;
 pub use subscriber::Subscriber;
 use subscriber::SubscriptionKey;

@@ -3,12 +3,17 @@
 //! A client that never reads looks like any other until the kernel's buffers are full. So all the
 //! connections that have not shown otherwise share one part, and can hold up only each other.
 
+mod line;
+
 use std::cell::Cell;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use futures_lite::FutureExt;
 
 use super::{Charge, Class, MemoryPool};
 use crate::host;
+use line::Line;
 
 /// Answers shrink to this, and one of this size does not wait for larger ones.
 const SMALL_BYTES: usize = 64 << 10;
@@ -34,6 +39,16 @@ impl Recipient {
     pub fn is_proven(self) -> bool {
         matches!(self, Self::Follower | Self::Proven(_))
     }
+}
+
+/// One fetch's standing among those that want room.
+#[derive(Clone, Copy)]
+pub struct Claim {
+    pub recipient: Recipient,
+    /// The earliest gets room first.
+    pub since: Instant,
+    /// When it stops waiting for room.
+    pub deadline: Instant,
 }
 
 struct Pools {
@@ -93,6 +108,8 @@ pub struct ResponseMemory {
     unsent: Pools,
     /// Those, and the reads under way. It limits further reads.
     taken: Pools,
+    /// One for each kind of recipient, since their limits differ.
+    lines: [Line; 4],
     delayed: Cell<u32>,
 }
 
@@ -101,6 +118,7 @@ impl ResponseMemory {
         Self {
             unsent: Pools::new(limit),
             taken: Pools::new(limit),
+            lines: Default::default(),
             delayed: 0.into(),
         }
     }
@@ -166,14 +184,40 @@ impl ResponseMemory {
         self.pools(need).has_room(recipient)
     }
 
-    pub async fn room(&self, recipient: Recipient, need: Need) {
-        self.pools(need).room(recipient).await;
+    fn line(&self, recipient: Recipient) -> &Line {
+        match recipient {
+            Recipient::Follower => &self.lines[0],
+            Recipient::Proven(_) => &self.lines[1],
+            Recipient::Unproven => &self.lines[2],
+            Recipient::Pipelining => &self.lines[3],
+        }
+    }
+
+    /// Whether there is room that no earlier fetch waits for.
+    pub fn is_next(&self, claim: Claim, need: Need) -> bool {
+        self.has_room(claim.recipient, need)
+            && !self.line(claim.recipient).has_any_before(claim.since, need)
+    }
+
+    /// Says whether room came before the deadline. The caller must charge before it next waits.
+    pub async fn room(&self, claim: Claim, need: Need) -> bool {
+        let admitted = async {
+            let room = self.pools(need).room(claim.recipient);
+            let line = self.line(claim.recipient);
+            line.wait(claim.since, need, room).await;
+            true
+        };
+        let too_late = async {
+            host::sleep_until(claim.deadline).await;
+            false
+        };
+        admitted.or(too_late).await
     }
 
     /// Whether an answer with this many bytes of records may go out now.
-    pub fn admits(&self, recipient: Recipient, bytes: usize) -> bool {
-        let has_room = || self.has_room(recipient, Need::Answer);
-        match recipient {
+    pub fn admits(&self, claim: Claim, bytes: usize) -> bool {
+        let has_room = || self.is_next(claim, Need::Answer);
+        match claim.recipient {
             // Its fetch is also its acknowledgement, and must not count a second time.
             Recipient::Follower => true,
             Recipient::Pipelining => bytes == 0 || has_room(),
@@ -231,16 +275,29 @@ impl ResponseCharge {
 
 #[cfg(test)]
 mod tests {
+    use futures_lite::future::block_on;
+
     use super::Recipient::*;
     use super::*;
 
     const MIB: usize = 1 << 20;
 
+    /// Its deadline has come.
+    fn claim(recipient: Recipient) -> Claim {
+        let now = Instant::now();
+        Claim {
+            recipient,
+            since: now,
+            deadline: now,
+        }
+    }
+
     /// Gives answers of at least `batch` bytes to clients that never read, while any is admitted.
     fn fill(memory: &ResponseMemory, recipient: Recipient, batch: usize) -> Vec<ResponseCharge> {
         let answer = |_| {
             let bytes = memory.max_bytes(recipient).max(batch);
-            (memory.admits(recipient, bytes)).then(|| memory.charge(bytes, recipient.is_proven()))
+            (memory.admits(claim(recipient), bytes))
+                .then(|| memory.charge(bytes, recipient.is_proven()))
         };
         (0..1000).map_while(answer).collect()
     }
@@ -249,12 +306,12 @@ mod tests {
     fn stuck_newcomers_leave_room_for_proven_readers_and_for_small_answers() {
         let memory = ResponseMemory::new(128 * MIB);
         let stuck = fill(&memory, Unproven, MIB);
-        assert!(!memory.admits(Unproven, MIB) && memory.is_short(false));
-        assert!(memory.admits(Unproven, SMALL_BYTES));
-        assert!(memory.admits(Proven(0), 8 * MIB));
+        assert!(!memory.admits(claim(Unproven), MIB) && memory.is_short(false));
+        assert!(memory.admits(claim(Unproven), SMALL_BYTES));
+        assert!(memory.admits(claim(Proven(0)), 8 * MIB));
         assert_eq!(memory.max_bytes(Proven(usize::MAX)), 12 * MIB);
         drop(stuck);
-        assert!(memory.admits(Unproven, MIB) && !memory.is_short(false));
+        assert!(memory.admits(claim(Unproven), MIB) && !memory.is_short(false));
     }
 
     #[test]
@@ -262,8 +319,8 @@ mod tests {
         let memory = ResponseMemory::new(128 * MIB);
         for batch in [100, MIB] {
             let _stuck = fill(&memory, Pipelining, batch);
-            assert!(!memory.admits(Pipelining, 100) && memory.is_short(false));
-            assert!(memory.admits(Unproven, MIB));
+            assert!(!memory.admits(claim(Pipelining), 100) && memory.is_short(false));
+            assert!(memory.admits(claim(Unproven), MIB));
         }
     }
 
@@ -284,7 +341,7 @@ mod tests {
         assert!(!memory.has_room(Unproven, Need::Read));
         assert_eq!(memory.max_read(Proven(0)), 12 * MIB);
         assert_eq!(memory.max_bytes(Unproven), 12 * MIB);
-        assert!(memory.admits(Unproven, 12 * MIB) && !memory.is_short(false));
+        assert!(memory.admits(claim(Unproven), 12 * MIB) && !memory.is_short(false));
     }
 
     #[test]
@@ -294,5 +351,15 @@ mod tests {
         assert!(memory.is_short(false) && !memory.is_short(true));
         let _proven = memory.charge(40 * MIB, true);
         assert!(memory.is_short(true));
+    }
+
+    #[test]
+    fn a_wait_for_room_ends_at_its_deadline_and_leaves_the_line() {
+        let memory = ResponseMemory::new(128 * MIB);
+        let stuck = fill(&memory, Unproven, MIB);
+        assert!(!block_on(memory.room(claim(Unproven), Need::Read)));
+        drop(stuck);
+        assert!(memory.is_next(claim(Unproven), Need::Read));
+        assert!(block_on(memory.room(claim(Unproven), Need::Read)));
     }
 }

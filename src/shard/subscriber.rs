@@ -194,7 +194,7 @@ impl Shard {
         subscription.begin(&self.replicas, changes);
         subscription.wait(self.core, &long_poll).await;
         laps.take(Stage::Wait);
-        let outcomes = (self.read_all(subscription.readers(), limit, &mut laps)).await;
+        let outcomes = (self.read_all(subscription.readers(), limit, &long_poll, &mut laps)).await;
         let has_active_slots = subscription.end();
         self.subscriptions.borrow_mut().insert(key, subscription);
         Reply {

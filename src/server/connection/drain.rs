@@ -22,6 +22,8 @@ pub struct Drain {
     period: Cell<Period>,
     /// Another fetch was waiting behind the one that began last.
     pub is_pipelining: Cell<bool>,
+    /// Since when its fetches have waited for room in vain. The next one keeps that place in line.
+    pub turned_away_since: Cell<Option<Instant>>,
 }
 
 impl Drain {
@@ -35,6 +37,7 @@ impl Drain {
             sent: 0.into(),
             period: period.into(),
             is_pipelining: false.into(),
+            turned_away_since: None.into(),
         }
     }
 

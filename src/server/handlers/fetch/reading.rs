@@ -13,16 +13,19 @@ use crate::protocol::Records;
 use crate::protocol::messages::FetchRequest;
 use crate::server::Context;
 use crate::shard::fetch::{Outcome, ReadLimit, fit, size_of_records};
-use crate::shard::{Class, Location, Need, Recipient, ResponseCharge};
+use crate::shard::{Claim, Class, Location, Need, Recipient, ResponseCharge};
 
 /// While wide requests wait for memory, a fetch must not sit on it.
 const CROWDED_MAX_WAIT_MS: i32 = 100;
 /// What was read is not thrown away unless its limit has since shrunk by more than this factor.
 const TOLERANCE: usize = 4;
+/// How long a fetch waits for room beyond its own deadline, so that one without a wait does not spin.
+/// It outlasts a stalled connection, but not a follower's patience.
+const ROOM_WAIT: Duration = Duration::from_millis(4500);
 
 pub struct Reading<'a> {
     context: &'a Context,
-    recipient: Recipient,
+    claim: Claim,
     min_bytes: usize,
     max_bytes: usize,
     pub deadline: Instant,
@@ -42,12 +45,18 @@ impl<'a> Reading<'a> {
         shard.responses.pace(recipient).await;
         context.lap(Stage::Queue);
         let max_bytes = (request.max_bytes.max(0) as usize).min(context.config().fetch_max_bytes);
+        let deadline = now + Duration::from_millis(max_wait_ms as u64);
+        let turned_away_since = context.channel.drain.turned_away_since.get();
         Self {
             context,
-            recipient,
+            claim: Claim {
+                recipient,
+                since: turned_away_since.unwrap_or(now),
+                deadline: deadline + ROOM_WAIT,
+            },
             min_bytes: (request.min_bytes.max(0) as usize).min(max_bytes.max(1)),
             max_bytes,
-            deadline: now + Duration::from_millis(max_wait_ms as u64),
+            deadline,
         }
     }
 
@@ -57,24 +66,25 @@ impl<'a> Reading<'a> {
 
     /// An answer waits for its client on this core, whichever cores have read it. If there is no room
     /// for it, `read` is called again once there is. It is given the outcomes so far, without records.
+    /// Those are the answer if no room comes in time.
     pub async fn within_memory(
         &self,
         long_poll: &LongPoll,
         mut outcomes: Vec<Outcome>,
         mut read: impl AsyncFnMut(ReadLimit, Vec<Outcome>) -> (Vec<Outcome>, Laps),
     ) -> Vec<Outcome> {
-        let (context, recipient) = (self.context, self.recipient);
+        let (context, claim, recipient) = (self.context, self.claim, self.claim.recipient);
         let memory = &context.shard().responses;
         let mut reserved: Option<ResponseCharge> = None;
         loop {
             let most = (reserved.as_ref()).map_or(self.max_bytes, ResponseCharge::bytes);
             let limit = ReadLimit {
                 max_bytes: most.min(memory.max_bytes(recipient)),
-                recipient: reserved.is_none().then_some(recipient),
+                claim: reserved.is_none().then_some(claim),
             };
             let end_on_hangup = async {
                 context.hangup().await;
-                long_poll.end();
+                long_poll.abandon();
                 std::future::pending().await
             };
             let laps;
@@ -82,32 +92,37 @@ impl<'a> Reading<'a> {
             context.timeline(|timeline| timeline.lap_all(&laps));
             // Other answers may have taken the room meanwhile.
             let size = self.shrink(&mut outcomes);
-            if reserved.is_some() || memory.admits(recipient, size) {
-                return outcomes;
+            if reserved.is_some() || memory.admits(claim, size) {
+                break;
             }
             for fetched in outcomes.iter_mut().flatten() {
                 (fetched.records, fetched.aborted) = (Records::default(), Vec::new());
             }
-            context
-                .hangup()
-                .or(memory.room(recipient, Need::Answer))
-                .await;
+            let hung_up = async {
+                context.hangup().await;
+                false
+            };
+            let is_admitted = Box::pin(hung_up.or(memory.room(claim, Need::Answer))).await;
             context.lap(Stage::Queue);
-            if context.channel.has_hung_up.get() {
-                return outcomes;
+            if !is_admitted {
+                long_poll.turn_away();
+                break;
             }
             // Or all that have waited would read at once, and most of them in vain.
             reserved = Some(memory.charge(size, recipient.is_proven()));
         }
+        let since = long_poll.is_turned_away().then_some(claim.since);
+        context.channel.drain.turned_away_since.set(since);
+        outcomes
     }
 
     /// Gives the size of the records that stay.
     fn shrink(&self, outcomes: &mut [Outcome]) -> usize {
         let memory = &self.context.shard().responses;
         let size: usize = outcomes.iter().map(size_of_records).sum();
-        let limit = memory.max_bytes(self.recipient);
+        let limit = memory.max_bytes(self.claim.recipient);
         if size <= limit
-            || size <= TOLERANCE * limit && memory.has_room(self.recipient, Need::Answer)
+            || size <= TOLERANCE * limit && memory.has_room(self.claim.recipient, Need::Answer)
         {
             return size;
         }
