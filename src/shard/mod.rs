@@ -45,6 +45,9 @@ pub struct Shard {
     pub wide_requests: Rc<MemoryPool>,
     /// Memory for followers' requests. Appends that wait for those may hold all the rest.
     pub follower_requests: Rc<MemoryPool>,
+    /// The parts of those two that fetch sessions hold. They leave half to the requests.
+    pub consumer_sessions: Rc<MemoryPool>,
+    pub follower_sessions: Rc<MemoryPool>,
     pub replicas: Rc<ReplicaManager>,
     pub user_changes: user_changes::UserChanges,
     pub topic_records: TopicRecords,
@@ -70,6 +73,7 @@ impl Shard {
         let cores = shards.count();
         let memory = config.memory_budget(cores);
         let pool = |name| MemoryPool::new(memory.bytes(name));
+        let half = |name| MemoryPool::new(memory.bytes(name) / 2);
         Rc::new(Self {
             core,
             coordinators: Coordinators::new(&image, memory),
@@ -78,6 +82,8 @@ impl Shard {
             responses: ResponseMemory::new(memory.bytes(MemoryUse::Responses)),
             wide_requests: pool(MemoryUse::WideRequests),
             follower_requests: pool(MemoryUse::FollowerRequests),
+            consumer_sessions: half(MemoryUse::WideRequests),
+            follower_sessions: half(MemoryUse::FollowerRequests),
             config,
             user_changes: Default::default(),
             topic_records: Default::default(),

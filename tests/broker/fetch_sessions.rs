@@ -250,10 +250,11 @@ fn a_session_that_does_not_fit_the_memory_is_declined_or_closed() {
     (session.id, session.epoch) = (0, 0);
     assert_eq!((session.fetch(&wide).len(), session.id), (2_000, 0));
 
-    // Together these would not fit, so each must give its memory back.
+    // Together these would not fit, so each must give its memory back. Nor would one fit if
+    // its own request counted against it.
     for _ in 0..20 {
         wait_until("a session is granted", || {
-            let request = topic.fetch_request(&wide[..200]).with_session_epoch(0);
+            let request = topic.fetch_request(&wide[..280]).with_session_epoch(0);
             broker.client().call(FETCH_VERSION, &request).session_id != 0
         });
     }

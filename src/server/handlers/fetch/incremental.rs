@@ -25,14 +25,15 @@ pub struct OpenSession {
     subscriber: Subscriber,
     /// As large as the session has ever been, since its tables do not shrink.
     charge: Charge,
+    /// The same bytes, in the pool that sessions share with requests.
+    wide_charge: Charge,
     /// What its slots were authorized and located by.
     image: Weak<Image>,
     terms: Terms,
 }
 
-/// Sessions leave half of a pool to the wide requests that it is for.
-fn has_room(pool: &MemoryPool, bytes: usize) -> bool {
-    pool.used() + bytes <= pool.limit(Class::Small) / 2
+fn has_room(sessions: &MemoryPool, bytes: usize) -> bool {
+    bytes <= sessions.left(Class::Small)
 }
 
 impl OpenSession {
@@ -69,16 +70,18 @@ impl OpenSession {
     }
 
     fn open(context: &Context, terms: Terms, request: &FetchRequest) -> Option<Box<Self>> {
-        let (pool, bytes) = (
-            context.channel.wide_pool(),
-            FetchSession::bytes_for(request),
-        );
+        let pool = match context.channel.is_follower.get() {
+            true => &context.shard().follower_sessions,
+            false => &context.shard().consumer_sessions,
+        };
+        let bytes = FetchSession::bytes_for(request);
         has_room(pool, bytes).then(|| {
             let id = 1 + (host::random::u64() % i32::MAX as u64) as i32;
             Box::new(Self {
                 state: FetchSession::new(id, terms.is_by_id),
                 subscriber: Subscriber::new(context.shard().clone()),
                 charge: pool.charge(bytes),
+                wide_charge: context.channel.wide_pool().charge(bytes),
                 image: Weak::new(),
                 terms,
             })
@@ -98,6 +101,7 @@ impl OpenSession {
             return Err(ErrorCode::FETCH_SESSION_ID_NOT_FOUND);
         }
         self.charge.resize(self.charge.bytes() + growth);
+        self.wide_charge.resize(self.charge.bytes());
         Ok(())
     }
 
