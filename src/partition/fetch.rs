@@ -42,7 +42,7 @@ pub struct Reader {
     partition: Result<Rc<Partition>, Error>,
     pub wanted: Wanted,
     /// The partition's count of them when this was opened.
-    confirmations: u32,
+    confirmations: u64,
 }
 
 impl Reader {

@@ -74,6 +74,8 @@ struct Fetch {
     state: FollowerState,
     at: Instant,
     leader_end: Offset,
+    /// How many the partition had asked for by then.
+    confirmations: u64,
 }
 
 struct Follower {
@@ -191,6 +193,7 @@ impl Leader {
         state: FollowerState,
         session: Option<&SessionClock>,
         leader_end: Offset,
+        confirmations: u64,
         now: Instant,
     ) -> bool {
         let is_current = |follower: &&mut Follower| {
@@ -206,6 +209,7 @@ impl Leader {
             state,
             at: now,
             leader_end,
+            confirmations,
         };
         // Under load a follower never sees the very end, but it does reach the one before.
         let reached = [Some(fetch), follower.last_fetch.replace(fetch)]
@@ -237,9 +241,11 @@ impl Leader {
         self.followers.iter().filter(counts)
     }
 
-    /// Whether every replica that could succeed this leader has fetched from it after `then`.
-    pub fn is_followed_since(&self, then: Instant) -> bool {
-        let has_fetched = |it: &Follower| it.last_fetch.is_some_and(|fetch| fetch.at > then);
+    /// Whether every replica that could succeed this leader has fetched from it since the
+    /// confirmation with this number was asked for.
+    pub fn is_followed_since(&self, asked: u64) -> bool {
+        let is_later = |fetch: Fetch| fetch.confirmations >= asked;
+        let has_fetched = |it: &Follower| it.last_fetch.is_some_and(is_later);
         !self.assignment.has_eligible && self.counted().all(has_fetched)
     }
 

@@ -45,7 +45,7 @@ pub struct Partition {
     /// Fires when the role changes, or what a leader knows of its followers.
     role_changed: Notify,
     /// How often it has had to confirm that it leads. Each time ends its followers' waits.
-    confirmations: Cell<u32>,
+    confirmations: Cell<u64>,
     /// The node's disk hangs, and may keep it from learning that another leads by now.
     is_suspended: Cell<bool>,
     /// The metadata's limit, below which compaction may remove tombstones and markers.

@@ -112,10 +112,11 @@ impl Partition {
 
     /// Succeeds if no other replica led when it was called, whatever metadata this node has missed.
     pub async fn confirm_leadership(&self) -> Result<(), Error> {
-        let (epoch, asked) = (self.leader_epoch(), host::now());
+        let epoch = self.leader_epoch();
         if let Some(max_wait) = self.ask_leader(Leader::max_fetch_wait) {
             // A fetch that is answered is followed by another, in which even an idle slot is noted.
-            self.confirmations.update(|count| count.wrapping_add(1));
+            let asked = self.confirmations.get() + 1;
+            self.confirmations.set(asked);
             self.wake_followers();
             let is_followed = |leader: &Leader| leader.is_followed_since(asked);
             let outcome = || (self.ask_leader(is_followed) != Some(false)).then_some(Ok(()));
@@ -173,8 +174,9 @@ impl Partition {
         if !(at.start..=at.end).contains(&follower.end) {
             return false;
         }
-        if self.change_leader(|leader| leader.fetched(follower, session, at.end, now)) == Some(true)
-        {
+        let asked = self.confirmations.get();
+        let note = |leader: &mut Leader| leader.fetched(follower, session, at.end, asked, now);
+        if self.change_leader(note) == Some(true) {
             self.wake_followers();
         }
         self.ask_leader(|leader| leader.can_expand(self.offsets().high_watermark)) == Some(true)

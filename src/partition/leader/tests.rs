@@ -11,6 +11,7 @@ struct Story {
     leader: Leader,
     now: Instant,
     end: i64,
+    asked: u64,
     min_in_sync: usize,
 }
 
@@ -38,6 +39,7 @@ impl Story {
             leader: Leader::new(assignment(in_sync, &[], min_in_sync), Offset(100), now),
             now,
             end: 100,
+            asked: 0,
             min_in_sync,
         }
     }
@@ -57,7 +59,7 @@ impl Story {
             safe_end: Offset(safe_end),
             end: Offset(end),
         };
-        self.leader.fetched(state, None, Offset(self.end), self.now);
+        (self.leader).fetched(state, None, Offset(self.end), self.asked, self.now);
     }
 
     /// Says whether another session's word was replaced.
@@ -69,7 +71,8 @@ impl Story {
             end: Offset(end),
         };
         self.leader.leave_session(session);
-        let has_replaced = (self.leader).fetched(state, Some(session), Offset(self.end), self.now);
+        let has_replaced =
+            (self.leader).fetched(state, Some(session), Offset(self.end), self.asked, self.now);
         session.set(self.now);
         has_replaced
     }
@@ -244,12 +247,12 @@ fn nothing_is_committed_while_a_replica_outside_the_set_may_be_elected() {
 fn a_leader_is_confirmed_only_by_later_fetches_of_all_that_could_succeed_it() {
     let mut story = Story::new(&[1, 2], 2);
     story.fetch(1, 100);
-    let asked = story.now;
-    story.pass(1);
+    // The clock stands still throughout.
+    story.asked = 1;
     story.fetch(2, 100);
-    assert!(!story.leader.is_followed_since(asked));
+    assert!(!story.leader.is_followed_since(1));
     story.fetch(1, 100);
-    assert!(story.leader.is_followed_since(asked));
+    assert!(story.leader.is_followed_since(1) && !story.leader.is_followed_since(2));
 }
 
 #[test]
