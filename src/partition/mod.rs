@@ -15,7 +15,7 @@ mod manager;
 mod overtaking;
 mod producers;
 mod role;
-mod subscription;
+mod session_slots;
 mod tombstones;
 
 use std::cell::{Cell, RefCell};
@@ -36,7 +36,7 @@ use overtaking::Overtaking;
 use producers::Awaited;
 pub use producers::VerificationGuard;
 use role::Role;
-pub use subscription::{Interest, SlotChanges, Subscription};
+pub use session_slots::{Interest, SessionSlots, SlotChanges};
 
 pub struct Partition {
     pub log: Rc<Log>,

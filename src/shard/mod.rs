@@ -23,7 +23,7 @@ use crate::coordinator::Coordinators;
 use crate::host::hash::HashMap;
 use crate::metadata::Image;
 use crate::metrics::TopicRecords;
-use crate::partition::{ReplicaManager, Subscription};
+use crate::partition::{ReplicaManager, SessionSlots};
 use crate::peer::Peers;
 use crate::{host, metrics};
 pub use error::Error;
@@ -31,8 +31,8 @@ pub use mailbox::Shards;
 pub use memory_pool::{Charge, Class, MemoryPool, Waiting};
 pub use response_memory::{Claim, Need, Recipient, ResponseCharge, ResponseMemory};
 pub use routing::Location;
+use subscriber::SessionKey;
 pub use subscriber::Subscriber;
-use subscriber::SubscriptionKey;
 
 pub struct Shard {
     /// This core's number among the broker's, from 0.
@@ -55,7 +55,7 @@ pub struct Shard {
     pub coordinators: Coordinators,
     shards: Shards,
     /// This core's part of each fetch session, between its fetches.
-    subscriptions: RefCell<HashMap<SubscriptionKey, Subscription>>,
+    session_slots: RefCell<HashMap<SessionKey, SessionSlots>>,
     /// What clients are told.
     announced: RefCell<Arc<Image>>,
 }
@@ -89,7 +89,7 @@ impl Shard {
             topic_records: Default::default(),
             peers: peers.into(),
             shards,
-            subscriptions: RefCell::default(),
+            session_slots: RefCell::default(),
             announced: image.into(),
         })
     }

@@ -1,4 +1,4 @@
-//! A fetch session across cores. Each owner keeps a [`Subscription`], and a fetch goes only to
+//! A fetch session across cores. Each owner keeps its [`SessionSlots`], and a fetch goes only to
 //! those that have something to do.
 
 use std::mem;
@@ -11,19 +11,19 @@ use futures_lite::future::poll_fn;
 use super::fetch::{Outcome, ReadLimit};
 use super::{Location, Shard};
 use crate::metrics::{Laps, Stage};
-use crate::partition::{DirtySignal, Interest, LongPoll, SlotChanges, Subscription, Wanted};
+use crate::partition::{DirtySignal, Interest, LongPoll, SessionSlots, SlotChanges, Wanted};
 
-/// Names a subscription on its core, by the address of the signal that it keeps alive.
+/// Names a session's slots on their core, by the address of the signal that they keep alive.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct SubscriptionKey(usize);
+pub struct SessionKey(usize);
 
-impl SubscriptionKey {
+impl SessionKey {
     fn of(signal: &Arc<DirtySignal>) -> Self {
         Self(Arc::as_ptr(signal).addr())
     }
 }
 
-/// One core's subscription, as the connection's core sees it.
+/// One core's slots, as the connection's core sees it.
 struct Owner {
     core: usize,
     signal: Arc<DirtySignal>,
@@ -40,7 +40,7 @@ struct Reply {
     laps: Laps,
 }
 
-/// It lives on the connection's core, and ends its subscriptions when it is dropped.
+/// It lives on the connection's core, and removes every core's slots when it is dropped.
 pub struct Subscriber {
     shard: Rc<Shard>,
     owners: Vec<Owner>,
@@ -171,7 +171,7 @@ impl Drop for Subscriber {
     fn drop(&mut self) {
         for Owner { core, signal, .. } in self.owners.drain(..) {
             self.shard.shards.send(core, move |owner| {
-                (owner.subscriptions.borrow_mut()).remove(&SubscriptionKey::of(&signal));
+                (owner.session_slots.borrow_mut()).remove(&SessionKey::of(&signal));
             });
         }
     }
@@ -188,15 +188,15 @@ impl Shard {
     ) -> Reply {
         let mut laps = Laps::default();
         laps.take(journey);
-        let key = SubscriptionKey::of(&signal);
-        let known = self.subscriptions.borrow_mut().remove(&key);
-        let mut subscription = known.unwrap_or_else(|| Subscription::new(signal));
-        subscription.begin(&self.replicas, changes);
-        subscription.wait(self.core, &long_poll).await;
+        let key = SessionKey::of(&signal);
+        let known = self.session_slots.borrow_mut().remove(&key);
+        let mut slots = known.unwrap_or_else(|| SessionSlots::new(signal));
+        slots.begin(&self.replicas, changes);
+        slots.wait(self.core, &long_poll).await;
         laps.take(Stage::Wait);
-        let outcomes = (self.read_all(subscription.readers(), limit, &long_poll, &mut laps)).await;
-        let has_active_slots = subscription.end();
-        self.subscriptions.borrow_mut().insert(key, subscription);
+        let outcomes = (self.read_all(slots.readers(), limit, &long_poll, &mut laps)).await;
+        let has_active_slots = slots.end();
+        self.session_slots.borrow_mut().insert(key, slots);
         Reply {
             outcomes,
             has_active_slots,

@@ -42,7 +42,7 @@ struct Slot {
     is_dirty: bool,
 }
 
-pub struct Subscription {
+pub struct SessionSlots {
     slots: HashMap<usize, Slot>,
     /// Those that are not idle.
     active: Vec<usize>,
@@ -50,7 +50,7 @@ pub struct Subscription {
     clock: SessionClock,
 }
 
-impl Subscription {
+impl SessionSlots {
     pub fn new(signal: Arc<DirtySignal>) -> Self {
         Self {
             slots: HashMap::default(),
