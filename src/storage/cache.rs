@@ -6,7 +6,7 @@ use std::rc::{Rc, Weak};
 
 use super::log::Log;
 
-/// Half a minute. By then a consumer at the tail has read a chunk, and an idle partition holds nothing.
+/// Half a minute, by when a consumer at the tail has read a chunk. An idle partition holds nothing.
 const MAX_AGE_TICKS: u64 = 120;
 /// How many unwritten chunks one attempt passes over before it leaves the rest to the writers.
 const MAX_SKIPPED: usize = 8;

@@ -1,9 +1,8 @@
 //! Keeps reads of old records from filling the disk's queue ahead of the writes that producers
 //! wait for. While none waits for the disk, a core reads without limit.
 
-use std::cell::Cell;
-
 use super::in_flight::{InFlight, Permit};
+use super::recent::Recent;
 
 /// Under this many bytes in flight, a further read may always begin.
 const LEAST_LIMIT: u64 = 256 << 10;
@@ -13,22 +12,22 @@ const APPENDED_PER_BYTE: u64 = 128;
 #[derive(Default)]
 pub(super) struct ColdReads {
     in_flight: InFlight,
-    /// The bytes of such appends in the last tick, and in this one so far.
-    appended: [Cell<u64>; 2],
+    /// The bytes of the appends that wait for the disk.
+    appended: Recent,
 }
 
 impl ColdReads {
     pub fn appended(&self, size: u64) {
-        self.appended[1].update(|bytes| bytes + size);
+        self.appended.add(size);
     }
 
     pub fn tick(&self) {
-        self.appended[0].set(self.appended[1].take());
+        self.appended.tick();
     }
 
     /// How many bytes may be in flight, if that is limited now.
     pub fn limit(&self) -> Option<u64> {
-        let appended = self.appended[0].get().max(self.appended[1].get());
+        let appended = self.appended.per_tick();
         (appended > 0)
             .then(|| (appended / APPENDED_PER_BYTE).max(crate::host::tune("R_LIMIT", LEAST_LIMIT)))
     }

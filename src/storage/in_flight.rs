@@ -1,4 +1,4 @@
-//! Limits the bytes that one kind of I/O has in the disk's queue, where all later I/O waits for them.
+//! Limits the bytes that one kind of I/O has in the disk's queue, where later I/O waits for them.
 
 use std::cell::Cell;
 

@@ -33,6 +33,7 @@ mod progress;
 mod read_ahead;
 mod read_committed;
 mod reader;
+mod recent;
 mod recovery;
 mod recovery_state;
 mod retention;

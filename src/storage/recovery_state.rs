@@ -22,6 +22,7 @@ pub struct RecoveryState {
     pub checkpoint: Checkpoint,
     /// Whether the checkpoints are whole, and say something of it.
     pub has_newest_entry: bool,
+    pub has_whole_checkpoints: bool,
     /// Its batches in the journals, in any order. The segments may have them too.
     pub journaled: Vec<Bytes>,
     /// Whether the last run ended without syncing everything.
@@ -61,6 +62,7 @@ impl RecoveryStates {
             RecoveryState {
                 has_newest_entry: checkpoints.unusable.is_empty()
                     && checkpoint != Checkpoint::default(),
+                has_whole_checkpoints: checkpoints.unusable.is_empty(),
                 is_unclean,
                 ..checkpoint.into()
             }
@@ -155,10 +157,12 @@ impl RecoveryStates {
 
 impl RecoveryState {
     /// Whether the partition may stay unopened, through any stop or crash. A start empties the
-    /// journals and vouches for the checkpoint, so neither may hold what only opening would put right.
+    /// journals and vouches for the checkpoint, so it must need nothing from either.
     pub fn may_defer(&self) -> bool {
-        let is_recorded = self.has_newest_entry || self.checkpoint == Checkpoint::default();
-        !self.is_unclean && is_recorded && self.journaled.is_empty() && self.doubt.is_none()
+        !self.is_unclean
+            && self.has_whole_checkpoints
+            && self.journaled.is_empty()
+            && self.doubt.is_none()
     }
 
     /// A gap between its batches may be damage, so it no longer passes for a power loss.

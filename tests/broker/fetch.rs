@@ -293,3 +293,39 @@ fn a_waiting_fetch_does_not_hold_up_a_shutdown() {
     broker.client().offsets(&partition);
     broker.terminate();
 }
+
+#[test]
+fn a_backlog_of_uneven_batches_is_read_from_disk_whole_at_any_fetch_size() {
+    let mut broker = Broker::start();
+    let mut client = broker.client();
+    let partition = client.new_partition(&[("segment.bytes", "3000000")]);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut batch = |_| {
+        let largest = [200, 20_000, 20_000, 300_000][random.usize(..4)];
+        let mut value = vec![0; random.usize(1..largest)];
+        random.fill(&mut value);
+        Batch::of([value])
+    };
+    let written = Vec::from_iter((0..150).map(&mut batch));
+    for batch in &written {
+        client.produce(&partition, batch);
+    }
+    broker.restart();
+    let mut client = broker.client();
+    for max_bytes in [1, 10_000, 100_000, 1 << 20] {
+        let mut read = Vec::new();
+        while read.len() < written.len() {
+            let mut request = partition.fetch_request(read.len() as i64);
+            request.topics[0].partitions[0].partition_max_bytes = max_bytes;
+            let batches = fetched_batches(&client.call(FETCH_VERSION, &request).sole()).unwrap();
+            assert!(!batches.is_empty());
+            read.extend(batches);
+        }
+        assert_eq!(base_offsets(&read), Vec::from_iter(0..150));
+        assert!(
+            read.iter()
+                .zip(&written)
+                .all(|(read, written)| read.content() == written.content())
+        );
+    }
+}

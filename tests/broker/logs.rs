@@ -50,11 +50,13 @@ fn start_up_names_every_rebuilt_index_and_no_record() {
         fs::remove_file(broker.segment_file(partition, 0, "index")).unwrap();
     }
     broker.run();
-    let log = broker.stderr();
     for partition in &partitions {
-        let line = format!("{}: rebuilt", broker.partition_dir(partition).display());
-        assert!(log.contains(&line), "no {line:?} in: {log}");
+        broker.wait_for_log(&format!(
+            "{}: rebuilt",
+            broker.partition_dir(partition).display()
+        ));
     }
+    let log = broker.stderr();
     assert!(!log.contains("confidential"), "{log}");
 }
 

@@ -211,3 +211,32 @@ fn damage_in_acknowledged_data_is_neither_served_nor_cut_off() {
         );
     }
 }
+
+#[test]
+fn answers_to_both_kinds_of_acks_outlive_a_kill_after_the_journal_has_gone_round() {
+    let mut broker = Broker::start_with(&[("skidway.journal.bytes", "1048576")]);
+    let mut client = broker.client();
+    let topic = client.new_topic(3, &[]);
+    let (batch, mut random) = (Batch::filler(20_000), fastrand::Rng::with_seed(1));
+    let mut ends = [0; 3];
+    for _ in 0..40 {
+        let mut send = |_| {
+            let index = random.usize(..3);
+            let acks = if random.u8(..4) == 0 { -1 } else { 1 };
+            let request = topic.produce_request(acks, &[(index as i32, &batch)]);
+            (index, client.send(PRODUCE_VERSION, &request))
+        };
+        for (index, pending) in Vec::from_iter((0..12).map(&mut send)) {
+            let answer = client.receive(pending).sole();
+            assert_eq!((answer.error_code, answer.base_offset), (0, ends[index]));
+            ends[index] += batch.next_offset();
+        }
+    }
+    broker.kill_and_restart();
+    let mut client = broker.client();
+    for (index, end) in (0..).zip(ends) {
+        let batches = client.read_batches(&topic.partition(index));
+        assert_eq!(batches.last().map(Batch::next_offset), Some(end));
+        assert!(batches.iter().all(|read| read.content() == batch.content()));
+    }
+}

@@ -1,4 +1,4 @@
-//! Direct-I/O files and the aligned memory that they need.
+//! Files on a core's ring, and the aligned memory that direct I/O needs.
 
 use std::fs::{File, OpenOptions};
 use std::io;

@@ -14,7 +14,9 @@ use io_uring::{EnterFlags, IoUring, cqueue, opcode};
 use slab::Slab;
 
 const SUBMISSIONS: u32 = 256;
-const COMPLETIONS: u32 = 4096;
+const COMPLETIONS: u32 = 2048;
+/// More than a core has syncs in flight, so that a cached write never waits for a worker.
+const WORKERS: u32 = 256;
 /// The tag of an operation whose outcome nobody needs.
 const UNHEEDED: u64 = u64::MAX;
 const CLOSED: i32 = (libc::POLLRDHUP | libc::POLLHUP | libc::POLLERR) as i32;
@@ -34,21 +36,21 @@ pub struct Ring {
     unsubmitted: RefCell<VecDeque<Entry>>,
     waiters: RefCell<Slab<Waiter>>,
     /// From Linux 6.1 a poll may report many events, and completions interrupt no task.
-    has_multishot: bool,
+    is_modern: bool,
 }
 
 impl Ring {
-    fn new(has_multishot: bool) -> io::Result<Self> {
+    fn new(is_modern: bool) -> io::Result<Self> {
         let mut builder = IoUring::builder();
         builder.setup_cqsize(COMPLETIONS);
-        if has_multishot {
+        if is_modern {
             builder.setup_single_issuer().setup_defer_taskrun();
         }
         Ok(Self {
             uring: builder.build(SUBMISSIONS)?.into(),
             unsubmitted: RefCell::default(),
             waiters: RefCell::default(),
-            has_multishot,
+            is_modern,
         })
     }
 
@@ -58,8 +60,11 @@ impl Ring {
         let cpus = rustix::thread::sched_getaffinity(None)?;
         // SAFETY: both types are the kernel's bit mask of CPUs, and `transmute` checks their sizes.
         let cpus = unsafe { std::mem::transmute::<rustix::thread::CpuSet, libc::cpu_set_t>(cpus) };
-        // Before Linux 5.14 they run anywhere.
-        let _ = ring.uring.borrow().submitter().register_iowq_aff(&cpus);
+        // Kernels before 5.15 may refuse these, which costs only speed.
+        let uring = ring.uring.borrow();
+        let _ = uring.submitter().register_iowq_aff(&cpus);
+        let _ = (uring.submitter()).register_iowq_max_workers(&mut [WORKERS, 0]);
+        drop(uring);
         Ok(ring.make_current())
     }
 
@@ -78,7 +83,7 @@ impl Ring {
     ///
     /// # Safety
     ///
-    /// `done` must own the memory and the descriptor that `entry` refers to, or they must live for ever.
+    /// `done` must own the memory and the descriptor that `entry` uses, unless they live for ever.
     pub unsafe fn start(&self, entry: Entry, done: impl FnOnce(i32) + 'static) {
         self.push(entry, Waiter::Once(Box::new(done)));
     }
@@ -195,6 +200,11 @@ impl Watch {
         Self { readiness, events }
     }
 
+    /// Whether the other side has stopped sending.
+    pub fn has_seen_close(&self) -> bool {
+        self.readiness.is_closed.get()
+    }
+
     /// Ready if there has been an event since it last was.
     pub fn poll(&self, context: &Context<'_>, socket: BorrowedFd<'_>) -> Poll<()> {
         let (readiness, is_for_reads) = (&self.readiness, self.events != libc::POLLOUT);
@@ -206,7 +216,7 @@ impl Watch {
         if readiness.key.get().is_none() {
             let ring = Ring::current();
             let poll = opcode::PollAdd::new(Fd(socket.as_raw_fd()), self.events as u32);
-            let poll = poll.multi(ring.has_multishot && is_for_reads).build();
+            let poll = poll.multi(ring.is_modern && is_for_reads).build();
             let key = ring.push(poll, Waiter::Poll(readiness.clone()));
             readiness.key.set(Some(key));
         }
@@ -215,7 +225,7 @@ impl Watch {
 }
 
 impl Drop for Watch {
-    /// A poll keeps its socket open. One whose descriptor is reused before it is submitted does no harm.
+    /// The kernel's poll would keep the socket open, so it is cancelled.
     fn drop(&mut self) {
         self.readiness.waker.take();
         if let Some(key) = self.readiness.key.get() {

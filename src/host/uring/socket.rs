@@ -4,12 +4,18 @@ use std::io::{self, ErrorKind, IoSlice, Write};
 use std::mem::MaybeUninit;
 use std::net::TcpStream;
 use std::os::fd::AsFd;
+use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
 use rustix::net::RecvFlags;
 
+use super::deadlines::{Sleep, sleep_until};
 use super::ring::Watch;
+
+/// A poll for room ends at once on a half-closed socket, so such a socket is tried this often.
+const HALF_CLOSED_RETRY: Duration = Duration::from_millis(10);
 
 pub struct Socket {
     readable: Watch,
@@ -18,6 +24,7 @@ pub struct Socket {
     /// The last read or write showed that another would block.
     drained: bool,
     congested: bool,
+    retry: Option<Sleep>,
     is_paused: bool,
 }
 
@@ -29,6 +36,7 @@ impl Socket {
             readable: Watch::reads(),
             writable: Watch::writes(),
             stream,
+            retry: None,
             is_paused: false,
             drained: false,
             congested: false,
@@ -86,7 +94,10 @@ impl Socket {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         loop {
-            if self.congested {
+            if let Some(retry) = &mut self.retry {
+                ready!(Pin::new(retry).poll(context));
+                self.retry = None;
+            } else if self.congested {
                 ready!(self.writable.poll(context, self.stream.as_fd()));
             }
             let mut stream = &self.stream;
@@ -98,6 +109,8 @@ impl Socket {
             self.congested = matches!(kind, Some(ErrorKind::WouldBlock | ErrorKind::Interrupted));
             if !self.congested {
                 return Poll::Ready(written);
+            } else if self.writable.has_seen_close() {
+                self.retry = Some(sleep_until(Instant::now() + HALF_CLOSED_RETRY));
             }
         }
     }

@@ -3,7 +3,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::pin::pin;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -124,7 +124,7 @@ impl Tasks {
     }
 
     /// The descriptor that another thread writes to when it ends the driver's sleep.
-    pub fn event(&self) -> i32 {
+    pub fn event(&self) -> RawFd {
         self.inbox.event.as_raw_fd()
     }
 

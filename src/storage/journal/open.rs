@@ -75,11 +75,11 @@ impl Journal {
     /// Marks the journal empty. Every partition must have synced its segments.
     pub async fn close(&self) -> io::Result<()> {
         self.pins.take();
-        self.writer.forget_logs();
         self.queue.take();
         let Some(ring) = self.ring.take() else {
             return Ok(());
         };
+        self.stop_writer().await;
         let empty = FileHeader::new(0, ring.capacity, false);
         ring.write_through.write_at(empty.blocks(), 0).await?;
         let Some((path, _)) = self.voids.journal.take() else {

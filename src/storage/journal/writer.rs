@@ -13,16 +13,17 @@ use super::{Frame, Journal, Ring};
 use crate::host::disk::Priority;
 use crate::metrics;
 use crate::storage::log::Log;
+use crate::storage::recent::Recent;
 use crate::storage::timing::Span;
 
 const MAX_IN_FLIGHT: usize = 4;
 /// A smaller frame costs less by waiting for the writes in flight, and growing meanwhile.
 const WORTH_ANOTHER_WRITE: usize = 96 << 10;
-/// For this many ticks after a frame has waited for room, the journal counts as too small for its load.
+/// For this many ticks after a frame has waited for room, the journal counts as full.
 const TICKS_FULL: u32 = 40;
 
 /// The end of a frame.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 struct Mark {
     sequence: u64,
     position: u64,
@@ -49,21 +50,36 @@ pub(super) struct Writer {
     /// The logs with frames that are only in the page cache.
     awaiting_sync: RefCell<Vec<Weak<Log>>>,
     was_through: Cell<bool>,
-    /// Whether a frame was written through in the last tick, and in this one.
-    has_written_through: Cell<[bool; 2]>,
+    frames_through: Recent,
     full_ticks_left: Cell<u32>,
+    /// How many tasks write, and whether one more is about to.
+    tasks: Cell<usize>,
     is_starting: Cell<bool>,
     is_syncing: Cell<bool>,
 }
 
 impl Writer {
     pub fn tick(&self) {
-        self.has_written_through.update(|[_, now]| [now, false]);
+        self.frames_through.tick();
         self.full_ticks_left.update(|left| left.saturating_sub(1));
     }
 
-    pub fn forget_logs(&self) {
-        self.awaiting_sync.take();
+    fn begin(&self, frame: Frame, position: u64, is_through: bool) {
+        let Frame { sequence, logs, .. } = frame;
+        if is_through {
+            self.frames_through.add(1);
+        } else {
+            for log in logs.iter().filter_map(Weak::upgrade) {
+                log.state.borrow_mut().progress.last_cached_frame = sequence;
+            }
+        }
+        self.was_through.set(is_through);
+        self.in_flight.borrow_mut().push_back(Write {
+            end: Mark { sequence, position },
+            is_through,
+            logs,
+            span: None,
+        });
     }
 
     fn needs_sync(&self) -> bool {
@@ -73,8 +89,8 @@ impl Writer {
 
     fn is_through(&self, frame: &Frame) -> bool {
         match frame.logs.is_empty() {
-            // Notes alone must not make the next frame wait for a write of the other kind.
-            true => self.was_through.get(),
+            // Notes alone reach the disk at once, or else with the cached frames before them.
+            true => self.was_through.get() || self.synced.get() == self.written.get(),
             false => frame.sequence <= self.through_target.get(),
         }
     }
@@ -115,7 +131,7 @@ impl Journal {
     pub fn needs_the_disk(&self) -> bool {
         let used = self.head.get() - self.tail.get();
         let has_room = |ring: &Rc<Ring>| used < ring.capacity / 8 * 7;
-        self.writer.has_written_through.get().contains(&true)
+        self.writer.frames_through.per_tick() > 0
             && self.ring.borrow().as_ref().is_some_and(has_room)
     }
 
@@ -133,6 +149,7 @@ impl Journal {
 
     async fn run_writer(self: Rc<Self>) {
         self.writer.is_starting.set(false);
+        self.writer.tasks.update(|count| count + 1);
         let next = || {
             let ring = self.ring.borrow().clone()?;
             let frame = (self.queue.borrow_mut()).pop_front_if(|it| self.writer.may_begin(it))?;
@@ -144,47 +161,32 @@ impl Journal {
                 Err(error) => self.fail(&error),
             }
         }
+        self.writer.tasks.update(|count| count - 1);
+        if self.ring.borrow().is_none() {
+            self.reclaimed.notify();
+        }
+    }
+
+    /// Waits for the writes in flight. The ring must have been taken away.
+    pub(super) async fn stop_writer(&self) {
+        self.reclaimed.notify();
+        (self.reclaimed.until_true(|| self.writer.tasks.get() == 0)).await;
+        self.writer.awaiting_sync.take();
     }
 
     async fn write(self: &Rc<Self>, ring: &Ring, frame: Frame) -> io::Result<()> {
-        let (writer, sequence) = (&self.writer, frame.sequence);
-        let through = writer.is_through(&frame);
+        let (sequence, through) = (frame.sequence, self.writer.is_through(&frame));
         let buffer = format::frame(ring.generation, sequence, &frame.entries);
-        drop(frame.entries);
         let size = buffer.len() as u64;
         let mut start = self.head.get();
         if start % ring.capacity + size > ring.capacity {
             start = start.next_multiple_of(ring.capacity);
         }
-        let position = start + size;
-        self.head.set(position);
-        if through {
-            (writer.has_written_through).update(|[before, _]| [before, true]);
-        } else {
-            for log in frame.logs.iter().filter_map(Weak::upgrade) {
-                log.state.borrow_mut().progress.last_cached_frame = sequence;
-            }
-        }
-        writer.was_through.set(through);
-        writer.in_flight.borrow_mut().push_back(Write {
-            end: Mark { sequence, position },
-            is_through: through,
-            logs: frame.logs,
-            span: None,
-        });
+        self.head.set(start + size);
+        self.writer.begin(frame, start + size, through);
         self.start_writer();
         self.start_reclaiming();
-
-        // A page that changes while the kernel writes it back could leave a sector torn. So only
-        // what is synced is overwritten.
-        let oldest = || self.tail.get().min(writer.synced.get().position);
-        let is_given_up = || self.ring.borrow().is_none();
-        let has_room = || position - oldest() <= ring.capacity || is_given_up();
-        if !has_room() {
-            writer.full_ticks_left.set(TICKS_FULL);
-            self.reclaimed.until_true(has_room).await;
-        }
-        if is_given_up() {
+        if !self.await_room(ring, start + size).await {
             return Ok(());
         }
         let began = metrics::now();
@@ -194,11 +196,25 @@ impl Journal {
             &ring.cached
         };
         (file.write_at(buffer, RING_START + start % ring.capacity)).await?;
-        let mut in_flight = writer.in_flight.borrow_mut();
+        let mut in_flight = self.writer.in_flight.borrow_mut();
         if let Some(write) = (in_flight.iter_mut()).find(|it| it.end.sequence == sequence) {
             write.span = Some(Span::since(began));
         }
         Ok(())
+    }
+
+    /// Waits until the ring may be written up to `position`. False if it goes out of use first.
+    async fn await_room(&self, ring: &Ring, position: u64) -> bool {
+        // A page that changes while the kernel writes it back could leave a sector torn. So only
+        // what is synced is overwritten.
+        let oldest = || self.tail.get().min(self.writer.synced.get().position);
+        let is_in_use = || self.ring.borrow().is_some();
+        let is_over = || position - oldest() <= ring.capacity || !is_in_use();
+        if !is_over() {
+            self.writer.full_ticks_left.set(TICKS_FULL);
+            self.reclaimed.until_true(is_over).await;
+        }
+        is_in_use()
     }
 
     fn finish_writes(self: &Rc<Self>, ring: &Ring) {
@@ -209,7 +225,7 @@ impl Journal {
         };
         while let Some((write, span)) = next() {
             let before = writer.written.replace(write.end);
-            if write.is_through && before.sequence == writer.synced.get().sequence {
+            if write.is_through && before == writer.synced.get() {
                 writer.synced.set(write.end);
             }
             for log in write.logs.iter().filter_map(Weak::upgrade) {

@@ -258,7 +258,7 @@ fn reopen_active(
     }
     let index = &mut summary.index;
     let is_stored = index.offsets.pending.is_empty() && index.times.pending.is_empty();
-    // They grow by themselves, so preallocating them is not worth changing two files.
+    // Indexes grow by themselves, so preallocating them is not worth changing two files.
     let may_be_closed = !is_unclean && is_stored && active.had_indexes;
     if may_be_closed && segment::has_closed_indexes(found, base, index)? {
         return Ok(summary);

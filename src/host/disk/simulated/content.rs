@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use fastrand::Rng;
 
-use crate::host::disk::BLOCK;
+use crate::host::disk::{BLOCK, Writes};
 
 /// The unit that a device writes atomically.
 pub const SECTOR: usize = 512;
@@ -137,9 +137,23 @@ pub struct FileNode {
     unsynced: Vec<Change>,
     pub handles: usize,
     pub is_linked: bool,
+    /// How many of a core's writes are in flight: direct ones, and cached ones.
+    pub in_flight: [usize; 2],
 }
 
 impl FileNode {
+    pub fn begin_write(&mut self, writes: Writes) {
+        self.in_flight[usize::from(writes == Writes::Cached)] += 1;
+        assert!(
+            self.in_flight.contains(&0),
+            "a cached and a direct write are in flight together"
+        );
+    }
+
+    pub fn end_write(&mut self, writes: Writes) {
+        self.in_flight[usize::from(writes == Writes::Cached)] -= 1;
+    }
+
     pub fn flip(&mut self, position: u64, bits: u8) {
         for content in [&mut self.now, &mut self.durable] {
             let mut byte = [0];

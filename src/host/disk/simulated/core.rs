@@ -30,7 +30,7 @@ struct Write {
     handle: Rc<Handle>,
     buffer: AlignedBuffer,
     position: u64,
-    through: bool,
+    writes: Writes,
 }
 
 impl Operation {
@@ -44,7 +44,9 @@ impl Operation {
             Kind::Write(write, send) => {
                 let Handle { node, path, .. } = &*write.handle;
                 let outcome = write.handle.machine().and_then(|mut machine| {
-                    machine.write(*node, path, &write.buffer, write.position, write.through)
+                    machine.file(*node).end_write(write.writes);
+                    let through = write.writes == Writes::Synced;
+                    machine.write(*node, path, &write.buffer, write.position, through)
                 });
                 drop(send.send(outcome));
             }
@@ -92,7 +94,7 @@ impl Disk for SimulatedDisk {
             Ok(Rc::new(SimulatedDirectFile {
                 handle: Rc::new(disk.fs.handle(&path, false, true)?),
                 disk,
-                write_through: writes == Writes::Synced,
+                writes,
             }) as Rc<dyn DirectFile>)
         })
     }
@@ -112,7 +114,7 @@ impl Disk for SimulatedDisk {
 struct SimulatedDirectFile {
     disk: SimulatedDisk,
     handle: Rc<Handle>,
-    write_through: bool,
+    writes: Writes,
 }
 
 fn assert_aligned(position: u64, size: usize) {
@@ -135,11 +137,12 @@ impl DirectFile for SimulatedDirectFile {
     fn write_at(&self, buffer: AlignedBuffer, position: u64) -> Pending<'_, ()> {
         assert_aligned(position, buffer.len());
         Box::pin(async move {
+            (self.handle.machine()?.file(self.handle.node)).begin_write(self.writes);
             let write = Write {
                 handle: self.handle.clone(),
                 buffer,
                 position,
-                through: self.write_through,
+                writes: self.writes,
             };
             let (send, result) = oneshot::channel();
             self.disk

@@ -74,7 +74,7 @@ impl Machine {
         (self.crashed, self.crash_at, self.fail_after) = (false, None, None);
         for node in &mut self.nodes {
             if let Node::File(file) = node {
-                file.handles = 0;
+                (file.handles, file.in_flight) = (0, [0; 2]);
             }
         }
     }
