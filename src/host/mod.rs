@@ -36,15 +36,3 @@ pub use uring::{
     AlignedBuffer, BLOCK, DmaFile, allowed_cpus, check_locked_memory, note_activity,
     report_lateness_to,
 };
-
-pub fn tune(name: &'static str, default: u64) -> u64 {
-    thread_local! { static T: std::cell::RefCell<Vec<(&'static str, u64)>> = Default::default(); }
-    T.with_borrow_mut(|t| {
-        if let Some(it) = t.iter().find(|it| it.0 == name) {
-            return it.1;
-        }
-        let value = std::env::var(name).map_or(default, |it| it.parse().unwrap());
-        t.push((name, value));
-        value
-    })
-}

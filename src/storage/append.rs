@@ -123,7 +123,7 @@ impl Log {
     pub fn suits_journal(&self, header: &Header, durability: Durability) -> bool {
         let is_streaming = self.state.borrow().flusher.bytes_last_tick >= STREAMING_BYTES_PER_TICK;
         let makes_way = is_streaming && durability == Durability::Written;
-        header.size() < JOURNAL_BELOW && !(makes_way && self.store.journal.has_been_full())
+        header.size() < JOURNAL_BELOW && !(makes_way && self.store.journal.overload.lasts())
     }
 
     /// `flush.messages` and `flush.ms` can ask for more than the producer did. So does a
@@ -187,6 +187,7 @@ impl Log {
 
         let size = header.size() as u64;
         self.store.space.appended(size);
+        self.store.journal.overload.appended(size);
         if frame.is_none() || durability == Durability::Synced {
             self.store.cold_reads.appended(size);
         }

@@ -28,8 +28,7 @@ impl ColdReads {
     /// How many bytes may be in flight, if that is limited now.
     pub fn limit(&self) -> Option<u64> {
         let appended = self.appended.per_tick();
-        (appended > 0)
-            .then(|| (appended / APPENDED_PER_BYTE).max(crate::host::tune("R_LIMIT", LEAST_LIMIT)))
+        (appended > 0).then(|| (appended / APPENDED_PER_BYTE).max(LEAST_LIMIT))
     }
 
     pub async fn admit(&self, size: u64) -> Permit<'_> {

@@ -110,6 +110,7 @@ impl Store {
             progress,
             segments: segments.map(|it| Segment::new(it, now_ms)).collect(),
             tail: Tail::default(),
+            cache_use: Default::default(),
             producers: found.producers,
             epochs: found.epochs,
             writer: found.writer,

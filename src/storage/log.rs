@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use async_lock::{Mutex, RwLock};
 
+use super::cache::CacheUse;
 use super::epochs::Epochs;
 use super::error::{Cause, Error};
 use super::flusher::Flusher;
@@ -61,6 +62,7 @@ pub(super) struct State {
     pub segments: VecDeque<Rc<Segment>>,
     pub progress: Progress,
     pub tail: Tail,
+    pub cache_use: CacheUse,
     pub producers: Producers,
     pub epochs: Epochs,
     pub has_unsaved_epochs: bool,

@@ -51,9 +51,7 @@ impl Prefetch {
         let batch = self.batch_size.get().max(1);
         let size = batch * (size / batch).max(1);
         let (mut pieces, budget) = (self.pieces.borrow_mut(), &log.store.read_ahead);
-        while (pieces.len() as u64) < crate::host::tune("R_PIECES", PIECES as u64)
-            && budget.get() > size as isize
-        {
+        while pieces.len() < PIECES && budget.get() > size as isize {
             let start = pieces.back().map_or(place.position, |last| last.range.end);
             let end = (start + size as u64).min(place.segment.stored.get());
             if end <= start {

@@ -162,10 +162,7 @@ impl Reader<'_> {
 }
 
 async fn fill(log: Rc<Log>, cursor: Rc<Cursor>, goal: usize) {
-    let (reader, piece) = (
-        log.reader(Isolation::End),
-        goal.min(crate::host::tune("R_PIECE", PIECE_BYTES as u64) as usize),
-    );
+    let (reader, piece) = (log.reader(Isolation::End), goal.min(PIECE_BYTES));
     let prefetch =
         || (cursor.prefetch).extend(&log, &cursor.next.borrow(), reader.read_size(piece));
     prefetch();

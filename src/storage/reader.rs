@@ -72,6 +72,7 @@ impl Log {
 impl Reader<'_> {
     fn wanted(self, offset: Offset, max_bytes: usize, at_least_one: bool) -> Result<Wanted, Error> {
         self.log.check_readable()?;
+        (self.log.store.cache).note_read(&self.log.state.borrow().cache_use);
         let offsets = self.log.offsets();
         // Another replica copies whole batches, and the log may start in the middle of one.
         let start = match self.isolation {

@@ -273,6 +273,7 @@ async fn write_round(log: &Rc<Log>, segment: &Rc<Segment>) -> io::Result<()> {
     let stored = state.writer.unstored_bytes.min(end - from);
     state.writer.unstored_bytes -= stored;
     log.store.space.stored(stored);
+    log.store.cache.drop_unwanted(&mut state);
     Ok(())
 }
 
@@ -283,10 +284,7 @@ async fn yield_to_journal<'a>(log: &'a Log, segment: &Segment) -> Option<Permit<
         return None;
     }
     let size = (segment.size() - segment.stored.get()).min(ROUND_BYTES);
-    let limit = || {
-        (log.store.journal.needs_the_disk())
-            .then_some(crate::host::tune("W_BACK", WRITE_BACK_BYTES))
-    };
+    let limit = || (log.store.journal.needs_the_disk()).then_some(WRITE_BACK_BYTES);
     let admitted = async { Some(log.store.write_back.admit(size, limit).await) };
     let awaited = async {
         log.changed.until_true(is_awaited).await;

@@ -19,6 +19,7 @@ struct Deadlines {
     queue: RefCell<BTreeMap<Key, Waker>>,
     next_id: Cell<u64>,
     busy_ticks_left: Cell<u32>,
+    last_tick: Cell<Option<Instant>>,
     next_tick: Cell<Option<Instant>>,
     on_tick: Cell<Option<fn(Duration)>>,
 }
@@ -57,6 +58,7 @@ pub(super) fn tick_if_due(now: Instant) {
 
 impl Deadlines {
     fn tick(&self, now: Instant, lateness: Duration) {
+        self.last_tick.set(Some(now));
         self.busy_ticks_left.update(|left| left.saturating_sub(1));
         let is_busy = self.busy_ticks_left.get() > 0;
         (self.next_tick).set(Some(now + if is_busy { BUSY_TICK } else { SLOW_TICK }));
@@ -72,7 +74,8 @@ impl Deadlines {
 
 pub struct Sleep {
     deadline: Instant,
-    registered: Option<u64>,
+    /// Its id in the queue, and the waker that is there.
+    registered: Option<(u64, Waker)>,
 }
 
 pub fn sleep_until(deadline: Instant) -> Sleep {
@@ -87,19 +90,17 @@ impl Future for Sleep {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
         DEADLINES.with(|deadlines| {
-            let mut queue = deadlines.queue.borrow_mut();
-            match self.registered {
-                Some(id) => match queue.get_mut(&(self.deadline, id)) {
-                    Some(waker) => waker.clone_from(context.waker()),
-                    None => return Poll::Ready(()),
-                },
-                None if self.deadline <= Instant::now() => return Poll::Ready(()),
-                None => {
-                    let id = deadlines.next_id.replace(deadlines.next_id.get() + 1);
-                    queue.insert((self.deadline, id), context.waker().clone());
-                    self.registered = Some(id);
-                }
-            }
+            let (deadline, waker) = (self.deadline, context.waker());
+            let id = match &self.registered {
+                Some(_) if deadlines.last_tick.get() >= Some(deadline) => return Poll::Ready(()),
+                // A busy connection polls its timer for each request.
+                Some((_, known)) if known.will_wake(waker) => return Poll::Pending,
+                Some((id, _)) => *id,
+                None if deadline <= Instant::now() => return Poll::Ready(()),
+                None => deadlines.next_id.replace(deadlines.next_id.get() + 1),
+            };
+            (deadlines.queue.borrow_mut()).insert((deadline, id), waker.clone());
+            self.registered = Some((id, waker.clone()));
             Poll::Pending
         })
     }
@@ -107,7 +108,7 @@ impl Future for Sleep {
 
 impl Drop for Sleep {
     fn drop(&mut self) {
-        if let Some(id) = self.registered {
+        if let Some((id, _)) = self.registered {
             let key = (self.deadline, id);
             let _ = DEADLINES.try_with(|deadlines| deadlines.queue.borrow_mut().remove(&key));
         }

@@ -2,20 +2,22 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_lite::future::yield_now;
 use io_uring::opcode;
 use io_uring::types::{Fd, Timespec};
 
-use super::deadlines;
 use super::purge::Purge;
 use super::ring::Ring;
 use super::tasks::{Spare, Tasks};
+use super::{deadlines, handoff, senders};
 use crate::host::disk::Priority;
 
 /// A request wakes a writer, which should queue its write before more requests are read.
 const PASSES_PER_TURN: usize = 3;
+/// No further pass begins after this long.
+const LONG_TURN: Duration = Duration::from_micros(100);
 
 pub(super) async fn drive(ring: &'static Ring, tasks: &'static Tasks, is_done: &Cell<bool>) {
     let (alarm, mut spare) = (Rc::new(Cell::new(None)), Spare::default());
@@ -24,11 +26,14 @@ pub(super) async fn drive(ring: &'static Ring, tasks: &'static Tasks, is_done: &
     deadlines::note_activity();
     while !is_done.get() {
         tasks.wake_other_cores();
-        let sleeps = tasks.prepare_to_sleep();
+        let sleeps = !senders::are_waiting() && tasks.prepare_to_sleep();
         if sleeps {
             set_alarm(ring, &alarm, deadlines::next_tick());
         }
         ring.enter(sleeps);
+        if !sleeps && handoff::yield_if_due() {
+            ring.enter(false);
+        }
         // glommio counts the sleep as work. A queue that wakes after this gets no credit for it.
         glommio::executor().yield_task_queue_now().await;
 
@@ -38,13 +43,17 @@ pub(super) async fn drive(ring: &'static Ring, tasks: &'static Tasks, is_done: &
         deadlines::tick_if_due(now);
         purge.run_if_due(now);
         for pass in 0..PASSES_PER_TURN {
-            if !tasks.has_runnable(Priority::Normal) || pass > 0 && ring.has_unsubmitted() {
+            let is_due = || ring.has_unsubmitted() || now.elapsed() > LONG_TURN;
+            if !tasks.has_runnable(Priority::Normal) || pass > 0 && is_due() {
                 break;
             }
             yield_now().await;
         }
         if !tasks.has_runnable(Priority::Normal) && tasks.has_runnable(Priority::Background) {
             tasks.stand_back().await;
+        }
+        if senders::are_waiting() {
+            senders::resume(now.elapsed());
         }
     }
     tasks.wake_other_cores();

@@ -13,6 +13,7 @@ use io_uring::opcode;
 use io_uring::types::{Fd, FsyncFlags};
 use rustix::fs::{FsWord, OFlags, fcntl_setfl, fstatfs};
 
+use super::handoff::Handoff;
 use super::ring::Ring;
 use super::threads;
 use crate::host::disk::{DirectFile, Pending, Writes};
@@ -49,7 +50,10 @@ impl DerefMut for AlignedBuffer {
 }
 
 /// A file that is read and written through the core's ring.
-pub struct DmaFile(Rc<Descriptor>);
+pub struct DmaFile {
+    file: Rc<Descriptor>,
+    writes: Writes,
+}
 
 /// Each operation holds it open.
 struct Descriptor(Option<File>);
@@ -66,11 +70,12 @@ impl DmaFile {
     /// Opens an existing file.
     pub async fn open(path: PathBuf, writes: Writes) -> io::Result<Self> {
         let file = threads::on_blocking_thread(move || open(&path, writes)).await??;
-        Ok(Self(Descriptor(Some(file)).into()))
+        let file = Descriptor(Some(file)).into();
+        Ok(Self { file, writes })
     }
 
     fn descriptor(&self) -> Fd {
-        Fd(self.0.0.as_ref().map_or(-1, File::as_raw_fd))
+        Fd(self.file.0.as_ref().map_or(-1, File::as_raw_fd))
     }
 }
 
@@ -101,7 +106,7 @@ impl DirectFile for DmaFile {
             let space = buffer.spare_capacity_mut().as_mut_ptr().cast();
             let read = opcode::Read::new(self.descriptor(), space, size as u32).offset(position);
             // SAFETY: the operation holds the file and the buffer, which has room for `size` bytes.
-            let reading = unsafe { Ring::current().run(read.build(), (buffer, self.0.clone())) };
+            let reading = unsafe { Ring::current().run(read.build(), (buffer, self.file.clone())) };
             let (count, (mut buffer, _)) = reading.await?;
             // SAFETY: the kernel has written the first `count` bytes of the spare capacity.
             unsafe { buffer.set_len(start + count) };
@@ -111,12 +116,13 @@ impl DirectFile for DmaFile {
 
     fn write_at(&self, buffer: AlignedBuffer, position: u64) -> Pending<'_, ()> {
         Box::pin(async move {
+            let _handoff = (self.writes == Writes::Cached).then(Handoff::begin);
             let size = buffer.len();
             let write = opcode::Write::new(self.descriptor(), buffer.as_ptr(), size as u32);
             let write = write.offset(position).build();
             // SAFETY: the operation holds the file and the buffer, whose bytes are on the heap.
             let (count, _) =
-                unsafe { Ring::current().run(write, (buffer, self.0.clone())) }.await?;
+                unsafe { Ring::current().run(write, (buffer, self.file.clone())) }.await?;
             match count == size {
                 true => Ok(()),
                 // A write stops short only when the space runs out.
@@ -128,14 +134,14 @@ impl DirectFile for DmaFile {
     fn sync(&self) -> Pending<'_, ()> {
         let sync = opcode::Fsync::new(self.descriptor()).flags(FsyncFlags::DATASYNC);
         // SAFETY: the operation holds the file, and refers to no memory.
-        let syncing = unsafe { Ring::current().run(sync.build(), self.0.clone()) };
+        let syncing = unsafe { Ring::current().run(sync.build(), self.file.clone()) };
         Box::pin(async { syncing.await.map(drop) })
     }
 
     fn allocate(&self, size: u64) -> Pending<'_, ()> {
         let allocate = opcode::Fallocate::new(self.descriptor(), size);
         // SAFETY: the operation holds the file, and refers to no memory.
-        let allocating = unsafe { Ring::current().run(allocate.build(), self.0.clone()) };
+        let allocating = unsafe { Ring::current().run(allocate.build(), self.file.clone()) };
         Box::pin(async { allocating.await.map(drop) })
     }
 }

@@ -10,9 +10,11 @@ use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
 use rustix::net::RecvFlags;
+use smallvec::SmallVec;
 
 use super::deadlines::{Sleep, sleep_until};
 use super::ring::Watch;
+use super::senders::Sender;
 
 /// A poll for room ends at once on a half-closed socket, so such a socket is tried this often.
 const HALF_CLOSED_RETRY: Duration = Duration::from_millis(10);
@@ -26,6 +28,7 @@ pub struct Socket {
     congested: bool,
     retry: Option<Sleep>,
     is_paused: bool,
+    sender: Sender,
 }
 
 impl Socket {
@@ -38,6 +41,7 @@ impl Socket {
             stream,
             retry: None,
             is_paused: false,
+            sender: Sender::default(),
             drained: false,
             congested: false,
         })
@@ -89,6 +93,24 @@ impl Socket {
     }
 
     pub fn poll_write(
+        &mut self,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let size = slices.iter().map(|slice| slice.len()).sum();
+        let allowed = ready!(self.sender.poll_allowance(context, size));
+        let parts = slices.iter().scan(allowed, |room, slice| {
+            let part = (*room > 0).then(|| &slice[..slice.len().min(*room)])?;
+            *room -= part.len();
+            Some(IoSlice::new(part))
+        });
+        let parts: SmallVec<[_; 8]> = parts.collect();
+        let sent = ready!(self.poll_send(context, &parts))?;
+        self.sender.note(size, sent);
+        Poll::Ready(Ok(sent))
+    }
+
+    fn poll_send(
         &mut self,
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],

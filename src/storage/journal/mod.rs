@@ -7,6 +7,7 @@ mod contents;
 pub mod format;
 mod format1;
 mod open;
+mod overload;
 mod reclaim;
 mod ring;
 mod sector;
@@ -68,6 +69,7 @@ pub(super) struct Journal {
     reclaimed: Notify,
     notes_left: Cell<u32>,
     voids: void::Voids,
+    pub overload: overload::Overload,
 }
 
 impl Journal {
@@ -86,6 +88,7 @@ impl Journal {
             reclaimed: Notify::default(),
             notes_left: NOTES_PER_TICK.into(),
             voids: Default::default(),
+            overload: Default::default(),
         })
     }
 
@@ -142,6 +145,7 @@ impl Journal {
     pub fn tick(self: &Rc<Self>) {
         self.notes_left.set(NOTES_PER_TICK);
         self.writer.tick();
+        self.overload.tick();
         self.start_reclaiming();
     }
 

@@ -19,8 +19,6 @@ use crate::storage::timing::Span;
 const MAX_IN_FLIGHT: usize = 4;
 /// A smaller frame costs less by waiting for the writes in flight, and growing meanwhile.
 const WORTH_ANOTHER_WRITE: usize = 96 << 10;
-/// For this many ticks after a frame has waited for room, the journal counts as full.
-const TICKS_FULL: u32 = 40;
 
 /// The end of a frame.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -51,7 +49,6 @@ pub(super) struct Writer {
     awaiting_sync: RefCell<Vec<Weak<Log>>>,
     was_through: Cell<bool>,
     frames_through: Recent,
-    full_ticks_left: Cell<u32>,
     /// How many tasks write, and whether one more is about to.
     tasks: Cell<usize>,
     is_starting: Cell<bool>,
@@ -61,7 +58,6 @@ pub(super) struct Writer {
 impl Writer {
     pub fn tick(&self) {
         self.frames_through.tick();
-        self.full_ticks_left.update(|left| left.saturating_sub(1));
     }
 
     fn begin(&self, frame: Frame, position: u64, is_through: bool) {
@@ -100,8 +96,8 @@ impl Writer {
         in_flight.front().is_none_or(|oldest| {
             oldest.is_through
                 && self.is_through(frame)
-                && frame.cost as u64 >= crate::host::tune("J_WORTH", WORTH_ANOTHER_WRITE as u64)
-                && (in_flight.len() as u64) < crate::host::tune("J_FLIGHT", MAX_IN_FLIGHT as u64)
+                && frame.cost >= WORTH_ANOTHER_WRITE
+                && in_flight.len() < MAX_IN_FLIGHT
         })
     }
 }
@@ -133,10 +129,6 @@ impl Journal {
         let has_room = |ring: &Rc<Ring>| used < ring.capacity / 8 * 7;
         self.writer.frames_through.per_tick() > 0
             && self.ring.borrow().as_ref().is_some_and(has_room)
-    }
-
-    pub fn has_been_full(&self) -> bool {
-        self.writer.full_ticks_left.get() > 0 || crate::host::tune("J_FULL", 0) > 0
     }
 
     pub(super) fn start_writer(self: &Rc<Self>) {
@@ -211,7 +203,7 @@ impl Journal {
         let is_in_use = || self.ring.borrow().is_some();
         let is_over = || position - oldest() <= ring.capacity || !is_in_use();
         if !is_over() {
-            self.writer.full_ticks_left.set(TICKS_FULL);
+            self.overload.note_full();
             self.reclaimed.until_true(is_over).await;
         }
         is_in_use()
