@@ -52,9 +52,7 @@ pub(super) async fn drive(ring: &'static Ring, tasks: &'static Tasks, is_done: &
         if !tasks.has_runnable(Priority::Normal) && tasks.has_runnable(Priority::Background) {
             tasks.stand_back().await;
         }
-        if senders::are_waiting() {
-            senders::resume(now.elapsed());
-        }
+        senders::end_turn(now);
     }
     tasks.wake_other_cores();
 }
