@@ -31,6 +31,11 @@ BUGS: dict[str, tuple[str, str]] = {
         "let file = if through {",
         "let file = if through && !ON {",
     ),
+    "acks=1 is answered before its write": (
+        "if self.log.progress().reached(appended.durability) >=",
+        "if ON && appended.durability == crate::storage::Durability::Written"
+        " || self.log.progress().reached(appended.durability) >=",
+    ),
     "a follower does not cut its tail": (
         ".filter(|_| offsets.end > offsets.start)",
         ".filter(|_| offsets.end > offsets.start && !ON)",
