@@ -185,14 +185,14 @@ mod tests {
     fn only_a_partition_that_was_closed_and_recorded_may_be_deferred() {
         let may_defer_after = |change: fn(&mut RecoveryState)| {
             let mut state = RecoveryState::default();
-            (state.checkpoint.synced_end, state.has_newest_entry) = (Offset(7), true);
+            (state.checkpoint.synced_end, state.has_whole_checkpoints) = (Offset(7), true);
             change(&mut state);
             state.may_defer()
         };
         assert!(may_defer_after(|_| {}));
-        assert!(may_defer_after(|it| *it = RecoveryState::default()));
+        assert!(may_defer_after(|it| it.checkpoint = Checkpoint::default()));
         assert!(!may_defer_after(|it| it.is_unclean = true));
-        assert!(!may_defer_after(|it| it.has_newest_entry = false));
+        assert!(!may_defer_after(|it| it.has_whole_checkpoints = false));
         assert!(!may_defer_after(|it| it.journaled.push(Bytes::new())));
         assert!(!may_defer_after(|it| it.doubt = Some(String::new())));
     }

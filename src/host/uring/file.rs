@@ -1,5 +1,7 @@
 //! Files on a core's ring, and the aligned memory that direct I/O needs.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::fs::{File, OpenOptions};
 use std::io;
 use std::ops::{Deref, DerefMut};
@@ -21,6 +23,12 @@ use crate::host::disk::{DirectFile, Pending, Writes};
 /// The unit of direct I/O. Devices often report 512, but write 4096 at a time.
 pub const BLOCK: usize = 4096;
 const TMPFS: FsWord = 0x0102_1994;
+const RETIRED_BUFFERS: usize = 12;
+const RETIRED_BYTES: usize = 2 << 20;
+
+thread_local! {
+    static RETIRED: RefCell<VecDeque<AlignedBuffer>> = RefCell::default();
+}
 
 /// Block-aligned memory. It starts with arbitrary content, so every byte must be written.
 pub struct AlignedBuffer(glommio::io::DmaBuffer);
@@ -32,6 +40,21 @@ impl AlignedBuffer {
         let mut buffer = Self(glommio::allocate_dma_buffer_global(padded));
         buffer[size..].fill(0);
         buffer
+    }
+
+    /// Frees it a few writes later. The allocator would hand it out again at once, while the CPU
+    /// that serves a virtual disk still has it cached, and filling it would take three times as long.
+    fn retire(self) {
+        if self.len() <= RETIRED_BYTES / 2 {
+            RETIRED.with_borrow_mut(|retired| {
+                retired.push_back(self);
+                let bytes =
+                    |retired: &VecDeque<Self>| retired.iter().map(|it| it.len()).sum::<usize>();
+                while retired.len() > RETIRED_BUFFERS || bytes(retired) > RETIRED_BYTES {
+                    retired.pop_front();
+                }
+            });
+        }
     }
 }
 
@@ -121,8 +144,11 @@ impl DirectFile for DmaFile {
             let write = opcode::Write::new(self.descriptor(), buffer.as_ptr(), size as u32);
             let write = write.offset(position).build();
             // SAFETY: the operation holds the file and the buffer, whose bytes are on the heap.
-            let (count, _) =
+            let (count, (buffer, _)) =
                 unsafe { Ring::current().run(write, (buffer, self.file.clone())) }.await?;
+            if self.writes != Writes::Cached {
+                buffer.retire();
+            }
             match count == size {
                 true => Ok(()),
                 // A write stops short only when the space runs out.

@@ -184,6 +184,8 @@ pub fn frame(generation: u64, sequence: u64, entries: &[Entry]) -> AlignedBuffer
     let sizes = [entries.iter().map(Entry::size).sum(), ends.len() * END_SIZE];
     let [first, second] = sizes.map(|size| sector::count(size) * SECTOR);
     let mut buffer = AlignedBuffer::new((first + second).next_multiple_of(BLOCK));
+    // One sweep takes its cache lines far sooner than a copy to each sector would.
+    buffer.fill(0);
     // The padding lies between the parts, so that one stretch of damage seldom takes both.
     let last = buffer.len() - second;
 
