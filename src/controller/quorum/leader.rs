@@ -26,6 +26,8 @@ pub const COMMIT_TIMEOUT: Duration = Duration::from_secs(10);
 pub const HOUSEKEEPING_INTERVAL: Duration = Duration::from_millis(500);
 /// How long all other changes wait for one that came too late to be decided again.
 const TURN_KEPT_FOR: Duration = Duration::from_millis(500);
+/// Less than a try at a request may take.
+const REPAIR_BEFORE_LEAVING: Duration = Duration::from_secs(2);
 
 type Turn = OwnedMutexGuard<()>;
 
@@ -175,6 +177,8 @@ impl RaftNode {
                 let leave = move |change: &mut Change| change.shut_down(run.node);
                 let left = self.commit_for(run, leave).await?;
                 self.with_sessions(|sessions| sessions.close(run.node));
+                // A node that has just been refilled may need this one's vote to get its own back.
+                let _ = timeout(REPAIR_BEFORE_LEAVING, self.repair_membership()).await;
                 Ok(left)
             }
             ControllerRequest::Propose(proposal) => self.propose(proposal).await,

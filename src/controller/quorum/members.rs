@@ -129,13 +129,19 @@ impl RaftNode {
             } else if !members.voter_ids().any(|id| id == self.id()) {
                 // Raft lets a leader that has lost its vote go on leading.
                 let _ = timeout(HOUSEKEEPING_INTERVAL, self.resign()).await;
-            } else if self.next_repair().is_some() {
-                let before = self.voters();
-                if self.edit_members(|| Ok(self.next_repair())).await.is_ok() {
-                    for id in self.voters().difference(&before) {
-                        tracing::info!("node {} has caught up, and votes again", node_of(*id));
-                    }
-                }
+            } else {
+                self.repair_membership().await;
+            }
+        }
+    }
+
+    pub async fn repair_membership(&self) {
+        let before = self.voters();
+        if self.next_repair().is_some()
+            && self.edit_members(|| Ok(self.next_repair())).await.is_ok()
+        {
+            for id in self.voters().difference(&before) {
+                tracing::info!("node {} has caught up, and votes again", node_of(*id));
             }
         }
     }
