@@ -62,6 +62,7 @@ pub async fn supervise(
                     version: 0,
                     session: Session::new(Vec::new()),
                     were_bulk: [false; 2],
+                    knows_watermarks: false,
                 };
                 let running = running.clone();
                 host::spawn(async move {
@@ -87,6 +88,8 @@ struct Fetcher {
     session: Session,
     /// Of the last two answers.
     were_bulk: [bool; 2],
+    /// The leader has answered since `session` was made.
+    knows_watermarks: bool,
 }
 
 impl Fetcher {
@@ -124,6 +127,7 @@ impl Fetcher {
                 fetched_from: Offset::MAX,
             };
             self.session = Session::new(self.wanted().map(partition).collect());
+            self.knows_watermarks = false;
         }
         self.session.partitions().next().is_some()
     }
@@ -243,8 +247,9 @@ impl Fetcher {
             config.replica_fetch_max_bytes.min(most)
         })?;
         let mut named = request.topics.iter().flat_map(|topic| &topic.partitions);
-        if named.any(is_ahead_of_its_disk) {
-            // The leader must hear of the rest as soon as that is safe.
+        // The leader must hear of the rest as soon as that is safe. And the first fetch may bring a
+        // replica into the in-sync set, from where it may be elected with the watermark that it has.
+        if named.any(is_ahead_of_its_disk) || !self.knows_watermarks {
             max_wait = Duration::ZERO;
         }
         Some(FetchRequest {
@@ -281,6 +286,7 @@ impl Fetcher {
             return Err(io::Error::other(response.error_code.to_string()));
         }
         self.were_bulk = [self.were_bulk[1], size >= BULK_BYTES];
+        self.knows_watermarks = true;
         let owns_allocation = large_batch_bytes(&response) >= size / 8 * 7;
         let answers = response.responses.into_iter().flat_map(|topic| {
             let topic_id = topic.topic_id;

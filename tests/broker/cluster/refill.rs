@@ -87,6 +87,31 @@ fn a_wiped_follower_copies_a_compacted_log_and_can_lead_it() {
 }
 
 #[test]
+fn a_wiped_voter_has_its_vote_back_before_another_stops() {
+    let mut cluster = Cluster::start(3, &[]);
+    cluster.node(1).terminate();
+    cluster.wipe(1);
+    cluster.start_all();
+    cluster.node(0).terminate();
+    cluster.new_topic(&[&[1, 2]], &[]);
+}
+
+#[test]
+fn a_follower_that_rejoins_knows_the_high_watermark_at_once() {
+    let mut cluster = Cluster::start(3, &[("replica.fetch.wait.max.ms", "25000")]);
+    let topic = cluster.new_topic(&[&[0, 1]], &[("min.insync.replicas", "2")]);
+    let partition = topic.partition(0);
+    append(&cluster, &partition, -1, &Batch::of(["committed"]));
+    cluster.node(1).terminate();
+    cluster.wait_for_isr(&partition, &[0]);
+    cluster.start_all();
+    cluster.wait_for_isr(&partition, &[0, 1]);
+    cluster.node(0).terminate();
+    let values = leader(&cluster, &partition).read_values(&partition);
+    assert_eq!(values, ["committed"]);
+}
+
+#[test]
 fn a_damaged_copy_is_set_aside_and_refilled_unless_it_is_the_only_one() {
     let mut cluster = Cluster::start(3, &[]);
     let shared = cluster.new_topic(&[&[0, 1]], &[]).partition(0);
