@@ -4,9 +4,8 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::REVIEW_INTERVAL;
+use super::interval::ReviewInterval;
 use crate::controller::{Controller, DiskStatus};
-use crate::host;
 use crate::host::hash::HashMap;
 use crate::ids::Offset;
 use crate::partition::ReplicaManager;
@@ -18,15 +17,16 @@ pub async fn watch(replicas: Rc<ReplicaManager>, controller: Controller) {
     };
     // Counted in rounds, so that a pause of the whole process is not held against the disk.
     let mut waits = HashMap::<(PartitionId, Offset), Duration>::default();
+    let mut interval = ReviewInterval::default();
     while !replicas.is_stopping() {
-        host::sleep(REVIEW_INTERVAL).await;
+        let round = interval.wait(&replicas).await;
         let before = std::mem::take(&mut waits);
         let hangs = disk.hangs();
         replicas.for_each_replica(|id, _, _, partition| {
             let Some(partition) = partition else { return };
             partition.set_suspended(hangs);
             if let Some(synced) = partition.pending_sync() {
-                let waited = before.get(&(id, synced)).map(|it| *it + REVIEW_INTERVAL);
+                let waited = before.get(&(id, synced)).map(|it| *it + round);
                 waits.insert((id, synced), waited.unwrap_or_default());
             }
         });

@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use super::{REVIEW_INTERVAL, report};
+use super::interval::ReviewInterval;
+use super::report;
 use crate::controller::Controller;
-use crate::host;
 use crate::host::hash::HashMap;
 use crate::ids::NodeId;
 use crate::metadata::Finding;
@@ -25,6 +25,7 @@ pub struct Faults(HashMap<PartitionId, Stage>);
 
 impl Faults {
     pub async fn watch(mut self, replicas: Rc<ReplicaManager>, controller: Controller) {
+        let mut interval = ReviewInterval::default();
         while !replicas.is_stopping() {
             self.report(&replicas, &controller).await;
             for (&id, stage) in &mut self.0 {
@@ -32,16 +33,15 @@ impl Faults {
                     *stage = Stage::Refilled;
                 }
             }
-            host::sleep(REVIEW_INTERVAL).await;
+            interval.wait(&replicas).await;
         }
     }
 
     pub async fn report(&mut self, replicas: &ReplicaManager, controller: &Controller) {
-        let held = replicas.held();
         // A replica that is taken away and given back starts with a clean record.
-        (self.0).retain(|id, _| held.iter().any(|(other, _)| other == id));
+        self.0.retain(|id, _| replicas.holds(*id));
         let mut faults = Vec::new();
-        for (id, partition) in held {
+        for (id, partition) in replicas.held() {
             let log = partition.as_ref().map(|it| &*it.log);
             let finding = self.examine(replicas, id, log).await;
             faults.extend(finding.map(|finding| report(id, finding)));

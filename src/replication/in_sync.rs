@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use futures_lite::FutureExt;
 
-use super::REVIEW_INTERVAL;
+use super::interval::{self, ReviewInterval};
 use crate::controller::Controller;
 use crate::host;
 use crate::metadata::IsrChange;
@@ -13,6 +13,7 @@ use crate::storage::PartitionId;
 
 pub async fn maintain(replicas: Rc<ReplicaManager>, controller: Controller) {
     let leader = (replicas.config.node_id, controller.lease().broker_epoch());
+    let mut interval = ReviewInterval::default();
     while !replicas.is_stopping() {
         let now = host::now();
         let propose = |(id, partition): (PartitionId, Option<Rc<Partition>>)| {
@@ -36,11 +37,12 @@ pub async fn maintain(replicas: Rc<ReplicaManager>, controller: Controller) {
             };
             partitions.iter().for_each(|it| it.settle_proposal());
             if codes.iter().any(|code| code.is_error()) {
-                host::sleep(REVIEW_INTERVAL).await;
+                host::sleep(interval::SHORTEST).await;
             }
         }
-        (replicas.expandable())
-            .or(host::sleep(REVIEW_INTERVAL))
-            .await;
+        let passed = async {
+            interval.wait(&replicas).await;
+        };
+        replicas.expandable().or(passed).await;
     }
 }

@@ -7,6 +7,7 @@ mod disk;
 mod faults;
 mod fetcher;
 mod in_sync;
+mod interval;
 mod partition;
 mod review;
 mod session;
@@ -14,7 +15,6 @@ mod throttle;
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
 use crate::controller::Controller;
 use crate::host;
@@ -23,9 +23,6 @@ use crate::partition::ReplicaManager;
 use crate::peer::Peers;
 use crate::storage::PartitionId;
 pub use throttle::Throttle;
-
-/// How often a core looks for followers that lag, and for copies that have failed.
-const REVIEW_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Waits until the controller knows of every copy that could not be opened, so that none of
 /// them is elected.

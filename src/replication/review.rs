@@ -3,9 +3,9 @@
 
 use std::rc::Rc;
 
-use super::{REVIEW_INTERVAL, report};
+use super::interval::ReviewInterval;
+use super::report;
 use crate::controller::Controller;
-use crate::host;
 use crate::host::hash::HashMap;
 use crate::ids::{LeaderEpoch, NodeId};
 use crate::metadata::{EpochOffset, Finding, PartitionState};
@@ -27,9 +27,10 @@ pub struct Review(HashMap<PartitionId, Loss>);
 
 impl Review {
     pub async fn watch(mut self, replicas: Rc<ReplicaManager>, controller: Controller) {
+        let mut interval = ReviewInterval::default();
         while !replicas.is_stopping() {
             self.report(&replicas, &controller).await;
-            host::sleep(REVIEW_INTERVAL).await;
+            interval.wait(&replicas).await;
         }
     }
 

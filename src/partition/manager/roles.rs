@@ -147,6 +147,14 @@ impl ReplicaManager {
         }
     }
 
+    pub fn count(&self) -> usize {
+        self.partitions.borrow().len()
+    }
+
+    pub fn holds(&self, id: PartitionId) -> bool {
+        self.partitions.borrow().contains_key(&id)
+    }
+
     /// Every partition that this core holds, with its replica unless that is offline.
     pub fn held(&self) -> Vec<(PartitionId, Option<Rc<Partition>>)> {
         let partitions = self.partitions.borrow();
