@@ -14,6 +14,8 @@ from typing import TypeVar
 ROOT = Path(__file__).resolve().parents[2]
 TARGET = ROOT / "target"
 BINARY = Path(os.environ.get("SKIDWAY_BIN", TARGET / "debug" / "skidway"))
+# The host that brokers run on. It is passed as a setting, since a wrapper such as sudo drops variables.
+HOST = {"skidway.io": os.environ["SKIDWAY_IO"]} if "SKIDWAY_IO" in os.environ else {}
 # How long anything is waited for, in seconds. Generous, because test machines are busy.
 PATIENCE = 60
 
@@ -55,7 +57,7 @@ class Broker:
     def __init__(self, data_dir: Path, log_path: Path, overrides: Mapping[str, object]) -> None:
         self.data_dir = data_dir
         self.log_path = log_path
-        self.overrides: dict[str, object] = {"skidway.journal.bytes": 1 << 20, **overrides}
+        self.overrides: dict[str, object] = {"skidway.journal.bytes": 1 << 20, **HOST, **overrides}
         self.cores = usable_cores()[:2]
         self.address = "127.0.0.1:0"
         self.addresses: list[str] = []

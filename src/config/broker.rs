@@ -10,6 +10,7 @@ use super::listener::{self, Address, Listener};
 use super::review::Review;
 use super::setting::{ConfigError, Kind, Setting, int, list_items, long};
 use super::{Settings, TopicConfig, Voters, foreign, membership, security, topic};
+use crate::host::IoKind;
 use crate::ids::NodeId;
 
 pub const ADMIN_LISTENER: &str = "skidway.admin.listener";
@@ -198,6 +199,8 @@ broker_settings! {
 
     /// The cores to run on, such as 0-3,6. Unset: every core that the process may use.
     cores: Option<Vec<usize>> = "skidway.cores", Kind::Text;
+    /// How the cores do I/O: uring, portable (epoll and threads), or auto, which is uring wherever that works.
+    io: IoChoice = "skidway.io", Kind::Word(&["auto", "uring", "portable"]), "auto";
     /// The ceiling for requests, write buffers and caches, over all cores. Unset: 1 GiB a core.
     memory_bytes: Option<usize> = "skidway.memory.bytes", Kind::Size(16 << 20);
     /// HOST:PORT for metrics, health and profiles. Unset: loopback, on 9644 or else any free port. Empty: none.
@@ -288,6 +291,10 @@ pub enum LogFormat {
     Text,
     Json,
 }
+
+/// `None` leaves it to the machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IoChoice(pub Option<IoKind>);
 
 impl BrokerConfig {
     /// Checks settings whose layers are already merged. Also returns notices for the operator.
@@ -439,6 +446,13 @@ impl Field for LogFormat {
         } else {
             Self::Text
         })
+    }
+}
+
+impl Field for IoChoice {
+    fn parse(text: &str) -> Result<Self, String> {
+        let kinds = [IoKind::Uring, IoKind::Portable];
+        Ok(Self(kinds.into_iter().find(|kind| kind.name() == text)))
     }
 }
 

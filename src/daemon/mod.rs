@@ -30,7 +30,9 @@ pub fn serve(mut config: BrokerConfig) -> Result<()> {
     let main = ThisThread::new()?;
     let cpus = choose_cpus(&config)?;
     let cores = cpus.len();
-    let opened = Opened::new(&mut config, share_out(cpus)?)?;
+    let resources = share_out(cpus)?;
+    let io = host::prepare_cores(&resources.cpus, config.io.0)?;
+    let opened = Opened::new(&mut config, resources)?;
     let admin = Admin::start(&mut config)?;
     let config = Arc::new(config);
 
@@ -52,6 +54,7 @@ pub fn serve(mut config: BrokerConfig) -> Result<()> {
     main.block_on(node.serve(stopped(), |phase| match phase {
         Phase::Serving(shards) => {
             admin.serving(shards);
+            tracing::info!("running on {io}");
             logging::begin_limiting();
             announce_ready(&config, cores);
             systemd::ready();

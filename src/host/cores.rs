@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use super::clock;
 use super::disk::Priority;
+use super::real::{deadlines, start, tasks};
 #[cfg(any(test, simulation))]
 use super::simulated;
-use super::uring::{deadlines, executor, tasks};
 
 /// Starts an executor pinned to `cpu`, which runs until `main` ends.
 pub fn start_core<F: Future<Output = ()> + 'static>(
@@ -19,7 +19,7 @@ pub fn start_core<F: Future<Output = ()> + 'static>(
         simulated::spawn(main());
         Ok(())
     });
-    executor::start_core(cpu, main)
+    start::start_core(cpu, main)
 }
 
 /// Runs a task on this core. It does not run before the caller next waits, and must end by itself.
@@ -44,7 +44,7 @@ pub async fn yield_if_needed() {
 
 /// Ends at the first tick after its deadline: within 1 ms on a busy core, 20 ms on an idle one.
 pub enum Sleep {
-    Uring(deadlines::Sleep),
+    Real(deadlines::Sleep),
     #[cfg(any(test, simulation))]
     Simulated(simulated::Sleep),
 }
@@ -52,7 +52,7 @@ pub enum Sleep {
 #[inline]
 pub fn sleep_until(deadline: Instant) -> Sleep {
     if_simulated!(Sleep::Simulated(simulated::sleep_until(deadline)));
-    Sleep::Uring(deadlines::sleep_until(deadline))
+    Sleep::Real(deadlines::sleep_until(deadline))
 }
 
 #[inline]
@@ -66,7 +66,7 @@ impl Future for Sleep {
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
         match self.get_mut() {
-            Self::Uring(sleep) => Pin::new(sleep).poll(context),
+            Self::Real(sleep) => Pin::new(sleep).poll(context),
             #[cfg(any(test, simulation))]
             Self::Simulated(sleep) => Pin::new(sleep).poll(context),
         }

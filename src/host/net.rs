@@ -14,7 +14,7 @@ use tokio::sync::Semaphore;
 
 #[cfg(any(test, simulation))]
 use super::simulated::network as simulated;
-use super::{cores, side, uring};
+use super::{cores, real, side};
 
 /// The kernel lowers it to `net.core.somaxconn`.
 const BACKLOG: i32 = 65535;
@@ -161,7 +161,7 @@ impl Connection {
 
 /// A connection on this core.
 pub enum Socket {
-    Uring(uring::Socket),
+    Real(real::Socket),
     #[cfg(any(test, simulation))]
     Simulated(simulated::End),
 }
@@ -171,7 +171,7 @@ impl Socket {
     #[inline]
     pub fn pause_reading(&mut self) {
         match self {
-            Self::Uring(socket) => socket.pause_reading(),
+            Self::Real(socket) => socket.pause_reading(),
             #[cfg(any(test, simulation))]
             Self::Simulated(_) => {}
         }
@@ -187,7 +187,7 @@ impl ByteStream for Socket {
 
     fn new(connection: Connection) -> io::Result<Self> {
         match connection {
-            Connection::Real(stream) => uring::Socket::new(stream).map(Self::Uring),
+            Connection::Real(stream) => real::Socket::new(stream).map(Self::Real),
             #[cfg(any(test, simulation))]
             Connection::Simulated(end) => Ok(Self::Simulated(end)),
         }
@@ -201,7 +201,7 @@ impl ByteStream for Socket {
         limit: usize,
     ) -> Poll<io::Result<usize>> {
         match self {
-            Self::Uring(socket) => socket.poll_read(context, buffer, limit),
+            Self::Real(socket) => socket.poll_read(context, buffer, limit),
             #[cfg(any(test, simulation))]
             Self::Simulated(end) => {
                 let limit = limit.min(buffer.capacity() - buffer.len());
@@ -217,7 +217,7 @@ impl ByteStream for Socket {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         match self {
-            Self::Uring(socket) => socket.poll_write(context, slices),
+            Self::Real(socket) => socket.poll_write(context, slices),
             #[cfg(any(test, simulation))]
             Self::Simulated(end) => end.poll_send(context, slices),
         }

@@ -21,6 +21,6 @@ fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     SystemRandom::new()
         .fill(&mut bytes)
-        .expect("every kernel with io_uring has getrandom");
+        .expect("Linux has had getrandom since 3.17");
     bytes
 }

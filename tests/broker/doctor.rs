@@ -8,8 +8,9 @@ use std::process::Command;
 
 use rustix::process::{Resource, Rlimit, setrlimit};
 
-use crate::startup::{unprivileged, without_io_uring};
+use crate::startup::unprivileged;
 use crate::support::scratch_directory;
+use crate::support::seccomp::Denial;
 
 fn doctor(data_dir: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_skidway"));
@@ -45,12 +46,25 @@ fn a_fit_machine_is_measured_and_left_as_it_was() {
     let command = doctor(&directory.path().join("new/data"), &["--memory", "900T"]);
     let (code, report) = run(limited(command, Resource::Nofile, 1024));
     assert_eq!(code, Some(0), "{report:#?}");
-    assert_line(&report, "ok io_uring", "");
+    assert_line(&report, "ok io the ", " host: ");
     assert_line(&report, "warn memory", "--memory");
     assert_line(&report, "warn open files", "LimitNOFILE");
     assert_line(&report, "", "MiB/s");
     assert_line(&report, "", "sync time median");
     assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 0);
+}
+
+#[test]
+fn a_machine_without_io_uring_and_direct_io_is_fit_with_warnings() {
+    let directory = scratch_directory();
+    let mut command = doctor(directory.path(), &["--override", "skidway.io=auto"]);
+    Denial::of_io_uring().impose(&mut command);
+    Denial::of_direct_io().impose(&mut command);
+    let (code, report) = run(command);
+    assert_eq!(code, Some(0), "{report:#?}");
+    assert_line(&report, "warn io the portable host", "seccomp");
+    assert_line(&report, "warn file system", "buffered");
+    assert_line(&report, "", "sync time median");
 }
 
 #[test]
@@ -67,17 +81,19 @@ fn whatever_would_stop_the_broker_fails_with_its_remedy() {
     fs::set_permissions(read_only.path(), Permissions::from_mode(0o555)).unwrap();
     let with = |arguments: &[&str]| doctor(directory.path(), arguments);
     let no_room = ["--override", "skidway.disk.reserve.bytes=9000T"];
-    let little_locked = limited(with(&[]), Resource::Memlock, 64 << 10);
+    let uring = ["--override", "skidway.io=uring"];
+    let little_locked = limited(with(&uring), Resource::Memlock, 64 << 10);
     let few_files = limited(with(&no_room), Resource::Nofile, 60);
     let not_ours = unprivileged(doctor(read_only.path(), &[]));
-    let no_io_uring = without_io_uring(with(&[]), libc::EPERM);
+    let mut no_io_uring = with(&uring);
+    Denial::of_io_uring().impose(&mut no_io_uring);
     for (command, subject, remedy) in [
         (with(&["--cores", "999"]), "cores", "--cores"),
         (with(&no_room), "space", "skidway.disk.reserve.bytes"),
-        (little_locked, "locked memory", "ulimit -l"),
+        (little_locked, "io", "ulimit -l"),
         (few_files, "open files", "ulimit -n"),
         (not_ours, "directory", "--data-dir"),
-        (no_io_uring, "io_uring", "seccomp"),
+        (no_io_uring, "io", "seccomp"),
     ] {
         let (code, report) = run(command);
         assert_line(&report, &format!("FAIL {subject}"), remedy);

@@ -21,6 +21,7 @@ mod floods;
 mod floors;
 mod groups;
 mod handshake;
+mod hosts;
 mod idempotence;
 mod limits;
 mod list_offsets;

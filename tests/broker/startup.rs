@@ -9,6 +9,7 @@ use std::process::{Command, Stdio};
 
 use rustix::process::Resource;
 
+use crate::support::seccomp::Denial;
 use crate::support::{Batch, Broker, wait_for};
 
 #[track_caller]
@@ -57,46 +58,6 @@ pub fn unprivileged(mut command: Command) -> Command {
             })
         };
     }
-    command
-}
-
-/// Fails `io_uring_setup` with `errno`, as a container's seccomp profile does.
-pub fn without_io_uring(mut command: Command, errno: i32) -> Command {
-    let step = |code: u32, k: u32, skip_if_false: u8| libc::sock_filter {
-        code: code as u16,
-        jt: 0,
-        jf: skip_if_false,
-        k,
-    };
-    let mut filter = [
-        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        step(
-            libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K,
-            libc::SYS_io_uring_setup as u32,
-            1,
-        ),
-        step(
-            libc::BPF_RET | libc::BPF_K,
-            libc::SECCOMP_RET_ERRNO | errno as u32,
-            0,
-        ),
-        step(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ALLOW, 0),
-    ];
-    // SAFETY: the closure only makes system calls, and the filter outlives the one that reads it.
-    unsafe {
-        command.pre_exec(move || {
-            let program = libc::sock_fprog {
-                len: filter.len() as u16,
-                filter: filter.as_mut_ptr(),
-            };
-            rustix::thread::set_no_new_privs(true)?;
-            check(libc::prctl(
-                libc::PR_SET_SECCOMP,
-                libc::c_ulong::from(libc::SECCOMP_MODE_FILTER),
-                &raw const program,
-            ))
-        })
-    };
     command
 }
 
@@ -189,24 +150,27 @@ fn a_missing_core() {
 }
 
 #[test]
-fn io_uring_denied_or_absent() {
-    let broker = Broker::stopped();
+fn io_uring_demanded_and_denied() {
+    let mut broker = Broker::stopped();
+    broker.set("skidway.io", "uring");
+    broker.denials.push(Denial::of_io_uring());
+    assert_refuses_to_start(broker.command(), &["skidway.io", "io_uring", "seccomp"]);
+}
+
+#[test]
+fn io_uring_demanded_with_too_little_locked_memory() {
+    let mut broker = Broker::stopped();
+    broker.set("skidway.io", "uring");
+    broker.limits.push((Resource::Memlock, 64 << 10));
     assert_refuses_to_start(
-        without_io_uring(broker.command(), libc::EPERM),
-        &["io_uring", "seccomp"],
-    );
-    assert_refuses_to_start(
-        without_io_uring(broker.command(), libc::ENOSYS),
-        &["io_uring"],
+        unprivileged(broker.command()),
+        &["skidway.io", "locked memory", "ulimit -l"],
     );
 }
 
 #[test]
-fn too_little_locked_memory() {
+fn a_host_that_does_not_exist() {
     let mut broker = Broker::stopped();
-    broker.limits.push((Resource::Memlock, 64 << 10));
-    assert_refuses_to_start(
-        unprivileged(broker.command()),
-        &["locked memory", "ulimit -l"],
-    );
+    broker.set("skidway.io", "epoll");
+    assert_refuses_to_start(broker.command(), &["skidway.io", "auto, uring, portable"]);
 }

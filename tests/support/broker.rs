@@ -10,10 +10,20 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use rustix::process::{Pid, Resource, Rlimit, Signal};
 use tempfile::TempDir;
 
+use super::seccomp::Denial;
 use super::{Client, scratch_directory, wait_for};
 
 /// Names a running Apache Kafka that `Broker::start` uses instead, to check a test's expectations.
 const PEER_VARIABLE: &str = "SKIDWAY_TEST_PEER";
+
+/// Names the host that brokers run on. It is the variable of the setting `skidway.io`, so it also
+/// reaches those that `skidway bench` starts.
+const HOST_VARIABLE: &str = "SKIDWAY_IO";
+pub const HOSTS: [&str; 2] = ["uring", "portable"];
+
+pub fn host_under_test() -> Option<String> {
+    (std::env::var(HOST_VARIABLE).ok()).filter(|host| host != "auto")
+}
 
 pub fn peer() -> Option<SocketAddr> {
     let address = std::env::var(PEER_VARIABLE).ok()?;
@@ -26,6 +36,7 @@ pub fn peer() -> Option<SocketAddr> {
 pub struct Broker {
     pub cores: Vec<usize>,
     pub limits: Vec<(Resource, u64)>,
+    pub denials: Vec<Denial>,
     pub arguments: Vec<String>,
     pub environment: Vec<(String, String)>,
     pub address: SocketAddr,
@@ -60,6 +71,7 @@ impl Broker {
         let mut broker = Self {
             cores: usable_cores().into_iter().take(2).collect(),
             limits: Vec::new(),
+            denials: Vec::new(),
             arguments: Vec::new(),
             environment: Vec::new(),
             address: (private_loopback_address(), 0).into(),
@@ -87,6 +99,9 @@ impl Broker {
         command.args(&self.arguments).envs(self.environment.clone());
         for (key, value) in &self.overrides {
             command.args(["--override", &format!("{key}={value}")]);
+        }
+        for denial in self.denials.clone() {
+            denial.impose(&mut command);
         }
         let limits = self.limits.clone();
         let confine = move || {

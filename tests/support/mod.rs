@@ -8,6 +8,7 @@ pub mod cluster;
 pub mod consumer;
 pub mod files;
 pub mod requests;
+pub mod seccomp;
 
 use std::time::{Duration, Instant, SystemTime};
 

@@ -85,6 +85,9 @@ pub trait File: Send + Sync {
     /// Extends the file with zeros to `size`, and reserves their blocks.
     fn allocate(&self, size: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+    /// Makes later reads come from the disk, but for bytes that a sync would still write. After a
+    /// failed write-back, Linux keeps pages that the disk never got, and no later sync writes them.
+    fn forget_cached(&self) {}
     fn modified_ms(&self) -> io::Result<Timestamp>;
     /// What no copy of the file shares with it.
     fn birth(&self) -> io::Result<u64> {
@@ -103,7 +106,7 @@ pub trait File: Send + Sync {
 pub enum Writes {
     /// To the page cache. None may be in flight together with a direct write to the same file.
     Cached,
-    /// To the disk, past the page cache.
+    /// To the disk, past the page cache if the file system allows.
     Direct,
     /// As `Direct`, and it is durable.
     Synced,

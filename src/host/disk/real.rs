@@ -12,7 +12,7 @@ use std::time::{Instant, UNIX_EPOCH};
 use futures_util::future::LocalBoxFuture;
 
 use super::{DirectFile, DirectoryEntry, Disk, File, Fs, Pending, Priority, Space, Writes};
-use crate::host::uring::{DmaFile, tasks, threads};
+use crate::host::real::{DmaFile, tasks, threads};
 use crate::ids::Timestamp;
 
 /// Where the file system discards freed blocks, freeing a gibibyte can hold up the disk for a second.
@@ -132,7 +132,11 @@ impl File for fs::File {
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.sync_data()
+        self.sync_data().inspect_err(|_| self.forget_cached())
+    }
+
+    fn forget_cached(&self) {
+        let _ = rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::DontNeed);
     }
 
     /// Its time of creation, or else its inode.

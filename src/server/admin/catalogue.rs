@@ -30,8 +30,8 @@ macro_rules! catalogue {
 
 catalogue! {
     "The process" {
-        /// Always 1.
-        INFO: Gauge = "skidway_info" ["version", "cluster_id", "node_id"];
+        /// Always 1. `io` and `io_reason` say [which host runs, and why](hosts.md#which-one-runs).
+        INFO: Gauge = "skidway_info" ["version", "cluster_id", "node_id", "io", "io_reason"];
         /// When the broker began to serve.
         START_TIME: Gauge = "process_start_time_seconds" [];
         /// The memory in use.

@@ -40,7 +40,8 @@ pub fn scrape(
 
     let mut out = Exposition::default();
     let (version, node) = (env!("CARGO_PKG_VERSION"), snapshot.node_id);
-    out.add(INFO, &[&version, &snapshot.cluster_id, &node], 1);
+    let (io, why) = host::chosen_io().map_or(("", ""), |io| (io.kind.name(), io.reason.name()));
+    out.add(INFO, &[&version, &snapshot.cluster_id, &node, &io, &why], 1);
     out.add(START_TIME, &[], snapshot.started_ms.0 / 1000);
     write_machine(&mut out, &config);
     write_cores(&mut out, &snapshot.cores);

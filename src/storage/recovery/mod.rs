@@ -127,6 +127,10 @@ pub fn recover(
 
     let mut epoch_check = EpochCheck::open(&found)?;
     let active_base = bases[bases.len() - 1];
+    if recorded.is_unclean {
+        // The crash may have come between a failed write and its clean-up.
+        (fs.open(&Kind::Log.path(directory, active_base))?).forget_cached();
+    }
     let active = Listed {
         gaps: manifest.map_or(Some(Gaps::NONE), |it| it.listed(active_base).gaps),
         ..found.listed(active_base)

@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use rustix::fs::OFlags;
 
-use super::{Checked, Verdict, amount, judged};
+use super::{Checked, amount, judged};
 use crate::config::BrokerConfig;
+use crate::host;
 
 /// A few segments of the default size.
 const LITTLE_SPACE: u64 = 4 << 30;
@@ -16,6 +16,8 @@ const IN_MEMORY: Option<&str> =
     Some("it is memory, so a restart of the machine loses every record");
 const REMOTE: Option<&str> = Some("its syncs are slow, and only as safe as its server makes them");
 const COPIES: Option<&str> = Some("it copies on write, which slows the journal");
+const BUFFERED: Option<&str> =
+    Some("it has no direct I/O, so each write is synced, which is slower");
 const LAYERED: Option<&str> = Some("it is usually a container's own, and is deleted with it");
 
 /// The type that `statfs` gives, its name, and what speaks against it.
@@ -62,16 +64,15 @@ pub fn file_system(directory: &Path) -> Checked {
     let kind = rustix::fs::statfs(directory)?.f_type as u32;
     let known = FILE_SYSTEMS.iter().find(|known| known.0 == kind);
     let name = known.map_or(format!("type {kind:#x}"), |known| known.1.into());
-    const ADVICE: &str = "put --data-dir on ext4 or XFS";
-    // The broker does without direct I/O on tmpfs, and only there.
-    if name != "tmpfs" {
-        rustix::fs::fcntl_setfl(unnamed_file(directory)?, OFlags::DIRECT)
-            .with_context(|| format!("{name} refuses O_DIRECT; {ADVICE}"))?;
-    }
-    match known.and_then(|known| known.2) {
-        Some(drawback) => judged(name, Some(format!("{drawback}: {ADVICE}"))),
-        None => Ok((Verdict::Fine, format!("{name}, with O_DIRECT"))),
-    }
+    let (how, slowness) = match host::use_direct_io(&unnamed_file(directory)?)? {
+        true => ("with O_DIRECT", None),
+        false => ("buffered", BUFFERED),
+    };
+    let drawback = known.and_then(|known| known.2).or(slowness);
+    judged(
+        format!("{name}, {how}"),
+        drawback.map(|drawback| format!("{drawback}: put --data-dir on ext4 or XFS")),
+    )
 }
 
 pub fn space(config: &BrokerConfig, cores: usize, directory: &Path) -> Checked {

@@ -3,32 +3,16 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::ensure;
-use rustix::process::{Resource, getrlimit};
-
 use super::{Checked, Verdict, amount, judged};
 use crate::config::BrokerConfig;
 use crate::daemon;
-use crate::host;
+use crate::host::{self, Reason};
 
-const OLDEST_KERNEL: (u32, u32) = (5, 10);
 const FEW_CONNECTIONS: usize = 10_000;
 
 pub fn kernel() -> Checked {
     let system = rustix::system::uname();
-    judge_kernel(&system.release().to_string_lossy())
-}
-
-fn judge_kernel(release: &str) -> Checked {
-    let mut numbers = release
-        .split(|character: char| !character.is_ascii_digit())
-        .map(|digits| digits.parse().unwrap_or(0));
-    let version = (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0));
-    let (major, minor) = OLDEST_KERNEL;
-    ensure!(
-        version >= OLDEST_KERNEL,
-        "Linux {release} is too old; upgrade to {major}.{minor} or later"
-    );
+    let release = system.release().to_string_lossy();
     Ok((Verdict::Fine, format!("Linux {release}")))
 }
 
@@ -81,31 +65,12 @@ pub fn open_files(cpus: &[usize]) -> Checked {
     )
 }
 
-pub fn locked_memory() -> Checked {
-    host::check_locked_memory()?;
-    let limit = getrlimit(Resource::Memlock).current;
-    Ok((Verdict::Fine, limit.map_or("unlimited".into(), amount)))
-}
-
-/// The executors stay until the process ends, since limits apply to all of them together.
-pub fn io_uring(cpus: &[usize]) -> Checked {
-    for &cpu in cpus {
-        host::start_core(cpu, std::future::pending)?;
-    }
-    Ok((Verdict::Fine, "started on every core".into()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::judge_kernel;
-
-    #[test]
-    fn kernel_releases_compare_as_numbers() {
-        for release in ["5.10.0", "5.15.0-91-generic", "6.1-rc1", "10.0"] {
-            assert!(judge_kernel(release).is_ok(), "{release}");
-        }
-        for release in ["4.18.0-553.el8.x86_64", "5.4.0", "5.9.16"] {
-            assert!(judge_kernel(release).is_err(), "{release}");
-        }
-    }
+/// Chooses the host as a start does, by setting up every core.
+pub fn io(config: &BrokerConfig, cpus: &[usize]) -> Checked {
+    let io = host::prepare_cores(cpus, config.io.0)?;
+    let verdict = match io.reason {
+        Reason::Setting | Reason::Available => Verdict::Fine,
+        _ => Verdict::Warning,
+    };
+    Ok((verdict, io.to_string()))
 }

@@ -50,14 +50,13 @@ pub fn examine(config: &BrokerConfig) -> Vec<Finding> {
     passes("cores", machine::cores(&cpus));
     passes("memory", machine::memory(config, cpus.len()));
     passes("open files", machine::open_files(&cpus));
-    let has_io_uring = passes("locked memory", machine::locked_memory())
-        && passes("io_uring", machine::io_uring(&cpus));
+    let has_cores = passes("io", machine::io(config, &cpus));
 
     let directory = disk::nearest_existing(&config.data_dir);
     if passes("directory", disk::directory(&config.data_dir, directory))
         && passes("file system", disk::file_system(directory))
         && passes("space", disk::space(config, cpus.len(), directory))
-        && has_io_uring
+        && has_cores
     {
         let _ = passes("write rate", speed::write_rate(cpus[0], directory))
             && passes("sync time", speed::sync_time(cpus[0], directory));

@@ -1,4 +1,4 @@
-//! Measures the disk by the broker's own means: direct writes through io_uring, from one core.
+//! Measures the disk by the broker's own means: writes from one core, on the host that it would use.
 
 use std::io;
 use std::os::fd::AsRawFd;
@@ -41,7 +41,7 @@ pub fn write_rate(cpu: usize, directory: &Path) -> Checked {
         Ok((written >> 20) as f64 / start.elapsed().as_secs_f64())
     })?;
     judged(
-        format!("{rate:.0} MiB/s in direct writes of 1 MiB"),
+        format!("{rate:.0} MiB/s in writes of 1 MiB"),
         (rate < SLOW_MIB_PER_SECOND)
             .then_some("producers cannot go faster: use a faster disk, or let them compress"),
     )

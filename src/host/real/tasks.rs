@@ -3,23 +3,20 @@
 
 use std::cell::{Cell, RefCell};
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
-use std::pin::pin;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::pin::Pin;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
-use futures_lite::future::{poll_fn, yield_now};
-use glommio::{Latency, Shares, TaskQueueHandle};
+use futures_lite::future::yield_now;
 use rustix::event::{EventfdFlags, eventfd};
-use slab::Slab;
 
+use super::{IoKind, portable, uring};
 use crate::host::disk::Priority;
 
-/// Against the default queue's 1000.
-const BACKGROUND_SHARES: usize = 200;
 const TIME_SLICE: Duration = Duration::from_micros(300);
 
 thread_local! {
@@ -27,7 +24,7 @@ thread_local! {
 }
 
 /// Where other threads leave the tasks that they wake.
-struct Inbox {
+pub(super) struct Inbox {
     state: Mutex<Woken>,
     event: OwnedFd,
 }
@@ -40,6 +37,18 @@ struct Woken {
 }
 
 impl Inbox {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self {
+            state: Mutex::default(),
+            event: eventfd(0, EventfdFlags::CLOEXEC)?,
+        })
+    }
+
+    /// What another thread writes to when it ends the driver's sleep.
+    pub fn event(&self) -> BorrowedFd<'_> {
+        self.event.as_fd()
+    }
+
     fn lock(&self) -> MutexGuard<'_, Woken> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -80,52 +89,49 @@ impl Wake for Task {
     }
 }
 
+/// Where runnable tasks wait for their turn.
+pub(super) enum Queues {
+    Uring(&'static uring::Queues),
+    Portable(&'static portable::Queues),
+}
+
 pub(super) struct Tasks {
     inbox: &'static Inbox,
-    /// glommio's waker of each task that has begun.
-    wakers: RefCell<Slab<Waker>>,
+    queues: Queues,
     /// By priority.
-    queues: [TaskQueueHandle; 2],
     runnable: [Cell<usize>; 2],
-    /// Present while the driver stands back for a background task.
-    driver: Cell<Option<Waker>>,
     cores_to_wake: RefCell<Vec<&'static Inbox>>,
     /// When the running task first asked whether it should yield.
     slice_began: Cell<Option<Instant>>,
 }
 
 impl Tasks {
-    /// Inside the executor. Wakers may outlive the thread, so it is never freed.
-    pub fn install() -> io::Result<&'static Self> {
-        let inbox = Inbox {
-            state: Mutex::default(),
-            event: eventfd(0, EventfdFlags::CLOEXEC)?,
-        };
-        let background = glommio::executor().create_task_queue(
-            Shares::Static(BACKGROUND_SHARES),
-            Latency::NotImportant,
-            "background",
-        );
+    /// Wakers may outlive the thread, so it is never freed.
+    pub fn install(inbox: Inbox, queues: Queues) -> &'static Self {
         let tasks = &*Box::leak(Box::new(Self {
             inbox: Box::leak(Box::new(inbox)),
-            wakers: RefCell::default(),
-            queues: [TaskQueueHandle::default(), background],
+            queues,
             runnable: Default::default(),
-            driver: None.into(),
             cores_to_wake: RefCell::default(),
             slice_began: None.into(),
         }));
         CURRENT.set(Some(tasks));
-        Ok(tasks)
+        tasks
     }
 
-    fn current() -> &'static Self {
+    pub fn current() -> &'static Self {
         CURRENT.get().expect("only a core runs tasks")
     }
 
-    /// The descriptor that another thread writes to when it ends the driver's sleep.
-    pub fn event(&self) -> RawFd {
-        self.inbox.event.as_raw_fd()
+    pub fn io(&self) -> IoKind {
+        match self.queues {
+            Queues::Uring(_) => IoKind::Uring,
+            Queues::Portable(_) => IoKind::Portable,
+        }
+    }
+
+    pub fn event(&self) -> BorrowedFd<'_> {
+        self.inbox.event()
     }
 
     pub fn has_runnable(&self, priority: Priority) -> bool {
@@ -142,6 +148,11 @@ impl Tasks {
         woken.is_asleep
     }
 
+    /// Spares other threads the write to the event.
+    pub fn note_awake(&self) {
+        self.inbox.lock().is_asleep = false;
+    }
+
     pub fn wake_other_cores(&self) {
         (self.cores_to_wake.borrow_mut().drain(..)).for_each(Inbox::wake_core);
     }
@@ -155,24 +166,14 @@ impl Tasks {
         spare.0.drain(..).for_each(|task| self.schedule(&task));
     }
 
-    /// Ends once a background task has been polled. One must be runnable.
-    pub async fn stand_back(&self) {
-        let mut has_begun = false;
-        poll_fn(|context| match std::mem::replace(&mut has_begun, true) {
-            true => Poll::Ready(()),
-            false => {
-                self.driver.set(Some(context.waker().clone()));
-                Poll::Pending
-            }
-        })
-        .await;
-    }
-
     fn schedule(&self, task: &Task) {
         if !task.is_runnable.load(Relaxed) {
             task.is_runnable.store(true, Relaxed);
             self.runnable[task.priority as usize].update(|count| count + 1);
-            self.wakers.borrow()[task.key].wake_by_ref();
+            match self.queues {
+                Queues::Uring(queues) => queues.wake(task.key),
+                Queues::Portable(queues) => queues.wake(task.key, task.priority),
+            }
         }
     }
 
@@ -181,52 +182,51 @@ impl Tasks {
         self.runnable[task.priority as usize].update(|count| count - was_runnable);
         task.is_runnable.store(has_ended, Relaxed);
     }
+}
 
-    async fn run(&self, future: impl Future<Output = ()>, priority: Priority) {
-        let register = |context: &mut Context<'_>| {
-            Poll::Ready(self.wakers.borrow_mut().insert(context.waker().clone()))
-        };
+/// A task that has begun, as its queues hold it.
+pub(super) struct Running {
+    tasks: &'static Tasks,
+    task: Arc<Task>,
+    waker: Waker,
+}
+
+impl Running {
+    /// `key` is what its queues know it by.
+    pub fn new(key: usize, priority: Priority) -> Self {
+        let tasks = Tasks::current();
         let task = Arc::new(Task {
-            inbox: self.inbox,
-            key: poll_fn(register).await,
+            inbox: tasks.inbox,
+            key,
             priority,
             is_runnable: true.into(),
         });
-        let (mut future, waker) = (pin!(future), Waker::from(task.clone()));
-        poll_fn(|_| {
-            self.unschedule(&task, false);
-            self.slice_began.set(None);
-            let polled = future.as_mut().poll(&mut Context::from_waker(&waker));
-            if priority == Priority::Background {
-                self.end_background_turn();
-            }
-            polled
-        })
-        .await;
-        self.unschedule(&task, true);
-        self.wakers.borrow_mut().remove(task.key);
+        let waker = Waker::from(task.clone());
+        Self { tasks, task, waker }
     }
 
-    /// glommio would otherwise stay with the background queue until that is empty.
-    fn end_background_turn(&self) {
-        let executor = glommio::executor();
-        let _ = pin!(executor.yield_task_queue_now()).poll(&mut Context::from_waker(Waker::noop()));
-        if let Some(driver) = self.driver.take() {
-            driver.wake();
+    #[inline]
+    pub fn poll(&self, future: Pin<&mut (impl Future<Output = ()> + ?Sized)>) -> Poll<()> {
+        self.tasks.unschedule(&self.task, false);
+        self.tasks.slice_began.set(None);
+        let polled = future.poll(&mut Context::from_waker(&self.waker));
+        if polled.is_ready() {
+            self.tasks.unschedule(&self.task, true);
         }
+        polled
     }
 }
 
 #[derive(Default)]
 pub(super) struct Spare(Vec<Arc<Task>>);
 
-/// The task is detached, because glommio leaks those that are cancelled.
 pub fn spawn(priority: Priority, task: impl Future<Output = ()> + 'static) {
     let tasks = Tasks::current();
     tasks.runnable[priority as usize].update(|count| count + 1);
-    glommio::spawn_local_into(tasks.run(task, priority), tasks.queues[priority as usize])
-        .expect("both task queues live as long as the executor")
-        .detach();
+    match tasks.queues {
+        Queues::Uring(queues) => queues.spawn(priority, task),
+        Queues::Portable(queues) => queues.spawn(priority, Box::pin(task)),
+    }
 }
 
 pub async fn yield_if_needed() {

@@ -46,16 +46,19 @@ impl Ring {
         if is_modern {
             builder.setup_single_issuer().setup_defer_taskrun();
         }
+        let uring = builder.build(SUBMISSIONS)?;
+        // A seccomp profile may allow a ring to be made, and not to be used.
+        uring.submit()?;
         Ok(Self {
-            uring: builder.build(SUBMISSIONS)?.into(),
+            uring: uring.into(),
             unsubmitted: RefCell::default(),
             waiters: RefCell::default(),
             is_modern,
         })
     }
 
-    /// Gives this thread its ring, whose workers run where the thread may.
-    pub fn install() -> io::Result<&'static Self> {
+    /// A ring whose workers run where this thread may.
+    pub fn for_this_thread() -> io::Result<Self> {
         let ring = Self::new(true).or_else(|_| Self::new(false))?;
         let cpus = rustix::thread::sched_getaffinity(None)?;
         // SAFETY: both types are the kernel's bit mask of CPUs, and `transmute` checks their sizes.
@@ -65,11 +68,11 @@ impl Ring {
         let _ = uring.submitter().register_iowq_aff(&cpus);
         let _ = (uring.submitter()).register_iowq_max_workers(&mut [WORKERS, 0]);
         drop(uring);
-        Ok(ring.make_current())
+        Ok(ring)
     }
 
     /// It is never freed, since the kernel may be using the memory of its operations.
-    fn make_current(self) -> &'static Self {
+    pub fn make_current(self) -> &'static Self {
         let ring = &*Box::leak(Box::new(self));
         CURRENT.set(Some(ring));
         ring
@@ -243,16 +246,15 @@ mod tests {
     use bytes::BytesMut;
 
     use super::*;
-    use crate::host::uring::Socket;
+    use crate::host::real::{IoKind, Socket};
 
     #[test]
     fn a_socket_sees_its_bytes_and_its_end_with_either_kind_of_poll() {
-        for ring in [Ring::install(), Ring::new(false).map(Ring::make_current)] {
-            let ring = ring.unwrap();
-            CURRENT.set(Some(ring));
+        for ring in [Ring::for_this_thread(), Ring::new(false)] {
+            let ring = ring.unwrap().make_current();
             let listener = TcpListener::bind("127.0.0.1:0").unwrap();
             let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-            let mut socket = Socket::new(listener.accept().unwrap().0).unwrap();
+            let mut socket = Socket::on(IoKind::Uring, listener.accept().unwrap().0).unwrap();
             let mut context = Context::from_waker(Waker::noop());
             let mut received = BytesMut::with_capacity(100);
             let mut read = |after: &mut dyn FnMut()| {

@@ -2,10 +2,11 @@
 
 use std::cell::OnceCell;
 use std::io;
-use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
 use futures_channel::oneshot;
+
+use super::pool::Pool;
 
 /// Enough that one partition's slow sync does not hold up another's index lookup.
 const BLOCKING_THREADS: usize = 4;
@@ -13,28 +14,19 @@ const BLOCKING_THREADS: usize = 4;
 /// leave compaction a seventieth of a busy core, and its logs would outgrow it.
 const BACKGROUND_NICENESS: i32 = 7;
 
-type Job = Box<dyn FnOnce() + Send>;
-
 thread_local! {
-    static JOBS: OnceCell<mpsc::Sender<Job>> = const { OnceCell::new() };
+    static BLOCKING: OnceCell<Pool> = const { OnceCell::new() };
 }
 
 pub(super) fn start_blocking_threads() -> io::Result<()> {
-    let (send, jobs) = mpsc::channel::<Job>();
-    let jobs = Arc::new(Mutex::new(jobs));
-    for _ in 0..BLOCKING_THREADS {
-        let jobs = jobs.clone();
-        let next = move || jobs.lock().ok()?.recv().ok();
-        let work = move || std::iter::from_fn(next).for_each(|job| job());
-        thread::Builder::new().name("blocking".into()).spawn(work)?;
-    }
-    JOBS.with(|own| drop(own.set(send)));
+    let pool = Pool::start("blocking", BLOCKING_THREADS..=BLOCKING_THREADS)?;
+    BLOCKING.with(|own| drop(own.set(pool)));
     Ok(())
 }
 
-/// Queues a short job for one of this core's blocking threads.
+/// Queues a short job for one of this core's blocking threads. Elsewhere the job is dropped.
 pub(super) fn send(job: impl FnOnce() + Send + 'static) {
-    let _ = JOBS.try_with(|jobs| jobs.get().map(|jobs| jobs.send(Box::new(job))));
+    let _ = BLOCKING.try_with(|pool| pool.get().map(|pool| pool.send(job)));
 }
 
 pub async fn on_blocking_thread<T: Send + 'static>(

@@ -1,4 +1,4 @@
-//! A TCP connection on this core: plain system calls, with io_uring saying when to make them.
+//! A TCP connection on this core: plain system calls, with the ring or epoll saying when to make them.
 
 use std::io::{self, ErrorKind, IoSlice, Write};
 use std::mem::MaybeUninit;
@@ -12,16 +12,18 @@ use bytes::BytesMut;
 use rustix::net::RecvFlags;
 use smallvec::SmallVec;
 
+use super::IoKind;
 use super::deadlines::{Sleep, sleep_until};
-use super::ring::Watch;
 use super::senders::Sender;
+use super::tasks::Tasks;
+use super::watches::Watches;
 
-/// A poll for room ends at once on a half-closed socket, so such a socket is tried this often.
+/// How often a socket is tried if nothing tells when it has room.
 const HALF_CLOSED_RETRY: Duration = Duration::from_millis(10);
 
 pub struct Socket {
-    readable: Watch,
-    writable: Watch,
+    /// It is dropped before the stream.
+    watches: Watches,
     stream: TcpStream,
     /// The last read or write showed that another would block.
     drained: bool,
@@ -33,11 +35,15 @@ pub struct Socket {
 
 impl Socket {
     pub fn new(stream: TcpStream) -> io::Result<Self> {
+        Self::on(Tasks::current().io(), stream)
+    }
+
+    pub(super) fn on(io: IoKind, stream: TcpStream) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
         stream.set_nodelay(true)?;
         Ok(Self {
-            readable: Watch::reads(),
-            writable: Watch::writes(),
+            // SAFETY: the stream's field is dropped after this one.
+            watches: unsafe { Watches::new(io, stream.as_fd()) }?,
             stream,
             retry: None,
             is_paused: false,
@@ -74,7 +80,7 @@ impl Socket {
         let is_paused = std::mem::take(&mut self.is_paused);
         loop {
             if self.drained {
-                ready!(self.readable.poll(context, self.stream.as_fd()));
+                ready!(self.watches.poll_readable(context, self.stream.as_fd()))?;
                 self.drained = false;
             }
             if is_paused {
@@ -120,7 +126,7 @@ impl Socket {
                 ready!(Pin::new(retry).poll(context));
                 self.retry = None;
             } else if self.congested {
-                ready!(self.writable.poll(context, self.stream.as_fd()));
+                ready!(self.watches.poll_writable(context, self.stream.as_fd()))?;
             }
             let mut stream = &self.stream;
             let written = match slices {
@@ -131,7 +137,7 @@ impl Socket {
             self.congested = matches!(kind, Some(ErrorKind::WouldBlock | ErrorKind::Interrupted));
             if !self.congested {
                 return Poll::Ready(written);
-            } else if self.writable.has_seen_close() {
+            } else if self.watches.is_blind_to_room() {
                 self.retry = Some(sleep_until(Instant::now() + HALF_CLOSED_RETRY));
             }
         }
