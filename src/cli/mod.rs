@@ -3,6 +3,7 @@
 mod acls;
 mod bench;
 mod cluster;
+mod compare;
 mod configs;
 mod connection;
 mod consume;
@@ -52,6 +53,8 @@ enum Command {
     Bench(Box<bench::Arguments>),
     /// Draw the results of benchmarks side by side, as an HTML page and SVG charts
     Report(report::Arguments),
+    /// Say how the results of two benchmarks differ, and whether that is more than noise
+    Compare(compare::Arguments),
     /// Show where a running broker's time goes, and its slowest requests
     Profile(profile::Arguments),
     /// Show where a running broker's time goes, live
@@ -96,6 +99,7 @@ pub fn run() -> ExitCode {
         Command::Man(arguments) => output::run(|_| man::run(arguments, CommandLine::command())),
         Command::Bench(arguments) => output::run(|out| bench::run(*arguments, out)),
         Command::Report(arguments) => output::run(|_| report::run(arguments)),
+        Command::Compare(arguments) => output::run(|out| compare::run(arguments, out)),
         Command::Profile(arguments) => output::run(|out| profile::run(arguments, out)),
         Command::Top(arguments) => output::run(|_| top::run(arguments)),
         Command::Topics(arguments) => output::run(|out| topics::run(arguments, out)),

@@ -1,12 +1,12 @@
 //! `skidway report`: draws the saved results of benchmarks side by side.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
 use super::output;
-use crate::tools::loadgen::Outcome;
+use crate::tools::loadgen::Results;
 use crate::tools::loadgen::report::Report;
 
 #[derive(clap::Args)]
@@ -26,7 +26,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let runs = arguments
         .results
         .iter()
-        .map(|path| read(path))
+        .map(|path| Results::read(path))
         .collect::<Result<Vec<_>>>()?;
     let report = Report::new(&arguments.title, &runs);
     let directory = &arguments.output;
@@ -37,10 +37,4 @@ pub fn run(arguments: Arguments) -> Result<()> {
         output::notice(format!("Wrote {}", path.display()));
     }
     Ok(())
-}
-
-fn read(path: &Path) -> Result<Outcome> {
-    let bytes = fs::read(path).with_context(|| format!("cannot read {path:?}"))?;
-    serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0)
-        .with_context(|| format!("{path:?} is not a result of `skidway bench`"))
 }

@@ -40,7 +40,24 @@ pub struct Description {
     pub synonyms: Vec<Synonym>,
 }
 
+/// Described among a node's settings, since the protocol has no other place for it.
+pub const RELEASE: Setting = super::broker::row(
+    "skidway.release",
+    super::Kind::Text,
+    &[],
+    "The version of Skidway that the node runs. It cannot be set.",
+);
+
 impl Description {
+    pub fn of_the_release() -> Self {
+        Self {
+            setting: &RELEASE,
+            value: Some(env!("CARGO_PKG_VERSION").into()),
+            read_only: true,
+            synonyms: Vec::new(),
+        }
+    }
+
     pub fn source(&self) -> Source {
         self.synonyms
             .first()

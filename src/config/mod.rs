@@ -26,7 +26,7 @@ pub use broker::{
     ADMIN_LISTENER, BrokerConfig, FOLLOWER_THROTTLE, LEADER_THROTTLE, LogFormat, broker_setting,
 };
 pub use cluster::Voters;
-pub use describe::{BrokerLayers, Description, Source};
+pub use describe::{BrokerLayers, Description, RELEASE, Source};
 pub use environment::from_environment;
 pub use foreign::is_unsupported_security;
 pub use listener::{Address, Listener, SecurityProtocol};

@@ -251,7 +251,7 @@ fn the_search_reports_a_rate_only_if_one_held() {
     assert_eq!(output.status.code(), Some(1));
     let search = &serde_json::from_slice::<Value>(&output.stdout).unwrap()["search"];
     assert_eq!(search["highest_records_per_second"], Value::Null);
-    assert_eq!(search["trials"][1]["records_per_second"], 1000.0);
+    assert_eq!(search["trials"][2]["records_per_second"], 1000.0);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod support;
 mod bad_batches;
 mod bad_frames;
 mod bench;
+mod bench_results;
 mod big_log;
 mod cli;
 mod cluster;

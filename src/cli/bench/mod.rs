@@ -1,10 +1,10 @@
 //! `skidway bench`: runs a workload against a broker and prints what it measured.
 
+mod saving;
 mod settings;
+mod trials;
 
-use std::fs::File;
-use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -12,11 +12,13 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
+use self::saving::ResultArguments;
 use self::settings::Settings;
+use self::trials::{Runner, TrialArguments};
 use super::connection::ConnectionArguments;
 use super::output::Output;
-use crate::tools::client::Options;
-use crate::tools::loadgen::{self, Bench, LocalBroker, Span, Workload};
+use crate::tools::loadgen::sweep::{Point, describe};
+use crate::tools::loadgen::{self, Bench, LocalBroker, Workload};
 
 #[derive(clap::Args)]
 #[command(mut_arg("bootstrap_server", |flag| {
@@ -33,14 +35,14 @@ pub struct Arguments {
     /// Run a generator thread on each of these cores [default: the last core]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     cores: Vec<usize>,
-    /// Search for the highest rate at which p99 latency stays within this time
-    #[arg(long, value_name = "TIME", conflicts_with = "topic")]
-    max_p99: Option<Span>,
+    /// A setting of the broker that is started for the run; may be repeated
+    #[arg(long = "override", value_name = "KEY=VALUE")]
+    overrides: Vec<String>,
     /// Name the topic, which must not exist yet [default: a random name]
     #[arg(long, value_name = "NAME")]
     topic: Option<String>,
     /// Do not delete the topic afterwards
-    #[arg(long, requires_all = ["topic", "bootstrap_server"])]
+    #[arg(long, requires = "topic")]
     keep_topic: bool,
     /// Run a shell command before the warm-up, once any backlog is written
     #[arg(long, value_name = "COMMAND")]
@@ -48,26 +50,12 @@ pub struct Arguments {
     /// Run a shell command after the measured part, before the check
     #[arg(long, value_name = "COMMAND")]
     after: Option<String>,
+    #[command(flatten, next_help_heading = "Trials")]
+    trials: TrialArguments,
     #[command(flatten, next_help_heading = "Results")]
-    results: Results,
+    results: ResultArguments,
     #[command(flatten, next_help_heading = "Workload")]
     settings: Settings,
-}
-
-#[derive(clap::Args)]
-struct Results {
-    /// Print JSON instead of a table
-    #[arg(long)]
-    json: bool,
-    /// Also save the JSON, for `skidway report`
-    #[arg(long, short, value_name = "FILE")]
-    output: Option<PathBuf>,
-    /// Save each interval's latencies in HdrHistogram's log format
-    #[arg(long, value_name = "FILE")]
-    histogram_log: Option<PathBuf>,
-    /// What reports call this run [default: the broker's address]
-    #[arg(long, value_name = "TEXT")]
-    label: Option<String>,
 }
 
 fn list(output: &mut Output) -> Result<()> {
@@ -91,6 +79,43 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
         .transpose()?
         .unwrap_or_default();
     arguments.settings.apply(&mut workload)?;
+    let points = Point::all(&workload, &arguments.trials.sweep)?;
+    for point in &points {
+        let validated = validate(&point.workload, &arguments);
+        match point.choice.is_empty() {
+            true => validated?,
+            false => validated.with_context(|| format!("with {}", describe(&point.choice)))?,
+        }
+    }
+    let saving = &arguments.results;
+    let earlier = saving.begin(&points)?;
+    let earlier_trials = earlier.trials.len();
+
+    let bench = prepare(&arguments, &points)?;
+    let mut runner = Runner::new(bench, earlier, saving.histogram_log.is_some())?;
+    let ran = runner.run_all(&arguments.trials, &points);
+    let (mut results, measurements) = runner.finish();
+    if results.trials.len() == earlier_trials {
+        return ran;
+    }
+    if let Err(error) = &ran {
+        results.error = Some(format!("{error:#}"));
+    }
+
+    // A reader that has gone must neither cost the files nor hide a failure.
+    let printed = saving.print(&results, output);
+    saving.save(&results, &measurements)?;
+    ran?;
+    if let Some(search) = results.search {
+        ensure!(
+            search.highest_records_per_second.is_some(),
+            "no rate held the p99"
+        );
+    }
+    printed
+}
+
+fn validate(workload: &Workload, arguments: &Arguments) -> Result<()> {
     workload.validate(arguments.cores.len().max(1) as u32)?;
     if workload.has_backlog() {
         ensure!(
@@ -98,53 +123,14 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
             "a run with a backlog has no warm-up"
         );
         ensure!(
-            arguments.max_p99.is_none(),
+            arguments.trials.max_p99.is_none(),
             "--max-p99 cannot search a workload with a backlog"
         );
     }
-    let results = &arguments.results;
-    [&results.output, &results.histogram_log]
-        .into_iter()
-        .flatten()
-        .try_for_each(|path| ensure_writable(path))?;
-
-    let bench = prepare(&arguments)?;
-    let (outcome, measurements) = match arguments.max_p99 {
-        Some(limit) => loadgen::highest_rate(&workload, limit, |trial| bench.run(trial))?,
-        None => bench.run(&workload)?,
-    };
-    drop(bench);
-
-    let json = serde_json::to_string(&outcome)? + "\n";
-    let text = if results.json {
-        &json
-    } else {
-        &outcome.to_string()
-    };
-    // A reader that has gone must neither cost the files nor hide a failed check.
-    let printed = text.lines().try_for_each(|line| output.line(line));
-    if let Some(path) = &results.output {
-        std::fs::write(path, json).with_context(|| format!("cannot write {path:?}"))?;
-    }
-    if let Some(path) = &results.histogram_log {
-        let mut file = BufWriter::new(File::create(path)?);
-        let written =
-            loadgen::write_histogram_log(&measurements, &mut file).and_then(|()| Ok(file.flush()?));
-        written.with_context(|| format!("cannot write {path:?}"))?;
-    }
-    if let Some(faults) = outcome.failure() {
-        bail!("the check failed: {faults}");
-    }
-    if let Some(search) = outcome.search {
-        ensure!(
-            search.highest_records_per_second.is_some(),
-            "no rate held the p99"
-        );
-    }
-    Ok(printed?)
+    Ok(())
 }
 
-fn prepare(arguments: &Arguments) -> Result<Bench> {
+fn prepare(arguments: &Arguments, points: &[Point]) -> Result<Bench> {
     let usable = core_affinity::get_core_ids().unwrap_or_default();
     let usable = Vec::from_iter(usable.iter().map(|core| core.id));
     let mut cores = arguments.cores.clone();
@@ -168,29 +154,35 @@ fn prepare(arguments: &Arguments) -> Result<Bench> {
     // If this fails, the connection that meets the limit says so.
     let _ = setrlimit(Resource::Nofile, open_files);
 
-    let (options, local_broker, label) = if arguments.connection.bootstrap_server.is_empty()
-        && arguments.connection.command_config.is_none()
-    {
+    let connection = &arguments.connection;
+    let names_a_broker = !connection.bootstrap_server.is_empty()
+        || connection.command_config.is_some()
+        || (connection.properties()?.into_unused()).contains_key("bootstrap.servers");
+    let mut options = connection.options()?;
+    let (local_broker, label) = if names_a_broker {
+        ensure!(
+            arguments.overrides.is_empty() && points[0].broker_settings().is_empty(),
+            "only a broker that is started for the run can be given settings: leave out the address"
+        );
+        (None, options.bootstrap_servers.join(","))
+    } else {
+        ensure!(
+            !arguments.keep_topic,
+            "--keep-topic needs a broker that stays: give --bootstrap-server or --command-config"
+        );
         let others: Vec<_> = usable
             .iter()
             .copied()
             .filter(|core| !cores.contains(core))
             .collect();
         let broker_cores = if others.is_empty() { &usable } else { &others };
-        let broker = LocalBroker::start(broker_cores)?;
+        let broker = LocalBroker::start(broker_cores, &arguments.overrides)?;
         eprintln!(
             "Started a broker on cores {broker_cores:?}, with its data in {:?}",
             broker.directory()
         );
-        (
-            Options::new(vec![broker.address.clone()]),
-            Some(broker),
-            "Skidway".to_owned(),
-        )
-    } else {
-        let options = arguments.connection.options()?;
-        let label = options.bootstrap_servers.join(",");
-        (options, None, label)
+        options.bootstrap_servers = vec![broker.address.clone()];
+        (Some(broker), "Skidway".to_owned())
     };
     Ok(Bench {
         options,
@@ -203,18 +195,4 @@ fn prepare(arguments: &Arguments) -> Result<Bench> {
         after: arguments.after.clone(),
         stop,
     })
-}
-
-/// Fails before a long run rather than after it, and leaves the file as it was.
-fn ensure_writable(path: &Path) -> Result<()> {
-    let is_new = path.symlink_metadata().is_err();
-    File::options()
-        .append(true)
-        .create(true)
-        .open(path)
-        .with_context(|| format!("cannot write {path:?}"))?;
-    if is_new {
-        std::fs::remove_file(path)?;
-    }
-    Ok(())
 }

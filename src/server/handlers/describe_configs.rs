@@ -55,7 +55,11 @@ fn describe(
 ) -> Result<Vec<Description>, Refusal> {
     let layers = image.broker_layers();
     match Resource::parse(resource.resource_type, &resource.resource_name, node_id)? {
-        Resource::Broker(Some(_)) => Ok(layers.describe_broker()),
+        Resource::Broker(Some(_)) => {
+            let mut all = layers.describe_broker();
+            all.push(Description::of_the_release());
+            Ok(all)
+        }
         Resource::Broker(None) => Ok(layers.describe_cluster()),
         Resource::Topic(name) => {
             crate::metadata::check_topic_name(name)?;

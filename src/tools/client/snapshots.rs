@@ -68,6 +68,11 @@ impl SnapshotClient {
         Ok(snapshot)
     }
 
+    /// In Prometheus's text format.
+    pub fn metrics(&self) -> Result<String> {
+        Ok(String::from_utf8(self.get("/metrics")?.1)?)
+    }
+
     fn get(&self, path: &str) -> Result<(u16, Vec<u8>), ureq::Error> {
         // By default ureq would go wherever a variable or a redirect sends it, and wait for ever.
         let request = ureq::get(format!("http://{}{path}", self.address))

@@ -166,7 +166,7 @@ fn time(microseconds: f64) -> String {
 }
 
 impl Table {
-    fn text(&self) -> String {
+    pub fn text(&self) -> String {
         // Clients choose their own names.
         let cell = |text: &String| printable(&format!("{text:.MAX_CELL_CHARACTERS$}"));
         let mut table = comfy_table::Table::new();

@@ -8,9 +8,14 @@ use hdrhistogram::serialization::V2DeflateSerializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
 
 use super::outcome::Measurements;
+use super::table::printable;
 
-pub fn write_histogram_log(measurements: &Measurements, out: &mut impl Write) -> Result<()> {
-    let start = SystemTime::try_from(measurements.started_at)?;
+/// Each trial follows a comment with its name.
+pub fn write_histogram_log(trials: &[(String, &Measurements)], out: &mut impl Write) -> Result<()> {
+    let Some((_, first)) = trials.first() else {
+        return Ok(());
+    };
+    let start = SystemTime::try_from(first.started_at)?;
     let mut serializer = V2DeflateSerializer::new();
     let mut log = IntervalLogWriterBuilder::new()
         .add_comment("Nanoseconds. Publish latency has no tag, so that tools pick it by default.")
@@ -18,12 +23,18 @@ pub fn write_histogram_log(measurements: &Measurements, out: &mut impl Write) ->
         .with_base_time(start)
         .with_max_value_divisor(1e6)
         .begin_log_with(out, &mut serializer)?;
-    for (bounds, interval) in measurements.recorder.timeline() {
-        let [start, length] =
-            [bounds.start, bounds.end - bounds.start].map(Duration::from_secs_f64);
-        log.write_histogram(&interval.publish, start, length, None)?;
-        if !interval.end_to_end.is_empty() {
-            log.write_histogram(&interval.end_to_end, start, length, Tag::new("end-to-end"))?;
+    for (name, measurements) in trials {
+        log.write_comment(&printable(name))?;
+        let later = SystemTime::try_from(measurements.started_at)?.duration_since(start);
+        let later = later.unwrap_or_default();
+        for (bounds, interval) in measurements.recorder.timeline() {
+            let [start, length] =
+                [bounds.start, bounds.end - bounds.start].map(Duration::from_secs_f64);
+            log.write_histogram(&interval.publish, later + start, length, None)?;
+            if !interval.end_to_end.is_empty() {
+                let tag = Tag::new("end-to-end");
+                log.write_histogram(&interval.end_to_end, later + start, length, tag)?;
+            }
         }
     }
     Ok(())

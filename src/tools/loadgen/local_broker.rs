@@ -20,23 +20,43 @@ pub struct LocalBroker {
     process: Child,
     directory: TempDir,
     pub address: String,
+    cores: Vec<usize>,
+    settings: Vec<String>,
 }
 
 impl LocalBroker {
-    pub fn start(cores: &[usize]) -> Result<Self> {
+    /// Each setting is `KEY=VALUE`.
+    pub fn start(cores: &[usize], settings: &[String]) -> Result<Self> {
+        Self::start_with(cores.into(), settings.into(), &[])
+    }
+
+    /// A new broker in this one's place, with further settings that the next will not have.
+    pub fn replaced(self, further: &[String]) -> Result<Self> {
+        let (cores, settings) = (self.cores.clone(), self.settings.clone());
+        drop(self);
+        Self::start_with(cores, settings, further)
+    }
+
+    fn start_with(cores: Vec<usize>, settings: Vec<String>, further: &[String]) -> Result<Self> {
         let directory = directory_on_disk()?;
-        let cores: Vec<_> = cores.iter().map(usize::to_string).collect();
+        let core_list: Vec<_> = cores.iter().map(usize::to_string).collect();
         let mut command = Command::new(std::env::current_exe()?);
         command.args([
             "serve",
             "--listen",
             "127.0.0.1:0",
             "--cores",
-            &cores.join(","),
+            &core_list.join(","),
             "--data-dir",
         ]);
         command
             .arg(directory.path())
+            .args(
+                settings
+                    .iter()
+                    .chain(further)
+                    .flat_map(|it| ["--override", it]),
+            )
             .stdin(Stdio::null())
             .stdout(Stdio::piped());
         // Ctrl-C must reach only us, so that we stop the broker before we remove its files.
@@ -49,6 +69,8 @@ impl LocalBroker {
             process,
             directory,
             address: String::new(),
+            cores,
+            settings,
         };
         let mut ready_line = String::new();
         let output = broker.process.stdout.as_mut().expect("the output is piped");

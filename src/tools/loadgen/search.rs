@@ -1,133 +1,280 @@
 //! The search for the highest rate that holds a given p99.
+//!
+//! Another program can spoil any trial, so no one trial decides. A miss is repeated at once, and
+//! the two rates that make the answer are repeated at the end. If either changes sides, the search
+//! goes on from there.
 
 use anyhow::Result;
 
-use super::outcome::{Measurements, Outcome, Search, Trial, milliseconds};
+use super::outcome::{Outcome, Search, Trial, milliseconds};
+use super::sweep::{Choice, Point, RATE};
 use super::units::{Rate, Span};
 use super::workload::Workload;
 
-const MOST_TRIALS: usize = 8;
 /// The search ends when the rates that held and missed are this close.
 const PRECISION: f64 = 1.05;
 /// A p99 of fewer requests than this says nothing.
 const FEWEST_REQUESTS: f64 = 100.0;
+/// Above the flat-out rate, while rates still hold.
+const STEP_UP: f64 = 1.25;
 
-type Run = (Outcome, Measurements);
+/// By how many the trials that agree must outnumber the others: for the search to go on below a
+/// rate, and for a rate to stand in the answer. Noise makes more false misses than false holds.
+const LEAD_TO_GO_ON: i32 = 2;
+const LEAD_TO_HOLD: i32 = 2;
+const LEAD_TO_MISS: i32 = 3;
+/// For a miss that was far worse than a trial at a higher rate.
+const LEAD_IN_DOUBT: i32 = 5;
+/// Then the majority decides, so it is odd.
+const MOST_AT_ONE_RATE: usize = 7;
+/// Then the search only repeats, and tries no new rate.
+const MOST_TRIALS: usize = 48;
 
-/// Starts from the workload's rate, or else from what the broker takes flat out. Returns the best
-/// run that held, the last one if none did, or the first that failed its check.
+pub fn rate_of(workload: &Workload) -> Option<f64> {
+    workload.rate.records_per_second(workload.record_size)
+}
+
+/// Starts from the workload's rate and stays below it, or else from what the broker takes flat
+/// out. `run` is given each point and the number of the trial at that point.
 pub fn highest_rate(
     workload: &Workload,
     limit: Span,
-    mut run: impl FnMut(&Workload) -> Result<Run>,
-) -> Result<Run> {
-    let ceiling = match workload.rate.records_per_second(workload.record_size) {
-        Some(rate) => rate,
-        None => {
-            let flat_out = run(workload)?;
-            if flat_out.0.failure().is_some() {
-                return Ok(flat_out);
-            }
-            flat_out.0.produced.records_per_second
-        }
-    };
-    let floor =
-        FEWEST_REQUESTS * workload.request_records() as f64 / workload.duration.0.as_secs_f64();
-    let p99_limit = milliseconds(limit.nanoseconds());
-    let mut search = Search {
-        p99_limit,
-        highest_records_per_second: None,
-        trials: Vec::new(),
-    };
-    let mut records_per_second = ceiling.ceil().max(1.0);
-    let mut best = None;
-    loop {
-        let trial = run(&Workload {
-            rate: Rate::Records(records_per_second),
+    mut run: impl FnMut(&Point, u32) -> Result<Outcome>,
+) -> Result<Search> {
+    let at = |rate: Rate, text: String| Point {
+        choice: Choice::from([(RATE.to_owned(), text)]),
+        workload: Workload {
+            rate,
             ..workload.clone()
-        })?;
-        let outcome = &trial.0;
-        if outcome.failure().is_some() {
-            return Ok(trial);
-        }
-        let p99 = outcome
-            .latencies()
-            .map(|(_, latency)| latency.p99)
-            .fold(0.0, f64::max);
-        let held = p99 <= p99_limit && outcome.unsent_records == 0;
-        search.trials.push(Trial {
-            records_per_second,
+        },
+    };
+    let start = match rate_of(workload) {
+        Some(rate) => rate,
+        None => (run(&at(Rate::Max, "max".into()), 1)?.produced).records_per_second,
+    };
+    let range = Range {
+        start: start.ceil().max(1.0),
+        floor: FEWEST_REQUESTS * workload.request_records() as f64
+            / workload.duration.0.as_secs_f64(),
+        may_rise: rate_of(workload).is_none(),
+    };
+    let p99_limit = milliseconds(limit.nanoseconds());
+    let mut trials: Vec<Trial> = Vec::new();
+    while let Some(rate) = range.next(&trials) {
+        let earlier = trials.iter().filter(|it| it.records_per_second == rate);
+        let point = at(Rate::Records(rate), rate.to_string());
+        let outcome = run(&point, earlier.count() as u32 + 1)?;
+        let p99s = outcome.latencies().map(|(_, latency)| latency.p99);
+        let p99 = p99s.fold(0.0, f64::max);
+        // Under a loose limit, a short trial holds a rate that the broker only catches up with.
+        let kept_up = !range.may_rise
+            || rate < range.start
+            || outcome.produced.records_per_second * PRECISION >= rate;
+        trials.push(Trial {
+            records_per_second: rate,
             p99,
-            held,
+            held: p99 <= p99_limit && outcome.unsent_records == 0 && kept_up,
         });
-        if held {
-            search.highest_records_per_second = Some(records_per_second);
-        }
-        let mut kept = best
-            .take()
-            .filter(|_| !held && search.highest_records_per_second.is_some())
-            .unwrap_or(trial);
-        let Some(next) = next_rate(&search.trials, floor) else {
-            kept.0.search = Some(search);
-            return Ok(kept);
-        };
-        (best, records_per_second) = (Some(kept), next);
+    }
+    Ok(Search {
+        p99_limit,
+        highest_records_per_second: bounds(&trials).0.map(|it| it.rate),
+        trials,
+    })
+}
+
+struct Range {
+    start: f64,
+    floor: f64,
+    /// The flat-out rate is from one trial too.
+    may_rise: bool,
+}
+
+/// The trials at one rate.
+#[derive(Clone, Copy)]
+pub struct Tally {
+    pub rate: f64,
+    pub held: usize,
+    pub missed: usize,
+    best_p99: f64,
+}
+
+impl Tally {
+    fn lead(self) -> i32 {
+        self.held as i32 - self.missed as i32
+    }
+
+    /// The rate, if it has to be tried again to reach this lead of holds, or if negative, of misses.
+    fn short_of(self, lead: i32) -> Option<f64> {
+        let is_short = self.lead() * lead.signum() < lead.abs();
+        (is_short && self.held + self.missed < MOST_AT_ONE_RATE).then_some(self.rate)
     }
 }
 
-fn next_rate(trials: &[Trial], floor: f64) -> Option<f64> {
-    let rates = |held| {
-        trials
-            .iter()
-            .filter(move |trial| trial.held == held)
-            .map(|trial| trial.records_per_second)
+fn tallies(trials: &[Trial]) -> Vec<Tally> {
+    let mut trials = trials.to_vec();
+    trials.sort_by(|left, right| left.records_per_second.total_cmp(&right.records_per_second));
+    let tally = |same: &[Trial]| Tally {
+        rate: same[0].records_per_second,
+        held: same.iter().filter(|it| it.held).count(),
+        missed: same.iter().filter(|it| !it.held).count(),
+        best_p99: same.iter().map(|it| it.p99).fold(f64::INFINITY, f64::min),
     };
-    let missed = rates(false).reduce(f64::min)?;
-    let next = match rates(true).reduce(f64::max) {
-        Some(held) => (missed > held * PRECISION).then(|| (held * missed).sqrt()),
-        None => {
-            (missed > floor * PRECISION).then(|| (missed / f64::from(1 << trials.len())).max(floor))
+    let same = trials.chunk_by(|left, right| left.records_per_second == right.records_per_second);
+    same.map(tally).collect()
+}
+
+/// The rate that held, and the next above it, which is the lowest that did not.
+pub fn bounds(trials: &[Trial]) -> (Option<Tally>, Option<Tally>) {
+    let tallies = tallies(trials);
+    let holding = tallies.iter().take_while(|it| it.lead() > 0).count();
+    let (below, above) = tallies.split_at(holding);
+    (below.last().copied(), above.first().copied())
+}
+
+impl Range {
+    fn next(&self, trials: &[Trial]) -> Option<f64> {
+        if trials.is_empty() {
+            return Some(self.start);
         }
-    };
-    next.map(f64::ceil)
-        .filter(|next| *next < missed && trials.len() < MOST_TRIALS)
+        let (held, missed) = bounds(trials);
+        let new_rate = || {
+            let rate = match (held.map(|it| it.rate), missed.map(|it| it.rate)) {
+                (Some(low), Some(high)) => (high > low * PRECISION).then(|| (low * high).sqrt()),
+                (Some(low), None) => self.may_rise.then_some(low * STEP_UP),
+                (None, high) => {
+                    let high = high.filter(|high| *high > self.floor * PRECISION)?;
+                    Some((high / 2f64.powi(tallies(trials).len() as i32)).max(self.floor))
+                }
+            };
+            let is_new = |rate: &f64| trials.iter().all(|it| it.records_per_second != *rate);
+            (rate.map(f64::ceil)).filter(|rate| is_new(rate) && trials.len() < MOST_TRIALS)
+        };
+        let lead_to_miss = |missed: Tally| {
+            let did_better =
+                |it: &Trial| it.records_per_second > missed.rate && it.p99 * 2.0 < missed.best_p99;
+            match trials.iter().any(did_better) {
+                true => LEAD_IN_DOUBT,
+                false => LEAD_TO_MISS,
+            }
+        };
+        (missed.and_then(|it| it.short_of(-LEAD_TO_GO_ON)))
+            .or_else(new_rate)
+            .or_else(|| held?.short_of(LEAD_TO_HOLD))
+            .or_else(|| missed?.short_of(-lead_to_miss(missed?)))
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// The trials against a broker that holds the limit up to `capacity`.
-    fn trials_up_to(capacity: f64) -> Vec<Trial> {
+    const LIMIT: f64 = 10.0;
+
+    /// The answer and the trials, where `p99` is given each trial's rate and number.
+    fn search(start: f64, may_rise: bool, mut p99: impl FnMut(f64, usize) -> f64) -> (f64, usize) {
+        let range = Range {
+            start,
+            floor: 100.0,
+            may_rise,
+        };
         let mut trials = Vec::new();
-        let mut rate = Some(100_000.0);
-        while let Some(records_per_second) = rate {
+        while let Some(records_per_second) = range.next(&trials) {
+            assert!(records_per_second >= 100.0 && trials.len() < 100);
+            let p99 = p99(records_per_second, trials.len());
             trials.push(Trial {
                 records_per_second,
-                p99: 0.0,
-                held: records_per_second <= capacity,
+                p99,
+                held: p99 <= LIMIT,
             });
-            rate = next_rate(&trials, 100.0);
         }
-        trials
+        (bounds(&trials).0.map_or(0.0, |it| it.rate), trials.len())
+    }
+
+    /// A queue, whose p99 reaches the limit at `capacity`.
+    fn quiet(rate: f64, capacity: f64) -> f64 {
+        (LIMIT / 11.0 / (1.0 - rate / capacity / 1.1).max(0.0)).min(2000.0)
+    }
+
+    fn is_close(found: f64, capacity: f64) -> bool {
+        (capacity / PRECISION..=capacity).contains(&found)
     }
 
     #[test]
     fn closes_in_on_the_capacity() {
         for capacity in [2000.0, 20_000.0, 49_000.0, 77_000.0, 99_000.0] {
-            let trials = trials_up_to(capacity);
-            let best = trials
-                .iter()
-                .rfind(|trial| trial.held)
-                .unwrap()
-                .records_per_second;
-            assert!(best > capacity * 0.87, "{best} of {capacity}");
+            let (found, trials) = search(1e5, false, |rate, _| quiet(rate, capacity));
+            assert!(is_close(found, capacity), "{found} of {capacity}");
+            assert!(trials <= 20, "{trials} trials");
         }
     }
 
     #[test]
-    fn stops_at_the_ceiling_and_at_the_floor() {
-        assert_eq!(trials_up_to(1e9).len(), 1);
-        assert_eq!(trials_up_to(0.0).last().unwrap().records_per_second, 100.0);
+    fn stops_at_the_given_rate_and_at_the_floor() {
+        assert_eq!(search(1e5, false, |_, _| 1.0), (1e5, 2));
+        assert_eq!(search(1e5, false, |_, _| 99.0).0, 0.0);
+    }
+
+    #[test]
+    fn a_poor_flat_out_run_is_no_ceiling() {
+        let (found, _) = search(40_000.0, true, |rate, _| quiet(rate, 90_000.0));
+        assert!(is_close(found, 90_000.0), "{found}");
+    }
+
+    #[test]
+    fn a_miss_at_80_000_and_a_worse_one_at_41_772_do_not_halve_the_answer() {
+        // From 80,000 down, every rate above 40,000 misses this many times.
+        for spoilt in 1..=2 {
+            let mut rates = Vec::new();
+            let (found, _) = search(160_000.0, true, |rate, _| {
+                rates.push(rate);
+                match rate {
+                    _ if rates.iter().filter(|it| **it == rate).count() > spoilt => {
+                        quiet(rate, 90_000.0)
+                    }
+                    80_000.0 => 15.4,
+                    40_001.0..80_000.0 => 114.0,
+                    _ => quiet(rate, 90_000.0),
+                }
+            });
+            assert!(is_close(found, 90_000.0), "{found} after {rates:?}");
+        }
+        // Trials in a row, wherever they fall.
+        for (first, length) in (0..16).flat_map(|first| (1..=2).map(move |it| (first, it))) {
+            let (found, _) = search(160_000.0, true, |rate, number| {
+                let is_spoilt = (first..first + length).contains(&number);
+                quiet(rate, 90_000.0) + if is_spoilt { 114.0 } else { 0.0 }
+            });
+            assert!(is_close(found, 90_000.0), "{found}: {first}, {length}");
+        }
+    }
+
+    #[test]
+    fn one_lucky_trial_does_not_raise_the_answer() {
+        for lucky in 0..16 {
+            let (found, _) = search(160_000.0, true, |rate, number| match number == lucky {
+                true => 1.0,
+                false => quiet(rate, 50_000.0),
+            });
+            assert!(is_close(found, 50_000.0), "{found} if {lucky} is lucky");
+        }
+    }
+
+    #[test]
+    fn with_a_fifth_of_the_trials_spoilt_it_is_seldom_far_off() {
+        let (mut far_off, mut all_trials) = (0, 0);
+        for seed in 0..1000 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let capacity = 20_000.0 + 120_000.0 * random.f64();
+            let (found, trials) = search(160_000.0, true, |rate, _| {
+                let spike = if random.f64() < 0.2 { 100.0 } else { 0.0 };
+                quiet(rate, capacity) * (0.8 + 0.4 * random.f64()) + spike
+            });
+            assert!(found < capacity * PRECISION, "{found} of {capacity}");
+            far_off += usize::from(found < capacity * 0.85);
+            all_trials += trials;
+        }
+        assert!(far_off <= 25, "{far_off} of 1000 were 15% too low");
+        assert!(all_trials <= 25 * 1000, "{all_trials} trials");
     }
 }

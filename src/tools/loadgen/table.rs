@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::breakdown;
 use super::outcome::{Latency, Outcome};
+use super::search::bounds;
 use super::units::{count, figure};
 
 /// Text from a file or a broker, with nothing left in it that a terminal or XML would act on.
@@ -19,6 +20,7 @@ impl Outcome {
         let mut notes = Vec::new();
         if let Some(search) = &self.search {
             let limit = figure(search.p99_limit);
+            let (held, missed) = bounds(&search.trials);
             notes.push(match search.highest_records_per_second {
                 Some(rate) => format!(
                     "Highest rate with a p99 within {limit} ms: {} records/s.",
@@ -26,6 +28,13 @@ impl Outcome {
                 ),
                 None => format!("No rate that was tried held a p99 within {limit} ms."),
             });
+            notes.extend([held, missed].into_iter().flatten().map(|tally| {
+                let (rate, trials) = (figure(tally.rate), tally.held + tally.missed);
+                format!(
+                    "{rate} records/s held in {} of {trials} trials.",
+                    tally.held
+                )
+            }));
         }
         notes.push(match (self.check, self.failure()) {
             (_, Some(faults)) => format!("Check FAILED: {faults}."),

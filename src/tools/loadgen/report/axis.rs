@@ -3,6 +3,8 @@
 /// No measurement is outside this, but a file may say anything.
 const SMALLEST: f64 = 1e-4;
 const LARGEST: f64 = 1e12;
+const MOST_NAMES: usize = 8;
+const CHARACTERS_ALONG: usize = 56;
 
 pub struct Axis {
     /// In ascending order; the first and the last are the ends.
@@ -60,6 +62,32 @@ impl Axis {
         }
     }
 
+    /// Logarithmic, with labels short enough to stand side by side.
+    pub fn rates(values: &[f64]) -> Self {
+        let mut axis = Self::logarithmic(values);
+        for (value, label) in &mut axis.ticks {
+            match *value {
+                1e6.. => *label = format!("{}M", (*value / 1e6).round()),
+                1e3.. => *label = format!("{}k", (*value / 1e3).round()),
+                _ => {}
+            }
+        }
+        axis
+    }
+
+    /// The first name is at 0, the next at 1. Of many, only some are shown.
+    pub fn names(names: &[&str]) -> Self {
+        let step = names.len().div_ceil(MOST_NAMES).max(1);
+        let room = CHARACTERS_ALONG / names.len().clamp(1, MOST_NAMES);
+        let marks = names.iter().enumerate().step_by(step);
+        let marks = marks.map(|(index, name)| (index as f64, super::shortened(name, room)));
+        let [start, end] = [-0.5, names.len() as f64 - 0.5].map(|at| (at, String::new()));
+        Self {
+            ticks: [start].into_iter().chain(marks).chain([end]).collect(),
+            transform: |value| value,
+        }
+    }
+
     /// Each further nine takes the same width, which gives the tail most of the room.
     pub fn percentiles(_: &[f64]) -> Self {
         let marks = [50.0, 90.0, 99.0, 99.9, 99.99, 99.999].map(|mark| (mark, format!("p{mark}")));
@@ -98,6 +126,7 @@ mod tests {
         for (axis, expected) in [
             (Axis::linear(&[1900.0]), "0 500 1,000 1,500 2,000"),
             (Axis::logarithmic(&[0.3, 4.0]), "0.2 0.5 1 2 5"),
+            (Axis::rates(&[3e5, 1.5e6]), "200k 500k 1M 2M"),
             (Axis::logarithmic(&[0.1, 90.0]), "0.1 1 10 100"),
         ] {
             let labels = Vec::from_iter(axis.ticks.into_iter().map(|(_, label)| label));

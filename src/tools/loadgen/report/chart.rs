@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::axis::Axis;
-use super::escape;
+use super::{escape, shortened};
 
 const WIDTH: f64 = 560.0;
 const LEFT: f64 = 58.0;
@@ -28,23 +28,32 @@ const STYLE: &str = ".chart{font:12px system-ui,sans-serif;fill:#57606a}.chart .
 
 pub struct Chart<'a> {
     pub title: &'a str,
-    pub x_axis: fn(&[f64]) -> Axis,
+    pub x_axis: &'a dyn Fn(&[f64]) -> Axis,
     pub y_axis: fn(&[f64]) -> Axis,
-    pub series: Vec<Series<'a>>,
+    pub series: Vec<Series>,
 }
 
-pub struct Series<'a> {
-    pub name: &'a str,
+#[derive(Default)]
+pub struct Series {
+    pub name: String,
     /// Chooses the colour, so that a run has the same one everywhere.
     pub index: usize,
     pub points: Vec<(f64, f64)>,
+    /// The trials behind the line.
+    pub dots: Vec<Dot>,
+}
+
+pub struct Dot {
+    pub at: (f64, f64),
+    /// Drawn hollow.
+    pub is_lower_bound: bool,
 }
 
 pub fn colour(index: usize) -> &'static str {
     COLOURS[index % COLOURS.len()]
 }
 
-impl Series<'_> {
+impl Series {
     fn stroke(&self) -> String {
         let dashes = DASHES[self.index / COLOURS.len() % DASHES.len()];
         format!(
@@ -59,10 +68,7 @@ impl Chart<'_> {
     fn legend(&self) -> (String, f64) {
         let (mut markup, mut x, mut y) = (String::new(), LEFT, BOTTOM + 44.0);
         for series in &self.series {
-            let mut name: String = series.name.chars().take(LONGEST_NAME).collect();
-            if name.len() < series.name.len() {
-                name.push('…');
-            }
+            let name = shortened(&series.name, LONGEST_NAME);
             let width = 40.0 + CHARACTER_WIDTH * name.chars().count() as f64;
             if x > LEFT && x + width > WIDTH {
                 (x, y) = (LEFT, y + LEGEND_LINE);
@@ -84,12 +90,12 @@ impl fmt::Display for Chart<'_> {
         let (xs, ys): (Vec<_>, Vec<_>) = self
             .series
             .iter()
-            .flat_map(|series| series.points.clone())
+            .flat_map(|it| (it.dots.iter().map(|dot| dot.at)).chain(it.points.iter().copied()))
             .unzip();
         let (x_axis, y_axis) = ((self.x_axis)(&xs), (self.y_axis)(&ys));
         let x = |value| LEFT + (RIGHT - LEFT) * x_axis.share(value);
         let y = |value| BOTTOM - (BOTTOM - TOP) * y_axis.share(value);
-        let (title, (legend, height)) = (self.title, self.legend());
+        let (title, (legend, height)) = (escape(self.title), self.legend());
 
         write!(
             out,
@@ -104,7 +110,8 @@ impl fmt::Display for Chart<'_> {
             r#"<rect class="paper" width="100%" height="100%" rx="8"/>"#
         )?;
         writeln!(out, r#"<text class="heading" x="16" y="26">{title}</text>"#)?;
-        let tick = |from_to: String, place: String, anchor, label| {
+        let tick = |from_to: String, place: String, anchor, label: &str| {
+            let label = escape(label);
             let line = format!(r#"<path class="grid" d="M{from_to}"/>"#);
             format!(r#"{line}<text {place} text-anchor="{anchor}">{label}</text>"#)
         };
@@ -127,8 +134,16 @@ impl fmt::Display for Chart<'_> {
             writeln!(
                 out,
                 r#""><title>{}</title></polyline>"#,
-                escape(series.name)
+                escape(&series.name)
             )?;
+            for dot in &series.dots {
+                let (colour, x, y) = (colour(series.index), x(dot.at.0), y(dot.at.1));
+                let paint = match dot.is_lower_bound {
+                    true => format!(r#"class="paper" stroke="{colour}" stroke-width="1.5""#),
+                    false => format!(r#"fill="{colour}" fill-opacity=".6""#),
+                };
+                writeln!(out, r#"<circle cx="{x:.1}" cy="{y:.1}" r="3.5" {paint}/>"#)?;
+            }
         }
         writeln!(out, "{legend}</svg>")
     }

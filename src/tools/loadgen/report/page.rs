@@ -3,9 +3,12 @@
 use std::fmt::{self, Formatter};
 
 use super::chart::colour;
-use super::{Report, escape};
-use crate::tools::loadgen::breakdown::{self, Table};
+use super::{Report, escape, tables};
+use crate::tools::loadgen::breakdown;
 use crate::tools::loadgen::outcome::{Latency, Outcome, Throughput};
+use crate::tools::loadgen::setup::Setup;
+use crate::tools::loadgen::summary::doubts;
+use crate::tools::loadgen::sweep::describe;
 use crate::tools::loadgen::units::figure;
 
 impl fmt::Display for Report<'_> {
@@ -23,6 +26,7 @@ impl fmt::Display for Report<'_> {
 <h1>{title}</h1>"#,
             include_str!("page.css")
         )?;
+        self.sweeps(out)?;
         self.throughput_table(out, "Produced", |outcome| {
             Some(outcome.produced).filter(|produced| produced.records > 0)
         })?;
@@ -33,13 +37,17 @@ impl fmt::Display for Report<'_> {
         self.latency_table(out, "End-to-end latency, ms", |outcome| {
             outcome.end_to_end_latency.as_ref()
         })?;
-        writeln!(out, r#"<h2>Charts</h2><div class="cards">"#)?;
-        self.charts
-            .iter()
-            .try_for_each(|(_, drawing)| out.write_str(drawing))?;
-        writeln!(out, r#"</div><h2>Runs</h2><div class="cards">"#)?;
+        self.spreads(out)?;
+        self.comparison(out)?;
+        if !self.charts.is_empty() {
+            writeln!(out, r#"<h2>Charts</h2><div class="cards">"#)?;
+            (self.charts.iter()).try_for_each(|(_, drawing)| out.write_str(drawing))?;
+            writeln!(out, "</div>")?;
+        }
+        writeln!(out, r#"<h2>Runs</h2><div class="cards">"#)?;
         (0..self.runs.len()).try_for_each(|index| self.run_card(out, index))?;
         writeln!(out, "</div>")?;
+        self.every_trial(out)?;
         (0..self.runs.len()).try_for_each(|index| self.profiles(out, index))?;
         writeln!(out, "</html>")
     }
@@ -52,7 +60,7 @@ impl Report<'_> {
         heading: &str,
         pick: fn(&Outcome) -> Option<Throughput>,
     ) -> fmt::Result {
-        let all = self.runs.iter().filter_map(|run| pick(run.outcome));
+        let all = self.plain_runs().filter_map(|(_, run)| pick(run.outcome));
         let best = all
             .map(|rates| rates.mib_per_second)
             .fold(f64::MIN_POSITIVE, f64::max);
@@ -83,7 +91,7 @@ impl Report<'_> {
         columns: &[&str],
         row: impl Fn(usize, &Outcome) -> Option<String>,
     ) -> fmt::Result {
-        let rows = self.runs.iter().enumerate().filter_map(|(index, run)| {
+        let rows = self.plain_runs().filter_map(|(index, run)| {
             Some(format!(
                 "<tr><th scope=\"row\">{}</th>{}</tr>\n",
                 self.run_name(index),
@@ -104,35 +112,33 @@ impl Report<'_> {
         writeln!(out, "</tr></thead><tbody>\n{rows}</tbody></table></div>")
     }
 
-    /// With whatever should make a reader doubt its figures.
+    pub(super) fn keyed_name(&self, index: usize) -> String {
+        let (colour, name) = (colour(index), escape(&self.runs[index].name));
+        format!(r#"<span class="key" style="background:{colour}"></span>{name}"#)
+    }
+
+    /// With whatever should make a reader doubt the figures of the trial that is shown.
     fn run_name(&self, index: usize) -> String {
-        let (name, outcome) = (escape(&self.runs[index].name), self.runs[index].outcome);
-        let mut markup = format!(
-            r#"<span class="key" style="background:{}"></span>{name}"#,
-            colour(index)
-        );
-        for (applies, warning) in [
-            (outcome.failure().is_some(), "check failed"),
-            (outcome.unsent_records > 0, "rate not sustained"),
-            (
-                outcome.generator.limit.is_some(),
-                "limited by the generator",
-            ),
-        ] {
-            if applies {
-                markup += &format!(r#"<br><small class="warning">{warning}</small>"#);
-            }
+        let (results, mut markup) = (self.runs[index].results, self.keyed_name(index));
+        if results.trials.len() > 1 {
+            markup += &format!("<br><small>one of {} trials</small>", results.trials.len());
+        }
+        let doubts = doubts(&results.shown().into());
+        if !doubts.is_empty() {
+            markup += &format!(r#"<br><small class="warning">{doubts}</small>"#);
         }
         markup
     }
 
     fn profiles(&self, out: &mut Formatter<'_>, index: usize) -> fmt::Result {
         for profile in &self.runs[index].outcome.broker_profiles {
-            let name = escape(&self.runs[index].name);
+            let settings = describe(&self.runs[index].results.shown().settings);
+            let name = escape(format!("{} {settings}", self.runs[index].name).trim_end());
             writeln!(out, "<h2>Where the time went: {name}</h2>")?;
             writeln!(out, r#"<section class="card profile">"#)?;
             for table in breakdown::tables(profile) {
-                profile_table(out, &table)?;
+                writeln!(out, "<h3>{}</h3>", escape(&table.title))?;
+                tables::write(out, &table)?;
             }
             writeln!(out, "</section>")?;
         }
@@ -140,39 +146,79 @@ impl Report<'_> {
     }
 
     fn run_card(&self, out: &mut Formatter<'_>, index: usize) -> fmt::Result {
-        let outcome = self.runs[index].outcome;
-        let (name, workload) = (self.run_name(index), &outcome.workload);
+        let (results, outcome) = (self.runs[index].results, self.runs[index].outcome);
+        let (name, workload) = (self.keyed_name(index), &outcome.workload);
         let (description, shape) = (escape(&workload.description), escape(&workload.to_string()));
-        let (seconds, start) = (figure(outcome.seconds), escape(&outcome.started_at));
+        let seconds = figure(outcome.seconds);
+        let start = escape(&results.trials[0].outcome.started_at);
         writeln!(out, r#"<section class="card"><h3>{name}</h3>"#)?;
         writeln!(out, "<p>{description}</p>\n<p><code>{shape}</code></p><ul>")?;
-        writeln!(out, "<li>Measured for {seconds} s from {start}.</li>")?;
-        for note in outcome.notes() {
+        match results.trials.len() {
+            1 => writeln!(out, "<li>Measured for {seconds} s from {start}.</li>")?,
+            count => writeln!(out, "<li>{count} trials of {seconds} s from {start}.</li>")?,
+        }
+        for note in results.notes() {
             writeln!(out, "<li>{}</li>", escape(&note))?;
         }
-        writeln!(out, "</ul></section>")
+        writeln!(out, "</ul>")?;
+        if let Some(setup) = &results.setup {
+            setup_of(out, setup, outcome)?;
+        }
+        writeln!(out, "</section>")
     }
 }
 
-fn profile_table(out: &mut Formatter<'_>, table: &Table) -> fmt::Result {
-    writeln!(out, "<h3>{}</h3><table>", escape(&table.title))?;
-    for (index, row) in table.rows.iter().enumerate() {
-        let (before, tag, after) = match index {
-            0 => ("<thead>", "th", "</thead>"),
-            _ => ("", "td", ""),
-        };
-        write!(out, "{before}<tr>")?;
-        for (column, cell) in row.iter().enumerate() {
-            let class = if table.numbers.contains(&column) {
-                ""
-            } else {
-                r#" class="words""#
-            };
-            write!(out, "<{tag}{class}>{}</{tag}>", escape(cell))?;
+fn setup_of(out: &mut Formatter<'_>, setup: &Setup, outcome: &Outcome) -> fmt::Result {
+    let cores = Vec::from_iter(setup.generator_cores.iter().map(usize::to_string));
+    writeln!(
+        out,
+        "<h4>The generator</h4><p>Skidway {} on {} {} of a machine with {}.</p>",
+        escape(&outcome.generator_version),
+        if cores.len() == 1 { "core" } else { "cores" },
+        cores.join(", "),
+        escape(&setup.machine)
+    )?;
+    writeln!(out, "<h4>The brokers</h4>")?;
+    for broker in &setup.brokers {
+        writeln!(out, "<p>{}</p>", escape(&broker.to_string()))?;
+        match &broker.settings {
+            Some(settings) => {
+                let lines = settings
+                    .iter()
+                    .map(|(name, value)| format!("{name}={value}"));
+                folded(out, "Its settings that are not defaults", lines)?;
+            }
+            None => writeln!(out, "<p>It did not let its settings be read.</p>")?,
         }
-        writeln!(out, "</tr>{after}")?;
     }
-    writeln!(out, "</table>")
+    writeln!(
+        out,
+        "<h4>To repeat it</h4><pre>{}</pre>",
+        escape(&setup.command)
+    )?;
+    if setup.times_run > 1 {
+        writeln!(out, "<p>It was run {} times.</p>", setup.times_run)?;
+    }
+    match toml::to_string(&outcome.workload) {
+        Ok(file) => folded(
+            out,
+            "The workload as a file",
+            file.lines().map(String::from),
+        ),
+        Err(_) => Ok(()),
+    }
+}
+
+fn folded(
+    out: &mut Formatter<'_>,
+    title: &str,
+    lines: impl Iterator<Item = String>,
+) -> fmt::Result {
+    let lines = Vec::from_iter(lines.map(|line| escape(&line))).join("\n");
+    writeln!(
+        out,
+        "<details><summary>{title}</summary><pre>{lines}</pre></details>"
+    )
 }
 
 fn cells(values: &[f64]) -> String {
