@@ -63,6 +63,13 @@ groups:
         annotations:
           summary: "{{ $value }} partitions that {{ $labels.instance }} leads refuse acks=all, for lack of replicas."
 
+      - alert: SkidwayDiskHangs
+        expr: skidway_disk_stall_seconds > 10
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The disk of {{ $labels.instance }} hangs: records have waited {{ $value | humanizeDuration }} for a sync."
+
       - alert: SkidwayDiskFull
         expr: skidway_disk_available_bytes <= skidway_disk_reserve_bytes
         labels: {severity: critical}

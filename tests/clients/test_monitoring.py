@@ -75,7 +75,7 @@ def prometheus(admin, tmp_path_factory):
 def assert_selects_only_what_exists(prometheus, query):
     """Prometheus answers a query about a misspelt metric or label with nothing, so each is tried alone."""
     prometheus("query", query=query)
-    without_lists = re.sub(r"\b(by|on|group_left) \([^)]*\)|\band\b", "", query)
+    without_lists = re.sub(r"\b(by|on|group_left) \([^)]*\)|\b(and|or|unless|offset 1m)\b", "", query)
     selectors = re.findall(r"\b[a-z][a-z_]*\b(?:\{[^}]*\}|(?!\s*\())", without_lists)
     assert selectors, query
     for selector in selectors:
@@ -96,7 +96,8 @@ def test_every_panel_has_data_with_the_labels_of_its_legend(prometheus):
     panels = json.loads((MONITORING / "dashboard.json").read_text())["panels"]
     assert panels
     for target in (target for panel in panels for target in panel["targets"]):
-        query = target["expr"].replace("$instance", ".+").replace("$__rate_interval", "1m")
+        query = target["expr"].replace("$instance", ".+")
+        query = query.replace("$__rate_interval_ms", "60000").replace("$__rate_interval", "1m")
         assert_selects_only_what_exists(prometheus, query)
         series = prometheus("query", query=query)["result"]
         assert series, query
@@ -128,6 +129,7 @@ def test_each_alert_fires_for_its_fault_alone(tmp_path):
         "skidway_offline_partitions": "0x60",
         "skidway_under_replicated_partitions": "0x60",
         "skidway_under_min_isr_partitions": "0x60",
+        "skidway_disk_stall_seconds": "0x60",
         "skidway_disk_size_bytes": "1000x60",
         "skidway_disk_available_bytes": "200x60",
         "skidway_disk_reserve_bytes": "10x60",
@@ -150,6 +152,7 @@ def test_each_alert_fires_for_its_fault_alone(tmp_path):
         "SkidwayPartitionsOffline": {"skidway_offline_partitions": "1x60"},
         "SkidwayUnderReplicated": {"skidway_under_replicated_partitions": "1x60"},
         "SkidwayTooFewInSync": {"skidway_under_min_isr_partitions": "1x60"},
+        "SkidwayDiskHangs": {"skidway_disk_stall_seconds": "0+60x60"},
         "SkidwayDiskFull": {"skidway_disk_available_bytes": "200x59 10"},
         "SkidwayDiskFilling": {"skidway_disk_available_bytes": "200-1x60"},
         "SkidwayProduceErrors": {errors: "0+20x60"},

@@ -66,6 +66,8 @@ catalogue! {
         CACHE_MISSES: Counter = "skidway_cache_misses_total" ["core"];
         /// The writes and syncs of the journal and of segments.
         DISK_OPERATIONS: Counter = "skidway_disk_operations_total" ["core"];
+        /// The longest that a partition's records have waited without any being synced, from the first scrape that saw them wait.
+        DISK_STALL: Gauge = "skidway_disk_stall_seconds" [];
         /// The size of the data directory's file system.
         DISK_SIZE: Gauge = "skidway_disk_size_bytes" [];
         /// What is free of that file system.

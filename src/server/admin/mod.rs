@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod cores;
+mod disk_stall;
 mod exposition;
 mod http;
 mod lag;

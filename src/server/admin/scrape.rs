@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::catalogue::*;
 use super::cores::Cores;
+use super::disk_stall::StallMeter;
 use super::exposition::{Exposition, Value};
 use super::lag::LagMeter;
 use super::partitions::{self, RecordCounts};
@@ -27,6 +28,7 @@ const COUNTERS: [(Counter, &Metric); 7] = [
 pub struct History {
     lags: LagMeter,
     records: RecordCounts,
+    stalls: StallMeter,
 }
 
 pub fn scrape(
@@ -49,6 +51,7 @@ pub fn scrape(
     write_stages(&mut out, &snapshot.cores);
     partitions::write(&mut out, cores, &image)?;
     (history.records).write(&mut out, cores, &image)?;
+    history.stalls.write(&mut out, cores)?;
     write_replication(&mut out, cores)?;
     write_transactions(&mut out, cores)?;
     history.lags.write(&mut out, cores, controller, &image)?;
