@@ -1,0 +1,1 @@
+"""Checks the dashboard and the alerts in packaging/monitoring with a real Prometheus."""
