@@ -51,6 +51,7 @@ rm -f /var/lib/man-db/auto-update
 dpkg --path-include '/*' --install /run/check/skidway.deb
 [[ $(stat -c %U:%a /var/lib/skidway) == skidway:750 && $(stat -c %G:%a /etc/skidway) == skidway:750 ]]
 zgrep -q 'data\\-dir' /usr/share/man/man1/skidway-serve.1.gz
+[[ -s /usr/share/skidway/alerts.yml && -s /usr/share/skidway/dashboard.json ]]
 grep -q doctor /usr/share/bash-completion/completions/skidway
 # It only warns of a line that it does not understand.
 systemd-analyze verify --man=no "$unit" 2>&1 | diff /dev/null -

@@ -25,6 +25,7 @@ install -D -s "$binary" "$root/usr/bin/skidway"
 install -D -m 644 -t "$root/etc/skidway" packaging/server.properties
 install -D -m 644 -t "$root/lib/systemd/system" packaging/skidway.service
 install -D -m 644 -t "$share/doc/skidway" CHANGELOG.md docs/*.md
+install -D -m 644 -t "$share/skidway" packaging/monitoring/{alerts.yml,dashboard.json}
 install -m 644 LICENSE "$share/doc/skidway/copyright"
 "$binary" man "$share/man/man1"
 gzip -9n "$share"/man/man1/*.1
@@ -41,9 +42,10 @@ echo /etc/skidway/server.properties >"$root/DEBIAN/conffiles"
 # dpkg-shlibdeps insists on a source package's layout.
 touch "$work/debian/control"
 libraries=$(cd "$work" && dpkg-shlibdeps -O debian/skidway/usr/bin/skidway)
+# With a tilde, a release candidate sorts before its release.
 cat >"$root/DEBIAN/control" <<CONTROL
 Package: skidway
-Version: $version
+Version: ${version/-/\~}
 Architecture: $architecture
 Maintainer: $maintainer
 Installed-Size: $(du -sk "$root" | cut -f1)
