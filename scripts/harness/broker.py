@@ -68,7 +68,8 @@ class Broker:
     def launch(self) -> subprocess.Popen[str]:
         """Starts the process without waiting for it."""
         command = [*self.wrapper, str(BINARY), "serve", "--data-dir", str(self.data_dir)]
-        command += ["--cores", ",".join(map(str, self.cores))]
+        if self.cores:
+            command += ["--cores", ",".join(map(str, self.cores))]
         if "listeners" not in self.overrides:
             command += ["--listen", self.address]
         for key, value in self.overrides.items():

@@ -7,9 +7,9 @@ import sys
 import time
 
 from harness.broker import Fault
-from soak import cluster, crash, full_disk, results, stall
+from soak import cluster, crash, full_disk, results, small_box, stall
 
-SOAKS = {"stall": stall, "crash": crash, "full-disk": full_disk, "cluster": cluster}
+SOAKS = {"stall": stall, "crash": crash, "full-disk": full_disk, "small-box": small_box, "cluster": cluster}
 
 
 def main() -> int:

@@ -26,7 +26,7 @@ pub struct Arguments {
     /// Where clients are told to connect [default: the address listened on]
     #[arg(long, value_name = "HOST:PORT")]
     advertise: Option<String>,
-    /// The cores to run on, such as 0-3,6 [default: every core that the process may use]
+    /// The cores to run on, such as 0-3,6 [default: as many as the CPU quota and the memory allow]
     #[arg(long, value_name = "LIST")]
     cores: Option<String>,
     /// This node's id [default: 0]
@@ -35,7 +35,7 @@ pub struct Arguments {
     /// The nodes that form the cluster, with the port for their own traffic [default: run alone]
     #[arg(long, value_name = "ID@HOST:PORT,...")]
     voters: Option<String>,
-    /// The ceiling for buffers and caches, such as 512M [default: 1G for each core]
+    /// The ceiling for buffers and caches, such as 512M [default: 1G for each core, or about half of the memory if that is less]
     #[arg(long, value_name = "SIZE")]
     memory: Option<String>,
     /// Where to serve metrics, health and profiles; '' for nowhere [default: 127.0.0.1:9644, or a free port]

@@ -108,7 +108,7 @@ broker_settings! {
     fetch_max_bytes: usize = "fetch.max.bytes", int(1024), "57671680";
     /// A connection that is idle this long is closed; -1 for never.
     connections_max_idle_ms: i64 = "connections.max.idle.ms", long(-1), "600000";
-    /// The most connections at once. The limit on open files may allow fewer.
+    /// The most connections at once. The limit on open files may allow fewer. Unless it is set, a limit on memory lowers it.
     max_connections: usize = "max.connections", int(0), "2147483647";
     /// The most connections from one address.
     max_connections_per_ip: usize = "max.connections.per.ip", int(0), "2147483647";
@@ -197,11 +197,11 @@ broker_settings! {
     /// The segment size that __transaction_state is created with.
     transaction_topic_segment_bytes: u32 = "transaction.state.log.segment.bytes", int(1 << 20), "104857600";
 
-    /// The cores to run on, such as 0-3,6. Unset: every core that the process may use.
+    /// The cores to run on, such as 0-3,6. Unset: as many as the CPU quota and the memory allow.
     cores: Option<Vec<usize>> = "skidway.cores", Kind::Text;
     /// How the cores do I/O: uring, portable (epoll and threads), or auto, which is uring wherever that works.
     io: IoChoice = "skidway.io", Kind::Word(&["auto", "uring", "portable"]), "auto";
-    /// The ceiling for requests, write buffers and caches, over all cores. Unset: 1 GiB a core.
+    /// The ceiling for requests, write buffers and caches, over all cores. Unset: 1 GiB a core, or about half of the control group's or the machine's memory if that is less.
     memory_bytes: Option<usize> = "skidway.memory.bytes", Kind::Size(16 << 20);
     /// HOST:PORT for metrics, health and profiles. Unset: loopback, on 9644 or else any free port. Empty: none.
     admin_listener: Option<Address> = "skidway.admin.listener", Kind::Text;
@@ -209,9 +209,9 @@ broker_settings! {
     log_format: LogFormat = "skidway.log.format", Kind::Choice(&["text", "json"]), "text";
     /// Whether acks=all waits for a sync. False gives Kafka's promise, which power loss can break.
     acks_all_sync: bool = "skidway.acks.all.sync", Kind::Boolean, "true";
-    /// The size of each core's journal.
+    /// The size of each core's journal. Unless it is set, a small volume or little memory lowers it.
     journal_bytes: u64 = "skidway.journal.bytes", Kind::Size(1 << 20), "67108864";
-    /// Producers are refused when less than this is free on the data directory's file system.
+    /// Producers are refused when less than this is free on the data directory's file system. Unless it is set, it is at most a sixteenth of that.
     disk_reserve_bytes: u64 = "skidway.disk.reserve.bytes", Kind::Size(0), "268435456";
     /// The most partitions over all topics.
     max_partitions: usize = "skidway.max.partitions", int(1), "100000";

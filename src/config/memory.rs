@@ -1,7 +1,7 @@
 //! Lowers the limits that were left at their defaults, so that what they admit fits the memory.
 
-use super::{BrokerConfig, TopicConfig};
-use crate::batch::MAX_DECOMPRESSED_BYTES;
+use super::{BrokerConfig, Settings, TopicConfig};
+use crate::batch::{MAX_BATCH_BYTES, MAX_DECOMPRESSED_BYTES};
 
 /// How many bytes of memory allow one more of each.
 const BYTES_PER_PARTITION: usize = 8 << 10;
@@ -12,15 +12,32 @@ const BYTES_PER_DECOMPRESSED_BYTE: usize = 16;
 const LEAST_REQUEST_ITEMS: usize = 20_000;
 const LEAST_DECOMPRESSED_BYTES: usize = 4 << 20;
 const LEAST_REQUEST_BYTES: usize = 64 << 10;
+/// What a Produce request adds to its one batch.
+const REQUEST_ENVELOPE_BYTES: usize = 1 << 10;
 /// The length in front of a record.
 const RECORD_PREFIX_BYTES: usize = 5;
 /// With few partitions no client needs the least items, and one such request would outgrow a core.
 const REQUEST_ITEMS_PER_PARTITION: usize = 4;
 
 impl BrokerConfig {
+    /// The size of a request with the largest batch that `message.max.bytes` admits.
+    pub fn largest_produce_bytes(&self) -> usize {
+        let batch = TopicConfig::resolve(&Settings::new(), &self.given).max_message_bytes as usize;
+        (batch.min(MAX_BATCH_BYTES) + REQUEST_ENVELOPE_BYTES).min(self.socket_request_max_bytes)
+    }
+
+    /// The memory for requests that has room for it. A large request may take only three quarters.
+    pub(super) fn least_request_bytes(&self) -> usize {
+        self.largest_produce_bytes().div_ceil(3) * 4
+    }
+
+    pub fn partitions_that_fit(&self, cores: usize) -> usize {
+        self.memory_bytes_per_core(cores) / BYTES_PER_PARTITION * cores
+    }
+
     /// A core's memory for requests: its `share` of `--memory`, or of `queued.max.request.bytes`.
     pub fn request_bytes_per_core(&self, share: usize, cores: usize) -> usize {
-        // A large request may take only three quarters.
+        let share = share.max(self.least_request_bytes());
         let least = self.socket_request_max_bytes.div_ceil(3) * 4 + LEAST_REQUEST_BYTES;
         match usize::try_from(self.queued_max_request_bytes) {
             Ok(total @ 1..) => share.min((total / cores).max(least)),
@@ -46,7 +63,7 @@ impl BrokerConfig {
 
     pub fn fit_limits_to_memory(&mut self, cores: usize) {
         let per_core = self.memory_bytes_per_core(cores);
-        let partitions = per_core / BYTES_PER_PARTITION * cores;
+        let partitions = self.partitions_that_fit(cores);
         let least_items = LEAST_REQUEST_ITEMS.min(partitions * REQUEST_ITEMS_PER_PARTITION);
         let limits = [
             (

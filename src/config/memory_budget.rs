@@ -54,16 +54,27 @@ impl BrokerConfig {
             cores,
         }
     }
+
+    /// The memory of a core whose share for requests just holds the largest Produce request.
+    pub fn memory_for_largest_produce(&self) -> usize {
+        let (own, total) = self.weight(MemoryUse::Requests);
+        self.least_request_bytes().div_ceil(own) * total
+    }
+
+    /// Also gives the sum of all weights.
+    fn weight(&self, wanted: MemoryUse) -> (usize, usize) {
+        let weights =
+            WEIGHTS.map(|(name, weights)| (name, weights[usize::from(self.is_clustered())]));
+        let (_, own) =
+            (weights.iter().find(|(name, _)| *name == wanted)).expect("each use has a weight");
+        (*own, weights.iter().map(|(_, weight)| weight).sum())
+    }
 }
 
 impl MemoryBudget<'_> {
     pub fn bytes(self, wanted: MemoryUse) -> usize {
         let Self { config, cores } = self;
-        let weights =
-            WEIGHTS.map(|(name, weights)| (name, weights[usize::from(config.is_clustered())]));
-        let total: usize = weights.iter().map(|(_, weight)| weight).sum();
-        let (_, own) =
-            (weights.iter().find(|(name, _)| *name == wanted)).expect("each use has a weight");
+        let (own, total) = config.weight(wanted);
         let share = config.memory_bytes_per_core(cores) / total * own;
         match wanted {
             MemoryUse::Requests => config.request_bytes_per_core(share, cores),

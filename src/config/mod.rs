@@ -21,6 +21,7 @@ mod setting;
 mod shared;
 mod topic;
 mod unknown;
+mod workable;
 
 pub use broker::{
     ADMIN_LISTENER, BrokerConfig, FOLLOWER_THROTTLE, LEADER_THROTTLE, LogFormat, broker_setting,

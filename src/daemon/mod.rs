@@ -1,13 +1,15 @@
 //! The broker's process: its signals, its share of the machine, systemd and the admin listener.
 
 mod descriptors;
+mod machine;
+mod sizing;
 mod systemd;
 
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use futures_lite::future;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -18,9 +20,13 @@ use crate::host::side::ThisThread;
 use crate::node::{Opened, Phase};
 use crate::server::admin::Admin;
 use crate::{host, logging};
-pub use descriptors::share_out;
+pub use machine::Machine;
+pub use sizing::{Cores, Sizing};
 
 const LONGEST_PANIC_REPORT: Duration = Duration::from_secs(5);
+/// Under a lower limit there is no room for memory that the allocator keeps for later.
+const ROOMY_MEMORY_LIMIT: u64 = 1 << 30;
+const MEMORY_PER_LOG_BYTE: u64 = 128;
 
 /// Runs a broker until SIGTERM or SIGINT.
 pub fn serve(mut config: BrokerConfig) -> Result<()> {
@@ -28,11 +34,7 @@ pub fn serve(mut config: BrokerConfig) -> Result<()> {
     crate::security::keep_new_files_private();
     let stop = watch_for_stop()?;
     let main = ThisThread::new()?;
-    let cpus = choose_cpus(&config)?;
-    let cores = cpus.len();
-    let resources = share_out(cpus)?;
-    let io = host::prepare_cores(&resources.cpus, config.io.0)?;
-    let opened = Opened::new(&mut config, resources)?;
+    let (opened, cores, io) = open(&mut config)?;
     let admin = Admin::start(&mut config)?;
     let config = Arc::new(config);
 
@@ -66,6 +68,25 @@ pub fn serve(mut config: BrokerConfig) -> Result<()> {
     }))
 }
 
+/// Fits the settings and the process to the machine. Also gives the number of cores, and their host.
+fn open(config: &mut BrokerConfig) -> Result<(Opened, usize, &'static host::Io)> {
+    config.check_workable()?;
+    let machine = Machine::examine(&config.data_dir);
+    let mut sizing = Sizing::new(&machine, config);
+    let Cores { cpus, are_pinned } = sizing.choose_cores()?;
+    let resources = sizing.fit_to(cpus)?;
+    let (notices, warnings, cores) = (sizing.notices, sizing.warnings, resources.cpus.len());
+    if machine.memory() < ROOMY_MEMORY_LIMIT {
+        host::keep_heap_small();
+    }
+    logging::limit_queue((machine.memory() / MEMORY_PER_LOG_BYTE) as usize);
+    let io = host::prepare_cores(&resources.cpus, are_pinned, config.io.0)?;
+    let opened = Opened::new(config, resources)?;
+    notices.iter().for_each(|it| tracing::info!("{it}"));
+    warnings.iter().for_each(|it| tracing::warn!("{it}"));
+    Ok((opened, cores, io))
+}
+
 fn watch_for_stop() -> io::Result<Arc<SetOnce<()>>> {
     let stop = Arc::new(SetOnce::new());
     let (mut signals, signalled) = (Signals::new([SIGTERM, SIGINT])?, stop.clone());
@@ -89,22 +110,6 @@ fn stop_process_on_panic() {
         report(panic);
         std::process::abort();
     }));
-}
-
-pub fn choose_cpus(config: &BrokerConfig) -> Result<Vec<usize>> {
-    let allowed = host::allowed_cpus();
-    let cpus = config.cores.clone().unwrap_or_else(|| allowed.clone());
-    ensure!(
-        !cpus.is_empty(),
-        "cannot tell which cores this process may use"
-    );
-    for cpu in &cpus {
-        ensure!(
-            allowed.contains(cpu),
-            "core {cpu} is not available to this process; choose among {allowed:?} with --cores"
-        );
-    }
-    Ok(cpus)
 }
 
 fn announce_ready(config: &BrokerConfig, cores: usize) {

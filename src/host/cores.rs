@@ -10,7 +10,7 @@ use super::real::{deadlines, start, tasks};
 #[cfg(any(test, simulation))]
 use super::simulated;
 
-/// Starts an executor pinned to `cpu`, which runs until `main` ends.
+/// Starts the executor of `cpu`, which runs until `main` ends.
 pub fn start_core<F: Future<Output = ()> + 'static>(
     cpu: usize,
     main: impl FnOnce() -> F + Send + 'static,

@@ -14,8 +14,10 @@ macro_rules! if_simulated {
 }
 
 pub mod clock;
+mod control_group;
 mod cores;
 pub mod disk;
+mod footprint;
 pub mod hash;
 pub mod net;
 mod notify;
@@ -27,12 +29,14 @@ pub mod side;
 pub mod simulated;
 
 pub use clock::{now, now_ms, since};
+pub use control_group::ControlGroup;
 pub use cores::{Sleep, sleep, sleep_until, spawn, spawn_background, start_core, yield_if_needed};
 pub use disk::fs;
+pub use footprint::keep_heap_small;
 pub use net::{ByteStream, Socket};
 pub use notify::{Listener, Notify};
 pub use real::{
-    AlignedBuffer, BLOCK, DmaFile, IoKind, Reason, allowed_cpus, chosen_io, note_activity,
+    AlignedBuffer, BLOCK, DmaFile, Io, IoKind, Reason, allowed_cpus, chosen_io, note_activity,
     prepare_cores, report_lateness_to, use_direct_io,
 };
 pub use reload::on_reload;

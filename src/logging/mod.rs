@@ -32,6 +32,11 @@ const NEVER_LIMITED: [&str; 5] = [
 static QUEUE: LazyLock<Queue> = LazyLock::new(|| Queue::new(QUEUE_BYTES));
 static LIMITER: LazyLock<Limiter> = LazyLock::new(Limiter::default);
 
+/// Lets the lines that wait for standard error take no more than `bytes`.
+pub fn limit_queue(bytes: usize) {
+    QUEUE.resize(bytes.min(QUEUE_BYTES));
+}
+
 /// Sends `tracing`'s events to standard error. None is limited before [`begin_limiting`].
 pub fn start(format: LogFormat) -> io::Result<()> {
     let logger = tracing_subscriber::fmt()

@@ -10,7 +10,6 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Queue {
-    most_bytes: usize,
     state: Mutex<State>,
     pushed: Condvar,
     finished: Condvar,
@@ -20,6 +19,7 @@ pub struct Queue {
 struct State {
     lines: VecDeque<String>,
     bytes: usize,
+    most_bytes: usize,
     accepted: u64,
     finished: u64,
     lost: u64,
@@ -28,15 +28,18 @@ struct State {
 
 impl Queue {
     pub fn new(most_bytes: usize) -> Self {
-        Self {
-            most_bytes,
-            ..Self::default()
-        }
+        let queue = Self::default();
+        queue.resize(most_bytes);
+        queue
+    }
+
+    pub fn resize(&self, most_bytes: usize) {
+        self.state().most_bytes = most_bytes;
     }
 
     pub fn push(&self, line: String) {
         let mut state = self.state();
-        if state.bytes + line.len() > self.most_bytes {
+        if state.bytes + line.len() > state.most_bytes {
             state.lost += 1;
             return;
         }
@@ -69,7 +72,7 @@ impl Queue {
     /// How many lines were lost, once a line that says so stands a chance.
     pub fn take_lost(&self) -> u64 {
         let mut state = self.state();
-        if !state.last_write_failed && state.bytes <= self.most_bytes / 2 {
+        if !state.last_write_failed && state.bytes <= state.most_bytes / 2 {
             std::mem::take(&mut state.lost)
         } else {
             0

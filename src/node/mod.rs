@@ -21,6 +21,10 @@ pub struct Resources {
     /// File descriptors.
     pub segments: usize,
     pub connections: usize,
+    /// All that the process may have, which a recovery must stay inside.
+    pub memory: u64,
+    /// For sockets' buffers, beyond the least for each. `None` leaves them to the kernel.
+    pub socket_bytes: Option<usize>,
 }
 
 /// A node that has its keys, its ports and its data directory, and runs nothing yet.
@@ -45,7 +49,7 @@ impl Opened {
             resources.connections -=
                 controller::QUORUM_CONNECTIONS_MAX.min(resources.connections / 4);
         }
-        let acceptor = Acceptor::bind(config, resources.connections)?;
+        let acceptor = Acceptor::bind(config, resources.connections, resources.socket_bytes)?;
         let data_dir = Arc::new(DataDir::open(config)?);
         startup::release_ballast(&*host::fs(), data_dir.path())?;
         Ok(Self {
@@ -78,9 +82,14 @@ impl Opened {
     /// Starts the cores and recovers the logs. After a clean stop, most open while the node serves.
     pub async fn start(self, config: &Arc<BrokerConfig>, metadata: Metadata) -> Result<Node> {
         let (image, path) = (metadata.image(), self.data_dir.path());
-        let Resources { cpus, segments, .. } = self.resources;
+        let Resources {
+            cpus,
+            segments,
+            memory,
+            ..
+        } = self.resources;
         let shards = Shards::start(&cpus, config, &image, self.credentials.as_ref(), segments)?;
-        (recovery::recover(&shards, path, &image).await)
+        (recovery::recover(&shards, path, &image, memory).await)
             .with_context(|| format!("cannot open the logs in {}", path.display()))?;
         (shards.on_each(|shard| async move { shard.load_coordinators() })).await;
         self.authenticators.warn(config, &image);

@@ -10,16 +10,32 @@ use crate::host;
 use crate::metadata::Image;
 use crate::partition::{hosted, owner};
 use crate::shard::Shards;
-use crate::storage::startup;
+use crate::storage::startup::{self, ReplayMemory};
+
+/// An open partition takes more than this, even if it is empty.
+const LEAST_BYTES_PER_PARTITION: u64 = 2 << 10;
 
 /// Opens the partitions that must be open before the node serves. [`open_deferred`] follows it.
 ///
 /// No journal is emptied before every partition has taken its records from all of them, and
 /// nothing is appended before every journal is emptied.
-pub async fn recover(shards: &Shards, data_dir: &Path, image: &Image) -> io::Result<()> {
+pub async fn recover(
+    shards: &Shards,
+    data_dir: &Path,
+    image: &Image,
+    memory: u64,
+) -> io::Result<()> {
     let (fs, node) = (host::fs(), image.config().node_id);
     let partitions = Vec::from_iter(image.topics().flat_map(|topic| hosted(topic, node)));
-    let mut recorded = startup::gather_states(&*fs, data_dir, &partitions, |id| {
+    if partitions.len() as u64 > memory / LEAST_BYTES_PER_PARTITION {
+        return Err(io::Error::other(format!(
+            "{} partitions do not fit in {} MiB of memory; give the broker more",
+            partitions.len(),
+            memory >> 20
+        )));
+    }
+    let replay = ReplayMemory::within(memory);
+    let mut recorded = startup::gather_states(&*fs, data_dir, &partitions, replay, |id| {
         // The replica of a known topic was taken away while this node was down.
         image.was_deleted(id) || image.topic_by_id(id).is_some() && image.brokers().len() > 1
     })?;

@@ -9,6 +9,7 @@ use anyhow::anyhow;
 use futures_util::future::try_join_all;
 
 use super::Server;
+use super::connection::buffers::BufferPool;
 use super::connection::quotas::{ConnectionQuotas, Rates};
 use super::connection::{self, Accepted};
 use crate::config::{Address, BrokerConfig};
@@ -22,11 +23,16 @@ const ACCEPTS_PER_TURN: usize = 32;
 pub struct Acceptor {
     ports: Vec<Port>,
     quotas: ConnectionQuotas,
+    buffers: Option<BufferPool>,
 }
 
 impl Acceptor {
     /// Binds every listener, and puts the chosen port in place of a 0.
-    pub fn bind(config: &mut BrokerConfig, descriptors: usize) -> anyhow::Result<Self> {
+    pub fn bind(
+        config: &mut BrokerConfig,
+        descriptors: usize,
+        buffer_bytes: Option<usize>,
+    ) -> anyhow::Result<Self> {
         let quotas = ConnectionQuotas::new(config, descriptors)?;
         let mut ports = Vec::new();
         for listener in &mut config.listeners {
@@ -34,7 +40,12 @@ impl Acceptor {
             listener.set_bound_port(port.address()?.port());
             ports.push(port);
         }
-        Ok(Self { ports, quotas })
+        let buffers = buffer_bytes.map(BufferPool::new);
+        Ok(Self {
+            ports,
+            quotas,
+            buffers,
+        })
     }
 
     /// It returns only if it fails. Dropping it closes the ports.
@@ -43,7 +54,9 @@ impl Acceptor {
         let quotas = Arc::new(self.quotas);
         let deal = |listener, stream, address: SocketAddr| {
             let address = SocketAddr::new(address.ip().to_canonical(), address.port());
-            if let Some(slot) = quotas.admit(listener, address.ip()) {
+            if let Some(mut slot) = quotas.admit(listener, address.ip()) {
+                let share = self.buffers.as_ref().map(BufferPool::take);
+                slot.buffers = share.inspect(|share| share.apply(&stream));
                 let accepted = Accepted {
                     stream,
                     address,

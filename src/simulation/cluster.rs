@@ -193,6 +193,8 @@ impl Cluster {
             cpus: (0..between(1..=3) as usize).collect(),
             segments: any(&[24, 1000]),
             connections: 1000,
+            memory: 1 << 30,
+            socket_bytes: None,
         };
         tracing::debug!("starting on {} cores", resources.cpus.len());
         let opened = Opened::new(&mut config, resources)?;

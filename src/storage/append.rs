@@ -158,7 +158,8 @@ impl Log {
         frame: Option<u64>,
         now_ms: Timestamp,
     ) {
-        if state.active().is_full_for(header, &state.config, now_ms) {
+        let segment_bytes = self.segment_bytes(&state.config);
+        if (state.active()).is_full_for(header, &state.config, segment_bytes, now_ms) {
             state.roll(now_ms);
         }
         let base_offset = state.progress.end;

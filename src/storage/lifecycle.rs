@@ -27,6 +27,7 @@ use crate::config::TopicConfig;
 use crate::host::Notify;
 use crate::host::disk::{Fs, Priority, is_shortage};
 use crate::ids::{LeaderEpoch, Offset, Timestamp};
+use crate::metadata;
 
 /// A partition, as the metadata describes it.
 #[derive(Clone)]
@@ -125,6 +126,7 @@ impl Store {
             id,
             directory,
             store: self.clone(),
+            is_internal: metadata::is_internal(&partition.topic_name),
             state: state.into(),
             recorded_watermark,
             tombstone_limit: Offset::MAX.into(),

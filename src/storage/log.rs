@@ -43,6 +43,7 @@ pub struct Log {
     pub tombstone_limit: Cell<Offset>,
     /// The end of the compacted records, if there have been tombstones or markers among them.
     pub tombstones_before: Cell<Offset>,
+    pub(super) is_internal: bool,
     pub(super) state: RefCell<State>,
     /// What an append would meet.
     pub(super) health: RefCell<Result<(), Error>>,
@@ -143,6 +144,11 @@ impl Log {
 
     pub fn config(&self) -> Arc<TopicConfig> {
         self.state.borrow().config.clone()
+    }
+
+    /// The size at which its segments roll.
+    pub(super) fn segment_bytes(&self, config: &TopicConfig) -> u32 {
+        (config.segment_bytes).min(self.store.space.largest_segment(self.is_internal))
     }
 
     pub fn set_config(&self, config: Arc<TopicConfig>) {

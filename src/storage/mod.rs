@@ -36,6 +36,7 @@ mod reader;
 mod recent;
 mod recovery;
 mod recovery_state;
+mod replay;
 mod retention;
 mod scan;
 mod segment;

@@ -10,6 +10,7 @@ use super::directory::Directory;
 use super::journal::{Contents, format, retire};
 use super::lifecycle::Description;
 use super::names::{Kind, LOST, PartitionId};
+use super::replay::{ReplayFilter, ReplayMemory};
 use super::{files, startup};
 use crate::batch::Header;
 use crate::host::disk::Fs;
@@ -54,6 +55,15 @@ pub struct RecoveryStates {
 impl RecoveryStates {
     /// Writes nothing.
     pub fn read(fs: &dyn Fs, data_dir: &Path, partitions: &[Description]) -> io::Result<Self> {
+        Self::read_within(fs, data_dir, partitions, ReplayMemory::UNLIMITED)
+    }
+
+    pub(super) fn read_within(
+        fs: &dyn Fs,
+        data_dir: &Path,
+        partitions: &[Description],
+        memory: ReplayMemory,
+    ) -> io::Result<Self> {
         let is_unclean = !startup::was_shut_down_cleanly(fs, data_dir)?;
         let checkpoints = CheckpointFiles::read(fs, data_dir)?;
         let state_of = |partition: &Description| {
@@ -73,10 +83,12 @@ impl RecoveryStates {
             damaged_journals: Vec::new(),
         };
         let cores = format::cores(fs, data_dir)?;
+        let mut filter = ReplayFilter::if_needed(fs, data_dir, (&cores, partitions), memory)?;
         let mut unknown_loss = None;
         for &core in &cores {
             let path = format::path(data_dir, core);
-            let mut contents = Contents::read(fs, &path).map_err(|it| files::naming(&path, it))?;
+            let contents = Contents::read_filtered(fs, &path, filter.as_mut());
+            let mut contents = contents.map_err(|it| files::naming(&path, it))?;
             if let Some(damage) = contents.damage.take() {
                 // After a clean shutdown the segments hold everything.
                 if contents.has_unknown_loss && is_unclean {

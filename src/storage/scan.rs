@@ -6,14 +6,13 @@ use std::path::{Path, PathBuf};
 
 use super::names::Kind;
 use super::segment::Summary;
+pub use crate::batch::MAX_BATCH_BYTES;
 use crate::batch::{self, HEADER_SIZE, Header};
 use crate::host::disk::{File, Fs};
 use crate::ids::{Offset, Timestamp};
 
 const FIRST_READ: usize = 16 << 10;
 const LARGEST_READ: usize = 1 << 20;
-/// No larger batch is stored, so a larger length is damage and sizes no allocation.
-pub const MAX_BATCH_BYTES: usize = 128 << 20;
 pub const BACKWARDS: &str = "the batch's offset goes backwards";
 pub const TOO_LARGE: &str = "the batch's offset is too large";
 pub const OUT_OF_SEQUENCE: &str = "the batch's offset is out of sequence";

@@ -167,7 +167,13 @@ impl Segment {
     }
 
     /// Whether the batch must go to a new segment.
-    pub fn is_full_for(&self, header: &Header, config: &TopicConfig, now_ms: Timestamp) -> bool {
+    pub fn is_full_for(
+        &self,
+        header: &Header,
+        config: &TopicConfig,
+        segment_bytes: u32,
+        now_ms: Timestamp,
+    ) -> bool {
         let summary = self.summary.borrow();
         let mut limit_ms = config.segment_ms;
         if config.compact {
@@ -181,7 +187,7 @@ impl Segment {
         let span =
             summary.end_offset.since(self.base_offset) + i64::from(header.last_offset_delta());
         summary.size > 0
-            && (summary.size + header.size() as u64 > config.segment_bytes.into()
+            && (summary.size + header.size() as u64 > segment_bytes.into()
                 || age_ms > limit_ms
                 || summary.index.is_full(config.segment_index_bytes)
                 || span > i32::MAX.into())

@@ -2,6 +2,16 @@
 
 use std::cell::Cell;
 
+use crate::host::disk::Space;
+
+/// Retention and compaction free only whole segments, so a volume must hold many.
+const SEGMENTS_PER_VOLUME: u64 = 64;
+const SMALLEST_SEGMENT: u64 = 1 << 20;
+/// The coordinators' topics have a hundred partitions, none of which ever empties.
+const INTERNAL_SEGMENTS_PER_SEGMENT: u64 = 8;
+/// Space is plentiful while half of the volume is free, or this much.
+const PLENTY: u64 = 4 << 30;
+
 #[derive(Default)]
 pub(super) struct SpaceBudget {
     reserve: u64,
@@ -11,6 +21,8 @@ pub(super) struct SpaceBudget {
     /// Appended, but not in a segment yet, so the file system has not counted it.
     unstored: Cell<u64>,
     is_full: Cell<bool>,
+    /// The volume's size, which may grow. 0 until it is known.
+    total: Cell<u64>,
 }
 
 impl SpaceBudget {
@@ -22,7 +34,8 @@ impl SpaceBudget {
         }
     }
 
-    pub fn measured(&self, available: u64) {
+    pub fn measured(&self, Space { total, available }: Space) {
+        self.total.set(total);
         let share = available.saturating_sub(self.reserve) / self.cores;
         let headroom = share.saturating_sub(self.unstored.get());
         self.headroom.set(headroom.try_into().unwrap_or(i64::MAX));
@@ -34,6 +47,20 @@ impl SpaceBudget {
             (true, true) => tracing::info!("the disk has room again"),
             _ => {}
         }
+    }
+
+    /// The size at which a segment rolls on this volume, whatever `segment.bytes` allows.
+    pub fn largest_segment(&self, is_internal: bool) -> u32 {
+        let size = match self.total.get() {
+            0 => u64::MAX,
+            total => (total / SEGMENTS_PER_VOLUME).max(SMALLEST_SEGMENT),
+        };
+        let parts = if is_internal {
+            INTERNAL_SEGMENTS_PER_SEGMENT
+        } else {
+            1
+        };
+        (size / parts).try_into().unwrap_or(u32::MAX)
     }
 
     pub fn has_room(&self) -> bool {
@@ -51,10 +78,49 @@ impl SpaceBudget {
 
     /// Takes space to allocate ahead of need, but only while it is plentiful.
     pub fn take_spare(&self, size: u64) -> bool {
-        let is_plentiful = self.headroom.get() / 64 > size as i64;
+        let plenty = (self.total.get() / 2).min(PLENTY) / self.cores;
+        let is_plentiful = self.headroom.get() > plenty.max(64 * size) as i64;
         if is_plentiful {
             self.headroom.set(self.headroom.get() - size as i64);
         }
         is_plentiful
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: u64 = 1 << 20;
+
+    #[test]
+    fn segments_follow_a_volume_that_grows() {
+        let budget = SpaceBudget::new(0, 1);
+        let sizes = || [false, true].map(|it| u64::from(budget.largest_segment(it)));
+        assert_eq!(sizes(), [u64::from(u32::MAX); 2]);
+        for (total, segment) in [
+            (16 * MIB, MIB),
+            (256 * MIB, 4 * MIB),
+            (65_536 * MIB, 1024 * MIB),
+        ] {
+            budget.measured(Space {
+                total,
+                available: 1,
+            });
+            assert_eq!(sizes(), [segment, segment / 8]);
+        }
+    }
+
+    #[test]
+    fn allocating_ahead_leaves_half_of_a_small_volume() {
+        let (budget, total) = (SpaceBudget::new(0, 1), 256 * MIB);
+        budget.measured(Space {
+            total,
+            available: total,
+        });
+        assert_eq!(
+            (0..1000).filter(|_| budget.take_spare(MIB / 2)).count(),
+            256
+        );
     }
 }

@@ -12,6 +12,7 @@ use super::journal::{self, format};
 use super::lifecycle::Description;
 use super::names::{self, Kind, PartitionId};
 use super::recovery_state::{RecoveryState, RecoveryStates};
+pub use super::replay::ReplayMemory;
 use crate::host::disk::{Fs, if_found, is_shortage};
 use crate::host::hash::HashMap;
 
@@ -36,10 +37,11 @@ pub fn gather_states(
     fs: &dyn Fs,
     data_dir: &Path,
     partitions: &[Description],
+    memory: ReplayMemory,
     was_deleted: impl Fn(Uuid) -> bool,
 ) -> io::Result<HashMap<PartitionId, RecoveryState>> {
     sweep_directories(fs, data_dir, partitions, was_deleted)?;
-    let mut states = RecoveryStates::read(fs, data_dir, partitions)?;
+    let mut states = RecoveryStates::read_within(fs, data_dir, partitions, memory)?;
     for path in (states.checkpoints.unusable.iter()).filter(|_| !partitions.is_empty()) {
         let path = path.display();
         tracing::warn!("{path} is missing or wrong; rebuilt from the logs");

@@ -118,7 +118,7 @@ impl Store {
         let data_dir = self.settings.data_dir.clone();
         let measure = move |fs: &dyn Fs| fs.space(&data_dir);
         let space = self.disk.blocking(Priority::Normal, measure).await?;
-        self.space.measured(space.available);
+        self.space.measured(space);
         Ok(space)
     }
 

@@ -298,7 +298,7 @@ async fn yield_to_journal<'a>(log: &'a Log, segment: &Segment) -> Option<Permit<
 
 async fn allocate_ahead(log: &Rc<Log>, segment: &Segment, file: &dyn DirectFile) {
     let size = segment.size();
-    let limit = u64::from(log.config().segment_bytes);
+    let limit = u64::from(log.segment_bytes(&log.config()));
     let wanted = (size + size.min(MAX_ALLOCATION_STEP))
         .min(limit)
         .next_multiple_of(BLOCK as u64);

@@ -43,7 +43,11 @@ fn assert_line(report: &[String], start: &str, word: &str) {
 #[test]
 fn a_fit_machine_is_measured_and_left_as_it_was() {
     let directory = scratch_directory();
-    let command = doctor(&directory.path().join("new/data"), &["--memory", "900T"]);
+    let most_of_the_memory = (crate::sizing::usable_memory() / 8 * 7).to_string();
+    let command = doctor(
+        &directory.path().join("new/data"),
+        &["--memory", &most_of_the_memory],
+    );
     let (code, report) = run(limited(command, Resource::Nofile, 1024));
     assert_eq!(code, Some(0), "{report:#?}");
     assert_line(&report, "ok io the ", " host: ");
@@ -89,6 +93,8 @@ fn whatever_would_stop_the_broker_fails_with_its_remedy() {
     Denial::of_io_uring().impose(&mut no_io_uring);
     for (command, subject, remedy) in [
         (with(&["--cores", "999"]), "cores", "--cores"),
+        (with(&["--memory", "900T"]), "memory", "--memory"),
+        (with(&no_room), "volume", "skidway.disk.reserve.bytes"),
         (with(&no_room), "space", "skidway.disk.reserve.bytes"),
         (little_locked, "io", "ulimit -l"),
         (few_files, "open files", "ulimit -n"),

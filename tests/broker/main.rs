@@ -40,6 +40,7 @@ mod security;
 mod segments;
 mod settings;
 mod settings_sources;
+mod sizing;
 mod startup;
 mod topics;
 mod transactions;

@@ -13,7 +13,7 @@ use crate::support::seccomp::Denial;
 use crate::support::{Batch, Broker, wait_for};
 
 #[track_caller]
-fn assert_refuses_to_start(mut command: Command, words: &[&str]) {
+pub fn assert_refuses_to_start(mut command: Command, words: &[&str]) {
     let mut process = command
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())

@@ -1,5 +1,6 @@
-//! Starts one pinned thread for each core, on the host that suits the machine.
+//! Starts one thread for each core, on the host that suits the machine.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, mpsc};
 use std::thread;
 
@@ -15,6 +16,7 @@ use crate::host::side::lock;
 pub type Main = Box<dyn FnOnce() -> LocalBoxFuture<'static, ()> + Send>;
 
 static CHOSEN: OnceLock<Io> = OnceLock::new();
+static ARE_PINNED: AtomicBool = AtomicBool::new(true);
 static PREPARED: Mutex<Vec<Prepared>> = Mutex::new(Vec::new());
 
 /// A core that has all that it needs, and waits for its first task. It ends if this is dropped.
@@ -32,7 +34,13 @@ pub fn allowed_cpus() -> Vec<usize> {
 /// Chooses this process's host, which is io_uring where that works unless another is `wanted`.
 ///
 /// Limits apply to all cores together, so the only sure test is to set them all up.
-pub fn prepare_cores(cpus: &[usize], wanted: Option<IoKind>) -> Result<&'static Io> {
+/// Unless they `are_pinned`, `cpus` only tell the cores apart.
+pub fn prepare_cores(
+    cpus: &[usize],
+    are_pinned: bool,
+    wanted: Option<IoKind>,
+) -> Result<&'static Io> {
+    ARE_PINNED.store(are_pinned, Relaxed);
     let prepare_all = |kind| Result::from_iter(cpus.iter().map(|&cpu| prepare(cpu, kind)));
     let io = |kind, reason, cause| Io {
         kind,
@@ -93,7 +101,9 @@ fn prepare(cpu: usize, kind: IoKind) -> Result<Prepared> {
 }
 
 fn run_core(cpu: usize, kind: IoKind, await_main: impl FnOnce() -> Option<Main>) -> Result<()> {
-    if !core_affinity::set_for_current(core_affinity::CoreId { id: cpu }) {
+    if ARE_PINNED.load(Relaxed)
+        && !core_affinity::set_for_current(core_affinity::CoreId { id: cpu })
+    {
         bail!("cannot pin a thread to core {cpu}; choose others with --cores");
     }
     threads::start_blocking_threads().context("cannot start a core's blocking threads")?;

@@ -1,5 +1,6 @@
 //! A core's periodic work.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -9,16 +10,15 @@ use crate::host::{self, now_ms};
 use crate::storage;
 
 const PRODUCER_CHECK_INTERVAL: Duration = Duration::from_secs(30);
+const RETENTION_INTERVAL_WHEN_FULL: Duration = Duration::from_secs(1);
 /// The files of this many segments are looked at in a second, so that a wide broker does not feel it.
 const SEGMENTS_CHECKED_PER_SECOND: usize = 64;
 
 impl ReplicaManager {
     pub(super) fn start_housekeeping(self: &Rc<Self>) {
         let all = || self.clone();
-        let retention_interval =
-            Duration::from_millis(self.config.log_retention_check_interval_ms as u64);
         host::spawn(all().every(storage::TICK, async |all| all.store.tick()));
-        host::spawn_background(all().every(retention_interval, Self::enforce_retention));
+        host::spawn_background(all().keep_retention());
         host::spawn_background(all().every(PRODUCER_CHECK_INTERVAL, Self::expire_producers));
         host::spawn_background(all().every(Duration::from_secs(1), Self::check_files));
         if self.config.log_cleaner_enable {
@@ -48,6 +48,23 @@ impl ReplicaManager {
             }
             work(&self).await;
         }
+    }
+
+    /// A small volume fills long before the next check is due.
+    async fn keep_retention(self: Rc<Self>) {
+        let interval = Duration::from_millis(self.config.log_retention_check_interval_ms as u64);
+        let (step, waited) = (
+            interval.min(RETENTION_INTERVAL_WHEN_FULL),
+            Cell::new(Duration::ZERO),
+        );
+        let check = async |all: &Self| {
+            waited.set(waited.get() + step);
+            if waited.get() >= interval || !all.store.has_room() {
+                waited.take();
+                all.enforce_retention().await;
+            }
+        };
+        self.every(step, check).await;
     }
 
     async fn enforce_retention(&self) {

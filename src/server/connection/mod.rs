@@ -1,6 +1,7 @@
 //! One client connection: it reads ahead while earlier requests wait, and answers in order.
 
 mod admission;
+pub mod buffers;
 mod certificate;
 pub mod drain;
 pub mod exchange;

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
+use super::buffers::BufferShare;
 use crate::config::{BrokerConfig, Listener};
 use crate::host;
 use crate::host::hash::HashMap;
@@ -40,6 +41,7 @@ pub struct ConnectionSlot {
     quotas: Arc<ConnectionQuotas>,
     listener: usize,
     address: IpAddr,
+    pub buffers: Option<BufferShare>,
 }
 
 impl ConnectionQuotas {
@@ -89,6 +91,7 @@ impl ConnectionQuotas {
             quotas: self.clone(),
             listener,
             address,
+            buffers: None,
         })
     }
 

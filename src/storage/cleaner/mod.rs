@@ -28,6 +28,7 @@ use super::names::PartitionId;
 use super::reader::Isolation;
 use super::scan::Fault;
 use super::segment::{Segment, Summary};
+use crate::config::TopicConfig;
 use crate::host::disk::{Fs, Priority, is_shortage};
 use crate::host::hash::HashMap;
 use crate::ids::{Offset, Timestamp};
@@ -159,7 +160,11 @@ async fn compact(
         bytes_per_second: cleaner.bytes_per_second,
         stop: false.into(),
     };
-    let pass = Pass::new(plan, filter, config, limits);
+    let config = TopicConfig {
+        segment_bytes: log.segment_bytes(&config),
+        ..TopicConfig::clone(&config)
+    };
+    let pass = Pass::new(plan, filter, config.into(), limits);
     match run_pass(log, pass, &mut segments, tombstone_limit).await {
         Ok(reached) => (*progress, known.last_pass) = (reached, (now_ms, tombstone_limit)),
         Err(_) if log.tombstone_limit.get() < tombstone_limit => return Ok(true),

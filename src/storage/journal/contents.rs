@@ -3,17 +3,18 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 
 use super::format::{
     self, BATCH_ENTRY, END_SIZE, ENTRY_OVERHEAD, FileHeader, RING_START, SYNCED_ENTRY,
 };
 use super::ring::Survey;
 use super::{format1, void};
-use crate::batch;
+use crate::batch::{self, Header};
 use crate::host::disk::{File, Fs, if_found};
 use crate::ids::Offset;
 use crate::storage::names::PartitionId;
+use crate::storage::replay::ReplayFilter;
 
 #[derive(Default)]
 pub struct Contents {
@@ -31,6 +32,14 @@ pub struct Contents {
 
 impl Contents {
     pub fn read(fs: &dyn Fs, path: &Path) -> io::Result<Self> {
+        Self::read_filtered(fs, path, None)
+    }
+
+    pub(in crate::storage) fn read_filtered(
+        fs: &dyn Fs,
+        path: &Path,
+        filter: Option<&mut ReplayFilter>,
+    ) -> io::Result<Self> {
         let in_use = fs.read(&format::in_use_path(path), RING_START)?;
         let copy = in_use.as_deref().and_then(FileHeader::parse);
         let mut contents = Self::default();
@@ -46,7 +55,7 @@ impl Contents {
         if let Some(header) = own.or(copy) {
             let has_voids =
                 copy.is_some_and(|copy| copy.generation == header.generation && copy.has_voids > 0);
-            contents.read_ring(fs, (path, &*file), header, has_voids)?;
+            contents.read_ring(fs, (path, &*file), header, has_voids, filter)?;
         } else if let Some(generation @ 1..) = format1::generation(&*file)? {
             let frames = format1::frames(&*file, generation)?;
             if let Some(voids) = contents.read_voids(fs, path, generation, false)? {
@@ -62,6 +71,7 @@ impl Contents {
         (path, file): (&Path, &dyn File),
         header: FileHeader,
         has_voids: bool,
+        mut filter: Option<&mut ReplayFilter>,
     ) -> io::Result<()> {
         let generation = header.generation.get();
         if generation == 0 {
@@ -70,7 +80,10 @@ impl Contents {
         let Some(voids) = self.read_voids(fs, path, generation, has_voids)? else {
             return Ok(());
         };
-        let survey = Survey::of(file, header)?;
+        let survey = Survey::of(file, header, |entries| match &mut filter {
+            Some(filter) => only_needed(&entries, filter),
+            None => Ok(entries),
+        })?;
         self.has_unknown_loss |= survey.has_unknown_loss;
         if let Some(position) = survey.first_damage {
             let fault = match position < file.size()? {
@@ -113,28 +126,52 @@ impl Contents {
         frames: Vec<(u64, Bytes)>,
         voids: &void::LastVoidFrames,
     ) -> io::Result<()> {
-        let unknown = || io::Error::other("a journal frame holds an unknown kind of entry");
-        for (sequence, mut entries) in frames {
-            let counts = |id| voids.get(&id) < Some(&sequence);
-            while let Some((&kind, rest)) = entries.split_first() {
-                let (id, content) = rest.split_first_chunk().ok_or_else(unknown)?;
-                let id = PartitionId::from_bytes(id);
-                let size = match (kind, batch::first(content), parse_end(rest)) {
-                    (BATCH_ENTRY, Some((_, batch)), _) => {
-                        (self.batches).extend(counts(id).then(|| (id, entries.slice_ref(batch))));
-                        ENTRY_OVERHEAD + batch.len()
+        for (sequence, entries) in frames {
+            let mut rest = &entries[..];
+            while !rest.is_empty() {
+                match take_entry(&mut rest)? {
+                    (id, _) if voids.get(&id) >= Some(&sequence) => {}
+                    (id, Entry::Batch(_, batch)) => {
+                        self.batches.push((id, entries.slice_ref(batch)))
                     }
-                    (SYNCED_ENTRY, _, Some(end)) => {
-                        self.synced.extend(counts(id).then_some(end));
-                        1 + END_SIZE
-                    }
-                    _ => return Err(unknown()),
-                };
-                entries.advance(size);
+                    (id, Entry::Synced(end)) => self.synced.push((id, end)),
+                }
             }
         }
         Ok(())
     }
+}
+
+enum Entry<'a> {
+    Batch(&'a Header, &'a [u8]),
+    Synced(Offset),
+}
+
+fn take_entry<'a>(entries: &mut &'a [u8]) -> io::Result<(PartitionId, Entry<'a>)> {
+    let unknown = || io::Error::other("a journal frame holds an unknown kind of entry");
+    let (&kind, rest) = entries.split_first().ok_or_else(unknown)?;
+    let (id, content) = rest.split_first_chunk().ok_or_else(unknown)?;
+    let (entry, size) = match (kind, batch::first(content), parse_end(rest)) {
+        (BATCH_ENTRY, Some((header, batch)), _) => {
+            (Entry::Batch(header, batch), ENTRY_OVERHEAD + batch.len())
+        }
+        (SYNCED_ENTRY, _, Some((_, end))) => (Entry::Synced(end), 1 + END_SIZE),
+        _ => return Err(unknown()),
+    };
+    *entries = &entries[size..];
+    Ok((PartitionId::from_bytes(id), entry))
+}
+
+fn only_needed(mut entries: &[u8], filter: &mut ReplayFilter) -> io::Result<Bytes> {
+    let mut kept = Vec::new();
+    while !entries.is_empty() {
+        let before = entries;
+        match take_entry(&mut entries)? {
+            (id, Entry::Batch(header, _)) if !filter.needs(id, header)? => {}
+            _ => kept.extend_from_slice(&before[..before.len() - entries.len()]),
+        }
+    }
+    Ok(kept.into_boxed_slice().into())
 }
 
 fn parse_end(bytes: &[u8]) -> Option<(PartitionId, Offset)> {

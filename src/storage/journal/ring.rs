@@ -16,6 +16,8 @@ struct Frame {
     /// The sectors of each part, as far as they follow one another from its first.
     entries: Vec<u8>,
     ends: Vec<u8>,
+    /// What is kept of the entries, once they are whole. Neither part is needed then.
+    kept: Option<Bytes>,
     is_damaged: bool,
 }
 
@@ -42,13 +44,20 @@ pub struct Survey {
     pub has_unknown_loss: bool,
     pub first_damage: Option<u64>,
     frames: BTreeMap<u64, Frame>,
+    /// The frames that the last stride had sectors of.
+    seen: Vec<u64>,
     /// Of the last block with a sound sector, and whether blocks with none have followed it.
     previous: Owner,
     is_after_wiped_blocks: bool,
 }
 
 impl Survey {
-    pub fn of(journal: &dyn File, header: FileHeader) -> io::Result<Self> {
+    /// `keep` is given each whole frame's entries as soon as they are read, and may drop some.
+    pub fn of(
+        journal: &dyn File,
+        header: FileHeader,
+        mut keep: impl FnMut(Bytes) -> io::Result<Bytes>,
+    ) -> io::Result<Self> {
         let (mut survey, mut window) = (Self::default(), vec![0; STRIDE]);
         let size = journal.size()?;
         let end = RING_START.saturating_add(header.capacity.get());
@@ -59,14 +68,20 @@ impl Survey {
                 let position = start + (index * BLOCK) as u64;
                 survey.see_block(block, position, header.generation.get() as u32);
             }
+            for sequence in survey.seen.drain(..) {
+                let frame = survey.frames.entry(sequence).or_default();
+                if let Some(entries) = take_content(&mut frame.entries) {
+                    (frame.kept, frame.ends) = (Some(keep(entries)?), Vec::new());
+                }
+            }
         }
         if size < end {
             survey.first_damage.get_or_insert(size);
             survey.is_after_wiped_blocks = true;
         }
         survey.pass_to(Owner::Nobody);
-        for (sequence, frame) in std::mem::take(&mut survey.frames) {
-            match (content(frame.entries), content(frame.ends)) {
+        for (sequence, mut frame) in std::mem::take(&mut survey.frames) {
+            match (frame.kept, take_content(&mut frame.ends)) {
                 (Some(entries), _) => survey.whole.push((sequence, entries)),
                 _ if !frame.is_damaged => {}
                 (None, Some(ends)) => survey.lost.push((sequence, ends)),
@@ -95,6 +110,7 @@ impl Survey {
             });
             if is_current {
                 self.frames.entry(sector.sequence).or_default().add(&sector);
+                self.seen.push(sector.sequence);
             }
         }
         match owner {
@@ -133,6 +149,7 @@ impl Survey {
 impl Frame {
     fn add(&mut self, sector: &Sector) {
         let part = match sector.part {
+            _ if self.kept.is_some() => return,
             Part::Entries => &mut self.entries,
             Part::Ends => &mut self.ends,
             Part::Padding => return,
@@ -144,7 +161,7 @@ impl Frame {
 }
 
 /// `None` unless the part is whole.
-fn content(part: Vec<u8>) -> Option<Bytes> {
+fn take_content(part: &mut Vec<u8>) -> Option<Bytes> {
     let end = PART_OVERHEAD + part.get(..PART_OVERHEAD)?.get_u32() as usize;
-    (end <= part.len()).then(|| Bytes::from(part).slice(PART_OVERHEAD..end))
+    (end <= part.len()).then(|| Bytes::from(std::mem::take(part)).slice(PART_OVERHEAD..end))
 }

@@ -87,7 +87,11 @@ impl Node {
         let (fs, data_dir) = (disk.fs(), Path::new(DATA_DIR));
         startup::release_ballast(&*fs, data_dir)?;
         let was_deleted = |topic| deleted.contains(&topic);
-        let mut recorded = startup::gather_states(&*fs, data_dir, partitions, was_deleted)?;
+        let mut memory = startup::ReplayMemory::UNLIMITED;
+        if settings.cores == 2 {
+            memory.whole = 0;
+        }
+        let mut recorded = startup::gather_states(&*fs, data_dir, partitions, memory, was_deleted)?;
         let store = |core| {
             let mut settings = settings.clone();
             settings.core = core;

@@ -2,9 +2,11 @@
 
 mod disk;
 mod machine;
+mod sizing;
 mod speed;
 
 use crate::config::BrokerConfig;
+use crate::daemon::{Machine, Sizing};
 
 pub struct Finding {
     pub subject: &'static str,
@@ -40,17 +42,24 @@ pub fn examine(config: &BrokerConfig) -> Vec<Finding> {
     };
 
     passes("kernel", machine::kernel());
-    let cpus = match crate::daemon::choose_cpus(config) {
-        Ok(cpus) => cpus,
+    if let Err(refusal) = config.check_workable() {
+        passes("settings", Err(refusal.into()));
+    }
+    let (machine, config) = (Machine::examine(&config.data_dir), &mut config.clone());
+    let fit = &mut Sizing::new(&machine, config);
+    let cores = match fit.choose_cores() {
+        Ok(cores) => cores,
         Err(error) => {
             passes("cores", Err(error));
             return findings;
         }
     };
-    passes("cores", machine::cores(&cpus));
-    passes("memory", machine::memory(config, cpus.len()));
-    passes("open files", machine::open_files(&cpus));
-    let has_cores = passes("io", machine::io(config, &cpus));
+    passes("cores", sizing::cores(fit, &cores));
+    let cpus = &cores.cpus;
+    passes("memory", sizing::memory(fit, &machine, cpus.len()));
+    passes("open files", sizing::open_files(fit, cpus.len()));
+    passes("volume", sizing::volume(fit, &machine, cpus.len()));
+    let has_cores = passes("io", machine::io(config, &cores));
 
     let directory = disk::nearest_existing(&config.data_dir);
     if passes("directory", disk::directory(&config.data_dir, directory))

@@ -178,7 +178,10 @@ fn a_node_that_missed_a_longer_retention_deletes_nothing_by_the_old_one() {
 fn a_leader_whose_disk_is_full_gives_way_to_one_with_room() {
     let mut cluster = Cluster::start(3, &[("replica.lag.time.max.ms", "2000")]);
     let partition = cluster.new_topic(&[&[0, 1, 2]], &[]).partition(0);
-    cluster.node(0).set("skidway.disk.reserve.bytes", "9000T");
+    // Only the journals would fit beside it, and the build alone takes more.
+    let volume = rustix::fs::statvfs(&cluster.node(0).data_dir()).unwrap();
+    let reserve = (volume.f_blocks * volume.f_frsize - (8 << 20)).to_string();
+    cluster.node(0).set("skidway.disk.reserve.bytes", &reserve);
     cluster.node(0).restart();
     cluster.wait_for_isr(&partition, &[0, 1, 2]);
     cluster.node(1).terminate();
