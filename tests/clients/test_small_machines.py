@@ -76,7 +76,7 @@ def test_few_files_and_no_locked_memory_are_lived_with():
 
 def test_a_small_volume_takes_many_times_its_size_through_retention_and_compaction():
     large = batch([(b"key", os.urandom(500_000))])
-    with small_file_system(48 * MEBIBYTE) as disk, broker_without_settings(disk / "data") as broker:
+    with small_file_system(32 * MEBIBYTE) as disk, broker_without_settings(disk / "data") as broker:
         broker.overrides = {"log.cleaner.backoff.ms": 100}
         broker.start()
         assert shutil.disk_usage(disk).free > shutil.disk_usage(disk).total * 3 / 4
@@ -88,7 +88,7 @@ def test_a_small_volume_takes_many_times_its_size_through_retention_and_compacti
             def has_taken_enough(topic=topic):
                 for _ in range(10):
                     send_once(broker.address, produce(topic, [0], large))
-                return admin.high_watermarks([(topic, 0)])[topic, 0] > 150
+                return admin.high_watermarks([(topic, 0)])[topic, 0] > 100
 
             wait_for(f"{topic} has taken more than the volume holds", has_taken_enough)
 
@@ -132,6 +132,14 @@ def test_full_journals_that_are_larger_than_the_memory_are_replayed():
         broker.kill()
 
         broker.cores, broker.overrides, broker.wrapper = [], {}, group.wrapper()
+        # Without its segments, a partition needs all that the journal has. That is refused, and harms nothing.
+        directory, aside = broker.data_dir / "t-0", broker.data_dir.parent / "aside"
+        directory.rename(aside)
+        with pytest.raises(Fault):
+            broker.start()
+        assert "more records in the journals than the memory holds" in broker.log_path.read_text()
+        broker.process.wait()
+        aside.rename(directory)
         broker.start()
         found = sorted(read_to_end(broker.address, {("t", 0): 998, ("t", 1): 998}))
         expected = list(enumerate([value, value, b"last"], 998))

@@ -179,7 +179,7 @@ fn a_leader_whose_disk_is_full_gives_way_to_one_with_room() {
     let mut cluster = Cluster::start(3, &[("replica.lag.time.max.ms", "2000")]);
     let partition = cluster.new_topic(&[&[0, 1, 2]], &[]).partition(0);
     // Only the journals would fit beside it, and the build alone takes more.
-    let volume = rustix::fs::statvfs(&cluster.node(0).data_dir()).unwrap();
+    let volume = rustix::fs::statvfs(cluster.node(0).data_dir()).unwrap();
     let reserve = (volume.f_blocks * volume.f_frsize - (8 << 20)).to_string();
     cluster.node(0).set("skidway.disk.reserve.bytes", &reserve);
     cluster.node(0).restart();
