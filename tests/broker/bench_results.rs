@@ -162,7 +162,7 @@ fn a_sweep_that_fails_keeps_the_trials_before_and_passes_no_threshold() {
 #[test]
 fn results_have_each_brokers_settings_and_a_command_that_repeats_them_but_no_secret() {
     let desk = Desk::new();
-    desk.ok(&format!(
+    let table = desk.ok(&format!(
         "bench {BRIEF} --rate 100 --label 'a <b>' -o a.json --sweep broker.num.partitions=2,3 \
          --override skidway.journal.bytes=1048576 --override ssl.key.password=hunter2 \
          --command-property sasl.password=hunter2 --before ': hunter2'"
@@ -182,6 +182,12 @@ fn results_have_each_brokers_settings_and_a_command_that_repeats_them_but_no_sec
             .as_str()
             .unwrap()
             .contains(" on ")
+    );
+
+    let host = ["io", "io_reason"].map(|it| setup["brokers"][1][it].as_str().unwrap());
+    assert!(
+        table.contains(&format!("on the {} host ({})", host[0], host[1])),
+        "{table}"
     );
 
     let command = setup["command"].as_str().unwrap();

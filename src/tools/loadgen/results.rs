@@ -8,8 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use super::figures::{FIGURES, Figure, Spread};
 use super::outcome::{Outcome, Search};
+use super::search::rate_of;
 use super::setup::Setup;
 use super::sweep::{Choice, Point, describe};
+use super::workload::Workload;
+
+/// The share of its rate that a trial must reach.
+const SUSTAINED: f64 = 0.9;
 
 #[derive(Default)]
 pub struct Results {
@@ -178,14 +183,26 @@ impl Results {
                 none if none.is_empty() => "it holds no sweep".to_owned(),
                 settings => format!("it has trials with {settings}, and this run has none"),
             })?;
+            // Whether the records were checked does not change the figures.
+            let [ours, theirs] = [&point.workload, &trial.outcome.workload].map(|it| Workload {
+                check: true,
+                ..it.clone()
+            });
             ensure!(
-                serde_json::to_value(&point.workload)?
-                    == serde_json::to_value(&trial.outcome.workload)?,
+                serde_json::to_value(ours)? == serde_json::to_value(theirs)?,
                 "it holds another workload"
             );
         }
         Ok(())
     }
+}
+
+/// Even if it caught up afterwards, its latency then depends on the length of the trial.
+pub fn fell_behind(run: &Outcome) -> bool {
+    let due = rate_of(&run.workload).unwrap_or(0.0) * run.seconds;
+    // A request may fall on either side of each end of the window.
+    let done = run.produced.records as f64 + 2.0 * run.workload.request_records() as f64;
+    run.unsent_records > 0 || done < SUSTAINED * due
 }
 
 impl<'a> From<&'a Trial> for Repeats<'a> {
@@ -208,7 +225,7 @@ impl<'a> Repeats<'a> {
     }
 
     pub fn not_sustained(&self) -> usize {
-        self.count(|it| it.unsent_records > 0)
+        self.count(fell_behind)
     }
 
     pub fn generator_was_limit(&self) -> usize {
@@ -221,7 +238,7 @@ impl<'a> Repeats<'a> {
 
     /// In records a second, unless it ran flat out.
     pub fn asked_rate(&self) -> Option<f64> {
-        super::search::rate_of(&self.trials[0].outcome.workload)
+        rate_of(&self.trials[0].outcome.workload)
     }
 
     /// What was asked for, or flat out what was reached.

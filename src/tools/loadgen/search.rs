@@ -1,8 +1,8 @@
 //! The search for the highest rate that holds a given p99.
 //!
 //! Another program can spoil any trial, so no one trial decides. A miss is repeated at once, and
-//! the two rates that make the answer are repeated at the end. If either changes sides, the search
-//! goes on from there.
+//! again if a lower rate then does far worse. The two rates that make the answer are repeated at
+//! the end. If a rate changes sides, the search goes on from there.
 
 use anyhow::Result;
 
@@ -22,11 +22,11 @@ const STEP_UP: f64 = 1.25;
 /// rate, and for a rate to stand in the answer. Noise makes more false misses than false holds.
 const LEAD_TO_GO_ON: i32 = 2;
 const LEAD_TO_HOLD: i32 = 2;
-const LEAD_TO_MISS: i32 = 3;
-/// For a miss that was far worse than a trial at a higher rate.
-const LEAD_IN_DOUBT: i32 = 5;
+const LEAD_TO_MISS: i32 = 4;
 /// Then the majority decides, so it is odd.
-const MOST_AT_ONE_RATE: usize = 7;
+const MOST_AT_ONE_RATE: usize = 9;
+/// A p99 this many times that of a higher rate shows that there is noise about.
+const FAR_WORSE: f64 = 2.0;
 /// Then the search only repeats, and tries no new rate.
 const MOST_TRIALS: usize = 48;
 
@@ -124,10 +124,10 @@ fn tallies(trials: &[Trial]) -> Vec<Tally> {
     same.map(tally).collect()
 }
 
-/// The rate that held, and the next above it, which is the lowest that did not.
+/// The highest rate that held, and the next above it. Misses below that were noise.
 pub fn bounds(trials: &[Trial]) -> (Option<Tally>, Option<Tally>) {
     let tallies = tallies(trials);
-    let holding = tallies.iter().take_while(|it| it.lead() > 0).count();
+    let holding = (tallies.iter().rposition(|it| it.lead() > 0)).map_or(0, |last| last + 1);
     let (below, above) = tallies.split_at(holding);
     (below.last().copied(), above.first().copied())
 }
@@ -150,18 +150,26 @@ impl Range {
             let is_new = |rate: &f64| trials.iter().all(|it| it.records_per_second != *rate);
             (rate.map(f64::ceil)).filter(|rate| is_new(rate) && trials.len() < MOST_TRIALS)
         };
-        let lead_to_miss = |missed: Tally| {
-            let did_better =
-                |it: &Trial| it.records_per_second > missed.rate && it.p99 * 2.0 < missed.best_p99;
-            match trials.iter().any(did_better) {
-                true => LEAD_IN_DOUBT,
-                false => LEAD_TO_MISS,
-            }
+        let doubted = || {
+            let all = tallies(trials);
+            let misses =
+                &all[all.partition_point(|it| held.is_some_and(|held| it.rate <= held.rate))..];
+            let is_doubted = |higher: &&Tally| {
+                let is_far_worse = |it: &Tally| it.best_p99 > higher.best_p99 * FAR_WORSE;
+                misses
+                    .iter()
+                    .any(|it| it.rate < higher.rate && is_far_worse(it))
+            };
+            misses
+                .iter()
+                .filter(is_doubted)
+                .find_map(|it| it.short_of(-LEAD_TO_MISS))
         };
         (missed.and_then(|it| it.short_of(-LEAD_TO_GO_ON)))
+            .or_else(doubted)
             .or_else(new_rate)
             .or_else(|| held?.short_of(LEAD_TO_HOLD))
-            .or_else(|| missed?.short_of(-lead_to_miss(missed?)))
+            .or_else(|| missed?.short_of(-LEAD_TO_MISS))
     }
 }
 
@@ -224,7 +232,7 @@ mod tests {
     #[test]
     fn a_miss_at_80_000_and_a_worse_one_at_41_772_do_not_halve_the_answer() {
         // From 80,000 down, every rate above 40,000 misses this many times.
-        for spoilt in 1..=2 {
+        for spoilt in 1..=3 {
             let mut rates = Vec::new();
             let (found, _) = search(160_000.0, true, |rate, _| {
                 rates.push(rate);
@@ -240,7 +248,7 @@ mod tests {
             assert!(is_close(found, 90_000.0), "{found} after {rates:?}");
         }
         // Trials in a row, wherever they fall.
-        for (first, length) in (0..16).flat_map(|first| (1..=2).map(move |it| (first, it))) {
+        for (first, length) in (0..16).flat_map(|first| (1..=3).map(move |it| (first, it))) {
             let (found, _) = search(160_000.0, true, |rate, number| {
                 let is_spoilt = (first..first + length).contains(&number);
                 quiet(rate, 90_000.0) + if is_spoilt { 114.0 } else { 0.0 }

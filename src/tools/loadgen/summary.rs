@@ -58,6 +58,10 @@ impl Results {
     /// What a reader must know to trust the figures, a sentence each.
     pub fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
+        if self.is_sweep() {
+            let settings = describe(&self.shown().settings);
+            notes.push(format!("The workload is shown as it was with {settings}."));
+        }
         if !self.is_sweep() {
             if self.trials.len() > 1 {
                 let shown = self.shown();
@@ -132,9 +136,10 @@ impl fmt::Display for Results {
             let (name, label) = (printable(&outcome.workload.name), printable(&outcome.label));
             writeln!(
                 out,
-                "Workload {name} on {label}, in {} trials\n",
+                "Workload {name} on {label}, in {} trials",
                 self.trials.len()
             )?;
+            writeln!(out, "{}\n", printable(&outcome.workload.to_string()))?;
         } else {
             write!(out, "{outcome}")?;
         }

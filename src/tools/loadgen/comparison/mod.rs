@@ -203,8 +203,7 @@ impl Comparison {
             (self.notes).push("One trial cannot show the noise: use --repeat 5.".into());
         }
         if points.clone().any(|it| it.not_sustained() > 0) {
-            let note =
-                "Some trials did not sustain their rate, so their latencies are lower bounds.";
+            let note = "Some trials did not sustain their rate, so their latency grew as they ran.";
             self.notes.push(note.into());
         }
         if points.any(|it| it.generator_was_limit() > 0) {

@@ -4,7 +4,7 @@
 const SMALLEST: f64 = 1e-4;
 const LARGEST: f64 = 1e12;
 const MOST_NAMES: usize = 8;
-const CHARACTERS_ALONG: usize = 56;
+const CHARACTERS_ALONG: usize = 50;
 
 pub struct Axis {
     /// In ascending order; the first and the last are the ends.

@@ -11,9 +11,9 @@ const RIGHT: f64 = WIDTH - 34.0;
 const TOP: f64 = 48.0;
 const BOTTOM: f64 = 270.0;
 const LEGEND_LINE: f64 = 20.0;
-/// No font is at hand to measure, so this errs on the wide side.
-const CHARACTER_WIDTH: f64 = 7.2;
-const LONGEST_NAME: usize = 60;
+/// No font is at hand to measure, so this allows for the larger one of a narrow page.
+const CHARACTER_WIDTH: f64 = 8.4;
+const LONGEST_NAME: usize = 54;
 
 /// Told apart with any kind of colour vision, and on either background.
 const COLOURS: [&str; 6] = [
@@ -45,8 +45,7 @@ pub struct Series {
 
 pub struct Dot {
     pub at: (f64, f64),
-    /// Drawn hollow.
-    pub is_lower_bound: bool,
+    pub is_hollow: bool,
 }
 
 pub fn colour(index: usize) -> &'static str {
@@ -138,7 +137,7 @@ impl fmt::Display for Chart<'_> {
             )?;
             for dot in &series.dots {
                 let (colour, x, y) = (colour(series.index), x(dot.at.0), y(dot.at.1));
-                let paint = match dot.is_lower_bound {
+                let paint = match dot.is_hollow {
                     true => format!(r#"class="paper" stroke="{colour}" stroke-width="1.5""#),
                     false => format!(r#"fill="{colour}" fill-opacity=".6""#),
                 };

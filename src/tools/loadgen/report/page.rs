@@ -138,7 +138,7 @@ impl Report<'_> {
             writeln!(out, r#"<section class="card profile">"#)?;
             for table in breakdown::tables(profile) {
                 writeln!(out, "<h3>{}</h3>", escape(&table.title))?;
-                tables::write(out, &table)?;
+                tables::write(out, &table, false)?;
             }
             writeln!(out, "</section>")?;
         }

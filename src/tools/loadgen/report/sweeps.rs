@@ -6,7 +6,7 @@ use super::axis::Axis;
 use super::chart::{Chart, Dot, Series};
 use super::{Run, file_name, shortened};
 use crate::tools::loadgen::figures::{FIGURES, Figure};
-use crate::tools::loadgen::results::Repeats;
+use crate::tools::loadgen::results::{Repeats, fell_behind};
 use crate::tools::loadgen::sweep::{RATE, describe};
 
 /// As many as can be told apart.
@@ -38,8 +38,8 @@ pub fn charts(runs: &[Run]) -> Vec<(String, String)> {
             .chain(FIGURES.iter().filter(|it| it.unit != "ms"))
         {
             let name = match *setting {
-                RATE => format!("{} against rate", figure.name),
-                _ => format!("{} against setting {}", figure.name, number + 1),
+                RATE => format!("{} against rate", figure.key),
+                _ => format!("{} against setting {}", figure.key, number + 1),
             };
             charts.extend(against(setting, figure, &lines).map(|chart| (file_name(&name), chart)));
         }
@@ -133,7 +133,7 @@ fn against(setting: &str, figure: &Figure, lines: &[Line]) -> Option<String> {
             drawn.dots.extend(point.trials.iter().filter_map(|trial| {
                 Some(Dot {
                     at: (along, (figure.of)(&trial.outcome)?),
-                    is_lower_bound: trial.outcome.unsent_records > 0,
+                    is_hollow: fell_behind(&trial.outcome),
                 })
             }));
         }

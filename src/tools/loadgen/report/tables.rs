@@ -5,7 +5,9 @@ use std::fmt::{self, Formatter};
 use super::escape;
 use crate::tools::loadgen::breakdown::Table;
 
-pub fn write(out: &mut Formatter<'_>, table: &Table) -> fmt::Result {
+/// Remarks in the last column are repeated beneath the first, which scrolling cannot hide. The
+/// style sheet chooses which to show.
+pub fn write(out: &mut Formatter<'_>, table: &Table, has_remarks: bool) -> fmt::Result {
     writeln!(out, r#"<div class="scrolls"><table>"#)?;
     for (index, row) in table.rows.iter().enumerate() {
         let (before, tag, after) = match index {
@@ -35,6 +37,9 @@ pub fn write(out: &mut Formatter<'_>, table: &Table) -> fmt::Result {
                 Some((first, second)) => write!(out, "<{tag}>{first}<br><small>{second}</small>"),
                 None => write!(out, "<{tag}>{cell}"),
             }?;
+            if let Some(remark) = row.last().filter(|_| has_remarks && column == 0) {
+                write!(out, r#"<small class="remark">{}</small>"#, escape(remark))?;
+            }
             write!(out, "</{tag}>")?;
         }
         writeln!(out, "</tr>{after}")?;

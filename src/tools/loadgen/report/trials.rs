@@ -17,7 +17,7 @@ impl Report<'_> {
         writeln!(
             out,
             "<h2>Across the trials</h2><p>A line joins the medians, and each dot is a trial. A hollow \
-             one did not sustain its rate, so its latency is a lower bound.</p>"
+             one did not sustain its rate, so a longer trial would show a higher latency.</p>"
         )?;
         writeln!(out, r#"<div class="cards">"#)?;
         (self.sweep_charts.iter()).try_for_each(|(_, drawing)| out.write_str(drawing))?;
@@ -37,7 +37,7 @@ impl Report<'_> {
             }
             let name = self.keyed_name(index);
             writeln!(out, r#"<section class="card trials"><h3>{name}</h3>"#)?;
-            tables::write(out, &table)?;
+            tables::write(out, &table, true)?;
             writeln!(out, "</section>")?;
         }
         Ok(())
@@ -69,8 +69,8 @@ impl Report<'_> {
              a 95% confidence interval.</p>",
             escape(&table.title)
         )?;
-        writeln!(out, r#"<section class="card trials">"#)?;
-        tables::write(out, &table)?;
+        writeln!(out, r#"<section class="card trials difference">"#)?;
+        tables::write(out, &table, true)?;
         for note in &comparison.notes {
             writeln!(out, "<p>{}</p>", escape(note))?;
         }
@@ -93,7 +93,7 @@ impl Report<'_> {
                 out,
                 r#"<details class="card trials"{open}><summary><b>{name}</b>, {count} trials</summary>"#
             )?;
-            tables::write(out, &table)?;
+            tables::write(out, &table, true)?;
             writeln!(out, "</details>")?;
         }
         Ok(())
