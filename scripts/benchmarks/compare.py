@@ -1,24 +1,21 @@
 """Runs each workload against Skidway and Apache Kafka in turn, and writes results/.
 
-The default takes about 27 minutes and needs a quiet machine, fio, Java 17 and Maven.
+The default takes about 40 minutes and needs a quiet machine, fio, Java 17 and Maven.
 """
 
 import argparse
-import json
-import shutil
 import sys
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 
-from . import clean_start, end_to_end, machine, measure, page, placement, retention, text
+from . import clean_start, end_to_end, machine, measure, page, placement, recorder, retention, sweep, text
 from .measure import Length
 from .results import DEFAULT_DIRECTORY, Results, Sample
-from .rig import FAILURES, Json, Rig, parser, positive, prepared, say, subset_of
+from .rig import FAILURES, Rig, parser, positive, prepared, say, subset_of
 from .rows import KAFKA, ROWS, Contender, Row, selected
 from .servers import KAFKA_JVM_TUNING, Kafka, Server, kafka_provenance
-from .targets import BETWEEN_CORES, COMPARED, PUBLISHED
+from .targets import BETWEEN_CORES, COMPARED, HOSTS, PUBLISHED
 
 BROKERS = ("skidway", "kafka")
 # Seconds. A shorter step between two measurements gets no line of its own.
@@ -34,12 +31,12 @@ class Comparison:
         self.results = results
         self.rows = selected(options.only)
         self.length = Length(options.seconds)
-        self.servers: dict[tuple[str, int], Server] = {}
+        self.servers: dict[tuple[str, int, str], Server] = {}
         self.filler = None if options.no_cache_fill else machine.CacheFiller(rig.directory)
-        self.outcomes: defaultdict[tuple[str, str], list[Json]] = defaultdict(list)
+        self.runs = rig.directory / "runs"
+        self.runs.mkdir()
         self.provenance = rig.provenance() | {"seconds": options.seconds}
-        if "kafka" in options.brokers:
-            self.provenance |= kafka_provenance(options.kafka_warmup, self.filler is not None)
+        self.of_kafka = kafka_provenance(options.kafka_warmup, self.filler is not None) if needs_kafka(options) else {}
 
     def close(self) -> None:
         while self.servers:
@@ -65,7 +62,7 @@ class Comparison:
 
     def _run_row(self, row: Row, number: int) -> None:
         contenders = [contender for contender in row.contenders if contender.broker in self.options.brokers]
-        self.results.renew(row.name, self.provenance)
+        self.results.renew(row.name, self.provenance | (self.of_kafka if row.has_kafka else {}))
         # Neither broker is always the one that follows the other's deletions.
         for contender in contenders[:: -1 if number % 2 else 1]:
             try:
@@ -77,11 +74,13 @@ class Comparison:
             self._measure_disk(row, row.fio)
 
     def _run_on_own_broker(self, row: Row) -> None:
-        self.results.renew(row.name, self.provenance)
+        self.results.renew(row.name, self.provenance | ({"seconds": recorder.WINDOW} if row.kind == "recorder" else {}))
         if "skidway" not in self.options.brokers:
             return
         if row.kind == "placement":
             samples = placement.measure(self.rig, self.options.override, self.length.seconds, self.options.rounds)
+        elif row.kind == "recorder":
+            samples = recorder.measure(self.rig, self.options.override, self.options.pairs)
         else:
             samples = clean_start.measure(self.rig, self.options.override, self.options.rounds)
         try:
@@ -107,13 +106,19 @@ class Comparison:
                 self._add(row, f"{contender.name}-by-kafka-tools", theirs)
             elif row.kind == "end to end":
                 self._add(row, contender.name, self._end_to_end(server, contender, number))
+            elif row.kind == "sweep":
+                fill = self.filler.top_up if self.filler and contender.broker == "kafka" else lambda: None
+                measure.sweep(self.rig, server, row, self.length, self._run_of(row, contender), fill)
+                say(f"{row.name}, {contender.name}: a trial at each rate")
             else:
                 check = row.kind != "flat out" or (number == 0 and contender.broker == "skidway")
-                length = Length(self.length.seconds, row.half_window)
-                sample, outcome = measure.workload(self.rig, server, row, contender, length, check)
-                self._add(row, contender.name, sample)
-                self.outcomes[row.name, contender.name].append(outcome)
+                length, run = Length(self.length.seconds, row.half_window), self._run_of(row, contender)
+                self._add(row, contender.name, measure.workload(self.rig, server, row, contender, length, check, run))
             self._clear_up(server, contender)
+
+    def _run_of(self, row: Row, contender: Contender) -> Path:
+        """Where the generator gathers the trials of all rounds."""
+        return self.runs / f"{row.name}.{contender.name}.json"
 
     def _end_to_end(self, server: Server, contender: Contender, number: int) -> Sample:
         topic = end_to_end.topic_with(server, contender.partitions)
@@ -156,10 +161,11 @@ class Comparison:
         return Kafka(self.rig.directory, self.rig.cores[:1], jvm_options)
 
     def _server(self, contender: Contender) -> Server:
-        key = (contender.broker, contender.core_count)
+        key = contender.process
         if key not in self.servers:
             if contender.broker == "skidway":
-                self.servers[key] = self.rig.skidway(self.options.override, contender.core_count)
+                host = [f"skidway.io={contender.io}"] if contender.io else []
+                self.servers[key] = self.rig.skidway([*self.options.override, *host], contender.core_count)
             else:
                 self.servers[key] = self._kafka(KAFKA_JVM_TUNING)
             if "tls" in self.options.only:
@@ -173,7 +179,7 @@ class Comparison:
 
     def _discard(self, contender: Contender) -> None:
         """A failure must not spoil later rows. Kafka takes minutes to warm again, so it stays if it lives."""
-        key = (contender.broker, contender.core_count)
+        key = contender.process
         if key in self.servers and (contender.broker == "skidway" or not self.servers[key].is_running()):
             self.servers.pop(key).close()
 
@@ -184,7 +190,7 @@ class Comparison:
             (f"{row.workload or row.name} {each.arguments}", each.tls)
             for row in self.rows
             for each in row.contenders
-            if each.broker == "kafka" and row.kind in ("flat out", "paced")
+            if each.broker == "kafka" and row.kind in ("flat out", "paced", "sweep")
         ]
         schedule = [(run, min(half / len(runs), 5)) for run in runs]
         rest = 2 * half - sum(seconds for _, seconds in schedule)
@@ -199,24 +205,22 @@ class Comparison:
         kafka.wait_for_deletions()
         kafka.pause()
 
-    def save_runs(self, directory: Path) -> None:
-        """Keeps the whole results of each row's middle round by publish p99, and draws those that the page shows."""
-        (directory / "runs").mkdir(parents=True, exist_ok=True)
-        for row in self.rows:
-            paths = []
+    def publish_runs(self, directory: Path) -> None:
+        """Replaces the whole results and the reports of the rows that have been measured, and of no others."""
+        for row in (row for row in self.rows if self.results.is_renewed(row.name)):
+            drawn = []
             for contender in row.contenders:
-                path = directory / "runs" / f"{row.name}.{contender.name}.json"
-                if rounds := self.outcomes[row.name, contender.name]:
-                    rounds.sort(
-                        key=lambda outcome: measure.figures(outcome).get("publish_p99") or float(outcome["seconds"])
-                    )
-                    path.write_text(json.dumps(rounds[len(rounds) // 2], separators=(",", ":")) + "\n")
-                    if contender.kind is None:
-                        paths.append(path)
-            if row.charted and paths:
-                report = directory / "reports" / row.name
-                shutil.rmtree(report, ignore_errors=True)
-                machine.output_of(self.rig.binary, "report", *paths, "--output", report, "--title", row.name)
+                run = self._run_of(row, contender)
+                (directory / "runs" / run.name).unlink(missing_ok=True)
+                if run.exists():
+                    copy = self.rig.publish(run, directory)
+                    drawn += [copy] if contender.kind is None else []
+            if row.charted:
+                self.rig.report(drawn, directory, row.name)
+
+
+def needs_kafka(options: argparse.Namespace) -> bool:
+    return "kafka" in options.brokers and any(row.has_kafka for row in selected(options.only))
 
 
 def parse_options() -> argparse.Namespace:
@@ -235,12 +239,16 @@ def parse_options() -> argparse.Namespace:
         "--override", action="append", default=[], metavar="KEY=VALUE", help="a Skidway setting; nothing is written"
     )
     flags.add_argument("--kafka-warmup", type=positive(float), default=80, metavar="SECONDS", help="(80)")
+    flags.add_argument("--pairs", type=positive(int), default=70, help="of trials in the row recorder (70)")
     flags.add_argument("--no-cache-fill", action="store_true", help="do not keep the page cache full for Kafka")
     flags.add_argument(
         "--retention", metavar="TIME", help="instead, run Skidway for this long (30m) while retention deletes"
     )
     flags.add_argument("--page", action="store_true", help="measure nothing, and write the page again")
-    return flags.parse_args()
+    options = flags.parse_args()
+    if options.pairs < 2:
+        flags.error("--pairs must be 2 or more, to show the noise")
+    return options
 
 
 def main() -> int:
@@ -258,17 +266,22 @@ def main() -> int:
     rows = selected(options.only)
     programs = ["fio"] if any(row.fio for row in rows) else []
     programs += ["openssl"] if "tls" in options.only else []
-    programs += ["java"] if "kafka" in options.brokers or "end-to-end" in options.only else []
+    programs += ["java"] if needs_kafka(options) or "end-to-end" in options.only else []
     with prepared(options.data_dir, programs) as rig, closing(Comparison(rig, options, results)) as comparison:
         for _ in comparison.run():
             if publish:
                 results.save()
-                comparison.save_runs(directory)
+                comparison.publish_runs(directory)
                 page.write(directory)
+        if "sweep" in options.only:
+            print(sweep.table(comparison.runs), end="\n\n")
+    if "recorder" in options.only:
+        print(recorder.table(results), end="\n\n")
     names = [row.name for row in rows]
     for name in names:
         results.rows[name]["samples"] = saved.rows.get(name, {}).get("samples", {}) | results.rows[name]["samples"]
-    print(text.table(results, [line for line in COMPARED + PUBLISHED + BETWEEN_CORES if line.row in names]))
+    if lines := [line for line in COMPARED + PUBLISHED + HOSTS + BETWEEN_CORES if line.row in names]:
+        print(text.table(results, lines))
     return int(results.has_new_errors())
 
 

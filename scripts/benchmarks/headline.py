@@ -22,13 +22,15 @@ def draw(results: Results) -> str | None:
         return None
     version = escape(results.rows[lines[0][0].row].get("kafka", ""))
     height = TOP + ROW_HEIGHT * len(lines) + 4
+    builds = {results.build(line.row) for line, _ in lines}
+    one_build = f" Skidway {min(builds)}." if len(builds) == 1 else ""
     title = "Skidway and Apache Kafka, each on one core"
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="{title}" width="{WIDTH}" height="{height}"'
         f' viewBox="0 0 {WIDTH} {height}"><style>{STYLE}</style>',
         '<rect class="paper" width="100%" height="100%" rx="8"/>',
         f'<text class="strong" x="16" y="28">{title}</text>',
-        '<text x="16" y="48">Medians. Each pair of bars has its own scale.</text>',
+        f'<text x="16" y="48">Medians. Each pair of bars has its own scale.{escape(one_build)}</text>',
     ]
     for y, colour, name in ((28, OURS, "Skidway"), (48, THEIRS, f"Kafka {version}")):
         parts.append(f'<rect x="{WIDTH - 110}" y="{y - 10}" width="11" height="11" rx="2" fill="{colour}"/>')
@@ -37,7 +39,10 @@ def draw(results: Results) -> str | None:
         top = TOP + ROW_HEIGHT * index
         parts.append(f'<path class="rule" d="M16 {top}H{WIDTH - 16}"/>')
         parts.append(f'<text class="name" x="16" y="{top + 21}">{line.title}</text>')
-        parts.append(f'<text x="16" y="{top + 37}">{"more" if line.more_is_better else "less"} is better</text>')
+        beneath = f"{'more' if line.more_is_better else 'less'} is better"
+        # The version is left out, for room.
+        beneath += "" if one_build else f"; {results.build(line.row).split(' ', 1)[-1]}"
+        parts.append(f'<text x="16" y="{top + 37}">{escape(beneath)}</text>')
         values = [results.median(line.row, side, line.metric) or 0 for side in (line.ours, line.theirs) if side]
         for y, colour, value in zip((top + 9, top + 25), (OURS, THEIRS), values, strict=True):
             length = max(LONGEST_BAR * value / max(values), 1.5)

@@ -1,8 +1,7 @@
-"""The machine under a benchmark: what it is, its CPU time, its page cache and its disk."""
+"""The machine under a benchmark: its CPU time, its page cache and its disk."""
 
 import json
 import os
-import platform
 import resource
 import subprocess
 import threading
@@ -39,21 +38,6 @@ def bytes_in(path: str, name: str) -> int:
     if not size:
         raise Fault(f"{path} has no {name}: the process has ended")
     return int(size.split()[0]) * 1024
-
-
-def describe(directory: Path) -> str:
-    mount = output_of("findmnt", "--noheadings", "--output", "FSTYPE,SOURCE", "--target", directory)
-    kind, device = mount.splitlines()[-1].split()[:2]
-    if kind in ("tmpfs", "ramfs"):
-        raise Fault(f"{directory} is in memory: give --data-dir a directory on a disk")
-    if kind == "ext4":
-        has_journal = any(Path("/proc/fs/jbd2").glob(f"{Path(device).name}-*"))
-        kind += " with a journal" if has_journal else " without a journal"
-    virtual = " (virtual)" if "hypervisor" in field("/proc/cpuinfo", "flags").split() else ""
-    processor = field("/proc/cpuinfo", "model name") or platform.machine()
-    memory = bytes_in("/proc/meminfo", "MemTotal") / GIB
-    system = f"Linux {platform.release()}, {kind} on {device}"
-    return f"{os.cpu_count()} cores of {processor}{virtual}, {memory:.0f} GiB, {system}"
 
 
 class CpuMeter:

@@ -3,14 +3,15 @@
 import re
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 from harness.broker import Fault
 
 from . import machine
 from .machine import GIB, MIB
 from .results import Sample
-from .rig import Json, Rig
-from .rows import Contender, Kind, Row
+from .rig import Hook, Json, Rig, host_of
+from .rows import SWEPT_RATES, Contender, Kind, Row
 from .servers import KAFKA_SCRIPT, Server
 
 # At the 3 GiB/s that one core might write, this keeps a run's data under 40 GiB.
@@ -53,8 +54,8 @@ class Length:
 
 
 def workload(
-    rig: Rig, server: Server, row: Row, contender: Contender, length: Length, check: bool
-) -> tuple[Sample, Json]:
+    rig: Rig, server: Server, row: Row, contender: Contender, length: Length, check: bool, run: Path
+) -> Sample:
     kind = contender.kind or row.kind
     meters: list[machine.CpuMeter] = []
     costs: Sample = {}
@@ -77,7 +78,9 @@ def workload(
     server.forget_peak()
     resident_before = server.resident_mib()
     arguments = f"{row.workload or row.name} {length.arguments(kind)} {contender.arguments}"
-    outcome = rig.bench(server, arguments if check else f"{arguments} --no-check", before, after, contender.tls)
+    outcome = rig.bench(server, arguments if check else f"{arguments} --no-check", before, after, contender.tls, run)
+    if contender.io and (host := host_of(outcome["setup"])).get("io") != contender.io:
+        raise Fault(f"it did not run on the {contender.io} host: {host}")
     sample = figures(outcome) | {"before_mib": resident_before, "peak_mib": costs["peak_mib"]}
     moved, shape = outcome["all_produced_records"], outcome["workload"]
     if kind == "flat out":
@@ -90,7 +93,17 @@ def workload(
     # On a core that it shares with the generator, the kernel's time on its behalf cannot be told apart.
     if moved and rig.cores[-1] not in server.cores:
         sample["cpu_seconds_per_gib"] = costs["cpu_seconds"] / (moved * shape["record_size"] / GIB)
-    return sample, outcome
+    return sample
+
+
+def sweep(rig: Rig, server: Server, row: Row, length: Length, run: Path, prepare: Hook) -> None:
+    """One trial at each rate. The generator keeps them, and sums up the rounds."""
+
+    def before() -> None:
+        prepare()
+        machine.settle(rig.directory, 1)
+
+    rig.bench(server, f"{row.workload} {length.arguments('paced')} --sweep rate={SWEPT_RATES}", before, append_to=run)
 
 
 def write_rates(outcome: Json, length: Length, flush_seconds: float) -> Sample:

@@ -7,14 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from . import deletion, end_to_end, headline, placement, stuck
+from . import deletion, end_to_end, headline, placement, recorder, stuck, sweep
 from .machine import FIO_OPTIONS
 from .nodes import KAFKA_REPLICATING
 from .results import Results
+from .rig import Json
 from .rows import ROWS
 from .servers import KAFKA_JVM_TUNING, KAFKA_TUNING
-from .targets import BETWEEN_CORES, COMPARED, CROSS_CHECKED, GROWTH, PUBLISHED, REPLICATED, RETENTION, SCALE
-from .text import figure, grid, plain, spread, table, tally
+from .targets import BETWEEN_CORES, COMPARED, CROSS_CHECKED, GROWTH, HOSTS, PUBLISHED, REPLICATED, RETENTION, SCALE
+from .text import figure, grid, measured, plain, spread, table, tally, without_empty_columns
 
 INTRODUCTION = """\
 # Results
@@ -65,6 +66,15 @@ The generator runs on the broker's second core. So the rate on two cores does no
 add, and the two get in each other's way, which changes how many requests share a wake-up. Nor can two cores show how
 the cost grows with more of them, where nearly every partition is on another core, or across sockets."""
 
+SWEEP_METHOD = """\
+The workload `latency`: one record of 1 KiB a request, with `acks=1`. In each round, each broker gets one trial at each
+rate from `skidway bench --sweep`. In the charts a dot is a trial, and a hollow one did not sustain its rate. Beyond
+what a broker can take, latency grows with the length of the trial and says no more than that."""
+
+HOSTS_METHOD = """\
+Skidway with `skidway.io=portable` and with `skidway.io=uring`, taking turns with Kafka in the same rounds. A row fails
+if a broker does not report the host that it was given."""
+
 MEMORY_METHOD = """\
 Skidway's resident memory, on its defaults. One process serves all loads in turn, so a peak includes what it kept from
 those before. Kafka is left out, since its heap is fixed and its data is in the page cache."""
@@ -113,15 +123,26 @@ def comparison(results: Results) -> Iterator[str]:
     yield table(results, COMPARED)
     yield "### Without a target"
     yield table(results, PUBLISHED)
+    yield from against_rate(results)
+    yield "### On each host"
+    yield HOSTS_METHOD
+    yield tally(results, HOSTS)
+    yield table(results, HOSTS)
+    yield "### The flight recorder's cost"
+    yield when(results, "recorder")
+    if results.rows.get("recorder", {}).get("samples"):
+        yield recorder.table(results)
+        yield recorder.METHOD
     yield "### Between cores"
     yield table(results, BETWEEN_CORES)
     yield CORES_METHOD
     yield from peak_memory(results)
     yield "### Latency by percentile"
-    yield "Each chart is the round with the middle p99, and links to its report. `runs/` has that round of every row."
-    for name in (name for name, row in ROWS.items() if row.charted):
+    yield "Each chart is the round with the middle p99, and links to its report. `runs/` has the generator's results."
+    for name in (name for name, row in ROWS.items() if row.charted and row.kind != "sweep"):
         if (results.path.parent / "reports" / name / "publish-latency.svg").exists():
-            yield f"`{name}`:\n\n[![Publish latency](reports/{name}/publish-latency.svg)](reports/{name}/index.html)"
+            yield f"`{name}`. {when(results, name)}"
+            yield f"[![Publish latency](reports/{name}/publish-latency.svg)](reports/{name}/index.html)"
     yield "### Cross-check with Kafka's own tools"
     yield (
         "One producer and one consumer of 1 KiB records in 16 KiB batches, by `skidway bench` and by\n"
@@ -131,11 +152,31 @@ def comparison(results: Results) -> Iterator[str]:
     yield table(results, CROSS_CHECKED, ours="`skidway bench`")
 
 
+def when(results: Results, row: str) -> str:
+    if row not in results.rows:
+        return f"Not measured yet: run `scripts/compare.sh --only {row}`."
+    failed = " **The row failed.**" if results.rows[row]["errors"] else ""
+    return f"Measured on Skidway {plain(results.build(row))}.{failed}"
+
+
+def against_rate(results: Results) -> Iterator[str]:
+    yield "### Latency against rate"
+    yield when(results, "sweep")
+    directory = results.path.parent
+    if "sweep" in results.rows and (directory / "reports" / "sweep").exists():
+        for name in ("p99", "p50"):
+            chart = f"reports/sweep/publish-{name}-against-rate.svg"
+            yield f"[![Publish {name} against rate]({chart})](reports/sweep/index.html)"
+        yield sweep.table(directory / "runs")
+        yield SWEEP_METHOD
+
+
 def peak_memory(results: Results) -> Iterator[str]:
     cells = [
         [
             f"`{row.name}`" + ("" if contender.name == "skidway" else f", `{contender.name}`"),
             *(spread(results.values(row.name, contender.name, metric)) for metric in ("before_mib", "peak_mib")),
+            measured(results, row.name),
         ]
         for row in ROWS.values()
         for contender in row.contenders
@@ -143,7 +184,7 @@ def peak_memory(results: Results) -> Iterator[str]:
     ]
     if cells:
         yield "### Memory under each load"
-        yield grid(["Load", "Before, MiB", "Peak, MiB"], cells)
+        yield without_empty_columns(["Load", "Before, MiB", "Peak, MiB", "Measured"], cells)
         yield MEMORY_METHOD
 
 
@@ -198,20 +239,24 @@ def origin(results: Results, command: str) -> Iterator[str]:
         return
     rows_by_origin = defaultdict(list)
     for name, row in results.rows.items():
-        words = (
-            f"Skidway {row['version']} on {row['date']}, in windows of {figure(row['seconds'])} s. {row['machine']}."
-        )
-        if "kafka" in row:
-            words += f" Kafka {row['kafka']} on {row['java']}, warmed for {figure(row['kafka_warmup_seconds'])} s"
-            words += ", with the page cache kept full." if row["cache_filled"] else "."
-        rows_by_origin[plain(words)].append(name)
+        words = f"Skidway {row['version']} on {row['date']}, in windows of {figure(row['seconds'])} s."
+        words += f" It chose the {row['io']} host ({row.get('io_reason')})." if "io" in row else ""
+        rows_by_origin[plain(f"{words} {row['machine']}.")].append(name)
     for words, names in rows_by_origin.items():
+        words = " ".join(
+            [words, *{kafka_in(results.rows[name]): None for name in names if "kafka" in results.rows[name]}]
+        )
         yield words if len(rows_by_origin) == 1 else f"Rows {', '.join(names)}: {words}"
     yield f"Every round is in [{results.path.name}]({results.path.name})."
     if errors := [
         f"- **{name} failed.** {plain(error)}" for name, row in results.rows.items() for error in row["errors"]
     ]:
         yield "\n".join(errors)
+
+
+def kafka_in(row: Json) -> str:
+    words = f"Kafka {row['kafka']} on {row['java']}, warmed for {figure(row['kafka_warmup_seconds'])} s"
+    return plain(words + (", with the page cache kept full." if row["cache_filled"] else "."))
 
 
 def other_files(directory: Path, ours: set[Path]) -> Iterator[str]:

@@ -28,6 +28,9 @@ class Results:
             self._renewed.add(row)
             self.rows[row] = {**provenance, "samples": {}, "errors": []}
 
+    def is_renewed(self, row: str) -> bool:
+        return row in self._renewed
+
     def add(self, row: str, contender: str, sample: Sample) -> None:
         rounded = {name: float(f"{value:.5g}") if isinstance(value, float) else value for name, value in sample.items()}
         self.rows[row]["samples"].setdefault(contender, []).append(rounded)
@@ -38,6 +41,10 @@ class Results:
 
     def has_new_errors(self) -> bool:
         return any(self.rows[row]["errors"] for row in self._renewed)
+
+    def build(self, row: str) -> str:
+        """The version, commit and date that a row's figures are from."""
+        return f"{self.rows[row]['version']}, {self.rows[row]['date']}" if row in self.rows else ""
 
     def values(self, row: str, contender: str, metric: str) -> list[float]:
         samples = self.rows.get(row, {}).get("samples", {}).get(contender, [])

@@ -1,7 +1,5 @@
 """A long run at a steady rate while retention deletes, to see whether memory and p99 stay flat."""
 
-import json
-import shutil
 import statistics
 import threading
 import time
@@ -23,11 +21,12 @@ Reading = tuple[float, float, float]
 
 def run(rig: Rig, duration: str, directory: Path) -> int:
     results = Results(directory, "retention")
+    provenance = rig.provenance()
     say(f"Running for {duration}")
     with rig.skidway([CHECK_OFTEN]) as server:
         server.start()
         outcome, readings = watch(rig, server, duration)
-    results.renew("retention", rig.provenance() | {"seconds": outcome["seconds"]})
+    results.renew("retention", provenance | {"seconds": outcome["seconds"]})
     period = outcome["seconds"] / RETENTION_PERIODS
     for index in range(RETENTION_PERIODS):
         start, end = index * period, (index + 1) * period
@@ -44,11 +43,8 @@ def run(rig: Rig, duration: str, directory: Path) -> int:
         results.add("retention", f"period-{index + 1}", sample | {"minute": end / 60, "written_mib": written})
     results.save()
 
-    saved, report = directory / "runs" / "retention.skidway.json", directory / "reports" / "retention"
-    saved.parent.mkdir(exist_ok=True)
-    saved.write_text(json.dumps(outcome, separators=(",", ":")) + "\n")
-    shutil.rmtree(report, ignore_errors=True)
-    machine.output_of(rig.binary, "report", saved, "--output", report, "--title", "retention")
+    saved = (rig.directory / "run.json").rename(rig.directory / "retention.skidway.json")
+    rig.report([rig.publish(saved, directory)], directory, "retention")
     page.write(directory)
     print(text.table(results, RETENTION))
     return 0

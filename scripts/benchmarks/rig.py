@@ -26,6 +26,8 @@ Hook = Callable[[], object]
 
 # What makes one measurement fail and lets the others go on.
 FAILURES = (Fault, OSError, subprocess.SubprocessError)
+# What the binary is built from.
+SOURCES = ("src", "bench", "Cargo.toml", "Cargo.lock")
 
 
 @dataclass
@@ -39,24 +41,41 @@ class Rig:
         return Skidway(self.binary, self.directory, self.cores[:core_count], overrides)
 
     def provenance(self) -> Json:
-        version = machine.output_of(self.binary, "--version").split()[-1]
-        commit = subprocess.run(["git", "-C", ROOT, "rev-parse", "--short", "HEAD"], capture_output=True, text=True)
+        """What a row records of where it ran, most of it as a moment of `skidway bench` finds it."""
+        with self.skidway() as server:
+            server.start()
+            setup = self.bench(server, "latency --rate 100 --warmup 0 --duration 10ms")["setup"]
+        broker = setup["brokers"][0]
+        if (broker["disk"] or "").startswith(("tmpfs", "ramfs")):
+            raise Fault(f"{self.directory} is in memory: give --data-dir a directory on a disk")
         return {
             "date": f"{datetime.now(UTC):%Y-%m-%d}",
-            "version": f"{version} {commit.stdout}".strip(),
-            "machine": machine.describe(self.directory),
+            "version": f"{broker['version'].removeprefix('Skidway ')} {commit_of(self.binary)}",
+            "machine": f"{setup['machine']}, {broker['disk'] or 'an unknown disk'}",
+            **host_of(setup),
         }
 
     def bench(
-        self, server: Server, arguments: str, before: Hook | None = None, after: Hook | None = None, tls: bool = False
+        self,
+        server: Server | None,
+        arguments: str,
+        before: Hook | None = None,
+        after: Hook | None = None,
+        tls: bool = False,
+        append_to: Path | None = None,
     ) -> Json:
-        """The results of one run. The generator waits while a hook runs."""
-        results = self.directory / "run.json"
-        command = [str(self.binary), "bench", *server.connection(tls), "--label", server.label]
-        first, *others = arguments.split()
-        # By its file, so that a binary from before the workload can be measured too.
-        workload = first if first.startswith("-") else str(ROOT / "bench" / f"{first}.toml")
-        command += ["--output", str(results), workload, *others]
+        """The last trial's results, with the `setup`. The generator waits while a hook runs.
+
+        Without a server, it starts brokers of its own on the broker's core.
+        """
+        results = append_to or self.directory / "run.json"
+        command = [str(self.binary), "bench", *arguments.split(), "--output", str(results)]
+        command += ["--append"] if append_to else []
+        if server:
+            command += [*server.connection(tls), "--label", server.label]
+        else:
+            cores = f"{self.cores[0]},{self.cores[-1]}"
+            command = ["env", f"TMPDIR={self.directory}", "taskset", "--cpu-list", cores, *command]
         hooks = {name: hook for name, hook in (("--before", before), ("--after", after)) if hook}
         for name in hooks:
             command += [f"{name}=echo {name}; read -r line"]
@@ -76,8 +95,45 @@ class Rig:
                 raise
         if process.returncode != 0:
             raise Fault(said[-1] if said else f"the generator ended with status {process.returncode}")
-        outcome: Json = json.loads(results.read_text())
-        return outcome
+        saved: Json = json.loads(results.read_text())
+        last: Json = saved["trials"][-1]["outcome"] if "trials" in saved else saved
+        return last | {"setup": saved["setup"]}
+
+    def publish(self, run: Path, directory: Path) -> Path:
+        """Copies whole results, but for the name of our directory, which means nothing on another machine."""
+        copy = directory / "runs" / run.name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_text(run.read_text().replace(str(self.directory), "DIR"))
+        return copy
+
+    def report(self, runs: Sequence[Path], directory: Path, name: str) -> None:
+        """Replaces the report of this name, which an earlier run may have left."""
+        shutil.rmtree(directory / "reports" / name, ignore_errors=True)
+        if runs:
+            machine.output_of(self.binary, "report", *runs, "--output", directory / "reports" / name, "--title", name)
+
+
+def host_of(setup: Json) -> Json:
+    """The host that Skidway ran on, and why."""
+    return {name: setup["brokers"][0][name] for name in ("io", "io_reason") if setup["brokers"][0][name]}
+
+
+def commit_of(binary: Path) -> str:
+    """The commit of this checkout, as far as the binary can be taken for its build."""
+
+    def git(*arguments: str) -> list[str]:
+        said = subprocess.run(["git", "-C", ROOT, *arguments], capture_output=True, text=True, check=False)
+        return said.stdout.splitlines()
+
+    sources = [ROOT / name for name in git("ls-files", "--", *SOURCES)]
+    is_ours = "SKIDWAY_BIN" not in os.environ or (
+        binary.is_relative_to(TARGET)
+        and all(path.exists() and path.stat().st_mtime <= binary.stat().st_mtime for path in sources)
+    )
+    if not (is_ours and sources):
+        return "of an unknown commit"
+    commit = git("rev-parse", "--short", "HEAD")[0]
+    return f"{commit} with changes" if git("status", "--porcelain", "--", *SOURCES) else commit
 
 
 def parser(program: str, description: str, has_windows: bool = True) -> argparse.ArgumentParser:
@@ -118,7 +174,7 @@ def prepared(data_dir: Path, programs: Sequence[str] = ()) -> Iterator[Rig]:
     for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
     try:
-        if missing := [name for name in ("taskset", "setpriv", "findmnt", "git", *programs) if not shutil.which(name)]:
+        if missing := [name for name in ("taskset", "setpriv", "git", *programs) if not shutil.which(name)]:
             raise Fault(f"install {' and '.join(missing)} first")
         cores = usable_cores()
         if len(cores) < 2:

@@ -7,6 +7,7 @@ from typing import Literal
 Kind = Literal[
     "flat out",
     "paced",
+    "sweep",
     "cold backlog",
     "warm backlog",
     "just written",
@@ -15,9 +16,12 @@ Kind = Literal[
     "placement",
     "clean start",
     "end to end",
+    "recorder",
 ]
 
 IDLE_PARTITIONS = 2000
+# Requests a second, from a light load to more than either broker is sure to take on one core.
+SWEPT_RATES = ",".join(str(5000 << step) for step in range(6))
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,13 @@ class Contender:
     kind: Kind | None = None
     # Of the topic, in the row `end-to-end`.
     partitions: int = 1
+    # The host that Skidway is made to run on. Otherwise it chooses.
+    io: str = ""
+
+    @property
+    def process(self) -> tuple[str, int, str]:
+        """Contenders with the same share a broker."""
+        return (self.broker, self.core_count, self.io)
 
 
 SKIDWAY = Contender("skidway", "skidway")
@@ -41,6 +52,8 @@ KAFKA_TLS = Contender("kafka-tls", "kafka", tls=True)
 TWO_CORES = Contender("two-cores", "skidway", core_count=2)
 NO_READER = Contender("no-reader", "skidway", "--consumers 0 --backlog 0", kind="paced")
 SKIDWAY_IDLE = Contender("skidway-idle", "skidway", partitions=IDLE_PARTITIONS)
+PORTABLE = Contender("portable", "skidway", io="portable")
+URING = Contender("uring", "skidway", io="uring")
 KAFKA_IDLE = Contender("kafka-idle", "kafka", partitions=IDLE_PARTITIONS)
 
 
@@ -52,7 +65,7 @@ class Row:
     fio: Literal["write", "read"] | None = None
     # The arguments of `skidway bench`, where they are not just the row's name.
     workload: str = ""
-    # Whether the page shows its latency by percentile.
+    # Whether the page shows a chart of its report.
     charted: bool = False
     # A row that this one is read against, and so never runs without.
     beside: str = ""
@@ -60,9 +73,13 @@ class Row:
     half_window: bool = False
 
     @property
+    def has_kafka(self) -> bool:
+        return any(contender.broker == "kafka" for contender in self.contenders)
+
+    @property
     def runs_last(self) -> bool:
         """Whether its rounds come together after all others, so that it is set up once and burdens none of them."""
-        return self.kind in ("placement", "clean start", "end to end")
+        return self.kind in ("placement", "clean start", "end to end", "recorder")
 
 
 ROWS = {
@@ -82,16 +99,22 @@ ROWS = {
         Row("backlog-busy", "cold backlog", (NO_READER, SKIDWAY, KAFKA), charted=True),
         Row("start", "start"),
         Row("latency", "paced"),
+        Row("sweep", "sweep", workload="latency", charted=True),
         Row("reread", "warm backlog"),
         Row("read-back", "just written", workload="backlog --producers 1 --consumers 1 --batch-records 15"),
         Row("zstd", "flat out", half_window=True),
         Row("lz4", "flat out", half_window=True),
         Row("connections", "flat out"),
         Row("cores", "flat out", (SKIDWAY, TWO_CORES), workload="small"),
+        *(
+            Row(f"portable-{workload}", "flat out", (PORTABLE, URING, KAFKA), workload=workload)
+            for workload in ("small", "bulk", "wide")
+        ),
         Row("cross-check", "cross-check"),
         Row("placement", "placement", (SKIDWAY,)),
         Row("clean-start", "clean start", (SKIDWAY,)),
         Row("end-to-end", "end to end", (SKIDWAY, KAFKA, SKIDWAY_IDLE, KAFKA_IDLE)),
+        Row("recorder", "recorder", (SKIDWAY,)),
     )
 }
 

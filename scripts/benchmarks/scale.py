@@ -140,8 +140,9 @@ def main() -> int:
             resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
         except ValueError:
             raise Fault(f"the hard limit on open files (ulimit -Hn) must be {OPEN_FILES} or more") from None
+        provenance = rig.provenance()
         for name in options.only:
-            results.renew(name, rig.provenance() | {"seconds": options.seconds})
+            results.renew(name, provenance | {"seconds": options.seconds})
             try:
                 for contender, sample in ROWS[name](rig, options):
                     results.add(name, contender, sample)

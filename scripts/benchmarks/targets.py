@@ -138,6 +138,16 @@ PUBLISHED = [
     Line("The same, CPU for a record", "end-to-end", "cpu_us", None, "kafka-idle", "skidway-idle"),
 ]
 
+HOSTS = [
+    Line(f"{title}, {host}", f"portable-{workload}", metric, target if ours == "portable" else None, ours=ours)
+    for title, workload, metric, target in (
+        ("Small requests", "small", "batches_per_second", 2),
+        ("Bulk, `acks=1`", "bulk", "mib_per_second", 2),
+        ("Wide, synced against Kafka syncing nothing", "wide", "batches_per_second", 3),
+    )
+    for host, ours in (("portable", "portable"), ("io_uring", "uring"))
+]
+
 BETWEEN_CORES = [
     Line("Every partition on the other core", "placement", "cpu_us", None, "local", "remote"),
     Line("Half of them on the other core", "placement", "cpu_us", None, "local", "half"),

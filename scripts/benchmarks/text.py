@@ -31,9 +31,17 @@ def grid(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
 
 
+def between(median: float, lowest: float, highest: float, count: int) -> str:
+    return figure(median) + (f" ({figure(lowest)} to {figure(highest)})" if count > 1 else "")
+
+
 def spread(values: Sequence[float]) -> str:
-    extremes = f" ({figure(min(values))} to {figure(max(values))})" if len(values) > 1 else ""
-    return figure(statistics.median(values)) + extremes
+    return between(statistics.median(values), min(values), max(values), len(values))
+
+
+def measured(results: Results, row: str) -> str:
+    """A row's commit and date, where the file's rows are not all from one."""
+    return plain(results.build(row)) if len(set(map(results.build, results.rows))) > 1 else ""
 
 
 def marked(results: Results, line: Line, side: str) -> str:
@@ -78,8 +86,12 @@ def table(results: Results, lines: Sequence[Line], ours: str = "Skidway") -> str
                 "" if ratio is None else figure(ratio),
                 target(line),
                 f"**{verdict}**" if verdict.isupper() else verdict,
+                measured(results, line.row),
             ]
         )
-    heading = ["What", "Unit", ours, "Against", "Ratio", "Target", "Result"]
+    return without_empty_columns(["What", "Unit", ours, "Against", "Ratio", "Target", "Result", "Measured"], rows)
+
+
+def without_empty_columns(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     used = [column for column in range(len(heading)) if any(row[column] for row in rows)]
     return grid([heading[column] for column in used], [[row[column] for column in used] for row in rows])

@@ -4,10 +4,25 @@ import json
 import os
 import time
 from argparse import Namespace
+from contextlib import closing
 
 import pytest
 
-from benchmarks import batch, clean_start, deletion, end_to_end, idle_replicas, machine, page, placement, stuck, topics
+from benchmarks import (
+    batch,
+    clean_start,
+    compare,
+    deletion,
+    end_to_end,
+    idle_replicas,
+    machine,
+    measure,
+    page,
+    placement,
+    stuck,
+    topics,
+)
+from benchmarks.results import Results
 from benchmarks.rig import Rig
 from benchmarks.rows import selected
 from benchmarks.targets import GROWTH
@@ -75,6 +90,54 @@ def test_the_page_has_the_peak_of_each_load(tmp_path):
     rounds = [{"before_mib": 30, "peak_mib": peak} for peak in (200, 400, 300)]
     text = page_of(tmp_path, {"connections": {"samples": {"skidway": rounds}}})
     assert "| `connections` | 30 (30 to 30) | 300 (200 to 400) |" in text
+
+
+def test_figures_from_several_commits_each_name_their_own(tmp_path):
+    rates = {"samples": {side: [{"mib_per_second": 1, "batches_per_second": 1}] for side in ("skidway", "kafka")}}
+    later = {"version": "0.1.0 bbbbbbb", "date": "2026-02-02", "io": "portable", "io_reason": "denied"}
+    assert "| Measured" not in page_of(tmp_path, {"java": rates, "small": rates})
+    text = page_of(tmp_path, {"java": rates, "bulk": rates, "small": rates | later})
+    assert cells(text, "Default Java producers")[-1] == "0.1.0, 2026-01-01"
+    assert cells(text, "Small requests")[-1] == "0.1.0 bbbbbbb, 2026-02-02"
+    assert (
+        "Rows small: Skidway 0.1.0 bbbbbbb on 2026-02-02, in windows of 4 s. It chose the portable host (denied)"
+        in text
+    )
+    assert "bbbbbbb, 2026-02-02" in (tmp_path / "headline.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "verdict"), [(-1.9, 1, "met"), (-2.1, 1, "**too noisy to tell**"), (-5, -2.1, "**MISSED**")]
+)
+def test_the_recorders_target_is_met_only_beyond_the_noise(tmp_path, low, high, verdict):
+    change = {"off": 100, "on": 99, "percent": -1, "low": low, "high": high}
+    text = page_of(tmp_path, {"recorder": {"samples": {"produced": [change]}}})
+    line = next(line for line in text.splitlines() if line.startswith("| Requests a second"))
+    assert line.split("|")[-2].strip() == verdict
+
+
+def test_a_sweep_is_published_beside_the_rows_that_were_not_measured(rig, tmp_path, monkeypatch):
+    monkeypatch.setattr(measure, "SWEPT_RATES", "100,200")
+    monkeypatch.setattr(machine, "settle", lambda *_: None)
+    page_of(tmp_path, {"tail": {"samples": {"skidway": [{"publish_p99": 7}]}}})
+    (tmp_path / "runs").mkdir()
+    for name in ("tail.skidway.json", "sweep.kafka.json"):
+        (tmp_path / "runs" / name).write_text("earlier")
+    options = Namespace(only=["sweep"], brokers=["skidway"], override=[], rounds=2, seconds=0.1, no_cache_fill=True)
+    results = Results(tmp_path, "compare")
+    with closing(compare.Comparison(rig, options, results)) as comparison:
+        list(comparison.run())
+        comparison.publish_runs(tmp_path)
+    results.save()
+    page.write(tmp_path)
+
+    text = (tmp_path / "README.md").read_text()
+    assert not results.has_new_errors()
+    assert cells(text, "100 MiB/s, publish p99")[1] == "7"
+    assert sorted(path.name for path in (tmp_path / "runs").iterdir()) == ["sweep.skidway.json", "tail.skidway.json"]
+    assert " to " in cells(text, "200")[1]
+    assert (tmp_path / "reports/sweep/publish-p99-against-rate.svg").read_text().count("<circle") == 4
+    assert str(rig.directory) not in (tmp_path / "reports/sweep/index.html").read_text()
 
 
 def test_a_row_brings_the_one_that_it_is_read_against():
