@@ -17,7 +17,7 @@ import shutil
 import socket
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from confluent_kafka import KafkaError, Message, Producer
@@ -122,12 +122,16 @@ class Witness:
             raise Fault(f"the {len(found)} records that were read are not the {self.sent} that were acknowledged")
 
 
-def check_unpinned(broker: Broker) -> None:
+def affinities(broker: Broker) -> set[tuple[int, ...]]:
+    """The CPUs that each core's thread may run on."""
     assert broker.process is not None
+    found = set()
     for thread in Path(f"/proc/{broker.process.pid}/task").iterdir():
-        name = (thread / "comm").read_text().strip()
-        if name.startswith("core") and sorted(os.sched_getaffinity(int(thread.name))) != usable_cores():
-            raise Fault(f"the thread {name} is pinned under a quota")
+        # Other threads come and go.
+        with suppress(FileNotFoundError, ProcessLookupError):
+            if (thread / "comm").read_text().startswith("core-"):
+                found.add(tuple(sorted(os.sched_getaffinity(int(thread.name)))))
+    return found
 
 
 def send_once(address: str, request: bytes) -> None:
@@ -142,8 +146,8 @@ def overload(broker: Broker, arguments: argparse.Namespace) -> dict[str, object]
     large = batch([(b"", choices.randbytes(1_000_000))])
     cast = waves(large, max(1, arguments.memory_mib // 128), choices)
     broker.start()
-    if arguments.cpus < len(usable_cores()):
-        check_unpinned(broker)
+    if arguments.cpus < len(usable_cores()) and affinities(broker) != {tuple(usable_cores())}:
+        raise Fault("a core is pinned under a quota")
     admin = Admin(broker.address)
     for name, (partitions, configs) in TOPICS.items():
         succeed(f"create {name}", admin.create_topic(name, partitions, configs))

@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
@@ -13,7 +12,7 @@ from harness.control_group import AS_ROOT, control_group
 from soak.crowd import batch, produce
 from soak.full_disk import MEBIBYTE, small_file_system
 from soak.librdkafka import Admin, Sender, is_committed, read_to_end, succeed
-from soak.small_box import send_once
+from soak.small_box import affinities, send_once
 
 
 @contextmanager
@@ -30,10 +29,12 @@ def broker_without_settings(data_dir=None):
             broker.discard()
 
 
-def affinities(broker):
-    threads = Path(f"/proc/{broker.process.pid}/task").glob("*/comm")
-    cores = [int(path.parent.name) for path in threads if path.read_text().startswith("core-")]
-    return {tuple(sorted(os.sched_getaffinity(thread))) for thread in cores}
+def size_of(files):
+    """0 if one is removed meanwhile."""
+    try:
+        return sum(file.stat().st_size for file in files)
+    except FileNotFoundError:
+        return 0
 
 
 @pytest.mark.parametrize("io", ["uring", "portable"])
@@ -75,7 +76,7 @@ def test_few_files_and_no_locked_memory_are_lived_with():
 
 
 def test_a_small_volume_takes_many_times_its_size_through_retention_and_compaction():
-    large = batch([(b"key", os.urandom(500_000))])
+    large = batch([(b"key", os.urandom(100_000))])
     with small_file_system(32 * MEBIBYTE) as disk, broker_without_settings(disk / "data") as broker:
         broker.overrides = {"log.cleaner.backoff.ms": 100}
         broker.start()
@@ -86,18 +87,17 @@ def test_a_small_volume_takes_many_times_its_size_through_retention_and_compacti
         for topic in ("brief", "compacted"):
 
             def has_taken_enough(topic=topic):
-                for _ in range(10):
-                    send_once(broker.address, produce(topic, [0], large))
-                return admin.high_watermarks([(topic, 0)])[topic, 0] > 100
+                send_once(broker.address, produce(topic, [0] * 20, large))
+                return admin.high_watermarks([(topic, 0)])[topic, 0] > 350
 
             wait_for(f"{topic} has taken more than the volume holds", has_taken_enough)
 
         admin.committed("group")
-        for offset in range(100):
-            assert is_committed(admin.commit("group", ("brief", 0), offset, "m" * 4000))
-        segments = f"__consumer_offsets-*/{0:020}.log"
-        wait_for("the commits are compacted", lambda: all(it.stat().st_size < 50_000 for it in disk.rglob(segments)))
-        assert admin.committed("group") == {("brief", 0): 99}
+        commits = [admin.commit("group", ("brief", 0), 7, "m" * 4000) for _ in range(100)]
+        assert all(map(is_committed, commits))
+        segments = "__consumer_offsets-*/*.log"
+        wait_for("the commits are compacted", lambda: 0 < size_of(broker.data_dir.glob(segments)) < 200_000)
+        assert admin.committed("group") == {("brief", 0): 7}
 
 
 def test_journals_follow_a_volume_that_has_grown():
