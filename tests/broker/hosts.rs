@@ -187,3 +187,18 @@ fn the_portable_host_and_the_tools_never_ask_for_io_uring() {
     broker.run();
     ledger.check(&broker);
 }
+
+#[test]
+fn a_benchmark_runs_where_io_uring_is_denied_and_its_results_say_so() {
+    let directory = scratch_directory();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_skidway"));
+    command.args("bench latency --rate 100 --warmup 0 --duration 100ms --json".split(' '));
+    command.env("TMPDIR", directory.path());
+    Denial::of_io_uring().impose(command.env("SKIDWAY_IO", "auto"));
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let results: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    let broker = &results["setup"]["brokers"][0];
+    assert_eq!(broker["io"], "portable");
+    assert_eq!(broker["io_reason"], "seccomp");
+}

@@ -18,6 +18,12 @@ use crate::ids::Timestamp;
 /// Where the file system discards freed blocks, freeing a gibibyte can hold up the disk for a second.
 const FREED_AT_ONCE: u64 = 4 << 20;
 
+/// For a file system that tells no size, as ramfs and some on FUSE do. Only a failed write shows it full.
+const UNMEASURED: Space = Space {
+    total: 1 << 50,
+    available: 1 << 50,
+};
+
 pub struct RealFs;
 
 impl Fs for RealFs {
@@ -65,6 +71,9 @@ impl Fs for RealFs {
 
     fn space(&self, path: &Path) -> io::Result<Space> {
         let status = rustix::fs::statvfs(path)?;
+        if status.f_blocks == 0 {
+            return Ok(UNMEASURED);
+        }
         Ok(Space {
             total: status.f_blocks.saturating_mul(status.f_frsize),
             available: status.f_bavail.saturating_mul(status.f_frsize),
@@ -199,5 +208,16 @@ impl Disk for RealDisk {
                 Priority::Background => threads::on_background_thread(job).await,
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_system_that_tells_no_size_is_not_full() {
+        assert_eq!(rustix::fs::statvfs("/proc").unwrap().f_blocks, 0);
+        assert!(RealFs.space(Path::new("/proc")).unwrap().available > 1 << 40);
     }
 }

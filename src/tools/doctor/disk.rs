@@ -96,6 +96,5 @@ pub fn space(config: &BrokerConfig, cores: usize, directory: &Path) -> Checked {
 }
 
 pub fn free_bytes(directory: &Path) -> Result<u64> {
-    let space = rustix::fs::statvfs(directory)?;
-    Ok(space.f_bavail.saturating_mul(space.f_frsize))
+    Ok(host::fs().space(directory)?.available)
 }

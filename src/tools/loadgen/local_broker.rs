@@ -88,9 +88,9 @@ impl LocalBroker {
     }
 
     pub fn ensure_room(&self) -> Result<()> {
-        let space = rustix::fs::statvfs(self.directory())?;
+        let space = crate::host::fs().space(self.directory())?;
         ensure!(
-            space.f_bavail.saturating_mul(space.f_frsize) >= DISK_RESERVE.0,
+            space.available >= DISK_RESERVE.0,
             "under {DISK_RESERVE} is free in {:?}: lower --duration or --rate, or set TMPDIR to a larger disk",
             self.directory()
         );
