@@ -195,8 +195,8 @@ class Comparison:
         schedule = [(run, min(half / len(runs), 5)) for run in runs]
         rest = 2 * half - sum(seconds for _, seconds in schedule)
         for (arguments, tls), seconds in [
-            (("small --consumers 1", False), rest / 4),
-            (("small --consumers 1 --acks all --idempotent", False), rest / 4),
+            (("small --consumers 1 --join-groups=false", False), rest / 4),
+            (("small --consumers 1 --join-groups=false --acks all --idempotent", False), rest / 4),
             *schedule,
             (("small", False), rest / 2),
         ]:

@@ -139,9 +139,8 @@ def cross_check(rig: Rig, server: Server, length: Length) -> tuple[Sample, Sampl
     topic = "bench-cross-check"
     shape = "--producers 1 --batch-records 15 --record-size 1KiB --acks 1"
     written = rig.bench(server, f"{shape} --warmup 0 --duration {length.flat_out / 2:.3f}s --no-check")
-    read = rig.bench(
-        server, f"{shape} --consumers 1 --backlog {length.backlog // 2} --duration 2m --topic {topic} --keep-topic"
-    )
+    reading = f"--consumers 1 --join-groups=false --backlog {length.backlog // 2} --duration 2m"
+    read = rig.bench(server, f"{shape} {reading} --topic {topic} --keep-topic")
     records = read["check"]["records_read"]
     ours = {"produce": written["produced"]["mib_per_second"], "consume": read["consumed"]["mib_per_second"]}
 

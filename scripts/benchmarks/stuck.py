@@ -21,14 +21,14 @@ from .targets import MEMORY_BACK, STUCK_COUNTS
 TOPIC = "unread"
 PARTITIONS = 16
 FETCH = topics.fetch_request(TOPIC, range(PARTITIONS), 0)
-HEALTHY = "latency --rate 1000 --consumers 1"
+HEALTHY = "latency --rate 1000 --consumers 1 --join-groups=false"
 SECONDS_TO_GIVE_BACK = 60
 
 
 def measure(rig: Rig, options: argparse.Namespace) -> Iterator[tuple[str, Sample]]:
     with rig.skidway() as server:
         server.start()
-        backlog = f"--partitions {PARTITIONS} --consumers 1 --backlog {2 * PARTITIONS * MIB}"
+        backlog = f"--partitions {PARTITIONS} --consumers 1 --join-groups=false --backlog {2 * PARTITIONS * MIB}"
         rig.bench(server, f"{backlog} --topic {TOPIC} --keep-topic")
         if len(wire.ask(server.port, FETCH) or b"") < PARTITIONS * MIB / 2:
             raise Fault("the stuck consumers' fetch does not bring a large answer")

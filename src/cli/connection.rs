@@ -53,6 +53,13 @@ impl ConnectionArguments {
         self.options_with(self.properties()?)
     }
 
+    /// They name no broker if neither a flag nor a property does.
+    pub fn options_without_default(&self) -> anyhow::Result<Options> {
+        let mut options = Options::new(self.bootstrap_server.clone());
+        apply(self.properties()?.into_unused(), &mut options).with_context(|| self.failure())?;
+        Ok(options)
+    }
+
     pub fn connect(&self) -> anyhow::Result<Cluster> {
         Ok(Cluster::connect(&self.options()?)?)
     }

@@ -2,6 +2,7 @@
 
 mod acls;
 mod bench;
+mod bench_agent;
 mod cluster;
 mod compare;
 mod configs;
@@ -51,6 +52,8 @@ enum Command {
     Doctor(Box<serve::Arguments>),
     /// Measure any Kafka-compatible broker, or one started for the purpose
     Bench(Box<bench::Arguments>),
+    /// Generate load for a `skidway bench --agent` on another machine
+    BenchAgent(bench_agent::Arguments),
     /// Draw the results of benchmarks side by side, as an HTML page and SVG charts
     Report(report::Arguments),
     /// Say how the results of two benchmarks differ, and whether that is more than noise
@@ -98,6 +101,7 @@ pub fn run() -> ExitCode {
         Command::Doctor(arguments) => output::run(|out| doctor::run(*arguments, out)),
         Command::Man(arguments) => output::run(|_| man::run(arguments, CommandLine::command())),
         Command::Bench(arguments) => output::run(|out| bench::run(*arguments, out)),
+        Command::BenchAgent(arguments) => output::run(|_| bench_agent::run(arguments)),
         Command::Report(arguments) => output::run(|_| report::run(arguments)),
         Command::Compare(arguments) => output::run(|out| compare::run(arguments, out)),
         Command::Profile(arguments) => output::run(|out| profile::run(arguments, out)),

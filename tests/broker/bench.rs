@@ -1,5 +1,8 @@
 //! `skidway bench` and `skidway report`.
 
+mod outages;
+mod real_work;
+
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
@@ -11,7 +14,7 @@ use hdrhistogram::serialization::interval_log::{IntervalLogIterator, LogEntry};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::support::broker::usable_cores;
+use crate::support::broker::{peer, usable_cores};
 use crate::support::{Batch, Broker, Topic, scratch_directory, wait_until};
 
 /// Says "waiting", and holds the run until the test writes a line.
@@ -32,6 +35,15 @@ fn bench(broker: &Broker, arguments: &str) -> Command {
         "bench --bootstrap-server {} --json {arguments}",
         broker.address
     ))
+}
+
+const QUICK_GROUPS: (&str, &str) = ("group.initial.rebalance.delay.ms", "0");
+
+fn broker_for_groups() -> Broker {
+    match peer() {
+        Some(_) => Broker::start(),
+        None => Broker::start_with(&[QUICK_GROUPS]),
+    }
 }
 
 fn errors(output: &Output) -> String {
@@ -70,6 +82,11 @@ impl Running {
         Self(child, stderr)
     }
 
+    /// Ends a hold.
+    fn go_on(&mut self) {
+        self.0.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
+    }
+
     fn finish(self) -> Output {
         let Self(mut child, mut stderr) = self;
         // Only a run that is held reads this.
@@ -82,7 +99,7 @@ impl Running {
 
 #[test]
 fn every_shape_of_workload_sends_what_is_due_and_reads_it_all() {
-    let broker = Broker::start();
+    let broker = broker_for_groups();
     let cores = usable_cores();
     let two_threads = format!(
         "--cores {},{} --consumers 2",
@@ -108,6 +125,7 @@ fn every_shape_of_workload_sends_what_is_due_and_reads_it_all() {
         ("--compression gzip --consumers 1", 1),
         ("--compression snappy", 1),
         (&two_threads, 1),
+        ("--topics 2 --consumers 2 --join-groups=false", 1),
     ] {
         let arguments =
             format!("--rate 1000 --batch-records 2 --warmup 100ms --duration 200ms {shape}");
@@ -136,7 +154,7 @@ fn flat_out_with_large_batches_and_the_topic_goes_afterwards() {
 
 #[test]
 fn a_backlog_is_measured_until_it_is_read() {
-    let broker = Broker::start();
+    let broker = broker_for_groups();
     let run = results(&mut bench(
         &broker,
         "reread --backlog 4MiB --groups 2 --duration 1h",
@@ -151,13 +169,18 @@ fn a_backlog_is_measured_until_it_is_read() {
 fn a_paused_broker_delays_every_record_that_was_due() {
     let broker = Broker::start_with(&[]);
     let process = Pid::from_raw(broker.statistic("status", "Pid") as i32).unwrap();
-    let arguments = "--producers 1 --in-flight 1 --batch-records 1 --consumers 1 --rate 200 --warmup 0 --duration 1s";
+    let arguments = "--producers 1 --in-flight 1 --batch-records 1 --consumers 1 --join-groups=false --rate 200 --warmup 0 --duration 1s";
+    // The run first asks the paused broker for its profile, and need not wait long for that.
+    let impatient =
+        ["request", "default.api"].map(|it| format!("--command-property={it}.timeout.ms=5000"));
     let mut running = Running::until(
-        bench(&broker, arguments).args(["--before", HOLD]),
+        bench(&broker, arguments)
+            .args(impatient)
+            .args(["--before", HOLD]),
         "waiting",
     );
     kill_process(process, Signal::STOP).unwrap();
-    running.0.stdin.as_mut().unwrap().write_all(b"\n").unwrap();
+    running.go_on();
     running.1.read_line(&mut String::new()).unwrap();
     // The pause itself: it outlasts the window, so the records waited from 0.2 to 1.2 s or longer.
     std::thread::sleep(Duration::from_millis(1300));

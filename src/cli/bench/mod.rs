@@ -16,7 +16,7 @@ use self::saving::ResultArguments;
 use self::settings::Settings;
 use self::trials::{Runner, TrialArguments};
 use super::connection::ConnectionArguments;
-use super::output::Output;
+use super::output::{Output, notice};
 use crate::tools::loadgen::sweep::{Point, describe};
 use crate::tools::loadgen::{self, Bench, LocalBroker, Workload};
 
@@ -25,7 +25,7 @@ use crate::tools::loadgen::{self, Bench, LocalBroker, Workload};
     flag.help("Brokers to ask first, separated by commas [default: start one in a temporary directory]")
 }))]
 pub struct Arguments {
-    /// A built-in workload's name, or a TOML file. Flags override its settings
+    /// A built-in workload's name, a TOML file, or a YAML file of OpenMessaging Benchmark's. Flags override its settings
     workload: Option<PathBuf>,
     /// List the built-in workloads
     #[arg(long, exclusive = true)]
@@ -35,6 +35,9 @@ pub struct Arguments {
     /// Run a generator thread on each of these cores [default: the last core]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     cores: Vec<usize>,
+    /// A shell command that starts `skidway bench-agent` on another machine, such as by ssh; may be repeated
+    #[arg(long = "agent", value_name = "COMMAND")]
+    agents: Vec<String>,
     /// A setting of the broker that is started for the run; may be repeated
     #[arg(long = "override", value_name = "KEY=VALUE")]
     overrides: Vec<String>,
@@ -79,6 +82,7 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
         .transpose()?
         .unwrap_or_default();
     arguments.settings.apply(&mut workload)?;
+    workload.not_honoured.iter().for_each(notice);
     let points = Point::all(&workload, &arguments.trials.sweep)?;
     for point in &points {
         let validated = validate(&point.workload, &arguments);
@@ -131,16 +135,7 @@ fn validate(workload: &Workload, arguments: &Arguments) -> Result<()> {
 }
 
 fn prepare(arguments: &Arguments, points: &[Point]) -> Result<Bench> {
-    let usable = core_affinity::get_core_ids().unwrap_or_default();
-    let usable = Vec::from_iter(usable.iter().map(|core| core.id));
-    let mut cores = arguments.cores.clone();
-    if cores.is_empty() {
-        let last = usable.last().copied();
-        cores.push(last.context("cannot tell which cores this process may use")?);
-    }
-    if let Some(core) = cores.iter().find(|core| !usable.contains(core)) {
-        bail!("this process may not use core {core}: choose --cores from {usable:?}");
-    }
+    let (cores, usable) = choose_cores(&arguments.cores)?;
 
     // The first signal lets us clean up, and a second does not wait for that.
     let [stop, signalled] = [(); 2].map(|()| Arc::new(AtomicBool::new(false)));
@@ -149,10 +144,7 @@ fn prepare(arguments: &Arguments, points: &[Point]) -> Result<Bench> {
         signal_hook::flag::register(signal, signalled.clone())?;
         signal_hook::flag::register(signal, stop.clone())?;
     }
-    let mut open_files = getrlimit(Resource::Nofile);
-    open_files.current = open_files.maximum;
-    // If this fails, the connection that meets the limit says so.
-    let _ = setrlimit(Resource::Nofile, open_files);
+    raise_open_file_limit();
 
     let connection = &arguments.connection;
     let names_a_broker = !connection.bootstrap_server.is_empty()
@@ -189,10 +181,33 @@ fn prepare(arguments: &Arguments, points: &[Point]) -> Result<Bench> {
         local_broker,
         label: arguments.results.label.clone().unwrap_or(label),
         cores,
+        agents: arguments.agents.clone(),
         topic: arguments.topic.clone(),
         keep_topic: arguments.keep_topic,
         before: arguments.before.clone(),
         after: arguments.after.clone(),
         stop,
     })
+}
+
+/// The generator's cores, and all that this process may use.
+pub fn choose_cores(asked: &[usize]) -> Result<(Vec<usize>, Vec<usize>)> {
+    let usable = core_affinity::get_core_ids().unwrap_or_default();
+    let usable = Vec::from_iter(usable.iter().map(|core| core.id));
+    let mut cores = asked.to_vec();
+    if cores.is_empty() {
+        let last = usable.last().copied();
+        cores.push(last.context("cannot tell which cores this process may use")?);
+    }
+    if let Some(core) = cores.iter().find(|core| !usable.contains(core)) {
+        bail!("this process may not use core {core}: choose --cores from {usable:?}");
+    }
+    Ok((cores, usable))
+}
+
+pub fn raise_open_file_limit() {
+    let mut open_files = getrlimit(Resource::Nofile);
+    open_files.current = open_files.maximum;
+    // If this fails, the connection that meets the limit says so.
+    let _ = setrlimit(Resource::Nofile, open_files);
 }

@@ -110,8 +110,11 @@ impl Runner {
             round,
             outcome: outcome.clone(),
         });
-        if let Some(faults) = outcome.failure() {
+        if let Some(faults) = outcome.faults() {
             bail!("the check failed: {faults}");
+        }
+        if let Some(error) = outcome.ended_by {
+            bail!(error);
         }
         Ok(outcome)
     }

@@ -42,6 +42,51 @@ impl Cluster {
         self.retry(|cluster| cluster.look_up(&name, false))
     }
 
+    /// Creates several in one request. `created` is told of each that was, even if others were not.
+    pub fn create_topics(
+        &mut self,
+        mut topics: Vec<CreatableTopic>,
+        mut created: impl FnMut(&str),
+    ) -> Result<()> {
+        self.retry(|cluster| {
+            let response = cluster.call_any(&CreateTopicsRequest {
+                topics: topics.clone(),
+                timeout_ms: cluster.options().broker_timeout_ms(),
+                validate_only: false,
+            })?;
+            let mut outcome = Ok(());
+            for result in response.topics {
+                match check_reason!(result, "cannot create topic '{}'", result.name) {
+                    Ok(()) => {
+                        topics.retain(|topic| topic.name != result.name);
+                        created(&result.name);
+                    }
+                    refused => outcome = outcome.and(refused),
+                }
+            }
+            outcome.and(topics.is_empty().then_some(()).ok_or(Error::Incomplete))
+        })
+    }
+
+    /// Returns once none of them exists, whoever deleted it.
+    pub fn ensure_topics_deleted(&mut self, names: &[String]) -> Result<()> {
+        let request = DeleteTopicsRequest {
+            topic_names: names.into(),
+            timeout_ms: self.options().broker_timeout_ms(),
+            ..Default::default()
+        };
+        self.retry(|cluster| {
+            for result in cluster.call_any(&request)?.responses {
+                let name = result.name.as_deref().unwrap_or_default();
+                match check_reason!(result, "cannot delete topic '{name}'") {
+                    Err(error) if error.is_unknown_topic() => {}
+                    other => other?,
+                }
+            }
+            Ok(())
+        })
+    }
+
     pub fn delete_topic(&mut self, name: &str) -> Result<()> {
         let request = DeleteTopicsRequest {
             topic_names: vec![name.into()],

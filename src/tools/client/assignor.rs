@@ -1,6 +1,6 @@
 //! Kafka's `range` strategy for sharing partitions among a group's members.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::protocol::messages::{ConsumerProtocolAssignment, ConsumerProtocolTopic};
 
@@ -34,6 +34,71 @@ pub fn assign(
     assignments
 }
 
+/// The strategy of members that each can read only a [`Share`] of a topic.
+pub const NAME_WITH_SHARES: &str = "skidway-shares";
+
+/// Every `count`th partition of a topic, from `index` on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Share {
+    pub index: u32,
+    pub count: u32,
+}
+
+impl Share {
+    pub const ALL: Self = Self { index: 0, count: 1 };
+
+    /// How many of the numbers below `total` it has.
+    pub fn of(self, total: u32) -> u32 {
+        total.saturating_sub(self.index).div_ceil(self.count)
+    }
+
+    /// Its partition at a position.
+    pub fn partition(self, position: u32) -> i32 {
+        (self.index + position * self.count) as i32
+    }
+
+    /// The reverse, if the partition is in the share.
+    pub fn position(self, partition: i32) -> Option<u32> {
+        let partition = u32::try_from(partition).ok()?;
+        (partition % self.count == self.index).then_some(partition / self.count)
+    }
+
+    pub fn to_bytes(self) -> [u8; 8] {
+        (u64::from(self.index) << 32 | u64::from(self.count)).to_be_bytes()
+    }
+
+    pub fn read(bytes: &[u8]) -> Option<Self> {
+        let packed = u64::from_be_bytes(bytes.try_into().ok()?);
+        let (index, count) = ((packed >> 32) as u32, packed as u32);
+        (index < count).then_some(Self { index, count })
+    }
+}
+
+/// Like [`assign`], among the members of each share. `shares` has each member's.
+pub fn assign_shares(
+    subscriptions: &[Vec<String>],
+    shares: &[Share],
+    partition_counts: &BTreeMap<String, usize>,
+) -> Vec<ConsumerProtocolAssignment> {
+    let mut assignments = vec![ConsumerProtocolAssignment::default(); shares.len()];
+    for &share in BTreeSet::from_iter(shares) {
+        let members = Vec::from_iter((0..shares.len()).filter(|&member| shares[member] == share));
+        let theirs = Vec::from_iter(members.iter().map(|&it| subscriptions[it].clone()));
+        let counts = (partition_counts.iter())
+            .map(|(topic, &count)| (topic.clone(), share.of(count as u32) as usize));
+        for (member, mut assignment) in members.into_iter().zip(assign(&theirs, &counts.collect()))
+        {
+            for topic in &mut assignment.assigned_partitions {
+                for position in &mut topic.partitions {
+                    *position = share.partition(*position as u32);
+                }
+            }
+            assignments[member] = assignment;
+        }
+    }
+    assignments
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -49,5 +114,16 @@ mod tests {
         });
         let expected = ["a[0, 1, 2]b[0]", "a[3, 4]", "a[5, 6]"];
         assert_eq!(Vec::from_iter(shares), expected);
+    }
+
+    #[test]
+    fn a_member_gets_partitions_of_its_share_alone() {
+        let shares = [0, 1, 0].map(|index| Share { index, count: 2 });
+        let counts = BTreeMap::from([("a".into(), 5)]);
+        let assigned = assign_shares(&vec![vec!["a".into()]; 3], &shares, &counts);
+        let partitions = assigned
+            .iter()
+            .map(|it| &it.assigned_partitions[0].partitions[..]);
+        assert_eq!(Vec::from_iter(partitions), [&[0, 2][..], &[1, 3], &[4]]);
     }
 }

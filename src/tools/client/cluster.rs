@@ -61,34 +61,50 @@ impl Topic {
     }
 }
 
+/// An error that [`Cluster::retry`] got over, or tried to.
+pub struct Setback {
+    /// When the attempt that failed began.
+    pub since: Instant,
+    pub cause: String,
+}
+
 pub struct Cluster {
     options: Options,
     /// Whether fetches and the ends of logs are those of `read_committed`.
     pub reads_committed: bool,
+    /// The first since this was last taken.
+    pub setback: Option<Setback>,
     /// For requests that any broker can answer.
     any: Option<Connection>,
     addresses: BTreeMap<NodeId, String>,
     connections: BTreeMap<NodeId, Connection>,
     ever_reached: BTreeSet<NodeId>,
     topics: BTreeMap<String, Topic>,
-    coordinators: BTreeMap<String, NodeId>,
+    /// By the type of key and the key.
+    coordinators: BTreeMap<(i8, String), NodeId>,
 }
 
 impl Cluster {
     /// Fails at once, without retries, when no bootstrap server answers.
     pub fn connect(options: &Options) -> Result<Self> {
-        let mut cluster = Self {
+        let mut cluster = Self::unconnected(options);
+        cluster.any = Some(cluster.connect_to_any()?);
+        Ok(cluster)
+    }
+
+    /// Connects with its first request.
+    pub fn unconnected(options: &Options) -> Self {
+        Self {
             options: options.clone(),
             reads_committed: false,
+            setback: None,
             any: None,
             addresses: BTreeMap::new(),
             connections: BTreeMap::new(),
             ever_reached: BTreeSet::new(),
             topics: BTreeMap::new(),
             coordinators: BTreeMap::new(),
-        };
-        cluster.any = Some(cluster.connect_to_any()?);
-        Ok(cluster)
+        }
     }
 
     pub fn options(&self) -> &Options {
@@ -101,8 +117,15 @@ impl Cluster {
         let deadline = Instant::now() + self.options.retry_timeout;
         let mut backoff = BACKOFF_FIRST;
         loop {
+            let since = Instant::now();
             match attempt(self) {
-                Err(error) if error.is_retriable() && Instant::now() < deadline => {}
+                Err(error) if error.is_retriable() && Instant::now() < deadline => {
+                    // A transaction that follows another closely meets this as a rule.
+                    if error.code() != Some(ErrorCode::CONCURRENT_TRANSACTIONS) {
+                        let cause = error.to_string();
+                        self.setback.get_or_insert(Setback { since, cause });
+                    }
+                }
                 result => return result,
             }
             self.forget_leaders();
@@ -179,6 +202,11 @@ impl Cluster {
         self.addresses.get(&broker).map(String::as_str)
     }
 
+    /// What all brokers advertised in the last metadata.
+    pub fn addresses(&self) -> Vec<(NodeId, String)> {
+        self.addresses.clone().into_iter().collect()
+    }
+
     /// The ids of the live brokers.
     pub fn brokers(&mut self) -> Result<Vec<NodeId>> {
         self.retry(|cluster| cluster.metadata(Some(&[]), false))?;
@@ -251,20 +279,37 @@ impl Cluster {
 
     /// One attempt to name a group's coordinator.
     pub fn coordinator(&mut self, group: &str) -> Result<NodeId> {
-        if let Some(&broker) = self.coordinators.get(group) {
+        self.find_coordinator(0, "group", group)
+    }
+
+    /// One attempt to name a transactional id's coordinator.
+    pub(super) fn transaction_coordinator(&mut self, id: &str) -> Result<NodeId> {
+        self.find_coordinator(1, "transactional id", id)
+    }
+
+    fn find_coordinator(&mut self, key_type: i8, kind: &str, key: &str) -> Result<NodeId> {
+        let known_as = (key_type, key.to_owned());
+        if let Some(&broker) = self.coordinators.get(&known_as) {
             return Ok(broker);
         }
         let request = FindCoordinatorRequest {
-            key: group.into(),
+            key: key.into(),
+            key_type,
             ..Default::default()
         };
         let response = self.call_any(&request)?;
-        check_code!(response, "cannot find the coordinator of group '{group}'")?;
+        check_code!(response, "cannot find the coordinator of {kind} '{key}'")?;
         let advertised = address(&response.host, response.port);
         if self.addresses.get(&response.node_id) != Some(&advertised) {
             self.metadata(Some(&[]), false)?;
         }
-        self.coordinators.insert(group.into(), response.node_id);
+        if !self.addresses.contains_key(&response.node_id) {
+            return Err(Error::Refused {
+                code: ErrorCode::COORDINATOR_NOT_AVAILABLE,
+                message: format!("the coordinator of {kind} '{key}' is not live"),
+            });
+        }
+        self.coordinators.insert(known_as, response.node_id);
         Ok(response.node_id)
     }
 

@@ -26,6 +26,7 @@ fn spoken_versions(key: ApiKey) -> RangeInclusive<i16> {
         ApiKey::OffsetCommit => 2..=8,
         ApiKey::OffsetFetch => 2..=7,
         ApiKey::FindCoordinator => 0..=3,
+        ApiKey::AddPartitionsToTxn => 0..=3,
         ApiKey::DeleteTopics => 0..=5,
         ApiKey::DescribeGroups => 0..=5,
         ApiKey::DescribeConfigs => 1..=4,

@@ -7,9 +7,11 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
+use bytes::Bytes;
+
 use super::groups::{Generation, assigned_partitions};
 use super::options::milliseconds;
-use super::{Cluster, Error, Offsets, Result, TopicPartition, assignor, check};
+use super::{Cluster, Error, Offsets, Result, Share, TopicPartition, assignor, check};
 use crate::protocol::messages::*;
 use crate::protocol::{ErrorCode, Request};
 
@@ -21,6 +23,9 @@ pub struct Member {
     group: String,
     session_timeout: Duration,
     generation: Generation,
+    /// Only in a group whose members all have one.
+    share: Option<Share>,
+    group_size: Option<u32>,
     /// Present while the member belongs to a generation.
     heartbeat: Option<Heartbeat>,
 }
@@ -31,8 +36,26 @@ impl Member {
             group: group.into(),
             session_timeout,
             generation: Generation::NONE,
+            share: None,
+            group_size: None,
             heartbeat: None,
         }
+    }
+
+    /// For a group of such members alone. Each is given only partitions of its share, and is
+    /// told the size of the group.
+    pub fn within(mut self, share: Share) -> Self {
+        self.share = Some(share);
+        self
+    }
+
+    pub fn generation(&self) -> i32 {
+        self.generation.id
+    }
+
+    /// At the last rebalance, for a member [`Self::within`] a share.
+    pub fn group_size(&self) -> Option<u32> {
+        self.group_size
     }
 
     pub fn group(&self) -> &str {
@@ -70,6 +93,10 @@ impl Member {
         };
         let interval = HEARTBEAT_INTERVAL_MAX.min(self.session_timeout / 3);
         self.heartbeat = Some(Heartbeat::start(cluster, request, interval));
+        self.group_size = read_consumer_protocol::<ConsumerProtocolAssignment>(&assignment)
+            .ok()
+            .and_then(|assignment| assignment.user_data?[..].try_into().ok())
+            .map(u32::from_be_bytes);
         assigned_partitions(&assignment).map_err(Error::BadAssignment)
     }
 
@@ -101,9 +128,14 @@ impl Member {
         let _ = cluster.call_coordinator(&self.group, &request);
     }
 
-    fn join_once(&mut self, cluster: &mut Cluster, topics: &[String]) -> Result<bytes::Bytes> {
+    fn join_once(&mut self, cluster: &mut Cluster, topics: &[String]) -> Result<Bytes> {
+        let strategy = match self.share {
+            None | Some(Share::ALL) => assignor::NAME,
+            Some(_) => assignor::NAME_WITH_SHARES,
+        };
         let subscription = ConsumerProtocolSubscription {
             topics: topics.to_vec(),
+            user_data: self.share.map(|it| Bytes::copy_from_slice(&it.to_bytes())),
             ..Default::default()
         };
         let request = JoinGroupRequest {
@@ -113,7 +145,7 @@ impl Member {
             member_id: self.generation.member_id.clone(),
             protocol_type: PROTOCOL_TYPE.into(),
             protocols: vec![JoinGroupRequestProtocol {
-                name: assignor::NAME.into(),
+                name: strategy.into(),
                 metadata: write_consumer_protocol(&subscription),
             }],
             ..Default::default()
@@ -136,8 +168,8 @@ impl Member {
             member_id: self.generation.member_id.clone(),
             group_instance_id: None,
             protocol_type: Some(PROTOCOL_TYPE.into()),
-            protocol_name: Some(assignor::NAME.into()),
-            assignments: assign(cluster, joined.members)?,
+            protocol_name: Some(strategy.into()),
+            assignments: assign(cluster, joined.members, self.share.is_some())?,
         };
         let synced = self.call_during_rebalance(cluster, &request)?;
         check(synced.error_code, failure)?;
@@ -175,19 +207,20 @@ fn asks_to_join(code: ErrorCode) -> bool {
 fn assign(
     cluster: &mut Cluster,
     mut members: Vec<JoinGroupResponseMember>,
+    has_shares: bool,
 ) -> Result<Vec<SyncGroupRequestAssignment>> {
     // Static members go first, by their stable name, so that a restart does not move partitions.
     members.sort_by_cached_key(|member| {
         let instance = member.group_instance_id.clone();
         (instance.is_none(), instance, member.member_id.clone())
     });
-    let topics_of = |member: &JoinGroupResponseMember| {
-        let subscription = read_consumer_protocol::<ConsumerProtocolSubscription>(&member.metadata);
-        subscription
-            .map(|subscription| subscription.topics)
-            .unwrap_or_default()
+    let read = |member: &JoinGroupResponseMember| {
+        let subscription: ConsumerProtocolSubscription =
+            read_consumer_protocol(&member.metadata).unwrap_or_default();
+        let share = (subscription.user_data.filter(|_| has_shares)).and_then(|it| Share::read(&it));
+        (subscription.topics, share.unwrap_or(Share::ALL))
     };
-    let subscriptions: Vec<_> = members.iter().map(topics_of).collect();
+    let (subscriptions, shares): (Vec<_>, Vec<_>) = members.iter().map(read).unzip();
     let names: BTreeSet<_> = subscriptions.iter().flatten().map(String::as_str).collect();
     let mut counts = BTreeMap::new();
     for topic in cluster
@@ -196,12 +229,14 @@ fn assign(
     {
         counts.insert(topic.name.unwrap_or_default(), topic.partitions.len());
     }
-    let shares = members
-        .into_iter()
-        .zip(assignor::assign(&subscriptions, &counts));
-    let assignments = shares.map(|(member, share)| SyncGroupRequestAssignment {
-        member_id: member.member_id,
-        assignment: write_consumer_protocol(&share),
+    let size = has_shares.then(|| Bytes::copy_from_slice(&(members.len() as u32).to_be_bytes()));
+    let assigned = assignor::assign_shares(&subscriptions, &shares, &counts);
+    let assignments = members.into_iter().zip(assigned).map(|(member, mut its)| {
+        its.user_data = size.clone();
+        SyncGroupRequestAssignment {
+            member_id: member.member_id,
+            assignment: write_consumer_protocol(&its),
+        }
     });
     Ok(assignments.collect())
 }

@@ -1,29 +1,26 @@
-//! A run from start to end: the topic, the backlog, the measured part and the check.
+//! A run from start to end: the topics, the backlog, the measured part and the check.
 
-use std::mem::replace;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use super::generators::Generators;
 use super::local_broker::LocalBroker;
-use super::outcome::{Check, Measurements, Outcome};
-use super::pacing::{self, SECOND};
-use super::pool::WorkerPool;
+use super::outcome::{Measurements, Outcome};
+use super::pacing;
+use super::plan::Plan;
 use super::profiler::Profiler;
-use super::progress::Goal;
-use super::recorder::Recorder;
+use super::progress::{Goal, Progress};
+use super::samples::Samples;
+use super::topics;
 use super::units::{Rate, figure};
-use super::worker::{Stopped, Worker};
+use super::worker::{Step, Stopped};
 use super::workload::Workload;
-use crate::protocol::messages::{CreatableTopic, CreatableTopicConfig};
-use crate::tools::client::{Cluster, OffsetSpec, Options, Topic};
-
-/// Lets every thread reach its core before the first request is due.
-const HEAD_START: u64 = SECOND / 50;
-/// For each thread, when the check has to read the records back.
-const READ_BACK_CONSUMERS: u32 = 4;
+use crate::metrics::Profile;
+use crate::tools::client::{Cluster, Options, Topic};
 
 /// Where and how workloads are run.
 pub struct Bench {
@@ -33,6 +30,8 @@ pub struct Bench {
     pub label: String,
     /// One thread runs on each.
     pub cores: Vec<usize>,
+    /// Shell commands that each start `skidway bench-agent` somewhere.
+    pub agents: Vec<String>,
     pub topic: Option<String>,
     pub keep_topic: bool,
     /// Shell commands for just before and just after the measured part.
@@ -41,115 +40,126 @@ pub struct Bench {
     pub stop: Arc<AtomicBool>,
 }
 
-impl Bench {
-    pub fn run(&self, workload: &Workload) -> Result<(Outcome, Measurements)> {
-        let mut cluster = Cluster::connect(&self.options)?;
-        let name = self
-            .topic
-            .clone()
-            .unwrap_or_else(|| format!("bench-{:08x}", fastrand::u32(..)));
-        let setting = |(name, value): (&String, &String)| CreatableTopicConfig {
-            name: name.clone(),
-            value: Some(value.clone()),
-        };
-        let topic = cluster.create_topic(CreatableTopic {
-            name: name.clone(),
-            num_partitions: workload.partitions as i32,
-            replication_factor: workload.replication_factor as i16,
-            configs: workload.topic_config.iter().map(setting).collect(),
-            ..Default::default()
-        })?;
-        let measured = with_leaders(&mut cluster, topic, workload)
-            .and_then(|topic| self.measure(&mut cluster, workload, &topic));
+/// What a run has come to so far, which outlasts its failure.
+#[derive(Default)]
+struct Course {
+    topics: Vec<String>,
+    has_joined: bool,
+    started_at: Option<jiff::Timestamp>,
+    broker_profiles: Vec<Profile>,
+}
 
-        let broker_is_about_to_go = self.local_broker.is_some() && measured.is_err();
-        if !self.keep_topic
-            && !broker_is_about_to_go
-            && let Err(error) = cluster.delete_topic(&name)
-        {
-            eprintln!("skidway: the topic {name} is left behind: {error}");
+impl Bench {
+    /// A run that fails once its warm-up has begun still has an outcome, which names the failure.
+    pub fn run(&self, workload: &Workload) -> Result<(Outcome, Measurements)> {
+        let mut workload = workload.clone();
+        let samples = Samples::load(&mut workload)?;
+        let mut cluster = Cluster::connect(&self.options)?;
+        let mut generators = Generators::start(self)?;
+        let threads = generators.threads();
+        workload.validate(threads)?;
+        let id = format!("{:08x}", fastrand::u32(..));
+        let id_prefix = format!("{}-{id}", self.topic.as_deref().unwrap_or("bench"));
+        let name = self.topic.clone().unwrap_or_else(|| id_prefix.clone());
+        let plan = Arc::new(Plan {
+            workload,
+            samples,
+            name,
+            id_prefix,
+            threads,
+        });
+
+        let mut course = Course::default();
+        let result = self.conduct(&mut cluster, &mut generators, &plan, &mut course);
+        let (findings, collected) = generators.finish();
+        let result = result.and(collected);
+        let broker_is_about_to_go = self.local_broker.is_some() && result.is_err();
+        if !self.keep_topic && !broker_is_about_to_go {
+            topics::remove(&mut cluster, &plan, &course.topics, course.has_joined);
         }
-        let measurements = measured?;
-        Ok((
-            Outcome::new(&self.label, workload, &measurements),
-            measurements,
-        ))
+
+        let Some((mut findings, started_at)) = findings.zip(course.started_at) else {
+            return result.and_then(|()| Err(Stopped.into()));
+        };
+        // Some of the records were never looked for.
+        findings
+            .check
+            .take_if(|check| result.is_err() && check.faults == Default::default());
+        let measurements = Measurements {
+            started_at,
+            findings,
+            error: result.err().map(|error| format!("{error:#}")),
+            broker_profiles: course.broker_profiles,
+        };
+        let mut outcome = Outcome::new(&self.label, &plan.workload, &measurements);
+        outcome.generator.agents = self.agents.len();
+        Ok((outcome, measurements))
     }
 
-    fn measure(
+    fn conduct(
         &self,
         cluster: &mut Cluster,
-        workload: &Workload,
-        topic: &Topic,
-    ) -> Result<Measurements> {
-        let mut pool = WorkerPool::new(self, workload, topic)?;
-        pool.connect_producers(cluster)?;
+        generators: &mut Generators,
+        plan: &Arc<Plan>,
+        course: &mut Course,
+    ) -> Result<()> {
+        let workload = &plan.workload;
+        let show =
+            |phase: &str, goal| Some(Progress::new(phase.into(), goal, workload.record_size));
+        let topics = topics::create(cluster, plan, &mut course.topics, || self.go_on())?;
+        generators.prepare(plan)?;
+        generators.take_step(Step::ConnectProducers, None)?;
 
-        let threads = self.cores.len() as u64;
-        let batch_records = u64::from(workload.batch_records);
-        let backlog_batches = workload
-            .backlog
-            .0
-            .div_ceil(workload.record_size.0 * batch_records * threads);
-        let backlog_records = backlog_batches * batch_records * threads;
         let mut goal = Goal::Time(workload.warmup.0 + workload.duration.0);
         if workload.has_backlog() {
-            let name = format!("Writing a backlog of {}", workload.backlog);
-            let written = Goal::Produced(backlog_records);
-            pool.run(&name, written, |_, worker| worker.fill(backlog_batches))?;
-            goal = Goal::Consumed(backlog_records * u64::from(workload.groups));
+            let phase = format!("Writing a backlog of {}", workload.backlog);
+            let written = Goal::Produced(workload.backlog.0.div_ceil(workload.record_size.0));
+            generators.take_step(Step::Fill, show(&phase, written))?;
+            goal = Goal::Consumed(generators.reading().lag);
+        }
+        if workload.consumers > 0 {
+            course.has_joined = workload.has_members();
+            generators.take_step(Step::ConnectConsumers, None)?;
         }
 
-        pool.connect_consumers(cluster, workload.consumers)?;
         self.run_hook("--before", &self.before)?;
-        let profiler = Profiler::begin(cluster, topic);
-        let start = pacing::now() + HEAD_START;
-        let warmup = if workload.has_backlog() {
-            0
-        } else {
-            workload.warmup.nanoseconds()
+        let everywhere = Topic {
+            name: plan.name.clone(),
+            leaders: topics.into_iter().flat_map(|topic| topic.leaders).collect(),
         };
-        let started_at =
-            jiff::Timestamp::now() + std::time::Duration::from_nanos(HEAD_START + warmup);
-        let timetables = pool.timetables(start);
-        let name = match workload.rate {
+        let profiler = Profiler::begin(cluster, &everywhere);
+        let (start, warmup) = (generators.agree_on_start()?, workload.warmup_in_effect().0);
+        let head_start = Duration::from_nanos(start.saturating_sub(pacing::now()));
+        course.started_at = Some(jiff::Timestamp::now() + head_start + warmup);
+        let phase = match workload.rate {
             Rate::Records(rate) => format!("Measuring at {} records/s", figure(rate)),
             _ => "Measuring".to_owned(),
         };
-        let broker_profiles = profiler.around(std::time::Duration::from_nanos(warmup), || {
-            pool.run(&name, goal, |thread, worker| {
-                worker.measure(start, warmup, timetables[thread])
-            })
+        let mut measured = Ok(());
+        course.broker_profiles = profiler.around(warmup, || {
+            measured = generators.take_step(Step::Measure { start }, show(&phase, goal));
+            Ok(())
         })?;
+        measured?;
         self.run_hook("--after", &self.after)?;
 
-        let take = |worker: &mut Worker| replace(&mut worker.recorder, Recorder::unmeasured());
-        let mut recorders = pool.workers.iter_mut().map(take);
-        let mut recorder = recorders.next().context("the generator has no core")?;
-        recorders.for_each(|other| recorder.absorb(&other));
-
-        let mut check = workload.check.then(Check::default);
-        if let Some(check) = &mut check {
-            if workload.consumers == 0 {
-                let consumers = workload
-                    .partitions
-                    .min(READ_BACK_CONSUMERS * threads as u32);
-                pool.connect_consumers(cluster, consumers)?;
-            }
-            let expected = (backlog_records + recorder.all_produced) * u64::from(workload.groups);
-            let unread = Goal::Consumed(expected.saturating_sub(recorder.all_consumed));
-            pool.run("Checking", unread, |_, worker| worker.read_rest())?;
-            pool.workers
-                .iter()
-                .for_each(|worker| worker.add_findings(check));
+        if workload.check {
+            let reading = generators.reading();
+            let all = Goal::Consumed(reading.consumed + reading.lag);
+            generators.take_step(Step::Check, show("Checking", all))?;
         }
-        Ok(Measurements {
-            started_at,
-            recorder,
-            busy_shares: pool.workers.iter().map(|it| it.busy_share).collect(),
-            check,
-            broker_profiles,
-        })
+        if workload.has_members() {
+            generators.take_step(Step::Leave, None)?;
+        }
+        Ok(())
+    }
+
+    /// Fails when the run is to stop.
+    pub(super) fn go_on(&self) -> Result<()> {
+        ensure!(!self.stop.load(Relaxed), Stopped);
+        self.local_broker
+            .as_ref()
+            .map_or(Ok(()), LocalBroker::ensure_room)
     }
 
     fn run_hook(&self, flag: &str, command: &Option<String>) -> Result<()> {
@@ -162,24 +172,8 @@ impl Bench {
             .stdout(std::io::stderr())
             .status();
         let status = status.with_context(|| format!("cannot run the {flag} command"))?;
-        ensure!(!self.stop.load(Relaxed), Stopped);
+        self.go_on()?;
         ensure!(status.success(), "the {flag} command failed ({status})");
         Ok(())
     }
-}
-
-/// A leader is named in the metadata before it takes requests, so ask each one something.
-fn with_leaders(cluster: &mut Cluster, created: Topic, workload: &Workload) -> Result<Topic> {
-    cluster.list_offsets(
-        &created.partitions().collect::<Vec<_>>(),
-        OffsetSpec::Latest,
-    )?;
-    let topic = cluster.topic(&created.name)?.unwrap_or(created);
-    ensure!(
-        topic.leaders.len() == workload.partitions as usize,
-        "the broker gave the topic {} partitions instead of {}",
-        topic.leaders.len(),
-        workload.partitions
-    );
-    Ok(topic)
 }

@@ -27,7 +27,7 @@ pub fn write_histogram_log(trials: &[(String, &Measurements)], out: &mut impl Wr
         log.write_comment(&printable(name))?;
         let later = SystemTime::try_from(measurements.started_at)?.duration_since(start);
         let later = later.unwrap_or_default();
-        for (bounds, interval) in measurements.recorder.timeline() {
+        for (bounds, interval) in measurements.findings.recorder.timeline() {
             let [start, length] =
                 [bounds.start, bounds.end - bounds.start].map(Duration::from_secs_f64);
             log.write_histogram(&interval.publish, later + start, length, None)?;

@@ -12,7 +12,7 @@ use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 
 use crate::protocol::{Request, Writer, read_response, write_request};
-use crate::tools::client::{Connection, Stream};
+use crate::tools::client::{Connection, Options, Stream};
 
 const CLIENT_ID: &str = "skidway-bench";
 const FIRST_BUFFER_SIZE: usize = 4096;
@@ -20,6 +20,21 @@ const FIRST_BUFFER_SIZE: usize = 4096;
 const LONGEST_READ: usize = 256 << 10;
 const LONGEST_RESPONSE: usize = 256 << 20;
 const MOST_SLICES: usize = 128;
+
+/// A connection is gone, or cannot be made. Another may do.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Lost(pub String);
+
+impl Lost {
+    pub fn silence(options: &Options) -> anyhow::Error {
+        Self(format!("no answer within {:?}", options.request_timeout)).into()
+    }
+}
+
+fn lost(error: std::io::Error) -> anyhow::Error {
+    Lost(format!("lost the connection: {error}")).into()
+}
 
 pub struct Link<R> {
     stream: Stream,
@@ -61,6 +76,10 @@ impl<R: Request> Link<R> {
             hung_up: false,
             request: PhantomData,
         })
+    }
+
+    pub fn speak_at_most(&mut self, version: i16) {
+        self.version = self.version.min(version);
     }
 
     pub fn notice(&mut self, event: &Event) {
@@ -111,7 +130,7 @@ impl<R: Request> Link<R> {
             Ok(written) => self.discard(written),
             Err(error) if error.kind() == ErrorKind::WouldBlock => self.writable = false,
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            Err(error) => return Err(error).context("lost a connection to the broker"),
+            Err(error) => return Err(lost(error)),
         }
         Ok(())
     }
@@ -132,11 +151,11 @@ impl<R: Request> Link<R> {
         }
         let end = self.incoming.len().min(self.filled + LONGEST_READ);
         match self.stream.read(&mut self.incoming[self.filled..end]) {
-            Ok(0) => bail!("the broker closed a connection"),
+            Ok(0) => bail!(Lost("the broker closed the connection".into())),
             Ok(count) => self.filled += count,
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
             Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(()),
-            Err(error) => return Err(error).context("lost a connection to the broker"),
+            Err(error) => return Err(lost(error)),
         }
         // A short read has emptied the socket, which saves the call that would say so.
         self.readable = self.filled == end || self.hung_up;

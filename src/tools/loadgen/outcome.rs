@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::check::Faults;
-use super::recorder::{Latencies, Recorder, empty_latencies, merge};
+use super::findings::Findings;
+use super::outage::Outage;
+use super::recorder::{Latencies, Volume, empty_latencies, merge};
 use super::units::{MIB, figure};
 use super::workload::Workload;
 use crate::metrics::Profile;
@@ -32,6 +34,18 @@ pub struct Outcome {
     pub check: Option<Check>,
     pub generator: Generator,
     pub search: Option<Search>,
+    /// Why the run ended early, if it did. The figures are then those of the part that ran.
+    #[serde(default)]
+    pub ended_by: Option<String>,
+    #[serde(default)]
+    pub outages: Vec<Outage>,
+    #[serde(default)]
+    pub groups: Option<Groups>,
+    #[serde(default)]
+    pub transactions: Option<Transactions>,
+    /// The fewest and the most that any partition took in the whole run.
+    #[serde(default)]
+    pub records_per_partition: [u64; 2],
     /// Of each leader of the topic that is Skidway.
     #[serde(default)]
     pub broker_profiles: Vec<Profile>,
@@ -44,6 +58,27 @@ pub struct Throughput {
     pub records_per_second: f64,
     pub batches_per_second: f64,
     pub mib_per_second: f64,
+}
+
+/// What the members of groups did in the window.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Groups {
+    pub rebalances: u64,
+    /// How long a member went without partitions in each.
+    pub rejoin_latency: Option<Latency>,
+    pub commit_latency: Option<Latency>,
+    /// Fetched again after a rebalance, because their offsets had not been committed.
+    pub reread_records: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Transactions {
+    /// In the window.
+    pub committed: u64,
+    pub aborted: u64,
+    /// In the whole run. They count as produced, and no consumer may see them.
+    pub all_aborted_records: u64,
+    pub commit_latency: Option<Latency>,
 }
 
 /// In milliseconds.
@@ -75,12 +110,18 @@ pub struct Moment {
 pub struct Check {
     /// Summed over the groups.
     pub records_read: u64,
+    /// Read twice or late because they were sent again without idempotence, which is no fault.
+    #[serde(default)]
+    pub resent_records: u64,
     pub faults: Faults,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Generator {
+    /// Of all generators.
     pub threads: usize,
+    #[serde(default)]
+    pub agents: usize,
     /// Of the busiest thread, from 0 to 1.
     pub busy_share: f64,
     pub lateness_p99: Option<f64>,
@@ -113,28 +154,28 @@ fn p99(latencies: &Latencies) -> Option<f64> {
 /// What the threads of a run measured, merged.
 pub struct Measurements {
     pub started_at: jiff::Timestamp,
-    pub recorder: Recorder,
-    pub busy_shares: Vec<f64>,
-    pub check: Option<Check>,
+    pub findings: Findings,
+    pub error: Option<String>,
     pub broker_profiles: Vec<Profile>,
 }
 
 impl Outcome {
     pub fn new(label: &str, workload: &Workload, measurements: &Measurements) -> Self {
-        let recorder = &measurements.recorder;
+        let findings = &measurements.findings;
+        let (recorder, coordination) = (&findings.recorder, &findings.recorder.coordination);
         let seconds = (recorder.window.end - recorder.window.start) as f64 / 1e9;
-        let throughput = |records: u64, seconds: f64| {
-            let rate = records as f64 / seconds;
-            let rounded = |value: f64| (value * 1e3).round() / 1e3;
+        let throughput = |volume: Volume, seconds: f64| {
+            // A run that fails in its warm-up has an empty window.
+            let rate = |amount: f64| (amount / seconds.max(1e-9) * 1e3).round() / 1e3;
             Throughput {
-                records,
-                records_per_second: rounded(rate),
-                batches_per_second: rounded(rate / f64::from(workload.batch_records)),
-                mib_per_second: rounded(rate * workload.record_size.0 as f64 / MIB),
+                records: volume.records,
+                records_per_second: rate(volume.records as f64),
+                batches_per_second: rate(volume.batches as f64),
+                mib_per_second: rate(volume.bytes as f64 / MIB),
             }
         };
         let (mut publish, mut end_to_end) = (empty_latencies(), empty_latencies());
-        let (mut produced, mut consumed) = (0, 0);
+        let (mut produced, mut consumed) = (Volume::default(), Volume::default());
         let mut timeline = Vec::new();
         for (bounds, interval) in recorder.timeline() {
             merge(&mut publish, &interval.publish);
@@ -164,20 +205,44 @@ impl Outcome {
             publish_latency: Latency::new(&publish),
             end_to_end_latency: Latency::new(&end_to_end),
             timeline,
-            check: measurements.check,
+            check: findings.check,
             generator: Generator::new(
-                &measurements.busy_shares,
+                &findings.busy_shares,
                 p99(&recorder.lateness),
                 p99(&publish),
             ),
             search: None,
+            ended_by: measurements.error.clone(),
+            outages: findings.outages.list(),
+            groups: workload.has_members().then(|| Groups {
+                rebalances: coordination.rebalances,
+                rejoin_latency: Latency::new(&coordination.rejoins),
+                commit_latency: Latency::new(&coordination.offset_commits),
+                reread_records: coordination.reread_records,
+            }),
+            transactions: workload.has_transactions().then(|| Transactions {
+                committed: coordination.transaction_commits.len(),
+                aborted: coordination.aborted_transactions,
+                all_aborted_records: findings.aborted_records,
+                commit_latency: Latency::new(&coordination.transaction_commits),
+            }),
+            records_per_partition: findings.records_per_partition,
             broker_profiles: measurements.broker_profiles.clone(),
         }
     }
 
-    /// The faults that the check found, if any.
+    /// The faults that the check found, or else why the run ended early, if either.
     pub fn failure(&self) -> Option<String> {
-        self.check.and_then(|check| check.faults.describe())
+        self.faults().or_else(|| self.ended_by.clone())
+    }
+
+    pub fn faults(&self) -> Option<String> {
+        let stamped = if self.workload.accumulates() {
+            "records"
+        } else {
+            "batches"
+        };
+        self.check.and_then(|check| check.faults.describe(stamped))
     }
 
     /// Each kind of latency that was measured, by name.
@@ -243,6 +308,7 @@ impl Generator {
         };
         Self {
             threads: busy_shares.len(),
+            agents: 0,
             busy_share,
             lateness_p99,
             limit,

@@ -2,13 +2,15 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Registry, Token};
 use rustix::time::{
     self, ClockId, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec,
 };
+
+use crate::ids::Timestamp;
 
 /// Times are nanoseconds on the monotonic clock.
 pub const SECOND: u64 = 1_000_000_000;
@@ -28,7 +30,22 @@ fn read_clock(clock: ClockId) -> u64 {
     time.tv_sec as u64 * SECOND + time.tv_nsec as u64
 }
 
-/// When each request is due, whatever the broker does. The producers take turns.
+/// Turns the generator's times into records' timestamps.
+#[derive(Clone, Copy)]
+pub struct WallClock(Timestamp);
+
+impl WallClock {
+    pub fn new() -> Self {
+        let time_of_day = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self(Timestamp(time_of_day.as_millis() as i64) - (now() / 1_000_000) as i64)
+    }
+
+    pub fn at(self, time: u64) -> Timestamp {
+        self.0 + (time / 1_000_000) as i64
+    }
+}
+
+/// When each request or record is due, whatever the broker does. The producers take turns.
 #[derive(Clone, Copy)]
 pub struct Timetable {
     pub start: u64,
@@ -45,6 +62,13 @@ impl Timetable {
     /// When the producer at `position` must send its request number `request`.
     pub fn due_for(&self, position: usize, request: u64) -> u64 {
         self.due(request * self.producers + position as u64)
+    }
+
+    /// How many of the first `released` requests fall to the producer at `position`.
+    pub fn released_to(&self, position: usize, released: u64) -> u64 {
+        released
+            .saturating_sub(position as u64)
+            .div_ceil(self.producers)
     }
 
     /// How many requests are due at or before `time`.

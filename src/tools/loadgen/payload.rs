@@ -1,15 +1,14 @@
-//! The batches that producers send, and how consumers know them again.
+//! The fixed batches that producers send, and how consumers know them again.
 //!
 //! Every batch holds the same values but for its stamp. So one is built and compressed in
 //! advance, and sending it means patching a few bytes at its front and sharing the rest.
 
 use std::ops::Range;
-use std::time::SystemTime;
 
 use bytes::{Bytes, BytesMut};
 
 use super::check::Arrivals;
-use super::pacing;
+use super::pacing::WallClock;
 use super::stamp::Stamp;
 use super::workload::Workload;
 use crate::batch::{self, BatchBuilder, Header};
@@ -40,8 +39,7 @@ pub struct Payload {
     template: Option<Template>,
     builder: BatchBuilder,
     arena: BytesMut,
-    /// Added to the generator's clock, in milliseconds, gives the time of day.
-    clock_offset: Timestamp,
+    clock: WallClock,
 }
 
 struct Template {
@@ -73,7 +71,6 @@ impl Payload {
         values
             .chunks_mut(record_size)
             .for_each(|value| random.fill(&mut value[..random_size]));
-        let time_of_day = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let mut payload = Self {
             values,
             record_size,
@@ -82,8 +79,7 @@ impl Payload {
             template: None,
             builder: BatchBuilder::new(workload.compression),
             arena: BytesMut::new(),
-            clock_offset: Timestamp(time_of_day.as_millis() as i64)
-                - (pacing::now() / 1_000_000) as i64,
+            clock: WallClock::new(),
         };
         if workload.keys == 0 {
             payload.find_template(random.u128(..));
@@ -165,8 +161,9 @@ impl Payload {
         mut arrived: impl FnMut(u64),
     ) {
         let mut complete = |stamp: Stamp, base_offset| {
-            arrivals.intact(stamp, base_offset);
-            arrived(stamp.due);
+            if arrivals.intact(stamp, base_offset, None) {
+                arrived(stamp.due);
+            }
         };
         let template = self.template.as_ref().filter(|_| partial.is_none());
         if let Some(stamp) = template.and_then(|template| template.recognise(header, batch)) {
@@ -233,7 +230,7 @@ impl Payload {
     }
 
     fn timestamp(&self, stamp: Stamp) -> Timestamp {
-        self.clock_offset + (stamp.due / 1_000_000) as i64
+        self.clock.at(stamp.due)
     }
 }
 

@@ -1,16 +1,50 @@
 //! Live progress on standard error: a bar on a terminal, and otherwise a line for each phase.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::iter::Sum;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use serde::{Deserialize, Serialize};
 
 use super::outcome::milliseconds;
 use super::units::{MIB, Size, figure};
-use super::worker::Gauges;
 
 const STEPS: u64 = 1000;
+
+/// Records since the run began.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Reading {
+    pub produced: u64,
+    pub consumed: u64,
+    pub lag: u64,
+    pub publish_p99: u64,
+}
+
+/// Where a worker or an agent shows its progress while it runs.
+#[derive(Clone, Default)]
+pub struct Gauge(Arc<Mutex<Reading>>);
+
+impl Gauge {
+    pub fn set(&self, reading: Reading) {
+        *self.0.lock().expect("copying does not panic") = reading;
+    }
+
+    pub fn get(&self) -> Reading {
+        *self.0.lock().expect("copying does not panic")
+    }
+}
+
+impl Sum for Reading {
+    fn sum<I: Iterator<Item = Self>>(readings: I) -> Self {
+        readings.fold(Self::default(), |sum, it| Self {
+            produced: sum.produced + it.produced,
+            consumed: sum.consumed + it.consumed,
+            lag: sum.lag + it.lag,
+            publish_p99: sum.publish_p99.max(it.publish_p99),
+        })
+    }
+}
 
 /// What ends a phase.
 #[derive(Clone, Copy)]
@@ -50,14 +84,10 @@ impl Progress {
         }
     }
 
-    pub fn update(&mut self, gauges: &[Arc<Gauges>]) {
-        let read = |gauge: fn(&Gauges) -> &AtomicU64| {
-            gauges.iter().map(move |gauges| gauge(gauges).load(Relaxed))
-        };
-        let [produced, consumed]: [u64; 2] = [
-            read(|gauges| &gauges.produced).sum(),
-            read(|gauges| &gauges.consumed).sum(),
-        ];
+    pub fn update(&mut self, reading: Reading) {
+        let Reading {
+            produced, consumed, ..
+        } = reading;
         let (records, share) = match self.goal {
             Goal::Time(length) => (produced, self.start.elapsed().div_duration_f64(length)),
             Goal::Produced(all) => (produced, produced as f64 / all as f64),
@@ -71,7 +101,7 @@ impl Progress {
                 figure(rate),
                 figure(rate * self.record_size.0 as f64 / MIB)
             );
-            if let Some(p99 @ 1..) = read(|gauges| &gauges.publish_p99).max() {
+            if let p99 @ 1.. = reading.publish_p99 {
                 message += &format!("  p99 {} ms", figure(milliseconds(p99)));
             }
             self.bar.set_message(message);

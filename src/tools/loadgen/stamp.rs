@@ -1,17 +1,19 @@
-//! The bytes by which a consumer knows a batch.
+//! The bytes by which a consumer knows a batch or a record.
 
-/// Opens the value of each batch's first record.
+/// A fixed batch has one, in its first record. Records that accumulate have one each.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stamp {
     pub producer: u32,
-    /// How many batches this producer sent to this partition before.
+    /// How many stamps this producer sent to this partition before.
     pub sequence: u32,
-    /// When the batch should have been sent, on the generator's clock.
+    /// When it should have been sent, on the generator's clock.
     pub due: u64,
 }
 
 impl Stamp {
     pub const SIZE: usize = 16;
+    /// Set in `producer` within a transaction that will abort.
+    pub const ABORTED: u32 = 1 << 31;
 
     pub fn to_bytes(self) -> [u8; Self::SIZE] {
         let packed = u128::from(self.producer) << 96

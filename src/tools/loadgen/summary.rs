@@ -71,8 +71,13 @@ impl Results {
             }
             notes.extend(self.shown_outcome().notes());
         } else if self.failure().is_none() {
+            notes.extend(self.shown().outcome.workload.not_honoured.iter().cloned());
             let checks = self.trials.iter().map(|it| it.outcome.check);
             notes.push(match checks.collect::<Option<Vec<_>>>() {
+                Some(checks) if checks.iter().any(|it| it.resent_records > 0) => format!(
+                    "Check passed in all {} trials. Retries without idempotence stored some records twice or late.",
+                    checks.len()
+                ),
                 Some(checks) => format!(
                     "Check passed in all {} trials: {} records read, each once and in order.",
                     checks.len(),
@@ -116,6 +121,7 @@ fn table(
 pub fn doubts(point: &Repeats) -> String {
     let doubts = [
         (point.count(|it| it.failure().is_some()), "failed"),
+        (point.count(|it| !it.outages.is_empty()), "had an outage"),
         (point.not_sustained(), "rate not sustained"),
         (point.generator_was_limit(), "limited by the generator"),
     ];

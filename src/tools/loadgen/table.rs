@@ -36,16 +36,7 @@ impl Outcome {
                 )
             }));
         }
-        notes.push(match (self.check, self.failure()) {
-            (_, Some(faults)) => format!("Check FAILED: {faults}."),
-            (Some(check), None) => {
-                format!(
-                    "Check passed: {} records read, each once and in order.",
-                    count(check.records_read)
-                )
-            }
-            (None, None) => "The records were not checked.".to_owned(),
-        });
+        notes.extend(self.notes_on_the_course());
         if self.unsent_records > 0 {
             notes.push(format!(
                 "The rate was not sustained: {} records were never sent, so latencies are lower bounds.",
@@ -91,6 +82,9 @@ impl fmt::Display for Outcome {
             write_row(out, "Latency, ms", Latency::COLUMNS)?;
         }
         for (name, latency) in self.latencies() {
+            write_row(out, &format!("  {name}"), latency.columns().map(figure))?;
+        }
+        for (name, latency) in self.coordination_latencies() {
             write_row(out, &format!("  {name}"), latency.columns().map(figure))?;
         }
         for profile in &self.broker_profiles {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::keys::KeyDistribution;
 use crate::tools::client::Acks;
 
 pub const MIB: f64 = 1024.0 * 1024.0;
@@ -47,7 +48,7 @@ macro_rules! read_as_flags_are {
         }
     )*};
 }
-read_as_flags_are!(Size, Span, Rate, Acks);
+read_as_flags_are!(Size, Span, Rate, Acks, KeyDistribution);
 
 macro_rules! write_as_text {
     ($($unit:ty),*) => {$(
@@ -58,7 +59,7 @@ macro_rules! write_as_text {
         }
     )*};
 }
-write_as_text!(Span, Rate, Acks);
+write_as_text!(Span, Rate, Acks, KeyDistribution);
 
 impl FromStr for Size {
     type Err = String;

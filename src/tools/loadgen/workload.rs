@@ -1,14 +1,17 @@
 //! What to send and read: the settings of a run, and the files that hold them.
 
+mod display;
+mod omb;
+mod validate;
+
 use std::collections::BTreeMap;
-use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 
-use super::stamp::Stamp;
+use super::keys::KeyDistribution;
 use super::units::{Rate, Size, Span};
 use crate::batch::Codec;
 use crate::tools::client::Acks;
@@ -37,22 +40,54 @@ pub const BUILT_IN: &[(&str, &str)] = built_in![
     "retention",
 ];
 
-/// Kafka's default limit on a request.
-const LARGEST_REQUEST: u64 = 100 << 20;
+// The Java producer's defaults.
+const LINGER: Span = Span(Duration::from_millis(5));
+const BATCH_SIZE: Size = Size(16 << 10);
 
-/// `docs/benchmarking.md` describes each setting.
+/// What values are made of, unless a file has them.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum PayloadKind {
+    Pattern,
+    Json,
+}
+
+/// `docs/workloads.md` describes each setting.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Workload {
     pub name: String,
     pub description: String,
+    /// Producers, groups and partitions are counted for each.
+    pub topics: u32,
     pub producers: u32,
     /// In each group.
     pub consumers: u32,
     pub groups: u32,
+    /// True in a workload file that does not say, and false in a saved result that does not.
+    #[serde(default)]
+    pub join_groups: bool,
+    pub commit_interval: Span,
+    pub rebalance_every: Option<Span>,
+    pub partition_fetch_size: Size,
     pub partitions: u32,
     pub replication_factor: u16,
+    /// The mean, where sizes differ.
     pub record_size: Size,
+    pub size_spread: f64,
+    pub payload: PayloadKind,
+    pub payload_file: Option<PathBuf>,
+    pub payload_lines: Option<PathBuf>,
+    pub distinct_values: Option<u32>,
+    pub headers: BTreeMap<String, String>,
+    /// Distinct keys in each topic, which choose their partitions.
+    pub key_space: u32,
+    pub key_distribution: KeyDistribution,
+    pub linger: Option<Span>,
+    pub batch_size: Option<Size>,
+    pub max_request_size: Size,
+    pub transaction_interval: Option<Span>,
+    pub abort_share: f64,
     /// Distinct keys in each partition, or 0 for records without keys.
     pub keys: u32,
     pub batch_records: u32,
@@ -66,8 +101,14 @@ pub struct Workload {
     pub warmup: Span,
     pub duration: Span,
     pub backlog: Size,
+    pub pause_backlog: Size,
+    pub drain_share: f64,
+    pub delivery_timeout: Span,
     pub check: bool,
     pub topic_config: BTreeMap<String, String>,
+    /// What a file of OpenMessaging Benchmark's asks for and does not get, a sentence each.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub not_honoured: Vec<String>,
 }
 
 impl Default for Workload {
@@ -75,12 +116,30 @@ impl Default for Workload {
         Self {
             name: "default".to_owned(),
             description: String::new(),
+            topics: 1,
+            join_groups: true,
+            commit_interval: Span(Duration::from_secs(5)),
+            rebalance_every: None,
+            partition_fetch_size: Size(1 << 20),
             producers: 4,
             consumers: 0,
             groups: 1,
             partitions: 4,
             replication_factor: 1,
             record_size: Size(1024),
+            size_spread: 0.0,
+            payload: PayloadKind::Pattern,
+            payload_file: None,
+            payload_lines: None,
+            distinct_values: None,
+            headers: BTreeMap::new(),
+            key_space: 0,
+            key_distribution: KeyDistribution::Uniform,
+            linger: None,
+            batch_size: None,
+            max_request_size: Size(1 << 20),
+            transaction_interval: None,
+            abort_share: 0.0,
             keys: 0,
             batch_records: 16,
             batches_per_request: 1,
@@ -93,8 +152,12 @@ impl Default for Workload {
             warmup: Span(Duration::from_secs(1)),
             duration: Span(Duration::from_secs(5)),
             backlog: Size(0),
+            pause_backlog: Size(0),
+            drain_share: 1.0,
+            delivery_timeout: Span(Duration::from_secs(120)),
             check: true,
             topic_config: BTreeMap::new(),
+            not_honoured: Vec::new(),
         }
     }
 }
@@ -114,12 +177,22 @@ impl Workload {
             })?,
         };
         let name = source.file_stem().unwrap_or_default().to_string_lossy();
-        Self::parse(&name, &bytes).with_context(|| format!("cannot read the workload {source:?}"))
+        let directory = source.parent().unwrap_or(source);
+        let is_yaml = (source.extension())
+            .is_some_and(|it| it.eq_ignore_ascii_case("yaml") || it.eq_ignore_ascii_case("yml"));
+        let workload = match is_yaml {
+            true => omb::read_workload(&name, directory, &bytes),
+            false => Self::parse(&name, &bytes).map(|mut workload| {
+                let files = [&mut workload.payload_file, &mut workload.payload_lines];
+                (files.into_iter().flatten()).for_each(|path| *path = directory.join(&path));
+                workload
+            }),
+        };
+        workload.with_context(|| format!("cannot read the workload {source:?}"))
     }
 
     fn parse(name: &str, bytes: impl AsRef<[u8]>) -> Result<Self> {
-        let (text, ..) = encoding_rs::UTF_8.decode(bytes.as_ref());
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let text = text_of(bytes.as_ref());
         let mut workload: Self = toml::from_str(&text).map_err(|error| {
             let position = error.span().map_or(0, |span| span.start);
             let line = 1 + text
@@ -132,77 +205,74 @@ impl Workload {
         if workload.name == Self::default().name {
             name.clone_into(&mut workload.name);
         }
+        let written: toml::Table = toml::from_str(&text)?;
+        workload.join_groups |= !written.contains_key("join_groups");
+        workload.refuse_fixed_batches(written.contains_key("batch_records"))?;
         Ok(workload)
     }
 
-    pub fn validate(&self, threads: u32) -> Result<()> {
-        for (name, value, allowed) in [
-            ("producers", self.producers, 1..=100_000),
-            ("consumers", self.consumers, 0..=100_000),
-            ("groups", self.groups, 1..=1000),
-            ("partitions", self.partitions, 1..=1_000_000),
-            (
-                "replication_factor",
-                self.replication_factor.into(),
-                1..=1000,
-            ),
-            ("batch_records", self.batch_records, 1..=1_000_000),
-            ("batches_per_request", self.batches_per_request, 1..=100_000),
-            ("in_flight", self.in_flight, 1..=10_000),
-        ] {
-            let (least, most) = (allowed.start(), allowed.end());
-            ensure!(
-                allowed.contains(&value),
-                "{name} is {value}, and must be from {least} to {most}"
-            );
-        }
-        ensure!(
-            self.record_size.0 >= Stamp::SIZE as u64,
-            "record_size must be {} bytes or more, to hold the stamp that the check reads",
-            Stamp::SIZE
-        );
-        ensure!(
-            self.record_size.0.saturating_mul(self.request_records()) <= LARGEST_REQUEST,
-            "record_size × batch_records × batches_per_request must not exceed {}",
-            Size(LARGEST_REQUEST)
-        );
-        ensure!(
-            (0.0..=1.0).contains(&self.compressibility),
-            "compressibility must be from 0 to 1"
-        );
-        ensure!(
-            self.duration.0 >= Duration::from_millis(1),
-            "duration must be 1ms or more"
-        );
-        ensure!(
-            self.consumers <= self.partitions,
-            "{} consumers in a group need at least as many partitions",
-            self.consumers
-        );
-        if self.consumers == 0 {
-            ensure!(self.backlog.0 == 0, "a backlog needs consumers to read it");
-            ensure!(self.groups == 1, "groups need consumers");
-        }
-        if self.idempotent {
-            ensure!(
-                self.acks == Acks::All,
-                "an idempotent producer needs acks=all"
-            );
-            ensure!(
-                self.in_flight <= 5,
-                "an idempotent producer may have at most 5 requests in flight"
-            );
-        }
-        if self.producers.min(self.partitions) < threads || (1..threads).contains(&self.consumers) {
-            bail!(
-                "each of the {threads} generator cores needs a partition, a producer and, if there are any, a consumer"
-            );
-        }
-        Ok(())
+    /// The first setting that has records fall due one by one and gather into batches, as they do
+    /// in a real producer. Without one, batches are all alike and are built once.
+    pub fn reason_to_accumulate(&self) -> Option<&'static str> {
+        let settings = [
+            ("linger", self.linger.is_some()),
+            ("batch_size", self.batch_size.is_some()),
+            ("size_spread", self.size_spread != 0.0),
+            ("payload", self.payload != PayloadKind::Pattern),
+            ("payload_file", self.payload_file.is_some()),
+            ("payload_lines", self.payload_lines.is_some()),
+            ("distinct_values", self.distinct_values.is_some()),
+            ("headers", !self.headers.is_empty()),
+            ("key_space", self.key_space > 0),
+            ("transaction_interval", self.has_transactions()),
+        ];
+        (settings.into_iter()).find_map(|(name, is_set)| is_set.then_some(name))
     }
 
+    pub fn accumulates(&self) -> bool {
+        self.reason_to_accumulate().is_some()
+    }
+
+    pub fn linger(&self) -> Span {
+        self.linger.unwrap_or(LINGER)
+    }
+
+    pub fn batch_size(&self) -> Size {
+        self.batch_size.unwrap_or(BATCH_SIZE)
+    }
+
+    /// How many records share a stamp.
+    pub fn stamp_records(&self) -> u64 {
+        match self.accumulates() {
+            true => 1,
+            false => self.batch_records.into(),
+        }
+    }
+
+    /// How many records fall due together.
     pub fn request_records(&self) -> u64 {
-        u64::from(self.batch_records) * u64::from(self.batches_per_request)
+        self.stamp_records() * u64::from(self.batches_per_request)
+    }
+
+    pub fn has_transactions(&self) -> bool {
+        self.transaction_interval.is_some()
+    }
+
+    /// Transactions need idempotence, so they turn it on.
+    pub fn is_idempotent(&self) -> bool {
+        self.idempotent || self.has_transactions()
+    }
+
+    pub fn has_members(&self) -> bool {
+        self.join_groups && self.consumers > 0
+    }
+
+    /// A run with a backlog has none.
+    pub fn warmup_in_effect(&self) -> Span {
+        match self.has_backlog() {
+            true => Span(Duration::ZERO),
+            false => self.warmup,
+        }
     }
 
     pub fn has_backlog(&self) -> bool {
@@ -210,95 +280,10 @@ impl Workload {
     }
 }
 
-/// The settings in one line.
-impl fmt::Display for Workload {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            out,
-            "producers={} partitions={} batch={}×{} in-flight={} acks={} rate={}",
-            self.producers,
-            self.partitions,
-            self.batch_records,
-            self.record_size,
-            self.in_flight,
-            self.acks,
-            self.rate
-        )?;
-        let mut optional = |is_set, name, value: &dyn fmt::Display| match is_set {
-            true => write!(out, " {name}={value}"),
-            false => Ok(()),
-        };
-        let (batches, replicas) = (self.batches_per_request, self.replication_factor);
-        let codec = self.compression;
-        optional(batches > 1, "batches-per-request", &batches)?;
-        optional(self.consumers > 0, "consumers", &self.consumers)?;
-        optional(self.groups > 1, "groups", &self.groups)?;
-        optional(replicas > 1, "replication-factor", &replicas)?;
-        optional(self.keys > 0, "keys", &self.keys)?;
-        optional(self.idempotent, "idempotent", &self.idempotent)?;
-        optional(codec != Codec::None, "compression", &codec)?;
-        optional(self.has_backlog(), "backlog", &self.backlog)?;
-        self.topic_config
-            .iter()
-            .try_for_each(|(name, value)| write!(out, " {name}={value}"))
-    }
+fn text_of(bytes: &[u8]) -> String {
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_file_in_bench_is_built_in_and_valid() {
-        let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("bench");
-        let paths = directory
-            .read_dir()
-            .unwrap()
-            .map(|entry| entry.unwrap().path());
-        let files: Vec<_> = paths
-            .filter(|path| path.extension() == Some("toml".as_ref()))
-            .collect();
-        assert_eq!(files.len(), BUILT_IN.len());
-        for file in files {
-            let workload = Workload::load(&file).unwrap();
-            workload.validate(1).unwrap();
-            assert_eq!(Workload::load(workload.name.as_ref()).unwrap(), workload);
-            let json = serde_json::to_string(&workload).unwrap();
-            assert_eq!(serde_json::from_str::<Workload>(&json).unwrap(), workload);
-        }
-    }
-
-    #[test]
-    fn a_file_saved_on_windows_reads_the_same() {
-        let text = "description = '''\ntwo\nlines'''\nacks = 'all'\nrate = 5000\n";
-        let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-        let workload = Workload::parse("mine", text).unwrap();
-        assert_eq!(
-            (workload.acks, workload.rate),
-            (Acks::All, Rate::Records(5000.0))
-        );
-        assert_eq!(Workload::parse("mine", &windows).unwrap(), workload);
-    }
-
-    #[test]
-    fn mistakes_are_named() {
-        for (text, cause) in [
-            ("\nproducer = 1", "line 2: unknown field `producer`"),
-            ("producers = 0", "producers is 0"),
-            ("acks = 2", "0, 1 or all"),
-            ("record_size = 8", "16 bytes or more"),
-            (
-                "record_size = '900TiB'\nbatch_records = 1000000",
-                "must not exceed",
-            ),
-            ("compressibility = nan", "from 0 to 1"),
-            ("backlog = '1GiB'", "needs consumers"),
-            ("idempotent = true", "acks=all"),
-            ("duration = 5", "length of time"),
-        ] {
-            let error = Workload::parse("mine", text).and_then(|workload| workload.validate(1));
-            let message = error.unwrap_err().to_string();
-            assert!(message.contains(cause), "{text}: {message}");
-        }
-    }
-}
+mod tests;

@@ -118,7 +118,7 @@ fn large_and_small_records_pass_through_either_version() {
         let consume = format!("consume --topic {version} --from-beginning --max-messages 7");
         assert!(run_as(&broker, &properties, &consume, "").unwrap() == lines);
     }
-    let bench = "bench --producers 2 --consumers 1 --batch-records 500 --record-size 1KiB --warmup 0 --duration 1s --json";
+    let bench = "bench --producers 2 --consumers 1 --join-groups=false --batch-records 500 --record-size 1KiB --warmup 0 --duration 1s --json";
     let results: serde_json::Value =
         serde_json::from_str(&run_as(&broker, &authority.trusting(), bench, "").unwrap()).unwrap();
     assert!(

@@ -1,6 +1,6 @@
 use super::*;
 use crate::batch::Codec;
-use crate::tools::loadgen::check::Digest;
+use crate::tools::loadgen::check::Ledger;
 
 const STAMP: Stamp = Stamp {
     producer: 3,
@@ -22,9 +22,9 @@ fn faults(payload: &Payload, batches: &[u8]) -> Option<String> {
     for batch in batch::batches(batches) {
         payload.read(5, batch, &mut partial, &mut arrivals, drop);
     }
-    let mut acknowledged = Digest::default();
-    acknowledged.add(STAMP, Offset(0));
-    arrivals.faults(acknowledged).describe()
+    let mut ledger = Ledger::default();
+    ledger.acknowledge(STAMP, Offset(0));
+    arrivals.verdict(&ledger, true).0.describe("batches")
 }
 
 #[test]

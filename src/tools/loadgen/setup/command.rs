@@ -3,7 +3,7 @@
 use super::is_secret;
 
 /// Their values are shell commands, in which nothing marks a secret.
-const HOOKS: [&str; 2] = ["--before", "--after"];
+const HOOKS: [&str; 3] = ["--before", "--after", "--agent"];
 
 pub fn repeating(arguments: impl Iterator<Item = String>) -> String {
     let mut words = vec!["skidway".to_owned()];
