@@ -58,9 +58,9 @@ enum Command {
     Report(report::Arguments),
     /// Say how the results of two benchmarks differ, and whether that is more than noise
     Compare(compare::Arguments),
-    /// Show where a running broker's time goes, and its slowest requests
+    /// Show where the brokers' time goes or went, and why it spiked
     Profile(profile::Arguments),
-    /// Show where a running broker's time goes, live
+    /// Show where the brokers' time goes, live
     Top(top::Arguments),
     /// Create, describe, list, grow or delete topics
     Topics(topics::Arguments),

@@ -205,6 +205,10 @@ broker_settings! {
     memory_bytes: Option<usize> = "skidway.memory.bytes", Kind::Size(16 << 20);
     /// HOST:PORT for metrics, health and profiles. Unset: loopback, on 9644 or else any free port. Empty: none.
     admin_listener: Option<Address> = "skidway.admin.listener", Kind::Text;
+    /// Whether a day of history is kept for profiles, and time in sockets' buffers is counted.
+    flight_recorder: bool = "skidway.flight.recorder", Kind::Boolean, "true";
+    /// The flight recorder logs a request or a stall that takes this long. -1: never.
+    slow_log_ms: i64 = "skidway.slow.log.ms", long(-1), "500";
     /// The form of the broker's own log lines.
     log_format: LogFormat = "skidway.log.format", Kind::Choice(&["text", "json"]), "text";
     /// Whether acks=all waits for a sync. False gives Kafka's promise, which power loss can break.

@@ -50,9 +50,12 @@ pub fn serve(mut config: BrokerConfig) -> Result<()> {
     let Some(metadata) = systemd::without_timeout(status, || main.block_on(read)) else {
         return Ok(());
     };
-    let start = opened.start(&config, metadata?);
+    let metadata = metadata?;
+    let (image, start) = (metadata.image(), opened.start(&config, metadata));
     let node = systemd::without_timeout("Opening the logs", || main.block_on(start))?;
-    admin.watch(node.controller());
+    admin.watch(node.server());
+    admin.record(&image, node.shards())?;
+    drop(image);
     main.block_on(node.serve(stopped(), |phase| match phase {
         Phase::Serving(shards) => {
             admin.serving(shards);

@@ -13,12 +13,14 @@ macro_rules! if_simulated {
     };
 }
 
+pub mod arrival;
 pub mod clock;
 mod control_group;
 mod cores;
 pub mod disk;
 mod footprint;
 pub mod hash;
+pub mod kernel;
 pub mod net;
 mod notify;
 pub mod random;

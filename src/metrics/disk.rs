@@ -2,8 +2,8 @@
 
 use uuid::Uuid;
 
-use super::{Moment, Stage, Timeline, recent};
-use crate::ids::Offset;
+use super::{Moment, Stage, Timeline, now, recent};
+use crate::ids::{NodeId, Offset};
 
 /// An append asks soon after it is safe, so few newer operations come between.
 const REMEMBERED: usize = 4;
@@ -85,6 +85,16 @@ pub struct AppendTimes {
     pub disk: DiskTimes,
     /// When the in-sync replicas had it, or 0 if it did not wait for any.
     pub replicated: Moment,
+    /// The last of them to get it.
+    pub follower: Option<NodeId>,
+}
+
+impl AppendTimes {
+    /// The in-sync replicas have the append as of now.
+    pub fn note_replicated(&mut self, follower: Option<NodeId>) {
+        (self.replicated, self.follower) = (now(), follower);
+        self.visit = self.visit.map(|(arrived, _)| (arrived, self.replicated));
+    }
 }
 
 impl Timeline {
@@ -95,9 +105,16 @@ impl Timeline {
             self.lap(Stage::Hop, arrived);
         }
         self.lap(Stage::Queue, times.disk.began);
-        let is_latest = self.lap(Stage::DiskWrite, times.disk.written)
-            | self.lap(Stage::Sync, times.disk.synced)
-            | self.lap(Stage::Replicas, times.replicated);
+        let mut is_latest = self.lap(Stage::DiskWrite, times.disk.written)
+            | self.lap(Stage::Sync, times.disk.synced);
+        let waited = self.stages[Stage::Replicas as usize];
+        if self.lap(Stage::Replicas, times.replicated) {
+            // The partitions after the one that it waited for are only asked.
+            is_latest = self.stages[Stage::Replicas as usize] - waited > waited;
+            if is_latest {
+                self.follower = times.follower;
+            }
+        }
         if is_latest || self.partition.is_none() {
             self.partition = Some(times.partition);
         }

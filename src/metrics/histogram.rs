@@ -26,11 +26,17 @@ fn lower_bound(bucket: usize) -> u64 {
     ((bucket - shift * STEPS) as u64) << shift << UNIT_BITS
 }
 
+fn middle(bucket: u16) -> u64 {
+    lower_bound(bucket.into()).midpoint(lower_bound(usize::from(bucket) + 1))
+}
+
 /// The form that a core records into. It takes no memory before its first value.
 #[derive(Default)]
 pub(super) struct Recording {
     sum: u64,
     buckets: Option<Box<[u64; BUCKETS]>>,
+    /// The sum and the buckets as of the last [`Self::take_new`].
+    taken: (u64, Option<Box<[u64; BUCKETS]>>),
 }
 
 impl Recording {
@@ -48,6 +54,25 @@ impl Recording {
             buckets: buckets.filter(|&(_, count)| count > 0).collect(),
         }
     }
+
+    /// What has been recorded since the last call.
+    pub fn take_new(&mut self) -> Histogram {
+        let mut new = Histogram::default();
+        if let Some(buckets) = self.buckets.as_ref().filter(|_| self.sum != self.taken.0) {
+            new.sum = (self.sum).wrapping_sub(std::mem::replace(&mut self.taken.0, self.sum));
+            let taken = self.taken.1.get_or_insert_with(no_buckets);
+            let increases = buckets
+                .iter()
+                .zip(taken.iter())
+                .map(|(now, then)| now - then);
+            new.buckets = (0..)
+                .zip(increases)
+                .filter(|&(_, count)| count > 0)
+                .collect();
+            **taken = **buckets;
+        }
+        new
+    }
 }
 
 #[cold]
@@ -56,13 +81,83 @@ fn no_buckets() -> Box<[u64; BUCKETS]> {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Vec<u64>", into = "Vec<u64>")]
 pub struct Histogram {
     /// It wraps, which leaves differences right.
     pub sum: u64,
     buckets: BTreeMap<u16, u64>,
 }
 
+/// The sum, and then for each bucket how far it is from the last, and its count. That compresses well.
+impl From<Histogram> for Vec<u64> {
+    fn from(histogram: Histogram) -> Self {
+        let mut last = 0;
+        let pair = |(bucket, count): (u16, u64)| {
+            [
+                (bucket - std::mem::replace(&mut last, bucket)).into(),
+                count,
+            ]
+        };
+        let pairs = histogram.buckets.into_iter().flat_map(pair);
+        std::iter::once(histogram.sum).chain(pairs).collect()
+    }
+}
+
+impl From<Vec<u64>> for Histogram {
+    fn from(numbers: Vec<u64>) -> Self {
+        let (&sum, pairs) = numbers.split_first().unwrap_or((&0, &[]));
+        let mut bucket = 0;
+        let entry = |&[step, count]: &[u64; 2]| {
+            bucket = step.saturating_add(bucket).min(BUCKETS as u64 - 1);
+            (bucket as u16, count)
+        };
+        let buckets = pairs.as_chunks().0.iter().map(entry).collect();
+        Self { sum, buckets }
+    }
+}
+
 impl Histogram {
+    #[cfg(test)]
+    pub fn of(values: impl IntoIterator<Item = u64>) -> Self {
+        let mut recording = Recording::default();
+        values.into_iter().for_each(|value| recording.record(value));
+        recording.read()
+    }
+
+    /// The middle of each bucket, with its count.
+    pub fn buckets(&self) -> impl Iterator<Item = (u64, u64)> {
+        (self.buckets.iter()).map(|(&bucket, &count)| (middle(bucket), count))
+    }
+
+    pub fn max(&self) -> u64 {
+        self.buckets
+            .last_key_value()
+            .map_or(0, |(&last, _)| middle(last))
+    }
+
+    /// It counts the whole of the bucket that holds `limit`.
+    pub fn count_from(&self, limit: u64) -> u64 {
+        let counts = self.buckets.range(bucket_of(limit) as u16..);
+        counts.fold(0, |sum, (_, &count)| sum.saturating_add(count))
+    }
+
+    /// Makes one bucket of each `width` of them, where their mean is. The largest value stays apart.
+    pub(super) fn coarsen(&mut self, width: u16) {
+        let Some((last, count)) = self.buckets.pop_last() else {
+            return;
+        };
+        let mut all = Vec::from_iter(std::mem::take(&mut self.buckets));
+        all.extend((count > 1).then(|| (last, count - 1)));
+        for group in all.chunk_by(|one, next| one.0 / width == next.0 / width) {
+            let count = group.iter().fold(0, |sum, it| it.1.saturating_add(sum));
+            let weight: f64 = group.iter().map(|it| f64::from(it.0) * it.1 as f64).sum();
+            self.buckets
+                .insert((weight / count as f64).round() as u16, count);
+        }
+        let largest = self.buckets.entry(last).or_default();
+        *largest = largest.saturating_add(1);
+    }
+
     pub fn count(&self) -> u64 {
         self.count_below(u64::MAX)
     }
@@ -92,13 +187,12 @@ impl Histogram {
 
     /// The middle of the bucket with the value at `fraction` of `population` values, of which
     /// those that were not recorded are zero.
-    pub(super) fn quantile(&self, fraction: f64, population: u64) -> u64 {
+    pub fn quantile(&self, fraction: f64, population: u64) -> u64 {
         let rank = (fraction * population as f64).ceil() as u64;
         let mut above = population.saturating_sub(rank);
         for (&bucket, &count) in self.buckets.iter().rev() {
             if count > above {
-                let bucket = usize::from(bucket);
-                return lower_bound(bucket).midpoint(lower_bound(bucket + 1));
+                return middle(bucket);
             }
             above -= count;
         }

@@ -5,13 +5,17 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::rc::Rc;
 
+use uuid::Uuid;
+
+use super::arrival::Arrivals;
+use super::flight::Moved;
 use super::recorder::{self, Counter, count};
 use super::slowest::Client;
-use super::{Moment, Stage, Timeline, now, recent};
+use super::{Kind, Moment, Stage, Timeline, now, recent};
 use crate::protocol::{ApiKey, ClientId};
 
-const CLIENT_ID_CHARACTERS: usize = 100;
-/// An idle connection keeps room for no more requests than this.
+const NAME_CHARACTERS: usize = 100;
+/// An idle connection keeps room for no more requests, or partitions of them, than this.
 const KEPT_REQUESTS: usize = 64;
 
 struct Request {
@@ -19,6 +23,13 @@ struct Request {
     timeline: Timeline,
     /// How many bytes the connection has sent once this one's answer is out.
     sent_by: u64,
+}
+
+/// When some bytes reached the machine, and when the read of them began.
+#[derive(Clone, Copy, Default)]
+struct Start {
+    arrived: Moment,
+    read: Moment,
 }
 
 struct State {
@@ -29,42 +40,58 @@ struct State {
     /// The number on the connection of the oldest.
     first: u64,
     sent: u64,
-    /// When the latest read began and ended.
-    read: (Moment, Moment),
-    /// When the next request's first bytes were read, and when those of an unfinished one were.
-    next_began: Moment,
-    unfinished_began: Option<Moment>,
+    /// What those requests have moved, in their order. Empty without the flight recorder.
+    moved: VecDeque<Moved>,
+    is_recorded: bool,
+    arrivals: Arrivals,
+    /// The latest read, and when it ended.
+    read: (Start, Moment),
+    /// Of the next request's first bytes, and of those of an unfinished one.
+    next: Start,
+    unfinished: Option<Start>,
+    /// Until when an earlier request has held up the connection with a wait that the client asked for.
+    waited_until: Moment,
 }
 
 pub struct Meter(RefCell<State>);
 
 impl Meter {
-    pub fn new(address: SocketAddr) -> Self {
+    pub fn new(address: SocketAddr, user: &str) -> Self {
         count(Counter::ConnectionsOpened, 1);
         Self(RefCell::new(State {
-            client: Rc::new(Client {
-                id: String::new(),
-                address,
-            }),
+            client: Rc::new(Client::new(address, format!("{user:.NAME_CHARACTERS$}"))),
             requests: VecDeque::new(),
             answered: 0,
             first: 0,
             sent: 0,
-            read: (0, 0),
-            next_began: 0,
-            unfinished_began: None,
+            moved: VecDeque::new(),
+            is_recorded: recorder::with(|recorder| recorder.tally.is_some()),
+            arrivals: Arrivals::default(),
+            read: Default::default(),
+            next: Start::default(),
+            unfinished: None,
+            waited_until: 0,
         }))
+    }
+
+    /// Comes just before each read, and says how many bytes that may take.
+    #[inline]
+    pub fn begin_read(&self) -> usize {
+        self.0.borrow_mut().arrivals.begin_read()
     }
 
     /// After a read of `bytes`, which may have completed frames and may have left one unfinished.
     pub fn received(&self, bytes: usize, has_frames: bool, is_mid_frame: bool) {
         count(Counter::BytesReceived, bytes as u64);
         let state = &mut *self.0.borrow_mut();
-        let began = recent();
-        state.read = (began, now());
-        state.next_began = state.unfinished_began.unwrap_or(began);
-        let unfinished_began = if has_frames { began } else { state.next_began };
-        state.unfinished_began = is_mid_frame.then_some(unfinished_began);
+        state.client.account.borrow_mut().usage.bytes_in += bytes as u64;
+        let (read, ended) = (recent(), now());
+        let arrived = state.arrivals.end_read(bytes, ended).min(read);
+        let start = Start { arrived, read };
+        state.read = (start, ended);
+        state.next = state.unfinished.unwrap_or(start);
+        let unfinished = if has_frames { start } else { state.next };
+        state.unfinished = is_mid_frame.then_some(unfinished);
     }
 
     /// A request of the latest read is about to be decoded, perhaps again after a wait for memory.
@@ -76,8 +103,10 @@ impl Meter {
         } else if sequence == 0 {
             state.name_client(client_id);
         }
-        let began = std::mem::replace(&mut state.next_began, state.read.0);
-        let mut timeline = Timeline::starting_at(began);
+        let start = std::mem::replace(&mut state.next, state.read.0);
+        let mut timeline = Timeline::starting_at(start.arrived);
+        timeline.lap(Stage::Wait, state.waited_until);
+        timeline.lap(Stage::Socket, start.read);
         timeline.lap(Stage::Read, state.read.1);
         timeline.lap(Stage::Queue, recent());
         state.requests.push_back(Request {
@@ -97,32 +126,57 @@ impl Meter {
         }
     }
 
+    /// The newest request brings records to a partition, or takes some from it.
+    #[inline]
+    pub fn moved(&self, sequence: u64, partition: (Uuid, i32), bytes: usize) {
+        let state = &mut *self.0.borrow_mut();
+        if state.is_recorded {
+            state.moved.push_back(Moved {
+                sequence,
+                partition,
+                bytes: bytes as u64,
+            });
+        }
+    }
+
     /// The oldest unanswered request is done. `unsent` bytes end with its answer.
     #[inline]
     pub fn answered(&self, unsent: usize) {
         let state = &mut *self.0.borrow_mut();
         if let Some(request) = state.requests.get_mut(state.answered) {
-            request.timeline.lap(Stage::Queue, recent());
+            let timeline = &mut request.timeline;
+            timeline.lap(Stage::Queue, recent());
+            if timeline.stages[Stage::Wait as usize] > 0 {
+                state.waited_until = timeline.reached - timeline.total();
+            }
             request.sent_by = state.sent + unsent as u64;
             state.answered += 1;
         }
     }
 
     /// After each attempt to write. Records the requests whose answers are now out.
-    pub fn sent(&self, bytes: usize) {
+    pub fn sent(&self, bytes: usize, is_follower: bool) {
         let state = &mut *self.0.borrow_mut();
         count(Counter::BytesSent, bytes as u64);
         state.sent += bytes as u64;
         if state.answered == 0 {
             return;
         }
+        state.client.account.borrow_mut().usage.bytes_out += bytes as u64;
         let ended = now();
         let answered = state.requests.iter_mut().take(state.answered);
         let mut done = 0;
         recorder::with(|recorder| {
             for request in answered.take_while(|request| request.sent_by <= state.sent) {
                 request.timeline.lap(Stage::Send, ended);
-                recorder.record(request.key, &request.timeline, &state.client);
+                let kind = Kind::of(request.key, is_follower);
+                let total = recorder.record(kind, &request.timeline, &state.client);
+                let is_own = |moved: &mut Moved| moved.sequence <= state.first + done as u64;
+                while let Some(tally) = &mut recorder.tally
+                    && let Some(moved) = state.moved.pop_front_if(is_own)
+                {
+                    tally.record_moved(kind, total, &moved);
+                }
                 done += 1;
             }
         });
@@ -131,6 +185,7 @@ impl Meter {
         state.first += done as u64;
         if state.requests.is_empty() {
             state.requests.shrink_to(KEPT_REQUESTS);
+            state.moved.shrink_to(KEPT_REQUESTS);
         }
     }
 }
@@ -142,12 +197,12 @@ impl State {
         }
     }
 
+    /// Nothing else has the client before its first request is recorded.
     #[cold]
     fn name_client(&mut self, id: &ClientId) {
-        self.client = Rc::new(Client {
-            id: format!("{id:.CLIENT_ID_CHARACTERS$}"),
-            address: self.client.address,
-        });
+        if let Some(client) = Rc::get_mut(&mut self.client) {
+            client.id = format!("{id:.NAME_CHARACTERS$}");
+        }
     }
 }
 

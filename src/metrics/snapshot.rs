@@ -5,11 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::recorder::{self, RequestRecording};
 use super::slowest::Slow;
-use super::{Counter, Histogram, Moment, Stage, clock};
+use super::{Counter, Histogram, Moment, SlowRequest, Stage, clock, recorder};
 use crate::ids::{NodeId, Timestamp};
-use crate::protocol::ApiKey;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -17,7 +15,16 @@ pub struct Snapshot {
     pub node_id: NodeId,
     /// Snapshots compare only within one run of the broker.
     pub started_ms: Timestamp,
+    /// By the machine's own clock, as the history is.
+    pub taken_ms: Timestamp,
     pub cores: Vec<CoreSnapshot>,
+}
+
+impl Snapshot {
+    pub fn withhold_users(&mut self) {
+        let slowest = self.cores.iter_mut().flat_map(|core| &mut core.slowest);
+        slowest.for_each(|(_, slow)| slow.user = None);
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,23 +37,14 @@ pub struct CoreSnapshot {
     pub(super) slowest: Vec<(Moment, SlowRequest)>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct RequestSnapshot {
     pub total: Histogram,
     /// Each holds only the requests that spent time in it.
     pub stages: BTreeMap<Stage, Histogram>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub errors: BTreeMap<String, u64>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SlowRequest {
-    pub request: String,
-    pub core: usize,
-    pub total_us: f64,
-    pub stages_us: BTreeMap<Stage, f64>,
-    pub partition: Option<String>,
-    pub client_id: String,
-    pub client_address: String,
 }
 
 pub(super) fn microseconds(nanoseconds: u64) -> f64 {
@@ -56,36 +54,13 @@ pub(super) fn microseconds(nanoseconds: u64) -> f64 {
 impl CoreSnapshot {
     /// Of the calling thread, which is the core numbered `core`.
     pub fn take(core: usize, topic_name: impl Fn(Uuid) -> Option<String>) -> Self {
-        let describe = |slow: &Slow| {
-            let stages = Stage::ALL.into_iter().zip(slow.timeline.stages);
-            let partition = slow.timeline.partition;
-            let request = SlowRequest {
-                request: format!("{:?}", slow.key),
-                core,
-                total_us: microseconds(slow.timeline.total()),
-                stages_us: stages
-                    .filter(|&(_, elapsed)| elapsed > 0)
-                    .map(|(stage, elapsed)| (stage, microseconds(elapsed)))
-                    .collect(),
-                partition: partition
-                    .and_then(|(topic, index)| Some(format!("{}-{index}", topic_name(topic)?))),
-                client_id: slow.client.id.clone(),
-                client_address: slow.client.address.to_string(),
-            };
-            (slow.timeline.reached, request)
-        };
+        let describe = |slow: &Slow| (slow.timeline.reached, slow.describe(core, &topic_name));
         recorder::with(|recorder| Self {
             taken: clock::now(),
             cpu_nanoseconds: clock::thread_cpu_nanoseconds(),
             counters: Counter::ALL.map(|counter| (counter, counter.read())).into(),
             stalls: recorder.stalls.read(),
-            requests: (0..)
-                .zip(&recorder.requests)
-                .filter_map(|(code, recording)| {
-                    let name = format!("{:?}", ApiKey::from_code(code)?);
-                    Some((name, RequestSnapshot::read(recording.as_ref()?)))
-                })
-                .collect(),
+            requests: recorder.read_requests(),
             slowest: recorder.slowest.snapshot().iter().map(describe).collect(),
         })
     }
@@ -101,19 +76,9 @@ impl CoreSnapshot {
 }
 
 impl RequestSnapshot {
-    fn read(recording: &RequestRecording) -> Self {
-        let stages = Stage::ALL.into_iter().zip(&recording.stages);
-        let errors = recording.errors.iter();
-        Self {
-            total: recording.total.read(),
-            stages: stages
-                .map(|(stage, recording)| (stage, recording.read()))
-                .filter(|(_, histogram)| histogram.count() > 0)
-                .collect(),
-            errors: errors
-                .map(|(code, &count)| (code.to_string(), count))
-                .collect(),
-        }
+    /// Whether the stages of requests with this name are shown apart.
+    pub fn moves_records(name: &str) -> bool {
+        matches!(name, "Produce" | "Fetch" | "FollowerFetch")
     }
 
     pub fn add(&mut self, other: &Self) {

@@ -8,11 +8,14 @@ use super::*;
 use crate::ids::{NodeId, Offset, Timestamp};
 use crate::protocol::{ApiKey, ClientId, ErrorCode};
 
+const FETCH: Kind = Kind::of(ApiKey::Fetch, false);
+
 fn snapshot() -> Snapshot {
     Snapshot {
         cluster_id: String::new(),
         node_id: NodeId(0),
         started_ms: Timestamp(1),
+        taken_ms: Timestamp(2),
         cores: vec![CoreSnapshot::take(0, |_| None)],
     }
 }
@@ -23,11 +26,8 @@ fn record(stages: &[(Stage, u64)]) {
     for &(stage, nanoseconds) in stages {
         timeline.stages[stage as usize] = nanoseconds;
     }
-    let client = Rc::new(Client {
-        id: String::new(),
-        address: ([127, 0, 0, 1], 1).into(),
-    });
-    recorder::with(|recorder| recorder.record(ApiKey::Fetch, &timeline, &client));
+    let client = Rc::new(Client::new(([127, 0, 0, 1], 1).into(), String::new()));
+    recorder::with(|recorder| recorder.record(FETCH, &timeline, &client));
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn a_quantile_is_within_a_sixteenth_of_the_truth() {
 #[test]
 fn a_profile_holds_only_its_window_and_keeps_waiting_apart() {
     record(&[(Stage::Read, 9_000_000)]);
-    count_error(ApiKey::Fetch, ErrorCode::CORRUPT_MESSAGE);
+    count_error(FETCH, ErrorCode::CORRUPT_MESSAGE);
     let earlier = snapshot();
     for _ in 0..98 {
         record(&[(Stage::Read, 1000), (Stage::Wait, 500_000_000)]);
@@ -60,7 +60,7 @@ fn a_profile_holds_only_its_window_and_keeps_waiting_apart() {
     for _ in 0..2 {
         record(&[(Stage::Read, 1000), (Stage::DiskRead, 100_000)]);
     }
-    count_error(ApiKey::Fetch, ErrorCode::OFFSET_OUT_OF_RANGE);
+    count_error(FETCH, ErrorCode::OFFSET_OUT_OF_RANGE);
     let mut later = snapshot();
     let profile = Profile::between(&earlier, &later).unwrap();
 
@@ -116,6 +116,7 @@ fn an_append_is_charged_the_write_and_sync_that_covered_it() {
             visit: None,
             disk: history.times(end, awaits_sync),
             replicated: 0,
+            follower: None,
         };
         timeline.lap_append(&times, 0);
         [Stage::Queue, Stage::DiskWrite, Stage::Sync].map(|stage| timeline.stages[stage as usize])
@@ -132,7 +133,7 @@ fn an_append_is_charged_the_write_and_sync_that_covered_it() {
 #[test]
 fn a_request_is_recorded_when_the_last_byte_of_its_answer_is_out() {
     let recorded = || snapshot().cores[0].requests["Metadata"].total.count();
-    let meter = Meter::new(([127, 0, 0, 1], 1).into());
+    let meter = Meter::new(([127, 0, 0, 1], 1).into(), "");
     now();
     meter.received(100, true, false);
     for sequence in [0, 1, 1, 2] {
@@ -140,14 +141,51 @@ fn a_request_is_recorded_when_the_last_byte_of_its_answer_is_out() {
     }
     meter.answered(10);
     meter.answered(30);
-    meter.sent(29);
+    meter.sent(29, false);
     assert_eq!(recorded(), 1);
     meter.answered(1 + 5);
-    meter.sent(1);
+    meter.sent(1, false);
     assert_eq!(recorded(), 2);
-    meter.sent(5);
+    meter.sent(5, false);
     assert_eq!(recorded(), 3);
     assert_eq!(snapshot().cores[0].connections(), 1);
     drop(meter);
     assert_eq!(snapshot().cores[0].connections(), 0);
+}
+
+#[test]
+fn time_behind_the_connections_own_long_poll_is_waiting_too() {
+    let meter = Meter::new(([127, 0, 0, 1], 1).into(), "");
+    let earlier = snapshot();
+    now();
+    meter.received(100, true, false);
+    meter.begin(0, ApiKey::Fetch, &ClientId::default());
+    let began = recent();
+    std::thread::sleep(std::time::Duration::from_millis(5));
+    meter.with(0, |timeline| assert!(timeline.lap(Stage::Wait, now())));
+    let waited_us = (recent() - began) as f64 / 1e3;
+    meter.answered(1);
+    meter.begin(1, ApiKey::Metadata, &ClientId::default());
+    meter.answered(2);
+    meter.sent(2, true);
+    let profile = Profile::between(&earlier, &snapshot()).unwrap();
+    let names = Vec::from_iter(profile.requests.iter().map(|it| &*it.request));
+    assert_eq!(names, ["FollowerFetch", "Metadata"]);
+    assert_eq!(profile.requests[1].stages[&Stage::Wait].mean_us, waited_us);
+}
+
+#[test]
+fn a_coarser_histogram_keeps_its_count_its_sum_and_its_largest_value() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let fine = Histogram::of((0..1000).map(|_| random.u64(1000..10_000_000)));
+    assert_eq!(Histogram::from(Vec::from(fine.clone())), fine);
+    for width in [1, 4, 8, 512] {
+        let mut coarse = fine.clone();
+        coarse.coarsen(width);
+        let figures = |it: &Histogram| (it.count(), it.sum, it.max());
+        assert_eq!(figures(&coarse), figures(&fine));
+        assert_eq!(coarse == fine, width == 1);
+        let ratio = coarse.quantile(0.5, 1000) as f64 / fine.quantile(0.5, 1000) as f64;
+        assert!((0.5..2.0).contains(&ratio), "{width}: {ratio}");
+    }
 }

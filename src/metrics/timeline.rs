@@ -5,10 +5,12 @@ use smallvec::SmallVec;
 use uuid::Uuid;
 
 use super::{Moment, now};
+use crate::ids::NodeId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
+    Socket,
     Read,
     Queue,
     Check,
@@ -24,7 +26,8 @@ pub enum Stage {
 }
 
 impl Stage {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
+        Self::Socket,
         Self::Read,
         Self::Queue,
         Self::Check,
@@ -40,6 +43,7 @@ impl Stage {
 
     pub fn name(self) -> &'static str {
         match self {
+            Self::Socket => "socket",
             Self::Read => "read",
             Self::Queue => "queue",
             Self::Check => "check",
@@ -77,6 +81,8 @@ pub struct Timeline {
     pub(super) stages: [u64; Stage::ALL.len()],
     /// The topic and index of the partition that it waited for last, or read most from.
     pub partition: Option<(Uuid, i32)>,
+    /// The follower that it waited for most.
+    pub(super) follower: Option<NodeId>,
 }
 
 impl Timeline {

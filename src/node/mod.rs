@@ -136,8 +136,12 @@ pub enum Phase<'a> {
 }
 
 impl Node {
-    pub fn controller(&self) -> &Controller {
-        &self.server.controller
+    pub fn server(&self) -> &Server {
+        &self.server
+    }
+
+    pub fn shards(&self) -> &Shards {
+        &self.shards
     }
 
     /// Serves until `stop` ends or the cluster expels the node, and then shuts down cleanly.

@@ -52,18 +52,16 @@ impl Partition {
         let records = appended.next_offset.since(appended.base_offset);
         metrics::count(Counter::RecordsAppended, records as u64);
         self.acknowledged(appended).await?;
-        let mut replicated = 0;
+        // The log soon forgets which of its writes this was.
+        let mut times = self.log.append_times(appended, arrived);
         if let Some(deadline_ms) = deadline_ms.filter(|_| !self.is_alone()) {
             self.replicated(appended, deadline_ms).await?;
-            replicated = metrics::now();
+            times.note_replicated(self.last_awaited.get());
         }
         Ok(Receipt {
             appended,
             log_start_offset: self.offsets().start,
-            times: AppendTimes {
-                replicated,
-                ..self.log.append_times(appended, arrived)
-            },
+            times,
         })
     }
 

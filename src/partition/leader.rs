@@ -257,6 +257,13 @@ impl Leader {
         least.filter(|_| !self.assignment.has_eligible && !self.is_below_minimum())
     }
 
+    /// The follower that holds the high watermark back, after how far it is known to be.
+    pub fn hindmost(&self) -> Option<(Option<Offset>, NodeId)> {
+        self.counted()
+            .map(|it| (it.safe_end(), it.member.node))
+            .min()
+    }
+
     fn may_join(&self, follower: &Follower, high_watermark: Offset) -> bool {
         !follower.member.is_in_sync
             && follower.is_eligible()

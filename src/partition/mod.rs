@@ -22,7 +22,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use crate::host::Notify;
-use crate::ids::{LeaderEpoch, Offset};
+use crate::ids::{LeaderEpoch, NodeId, Offset};
 use crate::storage::{self, Durability, Log, Offsets};
 pub use append::Receipt;
 pub use dirty_list::{DirtyList, DirtySignal};
@@ -52,6 +52,8 @@ pub struct Partition {
     tombstone_limit: Cell<Offset>,
     /// The leader epoch in which this follower was last found to be empty or beyond that limit.
     has_tombstones_in: Cell<Option<LeaderEpoch>>,
+    /// The follower that was furthest behind, until it last got further or stopped counting.
+    last_awaited: Cell<Option<NodeId>>,
     awaited: RefCell<Awaited>,
     overtaking: RefCell<Overtaking>,
 }
@@ -69,6 +71,7 @@ impl Partition {
             is_suspended: false.into(),
             tombstone_limit: Offset::MAX.into(),
             has_tombstones_in: None.into(),
+            last_awaited: None.into(),
             awaited: RefCell::default(),
             overtaking: RefCell::default(),
         })

@@ -84,7 +84,14 @@ impl Partition {
 
     fn change_leader<T>(&self, change: impl FnOnce(&mut Leader) -> T) -> Option<T> {
         let outcome = match &mut *self.role.borrow_mut() {
-            Role::Leader(leader, _) => change(leader),
+            Role::Leader(leader, _) => {
+                let (before, outcome) = (leader.hindmost(), change(leader));
+                let has_moved = |(end, _): &_| leader.hindmost().is_none_or(|now| now.0 > *end);
+                if let Some((_, node)) = before.filter(has_moved) {
+                    self.last_awaited.set(Some(node));
+                }
+                outcome
+            }
             _ => return None,
         };
         self.limit_log();

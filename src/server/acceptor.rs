@@ -38,6 +38,11 @@ impl Acceptor {
         for listener in &mut config.listeners {
             let port = listen(&listener.bind, "--listen")?;
             listener.set_bound_port(port.address()?.port());
+            if config.flight_recorder
+                && let Err(error) = port.stamp_arrivals()
+            {
+                tracing::warn!("profiles will leave out the time in sockets' buffers: {error}");
+            }
             ports.push(port);
         }
         let buffers = buffer_bytes.map(BufferPool::new);

@@ -21,7 +21,7 @@ use crate::metrics::{self, Meter, Stage, Timeline};
 use crate::protocol::{ClientId, Writer};
 use crate::security::authorizer::Caller;
 use crate::security::secret::NodeLogin;
-use crate::shard::{MemoryPool, Shard};
+use crate::shard::{Location, MemoryPool, Shard};
 
 /// The state that a connection shares with its requests.
 pub struct Channel {
@@ -113,6 +113,12 @@ impl Context {
 
     pub fn timeline(&self, change: impl FnOnce(&mut Timeline)) {
         self.channel.meter.with(self.sequence, change);
+    }
+
+    /// Tells the flight recorder of records that the request brings or takes, before it passes.
+    #[inline]
+    pub fn note_moved(&self, at: Location, bytes: usize) {
+        (self.channel.meter).moved(self.sequence, (at.id.topic, at.id.index), bytes);
     }
 
     /// Waits until every earlier request of the connection is answered.

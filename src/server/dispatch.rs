@@ -8,7 +8,7 @@ use futures_util::future::LocalBoxFuture;
 use super::connection::session::SessionError;
 use super::context::{Channel, Context};
 use super::handlers::{self, api_versions, limits, produce};
-use crate::metrics::{self, Stage};
+use crate::metrics::{self, Kind, Stage};
 use crate::protocol::messages::{ApiVersionsRequest, ProduceRequest};
 use crate::protocol::{
     ApiKey, DecodeError, Reader, Request, RequestHeader, read_request, write_response,
@@ -216,7 +216,7 @@ fn serve_produce(
         }
         let partitions = (response.responses.iter()).flat_map(|topic| &topic.partition_responses);
         if let Some(code) = (partitions.map(|it| it.error_code)).find(|code| code.is_error()) {
-            metrics::count_error(ApiKey::Produce, code);
+            metrics::count_error(Kind::PRODUCE, code);
             return Err(RequestError::UnacknowledgedFailure(code));
         }
         Ok(())
@@ -233,7 +233,7 @@ fn answer<R: Request>(
     output.answering = Some((R::KEY, version));
     write_response::<R>(output, version, correlation_id, response);
     if let Some(code) = output.first_error.take() {
-        metrics::count_error(R::KEY, code);
+        metrics::count_error(Kind::of(R::KEY, context.channel.is_follower.get()), code);
         limits::log_refusal(context, R::KEY, code);
     }
 }

@@ -16,7 +16,7 @@ pub use acceptor::{Acceptor, listen};
 pub use authenticators::Authenticators;
 use context::Context;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::controller::Controller;
 use crate::replication::Throttle;
@@ -26,6 +26,8 @@ pub struct Server {
     pub controller: Controller,
     authenticators: Arc<Authenticators>,
     leader_throttle: Throttle,
+    /// A simulated node has none.
+    admin: OnceLock<Arc<admin::Admin>>,
 }
 
 impl Server {
@@ -34,6 +36,7 @@ impl Server {
             controller,
             authenticators,
             leader_throttle: Throttle::default(),
+            admin: OnceLock::new(),
         })
     }
 }

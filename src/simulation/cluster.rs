@@ -201,7 +201,7 @@ impl Cluster {
         let config = Arc::new(config);
         let node = opened.metadata(&config).await?;
         let node = opened.start(&config, node).await?;
-        let controller = node.controller().clone();
+        let controller = node.server().controller.clone();
         let epoch = controller.lease().broker_epoch();
         assert!(
             self.layout.is_alone || member.epoch.replace(epoch) < epoch,

@@ -83,6 +83,7 @@ impl Log {
             state.segments[0].base_offset
         };
         self.changed.notify();
+        let _event = self.during(crate::metrics::EventKind::Retention);
         // Segments that it still listed would be missed.
         manifest::save_durably(self).await?;
         drop(maintenance);

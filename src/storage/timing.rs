@@ -1,7 +1,7 @@
-//! Tells an append when the disk worked for it.
+//! Tells an append when the disk worked for it, and the flight recorder what else it did.
 
 use super::{Appended, Durability, Log};
-use crate::metrics::{self, AppendTimes, Counter, Moment};
+use crate::metrics::{self, AppendTimes, EventKind, Moment};
 
 /// When a write or a sync began and ended.
 #[derive(Clone, Copy)]
@@ -9,12 +9,21 @@ pub(super) struct Span(Moment, Moment);
 
 impl Span {
     pub fn since(began: Moment) -> Self {
-        metrics::count(Counter::DiskOperations, 1);
-        Self(began, metrics::now())
+        let ended = metrics::now();
+        metrics::count_disk_operation(ended - began);
+        Self(began, ended)
     }
 }
 
 impl Log {
+    /// Tells the flight recorder of work on this log, which lasts until the result is dropped.
+    pub(super) fn during(&self, kind: EventKind) -> impl Sized + use<> {
+        metrics::during(
+            kind,
+            self.directory.file_name().unwrap_or_default().display(),
+        )
+    }
+
     /// Takes in what the segments and the journal have achieved in a span, and wakes who waits.
     pub(super) fn advance_after(&self, Span(began, ended): Span) {
         let state = &mut *self.state.borrow_mut();
@@ -35,6 +44,7 @@ impl Log {
             visit: arrived.map(|arrived| (arrived, metrics::now())),
             disk: history.times(appended.next_offset, awaits_sync),
             replicated: 0,
+            follower: None,
         }
     }
 }

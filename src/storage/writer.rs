@@ -312,6 +312,7 @@ async fn allocate_ahead(log: &Rc<Log>, segment: &Segment, file: &dyn DirectFile)
 
 /// Trims and syncs a fully written segment, and only then creates its successor.
 async fn seal(log: &Rc<Log>, segment: &Rc<Segment>) -> io::Result<()> {
+    let _event = log.during(metrics::EventKind::Roll);
     // A failed sync is reported once, so two must not overlap.
     log.state.borrow_mut().writer.sealing = true;
     let is_sync_over = || !log.state.borrow().writer.syncing;

@@ -19,6 +19,7 @@ use crate::host;
 use crate::host::side::{self, lock, sleep, timeout};
 use crate::ids::NodeId;
 use crate::metadata::{Broker, Change, Clocks, Image, Record, Refusal, Sessions};
+use crate::metrics::{EventKind, event};
 use crate::protocol::ErrorCode;
 
 /// A leader that has lost its followers waits for them, and must not keep others waiting for ever.
@@ -84,7 +85,12 @@ impl RaftNode {
         let mut known_term = lock(&self.leadership.term);
         let previous = known_term.leader.replace(leader?);
         if previous != leader {
-            tracing::info!("node {} leads the quorum", node_of(leader?));
+            let node = node_of(leader?);
+            tracing::info!("node {node} leads the quorum");
+            event(
+                EventKind::Election,
+                format_args!("node {node} leads the quorum"),
+            );
         }
         if leader != Some(self.id()) {
             return None;
@@ -329,6 +335,7 @@ impl RaftNode {
         });
         for id in fenced.await.map_or(Vec::new(), |fenced| fenced.value) {
             tracing::warn!("node {id} has died or fallen silent, and is fenced");
+            event(EventKind::Fencing, format_args!("node {id} fell silent"));
         }
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{Classic, InitialDelay, State, Step, sync_error};
+use crate::metrics::{EventKind, event};
 use crate::protocol::ErrorCode;
 
 /// The least time between looks at a group whose members are all static and all absent.
@@ -15,6 +16,10 @@ impl Classic {
     pub fn rebalance(&mut self, reason: &str, step: &Step) {
         if self.state != State::PreparingRebalance {
             tracing::info!(group = ?step.group_id, generation = self.generation, "rebalancing: {reason}");
+            event(
+                EventKind::Rebalance,
+                format_args!("group {}: {reason}", step.group_id),
+            );
             self.begin_joining(step);
         }
         self.end_joining_if_all_joined(step);

@@ -13,6 +13,7 @@ use super::{Assignor, Consumer, Partition, Refusal};
 use crate::group::budget::Growth;
 use crate::group::record::{ConsumerRecord, FIXED_BYTES_MAX, StoredTargetEpoch};
 use crate::group::{Settings, Step, Topics};
+use crate::metrics::{EventKind, event};
 
 impl Consumer {
     /// Costs nothing unless something has changed. If it fails, the old target stays.
@@ -124,6 +125,10 @@ impl Consumer {
             members = targets.len(),
             "assigned {after} partitions with the {} assignor",
             assignor.name()
+        );
+        event(
+            EventKind::Rebalance,
+            format_args!("group {}: {} members", step.group_id, targets.len()),
         );
         records.into_iter().for_each(|record| self.write(record));
         Ok(())

@@ -9,7 +9,6 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
-use rustix::net::RecvFlags;
 use smallvec::SmallVec;
 
 use super::IoKind;
@@ -87,8 +86,8 @@ impl Socket {
                 context.waker().wake_by_ref();
                 return Poll::Pending;
             }
-            match rustix::net::recv(&self.stream, &mut *space, RecvFlags::empty()) {
-                Ok((_, count)) => {
+            match crate::host::arrival::receive(&self.stream, space) {
+                Ok(count) => {
                     self.drained = count < wanted;
                     return Poll::Ready(Ok(count));
                 }

@@ -10,6 +10,7 @@ use super::ReplicaManager;
 use crate::host;
 use crate::ids::{LeaderEpoch, NodeId};
 use crate::metadata::{Image, PartitionState, Topic};
+use crate::metrics::{EventKind, during};
 use crate::partition::{Error, Partition};
 use crate::storage::{Description, Log, PartitionId, RecoveryState};
 
@@ -135,6 +136,8 @@ impl ReplicaManager {
         };
         (stream::iter(removed).for_each_concurrent(AT_ONCE, remove)).await;
 
+        let _event =
+            (created.first()).map(|(first, _)| during(EventKind::Creation, &first.topic_name));
         if let Err(error) = self.clone().open_partitions(created).await {
             tracing::error!("cannot create partitions: {error}");
         }

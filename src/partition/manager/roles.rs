@@ -11,6 +11,7 @@ use super::assignment::describe;
 use crate::host;
 use crate::ids::{LeaderEpoch, NodeId, Offset};
 use crate::metadata::{self, Image, PartitionState, Topic};
+use crate::metrics::{EventKind, event};
 use crate::partition::{Error, LeaderAndIsr, Member, Partition};
 use crate::storage::{Description, Log, PartitionId, RecoveryState};
 
@@ -112,6 +113,16 @@ impl ReplicaManager {
             if self.config.is_clustered() {
                 partition.expect_overtaking_if_unready();
             }
+            let (name, epoch) = (
+                format_args!("{}-{}", topic.name, id.index),
+                state.leader_epoch,
+            );
+            if self.config.is_clustered() && epoch != partition.leader_epoch() && epoch.0 > 0 {
+                event(
+                    EventKind::Election,
+                    format_args!("leads {name} in epoch {epoch}"),
+                );
+            }
             let (left, joined) =
                 partition.lead(self.leader_and_isr(&image, topic, state), host::now());
             if let Some(before) = state.deleted_before {
@@ -119,6 +130,12 @@ impl ReplicaManager {
             }
             if state.has_eligible() {
                 self.note_expandable();
+            }
+            if left + joined > 0 {
+                event(
+                    EventKind::InSync,
+                    format_args!("{name} has {:?} in sync", state.isr),
+                );
             }
             self.shrinks.update(|count| count + left);
             self.expansions.update(|count| count + joined);

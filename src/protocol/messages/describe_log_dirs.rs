@@ -1,10 +1,14 @@
 //! DescribeLogDirs (key 35).
 
+use bytes::Bytes;
+
 use crate::protocol::{ErrorCode, message};
 
 message! {
     pub struct DescribeLogDirsRequest {
         topics: Option<Vec<DescribableLogDirTopic>>,
+        /// Ours: a path of the admin listener that `skidway profile` asks for, in place of `topics`.
+        profile_question: String [2.., tag 10_000],
     }
 
     pub struct DescribableLogDirTopic {
@@ -16,6 +20,9 @@ message! {
         throttle_time_ms: i32,
         error_code: ErrorCode [3..],
         results: Vec<DescribeLogDirsResult>,
+        /// Ours: the status and the body that the admin listener would give.
+        profile_status: i16 [2.., tag 10_000],
+        profile_answer: Bytes [2.., tag 10_001],
     }
 
     pub struct DescribeLogDirsResult {

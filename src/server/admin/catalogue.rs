@@ -52,9 +52,9 @@ catalogue! {
         SENT_BYTES: Counter = "skidway_sent_bytes_total" ["core"];
         /// The records taken from producers, retries included.
         PRODUCED_RECORDS: Counter = "skidway_produced_records_total" ["core"];
-        /// The time from a request's first byte in to its answer's last byte out, less long polls.
+        /// The time from a request's first byte reaching the machine to its answer's last byte out, less long polls. A follower's Fetch is a FollowerFetch.
         REQUEST_TIME: Histogram = "skidway_request_seconds" ["request"];
-        /// The time in each stage, of the requests that spent any there. The request is Produce, Fetch or other.
+        /// The time in each stage, of the requests that spent any there. The request is Produce, Fetch, FollowerFetch or other.
         STAGE_TIME: Histogram = "skidway_stage_seconds" ["core", "request", "stage"];
         /// Requests, by the first error code in their answer.
         REQUEST_ERRORS: Counter = "skidway_request_errors_total" ["request", "error"];

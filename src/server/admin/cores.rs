@@ -76,6 +76,7 @@ impl Cores {
             cluster_id: cluster_id.to_string(),
             node_id,
             started_ms: self.started_ms,
+            taken_ms: host::clock::system_ms(),
             cores: answers.into_iter().map(|(core, _)| core).collect(),
         })
     }

@@ -7,34 +7,32 @@ mod exposition;
 mod http;
 mod lag;
 mod partitions;
+mod profiles;
+mod recorder;
 mod scrape;
 
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use async_lock::Semaphore;
 use hyper::StatusCode;
 use prometheus_client::encoding::prometheus_text;
 
+use super::Server;
 use super::acceptor::listen;
 use crate::config::{ADMIN_LISTENER, Address, BrokerConfig};
 use crate::controller::Controller;
 use crate::host;
 use crate::host::net::Port;
 use crate::host::side::{self, lock};
-use crate::metrics::Profile;
+use crate::metadata::Image;
 use crate::shard::Shards;
 use cores::Cores;
 pub use http::MAX_CONNECTIONS;
 use http::Response;
+use profiles::{Audience, Profiles};
 
 const DEFAULT_PORT: u16 = 9644;
-const DEFAULT_PROFILE_SECONDS: f64 = 10.0;
-const MAX_PROFILE_SECONDS: f64 = 300.0;
-/// Each holds a connection while it waits, and probes need the others.
-const MAX_PROFILES: usize = 2;
 
 pub struct Admin {
     /// With the thread that serves it.
@@ -42,7 +40,7 @@ pub struct Admin {
     /// Or what the node is doing instead of serving.
     cores: Mutex<Result<Arc<Cores>, &'static str>>,
     controller: OnceLock<Controller>,
-    profiles: Semaphore,
+    profiles: Profiles,
     /// Its lock also keeps scrapes to one at a time.
     history: Mutex<scrape::History>,
 }
@@ -54,7 +52,7 @@ impl Admin {
             address: OnceLock::new(),
             cores: Mutex::new(Err("recovering")),
             controller: OnceLock::new(),
-            profiles: Semaphore::new(MAX_PROFILES),
+            profiles: Profiles::new().context("cannot start the thread for profiles")?,
             history: Mutex::default(),
         });
         if let Some(listener) = bind(config)? {
@@ -69,8 +67,19 @@ impl Admin {
         Ok(admin)
     }
 
-    pub fn watch(&self, controller: &Controller) {
-        self.controller.get_or_init(|| controller.clone());
+    pub fn watch(self: &Arc<Self>, server: &Server) {
+        self.controller.get_or_init(|| server.controller.clone());
+        server.admin.get_or_init(|| self.clone());
+    }
+
+    /// Starts the flight recorder, unless it is off. The cores run on `cpus`.
+    pub fn record(&self, image: &Image, cpus: &[usize], shards: &Shards) -> Result<()> {
+        if image.config().flight_recorder {
+            let history = recorder::start(image.config(), &image.cluster_id, cpus, shards);
+            let history = history.context("cannot start the flight recorder")?;
+            self.profiles.history.get_or_init(|| history);
+        }
+        Ok(())
     }
 
     pub fn serving(&self, shards: &Shards) {
@@ -95,8 +104,13 @@ impl Admin {
                 .and_then(Cores::ping)
                 .map(|()| Response::line(StatusCode::OK, "ok")),
             ("/metrics", cores) => cores.and_then(|cores| self.metrics(cores)),
-            ("/snapshot", cores) => cores.and_then(Cores::snapshot).and_then(json),
-            ("/profile", cores) => cores.and_then(|cores| self.profile(cores, query)),
+            ("/snapshot", cores) => {
+                cores.and_then(|it| self.profiles.snapshot(it, Audience::Anyone))
+            }
+            ("/profile", cores) => cores.and_then(|cores| self.profiles.take(cores, query)),
+            ("/history", cores) => {
+                cores.and_then(|_| self.profiles.look_back(query, Audience::Anyone))
+            }
             _ => Ok(Response::line(
                 StatusCode::NOT_FOUND,
                 "try /metrics, /healthz, /readyz or /profile?seconds=10",
@@ -120,29 +134,6 @@ impl Admin {
             body: scrape::scrape(cores, controller, &mut history)?,
         })
     }
-
-    fn profile(&self, cores: &Cores, query: &str) -> Result<Response, String> {
-        let seconds = match query {
-            "" => Some(DEFAULT_PROFILE_SECONDS),
-            _ => (query.strip_prefix("seconds=")).and_then(|seconds| seconds.parse().ok()),
-        };
-        let Some(seconds) = seconds.filter(|&s| s > 0.0 && s <= MAX_PROFILE_SECONDS) else {
-            let expected = format!("expected seconds=N, above 0 and up to {MAX_PROFILE_SECONDS}");
-            return Ok(Response::line(StatusCode::BAD_REQUEST, &expected));
-        };
-        let _place = (self.profiles.try_acquire()).ok_or("too many profiles are being taken")?;
-        let earlier = cores.snapshot()?;
-        std::thread::sleep(Duration::from_secs_f64(seconds));
-        json(Profile::between(&earlier, &cores.snapshot()?).map_err(|error| error.to_string())?)
-    }
-}
-
-fn json(value: impl serde::Serialize) -> Result<Response, String> {
-    Ok(Response {
-        status: StatusCode::OK,
-        content_type: "application/json",
-        body: serde_json::to_string(&value).map_err(|error| error.to_string())? + "\n",
-    })
 }
 
 fn bind(config: &BrokerConfig) -> Result<Option<Port>> {

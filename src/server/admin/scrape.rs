@@ -108,7 +108,7 @@ fn write_stages(out: &mut Exposition, cores: &[CoreSnapshot]) {
     for (number, core) in cores.iter().enumerate() {
         let mut kinds = BTreeMap::<&str, RequestSnapshot>::new();
         for (name, request) in &core.requests {
-            let is_apart = matches!(&**name, "Produce" | "Fetch");
+            let is_apart = RequestSnapshot::moves_records(name);
             let kind = if is_apart { name } else { "other" };
             kinds.entry(kind).or_default().add(request);
         }

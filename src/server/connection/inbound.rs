@@ -110,11 +110,12 @@ impl Inbound {
         (partial.charge.bytes() > 2 * GLIMPSE_BYTES).then_some(partial.began)
     }
 
-    /// Reads once, and says how many bytes came.
+    /// Reads once, and says how many bytes came. Only the rest of a large frame may exceed `most`.
     pub fn poll_read(
         &mut self,
         context: &mut Context<'_>,
         socket: &mut Transport,
+        most: usize,
     ) -> Poll<Result<usize, CloseReason>> {
         let count = match &mut self.partial {
             Some(partial) if partial.size > SHARED_BUFFER_BYTES => {
@@ -144,7 +145,7 @@ impl Inbound {
                 };
                 ready!(SHARED_BUFFER.with_borrow_mut(|buffer| {
                     buffer.clear();
-                    let count = ready!(socket.poll_read(context, buffer, limit))?;
+                    let count = ready!(socket.poll_read(context, buffer, limit.min(most)))?;
                     Poll::Ready(self.take_in(buffer).map(|()| count))
                 }))?
             }

@@ -158,7 +158,7 @@ fn serve(shard: Rc<Shard>, admitted: Admitted) {
             is_follower: false.into(),
             fetch_session: None.into(),
             drain: Drain::new(host::now()),
-            meter: Meter::new(address),
+            meter: Meter::new(address, &admitted.user),
         }),
     };
     host::spawn(async move {
@@ -228,7 +228,9 @@ impl Connection {
                 Poll::Pending => {}
             }
             let sent = unsent.saturating_sub(self.outbound.len());
-            self.channel.meter.sent(sent);
+            self.channel
+                .meter
+                .sent(sent, self.channel.is_follower.get());
             self.channel.drain.note_sent(sent);
             if !progressed {
                 break;
@@ -269,7 +271,8 @@ impl Connection {
         if self.channel.is_follower.get() {
             self.inbound.pool = self.channel.shard.follower_requests.clone();
         }
-        match self.inbound.poll_read(context, &mut self.socket) {
+        let most = self.channel.meter.begin_read();
+        match self.inbound.poll_read(context, &mut self.socket, most) {
             Poll::Pending => return false,
             Poll::Ready(Ok(count)) => {
                 *read += count;

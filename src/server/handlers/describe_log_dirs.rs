@@ -1,7 +1,8 @@
-//! DescribeLogDirs (key 35).
+//! DescribeLogDirs (key 35). It also carries the questions of `skidway profile`.
 
 use std::collections::BTreeSet;
 
+use crate::metrics::Stage;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     DescribeLogDirsPartition, DescribeLogDirsRequest, DescribeLogDirsResponse,
@@ -15,6 +16,18 @@ pub async fn handle(
     request: DescribeLogDirsRequest,
 ) -> Result<DescribeLogDirsResponse, ErrorCode> {
     (context.access()).permit(Operation::Describe, Target::Cluster)?;
+    if !request.profile_question.is_empty()
+        && let Some(admin) = context.channel.server.admin.get()
+    {
+        let (profile_status, answer) = admin.clone().answer(request.profile_question).await;
+        // Or a profile would list its own questions among the slowest requests.
+        context.lap(Stage::Wait);
+        return Ok(DescribeLogDirsResponse {
+            profile_status,
+            profile_answer: answer.into(),
+            ..Default::default()
+        });
+    }
     let (shard, image) = (context.shard(), context.image());
     let asked: BTreeSet<_> = match &request.topics {
         Some(topics) => (topics.iter())

@@ -10,6 +10,7 @@ use crate::ids::{Offset, Timestamp};
 use crate::metadata::{self, Image, Topic};
 use crate::metrics::{self, Stage};
 use crate::partition;
+use crate::partition::Error::{NotEnoughReplicasAfterAppend, TimedOut};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     BatchIndexAndErrorMessage, PartitionProduceResponse, ProduceRequest, ProduceResponse,
@@ -60,6 +61,7 @@ pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceRespon
             match admitted {
                 Ok((location, append)) => {
                     response.log_append_time_ms = time_marker;
+                    context.note_moved(location, append.batch.len());
                     match Header::read(&append.batch) {
                         Some(&header) if header.is_transactional() => {
                             transactional.push(((topic_slot, slot), location, append, header));
@@ -109,6 +111,9 @@ pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceRespon
                     }
                 }
                 Err(error) => {
+                    if matches!(error, TimedOut | NotEnoughReplicasAfterAppend) {
+                        context.lap(Stage::Replicas);
+                    }
                     reject(response, refused_by_partition(error));
                     response.log_append_time_ms = Timestamp::NONE;
                 }

@@ -207,6 +207,7 @@ async fn run_pass(
     segments: &mut Vec<Rc<Segment>>,
     tombstone_limit: Offset,
 ) -> Result<Progress, Fault> {
+    let _event = log.during(crate::metrics::EventKind::Cleaning);
     let limits = pass.limits.clone();
     loop {
         let step =

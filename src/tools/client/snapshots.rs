@@ -1,30 +1,47 @@
-//! Takes snapshots from a Skidway broker's admin listener.
+//! Takes snapshots and history from a Skidway broker: as a client of it, or from its admin listener.
 
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::ops::Range;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
 
-use super::{Cluster, ConfigResource};
+use super::{Cluster, ConfigResource, Connection, Options, check_code};
 use crate::config::ADMIN_LISTENER;
-use crate::ids::NodeId;
+use crate::ids::{NodeId, Timestamp};
 use crate::metrics::Snapshot;
+use crate::metrics::flight::Page;
+use crate::protocol::messages::DescribeLogDirsRequest;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ANSWER_BYTES: u64 = 64 << 20;
+const NOT_FOUND: u16 = 404;
 
 pub struct SnapshotClient {
     address: String,
-    /// The cluster and node that should answer. A loopback address may lead to another.
-    expected: Option<(String, NodeId)>,
+    /// `None` for an admin listener.
+    options: Option<Options>,
+    connection: Option<Connection>,
 }
 
 impl SnapshotClient {
-    pub fn at(address: String) -> Self {
+    pub fn at_admin_listener(address: String) -> Self {
         Self {
             address,
-            expected: None,
+            options: None,
+            connection: None,
         }
+    }
+
+    /// `None` unless the cluster's last metadata had the node.
+    pub fn of_node(cluster: &Cluster, node: NodeId) -> Option<Self> {
+        Some(Self {
+            address: cluster.address(node)?.into(),
+            options: Some(cluster.options().clone()),
+            connection: None,
+        })
     }
 
     /// Asks a broker where its admin listener is. `None` if it has none, or is not Skidway.
@@ -38,61 +55,104 @@ impl SnapshotClient {
             Some((host, _)) if bound.ip().is_unspecified() => format!("{host}:{}", bound.port()),
             _ => bound.to_string(),
         };
-        let cluster_id = cluster.metadata(Some(&[]), false)?.cluster_id;
-        Ok(Some(Self {
-            address,
-            expected: cluster_id.map(|id| (id, node)),
-        }))
+        Ok(Some(Self::at_admin_listener(address)))
     }
 
-    pub fn snapshot(&self) -> Result<Snapshot> {
-        let address = &self.address;
-        let snapshot = match self.get("/snapshot") {
-            Ok((status, body)) => parse(status, &body),
-            Err(ureq::Error::Protocol(_)) => Err(anyhow!(
-                "it does not speak HTTP; is that the port for Kafka clients?"
-            )),
-            Err(error) => bail!(
-                "cannot reach the admin listener at {address}, which by default is open only to \
-                 the broker's own machine: {error}"
-            ),
-        };
-        let snapshot =
-            snapshot.with_context(|| format!("the admin listener at {address} failed"))?;
-        if let Some((cluster_id, node)) = &self.expected {
-            ensure!(
-                (cluster_id, *node) == (&snapshot.cluster_id, snapshot.node_id),
-                "another broker answers at {address}; run this on the machine of node {node}"
-            );
-        }
-        Ok(snapshot)
-    }
-
-    /// In Prometheus's text format.
+    /// In Prometheus's text format. Only an admin listener has them.
     pub fn metrics(&self) -> Result<String> {
-        Ok(String::from_utf8(self.get("/metrics")?.1)?)
+        Ok(String::from_utf8(get(&self.address, "/metrics")?.1.into())?)
     }
 
-    fn get(&self, path: &str) -> Result<(u16, Vec<u8>), ureq::Error> {
-        // By default ureq would go wherever a variable or a redirect sends it, and wait for ever.
-        let request = ureq::get(format!("http://{}{path}", self.address))
-            .config()
-            .proxy(None)
-            .max_redirects(0)
-            .timeout_global(Some(TIMEOUT))
-            .http_status_as_error(false);
-        let mut response = request.build().call()?;
-        let body = response.body_mut().with_config().limit(MAX_ANSWER_BYTES);
-        let body = body.read_to_vec()?;
-        Ok((response.status().as_u16(), body))
+    pub fn snapshot(&mut self) -> Result<Snapshot> {
+        let answer = self.ask("/snapshot")?;
+        self.parse(answer)
+    }
+
+    /// All the frames that touch `range`, in one page. `None` if the flight recorder is off.
+    pub fn history(&mut self, range: Range<Timestamp>) -> Result<Option<Page>> {
+        let (mut from, mut frames) = (range.start, Vec::new());
+        loop {
+            let answer = self.ask(&format!("/history?from={from}&to={}", range.end))?;
+            if answer.0 == NOT_FOUND && answer.1.starts_with(b"skidway.") {
+                return Ok(None);
+            }
+            let mut page: Page = self.parse(answer)?;
+            frames.append(&mut page.frames);
+            match page.next_ms {
+                Some(next) if from < next && next < range.end => from = next,
+                _ => return Ok(Some(Page { frames, ..page })),
+            }
+        }
+    }
+
+    fn parse<T: DeserializeOwned>(&self, (status, body): (u16, Bytes)) -> Result<T> {
+        let parse = || {
+            if status != 200 {
+                let text = String::from_utf8_lossy(&body);
+                let reason = text.lines().next().unwrap_or_default();
+                bail!("status {status}: {reason:.200}");
+            }
+            serde_json::from_slice(&body).context("its answer is not from this version of Skidway")
+        };
+        parse().with_context(|| match self.options {
+            Some(_) => format!("the broker at {} failed", self.address),
+            None => format!("the admin listener at {} failed", self.address),
+        })
+    }
+
+    fn ask(&mut self, path: &str) -> Result<(u16, Bytes)> {
+        let address = &self.address;
+        let Some(options) = &self.options else {
+            return match get(address, path) {
+                Ok(answer) => Ok(answer),
+                Err(ureq::Error::Protocol(_)) => bail!(
+                    "the admin listener at {address} does not speak HTTP; is that the port for Kafka clients?"
+                ),
+                Err(error) => bail!(
+                    "cannot reach the admin listener at {address}, which by default is open only to \
+                     the broker's own machine: {error}"
+                ),
+            };
+        };
+        let request = DescribeLogDirsRequest {
+            topics: Some(Vec::new()),
+            profile_question: path.into(),
+        };
+        let call = |mut connection: Connection| {
+            connection.set_timeout(TIMEOUT)?;
+            connection
+                .call(&request)
+                .map(|response| (connection, response))
+        };
+        let began = Instant::now();
+        let (connection, response) = match self.connection.take().map(call) {
+            Some(outcome) if outcome.is_ok() || began.elapsed() >= TIMEOUT => outcome?,
+            // The broker may have closed an idle connection, or restarted.
+            _ => call(Connection::connect(address, options)?)?,
+        };
+        self.connection = Some(connection);
+        check_code!(
+            response,
+            "a profile needs the right to describe the cluster"
+        )?;
+        ensure!(
+            response.profile_status != 0,
+            "the broker at {address} is not Skidway, or is an earlier release"
+        );
+        Ok((response.profile_status as u16, response.profile_answer))
     }
 }
 
-fn parse(status: u16, body: &[u8]) -> Result<Snapshot> {
-    if status != 200 {
-        let text = String::from_utf8_lossy(body);
-        let reason = text.lines().next().unwrap_or_default();
-        bail!("status {status}: {reason:.200}");
-    }
-    serde_json::from_slice(body).context("its answer is not from this version of Skidway")
+fn get(address: &str, path: &str) -> Result<(u16, Bytes), ureq::Error> {
+    // By default ureq would go wherever a variable or a redirect sends it, and wait for ever.
+    let request = ureq::get(format!("http://{address}{path}"))
+        .config()
+        .proxy(None)
+        .max_redirects(0)
+        .timeout_global(Some(TIMEOUT))
+        .http_status_as_error(false);
+    let mut response = request.build().call()?;
+    let body = response.body_mut().with_config().limit(MAX_ANSWER_BYTES);
+    let body = body.read_to_vec()?;
+    Ok((response.status().as_u16(), body.into()))
 }

@@ -1,10 +1,13 @@
 //! A broker's profile as tables, for the terminal and for the report.
 
 use super::table::printable;
-use super::units::{MIB, count, figure};
-use crate::metrics::{Counter, Profile, RequestProfile, Stage};
+pub use super::units::{MIB, count, figure};
+use crate::ids::{NodeId, Timestamp};
+use crate::metrics::{Counter, Profile, RequestProfile, RequestSnapshot, SlowRequest, Stage};
 
 const MAX_CELL_CHARACTERS: usize = 400;
+/// The user of a client that has not logged in.
+pub const ANONYMOUS: &str = "ANONYMOUS";
 
 pub struct Table {
     pub title: String,
@@ -23,42 +26,54 @@ pub fn tables(profile: &Profile) -> Vec<Table> {
     let mut tables = vec![cores(profile)];
     if !profile.requests.is_empty() {
         tables.push(requests(profile));
-        let moves_records = |it: &&RequestProfile| matches!(&*it.request, "Produce" | "Fetch");
+        let moves_records = |it: &&RequestProfile| RequestSnapshot::moves_records(&it.request);
         tables.extend(profile.requests.iter().filter(moves_records).map(stages));
         tables.push(slowest(profile));
     }
     tables
 }
 
-fn headed(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Vec<Vec<String>> {
+pub fn headed(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Vec<Vec<String>> {
     let headings = headings.iter().map(|&heading| heading.to_owned()).collect();
     std::iter::once(headings).chain(rows).collect()
 }
 
 fn cores(profile: &Profile) -> Table {
-    let rows = profile.cores.iter().enumerate().map(|(number, core)| {
-        let counted = |counter| core.counters.get(&counter).copied().unwrap_or(0) as f64;
-        let rate = |counter, unit| figure(counted(counter) / unit / profile.seconds);
-        let requests: f64 = core.requests.iter().map(|it| it.count as f64).sum();
-        let hits = counted(Counter::CacheHits);
-        vec![
-            number.to_string(),
-            percent(core.busy, 1.0),
-            count(core.connections),
-            figure(requests / profile.seconds),
-            rate(Counter::RecordsAppended, 1.0),
-            rate(Counter::BytesReceived, MIB),
-            rate(Counter::BytesSent, MIB),
-            rate(Counter::DiskOperations, 1.0),
-            percent(hits, hits + counted(Counter::CacheMisses)),
-            match core.stalls {
-                0 => "0".to_owned(),
-                stalls => format!("{stalls}, up to {}", time(core.longest_stall_us)),
-            },
-        ]
-    });
+    let nodes = || {
+        profile
+            .cores
+            .chunk_by(|one, next| one.node_id == next.node_id)
+    };
+    let rows = nodes()
+        .flat_map(|node| node.iter().enumerate())
+        .map(|(number, core)| {
+            let counted = |counter| core.counters.get(&counter).copied().unwrap_or(0) as f64;
+            let rate = |counter, unit| figure(counted(counter) / unit / profile.seconds);
+            let listed = core.requests.iter().map(|it| it.count as f64).sum();
+            let requests = core.request_count.map_or(listed, |count| count as f64);
+            let hits = counted(Counter::CacheHits);
+            vec![
+                core_name(profile, core.node_id, number),
+                percent(core.busy, 1.0),
+                count(core.connections),
+                figure(requests / profile.seconds),
+                rate(Counter::RecordsAppended, 1.0),
+                rate(Counter::BytesReceived, MIB),
+                rate(Counter::BytesSent, MIB),
+                rate(Counter::DiskOperations, 1.0),
+                percent(hits, hits + counted(Counter::CacheMisses)),
+                match core.stalls {
+                    0 => "0".to_owned(),
+                    stalls => format!("{stalls}, up to {}", time(core.longest_stall_us)),
+                },
+            ]
+        });
     let headings = [
-        "Core",
+        if is_of_several(profile) {
+            "Node/core"
+        } else {
+            "Core"
+        },
         "busy",
         "clients",
         "req/s",
@@ -70,11 +85,18 @@ fn cores(profile: &Profile) -> Table {
         "stalls",
     ];
     Table {
-        title: format!(
-            "Node {} over {} s",
-            profile.node_id,
-            figure(profile.seconds)
-        ),
+        title: match is_of_several(profile) {
+            true => format!(
+                "{} nodes over {} s",
+                nodes().count(),
+                figure(profile.seconds)
+            ),
+            false => format!(
+                "Node {} over {} s",
+                profile.node_id,
+                figure(profile.seconds)
+            ),
+        },
         rows: headed(&headings, rows),
         numbers: 1..9,
     }
@@ -122,41 +144,76 @@ fn stages(request: &RequestProfile) -> Table {
 
 fn slowest(profile: &Profile) -> Table {
     let rows = profile.slowest.iter().map(|slow| {
-        let mut stages: Vec<_> = slow.stages_us.iter().collect();
-        stages.retain(|&(&stage, &spent)| stage != Stage::Wait && spent >= slow.total_us / 20.0);
-        stages.sort_by(|left, right| right.1.total_cmp(left.1));
-        let stages: Vec<_> = (stages.into_iter())
-            .map(|(&stage, &spent)| format!("{} {}", label(stage), time(spent)))
-            .collect();
+        let user = slow.user.as_ref().filter(|user| *user != ANONYMOUS);
+        let user = user.map_or(String::new(), |user| format!(" as {user}"));
         vec![
             slow.request.clone(),
             time(slow.total_us),
-            slow.core.to_string(),
+            core_name(profile, slow.node_id, slow.core),
+            // Results of earlier releases have no times.
+            clock(slow.end_ms, if slow.end_ms.0 > 0 { "%T%.3f" } else { "" }),
             slow.partition.clone().unwrap_or_default(),
-            format!("{} {}", slow.client_id, slow.client_address),
-            stages.join(", "),
+            format!("{} {}{user}", slow.client_id, slow.client_address),
+            mostly(slow),
         ]
     });
-    let headings = ["Request", "total", "core", "partition", "client", "mostly"];
+    let headings = [
+        "Request",
+        "total",
+        "core",
+        "ended, UTC",
+        "partition",
+        "client",
+        "mostly",
+    ];
     Table {
         title: "Slowest requests".to_owned(),
         rows: headed(&headings, rows),
-        numbers: 1..3,
+        numbers: 1..4,
     }
 }
 
-fn label(stage: Stage) -> String {
+/// The request's larger stages.
+pub fn mostly(slow: &SlowRequest) -> String {
+    let mut stages: Vec<_> = slow.stages_us.iter().collect();
+    stages.retain(|&(&stage, &spent)| stage != Stage::Wait && spent >= slow.total_us / 20.0);
+    stages.sort_by(|left, right| right.1.total_cmp(left.1));
+    let describe = |(&stage, &spent)| match (stage, slow.follower) {
+        (Stage::Replicas, Some(node)) => format!("replicas {} for node {node}", time(spent)),
+        _ => format!("{} {}", label(stage), time(spent)),
+    };
+    Vec::from_iter(stages.into_iter().map(describe)).join(", ")
+}
+
+fn is_of_several(profile: &Profile) -> bool {
+    profile.node_id.is_none()
+}
+
+fn core_name(profile: &Profile, node: NodeId, core: usize) -> String {
+    match is_of_several(profile) {
+        true => format!("{node}/{core}"),
+        false => core.to_string(),
+    }
+}
+
+/// In UTC, as the broker's log is. `format` is as for `strftime`.
+pub fn clock(time: Timestamp, format: &str) -> String {
+    let time = jiff::Timestamp::from_millisecond(time.0);
+    time.map_or(String::new(), |time| time.strftime(format).to_string())
+}
+
+pub fn label(stage: Stage) -> String {
     stage.name().replace('_', " ")
 }
 
-fn percent(part: f64, whole: f64) -> String {
+pub fn percent(part: f64, whole: f64) -> String {
     match whole > 0.0 {
         true => format!("{:.0}%", 100.0 * part / whole),
         false => "-".to_owned(),
     }
 }
 
-fn time(microseconds: f64) -> String {
+pub fn time(microseconds: f64) -> String {
     match microseconds {
         0.0 => "0".to_owned(),
         ..999.5 => format!("{} µs", figure(microseconds)),

@@ -16,13 +16,17 @@ impl Profiler {
     /// Begins a profile on each leader of the topic.
     pub fn begin(cluster: &mut Cluster, topic: &Topic) -> Self {
         let leaders = BTreeSet::from_iter(&topic.leaders);
-        // Another kind of broker need not let us read its settings.
-        let find = |&node| SnapshotClient::find(cluster, node).ok().flatten();
-        Self::of(leaders.into_iter().filter_map(find))
+        let begin = |&node| {
+            let mut client = SnapshotClient::of_node(cluster, node)?;
+            // It may be another kind of broker, or not let us describe the cluster.
+            let snapshot = client.snapshot().ok()?;
+            Some((client, snapshot))
+        };
+        Self(leaders.into_iter().filter_map(begin).collect())
     }
 
     fn of(clients: impl Iterator<Item = SnapshotClient>) -> Self {
-        let begin = |client: SnapshotClient| {
+        let begin = |mut client: SnapshotClient| {
             let snapshot = or_say(client.snapshot())?;
             Some((client, snapshot))
         };
@@ -49,7 +53,7 @@ impl Profiler {
             drop(working);
             worked.map(|()| warming.join().expect("taking a snapshot does not panic"))
         })?;
-        let finish = |(client, earlier): (SnapshotClient, Snapshot)| {
+        let finish = |(mut client, earlier): (SnapshotClient, Snapshot)| {
             let later = or_say(client.snapshot())?;
             or_say(Profile::between(&earlier, &later).map_err(Into::into))
         };

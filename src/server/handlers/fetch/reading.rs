@@ -130,8 +130,14 @@ impl<'a> Reading<'a> {
         outcomes.iter().map(size_of_records).sum()
     }
 
-    /// Tells the request's timeline which partition it has read most from.
+    /// Tells the request's timeline which partition it has read most from, and what it has read of each.
     pub fn name_largest(&self, outcomes: &[Outcome], locate: impl Fn(usize) -> Option<Location>) {
+        if self.claim.recipient != Recipient::Follower {
+            let sizes = outcomes.iter().map(size_of_records).enumerate();
+            for (place, size) in sizes.filter(|&(_, size)| size > 0) {
+                locate(place).inspect(|&at| self.context.note_moved(at, size));
+            }
+        }
         let largest = (0..outcomes.len()).max_by_key(|&place| size_of_records(&outcomes[place]));
         let largest = largest.and_then(locate);
         self.context.timeline(|timeline| {
