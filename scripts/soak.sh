@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs a soak: stall, crash, full-disk, small-box or cluster. See --help. It tests $SKIDWAY_BIN, or else a release build.
+# Runs a soak: stall, crash, full-disk, small-box, cluster or causes. See --help. It tests $SKIDWAY_BIN, or else a release build.
 set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 

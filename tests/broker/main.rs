@@ -18,6 +18,7 @@ mod doctor;
 mod epochs;
 mod fetch;
 mod fetch_sessions;
+mod flight;
 mod floods;
 mod floors;
 mod groups;

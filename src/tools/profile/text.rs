@@ -98,7 +98,7 @@ pub(super) fn hit(spike: &Spike) -> String {
         match names.len() {
             0 => String::new(),
             1 => format!("; {kind} {}", listed[0]),
-            ..=LISTED_NAMES => format!("; {kind}s {}", listed.join(", ")),
+            2..=LISTED_NAMES => format!("; {kind}s {}", listed.join(", ")),
             _ => format!("; {kind}s {} and more", listed.join(", ")),
         }
     };

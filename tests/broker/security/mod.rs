@@ -5,6 +5,7 @@ mod cluster;
 mod every_request;
 mod login;
 mod patterns;
+mod profiles;
 mod tls;
 mod users_in_files;
 
