@@ -95,8 +95,9 @@ def throttle(broker: Broker) -> None:
 
 def make_noise(broker: Broker) -> None:
     """Small batches that expand to megabytes, each of which the broker must check."""
-    flags = "--producers 16 --compression zstd --compressibility 1 --record-size 100 --batch-records 10000"
-    bench(broker, f"{flags} --duration {CAUSE_SECONDS}s")
+    batches = "--compression zstd --compressibility 1 --record-size 100 --batch-records 10000"
+    client = "--command-property client.id=noisy --producers 32 --in-flight 10"
+    bench(broker, f"{batches} {client} --duration {CAUSE_SECONDS}s")
 
 
 def write_backlog(broker: Broker) -> None:
@@ -128,8 +129,8 @@ def read_backlog(broker: Broker, client_id: str, pause: float) -> None:
 
 
 def read_quickly(broker: Broker) -> None:
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda _: read_backlog(broker, "replay", 0), range(4)))
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda _: read_backlog(broker, "replay", 0), range(8)))
 
 
 @dataclass(frozen=True)
@@ -149,7 +150,7 @@ PLANTS = {
     "stolen-core": Plant(steal_the_core, "stolen_core"),
     "throttled": Plant(throttle, "throttled"),
     "slow-follower": Plant(lambda follower: freeze(follower, 1), "slow_follower"),
-    "noisy-client": Plant(make_noise, "noisy_client", "skidway-bench"),
+    "noisy-client": Plant(make_noise, "noisy_client", "noisy"),
     "backlog-reader": Plant(read_quickly, "backlog_reader", "replay", write_backlog),
     "slow-reader": Plant(lambda broker: read_backlog(broker, "sleepy", 0.03), "slow_reader", "sleepy", write_backlog),
 }
@@ -160,17 +161,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--keep", type=Path, help="a directory for each run's page, trace and history")
 
 
+def create_topic(address: str) -> None:
+    admin = Admin(address)
+    succeed("create a topic", admin.create_topic("orders", 1, {}))
+
+
 @contextmanager
 def brokers(name: str) -> Iterator[list[Broker]]:
     if name == "slow-follower":
         with running_cluster({}) as cluster:
-            succeed("create a topic", Admin(cluster.address).create_topic("orders", 1, {}))
+            create_topic(cluster.address)
             leader = cluster.wait_for_view("the topic exists", lambda view: ("orders", 0) in view.partitions)
             first = leader.partitions["orders", 0].leader
             yield cluster.nodes[first:] + cluster.nodes[:first]
     else:
         with running_broker({"skidway.journal.bytes": 64 << 20}, cores=[BROKER_CORE]) as broker:
-            succeed("create a topic", Admin(broker.address).create_topic("orders", 1, {}))
+            create_topic(broker.address)
             yield [broker]
 
 

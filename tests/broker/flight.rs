@@ -239,12 +239,17 @@ fn a_profile_covers_the_cluster_and_names_the_follower_that_was_waited_for() {
         item(&report["requests"], "request", "Fetch").is_null(),
         "{report:#}"
     );
-    assert!(!item(&report["events"], "kind", "election").is_null());
 
-    cluster.kill(2);
-    let text = Cli(cluster.node(0)).ok("profile --duration 1ms");
+    cluster.node(0).terminate();
+    cluster.wait_for_isr(&partition, &[1, 2]);
+    look_back(cluster.node(1), "the election is recorded", |report| {
+        let has_epoch = |event: &Value| event["what"].as_str().unwrap().contains("-0 in epoch");
+        let mut events = report["events"].as_array().unwrap().iter();
+        events.any(|event| event["kind"] == "election" && has_epoch(event))
+    });
+    let text = Cli(cluster.node(1)).ok("profile --duration 1ms");
     assert!(
-        text.contains("2 nodes over") && text.contains("node 2"),
+        text.contains("2 nodes over") && text.contains("node 0"),
         "{text}"
     );
 }

@@ -7,6 +7,7 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
 use super::history::Writer;
+use super::usage::ROWS;
 use super::{EventKind, Frame, History, event, events};
 use crate::host::clock::system_ms;
 use crate::host::kernel::{Kernel, Totals};
@@ -17,7 +18,6 @@ use crate::metrics::Stage;
 const PATIENCE: Duration = Duration::from_millis(300);
 /// How many seconds may wait for a disk that hangs. Later ones are then only in memory.
 const UNWRITTEN_SECONDS: usize = 30;
-const ROWS_OF_A_SECOND: usize = 32;
 
 #[derive(Clone)]
 pub struct Settings {
@@ -126,7 +126,7 @@ impl Collector {
             awaited -= usize::from(part.end_ms.0 / 1000 >= end_ms.0 / 1000);
             frame.add(&part);
         }
-        frame.trim(ROWS_OF_A_SECOND);
+        frame.trim(ROWS);
         frame
     }
 }

@@ -19,7 +19,8 @@ const HEADER_BYTES: usize = 4096;
 const PREFIX_BYTES: usize = 16;
 const LEAST_SLOT_BYTES: usize = 2 << 10;
 const MOST_SLOT_BYTES: usize = 32 << 10;
-const SMALL_VOLUME_BYTES: u64 = 1 << 30;
+/// From each of these sizes of the volume, slots are twice as large.
+const VOLUME_STEPS: [u64; 2] = [1 << 30, 16 << 30];
 
 /// Counted from 1970.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +45,7 @@ pub(super) struct HistoryFile {
 
 /// The size of a new file's slots.
 pub(super) fn slot_bytes(volume_bytes: u64, cores: usize) -> usize {
-    let usual = LEAST_SLOT_BYTES << u32::from(volume_bytes >= SMALL_VOLUME_BYTES);
+    let usual = LEAST_SLOT_BYTES << VOLUME_STEPS.partition_point(|&step| step <= volume_bytes);
     (usual * cores.div_ceil(16).next_power_of_two()).min(MOST_SLOT_BYTES)
 }
 

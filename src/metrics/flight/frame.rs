@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::events::{self, EVENTS_OF_A_KIND};
 use super::stalls::{LISTED_STALLS, keep_longest};
+use super::usage::ROWS;
 use super::{Breakdown, Event, Stall};
 use crate::host::kernel::Measure;
 use crate::ids::Timestamp;
@@ -95,9 +96,10 @@ const fn detail(rows: usize, slowest: usize, events: usize, buckets: (u16, u16))
 }
 
 /// A frame is stored in the first of these that fits its slot.
-const DETAILS: [Detail; 5] = [
-    detail(16, LISTED, EVENTS_OF_A_KIND, (1, 8)),
-    detail(12, LISTED, 2, (4, 32)),
+const DETAILS: [Detail; 6] = [
+    detail(ROWS, LISTED, EVENTS_OF_A_KIND, (1, 8)),
+    detail(ROWS, LISTED, EVENTS_OF_A_KIND, (4, 32)),
+    detail(16, LISTED, 2, (4, 32)),
     detail(6, 5, 1, (8, 64)),
     detail(4, 3, 1, (16, 512)),
     detail(0, 1, 1, (512, 512)),

@@ -20,7 +20,7 @@ const SECONDS_IN_MEMORY: usize = 300;
 /// A page ends with the frame that takes its JSON past this.
 const PAGE_BYTES: usize = 256 << 10;
 /// A minute keeps more rows than it stores, so that those that stand out in the end are whole.
-const ROWS_OF_A_MINUTE: usize = 64;
+const ROWS_OF_A_MINUTE: usize = 2 * super::usage::ROWS;
 /// How often a minute is stored while it lasts, so that a crash leaves most of its own.
 const STORE_MINUTE_EVERY_SECONDS: i64 = 5;
 /// The file grows only while this much is free beyond the reserve.

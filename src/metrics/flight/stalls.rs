@@ -17,7 +17,7 @@ pub struct Stall {
     pub core: usize,
     pub end_ms: Timestamp,
     pub length_us: u64,
-    /// The least part of it in which the thread ran.
+    /// About the part of it in which the thread ran.
     pub ran_us: u64,
     /// About the part in which it was ready to run. `None` if the kernel does not say.
     pub waited_us: Option<u64>,
@@ -59,6 +59,8 @@ pub(super) struct StallWatch {
     core: usize,
     run_queue: RunQueue,
     last: Times,
+    /// The share of the time that the thread ran, between the last two readings without a stall.
+    busy: f64,
     pub longest: Vec<Stall>,
 }
 
@@ -69,6 +71,7 @@ impl StallWatch {
             core,
             last: Times::read(&run_queue),
             run_queue,
+            busy: 0.0,
             longest: Vec::new(),
         }
     }
@@ -85,7 +88,7 @@ impl StallWatch {
         let now = self.times();
         let spent = now.since(std::mem::replace(&mut self.last, now));
         if let Some(length) = stall {
-            let before = spent.at.saturating_sub(length);
+            let before = (self.busy * spent.at.saturating_sub(length) as f64) as u64;
             self.longest.push(Stall {
                 core: self.core,
                 end_ms: clock::time_of_day(now.at),
@@ -94,6 +97,8 @@ impl StallWatch {
                 waited_us: spent.waited.map(|waited| waited.min(length) / 1000),
             });
             keep_longest(&mut self.longest, LISTED_STALLS);
+        } else {
+            self.busy = spent.ran as f64 / spent.at.max(1) as f64;
         }
     }
 }

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use uuid::Uuid;
 
 use super::stalls::{StallWatch, Times};
+use super::usage::ROWS;
 use super::{Breakdown, CoreActivity, Frame, Usage};
 use crate::host::clock::system_ms;
 use crate::host::hash::HashMap;
@@ -20,7 +21,6 @@ use crate::metrics::{Counter, Kind, Stage, Timeline};
 /// come early, so they are seldom among those.
 const MAX_CONNECTIONS: usize = 8192;
 const MAX_PARTITIONS: usize = 7000;
-const ROWS_OF_A_CORE: usize = 32;
 
 /// One connection's part of the second.
 #[derive(Default)]
@@ -158,7 +158,7 @@ impl Tally {
             requests: recorder.take_new_requests(),
             disk: self.disk.take_new(),
             stalls: std::mem::take(&mut self.stalls.longest),
-            followers: Breakdown::of(std::mem::take(&mut self.followers), ROWS_OF_A_CORE, |id| {
+            followers: Breakdown::of(std::mem::take(&mut self.followers), ROWS, |id| {
                 Some(id.to_string())
             }),
             ..Frame::default()
@@ -196,7 +196,7 @@ impl Tally {
         }
         let others = std::mem::take(&mut self.other_connections);
         let named = |all| {
-            let mut named = Breakdown::of(all, ROWS_OF_A_CORE, |name: &str| Some(name.into()));
+            let mut named = Breakdown::of(all, ROWS, |name: &str| Some(name.into()));
             named.others.add(&others);
             named
         };
@@ -209,11 +209,10 @@ impl Tally {
             topics.entry(*topic).or_default().add(usage);
         }
         let count = self.partitions.len();
-        let mut topics = Breakdown::of(topics, ROWS_OF_A_CORE, &name);
-        let mut partitions =
-            Breakdown::of(self.partitions.drain(), ROWS_OF_A_CORE, |(id, index)| {
-                Some(format!("{}-{index}", name(id)?))
-            });
+        let mut topics = Breakdown::of(topics, ROWS, &name);
+        let mut partitions = Breakdown::of(self.partitions.drain(), ROWS, |(id, index)| {
+            Some(format!("{}-{index}", name(id)?))
+        });
         self.partitions.shrink_to(2 * count);
         let others = std::mem::take(&mut self.other_partitions);
         for breakdown in [&mut topics, &mut partitions] {

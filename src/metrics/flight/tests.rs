@@ -101,7 +101,7 @@ fn a_day_takes_a_fixed_size_and_comes_back_in_pages() {
     assert_eq!(found.len(), 1441 - 20 + 1200);
     assert!(found.is_sorted());
     let file = std::fs::metadata(directory.path().join(FILE_NAME)).unwrap();
-    assert!(file.len() <= 20 << 20);
+    assert!(file.len() <= 40 << 20);
     assert_eq!(file.permissions().mode() & 0o777, 0o600);
     assert_eq!(file::slot_bytes(256 << 20, 4), 2048);
 }
@@ -115,7 +115,7 @@ fn damage_costs_only_its_slots_and_a_foreign_file_is_replaced() {
     Run::start(directory.path(), 0, 0).record(first..first + 4);
     let read = |node| Run::start(directory.path(), node, 0).read(first + 10);
     let mut whole = std::fs::read(&path).unwrap();
-    whole.truncate(5 * 4096);
+    whole.truncate(4096 + 4 * 8192);
     let mut random = fastrand::Rng::with_seed(1);
     for place in 0..60 {
         let mut damaged = whole.clone();

@@ -10,16 +10,25 @@ use serde::{Deserialize, Serialize};
 #[serde(default)]
 pub struct Usage {
     pub requests: u64,
+    #[serde(skip_serializing_if = "is_default")]
     pub bytes_in: u64,
+    #[serde(skip_serializing_if = "is_default")]
     pub bytes_out: u64,
     /// The sum of the requests' totals, and the largest.
     pub time: u64,
     pub slowest: u64,
     /// The sums of two of their stages, which are what a client costs the core and the disk.
+    #[serde(skip_serializing_if = "is_default")]
     pub check: u64,
+    #[serde(skip_serializing_if = "is_default")]
     pub disk_read: u64,
     /// Some of it may have been counted among the others.
+    #[serde(skip_serializing_if = "is_default")]
     pub is_partial: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Usage {
@@ -58,6 +67,9 @@ impl Usage {
         self
     }
 }
+
+/// The most that a second keeps of each breakdown.
+pub(super) const ROWS: usize = 48;
 
 /// The ways to stand out. Each fills an equal share of the rows.
 const RANKINGS: [fn(&Usage) -> u64; 4] = [

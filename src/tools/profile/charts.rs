@@ -257,7 +257,7 @@ impl Charts {
         self.plot(
             out,
             "low",
-            &format!("{name}<br>to {}", show(most)),
+            &format!("{name}<br>≤{}", show(most).replace(' ', "&nbsp;")),
             100,
             &shapes,
         )
@@ -285,10 +285,7 @@ impl Charts {
             .into_iter()
             .find(|step| length / step < MOST_TICKS)
             .unwrap_or(length);
-        write!(
-            out,
-            r#"<div class="plot"><div class="side">UTC</div><div class="axis">"#
-        )?;
+        write!(out, r#"<div class="plot"><div></div><div class="axis">"#)?;
         let first = (-self.start).rem_euclid(step);
         for offset in (first..length).step_by(step as usize) {
             let at = clock(

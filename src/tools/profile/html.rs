@@ -116,18 +116,18 @@ fn write_charts(
     }
     writeln!(
         out,
-        "<h3>The machine <small>the worst of any node</small></h3>"
+        "<h3>The machine <small>the worst of any node; waits are its pressure</small></h3>"
     )?;
     let percent = |share| format!("{share:.0}%");
     charts.bars(out, "Stall", 5e3, |it| it.stall_us, time)?;
     charts.bars(out, "Disk write", 1e3, |it| it.disk_us, time)?;
-    charts.bars(out, "CPU pressure", 100.0, |it| it.cpu_pressure, percent)?;
-    charts.bars(out, "I/O pressure", 100.0, |it| it.io_pressure, percent)?;
+    charts.bars(out, "CPU wait", 100.0, |it| it.cpu_pressure, percent)?;
+    charts.bars(out, "I/O wait", 100.0, |it| it.io_pressure, percent)?;
     charts.axis(out)?;
     let seconds = charts.column_seconds();
     writeln!(
         out,
-        r#"<p class="keys">A column is {seconds} s, and has the requests that ended in it. Point at one for its figures.</p></section>"#
+        r#"<p class="keys">Times are in UTC. A column is {seconds} s, and has the requests that ended in it. Point at one for its figures.</p></section>"#
     )
 }
 

@@ -12,6 +12,8 @@ use crate::tools::loadgen::breakdown::{MIB, figure, mostly, percent, time};
 const HEAVY: f64 = 16.0 * MIB;
 /// The share of the time from which a core counts as saturated.
 const SATURATED: f64 = 0.85;
+/// Of a shorter stall, the thread's times are too rough to show that it did not run.
+const LEAST_FREEZE_US: f64 = 40_000.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -145,8 +147,11 @@ fn of_stall(scene: &Scene, stall: Stalled) -> Verdict {
         {
             (Cause::Memory.says("The broker waited for the kernel to find memory."))
                 .since(pressure(scene, Measure::MemoryPressureUs, "memory"))
-        } else if stall.waited_us.is_some() && alike.count() >= cores.len() {
-            let all = format!("All {} cores stood still together.", cores.len());
+        } else if stall.waited_us.is_some()
+            && stall.length_us >= LEAST_FREEZE_US
+            && alike.count() >= cores.len()
+        {
+            let all = "Every core stood still at that time.".to_owned();
             (Cause::Frozen
                 .says("The process was frozen, as by a signal, a debugger or a paused machine."))
             .since((cores.len() > 1).then_some(all))
