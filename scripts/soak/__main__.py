@@ -9,7 +9,14 @@ import time
 from harness.broker import Fault
 from soak import causes, cluster, crash, full_disk, results, small_box, stall
 
-SOAKS = {"stall": stall, "crash": crash, "full-disk": full_disk, "small-box": small_box, "cluster": cluster, "causes": causes}
+SOAKS = {
+    "stall": stall,
+    "crash": crash,
+    "full-disk": full_disk,
+    "small-box": small_box,
+    "cluster": cluster,
+    "causes": causes,
+}
 
 
 def main() -> int:

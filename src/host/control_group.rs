@@ -24,19 +24,21 @@ impl ControlGroup {
 
     /// A file that cannot be read sets no limit.
     fn under(root: &Path) -> Self {
-        let [groups, mounts] = ["cgroup", "mountinfo"].map(|it| read(&root.join("proc/self"), it));
-        let groups_for = |controller| {
-            let mounts = mounts.lines().filter_map(Mount::parse);
-            mounts
-                .flat_map(|mount| mount.groups(root, controller, &groups))
-                .collect::<Vec<_>>()
-        };
-        let (for_cpu, for_memory) = (groups_for("cpu"), groups_for("memory"));
+        let (for_cpu, for_memory) = (groups_for(root, "cpu"), groups_for(root, "memory"));
         Self {
             cpus: for_cpu.iter().filter_map(|it| quota(it)).reduce(f64::min),
             memory: for_memory.iter().filter_map(|it| memory_limit(it)).min(),
         }
     }
+}
+
+/// The directories of the process's groups that have this controller.
+pub(super) fn groups_for(root: &Path, controller: &str) -> Vec<PathBuf> {
+    let [groups, mounts] = ["cgroup", "mountinfo"].map(|it| read(&root.join("proc/self"), it));
+    let mounts = mounts.lines().filter_map(Mount::parse);
+    mounts
+        .flat_map(|mount| mount.groups(root, controller, &groups))
+        .collect()
 }
 
 fn read(directory: &Path, name: &str) -> String {

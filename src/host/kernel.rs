@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::control_group::groups_for;
+
 /// The unit of `/proc/stat`.
 const TICK_US: u64 = 10_000;
 const SECTOR_BYTES: u64 = 512;
@@ -38,6 +40,8 @@ pub struct Totals {
 
 pub struct Kernel {
     disk: Option<PathBuf>,
+    /// The kernel's list of the process's cgroups, and the directories that it led to.
+    groups: (String, Vec<PathBuf>),
 }
 
 impl Kernel {
@@ -51,10 +55,31 @@ impl Kernel {
                 false => device.join("stat"),
             }
         });
-        Self { disk }
+        Self {
+            disk,
+            groups: Default::default(),
+        }
     }
 
-    pub fn read(&self) -> Totals {
+    /// The limit may be on any cgroup above the process, which may also have been moved.
+    fn throttled_us(&mut self) -> Option<u64> {
+        let membership = text("/proc/self/cgroup");
+        if membership != self.groups.0 {
+            self.groups = (membership, groups_for(Path::new("/"), "cpu"));
+        }
+        let of_group = |group: &PathBuf| {
+            let statistics = text(group.join("cpu.stat"));
+            let of_version_1 = || Some(after(&statistics, "throttled_time")? / 1000);
+            after(&statistics, "throttled_usec").or_else(of_version_1)
+        };
+        self.groups
+            .1
+            .iter()
+            .filter_map(of_group)
+            .reduce(u64::saturating_add)
+    }
+
+    pub fn read(&mut self) -> Totals {
         let (own, disk) = (text("/proc/self/io"), self.disk.as_ref().map(text));
         let pressure = |name| after(&text(format!("/proc/pressure/{name}")), "total=");
         let sectors = |place| Some(word(disk.as_ref()?, place)?.saturating_mul(SECTOR_BYTES));
@@ -62,7 +87,7 @@ impl Kernel {
             (Measure::CpuPressureUs, pressure("cpu")),
             (Measure::IoPressureUs, pressure("io")),
             (Measure::MemoryPressureUs, pressure("memory")),
-            (Measure::ThrottledUs, throttled_us()),
+            (Measure::ThrottledUs, self.throttled_us()),
             (Measure::DiskReadBytes, sectors(2)),
             (Measure::DiskWrittenBytes, sectors(6)),
             (Measure::OwnReadBytes, after(&own, "\nread_bytes:")),
@@ -96,30 +121,6 @@ fn stolen_us(statistics: &str) -> BTreeMap<usize, u64> {
     statistics.lines().filter_map(of_cpu).collect()
 }
 
-/// The limit may be on any cgroup above the process, which may also have been moved.
-fn throttled_us() -> Option<u64> {
-    let of_group = |path: PathBuf| {
-        let statistics = text(path);
-        let of_version_1 = || Some(after(&statistics, "throttled_time")? / 1000);
-        after(&statistics, "throttled_usec").or_else(of_version_1)
-    };
-    let files = cpu_statistics(&text("/proc/self/cgroup")).into_iter();
-    files.filter_map(of_group).reduce(u64::saturating_add)
-}
-
-fn cpu_statistics(cgroups: &str) -> Vec<PathBuf> {
-    let groups = (cgroups.lines()).filter_map(|line| line.split_once(':')?.1.split_once(":/"));
-    let has_cpu = |names: &str| names.is_empty() || names.split(',').any(|name| name == "cpu");
-    // Where both versions are mounted, the first has the controller.
-    let group = groups.filter(|(names, _)| has_cpu(names)).max();
-    let Some((names, path)) = group else {
-        return Vec::new();
-    };
-    let root = Path::new("/sys/fs/cgroup").join(names);
-    let file = |group: &Path| root.join(group).join("cpu.stat");
-    Path::new(path).ancestors().map(file).collect()
-}
-
 /// How long one thread has been ready to run while its CPU ran something else.
 pub struct RunQueue(Option<File>);
 
@@ -147,23 +148,5 @@ mod tests {
         let pressure = "some avg10=1.82 avg60=2.78 avg300=1.70 total=869\nfull total=25\n";
         assert_eq!(after(pressure, "total="), Some(869));
         assert_eq!(after("", "total="), None);
-    }
-
-    #[test]
-    fn throttling_is_looked_for_in_each_cgroup_above_the_process() {
-        let files = |cgroups, expected: &[&str]| {
-            let path = |group| PathBuf::from(format!("/sys/fs/cgroup/{group}/cpu.stat"));
-            assert_eq!(
-                cpu_statistics(cgroups),
-                Vec::from_iter(expected.iter().map(path))
-            );
-        };
-        files("0::/a.slice/b\n", &["a.slice/b", "a.slice", ""]);
-        files("0::/\n", &[""]);
-        files(
-            "3:cpuset:/x\n2:cpu,cpuacct:/a\n0::/b\n",
-            &["cpu,cpuacct/a", "cpu,cpuacct"],
-        );
-        files("", &[]);
     }
 }

@@ -24,8 +24,7 @@ pub struct Settings {
     pub data_dir: PathBuf,
     pub cluster_id: String,
     pub node_id: NodeId,
-    /// Each core's.
-    pub cpus: Vec<usize>,
+    pub cores: usize,
     pub reserve_bytes: u64,
     /// A request or a stall that is longer gets a line in the log.
     pub slow: Option<Duration>,
@@ -58,8 +57,8 @@ impl Collector {
             EventKind::Start,
             concat!("Skidway ", env!("CARGO_PKG_VERSION")),
         );
-        let history = History::new(settings.node_id, settings.cpus.len());
-        let (send_part, parts) = sync_channel(8 * settings.cpus.len());
+        let history = History::new(settings.node_id, settings.cores);
+        let (send_part, parts) = sync_channel(8 * settings.cores);
         let (send_second, seconds) = sync_channel::<(Frame, Arc<[u8]>)>(UNWRITTEN_SECONDS);
 
         let (kept, writer_settings) = (history.clone(), settings.clone());
@@ -69,7 +68,7 @@ impl Collector {
         };
         let kept = history.clone();
         let collect = move || {
-            let kernel = Kernel::new(&settings.data_dir);
+            let mut kernel = Kernel::new(&settings.data_dir);
             let mut collector = Self {
                 last: (Instant::now(), kernel.read()),
                 settings,
@@ -109,8 +108,8 @@ impl Collector {
                 .map(|it| total.saturating_sub(*it));
             frame.kernel.extend(increase.map(|it| (*measure, it)));
         }
-        for (&core, activity) in &mut frame.cores {
-            let stolen = |totals: &Totals| totals.stolen_us.get(&self.settings.cpus[core]).copied();
+        for activity in frame.cores.values_mut() {
+            let stolen = |totals: &Totals| totals.stolen_us.get(&activity.cpu).copied();
             let both = stolen(after).zip(stolen(&before));
             activity.stolen_us = both.map_or(0, |(after, before)| after.saturating_sub(before));
         }
@@ -118,7 +117,7 @@ impl Collector {
     }
 
     fn gather(&self, end_ms: Timestamp, deadline: Instant) -> Frame {
-        let (mut frame, mut awaited) = (Frame::default(), self.settings.cpus.len());
+        let (mut frame, mut awaited) = (Frame::default(), self.settings.cores);
         while awaited > 0
             && let Ok(part) =
                 (self.parts).recv_timeout(deadline.saturating_duration_since(Instant::now()))

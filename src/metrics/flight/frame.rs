@@ -51,6 +51,7 @@ pub struct CoreActivity {
     pub waited_us: u64,
     pub stolen_us: u64,
     /// At the end.
+    pub cpu: usize,
     pub connections: u64,
     pub requests: u64,
     pub counters: BTreeMap<Counter, u64>,
@@ -63,7 +64,7 @@ impl CoreActivity {
         self.ran_us = self.ran_us.saturating_add(later.ran_us);
         self.waited_us = self.waited_us.saturating_add(later.waited_us);
         self.stolen_us = self.stolen_us.saturating_add(later.stolen_us);
-        self.connections = later.connections;
+        (self.cpu, self.connections) = (later.cpu, later.connections);
         self.requests = self.requests.saturating_add(later.requests);
         add_counts(&mut self.counters, &later.counters);
         self.stalls.add(&later.stalls);

@@ -130,7 +130,7 @@ impl Writer {
         let volume_bytes = fs.space(&settings.data_dir).map_or(0, |space| space.total);
         let slot_bytes = match &found {
             Ok(Some(file)) => file.slot_bytes(),
-            _ => file::slot_bytes(volume_bytes, settings.cpus.len()),
+            _ => file::slot_bytes(volume_bytes, settings.cores),
         };
         history.slot_bytes.store(slot_bytes, Relaxed);
         *lock(&history.file) = found.ok().flatten().map(Arc::new);

@@ -177,6 +177,7 @@ impl Tally {
             ran_us: spent.ran / 1000,
             waited_us: spent.waited.unwrap_or(0) / 1000,
             stolen_us: 0,
+            cpu: rustix::thread::sched_getcpu(),
             connections: Counter::ConnectionsOpened.read() - Counter::ConnectionsClosed.read(),
             requests: frame.requests.values().map(|it| it.total.count()).sum(),
             counters: (Counter::ALL.map(increase).into_iter().filter(|it| it.1 > 0)).collect(),

@@ -41,7 +41,7 @@ impl Run {
             data_dir: directory.into(),
             cluster_id: "c".into(),
             node_id: NodeId(node),
-            cpus: vec![0, 1],
+            cores: 2,
             reserve_bytes,
             slow: None,
         };

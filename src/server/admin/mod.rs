@@ -72,10 +72,10 @@ impl Admin {
         server.admin.get_or_init(|| self.clone());
     }
 
-    /// Starts the flight recorder, unless it is off. The cores run on `cpus`.
-    pub fn record(&self, image: &Image, cpus: &[usize], shards: &Shards) -> Result<()> {
+    /// Starts the flight recorder, unless it is off.
+    pub fn record(&self, image: &Image, shards: &Shards) -> Result<()> {
         if image.config().flight_recorder {
-            let history = recorder::start(image.config(), &image.cluster_id, cpus, shards);
+            let history = recorder::start(image.config(), &image.cluster_id, shards);
             let history = history.context("cannot start the flight recorder")?;
             self.profiles.history.get_or_init(|| history);
         }

@@ -9,17 +9,12 @@ use crate::host;
 use crate::metrics::flight::{self, Collector, History, Settings};
 use crate::shard::Shards;
 
-pub fn start(
-    config: &BrokerConfig,
-    cluster_id: &str,
-    cpus: &[usize],
-    shards: &Shards,
-) -> io::Result<Arc<History>> {
+pub fn start(config: &BrokerConfig, cluster_id: &str, shards: &Shards) -> io::Result<Arc<History>> {
     let (history, parts) = Collector::start(Settings {
         data_dir: config.data_dir.clone(),
         cluster_id: cluster_id.into(),
         node_id: config.node_id,
-        cpus: cpus.to_vec(),
+        cores: shards.count(),
         reserve_bytes: config.disk_reserve_bytes,
         slow: (u64::try_from(config.slow_log_ms).ok()).map(Duration::from_millis),
     })?;
