@@ -78,7 +78,7 @@ impl BrokerArguments {
                 .into_iter()
                 .map(|it| it.broker_id);
             let down = all.filter(|node| !live.contains(node));
-            notes.extend(down.map(|node| format!("node {node} is down, and is left out")));
+            notes.extend(down.map(|node| format!("node {node} was down, and is left out")));
         }
         let node = |id| Some(Node::new(Some(id), SnapshotClient::of_node(&cluster, id)?));
         Ok((live.into_iter().filter_map(node).collect(), notes))

@@ -4,16 +4,14 @@ use std::cell::Cell;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rustix::io::Errno;
 use rustix::net::RecvFlags;
 
 use super::net::Port;
 
-static IS_STAMPING: AtomicBool = AtomicBool::new(false);
-
 thread_local! {
+    static IS_WANTED: Cell<bool> = const { Cell::new(false) };
     static LATEST: Cell<Option<u64>> = const { Cell::new(None) };
 }
 
@@ -41,15 +39,22 @@ impl Port {
         if result != 0 {
             return Err(io::Error::last_os_error());
         }
-        IS_STAMPING.store(true, Relaxed);
         Ok(())
     }
 }
 
-/// The stamp of this thread's latest read, in nanoseconds since 1970, or 0 if it had none. `None` if
-/// nothing was read since the last call. It is that of the newest packet that the read took from.
+/// Says whether this thread's next reads are to fetch their stamps, which makes them dearer.
+#[inline]
+pub fn want(is_wanted: bool) {
+    IS_WANTED.set(is_wanted);
+    LATEST.set(None);
+}
+
+/// The stamp of the latest of those reads, in nanoseconds since 1970, or 0 if it had none. `None` if
+/// there was no read. It is that of the newest packet that the read took from.
 #[inline]
 pub fn take() -> Option<u64> {
+    IS_WANTED.set(false);
     LATEST.take()
 }
 
@@ -63,7 +68,7 @@ struct Stamp {
 /// Reads once, and says how many bytes at the start of `space` it has written.
 #[inline]
 pub(super) fn receive(socket: impl AsFd, space: &mut [MaybeUninit<u8>]) -> Result<usize, Errno> {
-    if !IS_STAMPING.load(Relaxed) {
+    if !IS_WANTED.get() {
         return rustix::net::recv(socket, space, RecvFlags::empty()).map(|(_, count)| count);
     }
     let mut slice = libc::iovec {

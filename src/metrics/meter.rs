@@ -77,7 +77,11 @@ impl Meter {
     /// Comes just before each read, and says how many bytes that may take.
     #[inline]
     pub fn begin_read(&self) -> usize {
-        self.0.borrow_mut().arrivals.begin_read()
+        let state = &mut *self.0.borrow_mut();
+        match state.is_recorded {
+            true => state.arrivals.begin_read(recent()),
+            false => usize::MAX,
+        }
     }
 
     /// After a read of `bytes`, which may have completed frames and may have left one unfinished.
@@ -86,7 +90,7 @@ impl Meter {
         let state = &mut *self.0.borrow_mut();
         state.client.account.borrow_mut().usage.bytes_in += bytes as u64;
         let (read, ended) = (recent(), now());
-        let arrived = state.arrivals.end_read(bytes, ended).min(read);
+        let arrived = state.arrivals.end_read(bytes, read, ended);
         let start = Start { arrived, read };
         state.read = (start, ended);
         state.next = state.unfinished.unwrap_or(start);

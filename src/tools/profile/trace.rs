@@ -196,9 +196,11 @@ impl Process<'_> {
                 .iter()
                 .filter(|(name, value)| shown.get(*name) != Some(value))
             {
+                // Perfetto joins the two with a space.
+                let (name, last_word) = name.rsplit_once(' ').unwrap_or_default();
                 self.events.push(json!({
                     "ph": "C", "name": name, "pid": self.id,
-                    "ts": microseconds(frame.start_ms), "args": { "value": value },
+                    "ts": microseconds(frame.start_ms), "args": { last_word: value },
                 }));
             }
             shown = now;

@@ -1,5 +1,6 @@
 //! `recorded/` has histories of real brokers, as `scripts/soak.sh causes --keep` writes them, compressed
-//! with zstd. The machine was busy, so they have other spikes beside the planted one.
+//! with zstd. The machine was busy, so they have other spikes beside the planted one, and `quiet` is
+//! only the calm part of its run.
 
 use super::*;
 use crate::host::kernel::Measure;
