@@ -63,8 +63,10 @@ impl EventLoop {
         }
         *released = timetable.due_by(now);
         let end = *released;
-        for turn in first..end.min(first + 10_000) {
-            self.shared.recorder.noticed(time_for(turn), now);
+        // At millions of records a second, a few must stand for the others.
+        let step = (end - first).div_ceil(64).max(1);
+        for turn in (first..end).step_by(step as usize) {
+            (self.shared.recorder).noticed(time_for(turn), now, step.min(end - turn));
         }
         for turn in first..end.min(first + timetable.producers) {
             self.advance((turn % timetable.producers) as usize)?;

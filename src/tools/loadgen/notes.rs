@@ -42,12 +42,9 @@ impl Outcome {
             notes.push(format!("Partitions took from {fewest} to {most} records."));
         }
         if self.generator.agents > 0 {
-            let (generators, threads) = (
-                self.generator.agents.saturating_add(1),
-                self.generator.threads,
-            );
+            let (agents, threads) = (self.generator.agents, self.generator.threads);
             notes.push(format!(
-                "The figures of {generators} generators are merged, with {threads} threads in all."
+                "Agents: {agents}. Threads whose figures are merged: {threads}."
             ));
         }
         notes.push(match (self.check, self.faults()) {

@@ -156,9 +156,9 @@ impl Recorder {
         }
     }
 
-    pub fn noticed(&mut self, due: u64, now: u64) {
+    pub fn noticed(&mut self, due: u64, now: u64, turns: u64) {
         if self.window.contains(&due) {
-            record(&mut self.lateness, due..now, 1);
+            record(&mut self.lateness, due..now, turns);
         }
     }
 
