@@ -94,7 +94,9 @@ class Rig:
                 process.kill()
                 raise
         if process.returncode != 0:
-            raise Fault(said[-1] if said else f"the generator ended with status {process.returncode}")
+            # A broker of its own may have complained just before.
+            causes = [line.removeprefix("skidway: ") for line in said[-2:] if line.startswith("skidway: ")] or said[-1:]
+            raise Fault("; ".join(causes) or f"the generator ended with status {process.returncode}")
         saved: Json = json.loads(results.read_text())
         last: Json = saved["trials"][-1]["outcome"] if "trials" in saved else saved
         return last | {"setup": saved["setup"]}

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::outcome::{Outcome, Search, Trial, milliseconds};
 use super::sweep::{Choice, Point, RATE};
-use super::units::{Rate, Span};
+use super::units::{Rate, Span, figure};
 use super::workload::Workload;
 
 /// The search ends when the rates that held and missed are this close.
@@ -81,6 +81,16 @@ pub fn highest_rate(
         highest_records_per_second: bounds(&trials).0.map(|it| it.rate),
         trials,
     })
+}
+
+impl Search {
+    pub fn answer(&self) -> String {
+        let limit = figure(self.p99_limit);
+        match self.highest_records_per_second.map(figure) {
+            Some(rate) => format!("Highest rate with a p99 within {limit} ms: {rate} records/s."),
+            None => format!("No rate that was tried held a p99 within {limit} ms."),
+        }
+    }
 }
 
 struct Range {

@@ -19,15 +19,8 @@ impl Outcome {
     pub fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
         if let Some(search) = &self.search {
-            let limit = figure(search.p99_limit);
+            notes.push(search.answer());
             let (held, missed) = bounds(&search.trials);
-            notes.push(match search.highest_records_per_second {
-                Some(rate) => format!(
-                    "Highest rate with a p99 within {limit} ms: {} records/s.",
-                    figure(rate)
-                ),
-                None => format!("No rate that was tried held a p99 within {limit} ms."),
-            });
             notes.extend([held, missed].into_iter().flatten().map(|tally| {
                 let (rate, trials) = (figure(tally.rate), tally.held + tally.missed);
                 format!(

@@ -26,6 +26,7 @@ impl fmt::Display for Report<'_> {
 <h1>{title}</h1>"#,
             include_str!("page.css")
         )?;
+        self.findings(out)?;
         self.sweeps(out)?;
         self.throughput_table(out, "Produced", |outcome| {
             Some(outcome.produced).filter(|produced| produced.records > 0)

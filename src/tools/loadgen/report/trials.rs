@@ -10,6 +10,21 @@ use crate::tools::loadgen::sweep::RATE;
 const MOST_TRIALS_IN_SIGHT: usize = 20;
 
 impl Report<'_> {
+    /// What must not be missed further down: a failure, or the answer of a search.
+    pub(super) fn findings(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        for (index, run) in self.runs.iter().enumerate() {
+            let name = self.keyed_name(index);
+            if let Some(failure) = run.results.failure() {
+                let failure = escape(&failure);
+                writeln!(out, r#"<p class="warning">{name} failed: {failure}.</p>"#)?;
+            }
+            if let Some(search) = &run.results.search {
+                writeln!(out, "<p>{name}: <b>{}</b></p>", search.answer())?;
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn sweeps(&self, out: &mut Formatter<'_>) -> fmt::Result {
         if self.sweep_charts.is_empty() {
             return Ok(());
