@@ -6,6 +6,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use super::samples::Samples;
 use super::setup::is_secret;
 use super::workload::Workload;
 
@@ -94,6 +95,9 @@ impl Point {
                         .with_context(|| format!("cannot sweep {name}={value}"))?;
                 }
             }
+            if !choice.is_empty() {
+                take_effect(&mut workload, &choice)?;
+            }
             Ok(Self { choice, workload })
         };
         choices.into_iter().map(point).collect()
@@ -106,6 +110,25 @@ impl Point {
         };
         self.choice.iter().filter_map(setting).collect()
     }
+}
+
+/// A swept setting does what its flag does, and none may be passed over in silence.
+fn take_effect(workload: &mut Workload, choice: &Choice) -> Result<()> {
+    let is_swept = |name: &str| choice.contains_key(name);
+    let is_about_groups = ["groups", "commit_interval", "rebalance_every"]
+        .into_iter()
+        .any(is_swept);
+    workload.join_groups |= is_about_groups && !is_swept("join_groups");
+    workload.refuse_fixed_batches(is_swept("batch_records"))?;
+    ensure!(
+        !is_swept("record_size")
+            || workload.payload_file.is_none() && workload.payload_lines.is_none(),
+        "the workload's values come from a file, so record_size cannot be swept"
+    );
+    if is_swept("payload_file") || is_swept("payload_lines") {
+        Samples::load(workload)?;
+    }
+    Ok(())
 }
 
 /// Goes through the workload's saved form, so that whatever a file can set, a sweep can.
@@ -209,6 +232,8 @@ mod tests {
             (&["producer=1"], "unknown field `producer`"),
             (&["producers=-1"], "producers=-1: invalid value"),
             (&["producers.x=1"], "not a table"),
+            (&["linger=1ms", "batch_records=1,2"], "not batch_records"),
+            (&["payload_file=a", "record_size=99"], "come from a file"),
             (&["broker.ssl.key.password=a,b"], "secret"),
             (&[&producers, &partitions], "1000 combinations"),
         ] {

@@ -38,6 +38,15 @@ impl fmt::Display for Report<'_> {
         self.latency_table(out, "End-to-end latency, ms", |outcome| {
             outcome.end_to_end_latency.as_ref()
         })?;
+        self.latency_table(out, "Committing a transaction, ms", |outcome| {
+            outcome.transactions.as_ref()?.commit_latency.as_ref()
+        })?;
+        self.latency_table(out, "Committing offsets, ms", |outcome| {
+            outcome.groups.as_ref()?.commit_latency.as_ref()
+        })?;
+        self.latency_table(out, "Rejoining a group, ms", |outcome| {
+            outcome.groups.as_ref()?.rejoin_latency.as_ref()
+        })?;
         self.spreads(out)?;
         self.comparison(out)?;
         if !self.charts.is_empty() {

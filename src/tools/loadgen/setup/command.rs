@@ -7,35 +7,42 @@ const HOOKS: [&str; 3] = ["--before", "--after", "--agent"];
 
 pub fn repeating(arguments: impl Iterator<Item = String>) -> String {
     let mut words = vec!["skidway".to_owned()];
-    let mut previous = String::new();
+    let (mut previous, mut variables) = (String::new(), Vec::new());
     for argument in arguments {
-        words.push(match HOOKS.contains(&&*previous) {
-            true => variable(&previous),
-            false => without_secret(&argument),
+        words.push(match (HOOKS.contains(&&*previous), secret_in(&argument)) {
+            (true, _) => variable(&previous, &mut variables),
+            (_, Some((before, name))) => {
+                format!("{}={}", quoted(before), variable(name, &mut variables))
+            }
+            _ => quoted(&argument),
         });
         previous = argument;
     }
     words.join(" ")
 }
 
-/// It may be `NAME=VALUE`, `--flag=VALUE` or `--flag=NAME=VALUE`.
-fn without_secret(argument: &str) -> String {
+/// What comes before the secret, and its name, in `NAME=VALUE`, `--flag=VALUE` or `--flag=NAME=VALUE`.
+fn secret_in(argument: &str) -> Option<(&str, &str)> {
     let mut start = 0;
     for (end, _) in argument.match_indices('=').take(2) {
         let name = argument[start..end].trim();
         if is_secret(name) || HOOKS.contains(&name) {
-            return format!("{}={}", quoted(&argument[..end]), variable(name));
+            return Some((&argument[..end], name));
         }
         start = end + 1;
     }
-    quoted(argument)
+    None
 }
 
 /// The shell refuses to run the command until the variable is set.
-fn variable(name: &str) -> String {
+fn variable(name: &str, taken: &mut Vec<String>) -> String {
     let name = name.trim_start_matches(|it: char| !it.is_ascii_alphabetic());
-    let name = name.replace(|it: char| !it.is_ascii_alphanumeric(), "_");
-    format!("\"${{{}?}}\"", name.to_ascii_uppercase())
+    let name = (name.to_ascii_uppercase()).replace(|it: char| !it.is_ascii_alphanumeric(), "_");
+    taken.push(name.clone());
+    match taken.iter().filter(|it| **it == name).count() {
+        1 => format!("\"${{{name}?}}\""),
+        number => format!("\"${{{name}_{number}?}}\""),
+    }
 }
 
 fn quoted(word: &str) -> String {
@@ -55,7 +62,8 @@ fn secrets_become_variables_and_the_rest_is_quoted() {
         "ssl.keystore.type=PEM",
         "--before",
         "mysql -phunter2",
-        "--after=mysql -phunter2",
+        "--agent=sshpass -p hunter2 ssh a",
+        "--agent=sshpass -p hunter2 ssh b",
     ];
     let command = repeating(arguments.into_iter().map(String::from));
     assert_eq!(
@@ -69,7 +77,8 @@ fn secrets_become_variables_and_the_rest_is_quoted() {
             "ssl.keystore.type=PEM",
             "--before",
             "${BEFORE?}",
-            "--after=${AFTER?}",
+            "--agent=${AGENT?}",
+            "--agent=${AGENT_2?}",
         ]
     );
 }

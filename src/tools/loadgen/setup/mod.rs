@@ -44,6 +44,7 @@ pub fn is_secret(name: &str) -> bool {
         "token",
         "jaas",
         "credential",
+        "authorization",
         "user.info",
     ];
     words.iter().any(|word| name.contains(word))
