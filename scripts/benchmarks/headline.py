@@ -6,7 +6,7 @@ from .results import Results
 from .targets import HEADLINE
 from .text import figure
 
-WIDTH, LEFT, LONGEST_BAR, TOP, ROW_HEIGHT = 780, 236, 280, 64, 46
+WIDTH, LEFT, LONGEST_BAR, TOP, ROW_HEIGHT, FOOTNOTE_HEIGHT = 780, 236, 280, 64, 46, 18
 OURS, THEIRS = "#1f7fd1", "#e06c00"
 STYLE = (
     "svg{font:12px system-ui,sans-serif;fill:#57606a}.paper{fill:#fff}.rule{stroke:#e4e7eb}"
@@ -21,9 +21,11 @@ def draw(results: Results) -> str | None:
     if not lines:
         return None
     version = escape(results.rows[lines[0][0].row].get("kafka", ""))
-    height = TOP + ROW_HEIGHT * len(lines) + 4
-    builds = {results.build(line.row) for line, _ in lines}
-    one_build = f" Skidway {min(builds)}." if len(builds) == 1 else ""
+    builds = list(dict.fromkeys(results.build(line.row) for line, _ in lines))
+    one_build = f" Skidway {builds[0]}." if len(builds) == 1 else ""
+    footnotes = [] if one_build else [f"[{number}] Skidway {build}" for number, build in enumerate(builds, 1)]
+    bottom = TOP + ROW_HEIGHT * len(lines)
+    height = bottom + FOOTNOTE_HEIGHT * len(footnotes) + (12 if footnotes else 4)
     title = "Skidway and Apache Kafka, each on one core"
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="{title}" width="{WIDTH}" height="{height}"'
@@ -40,8 +42,7 @@ def draw(results: Results) -> str | None:
         parts.append(f'<path class="rule" d="M16 {top}H{WIDTH - 16}"/>')
         parts.append(f'<text class="name" x="16" y="{top + 21}">{line.title}</text>')
         beneath = f"{'more' if line.more_is_better else 'less'} is better"
-        # The version is left out, for room.
-        beneath += "" if one_build else f"; {results.build(line.row).split(' ', 1)[-1]}"
+        beneath += "" if one_build else f" [{builds.index(results.build(line.row)) + 1}]"
         parts.append(f'<text x="16" y="{top + 37}">{escape(beneath)}</text>')
         values = [results.median(line.row, side, line.metric) or 0 for side in (line.ours, line.theirs) if side]
         for y, colour, value in zip((top + 9, top + 25), (OURS, THEIRS), values, strict=True):
@@ -52,4 +53,6 @@ def draw(results: Results) -> str | None:
         verdict = "better" if (ratio >= 1) == line.more_is_better else "worse"
         words = "even" if factor < 1.05 else f"{factor:.{int(factor < 10)}f}&#215; {verdict}"
         parts.append(f'<text class="strong" x="{WIDTH - 16}" y="{top + 28}" text-anchor="end">{words}</text>')
+    for number, footnote in enumerate(footnotes, 1):
+        parts.append(f'<text x="16" y="{bottom + FOOTNOTE_HEIGHT * number}">{escape(footnote)}</text>')
     return "\n".join([*parts, "</svg>\n"])

@@ -129,7 +129,7 @@ def commit_of(binary: Path) -> str:
 
     sources = [ROOT / name for name in git("ls-files", "--", *SOURCES)]
     is_ours = "SKIDWAY_BIN" not in os.environ or (
-        binary.is_relative_to(TARGET)
+        binary in (TARGET / "release" / "skidway", TARGET / "debug" / "skidway")
         and all(path.exists() and path.stat().st_mtime <= binary.stat().st_mtime for path in sources)
     )
     if not (is_ours and sources):
