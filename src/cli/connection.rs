@@ -102,7 +102,9 @@ pub fn parse_address(text: &str) -> Result<String, &'static str> {
         .map_or(text, |(_, address)| address)
         .trim();
     match address.rsplit_once(':') {
-        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(address.into()),
+        // As in Java, no host means this machine.
+        Some(("", port)) if port.parse::<u16>().is_ok() => Ok(format!("localhost:{port}")),
+        Some((_, port)) if port.parse::<u16>().is_ok() => Ok(address.into()),
         _ => Err("expected HOST:PORT, such as localhost:9092"),
     }
 }

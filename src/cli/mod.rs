@@ -13,6 +13,7 @@ mod deserializer;
 mod doctor;
 mod dump;
 mod groups;
+mod health;
 mod kafka_flags;
 mod lines;
 mod man;
@@ -50,6 +51,8 @@ enum Command {
     Serve(Box<serve::Arguments>),
     /// Check that a broker would run well here, and measure the disk
     Doctor(Box<serve::Arguments>),
+    /// Succeed if the broker that runs here with these arguments is ready
+    Health(Box<health::Arguments>),
     /// Measure any Kafka-compatible broker, or one started for the purpose
     Bench(Box<bench::Arguments>),
     /// Generate load for a `skidway bench --agent` on another machine
@@ -99,6 +102,7 @@ pub fn run() -> ExitCode {
     let result: anyhow::Result<ExitCode> = match CommandLine::parse_from(arguments).command {
         Command::Serve(arguments) => serve::run(*arguments),
         Command::Doctor(arguments) => output::run(|out| doctor::run(*arguments, out)),
+        Command::Health(arguments) => output::run(|out| health::run(*arguments, out)),
         Command::Man(arguments) => output::run(|_| man::run(arguments, CommandLine::command())),
         Command::Bench(arguments) => output::run(|out| bench::run(*arguments, out)),
         Command::BenchAgent(arguments) => output::run(|_| bench_agent::run(arguments)),

@@ -1,6 +1,6 @@
 //! `skidway serve`: gathers the settings and runs the broker.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicBool;
 use anyhow::{Context, Result};
 use signal_hook::consts::SIGHUP;
 
-use crate::config::{self, BrokerConfig, LogFormat, Settings};
+use crate::config::{self, BrokerConfig, LogFormat, Settings, container};
 use crate::{daemon, logging};
 
 /// Each flag stands for a setting, and is checked as that setting.
@@ -17,6 +17,9 @@ pub struct Arguments {
     /// A Kafka server.properties. SKIDWAY_* variables win over it, and flags over both
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Take the KAFKA_* variables, CLUSTER_ID, files and defaults of Apache Kafka's container image
+    #[arg(long)]
+    container: bool,
     /// Where to keep the logs [default: ./data]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<String>,
@@ -47,19 +50,25 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let (settings, of_the_file) = arguments.into_settings()?;
+    let is_container = arguments.container;
+    let (settings, warnings) = arguments.into_settings()?;
     let (config, notices) = BrokerConfig::new(&settings)?;
     // `systemctl reload` sends SIGHUP, which by default would end the process.
     signal_hook::flag::register(SIGHUP, Arc::new(AtomicBool::new(false)))?;
     let format = config.log_format;
     logging::start(format).context("cannot start the log's thread")?;
-    for notice in of_the_file {
-        tracing::warn!("{notice}");
+    for warning in warnings {
+        tracing::warn!("{warning}");
     }
     for notice in notices {
         tracing::info!("{notice}");
     }
-    let result = match daemon::serve(config) {
+    let on_ready = || {
+        if is_container {
+            tracing::info!("{}", container::READY);
+        }
+    };
+    let result = match daemon::serve(config, on_ready) {
         // Whatever collects JSON lines should get the most important one too.
         Err(error) if format == LogFormat::Json => {
             tracing::error!("{error:#}");
@@ -72,10 +81,17 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 }
 
 impl Arguments {
-    /// Also returns warnings about the file.
+    /// Also returns warnings about the file and the variables.
     pub(super) fn into_settings(self) -> Result<(Settings, Vec<String>)> {
-        let file = self.config.as_deref().map(config::files::read);
-        let (mut settings, warnings) = file.transpose()?.unwrap_or_default();
+        // One that cannot even be looked for is an error, and not the same as none.
+        let is_there = |path: &&Path| self.container && path.try_exists().unwrap_or(true);
+        let mounted = Some(Path::new(container::FILE)).filter(is_there);
+        let file = self.config.as_deref().or(mounted).map(config::files::read);
+        let (mut settings, mut warnings) = file.transpose()?.unwrap_or_default();
+        if self.container {
+            let (variables, secrets) = (std::env::vars_os(), Path::new(container::SECRETS));
+            warnings.extend(container::add_variables(&mut settings, variables, secrets)?);
+        }
         settings.extend(config::from_environment(std::env::vars_os())?);
         let flags = [
             ("log.dirs", self.data_dir),
@@ -97,6 +113,10 @@ impl Arguments {
                 .filter_map(|(name, value)| Some((name.into(), value?))),
         );
         settings.extend(self.overrides);
+        if self.container {
+            let mounts = std::fs::read("/proc/self/mounts").context("cannot list the volumes")?;
+            container::add_defaults(&mut settings, &String::from_utf8_lossy(&mounts));
+        }
         match config::providers::resolve(&mut settings).pop() {
             Some(fault) => Err(fault),
             None => Ok((settings, warnings)),

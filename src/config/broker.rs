@@ -14,6 +14,7 @@ use crate::host::IoKind;
 use crate::ids::NodeId;
 
 pub const ADMIN_LISTENER: &str = "skidway.admin.listener";
+pub const CLUSTER_ID: &str = "skidway.cluster.id";
 pub const FOLLOWER_THROTTLE: &str = "follower.replication.throttled.rate";
 pub const LEADER_THROTTLE: &str = "leader.replication.throttled.rate";
 
@@ -86,6 +87,10 @@ broker_settings! {
     leader_imbalance_check_interval_seconds: u64 = "leader.imbalance.check.interval.seconds", long(1), "5";
     /// A file with the secret that the nodes know each other by. A secured cluster needs one.
     cluster_secret_file: Option<String> = "skidway.cluster.secret.file", Kind::Text;
+    /// What a secured cluster does without that file: with secret it stops, and with listeners its nodes trust each other as Kafka's do.
+    cluster_trust: String = "skidway.cluster.trust", Kind::Choice(&["secret", "listeners"]), "secret";
+    /// The id that a new cluster gets, and that an existing one must have. Unset: a random one.
+    cluster_id: Option<String> = "skidway.cluster.id", Kind::Text;
     /// How many entries the quorum's log gains between snapshots.
     quorum_snapshot_entries: u64 = "skidway.quorum.snapshot.entries", int(1), "1000";
     /// The highest level of the feature `skidway.version` that this node announces. Unset: the highest of its release.
@@ -138,6 +143,8 @@ broker_settings! {
     super_users: String = "super.users", Kind::Text;
     /// Whether a resource that no ACL mentions is open to everyone.
     allow_everyone_if_no_acl_found: bool = "allow.everyone.if.no.acl.found", Kind::Boolean, "false";
+    /// A directory with a file for each further SASL user, which has the user's name and holds the password.
+    users_dir: Option<String> = "skidway.users.dir", Kind::Text;
     /// The largest request before a client has logged in. More than 1 MiB is lowered to that.
     sasl_server_max_receive_size: usize = "sasl.server.max.receive.size", Kind::Int(256, SASL_RECEIVE_SIZE_MAX), "16384";
     /// How long a SASL login lasts before the client must log in again on its connection; 0 for no limit.

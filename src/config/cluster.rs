@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::broker::text;
 use super::listener::{advertised_address, is_controller, named_addresses, protocol};
 use super::setting::list_items;
-use super::{Address, BrokerConfig, ConfigError, Listener, SecurityProtocol};
+use super::{Address, BrokerConfig, CLUSTER_ID, ConfigError, Listener, SecurityProtocol};
 use crate::ids::NodeId;
 
 /// The nodes that form the quorum, and that later nodes join through. Sorted.
@@ -142,7 +142,35 @@ impl BrokerConfig {
         })
     }
 
+    /// Whether the nodes know each other by the account with which Kafka's brokers log in.
+    pub fn is_account_the_secret(&self) -> bool {
+        self.is_clustered()
+            && self.cluster_secret_file.is_none()
+            && self.cluster_trust == "listeners"
+            && self.replication_listener().protocol.has_sasl()
+    }
+
+    /// Refuses to be part of another cluster than the settings name.
+    pub fn check_cluster_id(&self, found: &str, whose: &str) -> Result<(), ConfigError> {
+        match &self.cluster_id {
+            Some(wanted) if wanted != found => Err(ConfigError(format!(
+                "{whose} to cluster {found}, and CLUSTER_ID ({CLUSTER_ID}) is {wanted}; \
+                 correct that setting or remove it"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn check_cluster(&self, notices: &mut Vec<String>) -> Result<(), ConfigError> {
+        // It is written into a properties file as it is.
+        let is_plain = |byte: u8| byte.is_ascii_graphic() && byte != b'\\';
+        if let Some(id) = &self.cluster_id
+            && (id.len() > 255 || !id.bytes().all(is_plain))
+        {
+            let reason =
+                "A CLUSTER_ID is up to 255 characters of ASCII, without a blank or a backslash";
+            return Err(ConfigError::invalid(CLUSTER_ID, id, reason));
+        }
         if !self.is_clustered() {
             return Ok(());
         }
@@ -171,12 +199,12 @@ impl BrokerConfig {
                 listener.advertised
             ));
         }
-        self.check_security_between_nodes()?;
+        self.check_security_between_nodes(notices)?;
         self.quorum_listener().map(drop)
     }
 
     /// Refuses settings under which the traffic between nodes would be more open than it seems.
-    fn check_security_between_nodes(&self) -> Result<(), ConfigError> {
+    fn check_security_between_nodes(&self, notices: &mut Vec<String>) -> Result<(), ConfigError> {
         let checks_clients = |listener: &Listener| {
             let demand = listener.security.get_or_default("ssl.client.auth");
             listener.protocol.has_sasl() || (listener.protocol.has_tls() && demand != "none")
@@ -201,11 +229,31 @@ impl BrokerConfig {
             || for_the_quorum
                 .iter()
                 .any(|protocol| *protocol != SecurityProtocol::Plaintext);
-        if is_secured && self.cluster_secret_file.is_none() {
-            return Err(ConfigError(
-                "a secured cluster needs skidway.cluster.secret.file, or a client could pose as a node".into(),
-            ));
+        if !is_secured || self.cluster_secret_file.is_some() {
+            return Ok(());
         }
-        Ok(())
+        // The ways in which Kafka's nodes trust each other that we can match.
+        let is_open = |protocol: &SecurityProtocol| *protocol == SecurityProtocol::Plaintext;
+        let protocols = || for_the_quorum.iter();
+        if self.is_account_the_secret() && protocols().all(|it| is_open(it) || *it == used.protocol)
+        {
+            return Ok(());
+        } else if self.cluster_trust == "listeners"
+            && self.authorizer.is_none()
+            && !for_the_quorum.is_empty()
+            && protocols().all(is_open)
+        {
+            notices.push(
+                "the nodes have no secret, so as in Kafka the controller listener must be kept from \
+                 clients, and a client that has logged in can pose as a follower; \
+                 skidway.cluster.secret.file closes both"
+                    .into(),
+            );
+            return Ok(());
+        }
+        Err(ConfigError(
+            "a secured cluster needs skidway.cluster.secret.file, or a client could pose as a node"
+                .into(),
+        ))
     }
 }

@@ -1,6 +1,6 @@
 //! Settings from environment variables.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 
 use super::Settings;
 use super::broker::{broker_setting, known_names};
@@ -21,6 +21,9 @@ pub fn from_environment(
         let Some(words) = variable.to_str().and_then(|text| text.strip_prefix(PREFIX)) else {
             continue;
         };
+        if is_of_a_service(words, &value) {
+            continue;
+        }
         let Some(name) = setting_name(words)? else {
             continue;
         };
@@ -30,13 +33,29 @@ pub fn from_environment(
     Ok(settings)
 }
 
+/// Whether Kubernetes has added the variable, for a Service whose name begins as the prefix does.
+pub(super) fn is_of_a_service(words: &str, value: &OsStr) -> bool {
+    let words = Vec::from_iter(words.split('_'));
+    let is_url = || value.to_string_lossy().contains("://");
+    (words.windows(2)).any(|pair| matches!(pair, ["SERVICE", "HOST" | "PORT"]))
+        || (words.windows(3)).any(|part| matches!(part, ["PORT", _, "TCP" | "UDP" | "SCTP"]))
+        || words.last() == Some(&"PORT") && is_url()
+}
+
+/// As in Kafka's images: `_` is a dot, `__` an underscore and `___` a dash.
+pub(super) fn spelt_by(words: &str) -> String {
+    let dotted = words.to_lowercase().replace('_', ".");
+    dotted.replace("...", "-").replace("..", "_")
+}
+
+/// The reverse of [`spelt_by`].
+pub(super) fn spelling(name: &str) -> String {
+    let name = name.replace('_', "__").replace('-', "___");
+    name.replace('.', "_").to_uppercase()
+}
+
 fn setting_name(words: &str) -> Result<Option<String>, ConfigError> {
-    // As in Kafka's Docker images: `_` is a dot, `__` an underscore and `___` a dash.
-    let name = words
-        .to_lowercase()
-        .replace('_', ".")
-        .replace("...", "-")
-        .replace("..", "_");
+    let name = spelt_by(words);
     let ours = format!("{OUR_PREFIX}{name}");
     if broker_setting(&ours).is_some() {
         return Ok(Some(ours));
@@ -53,7 +72,7 @@ fn setting_name(words: &str) -> Result<Option<String>, ConfigError> {
         Some((edits, right)) if edits <= 2 && right.len() >= 8 => Err(ConfigError(format!(
             "{PREFIX}{} is not a setting; did you mean {PREFIX}{}?",
             excerpt(words),
-            right.replace('.', "_").to_uppercase()
+            spelling(right)
         ))),
         _ => Ok(None),
     }

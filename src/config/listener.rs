@@ -19,7 +19,7 @@ pub struct Address {
 }
 
 impl Address {
-    pub(super) fn is_wildcard(&self) -> bool {
+    pub fn is_wildcard(&self) -> bool {
         self.host.is_empty()
             || self
                 .host

@@ -13,7 +13,7 @@ const QUORUM_OF_ONE: &str = "skidway.quorum.of.one";
 const ROLES: &str = "process.roles";
 const ZOOKEEPER: &str = "zookeeper.connect";
 /// A value above 1 in any of these shows that the file was written for several brokers.
-const REPLICA_COUNTS: [&str; 4] = [
+pub(super) const REPLICA_COUNTS: [&str; 4] = [
     "default.replication.factor",
     "min.insync.replicas",
     "offsets.topic.replication.factor",
@@ -29,7 +29,9 @@ pub(super) fn check_roles(settings: &Settings) -> Result<(), ConfigError> {
     let reason = if list_items(roles).any(|role| role != "broker" && role != "controller") {
         "String must be one of: broker, controller"
     } else if has_role(settings, "controller") && !has_role(settings, "broker") {
-        "Every Skidway node is a broker too; set broker,controller and add a listener for clients"
+        "Skidway has no separate controllers: every node is a broker too. Remove this node, and \
+         list three of the brokers in each broker's controller.quorum.voters, as ID@HOST:9093. \
+         Or set broker,controller here, and add a listener for clients"
     } else {
         return Ok(());
     };

@@ -1,8 +1,9 @@
-//! Broker and topic settings, under Kafka's names. Only `files` and `providers` do I/O.
+//! Broker and topic settings, under Kafka's names. Only `files`, `container` and `providers` do I/O.
 
 mod broker;
 mod cluster;
 mod connections;
+pub mod container;
 mod describe;
 mod environment;
 pub mod files;
@@ -24,7 +25,8 @@ mod unknown;
 mod workable;
 
 pub use broker::{
-    ADMIN_LISTENER, BrokerConfig, FOLLOWER_THROTTLE, LEADER_THROTTLE, LogFormat, broker_setting,
+    ADMIN_LISTENER, BrokerConfig, CLUSTER_ID, FOLLOWER_THROTTLE, LEADER_THROTTLE, LogFormat,
+    broker_setting,
 };
 pub use cluster::Voters;
 pub use describe::{BrokerLayers, Description, RELEASE, Source};

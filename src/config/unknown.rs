@@ -2,7 +2,7 @@
 //! looks meant to keep records or to keep someone out.
 
 use super::setting::{ConfigError, excerpt, nearest};
-use super::{Settings, broker, broker_setting, foreign, security, topic};
+use super::{CLUSTER_ID, Settings, broker, broker_setting, connections, foreign, security, topic};
 
 /// Clients' settings that are within a typing error or two of a broker's.
 const OF_CLIENTS: &[&str] = &["fetch.min.bytes", "sasl.mechanism", "sasl.mechanisms"];
@@ -52,6 +52,18 @@ const OF_OTHER_SERVICES: &[&str] = &[
     "zookeeper.",
 ];
 
+pub(super) fn is_unknown(name: &str, value: &str) -> bool {
+    security::per_listener(name).is_none()
+        && connections::per_listener(name).is_none()
+        && foreign::classify(name, value) == foreign::Foreign::Unknown
+}
+
+/// The setting of Kafka's that an unknown name was probably meant to be.
+pub(super) fn likely_meaning(name: &str) -> Option<String> {
+    let (right, _) = meant_by(name, &respelt(name))?;
+    (!OF_CLIENTS.contains(&name) && !right.starts_with("skidway.")).then_some(right)
+}
+
 /// How the name is to appear in the notice, if the broker may start without it.
 pub(super) fn check(name: &str, value: &str, all: &Settings) -> Result<String, ConfigError> {
     let shown = excerpt(name);
@@ -73,15 +85,19 @@ pub(super) fn check(name: &str, value: &str, all: &Settings) -> Result<String, C
             "unknown setting {shown}, which is not even text"
         )));
     }
-    let is_off = ["", "false", "none"].contains(&value.to_lowercase().as_str());
-    let dotted = format!(".{spelt}.");
-    if !is_off
-        && OF_ACCESS.iter().any(|part| dotted.contains(part))
-        && !OF_OTHER_SERVICES.iter().any(|it| name.starts_with(it))
-    {
+    if restricts_access(name, value) {
         return Err(foreign::unsupported_security(name));
     }
     Ok(shown)
+}
+
+/// Whether it looks meant to keep someone out.
+pub(super) fn restricts_access(name: &str, value: &str) -> bool {
+    let is_off = ["", "false", "none"].contains(&value.to_lowercase().as_str());
+    let dotted = format!(".{}.", respelt(name));
+    !is_off
+        && OF_ACCESS.iter().any(|part| dotted.contains(part))
+        && !OF_OTHER_SERVICES.iter().any(|it| name.starts_with(it))
 }
 
 /// The setting that was likely meant, and whether its absence changes anything.
@@ -91,7 +107,8 @@ fn meant_by(name: &str, spelt: &str) -> Option<(String, bool)> {
         return Some((nearest(spelt, ours())?.1.into(), true));
     }
     if let Some(right) = ours().find(|ours| ours.strip_prefix("skidway.") == Some(name)) {
-        return Some((right.into(), true));
+        // Many of Kafka's files have a `cluster.id`, which Kafka passes over too.
+        return Some((right.into(), right != CLUSTER_ID));
     }
     if let Some(synonym) = topic::topic_setting(name).ok().and_then(|row| row.synonym) {
         return Some((synonym.into(), OF_DELETION.contains(&name)));

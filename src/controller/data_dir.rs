@@ -98,7 +98,7 @@ impl DataDir {
                 logs.iter().flatten().all(is_empty),
                 "the data directory {path:?} has lost its {IDENTITY_FILE}; restore that file"
             );
-            format(path, config.node_id).map_err(unwritable)?;
+            format(path, config).map_err(unwritable)?;
         }
         let directory = Self::read_identity(path, lock)?;
         let (theirs, ours) = (directory.identity.node_id, config.node_id);
@@ -107,6 +107,11 @@ impl DataDir {
             "the data directory {path:?} belongs to node {theirs}, not node {ours}; \
              start with --node-id {theirs} or choose another --data-dir"
         );
+        // One that has yet to join a cluster takes on that cluster's id, which is checked then.
+        if directory.identity.is_member || !config.is_clustered() {
+            let whose = format!("the data directory {path:?} belongs");
+            config.check_cluster_id(&directory.identity.cluster_id, &whose)?;
+        }
         Ok(directory)
     }
 
@@ -240,7 +245,7 @@ fn check_format(path: &Path) -> Result<Option<u32>> {
 }
 
 /// The identity comes last, so that an interrupted attempt is simply made again.
-fn format(path: &Path, node_id: NodeId) -> io::Result<()> {
+fn format(path: &Path, config: &BrokerConfig) -> io::Result<()> {
     let version = format!("{FORMAT_VERSION}\n");
     for (name, contents) in [(FORMAT_FILE, &*version), (metadata_log::FILE, "")] {
         replace_file(path, name, contents.as_bytes())?;
@@ -248,8 +253,8 @@ fn format(path: &Path, node_id: NodeId) -> io::Result<()> {
     }
     let identity = Identity {
         path: path.into(),
-        cluster_id: id::to_text(id::random()),
-        node_id,
+        cluster_id: (config.cluster_id.clone()).unwrap_or_else(|| id::to_text(id::random())),
+        node_id: config.node_id,
         directory_id: id::random(),
         is_member: false,
     };

@@ -29,7 +29,7 @@ const ROOMY_MEMORY_LIMIT: u64 = 1 << 30;
 const MEMORY_PER_LOG_BYTE: u64 = 128;
 
 /// Runs a broker until SIGTERM or SIGINT.
-pub fn serve(mut config: BrokerConfig) -> Result<()> {
+pub fn serve(mut config: BrokerConfig, on_ready: impl Fn()) -> Result<()> {
     stop_process_on_panic();
     crate::security::keep_new_files_private();
     let stop = watch_for_stop()?;
@@ -63,6 +63,7 @@ pub fn serve(mut config: BrokerConfig) -> Result<()> {
             logging::begin_limiting();
             announce_ready(&config, cores);
             systemd::ready();
+            on_ready();
         }
         Phase::Stopping => {
             admin.stopping();

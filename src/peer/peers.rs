@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,9 @@ use super::{Credentials, Link};
 use crate::host::Socket;
 use crate::ids::NodeId;
 use crate::metadata::Image;
-use crate::protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
+use crate::protocol::messages::{
+    ApiVersionsRequest, SaslAuthenticateRequest, SaslHandshakeRequest,
+};
 use crate::protocol::{Request, Writer, read_response, write_request};
 use crate::security::secret::{NODE_MECHANISM, Port, Secret};
 
@@ -49,6 +52,9 @@ impl Peers {
         if let Some(secret) = &credentials.secret {
             link.log_in(secret).await?;
         }
+        if address.host.parse::<IpAddr>().is_err() {
+            link.expect(&image.cluster_id, node).await?;
+        }
         Ok(link)
     }
 
@@ -84,6 +90,21 @@ pub struct BrokerLink {
 }
 
 impl BrokerLink {
+    /// A name may lead for a while to the node's earlier IP address, which another broker may have
+    /// been given. That one would keep the link open, and refuse every request on it.
+    async fn expect(&mut self, cluster_id: &str, node_id: NodeId) -> io::Result<()> {
+        let request = ApiVersionsRequest {
+            client_software_name: CLIENT_ID.into(),
+            client_software_version: env!("CARGO_PKG_VERSION").into(),
+            cluster_id: Some(cluster_id.into()),
+            node_id,
+        };
+        match self.call(5, &request).await?.0.error_code.is_error() {
+            true => Err(io::Error::other("its name leads to another broker")),
+            false => Ok(()),
+        }
+    }
+
     async fn log_in(&mut self, secret: &Secret) -> io::Result<()> {
         let stranger =
             || io::Error::other("it does not have this node's skidway.cluster.secret.file");

@@ -3,6 +3,7 @@
 pub mod acl;
 pub mod authorizer;
 pub mod jaas;
+pub mod listed_users;
 pub mod sasl;
 pub mod scram;
 pub mod secret;

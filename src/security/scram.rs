@@ -157,6 +157,12 @@ impl Credential {
         Self::from_stored(hash, iterations, [&salt, &key, &key])
     }
 
+    /// One with the same salt and cost.
+    pub fn with_password(&self, password: &str) -> Self {
+        let salted = (self.hash).salt_password(password, &self.salt, self.iterations);
+        Self::new(self.hash, self.iterations, &self.salt, &salted)
+    }
+
     /// Slow by design, so never for a core.
     pub fn matches_password(&self, password: &str) -> bool {
         let salted = self

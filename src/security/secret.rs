@@ -64,6 +64,18 @@ impl Secret {
     }
 
     pub fn load(config: &BrokerConfig) -> Result<Option<Self>> {
+        if config.is_account_the_secret() {
+            let listener = config.replication_listener();
+            let (user, password) = super::jaas::broker_account(listener).with_context(|| {
+                let name = &listener.name;
+                format!("without skidway.cluster.secret.file, nodes log in on listener {name}")
+            })?;
+            let secret = format!("{user}\0{password}");
+            return Ok(Some(Self(hmac::Key::new(
+                hmac::HMAC_SHA256,
+                secret.as_bytes(),
+            ))));
+        }
         let Some(path) = &config.cluster_secret_file else {
             return Ok(None);
         };

@@ -14,6 +14,7 @@ use crate::host;
 use crate::host::side::{self, lock};
 use crate::metadata::{Image, Users};
 use crate::security::jaas;
+use crate::security::listed_users::ListedUsers;
 use crate::security::sasl::Mechanism;
 use crate::security::scram::{Credential, Hash};
 use crate::security::secret::Secret;
@@ -27,6 +28,7 @@ pub struct Authenticators {
     /// In the order of the configured listeners.
     pub by_listener: Vec<Authenticator>,
     pub node_secret: Option<Secret>,
+    pub listed_users: ListedUsers,
     passwords: mpsc::Sender<PasswordCheck>,
     hashing: side::Thread,
 }
@@ -53,6 +55,7 @@ impl Authenticators {
         let authenticators = Arc::new(Self {
             by_listener: config.listeners.iter().map(open).collect::<Result<_>>()?,
             node_secret: Secret::load(config)?,
+            listed_users: ListedUsers::load(config)?,
             passwords,
             hashing: side::Thread::start_without_sockets("passwords")?,
         });
@@ -66,6 +69,12 @@ impl Authenticators {
             }
         });
         Ok(authenticators)
+    }
+
+    /// A secret that is a password may be weak, so it counts only where Kafka would take it.
+    pub fn node_secret_on(&self, config: &BrokerConfig, listener: usize) -> Option<&Secret> {
+        let is_for_nodes = config.listeners[listener].name == config.replication_listener().name;
+        (self.node_secret.as_ref()).filter(|_| is_for_nodes || !config.is_account_the_secret())
     }
 
     /// One thread hashes for all cores, so that a flood of logins slows only logins.
@@ -86,6 +95,10 @@ impl Authenticators {
                 "everyone may do everything: ACLs and super.users count only with authorizer.class.name"
             );
         }
+        let has_sasl = |authenticator: &Authenticator| !authenticator.mechanisms.is_empty();
+        if !self.listed_users.is_empty() && !self.by_listener.iter().any(has_sasl) {
+            tracing::warn!("skidway.users.dir has no effect, since no listener has SASL");
+        }
         for authenticator in &self.by_listener {
             let Listener { name, bind, .. } = &authenticator.listener;
             let client_auth = authenticator.listener.security.get("ssl.client.auth");
@@ -100,7 +113,10 @@ impl Authenticators {
                          use SASL_SSL, or SSL with ssl.client.auth=required"
                     );
                 }
-            } else if users.names().next().is_none() && authenticator.plain_users.is_empty() {
+            } else if users.names().next().is_none()
+                && self.listed_users.is_empty()
+                && authenticator.plain_users.is_empty()
+            {
                 tracing::warn!(
                     "nobody can log in on listener {name} yet; create a user with `skidway users`"
                 );

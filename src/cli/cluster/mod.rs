@@ -3,6 +3,7 @@
 mod loss;
 mod moves;
 mod status;
+mod versions;
 
 use anyhow::{Result, ensure};
 
@@ -25,6 +26,11 @@ pub struct Arguments {
 enum Action {
     /// Show the nodes, the quorum and the health of the partitions (the default)
     Status,
+    /// Show the cluster's id
+    #[command(visible_alias = "cluster-id")]
+    Id,
+    /// Show the requests that each broker serves, and their versions
+    ApiVersions,
     /// Spread replicas and leaders evenly over the running nodes, such as after adding one
     Rebalance(moves::Pace),
     /// Move every replica off a node
@@ -53,6 +59,11 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
     let cluster = &mut arguments.connection.connect()?;
     match arguments.action.unwrap_or(Action::Status) {
         Action::Status => status::show(cluster, output),
+        Action::Id => {
+            let id = cluster.describe_cluster()?.cluster_id;
+            Ok(output.line(format_args!("Cluster ID: {id}"))?)
+        }
+        Action::ApiVersions => versions::show(cluster, output),
         Action::Rebalance(pace) => moves::rebalance(cluster, &pace, output),
         Action::Drain { node, pace } => moves::drain(cluster, node, &pace, output),
         Action::ReplaceVoter { remove, add } => replace_voter(cluster, remove, add, output),

@@ -245,6 +245,7 @@ impl Joiner {
         let own = self.transport.info.borrow().clone();
         match formation::find_or_found(service).await? {
             Outcome::Join(cluster_id, through) => {
+                (self.config).check_cluster_id(&cluster_id, &format!("{through} belongs"))?;
                 if own.history == History::Settings {
                     tracing::warn!(
                         "the settings and users that this node had alone give way to the cluster's"
@@ -254,6 +255,8 @@ impl Joiner {
                 Ok(Some(through))
             }
             Outcome::Found(voters) => {
+                let whose = "the data directory belongs";
+                (self.config).check_cluster_id(&self.identity.cluster_id, whose)?;
                 let snapshot = formation::first_snapshot(&own, &voters, alone)?;
                 self.storage.save_snapshot(snapshot).await?;
                 Ok(None)

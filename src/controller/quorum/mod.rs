@@ -139,6 +139,14 @@ impl Quorum {
         })
     }
 
+    /// Whether the vote of this node is still with a Raft id that it has given up.
+    pub fn awaits_its_vote(&self) -> bool {
+        self.node.metrics(|metrics| {
+            let mut voters = metrics.committed_membership_config.voter_ids();
+            voters.any(|id| id != metrics.id && node_of(id) == node_of(metrics.id))
+        })
+    }
+
     /// Returns, with the reason, if the cluster will no longer have this node.
     pub async fn expulsion(&self) -> String {
         self.lifecycle.expulsion.wait().await.clone()

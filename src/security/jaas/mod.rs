@@ -35,6 +35,26 @@ pub fn check_scram_line(settings: &SecuritySettings, mechanism: Mechanism) -> Re
     }
 }
 
+/// The name and the password with which Kafka's brokers log in to one another on this listener.
+pub fn broker_account(listener: &Listener) -> Result<(String, String)> {
+    let lines =
+        ["plain", "scram-sha-256", "scram-sha-512"].map(|it| format!("{it}.sasl.jaas.config"));
+    let own = format!("{}.KafkaServer", listener.name.to_lowercase());
+    let (sections, classes) = ([own.as_str(), "KafkaServer"], [PLAIN_MODULE, SCRAM_MODULE]);
+    let has_lines = lines.iter().any(|it| listener.security.get(it).is_some());
+    for line in (lines.iter()).filter(|it| !has_lines || listener.security.get(it).is_some()) {
+        for mut options in options(&listener.security, line, &sections, &classes)? {
+            if let [Some(user), Some(password)] =
+                ["username", "password"].map(|it| options.remove(it))
+                && !password.is_empty()
+            {
+                return Ok((user, password));
+            }
+        }
+    }
+    bail!("its JAAS line or section has no username and password")
+}
+
 /// A client's name and password. Kafka's clients take them from either module.
 pub fn account(settings: &SecuritySettings, mechanism: Mechanism) -> Result<(String, String)> {
     const LINE: &str = "sasl.jaas.config";

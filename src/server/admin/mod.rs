@@ -5,6 +5,7 @@ mod cores;
 mod disk_stall;
 mod exposition;
 mod http;
+mod in_sync;
 mod lag;
 mod partitions;
 mod profiles;
@@ -99,7 +100,12 @@ impl Admin {
         let response = match (path, cores.as_deref().map_err(|phase| phase.to_string())) {
             // A broker that is restarted for a long recovery never finishes it.
             ("/healthz", Err(phase)) => Ok(Response::line(StatusCode::OK, &phase)),
-            ("/readyz", Ok(_)) if self.is_cut_off() => Err("the quorum does not answer".into()),
+            ("/readyz" | "/in-sync", Ok(_)) if self.is_cut_off() => {
+                Err("the quorum does not answer".into())
+            }
+            ("/in-sync", cores) => cores
+                .and_then(|cores| in_sync::check(cores, self.controller.get()))
+                .map(|()| Response::line(StatusCode::OK, "ok")),
             ("/healthz" | "/readyz", cores) => cores
                 .and_then(Cores::ping)
                 .map(|()| Response::line(StatusCode::OK, "ok")),

@@ -10,7 +10,7 @@ use crate::metadata::Users;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{SaslAuthenticateResponse, SaslHandshakeResponse};
 use crate::security::sasl::{self, Mechanism};
-use crate::security::scram::{Challenge, Credential};
+use crate::security::scram::{Challenge, Credential, Hash};
 use crate::server::authenticators::Authenticators;
 use crate::shard::Shard;
 
@@ -87,12 +87,15 @@ impl SaslServer<'_> {
     /// A decoy, if the user is unknown.
     fn credential(self, mechanism: Mechanism, user: &str) -> Credential {
         let users: &Users = &self.shard.image().users;
-        match mechanism {
+        let (hash, other) = match mechanism {
             Mechanism::Plain => {
-                self.authenticators.by_listener[self.listener].plain_credential(user, users)
+                let authenticator = &self.authenticators.by_listener[self.listener];
+                (Hash::Sha256, authenticator.plain_credential(user, users))
             }
-            Mechanism::Scram(hash) => users.credential_or_decoy(user, Some(hash)),
-        }
+            Mechanism::Scram(hash) => (hash, users.credential_or_decoy(user, Some(hash))),
+        };
+        let listed = self.authenticators.listed_users.credential(user, hash);
+        listed.cloned().unwrap_or(other)
     }
 }
 

@@ -43,7 +43,8 @@ impl<'a> Login<'a> {
     pub async fn run(mut self) -> Result<Option<Identity>> {
         let sasl = self.sasl;
         let handshake = self.receive_handshake().await?;
-        if let Some(secret) = &sasl.authenticators.node_secret
+        if let Some(secret) =
+            (sasl.authenticators).node_secret_on(&sasl.shard.config, sasl.listener)
             && handshake.mechanism == NODE_MECHANISM
         {
             return self.admit_node(secret).await.map(|()| None);

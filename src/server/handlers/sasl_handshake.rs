@@ -27,7 +27,9 @@ pub async fn handle(context: &Context, request: SaslHandshakeRequest) -> SaslHan
             return session.begin_renewal(channel.sasl_server(), &request.mechanism);
         }
     } else if request.mechanism == NODE_MECHANISM
-        && channel.server.authenticators.node_secret.is_some()
+        && (channel.server.authenticators)
+            .node_secret_on(context.config(), channel.listener)
+            .is_some()
     {
         let (challenge, response) = challenge_a_node();
         channel.node_login.set(NodeLogin::Challenged(challenge));

@@ -132,6 +132,10 @@ impl Connection {
         Ok(())
     }
 
+    pub fn served(&self) -> &[ApiVersion] {
+        &self.served
+    }
+
     /// The newest version of `R` that both sides speak. Topics go by name in it.
     pub fn version<R: Request>(&self) -> Result<i16> {
         let spoken = spoken_versions(R::KEY);

@@ -7,6 +7,7 @@ mod failover;
 mod formation;
 mod monitoring;
 mod old_copies;
+mod readiness;
 mod refill;
 mod replication;
 mod stale_replicas;

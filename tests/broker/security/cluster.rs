@@ -164,3 +164,38 @@ fn without_the_secret_nobody_joins_or_follows() {
         cluster.any_node().stderr().contains("the same secret")
     });
 }
+
+#[test]
+fn the_brokers_account_stands_in_for_the_secret_on_their_listener_alone() {
+    let node = |password: &str| {
+        let mut node = broker_with("SASL_PLAINTEXT,OUTSIDE:SASL_PLAINTEXT");
+        let module = super::PLAIN_MODULE;
+        let line = format!(r#"{module} required username="b" password="{password}" user_app="a";"#);
+        node.set("listener.name.plaintext.plain.sasl.jaas.config", &line);
+        node.set("sasl.enabled.mechanisms", "PLAIN");
+        node.set("skidway.cluster.trust", "listeners");
+        node
+    };
+    let mut third = node("word");
+    let outside = crate::support::cluster::quorum_address(&third);
+    let listeners = format!("PLAINTEXT://{},OUTSIDE://{outside}", third.address);
+    let mut cluster = Cluster::of(vec![node("word"), node("word")], &[]);
+    cluster.start_nodes(&[0, 1]);
+    let properties = sasl_properties("SASL_PLAINTEXT", "PLAIN", "app", "a");
+    assert_replicates(&mut cluster, &properties);
+
+    let mut stranger = node("another");
+    cluster.configure(&mut stranger, 2);
+    assert_does_not_start(&mut stranger, "does not hold the same secret");
+
+    cluster.configure(&mut third, 2);
+    third.set("listeners", &listeners);
+    third.spawn();
+    wait_until("it is ready", || third.stdout().contains("is ready"));
+    let handshake = kafka_protocol::messages::SaslHandshakeRequest::default()
+        .with_mechanism(crate::support::client::text("SKIDWAY-NODE"));
+    third.address = outside;
+    let answer = third.client().call(1, &handshake);
+    let refusal = ResponseError::UnsupportedSaslMechanism;
+    assert_eq!(outcome(answer.error_code), Err(refusal));
+}

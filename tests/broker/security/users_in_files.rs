@@ -199,3 +199,29 @@ fn a_data_directory_named_in_utf8_is_not_left_behind() {
     configure(&mut broker, format!("log.dirs={}", directory.display()));
     assert_does_not_start(&broker, "log.dirs seems to be in UTF-8");
 }
+
+#[test]
+fn a_directory_gives_users_for_every_mechanism() {
+    let mut broker = broker_with("SASL_PLAINTEXT");
+    let users = broker.data_dir().with_file_name("users");
+    fs::create_dir_all(users.join("..data")).unwrap();
+    broker.set("skidway.users.dir", users.to_str().unwrap());
+    broker.set(
+        "sasl.enabled.mechanisms",
+        "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+    );
+    assert_does_not_start(&broker, "it holds no user's file");
+    file(&broker, "users/app", "\n");
+    assert_does_not_start(&broker, "the password of \"app\": it is empty");
+    file(&broker, "users/app", "\u{feff}hunter2\r\n");
+    broker.run();
+    for mechanism in ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] {
+        let list_as = |user, password| {
+            let properties = super::sasl_properties("SASL_PLAINTEXT", mechanism, user, password);
+            run_as(&broker, &properties, "topics --list", "")
+        };
+        list_as("app", "hunter2").unwrap();
+        assert_refused(list_as("app", "hunter3"), "SASL_AUTHENTICATION_FAILED");
+        assert_refused(list_as("other", "hunter2"), "SASL_AUTHENTICATION_FAILED");
+    }
+}

@@ -1,0 +1,61 @@
+//! `skidway health`: asks the admin listener of a broker on this machine whether it is ready.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::output::Output;
+use super::serve;
+use crate::config::{ADMIN_LISTENER, Address};
+
+const DEFAULT_ADDRESS: &str = "127.0.0.1:9644";
+/// A little longer than the listener waits for a core.
+const TIMEOUT: Duration = Duration::from_secs(4);
+const ANSWER_BYTES_MAX: u64 = 4 << 10;
+
+#[derive(clap::Args)]
+#[group(id = "health")]
+pub struct Arguments {
+    /// Also require that the node has caught up, so that another may be stopped
+    #[arg(long)]
+    in_sync: bool,
+    #[command(flatten)]
+    broker: serve::Arguments,
+}
+
+pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
+    let (settings, _) = arguments.broker.into_settings()?;
+    let given = settings.get(ADMIN_LISTENER);
+    let given = given.map_or(DEFAULT_ADDRESS, |given| given.trim());
+    ensure!(
+        !given.is_empty(),
+        "{ADMIN_LISTENER} is empty, so the broker has no admin listener to ask"
+    );
+    let mut address: Address = (given.parse()).map_err(|why| anyhow!("{ADMIN_LISTENER}: {why}"))?;
+    if address.is_wildcard() {
+        address.host = "127.0.0.1".into();
+    }
+    let path = if arguments.in_sync {
+        "in-sync"
+    } else {
+        "readyz"
+    };
+    let (is_ready, answer) = get(&format!("http://{address}/{path}"))
+        .with_context(|| format!("cannot reach the admin listener at {address}"))?;
+    let answer = answer.lines().next().unwrap_or_default();
+    ensure!(is_ready, "not ready: {answer}");
+    Ok(output.line(answer)?)
+}
+
+fn get(url: &str) -> Result<(bool, String), ureq::Error> {
+    let request = ureq::get(url)
+        .config()
+        .proxy(None)
+        .max_redirects(0)
+        .timeout_global(Some(TIMEOUT))
+        .http_status_as_error(false);
+    let mut response = request.build().call()?;
+    let body = response.body_mut().with_config().limit(ANSWER_BYTES_MAX);
+    let body = body.read_to_string()?;
+    Ok((response.status() == 200, body))
+}
