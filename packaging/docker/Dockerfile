@@ -1,21 +1,21 @@
 # From the checkout's root: docker build -f packaging/docker/Dockerfile -t skidway .
-# It needs seccomp.json to run: see docs/deployment.md.
-FROM rust:1.95-bookworm AS build
+# scripts/package-image.sh gives a directory in place of the stage `files`, and so pulls nothing.
+FROM docker.io/library/rust:1.95-bookworm AS build
+RUN apt-get update && apt-get install -y --no-install-recommends busybox netcat-openbsd
 WORKDIR /source
-COPY Cargo.toml Cargo.lock ./
-COPY bench bench
-COPY src src
-RUN cargo build --locked --release --bin skidway
+COPY . .
+RUN cargo build --locked --release --bin skidway && packaging/docker/assemble.sh target/release/skidway /files
 
-FROM debian:bookworm-slim
-RUN useradd --uid 10092 --user-group --home-dir /var/lib/skidway --shell /usr/sbin/nologin skidway \
-    && install -d -o skidway -g skidway -m 0750 /var/lib/skidway
-COPY --from=build /source/target/release/skidway /usr/bin/skidway
-COPY LICENSE /usr/share/doc/skidway/LICENSE
-USER 10092:10092
-WORKDIR /var/lib/skidway
-VOLUME /var/lib/skidway
-ENV SKIDWAY_LOG_DIRS=/var/lib/skidway SKIDWAY_LISTENERS=PLAINTEXT://:9092
+FROM scratch AS files
+COPY --from=build /files/ /
+
+FROM scratch
+COPY --from=files / /
+LABEL org.opencontainers.image.title=Skidway org.opencontainers.image.licenses=Apache-2.0
+# The user, the volume and the command are those of apache/kafka, whose compose files count on them.
+USER 1000:1000
+ENV PATH=/usr/bin:/opt/kafka/bin
+VOLUME /var/lib/kafka/data
 EXPOSE 9092
-ENTRYPOINT ["skidway"]
-CMD ["serve"]
+HEALTHCHECK --interval=5s --timeout=5s --start-period=5m CMD ["skidway", "health", "--container"]
+CMD ["/etc/kafka/docker/run"]
