@@ -1,24 +1,32 @@
 #!/usr/bin/env bash
-# Installs what the client tests and the soaks need. All but Debian's packages goes under target/.
+# Installs what the client tests, the container tests and the soaks need. All but Debian's packages goes under target/.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # Each program, and the Debian package that has it.
 declare -rA PACKAGES=(
+    [aardvark-dns]=aardvark-dns
+    [buildah]=buildah
+    [busybox]=busybox
     [cc]=build-essential
     [dpkg-shlibdeps]=dpkg-dev
     [ip]=iproute2
+    [iptables]=iptables
     [javac]=default-jdk-headless
     [kcat]=kcat
     [mkfs.ext4]=e2fsprogs
     [mvn]=maven
+    [nc]=netcat-openbsd
+    [netavark]=netavark
     [nft]=nftables
     [node]=nodejs
     [npm]=npm
     [openssl]=openssl
+    [podman]=podman
     [prometheus]=prometheus
     [ps]=procps
     [python3]=python3
+    [runc]=runc
     [setpriv]=util-linux
     [shellcheck]=shellcheck
     [systemd-analyze]=systemd
@@ -26,7 +34,7 @@ declare -rA PACKAGES=(
 
 missing=()
 for program in "${!PACKAGES[@]}"; do
-    PATH=$PATH:/usr/sbin command -v "$program" >/dev/null || missing+=("${PACKAGES[$program]}")
+    PATH=$PATH:/usr/sbin:/usr/lib/podman command -v "$program" >/dev/null || missing+=("${PACKAGES[$program]}")
 done
 python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
 if ((${#missing[@]})); then
@@ -74,6 +82,26 @@ build_java() {
         "$DRIVERS"/java/*.java
 }
 
+# Debian has no Helm, and its Compose is the retired one.
+install_helm_and_compose() {
+    PATH=$PATH:target/container-tools/bin type helm docker-compose &>/dev/null && return
+    if ! command -v micromamba >/dev/null; then
+        echo "Install helm and docker-compose, or micromamba, which can fetch them." >&2
+        return 1
+    fi
+    micromamba create --quiet --yes --prefix "$PWD/target/container-tools" --channel conda-forge \
+        kubernetes-helm=4 docker-compose=5 >/dev/null
+}
+
+build_testcontainers() {
+    local source=tests/containers/testcontainers out=$PWD/target/testcontainers
+    [[ -e $out/StartKafka.class && -z $(find "$source" -newer "$out/StartKafka.class") ]] && return
+    rm -rf "$out"
+    mvn --batch-mode --quiet --file "$source/pom.xml" dependency:copy-dependencies -DoutputDirectory="$out" \
+        -DmarkersDirectory="$out" >&2
+    javac -J-XX:TieredStopAtLevel=1 -Xlint:all,-classfile -Werror -proc:none -cp "$out/*" -d "$out" "$source"/*.java
+}
+
 # Side by side, because each spends much of its time downloading.
 mkdir -p target/drivers target/node
 install_python &
@@ -82,7 +110,13 @@ install_node &
 steps+=($!)
 build_go &
 steps+=($!)
-build_java &
+# One after the other, since two Mavens must not fill one repository at once.
+{
+    build_java
+    build_testcontainers
+} &
+steps+=($!)
+install_helm_and_compose &
 steps+=($!)
 status=0
 for step in "${steps[@]}"; do

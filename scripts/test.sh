@@ -2,7 +2,7 @@
 # Installs what the tests need and runs them all, on a debug build. docs/testing.md says what they are.
 #
 #   scripts/test.sh                        everything
-#   scripts/test.sh rust|clients|differential|soaks
+#   scripts/test.sh rust|clients|differential|containers|soaks
 #                                          one part; further arguments go to cargo test or pytest
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -15,8 +15,8 @@ unset PYTHONDONTWRITEBYTECODE
 
 part=${1:-all}
 shift || true
-if [[ ! $part =~ ^(all|rust|clients|differential|soaks)$ ]]; then
-    echo "Usage: scripts/test.sh [rust|clients|differential|soaks] [ARGS...]" >&2
+if [[ ! $part =~ ^(all|rust|clients|differential|containers|soaks)$ ]]; then
+    echo "Usage: scripts/test.sh [rust|clients|differential|containers|soaks] [ARGS...]" >&2
     exit 2
 fi
 
@@ -38,6 +38,12 @@ fi
 
 if [[ $part =~ all|differential ]]; then
     target/venv/bin/pytest --config-file scripts/pyproject.toml --rootdir . tests/differential "$@"
+fi
+
+if [[ $part =~ all|containers ]]; then
+    as_root=()
+    ((EUID == 0)) || as_root=(sudo env "PATH=$PATH" "SKIDWAY_BIN=$SKIDWAY_BIN" PYTHONDONTWRITEBYTECODE=1)
+    "${as_root[@]}" target/venv/bin/pytest --config-file scripts/pyproject.toml --rootdir . tests/containers "$@"
 fi
 
 if [[ $part =~ all|soaks ]]; then

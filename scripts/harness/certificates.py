@@ -20,9 +20,9 @@ class Authority:
         _openssl(*request, "-keyout", private, "-out", certificate, *options)
         return certificate, private
 
-    def issue(self, name: str, subject: str, key: str = "ec", password: str = "") -> Path:
-        """One PEM file with a key and its certificate, which is good for 127.0.0.1."""
-        extensions = ["-addext", "basicConstraints=CA:FALSE", "-addext", "subjectAltName=IP:127.0.0.1"]
+    def issue(self, name: str, subject: str, key: str = "ec", password: str = "", names: str = "IP:127.0.0.1") -> Path:
+        """One PEM file with a key and its certificate, which is good for `names`."""
+        extensions = ["-addext", "basicConstraints=CA:FALSE", "-addext", f"subjectAltName={names}"]
         certificate, private = self._make(
             name, subject, "-CA", self.certificate, "-CAkey", self._key, *extensions, key=key
         )

@@ -1,0 +1,13 @@
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>skidway</groupId>
+  <artifactId>testcontainers</artifactId>
+  <version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.testcontainers</groupId>
+      <artifactId>testcontainers-kafka</artifactId>
+      <version>2.0.5</version>
+    </dependency>
+  </dependencies>
+</project>
