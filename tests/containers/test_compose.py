@@ -29,7 +29,7 @@ def test_one_node_with_a_health_check_and_a_job(directory):
     compose("one", directory, "up", "--detach", "kafka")
     await_health("kafka")
     compose("one", directory, "up", "--detach", "--no-recreate", "topics")
-    assert podman("wait", "one-topics-1").strip() == "0"
+    assert podman("wait", "topics").strip() == "0"
     client = Client("localhost:9092")
     metadata = client.metadata()
     assert (metadata.cluster_id, sorted(metadata.topics)) == ("c2tpZHdheS1vbmUtbm9kZQ", ["orders", "payments"])

@@ -40,6 +40,7 @@ services:
 
   topics:
     image: localhost/skidway
+    container_name: topics
     depends_on:
       kafka:
         condition: service_healthy
