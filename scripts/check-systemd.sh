@@ -47,11 +47,13 @@ trap clean_up EXIT
 # Without systemd on this machine, nothing else gives the container a control group, or removes it.
 if [[ ! -d /run/systemd/system ]]; then
     nspawn+=(--keep-unit)
-    unified=$(findmnt --noheadings --first-only --types cgroup2 --output TARGET)
-    parents=("$unified$(sed -n 's/^0:://p' /proc/self/cgroup)")
-    [[ ! -d /sys/fs/cgroup/systemd ]] || parents+=("/sys/fs/cgroup/systemd$(sed -n 's/.*:name=systemd://p' /proc/self/cgroup)")
-    for parent in "${parents[@]}"; do
-        groups+=("$(mktemp -d "$parent/skidway-check.XXXXXX")")
+    # Where there are two hierarchies, nspawn uses the same path in both.
+    path=$(sed -n 's/^0:://p' /proc/self/cgroup)/skidway-${work##*/}
+    for hierarchy in /sys/fs/cgroup{,/unified,/systemd}; do
+        if [[ -e $hierarchy/cgroup.procs ]]; then
+            mkdir -p "$hierarchy$path"
+            groups+=("$hierarchy$path")
+        fi
     done
 fi
 
