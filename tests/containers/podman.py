@@ -39,6 +39,8 @@ def isolate(directory):
         if Path(shared).is_dir():
             run("mount", "-t", "tmpfs", "none", shared)
     run("ip", "link", "set", "lo", "up")
+    # A bridge takes another hardware address when a container leaves. Unless it tells the others, they lose their DNS.
+    Path("/proc/sys/net/ipv4/conf/all/arp_notify").write_text("1")
     (directory / "storage.conf").write_text(
         f'[storage]\ndriver = "overlay"\nrunroot = "/run/storage"\ngraphroot = "{directory}/storage"\n'
     )
