@@ -4,10 +4,14 @@
 //! overlaps. Neighbours with one cause then make a spike.
 
 mod causes;
+mod clients;
+mod cpu;
+mod disk;
 mod scene;
 #[cfg(test)]
 mod tests;
 mod usual;
+mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -17,9 +21,9 @@ use serde::Serialize;
 use crate::ids::{NodeId, Timestamp};
 use crate::metrics::flight::{Breakdown, Frame};
 use crate::metrics::{Kind, SlowRequest};
-use causes::{Cause, Verdict};
 use scene::Scene;
 use usual::Usual;
+use verdict::{Cause, Verdict};
 
 /// A stall that no request is known to have met must be this many times the threshold.
 const LONE_STALL_FACTOR: f64 = 5.0;
