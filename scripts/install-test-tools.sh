@@ -36,6 +36,7 @@ missing=()
 for program in "${!PACKAGES[@]}"; do
     PATH=$PATH:/usr/sbin:/usr/lib/podman command -v "$program" >/dev/null || missing+=("${PACKAGES[$program]}")
 done
+command -v aarch64-linux-gnu-gcc >/dev/null || missing+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
 python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
 if ((${#missing[@]})); then
     if ! command -v apt-get >/dev/null; then

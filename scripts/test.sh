@@ -21,7 +21,17 @@ if [[ ! $part =~ ^(all|rust|clients|differential|containers|soaks)$ ]]; then
 fi
 
 if [[ $part =~ all|rust ]]; then
-    cargo test --locked --no-fail-fast "$@"
+    cargo test --locked --no-run
+    # The unit tests mostly compute and the broker tests mostly wait, so they share the cores.
+    nice cargo test --locked --lib "$@" >target/unit-tests.log 2>&1 &
+    unit_tests=$!
+    status=0
+    for host in auto portable; do
+        SKIDWAY_IO=$host cargo test --locked --test broker "$@" || status=$?
+    done
+    wait "$unit_tests" || status=$?
+    cat target/unit-tests.log
+    ((status == 0))
 fi
 
 if [[ $part != rust ]]; then
@@ -51,5 +61,6 @@ if [[ $part =~ all|soaks ]]; then
     scripts/soak.sh stall --runs 6 --seconds 1 --limit-ms 3000
     scripts/soak.sh crash --kills 15
     scripts/soak.sh full-disk --size-mib 96 --reserve-mib 16
+    scripts/soak.sh small-box --seconds 10
     scripts/soak.sh cluster --seed 1
 fi
