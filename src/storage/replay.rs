@@ -99,6 +99,8 @@ fn durable_end(fs: &dyn Fs, data_dir: &Path, partition: &Description) -> io::Res
         let found = Directory::read(fs, &path).ok()?;
         let base = found.offsets_of(Kind::Log).pop();
         let base = base.filter(|_| !found.is_of_another(partition.id.topic))?;
+        // As recovery will, since the cache may hold pages that the disk refused.
+        (fs.open(&Kind::Log.path(&path, base)).ok()?).forget_cached();
         // From an earlier snapshot than recovery's, the scan can only end sooner.
         let newest = found.offsets_of(Kind::Snapshot).pop();
         let point = newest.filter(|&offset| matches!(found.snapshot(offset), Ok(Ok(_))));

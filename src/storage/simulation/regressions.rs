@@ -207,3 +207,26 @@ fn an_interrupted_repair_loses_no_more_and_can_be_run_again() {
         }
     }
 }
+
+#[test]
+fn a_replay_in_little_memory_keeps_the_batches_that_only_the_page_cache_shows_as_stored() {
+    let (fs, broker) = Single::filled(0, 3);
+    drop(broker);
+    // The first went to the segment, and the others to the journal.
+    let (path, stored) = (
+        Single::file(Offset(0), "log"),
+        Single::batch(0).len() as u64,
+    );
+    let segment = fs.open_or_create(&path).unwrap();
+    segment.set_size(stored).unwrap();
+    segment.sync().unwrap();
+    fs.cache_refused(&path, &[1, 2].map(Single::batch).concat(), stored);
+
+    // On two cores, these nodes keep only the batches that their segments lack.
+    let (process, mut settings) = (Process::start(&fs), small_settings());
+    settings.cores = 2;
+    let partitions = [Single::description()];
+    let starting = Node::start(process.disk(), &settings, &partitions, &[]);
+    let (_, logs) = process.block_on(starting).unwrap().unwrap();
+    assert_eq!(logs[0].as_ref().unwrap().offsets().end, Offset(3));
+}

@@ -135,6 +135,8 @@ pub struct FileNode {
     pub now: Content,
     durable: Content,
     unsynced: Vec<Change>,
+    /// What `now` returns to once the pages that the disk refused are dropped.
+    pub without_refused: Option<Content>,
     pub handles: usize,
     pub is_linked: bool,
     /// How many of a core's writes are in flight: direct ones, and cached ones.
@@ -161,6 +163,13 @@ impl FileNode {
                 content.write(&[byte[0] ^ bits], position);
             }
         }
+    }
+
+    #[cfg(test)]
+    pub fn cache_refused(&mut self, bytes: &[u8], position: u64) {
+        self.without_refused = Some(self.now.clone());
+        self.now.write(bytes, position);
+        self.now.size = self.now.size.max(position + bytes.len() as u64);
     }
 
     pub fn settled(&self) -> Self {

@@ -97,6 +97,13 @@ impl SimulatedFs {
         self.machine().file(node).flip(position, bits);
     }
 
+    /// Leaves bytes as a failed buffered write does: they can be read, and no sync stores them.
+    #[cfg(test)]
+    pub fn cache_refused(&self, path: &Path, bytes: &[u8], position: u64) {
+        let node = self.handle(path, false, false).unwrap().node;
+        self.machine().file(node).cache_refused(bytes, position);
+    }
+
     pub fn make_unlimited(&self) {
         self.machine().capacity = None;
     }
@@ -226,6 +233,15 @@ impl File for Handle {
 
     fn sync(&self) -> io::Result<()> {
         self.machine()?.sync(self.node, &self.path, u64::MAX)
+    }
+
+    fn forget_cached(&self) {
+        if let Ok(mut machine) = self.machine() {
+            let file = machine.file(self.node);
+            if let Some(stored) = file.without_refused.take() {
+                file.now = stored;
+            }
+        }
     }
 
     fn modified_ms(&self) -> io::Result<Timestamp> {
