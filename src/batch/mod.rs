@@ -22,7 +22,7 @@ pub use marker::Marker;
 pub use record::{Record, Records, find_timestamp};
 
 /// No batch may decompress to more than this, whatever the settings say. So a batch that was
-/// once accepted can always be read again.
+/// once accepted can always be read again, given the memory.
 pub const MAX_DECOMPRESSED_BYTES: usize = 256 << 20;
 /// No larger batch is stored, so a larger length is damage and sizes no allocation.
 pub const MAX_BATCH_BYTES: usize = 128 << 20;

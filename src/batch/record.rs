@@ -46,8 +46,13 @@ enum Body<'a> {
 impl<'a> Records<'a> {
     /// Opens the batch at the front of `bytes`. Does not verify its checksum.
     pub fn decode(bytes: &'a [u8]) -> Result<Self, Error> {
+        Self::decode_within(bytes, MAX_DECOMPRESSED_BYTES)
+    }
+
+    /// As [`Self::decode`], unless it would expand to more than `limit` bytes.
+    pub fn decode_within(bytes: &'a [u8], limit: usize) -> Result<Self, Error> {
         let (header, batch) = super::first(bytes).ok_or(Error::NotABatch)?;
-        Self::new(*header, &batch[HEADER_SIZE..], MAX_DECOMPRESSED_BYTES)
+        Self::new(*header, &batch[HEADER_SIZE..], limit)
     }
 
     #[inline]
@@ -170,17 +175,18 @@ fn read_nullable<'a>(input: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
 }
 
 /// The offset and timestamp of the first record of `batch` that is at or after both `target`
-/// and `min_offset`.
+/// and `min_offset`. It may expand to `limit` bytes.
 pub fn find_timestamp(
     batch: &[u8],
     target: Timestamp,
     min_offset: Offset,
+    limit: usize,
 ) -> Result<Option<(Offset, Timestamp)>, Error> {
     let header = Header::read(batch).ok_or(Error::NotABatch)?;
     if header.max_timestamp() < target || header.last_offset() < min_offset {
         return Ok(None);
     }
-    for record in Records::decode(batch)?.iter() {
+    for record in Records::decode_within(batch, limit)?.iter() {
         let record = record?;
         if record.timestamp >= target && record.offset >= min_offset {
             return Ok(Some((record.offset, record.timestamp)));

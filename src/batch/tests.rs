@@ -231,7 +231,7 @@ fn a_timestamp_search_takes_the_first_record_past_both_bounds() {
     let mut batch = batch_at(Codec::Zstd, &[10, 30, 20, 40]).to_vec();
     stamp(&mut batch, Offset(100), LeaderEpoch(0));
     let find = |target, min_offset| {
-        let found = find_timestamp(&batch, Timestamp(target), Offset(min_offset)).unwrap();
+        let found = find_timestamp(&batch, Timestamp(target), Offset(min_offset), 1 << 20).unwrap();
         found.map(|(offset, timestamp)| (offset.0, timestamp.0))
     };
     assert_eq!(find(10, 0), Some((100, 10)));

@@ -30,6 +30,8 @@ macro_rules! broker_settings {
             pub listeners: Vec<Listener>,
             /// Every setting of ours that was given, checked. Topics take their defaults from it.
             pub given: Settings,
+            /// All that the process may have, once the machine has been examined.
+            pub process_memory: Option<u64>,
         }
 
         const ROWS: &[Setting] = &[$(row($name, $kind, &[$($default)?], $doc),)*];
@@ -40,7 +42,7 @@ macro_rules! broker_settings {
                 data_dir: PathBuf,
                 listeners: Vec<Listener>,
             ) -> Result<Self, ConfigError> {
-                Ok(Self { $($field: field(&given, $name)?,)* data_dir, listeners, given })
+                Ok(Self { $($field: field(&given, $name)?,)* data_dir, listeners, given, process_memory: None })
             }
 
             /// Brings a setting's field, if it has one, in line with `given`.

@@ -2,7 +2,7 @@
 
 use super::broker::{BROKER_SETTINGS, broker_setting};
 use super::topic::{self, FALLBACKS, TOPIC_SETTINGS};
-use super::{Setting, Settings};
+use super::{BrokerConfig, Setting, Settings};
 
 /// The numbers are those of the protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +55,22 @@ impl Description {
             value: Some(env!("CARGO_PKG_VERSION").into()),
             read_only: true,
             synonyms: Vec::new(),
+        }
+    }
+
+    /// Puts the default that this node has fitted to its machine in the place of the table's.
+    pub fn fit_to(&mut self, config: &BrokerConfig) {
+        let name = self.setting.name;
+        if let Some(fitted) = config.fitted(name)
+            && self.source() == Source::Default
+        {
+            let (value, source) = (fitted.to_string(), Source::Default);
+            self.value = Some(value.clone());
+            self.synonyms = vec![Synonym {
+                name,
+                value,
+                source,
+            }];
         }
     }
 

@@ -61,6 +61,31 @@ impl BrokerConfig {
         (batch, batch.max(per_core / 8))
     }
 
+    /// The most that a stored batch may expand to, which may have come when there was more memory.
+    /// Compaction holds it several times over. What a producer may send now always fits, with
+    /// room for the longer timestamps of a rewritten batch.
+    pub fn stored_decompression_limit(&self, cores: usize) -> usize {
+        let process = (self.process_memory).map_or(usize::MAX, |all| all as usize / cores / 8);
+        let usual = self.max_decompressed_bytes.max(LEAST_DECOMPRESSED_BYTES);
+        let admitted = (usual.saturating_mul(2)).max(self.memory_bytes_per_core(cores) / 4);
+        process.max(admitted).min(MAX_DECOMPRESSED_BYTES)
+    }
+
+    /// The value in force, for a setting whose default follows the machine.
+    pub(super) fn fitted(&self, name: &str) -> Option<u64> {
+        Some(match name {
+            "max.connections" => self.max_connections as u64,
+            "skidway.disk.reserve.bytes" => self.disk_reserve_bytes,
+            "skidway.journal.bytes" => self.journal_bytes,
+            "skidway.max.decompressed.bytes" => self.max_decompressed_bytes as u64,
+            "skidway.max.partitions" => self.max_partitions as u64,
+            "skidway.max.producers" => self.max_producers as u64,
+            "skidway.max.request.items" => self.max_request_items as u64,
+            "skidway.memory.bytes" => self.memory_bytes? as u64,
+            _ => return None,
+        })
+    }
+
     pub fn fit_limits_to_memory(&mut self, cores: usize) {
         let per_core = self.memory_bytes_per_core(cores);
         let partitions = self.partitions_that_fit(cores);

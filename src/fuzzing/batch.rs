@@ -20,7 +20,7 @@ pub fn batch(input: &[u8]) -> bool {
         batch::seal(&mut sent);
     }
     // Recovery and compaction read batches that were never checked.
-    let _ = batch::find_timestamp(&sent, NOW_MS, Offset::ZERO);
+    let _ = batch::find_timestamp(&sent, NOW_MS, Offset::ZERO, 1 << 20);
     let Ok(stored) = batch::check(sent.into(), &rules, NOW_MS) else {
         return false;
     };

@@ -156,7 +156,8 @@ async fn timestamp(
         let (header, _) = batch::first(&bytes)?;
         if !header.is_control() && header.record_count() > 0 {
             // A batch's records may lie hours apart, as when old events are loaded.
-            let records = batch::Records::decode(&bytes).ok()?;
+            let limit = partition.log.max_expanded_bytes();
+            let records = batch::Records::decode_within(&bytes, limit).ok()?;
             for record in records.iter() {
                 let record = record.ok()?;
                 if record.offset >= offsets.start {

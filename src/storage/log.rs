@@ -146,6 +146,11 @@ impl Log {
         self.state.borrow().config.clone()
     }
 
+    /// What one of its batches may take once it is decompressed.
+    pub fn max_expanded_bytes(&self) -> usize {
+        self.store.settings.max_expanded_bytes
+    }
+
     /// The size at which its segments roll.
     pub(super) fn segment_bytes(&self, config: &TopicConfig) -> u32 {
         (config.segment_bytes).min(self.store.space.largest_segment(self.is_internal))

@@ -217,7 +217,7 @@ impl Reader<'_> {
         offsets: std::ops::Range<Offset>,
         target: Timestamp,
     ) -> Result<Option<Found>, Error> {
-        let mut next = offsets.start;
+        let (mut next, limit) = (offsets.start, self.log.max_expanded_bytes());
         while next < offsets.end {
             let bytes = self.read(next, SEARCH_STEP_BYTES, true).await?.into_bytes();
             if bytes.is_empty() {
@@ -227,7 +227,7 @@ impl Reader<'_> {
                 next = header.next_offset();
                 if record_time(header) >= target
                     && let Some((offset, timestamp)) =
-                        batch::find_timestamp(bytes, target, offsets.start)
+                        batch::find_timestamp(bytes, target, offsets.start, limit)
                             .map_err(|it| Error::Undecodable(Cause::new(io::Error::other(it))))?
                 {
                     return Ok(Some(Found { offset, timestamp }));

@@ -46,6 +46,8 @@ pub struct Settings {
     /// Counting a producer once for each partition that it writes to.
     pub max_producers: usize,
     pub reserve_bytes: u64,
+    /// What a stored batch may take once it is decompressed.
+    pub max_expanded_bytes: usize,
 }
 
 pub struct Store {

@@ -433,3 +433,19 @@ fn a_bad_setting_stops_start_up_before_anything_is_written() {
     );
     assert!(!broker.data_dir().exists());
 }
+
+#[test]
+fn a_default_that_was_lowered_is_described_as_it_is_in_force() {
+    let settings = [
+        ("skidway.memory.bytes", "64M"),
+        ("skidway.max.producers", "70000"),
+    ];
+    let broker = Broker::start_with(&settings);
+    let (client, node) = (&mut broker.client(), (BROKER, "0"));
+    let lowered = "skidway.max.decompressed.bytes";
+    assert_setting(client, node, lowered, ("4194304", FROM_DEFAULT));
+    let synonym = describe(client, node, lowered).synonyms.remove(0);
+    assert_eq!(synonym.value.as_deref(), Some("4194304"));
+    let set = "skidway.max.producers";
+    assert_setting(client, node, set, ("70000", FROM_START_UP));
+}

@@ -237,7 +237,7 @@ fn a_mutated_batch_is_refused_or_comes_out_sound() {
             if random.u8(..10) > 0 {
                 seal(&mut batch);
             }
-            let _ = find_timestamp(&batch, Timestamp(NOW), Offset(0));
+            let _ = find_timestamp(&batch, Timestamp(NOW), Offset(0), 1 << 20);
             let rules = Rules {
                 log_append_time: random.bool(),
                 ..ANYTHING_GOES

@@ -70,6 +70,7 @@ impl Sizing<'_> {
             ));
         }
         self.config.memory_bytes = Some(memory as usize);
+        self.config.process_memory = Some(limit);
         self.check_batches(cores, is_set)?;
         self.check_partition_counts(cores)?;
         self.fit_connections();

@@ -219,3 +219,18 @@ fn what_works_only_under_a_light_load_gets_a_warning() {
     };
     assert!(said(on_tmpfs, "").contains("tmpfs"));
 }
+
+#[test]
+fn a_stored_batch_may_expand_as_far_as_the_process_has_memory() {
+    let limit = |machine, settings| {
+        let (mut config, resources, _) = fit(&machine, settings).unwrap();
+        config.fit_limits_to_memory(resources.cpus.len());
+        config.stored_decompression_limit(resources.cpus.len()) as u64 / MIB
+    };
+    assert_eq!(limit(with_memory(128 * MIB), ""), 16);
+    assert_eq!(
+        limit(with_memory(128 * MIB), "skidway.max.decompressed.bytes=20M"),
+        40
+    );
+    assert_eq!(limit(machine(None, None), "skidway.memory.bytes=64M"), 256);
+}

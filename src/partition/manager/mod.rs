@@ -70,6 +70,7 @@ impl ReplicaManager {
             max_open_files,
             max_producers: config.max_producers,
             reserve_bytes: config.disk_reserve_bytes,
+            max_expanded_bytes: config.stored_decompression_limit(cores),
         };
         Rc::new(Self {
             core,

@@ -1,8 +1,7 @@
 //! DescribeConfigs (key 32), for topics and brokers.
 
 use super::admin::{self, ITEMS_PER_CHANGE_MAX};
-use crate::config::{Description, Kind, Source};
-use crate::ids::NodeId;
+use crate::config::{BrokerConfig, Description, Kind, Source};
 use crate::metadata::{Image, Refusal, Resource};
 use crate::protocol::messages::{
     DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResourceResult,
@@ -23,7 +22,7 @@ pub async fn handle(
         let mut result = DescribeConfigsResult::default();
         let owner = Target::owning_settings(resource.resource_type, &resource.resource_name);
         let permitted = access.require(Operation::DescribeConfigs, owner);
-        match permitted.and_then(|()| describe(&image, &resource, context.config().node_id)) {
+        match permitted.and_then(|()| describe(&image, &resource, context.config())) {
             Ok(mut all) => {
                 let keys = resource.configuration_keys.unwrap_or_default();
                 all.retain(|it| keys.is_empty() || keys.iter().any(|key| key == it.setting.name));
@@ -51,12 +50,17 @@ pub async fn handle(
 fn describe(
     image: &Image,
     resource: &DescribeConfigsResource,
-    node_id: NodeId,
+    config: &BrokerConfig,
 ) -> Result<Vec<Description>, Refusal> {
     let layers = image.broker_layers();
-    match Resource::parse(resource.resource_type, &resource.resource_name, node_id)? {
+    match Resource::parse(
+        resource.resource_type,
+        &resource.resource_name,
+        config.node_id,
+    )? {
         Resource::Broker(Some(_)) => {
             let mut all = layers.describe_broker();
+            all.iter_mut().for_each(|it| it.fit_to(config));
             all.push(Description::of_the_release());
             Ok(all)
         }

@@ -18,6 +18,7 @@ pub struct Filter {
     pub delete_retention_ms: i64,
     /// Some replica may lack the tombstones and markers from this offset on.
     pub tombstone_limit: Offset,
+    pub max_expanded_bytes: usize,
 }
 
 pub struct FilterResult<'a> {
@@ -61,7 +62,7 @@ impl Filter {
         let drops_tombstones = old_horizon.is_some_and(|horizon| horizon <= self.now_ms)
             && header.next_offset() <= self.tombstone_limit;
 
-        let records = Records::decode(batch.bytes)?;
+        let records = Records::decode_within(batch.bytes, self.max_expanded_bytes)?;
         let mut keeps = Vec::new();
         let mut keeps_tombstone = false;
         for record in records.iter() {

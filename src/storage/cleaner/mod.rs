@@ -152,6 +152,7 @@ async fn compact(
         now_ms,
         delete_retention_ms: config.delete_retention_ms,
         tombstone_limit,
+        max_expanded_bytes: log.max_expanded_bytes(),
     };
     let limits = Limits {
         epochs: log.epochs().clone(),

@@ -55,12 +55,13 @@ impl OffsetMap {
         header: &batch::Header,
         batch: &[u8],
         is_aborted: bool,
+        max_expanded_bytes: usize,
     ) -> Result<(), batch::Error> {
         if self.is_full || header.last_offset() < self.end {
             return Ok(());
         }
         if !is_aborted && !header.is_control() {
-            for record in Records::decode(batch)?.iter() {
+            for record in Records::decode_within(batch, max_expanded_bytes)?.iter() {
                 let record = record?;
                 if let Some(key) = record.key
                     && record.offset >= self.end
@@ -113,7 +114,7 @@ mod tests {
         let mut builder = BatchBuilder::new(Codec::None);
         keys.for_each(|key| builder.push(Timestamp(0), Some(&key.to_be_bytes()), None));
         let batch = builder.finish();
-        map.add(Header::read(&batch).unwrap(), &batch, false)
+        map.add(Header::read(&batch).unwrap(), &batch, false, 0)
             .unwrap();
     }
 

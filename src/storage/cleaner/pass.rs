@@ -118,12 +118,13 @@ impl Pass {
     }
 
     fn build_map(&mut self, reader: &Reader, plan: Plan) -> Result<(), Fault> {
+        let limit = self.filter.max_expanded_bytes;
         let Filter { map, aborts, .. } = &mut self.filter;
         for source in &plan.sources {
             if !map.is_full() && map.end() < source.end_offset.min(plan.map_end) {
                 reader.scan(source, |batch| {
                     let is_aborted = aborts.of(batch.header).is_some();
-                    Ok(map.add(batch.header, batch.bytes, is_aborted)?)
+                    Ok(map.add(batch.header, batch.bytes, is_aborted, limit)?)
                 })?;
             }
         }
@@ -208,6 +209,14 @@ fn retained_of(result: &FilterResult) -> Retained {
     }
 }
 
+fn beyond_memory(header: &batch::Header, limit: usize) -> io::Error {
+    io::Error::other(format!(
+        "the batch at offset {} expands to more than the {limit} bytes that the memory allows; \
+         give the broker more memory, or raise skidway.max.decompressed.bytes",
+        header.base_offset()
+    ))
+}
+
 struct Reader<'a> {
     fs: &'a dyn Fs,
     directory: &'a Path,
@@ -248,6 +257,12 @@ impl Reader<'_> {
             gaps = gaps.and(end_offset, batch.header.base_offset());
             end_offset = batch.header.next_offset();
             visit(&batch).map_err(|error| match error {
+                // Passing over it could bring back a key whose tombstone then goes.
+                VisitError::Records(batch::Error::TooLarge { limit })
+                    if limit < batch::MAX_DECOMPRESSED_BYTES =>
+                {
+                    beyond_memory(batch.header, limit).into()
+                }
                 VisitError::Records(_) => damage(batch.position, UNDECODABLE),
                 VisitError::Io(error) => error.into(),
             })?;

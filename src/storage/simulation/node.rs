@@ -46,6 +46,7 @@ pub fn small_settings() -> Settings {
         max_open_files: 64,
         max_producers: 100,
         reserve_bytes: 0,
+        max_expanded_bytes: 1 << 20,
     }
 }
 

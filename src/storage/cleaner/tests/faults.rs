@@ -149,3 +149,38 @@ fn deleting_the_partition_ends_its_pass() {
         assert!(left.iter().all(|entry| !entry.is_directory));
     }
 }
+
+#[test]
+fn a_batch_that_the_memory_cannot_expand_is_no_damage_and_waits_for_more() {
+    for is_mapped in [false, true] {
+        let fs = new_disk(0);
+        let mut broker = Broker::start(&fs, config());
+        let large = batch_of(&mut BatchBuilder::new(Codec::Zstd), "abcdefghij", START_MS);
+        broker.append_batch(large, START_MS);
+        broker.seal();
+        if is_mapped {
+            broker.clean(START_MS);
+        }
+        broker.append("abcdefghi", START_MS);
+        broker.seal();
+        let all = broker.contents();
+        broker.close();
+
+        let mut broker = Broker::try_start_within(&fs, config(), LARGE_MAP, 100).unwrap();
+        broker.clean(START_MS);
+        assert_eq!(
+            (broker.contents(), broker.log.is_damaged.get()),
+            (all, false)
+        );
+        let search = broker
+            .log
+            .reader(Isolation::HighWatermark)
+            .find_timestamp(START_MS);
+        assert!(broker.process.block_on(search).unwrap().is_err());
+        broker.close();
+
+        let mut broker = Broker::start(&fs, config());
+        broker.clean(START_MS);
+        assert_eq!(broker.contents(), "j9 a10 b11 c12 d13 e14 f15 g16 h17 i18");
+    }
+}

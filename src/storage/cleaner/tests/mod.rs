@@ -64,6 +64,15 @@ struct Broker {
 impl Broker {
     /// `None` if the disk crashes first.
     fn try_start(fs: &SimulatedFs, config: TopicConfig, map_bytes: usize) -> Option<Self> {
+        Self::try_start_within(fs, config, map_bytes, batch::MAX_DECOMPRESSED_BYTES)
+    }
+
+    fn try_start_within(
+        fs: &SimulatedFs,
+        config: TopicConfig,
+        map_bytes: usize,
+        max_expanded_bytes: usize,
+    ) -> Option<Self> {
         let process = Process::start(fs);
         let description = Description {
             config: Arc::new(config),
@@ -73,6 +82,7 @@ impl Broker {
             journal_bytes: 256 << 10,
             cache_bytes: 2000,
             max_open_files: 16,
+            max_expanded_bytes,
             ..small_settings()
         };
         let starting = Node::start(
