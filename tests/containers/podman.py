@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import json
 import os
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -79,12 +80,22 @@ def engine(directory):
         finally:
             service.kill()
             remove_containers()
+            end_monitors(directory)
             subprocess.run(["umount", "--lazy", "--quiet", directory / "storage/overlay"], check=False)
             for parent in parents() - earlier:
                 # Another podman may have begun to use it.
                 with contextlib.suppress(OSError):
                     for group in [*parent.glob("conmon"), parent]:
                         group.rmdir()
+
+
+def end_monitors(directory):
+    """Those of commands that were run through the API stay for five minutes, and then write to the store."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            is_monitor = (process / "comm").read_text() == "conmon\n"
+            if is_monitor and bytes(directory / "storage") in (process / "cmdline").read_bytes():
+                os.kill(int(process.name), signal.SIGKILL)
 
 
 def remove_containers():
