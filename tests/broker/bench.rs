@@ -37,7 +37,8 @@ fn bench(broker: &Broker, arguments: &str) -> Command {
     ))
 }
 
-const QUICK_GROUPS: (&str, &str) = ("group.initial.rebalance.delay.ms", "0");
+/// With no delay, the first member would join alone, and hear of the others a heartbeat later.
+const QUICK_GROUPS: (&str, &str) = ("group.initial.rebalance.delay.ms", "100");
 
 fn broker_for_groups() -> Broker {
     match peer() {
@@ -106,7 +107,7 @@ fn every_shape_of_workload_sends_what_is_due_and_reads_it_all() {
         cores[0],
         cores[cores.len() - 1]
     );
-    for (shape, groups) in [
+    let shapes = [
         ("", 1),
         ("--consumers 3 --groups 2 --keys 7", 2),
         (
@@ -126,10 +127,15 @@ fn every_shape_of_workload_sends_what_is_due_and_reads_it_all() {
         ("--compression snappy", 1),
         (&two_threads, 1),
         ("--topics 2 --consumers 2 --join-groups=false", 1),
-    ] {
+    ];
+    let runs = shapes.map(|(shape, _)| {
         let arguments =
             format!("--rate 1000 --batch-records 2 --warmup 100ms --duration 200ms {shape}");
-        let run = results(&mut bench(&broker, &arguments));
+        bench(&broker, &arguments).spawn().unwrap()
+    });
+    let outputs = runs.map(|run| run.wait_with_output().unwrap());
+    for ((shape, groups), output) in shapes.into_iter().zip(outputs) {
+        let run = real_work::outcome(&output, 0);
         assert_eq!(run["publish_latency"]["records"], 200, "{shape}");
         let sent = 300 - run["unsent_records"].as_u64().unwrap();
         assert_eq!(run["all_produced_records"], sent, "{shape}");
@@ -289,6 +295,7 @@ fn refusals_name_their_cause_and_spare_an_existing_topic() {
         ),
         ("--batches-per-request 5", "as many partitions"),
         ("--cores 99999", "core 99999"),
+        ("--topics 5000 --consumers 4", "share it among 4"),
         ("--output /proc/nowhere.json", "cannot write"),
         ("--before false", "--before command failed"),
         ("no-such-workload", "bulk, small"),

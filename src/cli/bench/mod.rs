@@ -121,16 +121,19 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
 
 fn validate(workload: &Workload, arguments: &Arguments) -> Result<()> {
     workload.validate(arguments.cores.len().max(1) as u32)?;
-    if workload.has_backlog() {
-        ensure!(
-            arguments.settings.warmup.is_none(),
-            "a run with a backlog has no warm-up"
-        );
-        ensure!(
-            arguments.trials.max_p99.is_none(),
-            "--max-p99 cannot search a workload with a backlog"
-        );
+    // Agents tell their cores only once they are started.
+    if arguments.agents.is_empty() {
+        workload.validate_load(1, 1)?;
     }
+    ensure!(
+        !workload.has_backlog() || arguments.settings.warmup.is_none(),
+        "a run with a backlog has no warm-up"
+    );
+    ensure!(
+        arguments.trials.max_p99.is_none()
+            || !(workload.has_backlog() || workload.pause_backlog.0 > 0),
+        "--max-p99 cannot search a workload with a backlog"
+    );
     Ok(())
 }
 

@@ -112,7 +112,7 @@ pub struct Settings {
     /// The share of each value that compresses away, from 0 to 1 [default: 0.5]
     #[arg(long, value_name = "SHARE")]
     compressibility: Option<f64>,
-    /// Records (5000) or bytes (100MiB) a second from all producers together, or max [default: max]
+    /// Records (5000) or bytes (100MiB) a second from all producers together, max, or sustainable [default: max]
     #[arg(long)]
     rate: Option<Rate>,
     /// How long to run before measuring [default: 1s]
@@ -190,6 +190,12 @@ impl Settings {
         workload.join_groups = self
             .join_groups
             .unwrap_or(workload.join_groups || is_about_groups);
+        // A flag that does away with the members does away with the workload's settings for them.
+        if self.join_groups == Some(false) || self.consumers == Some(0) {
+            let usual = Workload::default();
+            workload.commit_interval = self.commit_interval.unwrap_or(usual.commit_interval);
+            workload.rebalance_every = self.rebalance_every;
+        }
         for (flag, pairs, table) in [
             (
                 "--topic-config takes KEY=VALUE",

@@ -65,6 +65,8 @@ impl Topic {
 pub struct Setback {
     /// When the attempt that failed began.
     pub since: Instant,
+    /// When the last attempt began. One that succeeds may wait for other things, as a join does.
+    pub until: Instant,
     pub cause: String,
 }
 
@@ -123,7 +125,13 @@ impl Cluster {
                     // A transaction that follows another closely meets this as a rule.
                     if error.code() != Some(ErrorCode::CONCURRENT_TRANSACTIONS) {
                         let cause = error.to_string();
-                        self.setback.get_or_insert(Setback { since, cause });
+                        let until = Instant::now() + backoff;
+                        let first = Setback {
+                            since,
+                            until,
+                            cause,
+                        };
+                        self.setback.get_or_insert(first).until = until;
                     }
                 }
                 result => return result,
@@ -372,4 +380,18 @@ fn address(host: &str, port: i32) -> String {
     } else {
         format!("{host}:{port}")
     }
+}
+
+#[test]
+fn a_setback_is_over_when_the_attempt_that_succeeds_begins() {
+    let mut cluster = Cluster::unconnected(&Options::new(Vec::new()));
+    let mut attempts = Vec::new();
+    let retried = cluster.retry(|_| {
+        attempts.push(Instant::now());
+        let codes = [ErrorCode::NOT_COORDINATOR, ErrorCode::NONE];
+        super::check(codes[attempts.len() / 3], String::new)
+    });
+    retried.unwrap();
+    let Setback { since, until, .. } = cluster.setback.unwrap();
+    assert!(since <= attempts[0] && attempts[1] < until && until <= attempts[2]);
 }

@@ -58,6 +58,7 @@ impl Bench {
         let mut generators = Generators::start(self)?;
         let threads = generators.threads();
         workload.validate(threads)?;
+        workload.validate_load(generators.most_threads(), threads)?;
         let id = format!("{:08x}", fastrand::u32(..));
         let id_prefix = format!("{}-{id}", self.topic.as_deref().unwrap_or("bench"));
         let name = self.topic.clone().unwrap_or_else(|| id_prefix.clone());

@@ -82,7 +82,10 @@ impl Ledger {
     }
 
     fn was_resent(&self, producer: u32, sequence: u64) -> bool {
-        (self.resent.iter()).any(|(by, range)| *by == producer && range.contains(&sequence))
+        let contains = |range: &Range<u64>| {
+            u64::from(sequence.wrapping_sub(range.start) as u32) < range.end - range.start
+        };
+        (self.resent.iter()).any(|(by, range)| *by == producer && contains(range))
     }
 }
 
@@ -130,7 +133,7 @@ impl Arrivals {
             return false;
         }
         let sequences = self.producers.entry(stamp.producer).or_default();
-        let is_new = sequences.note(stamp.sequence.into());
+        let is_new = sequences.note(sequences.widen(stamp.sequence));
         if is_new {
             self.distinct.add(stamp, offset);
             self.distinct.contents = self.distinct.contents.wrapping_add(key_hash(stamp, key));
@@ -178,6 +181,12 @@ impl Arrivals {
 }
 
 impl Sequences {
+    /// A stamp's sequence wraps, which takes about an hour at a million records a second.
+    fn widen(&self, sequence: u32) -> u64 {
+        let ahead = sequence.wrapping_sub(self.next as u32) as i32;
+        (self.next.checked_add_signed(ahead.into())).unwrap_or(sequence.into())
+    }
+
     /// Returns whether it is new.
     fn note(&mut self, sequence: u64) -> bool {
         if sequence >= self.next {

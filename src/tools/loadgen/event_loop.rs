@@ -167,7 +167,9 @@ impl EventLoop {
                 let consumer = &mut self.consumers[client - producers];
                 consumer.hear(news, &mut self.groups[consumer.group], shared);
             }
-            News::Setback(service, trouble) => shared.outages.note(service, trouble, None, true),
+            News::Setback(service, trouble, until) => {
+                shared.outages.note(service, trouble, until, None, true)
+            }
             News::Failure(error) => return Err(error),
         }
         Ok(())

@@ -79,7 +79,8 @@ fn broker_cpu(run: &Outcome) -> Option<f64> {
     let cores = run.broker_profiles.iter().flat_map(|it| &it.cores);
     let busy: f64 = cores.map(|core| core.busy).sum();
     let rate = run.produced.records_per_second;
-    (busy > 0.0 && rate > 0.0).then(|| 1e6 * busy / rate)
+    // After an outage a node's profile may be missing, or cover more than the window.
+    (busy > 0.0 && rate > 0.0 && run.outages.is_empty()).then(|| 1e6 * busy / rate)
 }
 
 impl Figure {

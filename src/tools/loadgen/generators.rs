@@ -39,6 +39,12 @@ impl<'a> Generators<'a> {
         self.bench.cores.len() as u32 + self.agents.iter().map(|it| it.threads).sum::<u32>()
     }
 
+    /// Of any one generator.
+    pub fn most_threads(&self) -> u32 {
+        let of_agents = self.agents.iter().map(|it| it.threads);
+        of_agents.fold(self.bench.cores.len() as u32, u32::max)
+    }
+
     pub fn prepare(&mut self, plan: &Arc<Plan>) -> Result<()> {
         let Bench { cores, options, .. } = self.bench;
         let mut thread = cores.len() as u32;

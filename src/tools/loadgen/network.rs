@@ -33,7 +33,8 @@ pub enum News {
     /// A transaction coordinator has done as it was asked.
     Transaction(usize),
     Member(usize, MemberNews),
-    Setback(Service, Trouble),
+    /// With the time at which it was over.
+    Setback(Service, Trouble, u64),
     Failure(anyhow::Error),
 }
 
@@ -95,12 +96,14 @@ impl Post {
         cluster.setback = None;
         let result = call(cluster);
         if let Some(setback) = cluster.setback.take() {
+            let [since, until] = [setback.since, setback.until]
+                .map(|it| pacing::now().saturating_sub(it.elapsed().as_nanos() as u64));
             let trouble = Trouble {
-                since: pacing::now().saturating_sub(setback.since.elapsed().as_nanos() as u64),
+                since,
                 broker: None,
                 cause: setback.cause,
             };
-            self.send(News::Setback(service, trouble));
+            self.send(News::Setback(service, trouble, until));
         }
         result
     }

@@ -7,7 +7,6 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::pacing;
 use super::units::{count, figure};
 use crate::ids::NodeId;
 
@@ -58,11 +57,12 @@ pub struct Outage {
 }
 
 impl Outages {
-    /// A trouble that has lasted until now. `partition` is a topic's number and its partition.
+    /// `partition` is a topic's number and its partition.
     pub fn note(
         &mut self,
         service: Service,
         trouble: Trouble,
+        until: u64,
         partition: Option<(u32, i32)>,
         is_over: bool,
     ) {
@@ -70,7 +70,7 @@ impl Outages {
             service,
             broker: trouble.broker,
             cause: trouble.cause,
-            time: trouble.since as i64..pacing::now() as i64,
+            time: trouble.since as i64..until as i64,
             partitions: BTreeSet::from_iter(partition),
             is_over,
         });
@@ -161,6 +161,7 @@ impl fmt::Display for Outage {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::tools::loadgen::pacing;
 
     #[test]
     fn troubles_of_one_broker_merge_where_they_overlap() {

@@ -195,7 +195,7 @@ impl Outcome {
             label: label.to_owned(),
             generator_version: env!("CARGO_PKG_VERSION").to_owned(),
             started_at: format!("{:.3}", measurements.started_at),
-            workload: workload.clone(),
+            workload: workload.without_secrets(),
             seconds,
             produced: throughput(produced, seconds),
             consumed: (workload.consumers > 0).then(|| throughput(consumed, seconds)),

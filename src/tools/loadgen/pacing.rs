@@ -48,15 +48,17 @@ impl WallClock {
 /// When each request or record is due, whatever the broker does. The producers take turns.
 #[derive(Clone, Copy)]
 pub struct Timetable {
+    /// When request number `first` is due. Those before it have been sent.
     pub start: u64,
+    pub first: u64,
     pub interval: f64,
     pub producers: u64,
 }
 
 impl Timetable {
     pub fn due(&self, request: u64) -> u64 {
-        self.start
-            .saturating_add((request as f64 * self.interval) as u64)
+        let later = request.saturating_sub(self.first);
+        (self.start).saturating_add((later as f64 * self.interval) as u64)
     }
 
     /// When the producer at `position` must send its request number `request`.
@@ -73,7 +75,8 @@ impl Timetable {
 
     /// How many requests are due at or before `time`.
     pub fn due_by(&self, time: u64) -> u64 {
-        let mut count = (time.saturating_sub(self.start) as f64 / self.interval) as u64;
+        let mut count =
+            self.first + (time.saturating_sub(self.start) as f64 / self.interval) as u64;
         while self.due(count) <= time {
             count += 1;
         }
@@ -174,11 +177,18 @@ mod tests {
     fn the_timetable_does_not_drift() {
         let timetable = Timetable {
             start: 50,
+            first: 0,
             interval: 1e9 / 6400.3,
             producers: 4,
         };
         assert_eq!([49, 50].map(|time| timetable.due_by(time)), [0, 1]);
         assert_eq!(timetable.due_by(49 + 1000 * SECOND), 6_400_300);
         assert_eq!(timetable.due_for(3, 2), timetable.due(11));
+        let later = Timetable {
+            first: 7,
+            ..timetable
+        };
+        assert_eq!([49, 50].map(|time| later.due_by(time)), [7, 8]);
+        assert_eq!(later.due(18), timetable.due(11));
     }
 }

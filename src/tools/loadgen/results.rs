@@ -186,7 +186,7 @@ impl Results {
             // Whether the records were checked does not change the figures.
             let [ours, theirs] = [&point.workload, &trial.outcome.workload].map(|it| Workload {
                 check: true,
-                ..it.clone()
+                ..it.without_secrets()
             });
             ensure!(
                 serde_json::to_value(ours)? == serde_json::to_value(theirs)?,

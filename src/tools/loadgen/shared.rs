@@ -11,7 +11,7 @@ use super::contents::Contents;
 use super::keys::Keys;
 use super::network::Network;
 use super::outage::{Outages, Service, Trouble};
-use super::pacing::Timetable;
+use super::pacing::{self, Timetable};
 use super::payload::Payload;
 use super::plan::Plan;
 use super::recorder::{Recorder, Volume};
@@ -204,7 +204,7 @@ impl Shared {
         let portion = &self.portions[portion];
         let partition = (portion.number, portion.share.partition(position));
         self.outages
-            .note(service, trouble, Some(partition), is_over);
+            .note(service, trouble, pacing::now(), Some(partition), is_over);
     }
 
     /// Takes in a topic's leaders, and returns the positions whose leader is another.

@@ -19,10 +19,12 @@ pub struct Size(pub u64);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Span(pub Duration);
 
-/// How fast to produce: `5000` records a second, `100MiB` a second, or `max`.
+/// How fast to produce: `5000` records a second, `100MiB` a second, `max` or `sustainable`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rate {
     Max,
+    /// Adjusted as the run goes, to what the broker and the consumers keep up with.
+    Sustainable,
     Records(f64),
     Bytes(u64),
 }
@@ -131,10 +133,10 @@ impl fmt::Display for Span {
 }
 
 impl Rate {
-    /// `None` means as fast as the broker answers.
+    /// `None` where that depends on the broker.
     pub fn records_per_second(self, record_size: Size) -> Option<f64> {
         match self {
-            Self::Max => None,
+            Self::Max | Self::Sustainable => None,
             Self::Records(records) => Some(records),
             Self::Bytes(bytes) => Some(bytes as f64 / record_size.0 as f64),
         }
@@ -149,6 +151,7 @@ impl FromStr for Rate {
         // Without the B, `5k` could mean records as well as bytes.
         let rate = match (amount.parse::<f64>(), amount.parse::<Size>()) {
             _ if text == "max" => Some(Self::Max),
+            _ if text == "sustainable" => Some(Self::Sustainable),
             (Ok(records), _) => (0.001..=1e10)
                 .contains(&records)
                 .then_some(Self::Records(records)),
@@ -156,7 +159,7 @@ impl FromStr for Rate {
             _ => None,
         };
         rate.ok_or_else(|| {
-            format!("{text:?} is not a rate: give records a second (5000), bytes a second (100MiB) or max")
+            format!("{text:?} is not a rate: give records a second (5000), bytes a second (100MiB), max or sustainable")
         })
     }
 }
@@ -165,6 +168,7 @@ impl fmt::Display for Rate {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Max => write!(out, "max"),
+            Self::Sustainable => write!(out, "sustainable"),
             Self::Records(records) => write!(out, "{records}/s"),
             Self::Bytes(bytes) => write!(out, "{}/s", Size(*bytes)),
         }
@@ -195,7 +199,7 @@ mod tests {
 
     #[test]
     fn reads_what_it_writes() {
-        for text in ["max", "5000", "0.5/s", "100MiB", "1.5 GB/s"] {
+        for text in ["max", "sustainable", "5000", "0.5/s", "100MiB", "1.5 GB/s"] {
             let rate: Rate = text.parse().unwrap();
             assert_eq!(rate.to_string().parse(), Ok(rate));
         }

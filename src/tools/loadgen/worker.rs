@@ -2,6 +2,7 @@
 
 mod consume;
 mod measure;
+mod rate_control;
 
 use std::mem::{replace, take};
 use std::sync::Arc;

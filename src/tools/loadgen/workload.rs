@@ -12,6 +12,7 @@ use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 use super::keys::KeyDistribution;
+use super::setup::{HIDDEN, is_secret};
 use super::units::{Rate, Size, Span};
 use crate::batch::Codec;
 use crate::tools::client::Acks;
@@ -209,6 +210,17 @@ impl Workload {
         workload.join_groups |= !written.contains_key("join_groups");
         workload.refuse_fixed_batches(written.contains_key("batch_records"))?;
         Ok(workload)
+    }
+
+    /// As results may show it.
+    pub fn without_secrets(&self) -> Self {
+        let mut shown = self.clone();
+        for (name, value) in shown.headers.iter_mut().chain(&mut shown.topic_config) {
+            if is_secret(name) {
+                *value = HIDDEN.into();
+            }
+        }
+        shown
     }
 
     /// The first setting that has records fall due one by one and gather into batches, as they do

@@ -70,6 +70,13 @@ fn partitions_get_equal_load_and_outlive_their_leader() {
         "{fewest} to {most}"
     );
 
+    // Flat out, a leader may be ahead by four times `in_flight` requests, a round and a hundredth.
+    let arguments = "--partitions 4 --producers 1 --batch-records 1 --record-size 16 --warmup 0 --duration 300ms";
+    let run = results(&mut bench(cluster.any_node(), arguments));
+    let [fewest, most] = [0, 1].map(|index| count(&run["records_per_partition"][index]));
+    assert!(most <= fewest + 22 + most / 100, "{fewest} to {most}");
+    assert_eq!(run["check"]["records_read"], run["all_produced_records"]);
+
     let name = Topic::unknown().name;
     let arguments = format!(
         "--topic {name} --replication-factor 3 --acks all --transaction-interval 100ms --abort-share 0.2 --producers 2 \

@@ -167,14 +167,15 @@ fn values_come_from_a_file_beside_the_workload_also_for_an_agent() {
 #[test]
 fn consumers_see_what_transactions_commit_and_nothing_that_they_abort() {
     let broker = broker_for_groups();
-    for (share, consumers) in [(0.0, 1), (0.5, 2), (1.0, 0)] {
-        let run = results(&mut bench(
-            &broker,
-            &format!(
-                "--acks all --transaction-interval 20ms --abort-share {share} --consumers {consumers} --producers 2 --key-space 20 \
+    let runs = [(0.0, 1), (0.5, 2), (1.0, 0)].map(|(share, consumers)| {
+        let arguments = format!(
+            "--acks all --transaction-interval 20ms --abort-share {share} --consumers {consumers} --producers 2 --key-space 20 \
              --record-size 100 --distinct-values 9 --rate 1000 --warmup 0 --duration 300ms"
-            ),
-        ));
+        );
+        (share, bench(&broker, &arguments).spawn().unwrap())
+    });
+    for (share, output) in runs.map(|(share, run)| (share, run.wait_with_output().unwrap())) {
+        let run = outcome(&output, 0);
         assert_whole(&run, 300, 1);
         let aborted = &run["transactions"]["all_aborted_records"];
         assert_eq!(*aborted == run["all_produced_records"], share == 1.0);
@@ -249,6 +250,22 @@ fn an_omb_workload_runs_with_its_payload_file_and_its_driver() {
         number(&run["seconds"]) >= 0.39 && number(&run["end_to_end_latency"]["max"]) >= 290.0,
         "{run}"
     );
+}
+
+#[test]
+fn a_sustainable_rate_loses_no_turn_as_it_changes_and_results_keep_no_secret() {
+    let broker = Broker::start();
+    let common = "--rate sustainable --record-size 100 --consumers 1 --join-groups=false --warmup 0 --duration 350ms";
+    for shape in ["", "--distinct-values 9 --header Authorization=hunter2"] {
+        let run = results(&mut bench(&broker, &format!("{common} {shape}")));
+        let produced = count(&run["all_produced_records"]);
+        let due = count(&run["publish_latency"]["records"]);
+        assert_whole(&run, due, 1);
+        assert!(
+            produced > 0 && !run.to_string().contains("hunter2"),
+            "{run}"
+        );
+    }
 }
 
 #[test]

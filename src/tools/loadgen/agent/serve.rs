@@ -65,6 +65,7 @@ fn obey(
                     "the plan has no threads for this agent"
                 );
                 (plan.workload.validate(plan.threads))
+                    .and_then(|()| (plan.workload).validate_load(cores.len() as u32, plan.threads))
                     .and_then(|()| WorkerPool::new(&plan, first_thread, cores, options))
                     .map(|prepared| *pool = Some(prepared))
             }

@@ -69,3 +69,20 @@ fn a_record_of_an_aborted_transaction_is_a_fault() {
     assert!(!arrivals.intact(aborted, Offset(0), None));
     assert_eq!(arrivals.verdict(&Ledger::default(), true).0.aborted_read, 1);
 }
+
+#[test]
+fn sequences_go_on_where_a_stamp_wraps() {
+    let (mut ledger, mut arrivals) = (Ledger::default(), Arrivals::default());
+    let sequences = [0, 1 << 30, 2 << 30, 3 << 30, u32::MAX, 0, 1];
+    for (sequence, offset) in sequences.into_iter().zip(0..) {
+        ledger.acknowledge(stamp(sequence), Offset(offset));
+        assert!(arrivals.intact(stamp(sequence), Offset(offset), None));
+    }
+    assert_eq!(arrivals.verdict(&ledger, true), (Faults::default(), 0));
+    ledger.resend(7, u32::MAX.into()..(1 << 32) + 1);
+    for sequence in [u32::MAX, 0, 1] {
+        assert!(!arrivals.intact(stamp(sequence), Offset(9), None));
+    }
+    let (faults, excused) = arrivals.verdict(&ledger, true);
+    assert_eq!((faults.duplicated, excused), (1, 2));
+}

@@ -270,7 +270,10 @@ fn percentage(value: f64) -> String {
 /// Where two workloads differ, in all but their words and the setting `apart`.
 fn other_settings(before: &Repeats, after: &Repeats, apart: &str) -> Vec<String> {
     let [before, after] = [before, after].map(|it| {
-        let saved = serde_json::to_value(&it.trials[0].outcome.workload);
+        let mut workload = it.trials[0].outcome.workload.clone();
+        // Without consumers it means nothing, and the last release's results do not have it.
+        workload.join_groups = workload.has_members();
+        let saved = serde_json::to_value(workload);
         (saved.ok().as_ref().and_then(Value::as_object).cloned()).unwrap_or_default()
     });
     let names = BTreeSet::from_iter(before.keys().chain(after.keys()));

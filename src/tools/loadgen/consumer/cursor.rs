@@ -19,6 +19,7 @@ pub struct Group {
     pub portion: usize,
     /// By position.
     pub cursors: Vec<Cursor>,
+    /// That of the last rebalance that was counted.
     pub generation: i32,
     /// Its consumers' places among the worker's.
     pub consumers: std::ops::Range<usize>,

@@ -14,7 +14,6 @@ use crate::tools::loadgen::pacing::{self, SECOND};
 
 /// The Java consumer's default.
 const SESSION_TIMEOUT: Duration = Duration::from_secs(45);
-const WATCH_PERIOD: Duration = Duration::from_millis(100);
 /// A worker between two steps does not answer, and must not hold up its group's other members.
 const RELEASE_WAIT: u64 = 2 * SECOND;
 
@@ -26,6 +25,8 @@ pub struct Delegate<'a> {
     pub cluster: Cluster,
     pub post: &'a Post,
     pub orders: mpsc::Receiver<Order>,
+    /// How often it looks whether a heartbeat was refused.
+    pub watch_period: Duration,
 }
 
 impl Delegate<'_> {
@@ -72,7 +73,7 @@ impl Delegate<'_> {
     fn serve(&mut self, member: &mut Member, joined_at: u64) -> Result<(Then, Vec<u32>)> {
         let mut told_at = None;
         loop {
-            match self.orders.recv_timeout(WATCH_PERIOD) {
+            match self.orders.recv_timeout(self.watch_period) {
                 Ok(order) if order.joined_at == joined_at => {
                     let marks = self.commit(member, order.marks)?;
                     match order.then {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::mpsc;
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -65,6 +66,11 @@ pub struct Membership {
 impl Membership {
     pub fn begin(client: usize, group: String, portion: usize, shared: &Shared) -> Result<Self> {
         let (orders, received) = mpsc::channel();
+        // Thousands of threads that woke ten times a second would take much of the worker's core.
+        let members = shared.portions.len() as u64
+            * u64::from(shared.workload.groups)
+            * u64::from(shared.portions[portion].share.of(shared.workload.consumers));
+        let watch_period = Duration::from_millis(members.clamp(100, 1000));
         let (portion, options) = (&shared.portions[portion], shared.network.options.clone());
         let (topic, share) = (portion.topic.clone(), portion.share);
         let thread = shared.network.post.spawn(move |post| {
@@ -77,6 +83,7 @@ impl Membership {
                 cluster,
                 post,
                 orders: received,
+                watch_period,
             }
             .run()
         })?;
@@ -145,13 +152,13 @@ impl Consumer {
                 committed,
             } => {
                 let now = pacing::now();
-                let is_new = std::mem::replace(&mut group.generation, generation) != generation;
-                // Each thread with a share of the topic sees the same rebalance.
-                let is_counted = is_new && shared.portions[group.portion].share.index == 0;
                 if let Some(since) = membership.released_at.take()
                     && let Some(counts) = shared.recorder.coordination_at(since)
                 {
-                    counts.rebalances += u64::from(is_counted);
+                    let is_new = std::mem::replace(&mut group.generation, generation) != generation;
+                    // Each thread with a share of the topic sees the same rebalance.
+                    let is_first = shared.portions[group.portion].share.index == 0;
+                    counts.rebalances += u64::from(is_new && is_first);
                     record(&mut counts.rejoins, since..now, 1);
                 }
                 membership.joined_at = Some(joined_at);

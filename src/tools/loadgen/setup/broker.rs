@@ -9,7 +9,7 @@ use anyhow::Result;
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{is_secret, machine};
+use super::{HIDDEN, is_secret, machine};
 use crate::config::{RELEASE, Source};
 use crate::ids::NodeId;
 use crate::protocol::messages::{ApiVersionsRequest, DescribeConfigsResourceResult};
@@ -17,7 +17,6 @@ use crate::tools::client::{Cluster, ConfigResource, Options, SnapshotClient};
 
 /// A node that is down must not hold up the run.
 const PATIENCE: Duration = Duration::from_secs(2);
-const HIDDEN: &str = "(hidden)";
 
 /// The protocol has no word for a broker's release, but each of Kafka's raises the highest level of
 /// `metadata.version` that it supports. These are the first levels of each.

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::broker::Broker;
 
+/// Stands for a secret value.
+pub const HIDDEN: &str = "(hidden)";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Setup {
     /// For a shell. A variable stands where a secret may have been.

@@ -9,13 +9,14 @@ use crate::tools::client::Acks;
 use crate::tools::loadgen::consumer::{Consumer, Group, Membership};
 use crate::tools::loadgen::event_loop::EventLoop;
 use crate::tools::loadgen::pacing::{self, SECOND};
+use crate::tools::loadgen::workload::Workload;
 
 /// For each portion, when the check has to read the records back.
 const READ_BACK_CONSUMERS: u32 = 4;
 /// A record is lost when the broker has said for this long that it has no more.
 const PATIENCE: u64 = 2 * SECOND;
-/// A new leader may hide records until a dead follower has left the in-sync set.
-const PATIENCE_AFTER_AN_OUTAGE: u64 = 50 * SECOND;
+/// A leader may hide acknowledged records until a dead follower has left the in-sync set.
+const PATIENCE_WITH_FOLLOWERS: u64 = 50 * SECOND;
 /// A group may wait this long for a member whose session must first run out.
 const PATIENCE_WITH_GROUPS: u64 = 60 * SECOND;
 
@@ -112,19 +113,11 @@ impl Worker {
 
     pub(super) fn finish_consuming(&mut self) -> Result<()> {
         self.pause_consumers(false);
-        let (since, workload) = (pacing::now(), &self.plan.workload);
-        let is_promised = workload.acks != Acks::None;
+        let since = pacing::now();
         self.turn_until(
-            PATIENCE_WITH_GROUPS.max(PATIENCE_AFTER_AN_OUTAGE),
+            PATIENCE_WITH_GROUPS.max(PATIENCE_WITH_FOLLOWERS),
             |EventLoop { groups, shared, .. }| {
-                let has_moved = is_promised
-                    && shared.workload.replication_factor > 1
-                    && shared.network.has_refreshed();
-                let patience = if has_moved {
-                    PATIENCE_AFTER_AN_OUTAGE
-                } else {
-                    PATIENCE
-                };
+                let patience = patience(&shared.workload, shared.network.has_refreshed());
                 groups.iter().all(|group| {
                     let mut cursors = group
                         .cursors
@@ -150,5 +143,36 @@ impl Worker {
             self.watch(Some(patience))?;
         }
         Ok(())
+    }
+}
+
+/// For how long the broker must say that it has no more, before a missing record is lost.
+fn patience(workload: &Workload, had_outage: bool) -> u64 {
+    let may_be_hidden = match workload.acks {
+        Acks::None => false,
+        Acks::Leader => true,
+        // Only a new leader's high watermark can be below what was acknowledged.
+        Acks::All => had_outage,
+    };
+    match may_be_hidden && workload.replication_factor > 1 {
+        true => PATIENCE_WITH_FOLLOWERS,
+        false => PATIENCE,
+    }
+}
+
+#[test]
+fn a_record_that_a_stalled_follower_hides_is_waited_for() {
+    for (acks, replication_factor, had_outage, expected) in [
+        (Acks::Leader, 3, false, PATIENCE_WITH_FOLLOWERS),
+        (Acks::All, 3, true, PATIENCE_WITH_FOLLOWERS),
+        (Acks::All, 3, false, PATIENCE),
+        (Acks::Leader, 1, true, PATIENCE),
+    ] {
+        let workload = Workload {
+            acks,
+            replication_factor,
+            ..Workload::default()
+        };
+        assert_eq!(patience(&workload, had_outage), expected);
     }
 }

@@ -5,11 +5,12 @@ use std::mem::replace;
 use anyhow::{Result, ensure};
 
 use super::Worker;
+use super::rate_control::{Counts, FIRST_RATE, RateControl};
 use crate::tools::loadgen::event_loop::EventLoop;
 use crate::tools::loadgen::pacing::{self, SECOND, Timetable};
 use crate::tools::loadgen::recorder::Recorder;
 use crate::tools::loadgen::shared::{Demand, Shared};
-use crate::tools::loadgen::units::Span;
+use crate::tools::loadgen::units::{Rate, Span};
 
 /// The most that a record waits for the generator, where it would linger anyway.
 const MOST_SLACK: u64 = 200_000;
@@ -22,6 +23,7 @@ struct Schedule {
     slack: u64,
     next_restart: u64,
     restarts: usize,
+    rate_control: Option<RateControl>,
 }
 
 impl Worker {
@@ -59,12 +61,9 @@ impl Worker {
         while pacing::now() < start {
             self.clients.turn(Some(start))?;
         }
-        self.begin(match rate {
-            Some(rate) => Demand::Paced {
-                timetable: self.timetable(start, rate),
-                released: 0,
-                taken: 0,
-            },
+        let is_adjusted = workload.rate == Rate::Sustainable;
+        self.begin(match rate.or(is_adjusted.then_some(FIRST_RATE)) {
+            Some(rate) => self.paced(start, 0, rate),
             None if workload.has_backlog() => Demand::Idle,
             None => Demand::FlatOut { until: window.end },
         });
@@ -76,6 +75,8 @@ impl Worker {
             },
             next_restart: window.start + workload.rebalance_every.map_or(NEVER, Span::nanoseconds),
             restarts: 0,
+            rate_control: is_adjusted
+                .then(|| RateControl::new(workload, self.clients.shared.weight(), start)),
         };
         let backlog = self.backlog_records;
         let has_read_backlog = |shared: &Shared| (1..=shared.read).contains(&backlog);
@@ -109,17 +110,47 @@ impl Worker {
         Ok(())
     }
 
-    /// This thread's part of the rate.
-    fn timetable(&self, start: u64, rate: f64) -> Timetable {
+    /// This thread's part of the rate, from turn number `first` on.
+    fn paced(&self, start: u64, first: u64, rate: f64) -> Demand {
         let EventLoop {
             producers, shared, ..
         } = &self.clients;
         let spacing = 1e9 * shared.workload.request_records() as f64 / rate;
-        Timetable {
+        let timetable = Timetable {
             start: start.saturating_add((spacing * f64::from(self.thread)) as u64),
+            first,
             interval: spacing / shared.weight(),
             producers: producers.len() as u64,
+        };
+        Demand::Paced {
+            timetable,
+            released: first,
+            taken: first,
         }
+    }
+
+    /// Begins a new timetable, once every turn of the old one has been taken at its own time.
+    /// Returns whether it has.
+    fn adjust_rate(&mut self, control: &mut RateControl, now: u64) -> bool {
+        let shared = &self.clients.shared;
+        let first = match shared.demand {
+            Demand::Paced {
+                released, taken, ..
+            } if taken == released => taken,
+            _ => return false,
+        };
+        let read = match shared.workload.consumers {
+            0 => shared.written,
+            _ => shared.read / u64::from(shared.workload.groups),
+        };
+        let counts = Counts {
+            sent: (first * shared.workload.request_records()) as f64 / shared.weight(),
+            acknowledged: shared.written as f64 / shared.weight(),
+            read: read as f64 / shared.weight(),
+        };
+        let rate = control.adjust(now, counts);
+        self.clients.shared.demand = self.paced(now, first, rate);
+        true
     }
 
     /// The consumers pause until they are `pause_backlog` behind, and `duration` begins once they
@@ -161,7 +192,11 @@ impl Worker {
             if now >= schedule.next_restart {
                 self.restart_members(schedule, now);
             }
-            let next_due = self.clients.release(now, schedule.slack)?;
+            let control = schedule.rate_control.as_mut().filter(|it| it.is_due(now));
+            let next_due = match control.is_none_or(|it| self.adjust_rate(it, now)) {
+                true => self.clients.release(now, schedule.slack)?,
+                false => None,
+            };
             self.clients.turn(next_due.map(|due| due.min(end)))?;
             self.watch((self.clients.shared.unfinished > 0).then_some(0))?;
         }

@@ -119,13 +119,10 @@ pub fn read_workload(name: &str, directory: &Path, bytes: &[u8]) -> Result<Workl
             excerpt(other)
         ),
     };
-    match file.producer_rate {
-        Some(rate @ 1..) => workload.rate = Rate::Records(rate.into()),
-        _ => workload.not_honoured.push(
-            "A producerRate of 0 asks for the highest sustainable rate, but without --rate or --max-p99 the producers run flat out."
-                .to_owned(),
-        ),
-    }
+    workload.rate = match file.producer_rate {
+        Some(rate @ 1..) => Rate::Records(rate.into()),
+        _ => Rate::Sustainable,
+    };
     read_payload(&file, directory, &mut workload)?;
     name_unknown(&mut workload, &file.unknown);
     Ok(workload)

@@ -64,6 +64,10 @@ fn mistakes_are_named() {
         ("rebalance_every = '1s'", "need consumers"),
         ("consumers = 1\npause_backlog = '1GiB'", "needs a rate"),
         (
+            "consumers = 1\nbacklog = '1GiB'\nrate = 'sustainable'",
+            "neither a backlog",
+        ),
+        (
             "topics = 2000\npartitions = 1000",
             "topics × partitions is 2,000,000",
         ),
@@ -171,7 +175,6 @@ consumerConfig: |
 #[test]
 fn what_an_omb_workload_cannot_have_is_named() {
     for (old, new, cause) in [
-        ("producerRate: 7000", "producerRate: 0", "producerRate of 0"),
         ("topics: 3", "topics: 3\nmessageTtl: 5", "messageTtl"),
         ("topics: 3", "topics: many", "topics: invalid type"),
         ("topics: 3", "", "missing field `topics`"),
@@ -189,4 +192,24 @@ fn what_an_omb_workload_cannot_have_is_named() {
         };
         assert!(said.contains(cause), "{new}: {said}");
     }
+}
+
+#[test]
+fn an_omb_rate_of_0_is_the_sustainable_one() {
+    let workload = omb_workload(&OMB_WORKLOAD.replace("7000", "0")).unwrap();
+    assert_eq!(workload.rate, Rate::Sustainable);
+}
+
+#[test]
+fn enough_generators_take_a_million_topics() {
+    let text = "topics = 1000000\npartitions = 1\nconsumers = 4\nlinger = '1ms'";
+    let workload = Workload::parse("mine", text).unwrap();
+    workload.validate(1600).unwrap();
+    workload.validate_load(2, 1600).unwrap();
+    let message = workload.validate_load(3, 1600).unwrap_err().to_string();
+    assert!(
+        message.contains("is 4,000,000, and one generator takes 5,000")
+            && message.contains("among 800"),
+        "{message}"
+    );
 }

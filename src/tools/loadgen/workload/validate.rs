@@ -14,14 +14,21 @@ use crate::tools::loadgen::units::{Rate, Size, count};
 /// Kafka's default limit on a request.
 const LARGEST_REQUEST: u64 = 100 << 20;
 const LARGEST_POOL: u64 = 1 << 30;
-/// Each has threads and connections of its own.
+const MOST_PARTITIONS: u32 = 1_000_000;
+/// In one generator. Each has threads and connections of its own.
 const MOST_COORDINATED: u64 = 5000;
 
 impl Workload {
     /// `threads` counts the cores of all generators.
     pub fn validate(&self, threads: u32) -> Result<()> {
         self.validate_ranges()?;
-        self.validate_totals()?;
+        let partitions = u64::from(self.topics) * u64::from(self.partitions);
+        ensure!(
+            partitions <= MOST_PARTITIONS.into(),
+            "topics × partitions is {}, and must not exceed {}",
+            count(partitions),
+            count(MOST_PARTITIONS.into())
+        );
         self.validate_records()?;
         self.validate_producers()?;
         self.validate_consumers()?;
@@ -60,11 +67,11 @@ impl Workload {
     fn validate_ranges(&self) -> Result<()> {
         let (replicas, values) = (self.replication_factor, self.distinct_values);
         for (name, value, allowed) in [
-            ("topics", self.topics, 1..=100_000),
+            ("topics", self.topics, 1..=MOST_PARTITIONS),
             ("producers", self.producers, 1..=100_000),
             ("consumers", self.consumers, 0..=100_000),
             ("groups", self.groups, 1..=1000),
-            ("partitions", self.partitions, 1..=1_000_000),
+            ("partitions", self.partitions, 1..=MOST_PARTITIONS),
             ("replication_factor", replicas.into(), 1..=1000),
             ("batch_records", self.batch_records, 1..=1_000_000),
             ("batches_per_request", self.batches_per_request, 1..=100_000),
@@ -108,7 +115,9 @@ impl Workload {
         Ok(())
     }
 
-    fn validate_totals(&self) -> Result<()> {
+    /// What one process can take, for the generator that has `own` of the `threads`.
+    /// [`Self::validate`] must come first.
+    pub fn validate_load(&self, own: u32, threads: u32) -> Result<()> {
         let [topics, partitions, producers, groups, consumers] = [
             self.topics,
             self.partitions,
@@ -118,8 +127,7 @@ impl Workload {
         ]
         .map(u64::from);
         let if_so = |applies: bool, number: u64| if applies { number } else { 0 };
-        for (what, number, most) in [
-            ("partitions", partitions, 1_000_000),
+        let limits = [
             ("producers", producers, 100_000),
             ("groups × consumers", groups * consumers, 1_000_000),
             ("groups × partitions", groups * partitions, 10_000_000),
@@ -129,24 +137,29 @@ impl Workload {
                 10_000_000,
             ),
             (
-                "groups × consumers, when they join",
+                "groups × joining consumers",
                 if_so(self.join_groups, groups * consumers),
                 MOST_COORDINATED,
             ),
             (
-                "producers, with transactions",
+                "transactional producers",
                 if_so(self.has_transactions(), producers),
                 MOST_COORDINATED,
             ),
-        ] {
-            let total = topics * number;
-            ensure!(
-                total <= most,
-                "topics × {what} is {}, and must not exceed {}",
-                count(total),
-                count(most)
-            );
-        }
+        ];
+        let needed = |&(_, number, most): &(&str, u64, u64)| (topics * number).div_ceil(most);
+        let (what, number, most) = limits
+            .into_iter()
+            .max_by_key(needed)
+            .expect("there are some");
+        let total = topics * number;
+        ensure!(
+            total.saturating_mul(own.into()) <= most * u64::from(threads),
+            "topics × {what} is {}, and one generator takes {}: with --agent, share it among {} that have equally many cores",
+            count(total),
+            count(most),
+            count(total.div_ceil(most))
+        );
         Ok(())
     }
 
@@ -254,8 +267,12 @@ impl Workload {
             "choose one of backlog and pause_backlog"
         );
         ensure!(
-            !pauses || self.rate != Rate::Max,
-            "pause_backlog needs a rate"
+            !pauses || self.rate.records_per_second(self.record_size).is_some(),
+            "pause_backlog needs a rate, in records or bytes"
+        );
+        ensure!(
+            self.rate != Rate::Sustainable || !(self.has_backlog() || self.has_transactions()),
+            "a sustainable rate keeps the consumers' lag small, so it goes with neither a backlog nor transactions"
         );
         ensure!(
             !(pauses || self.has_backlog()) || self.abort_share < 1.0,
