@@ -114,7 +114,8 @@ impl Arguments {
         );
         settings.extend(self.overrides);
         if self.container {
-            let mounts = std::fs::read("/proc/self/mounts").context("cannot list the volumes")?;
+            let mounts =
+                std::fs::read("/proc/self/mountinfo").context("cannot list the volumes")?;
             container::add_defaults(&mut settings, &String::from_utf8_lossy(&mounts));
         }
         match config::providers::resolve(&mut settings).pop() {

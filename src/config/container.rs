@@ -1,5 +1,7 @@
 //! What Apache Kafka's container image makes of its variables and files, for `serve --container`.
 
+mod volumes;
+
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -18,13 +20,6 @@ pub const SECRETS: &str = "/etc/kafka/secrets";
 pub const READY: &str = "for tools that wait for Kafka's words: Transitioning from RECOVERY to RUNNING. Kafka Server started";
 
 const PREFIX: &str = "KAFKA_";
-const VOLUME: &str = "/var/lib/kafka/data";
-/// Where Kafka's image keeps records if it is not told where, and where the Debian package does.
-const OTHER_DATA_DIRS: [&str; 3] = [
-    "/tmp/kafka-logs",
-    "/tmp/kraft-combined-logs",
-    "/var/lib/skidway",
-];
 const ADVERTISED: &str = "advertised.listeners";
 
 /// Lays `KAFKA_*` and `CLUSTER_ID` over a file's settings. Returns warnings for the operator.
@@ -147,7 +142,7 @@ fn drop_unknown(given: &mut Settings) -> Vec<String> {
     warnings
 }
 
-/// Fills in what no source has set. `mounts` is the text of `/proc/self/mounts`.
+/// Fills in what no source has set. `mounts` is the text of `/proc/self/mountinfo`.
 pub fn add_defaults(settings: &mut Settings, mounts: &str) {
     let is_above_one = |count: &String| count.trim().parse().is_ok_and(|count: i32| count > 1);
     let counts = REPLICA_COUNTS.map(|name| settings.get(name));
@@ -165,25 +160,12 @@ pub fn add_defaults(settings: &mut Settings, mounts: &str) {
     set_unless(&reached_by_name, ADVERTISED, "PLAINTEXT://localhost:9092");
     set_unless(&[], "listeners", "PLAINTEXT://:9092");
     set_unless(&["broker.id"], "node.id", "1");
-    set_unless(&["log.dir"], "log.dirs", data_dir(mounts));
+    set_unless(&["log.dir"], "log.dirs", volumes::data_dir(mounts));
     set_unless(&[], "skidway.cluster.trust", "listeners");
     // Some files have several brokers, of which only one votes.
     if expects_others {
         set_unless(&[], "skidway.quorum.of.one", "true");
     }
-}
-
-/// Whoever has mounted a volume where Kafka would write expects the records to be on it.
-fn data_dir(mounts: &str) -> &'static str {
-    let has_volume_at = |path: &str| {
-        mounts.lines().any(|line| {
-            let mut fields = line.split(' ').skip(1);
-            fields.next() == Some(path) && fields.next() != Some("tmpfs")
-        })
-    };
-    let mounted = OTHER_DATA_DIRS.into_iter().find(|path| has_volume_at(path));
-    let in_tmp = has_volume_at("/tmp").then_some(OTHER_DATA_DIRS[0]);
-    mounted.or(in_tmp).unwrap_or(VOLUME)
 }
 
 #[cfg(test)]

@@ -70,6 +70,19 @@ def test_a_mounted_file_and_a_volume_where_kafka_writes_are_used(image, director
     assert "PartitionCount: 2" in podman("exec", "broker", "sh", "-c", script)
 
 
+@pytest.mark.parametrize(
+    ("volumes", "place"),
+    [
+        (["--volume=beside:/var/lib/kafka/data", "--volume=scratch:/tmp"], "/var/lib/kafka/data"),
+        (["--volume=above:/var/lib/kafka"], "/var/lib/kafka/kafka-logs"),
+    ],
+)
+def test_the_records_go_onto_the_volume_that_outlasts_the_container(image, volumes, place):
+    podman("run", "-d", "--name=broker", "--network=none", *volumes, image)
+    await_health("broker")
+    assert "node.id=1" in podman("exec", "broker", "cat", f"{place}/meta.properties")
+
+
 def test_the_recipe_for_a_port_that_is_known_only_after_the_start(image):
     script = (
         'until [ -s /tmp/address ]; do sleep 0.05; done; exec /etc/kafka/docker/run --advertise "$(cat /tmp/address)"'

@@ -32,7 +32,7 @@ fn without_variables_it_is_node_one_at_localhost() {
     let config = config(&["CLUSTER_ID=", "KAFKA_LISTENERS="]);
     assert_eq!(addresses(&config), [":9092 as localhost:9092"]);
     assert_eq!((config.node_id.0, config.cluster_id), (1, None));
-    assert_eq!(config.data_dir, Path::new(VOLUME));
+    assert_eq!(config.data_dir, Path::new(volumes::VOLUME));
 }
 
 #[test]
@@ -163,20 +163,6 @@ fn stores_and_their_passwords_come_from_the_secrets() {
     let error = format!("{:#}", read(&lines).unwrap_err());
     assert!(error.starts_with("KAFKA_SSL_TRUSTSTORE_CREDENTIALS must name a file"));
     assert!(!error.contains("hunter2"));
-}
-
-#[test]
-fn the_records_go_where_a_volume_is() {
-    for (mount, expected) in [
-        ("/var/lib/kafka/data ext4", VOLUME),
-        ("/tmp/kraft-combined-logs xfs", "/tmp/kraft-combined-logs"),
-        ("/var/lib/skidway ext4", "/var/lib/skidway"),
-        ("/tmp ext4", "/tmp/kafka-logs"),
-        ("/tmp tmpfs", VOLUME),
-    ] {
-        let mounts = format!("overlay / overlay rw 0 0\n/dev/vda {mount} rw 0 0\n");
-        assert_eq!(data_dir(&mounts), expected);
-    }
 }
 
 #[test]
