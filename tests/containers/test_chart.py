@@ -26,7 +26,7 @@ EVERYTHING = {
     "replicas": 5,
     "voters": 5,
     "image": {"repository": "registry.example.com/skidway", "tag": "1", "pullSecrets": ["registry"]},
-    "settings": {"num.partitions": 6, "auto.create.topics.enable": False},
+    "settings": {"num.partitions": 6, "auto.create.topics.enable": False, "ssl.key.password": "${dir:/a:b}"},
     "storage": {"className": "fast", "size": "1Ti"},
     "external": {
         "type": "LoadBalancer",
@@ -63,6 +63,7 @@ def test_the_budget_the_affinity_and_the_monitor_select_what_they_should():
     )
     selector, template = pods["spec"]["selector"], pods["spec"]["template"]
     assert pods["spec"]["podManagementPolicy"] == "Parallel"
+    assert pods["spec"]["updateStrategy"] == {"type": "RollingUpdate", "rollingUpdate": {"partition": 0}}
     assert selector["matchLabels"].items() <= template["metadata"]["labels"].items()
     assert budget["spec"] == {"maxUnavailable": 1, "selector": selector}
     (apart,) = template["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
@@ -72,6 +73,24 @@ def test_the_budget_the_affinity_and_the_monitor_select_what_they_should():
     (scraped,) = (it for it in of_kind(objects, "Service") if wanted <= it["metadata"]["labels"].items())
     assert monitor["spec"]["endpoints"][0]["port"] in [port["name"] for port in scraped["spec"]["ports"]]
     assert scraped["metadata"]["labels"][monitor["spec"]["jobLabel"]] == "skidway"
+
+
+def test_only_the_ports_for_clients_are_open_to_all():
+    def peers(values):
+        objects = render(values)
+        (pods,), (policy,) = of_kind(objects, "StatefulSet"), of_kind(objects, "NetworkPolicy")
+        own = pods["spec"]["selector"]
+        assert policy["spec"]["podSelector"] == own
+        (container,) = pods["spec"]["template"]["spec"]["containers"]
+        names = {port["containerPort"]: port["name"] for port in container["ports"]}
+        rules = {names[port["port"]]: rule.get("from") for rule in policy["spec"]["ingress"] for port in rule["ports"]}
+        assert rules.pop("quorum") == [{"podSelector": own}]
+        return rules
+
+    rules = peers({"external": OPEN})
+    assert "prometheus" in rules.pop("admin")[0]["podSelector"]["matchExpressions"][0]["values"]
+    assert rules == {"clients": None, "external": None}
+    assert peers({"networkPolicy": {"adminFrom": []}}) == {"clients": None}
 
 
 def test_more_pods_restart_none_and_other_files_restart_all():
@@ -92,6 +111,7 @@ def test_more_pods_restart_none_and_other_files_restart_all():
         ({"external": {"type": "NodePort"}}, "would let in anyone"),
         ({"external": {**OPEN, "type": "LoadBalancer", "hosts": ["a"]}}, "for each pod"),
         ({"settings": {"log.dirs": "/tmp"}}, "cannot hold log.dirs"),
+        ({"settings": {"ssl.key.password": 1234}}, "would show ssl.key.password"),
     ],
 )
 def test_values_that_cannot_work_are_named(values, cause):

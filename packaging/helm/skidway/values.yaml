@@ -12,7 +12,7 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# Any of the broker's settings, such as `num.partitions: 6`.
+# Any of the broker's settings, such as `num.partitions: 6`. They show in the pod's arguments, so a password is refused.
 settings: {}
 
 storage:
@@ -56,6 +56,16 @@ external:
 # Whether pods must (required) or should (preferred) run on different machines, or neither (none).
 antiAffinity: required
 disruptionBudget: true
+
+networkPolicy:
+  # Keeps the quorum's port to the pods themselves, and the admin listener to adminFrom.
+  enabled: true
+  # A NetworkPolicy's peers. This one is Prometheus, as its operator and its chart label it.
+  adminFrom:
+    - namespaceSelector: {}
+      podSelector:
+        matchExpressions:
+          - {key: app.kubernetes.io/name, operator: In, values: [prometheus, prometheus-agent]}
 
 serviceMonitor:
   enabled: false

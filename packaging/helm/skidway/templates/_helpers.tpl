@@ -88,6 +88,11 @@ super.users=User:{{ join ";User:" . }}
 {{- if and (or $external.hosts (eq $external.type "LoadBalancer")) (lt (len $external.hosts) $replicas) -}}
 {{- fail "external.hosts needs a name or an address for each pod" -}}
 {{- end -}}
+{{- range $key, $value := .Values.settings -}}
+{{- if and (regexMatch `\.(password|jaas\.config|keystore\.key)$` $key) (not (contains "${" (toString $value))) -}}
+{{- fail (printf "settings would show %s to all who can list pods: use users.secret, or put it in tls.secret and write ${dir:/etc/skidway/tls:KEY}" $key) -}}
+{{- end -}}
+{{- end -}}
 {{- range list "node.id" "broker.id" "log.dirs" "log.dir" "listeners" "advertised.listeners" "listener.security.protocol.map" "skidway.admin.listener" -}}
 {{- if hasKey $.Values.settings . -}}
 {{- fail (printf "settings cannot hold %s, which the chart sets" .) -}}

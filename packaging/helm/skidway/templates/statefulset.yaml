@@ -11,7 +11,10 @@ spec:
   serviceName: {{ $name }}-pods
   # No pod is ready before the voters run, so none may wait for another. Updates still go one at a time.
   podManagementPolicy: Parallel
-  updateStrategy: {type: RollingUpdate}
+  updateStrategy:
+    type: RollingUpdate
+    # Without this, a pod that is deleted during an update may come back as it was, and not suit its new file.
+    rollingUpdate: {partition: 0}
   selector:
     matchLabels: {{- include "skidway.selector" . | nindent 6 }}
   template:
