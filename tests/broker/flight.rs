@@ -68,7 +68,16 @@ fn a_freeze_is_timed_from_the_socket_explained_logged_and_drawn() {
     );
     client.client_id = "<shop>\x1b";
     client.call(9, &request);
+    // A core that is stopped as its write returns would count the freeze as that answer's `send`.
+    wait_until("the first append is counted", || {
+        metric(
+            admin_of(&broker),
+            "skidway_request_seconds_count",
+            &["Produce"],
+        ) == 1.0
+    });
     freeze(&broker);
+    let frozen_ms = now();
     // More than the kernel merges, so that the last request's stamp does not stand for the first.
     let mut pending = Vec::from_iter((0..40).map(|_| client.send(9, &request)));
     sleep(Duration::from_secs(2));
@@ -76,16 +85,29 @@ fn a_freeze_is_timed_from_the_socket_explained_logged_and_drawn() {
     kill_process(broker.pid(), Signal::CONT).unwrap();
     pending.into_iter().for_each(|it| drop(client.receive(it)));
 
-    let is_whole = |it: &Value| item(&it["requests"], "request", "Produce")["count"] == 42;
-    let report = look_back(&broker, "the requests are recorded", is_whole);
+    let is_freeze = |it: &Value| {
+        it["cause"] == "frozen"
+            && it["request"] == "Produce"
+            && it["worst_us"].as_f64() > Some(1.9e6)
+    };
+    // Another core may tell of its stall a second later.
+    let is_whole = |it: &Value| {
+        item(&it["requests"], "request", "Produce")["count"] == 42
+            && it["spikes"].as_array().unwrap().iter().any(is_freeze)
+    };
+    let report = look_back(
+        &broker,
+        "the requests and the freeze are recorded",
+        is_whole,
+    );
     let slow = item(&report["slowest"], "request", "Produce");
     assert!(
         slow["stages_us"]["socket"].as_f64() > Some(1.9e6),
         "{report:#}"
     );
     assert!((now() - 600_000..=now()).contains(&slow["end_ms"].as_i64().unwrap()));
-    let spike = item(&report["spikes"], "cause", "frozen");
-    assert!(spike["worst_us"].as_f64() > Some(1.9e6), "{report:#}");
+    let mut spikes = report["spikes"].as_array().unwrap().iter();
+    let spike = spikes.find(|it| is_freeze(it)).unwrap();
     assert_eq!(spike["partitions"][0], "orders-0");
     assert!(
         spike["clients"]
@@ -93,6 +115,10 @@ fn a_freeze_is_timed_from_the_socket_explained_logged_and_drawn() {
             .unwrap()
             .contains(&client.client_id.into())
     );
+    let [since, until] =
+        [100, 200].map(|ms| jiff::Timestamp::from_millisecond(frozen_ms + ms).unwrap());
+    let midst = Cli(&broker).ok(&format!("profile --since {since} --until {until}"));
+    assert!(midst.contains("The process was frozen"), "{midst}");
     broker.wait_for_log("a core stalled");
     broker.wait_for_log("mostly=socket partition=\"orders-0\"");
 

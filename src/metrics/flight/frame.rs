@@ -13,7 +13,7 @@ use super::{Breakdown, Event, Stall};
 use crate::host::kernel::Measure;
 use crate::ids::Timestamp;
 use crate::metrics::slowest::LISTED;
-use crate::metrics::{Counter, Histogram, RequestSnapshot, SlowRequest};
+use crate::metrics::{Counter, Histogram, Kind, RequestSnapshot, SlowRequest};
 
 const MAX_JSON_BYTES: usize = 256 << 10;
 const COMPRESSION_LEVEL: i32 = 3;
@@ -154,11 +154,16 @@ impl Frame {
         self.followers.trim(rows);
         let mut all = std::mem::take(&mut self.slowest);
         all.sort_by(|one, other| other.total_us.total_cmp(&one.total_us));
+        // Spikes are found from the urgent ones, so a few of those stay however slow the rest were.
+        let mut urgent_places = slowest / 3;
         for slow in all {
+            let is_urgent = Kind::URGENT.contains(&&*slow.request);
+            let has_place = self.slowest.len() < slowest || is_urgent && urgent_places > 0;
             let is_alike = |kept: &SlowRequest| {
                 (&kept.client_address, &kept.request) == (&slow.client_address, &slow.request)
             };
-            if self.slowest.len() < slowest && !self.slowest.iter().any(is_alike) {
+            if has_place && !self.slowest.iter().any(is_alike) {
+                urgent_places = urgent_places.saturating_sub(is_urgent.into());
                 self.slowest.push(slow);
             }
         }

@@ -47,7 +47,8 @@ pub struct Tally {
     other_partitions: Usage,
     followers: BTreeMap<NodeId, Usage>,
     /// Slowest first, and one for each connection and kind, so that one client hides no other.
-    slowest: Vec<Slow>,
+    /// The urgent ones have the second list, so that no others hide them.
+    slowest: [Vec<Slow>; 2],
     /// As of the last part.
     times: Times,
     counters: [u64; Counter::ALL.len()],
@@ -68,7 +69,7 @@ pub fn begin_on_this_core(core: usize) {
             partitions: HashMap::default(),
             other_partitions: Usage::default(),
             followers: BTreeMap::new(),
-            slowest: Vec::new(),
+            slowest: Default::default(),
             counters: Counter::ALL.map(Counter::read),
             core,
         }));
@@ -137,19 +138,20 @@ impl Tally {
     }
 
     fn offer(&mut self, kind: Kind, total: u64, timeline: &Timeline, client: &Rc<Client>) {
-        if (self.slowest.get(LISTED - 1)).is_some_and(|last| last.timeline.total() >= total) {
+        let slowest = &mut self.slowest[usize::from(kind.is_urgent())];
+        if (slowest.get(LISTED - 1)).is_some_and(|last| last.timeline.total() >= total) {
             return;
         }
         let is_same = |slow: &Slow| slow.kind == kind && Rc::ptr_eq(&slow.client, client);
-        self.slowest.push(Slow {
+        slowest.push(Slow {
             kind,
             timeline: timeline.clone(),
             client: client.clone(),
         });
-        (self.slowest).sort_by_key(|slow| Reverse(slow.timeline.total()));
+        slowest.sort_by_key(|slow| Reverse(slow.timeline.total()));
         let mut has_one = false;
-        (self.slowest).retain(|slow| !is_same(slow) || !std::mem::replace(&mut has_one, true));
-        self.slowest.truncate(LISTED);
+        slowest.retain(|slow| !is_same(slow) || !std::mem::replace(&mut has_one, true));
+        slowest.truncate(LISTED);
     }
 
     fn take(&mut self, recorder: &mut Recorder, name: impl Fn(Uuid) -> Option<String>) -> Frame {
@@ -164,7 +166,8 @@ impl Tally {
             ..Frame::default()
         };
         let describe = |slow: Slow| slow.describe(self.core, &name).rounded();
-        frame.slowest.extend(self.slowest.drain(..).map(describe));
+        let slowest = self.slowest.iter_mut().flat_map(|list| list.drain(..));
+        frame.slowest.extend(slowest.map(describe));
         (frame.clients, frame.users) = self.take_connections();
         (frame.topics, frame.partitions) = self.take_partitions(&name);
 

@@ -277,6 +277,30 @@ fn a_core_counts_each_request_once_and_lists_each_connections_slowest() {
 }
 
 #[test]
+fn slower_requests_of_other_kinds_do_not_hide_an_append() {
+    begin_on_this_core(0);
+    let keys = [[ApiKey::CreateTopics; 20], [ApiKey::Produce; 20]].concat();
+    let begin = |(port, key)| {
+        let meter = Meter::new(([127, 0, 0, 1], port).into(), "ann");
+        now();
+        meter.received(100, true, false);
+        meter.begin(0, key, &ClientId::default());
+        let seconds = if key == ApiKey::Produce { 1000 } else { 2000 };
+        meter.with(0, |it| {
+            it.lap(Stage::Handle, now() + seconds * 1_000_000_000);
+        });
+        meter.answered(10);
+        meter.sent(10, false);
+    };
+    (1..).zip(keys).for_each(begin);
+    let frame = Frame::sum([&take_part(|_| None).unwrap()], 0);
+    assert_eq!(
+        Vec::from_iter(frame.slowest.iter().map(|it| &*it.request)),
+        [["CreateTopics"; 10].as_slice(), &["Produce"; 3]].concat()
+    );
+}
+
+#[test]
 fn a_flood_of_events_is_counted() {
     let mut frame = Frame::default();
     for kind in [[EventKind::Roll; 100].as_slice(), &[EventKind::Election]].concat() {

@@ -34,7 +34,7 @@ pub struct Profiles {
     pub history: OnceLock<Arc<History>>,
     being_taken: Semaphore,
     looking_back: Semaphore,
-    from_clients: Semaphore,
+    from_clients: Arc<Semaphore>,
     /// For those, since a thread that a core started would share its CPU.
     thread: side::Thread,
 }
@@ -45,7 +45,7 @@ impl Profiles {
             history: OnceLock::new(),
             being_taken: Semaphore::new(AT_ONCE),
             looking_back: Semaphore::new(AT_ONCE),
-            from_clients: Semaphore::new(AT_ONCE),
+            from_clients: Semaphore::new(AT_ONCE).into(),
             thread: side::Thread::start_without_sockets("profiles")?,
         })
     }
@@ -99,9 +99,11 @@ impl Profiles {
 impl Admin {
     /// For a client that may describe the cluster. Gives HTTP's status, and the body.
     pub async fn answer(self: Arc<Self>, question: String) -> (i16, String) {
-        let _place = self.profiles.from_clients.acquire().await;
+        let place = self.profiles.from_clients.acquire_arc().await;
         let admin = self.clone();
         let respond = move || {
+            // The work goes on if its connection closes, so it is what holds the place.
+            let _place = place;
             // On Linux a priority belongs to the calling thread. Keeping the old one is harmless.
             let _ = rustix::process::setpriority_process(None, NICENESS);
             let (cores, audience) = (lock(&admin.cores).clone()?, Audience::MayDescribeTheCluster);

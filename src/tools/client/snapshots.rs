@@ -12,7 +12,7 @@ use super::{Cluster, ConfigResource, Connection, Options, check_code};
 use crate::config::ADMIN_LISTENER;
 use crate::ids::{NodeId, Timestamp};
 use crate::metrics::Snapshot;
-use crate::metrics::flight::Page;
+use crate::metrics::flight::{Frame, Page};
 use crate::protocol::messages::DescribeLogDirsRequest;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -77,7 +77,7 @@ impl SnapshotClient {
                 return Ok(None);
             }
             let mut page: Page = self.parse(answer)?;
-            frames.append(&mut page.frames);
+            extend(&mut frames, &mut page.frames);
             match page.next_ms {
                 Some(next) if from < next && next < range.end => from = next,
                 _ => return Ok(Some(Page { frames, ..page })),
@@ -143,6 +143,14 @@ impl SnapshotClient {
     }
 }
 
+/// Between two pages, seconds that were already read may have become a minute, which replaces them.
+fn extend(frames: &mut Vec<Frame>, later: &mut Vec<Frame>) {
+    if let Some(first) = later.first().filter(|it| it.covered_ms > 2000) {
+        while frames.pop_if(|it| it.start_ms >= first.start_ms).is_some() {}
+    }
+    frames.append(later);
+}
+
 fn get(address: &str, path: &str) -> Result<(u16, Bytes), ureq::Error> {
     // By default ureq would go wherever a variable or a redirect sends it, and wait for ever.
     let request = ureq::get(format!("http://{address}{path}"))
@@ -155,4 +163,19 @@ fn get(address: &str, path: &str) -> Result<(u16, Bytes), ureq::Error> {
     let body = response.body_mut().with_config().limit(MAX_ANSWER_BYTES);
     let body = body.read_to_vec()?;
     Ok((response.status().as_u16(), body.into()))
+}
+
+#[test]
+fn seconds_that_become_a_minute_between_two_pages_count_once() {
+    let frame = |start: i64, seconds: i64| Frame {
+        start_ms: Timestamp(start * 1000),
+        end_ms: Timestamp((start + seconds) * 1000),
+        covered_ms: seconds as u64 * 1000,
+        ..Frame::default()
+    };
+    let mut frames = vec![frame(0, 60), frame(60, 1)];
+    extend(&mut frames, &mut vec![frame(61, 1)]);
+    assert_eq!(frames.len(), 3);
+    extend(&mut frames, &mut vec![frame(60, 60), frame(120, 1)]);
+    assert_eq!(frames, [frame(0, 60), frame(60, 60), frame(120, 1)]);
 }

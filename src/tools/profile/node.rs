@@ -10,8 +10,10 @@ use crate::metrics::flight::Frame;
 use crate::metrics::{Snapshot, Totals};
 use crate::tools::client::SnapshotClient;
 
-/// What is read from before a window, to tell what is usual.
+/// What is read from around a window, to tell what is usual and to find what outlasted it.
 const LEAD_MS: i64 = 120_000;
+/// A frame ends a moment after its second does.
+const OVERHANG_MS: i64 = 100;
 /// A frame is ready a little after its second has ended.
 const FRAME_PATIENCE: Duration = Duration::from_secs(3);
 const FRAME_CHECK: Duration = Duration::from_millis(100);
@@ -29,7 +31,7 @@ pub struct Node {
 pub struct Seen {
     pub node_id: NodeId,
     pub totals: Totals,
-    /// Oldest first, and from before the window too. `None` if the flight recorder is off.
+    /// Oldest first, and from around the window too. `None` if the flight recorder is off.
     pub frames: Option<Vec<Frame>>,
     /// By the node's clock.
     pub window: Range<Timestamp>,
@@ -38,8 +40,18 @@ pub struct Seen {
 impl Seen {
     /// The frames that touch the window.
     pub fn within(&self) -> &[Frame] {
-        touching(self.frames.as_deref().unwrap_or_default(), &self.window)
+        within(self.frames.as_deref().unwrap_or_default(), &self.window)
     }
+}
+
+/// A window that begins on a whole second leaves out the second or the minute before it.
+fn within<'a>(frames: &'a [Frame], window: &Range<Timestamp>) -> &'a [Frame] {
+    let is_whole = window.start.0 % 1000 == 0 && window.end.since(window.start) > OVERHANG_MS;
+    let overhang_ms = if is_whole { OVERHANG_MS } else { 0 };
+    touching(
+        frames,
+        &(window.start.saturating_add(overhang_ms)..window.end),
+    )
 }
 
 /// `frames` are in order.
@@ -141,9 +153,11 @@ impl Node {
     }
 
     pub fn look_back(&mut self, window: Range<Timestamp>) -> Result<Seen> {
-        let page = (self.client).history(window.start.saturating_sub(LEAD_MS)..window.end)?;
+        // A stall and its requests are filed under their end.
+        let around = window.start.saturating_sub(LEAD_MS)..window.end.saturating_add(LEAD_MS);
+        let page = self.client.history(around)?;
         let page = page.context("it keeps no history, since skidway.flight.recorder is false")?;
-        let frames = touching(&page.frames, &window);
+        let frames = within(&page.frames, &window);
         Ok(Seen {
             node_id: page.node_id,
             totals: Totals::recorded(page.node_id, frames, &Frame::sum(frames, 0)),
@@ -151,4 +165,17 @@ impl Node {
             window,
         })
     }
+}
+
+#[test]
+fn a_window_of_whole_minutes_has_only_those() {
+    let frames = [0, 60_000, 120_000].map(|start| Frame {
+        start_ms: Timestamp(start + 2),
+        end_ms: Timestamp(start + 60_002),
+        ..Frame::default()
+    });
+    let of = |start, end| within(&frames, &(Timestamp(start)..Timestamp(end)));
+    assert_eq!(of(60_000, 120_000), &frames[1..2]);
+    assert_eq!(of(59_000, 121_000), frames);
+    assert_eq!(of(60_000, 60_001), &frames[..1]);
 }

@@ -26,10 +26,12 @@ pub fn of_stall(scene: &Scene, stall: Stalled) -> Verdict {
         .stalls()
         .into_iter()
         .filter(|it| it.length_us >= half && it.ran_us < half);
+    // A throttled thread is ready to run. The count may be that of a cgroup which others share.
+    let was_ready = stall.waited_us.is_none_or(|waited| waited >= half / 2.0);
     let mut verdict =
         if stall.ran_us >= half {
             noisy_client(scene).unwrap_or_else(|| busy_core(scene, core))
-        } else if let Some(throttled) = throttled(scene, half) {
+        } else if let Some(throttled) = throttled(scene, half).filter(|_| was_ready) {
             throttled
         } else if stall.waited_us.is_some_and(|waited| waited >= half) {
             taken_by_another_program(scene, core)

@@ -167,6 +167,11 @@ fn a_stall_is_explained_by_what_its_thread_did() {
             .extend([(Measure::MemoryPressureUs, 190_000)])),
         Cause::Memory
     );
+    let among_the_throttled = |frame: &mut Frame| {
+        add_stall(frame, 1, 200, 0);
+        frame.kernel.insert(Measure::ThrottledUs, 900_000);
+    };
+    assert_eq!(stalled(0, among_the_throttled), Cause::Frozen);
     // The other core ran, so the process was not frozen.
     assert_eq!(stalled(0, |_| {}), Cause::Unknown);
     // The request never met that core.
