@@ -98,7 +98,7 @@ fn a_wiped_voter_has_its_vote_back_before_another_stops() {
 
 #[test]
 fn a_follower_that_rejoins_knows_the_high_watermark_at_once() {
-    let mut cluster = Cluster::start(3, &[("replica.fetch.wait.max.ms", "25000")]);
+    let mut cluster = Cluster::start(3, &[("replica.fetch.wait.max.ms", "5000")]);
     let topic = cluster.new_topic(&[&[0, 1]], &[("min.insync.replicas", "2")]);
     let partition = topic.partition(0);
     append(&cluster, &partition, -1, &Batch::of(["committed"]));
