@@ -31,6 +31,7 @@ from soak.librdkafka import Admin, Sender, succeed
 CALM_SECONDS = 5
 CAUSE_SECONDS = 3
 BACKLOG_PARTITIONS = 64
+NOISY_CONNECTIONS, NOISY_IN_FLIGHT = 64, 10
 BROKER_CORE, OTHER_CORE = usable_cores()[0], usable_cores()[-1]
 
 
@@ -93,11 +94,30 @@ def throttle(broker: Broker) -> None:
         group.rmdir()
 
 
-def make_noise(broker: Broker) -> None:
-    """Small batches that expand to megabytes, each of which the broker must check."""
+def write_dense_batches(broker: Broker) -> None:
+    """Small batches that expand to a megabyte, all of which the broker must check."""
     batches = "--compression zstd --compressibility 1 --record-size 100 --batch-records 10000"
-    client = "--command-property client.id=noisy --producers 32 --in-flight 10"
-    bench(broker, f"{batches} {client} --duration {CAUSE_SECONDS}s")
+    bench(broker, f"--topic dense --keep-topic --partitions 1 --producers 1 {batches} --rate 100000 --duration 0.5s")
+
+
+def make_noise(broker: Broker) -> None:
+    """Sends one such batch again and again, since making each anew costs a client more than it does the broker."""
+    segment = min((broker.data_dir / "dense-0").glob("*.log")).read_bytes()
+    batch = segment[: 12 + int.from_bytes(segment[8:12])]
+    request = struct.pack(">hhih5shhiih5siii", 0, 7, 0, 5, b"noisy", -1, 1, 30000, 1, 5, b"dense", 1, 0, len(batch))
+    frame = struct.pack(">i", len(request) + len(batch)) + request + batch
+    host, port = broker.address.rsplit(":", 1)
+    end = time.monotonic() + CAUSE_SECONDS
+
+    def flood(_: int) -> None:
+        with socket.create_connection((host, int(port))) as connection:
+            while time.monotonic() < end:
+                connection.sendall(frame * NOISY_IN_FLIGHT)
+                for _answer in range(NOISY_IN_FLIGHT):
+                    connection.recv(int.from_bytes(connection.recv(4, socket.MSG_WAITALL)), socket.MSG_WAITALL)
+
+    with ThreadPoolExecutor(NOISY_CONNECTIONS) as pool:
+        list(pool.map(flood, range(NOISY_CONNECTIONS)))
 
 
 def write_backlog(broker: Broker) -> None:
@@ -150,7 +170,7 @@ PLANTS = {
     "stolen-core": Plant(steal_the_core, "stolen_core"),
     "throttled": Plant(throttle, "throttled"),
     "slow-follower": Plant(lambda follower: freeze(follower, 1), "slow_follower"),
-    "noisy-client": Plant(make_noise, "noisy_client", "noisy"),
+    "noisy-client": Plant(make_noise, "noisy_client", "noisy", write_dense_batches),
     "backlog-reader": Plant(read_quickly, "backlog_reader", "replay", write_backlog),
     "slow-reader": Plant(lambda broker: read_backlog(broker, "sleepy", 0.03), "slow_reader", "sleepy", write_backlog),
 }
