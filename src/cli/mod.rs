@@ -7,6 +7,7 @@ mod cluster;
 mod compare;
 mod configs;
 mod connection;
+mod connections;
 mod consume;
 mod decode;
 mod deserializer;
@@ -24,6 +25,7 @@ mod output;
 mod produce;
 mod profile;
 mod properties;
+mod rates;
 mod report;
 mod serve;
 mod time;
@@ -77,6 +79,8 @@ enum Command {
     Consume(consume::Arguments),
     /// List, describe or delete consumer groups, or move their offsets
     Groups(groups::Arguments),
+    /// List the clients' connections with their rates, or close some
+    Connections(connections::Arguments),
     /// List the users, or set or remove their passwords
     Users(users::Arguments),
     /// List, add or remove ACLs
@@ -116,6 +120,7 @@ pub fn run() -> ExitCode {
         Command::Produce(arguments) => output::run(|_| produce::run(arguments)),
         Command::Consume(arguments) => output::run(|out| consume::run(arguments, out)),
         Command::Groups(arguments) => output::run(|out| groups::run(arguments, out)),
+        Command::Connections(arguments) => output::run(|out| connections::run(arguments, out)),
         Command::Users(arguments) => output::run(|out| users::run(arguments, out)),
         Command::Acls(arguments) => output::run(|out| acls::run(*arguments, out)),
         Command::Dump(arguments) => output::run(|out| dump::run(arguments, out)),

@@ -85,6 +85,12 @@ impl Output {
         self.end_line()
     }
 
+    /// All that a command prints with `--json`.
+    pub fn json(&mut self, value: &impl serde::Serialize) -> anyhow::Result<()> {
+        self.separator(&serde_json::to_string_pretty(value)?)?;
+        Ok(self.end_line()?)
+    }
+
     pub fn flush(&mut self) -> Written {
         self.writer.flush().map_err(WriteError)
     }
@@ -109,6 +115,12 @@ impl Output {
 
 pub fn joined<T: ToString>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
     Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(separator)
+}
+
+/// A table's cell, with a dash for nothing.
+pub fn cell(value: Option<impl ToString>) -> String {
+    let text = value.map(|value| value.to_string());
+    text.filter(|text| !text.is_empty()).unwrap_or("-".into())
 }
 
 pub fn count(number: usize, noun: &str) -> String {

@@ -1,5 +1,7 @@
 //! Times as people write them, in milliseconds since 1970.
 
+use std::time::Duration;
+
 use jiff::tz::TimeZone;
 use jiff::{Span, civil};
 
@@ -17,6 +19,13 @@ pub fn parse_moment(text: &str) -> Result<Timestamp, &'static str> {
             "expected a duration such as 90s, 24h, 7d or PT1H, \
          or a date such as 2026-01-31 or 2026-01-31T08:00:00+01:00",
         )
+}
+
+pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    let now = jiff::Timestamp::now();
+    let then = text.parse::<Span>().ok().and_then(|_| moment(text, now));
+    then.map(|then| now.duration_since(then).unsigned_abs())
+        .ok_or("expected a duration such as 500ms, 90s, 24h or PT1H")
 }
 
 fn moment(text: &str, now: jiff::Timestamp) -> Option<jiff::Timestamp> {

@@ -28,6 +28,7 @@ pub fn request(input: &[u8]) -> bool {
         };
     }
     dispatch! {
+        SkidwayAdmin SkidwayAdminRequest
         Produce ProduceRequest
         Fetch FetchRequest
         ListOffsets ListOffsetsRequest

@@ -8,6 +8,8 @@ pub struct Kind(pub(super) u16);
 
 impl Kind {
     const FOLLOWER_FETCH: Self = Self(0);
+    /// Its key is too large for an index. This is the place of LeaderAndIsr, which Kafka has retired.
+    const SKIDWAY_ADMIN: Self = Self(5);
     const FETCH: Self = Self::of(ApiKey::Fetch, false);
     const OFFSET_COMMIT: Self = Self::of(ApiKey::OffsetCommit, false);
     pub const PRODUCE: Self = Self::of(ApiKey::Produce, false);
@@ -19,6 +21,7 @@ impl Kind {
     pub const fn of(key: ApiKey, is_from_follower: bool) -> Self {
         match key {
             ApiKey::Fetch if is_from_follower => Self::FOLLOWER_FETCH,
+            ApiKey::SkidwayAdmin => Self::SKIDWAY_ADMIN,
             _ => Self(key as u16 + 1),
         }
     }
@@ -32,6 +35,7 @@ impl Kind {
     pub(super) fn name(self) -> String {
         match ApiKey::from_code(self.0 as i16 - 1) {
             Some(key) => format!("{key:?}"),
+            None if self == Self::SKIDWAY_ADMIN => "SkidwayAdmin".into(),
             None => "FollowerFetch".into(),
         }
     }

@@ -74,6 +74,17 @@ impl Meter {
         }))
     }
 
+    #[inline]
+    pub fn bytes_sent(&self) -> u64 {
+        self.0.borrow().sent
+    }
+
+    /// `None` before the first request.
+    pub fn client_id(&self) -> Option<String> {
+        let state = self.0.borrow();
+        (state.first > 0 || !state.requests.is_empty()).then(|| state.client.id.clone())
+    }
+
     /// Comes just before each read, and says how many bytes that may take.
     #[inline]
     pub fn begin_read(&self) -> usize {

@@ -22,6 +22,7 @@ macro_rules! apis {
         #[repr(i16)]
         pub enum ApiKey {
             $($name = $code,)*
+            SkidwayAdmin = 32_000,
         }
 
         impl ApiKey {
@@ -29,6 +30,7 @@ macro_rules! apis {
             pub fn from_code(code: i16) -> Option<Self> {
                 match code {
                     $($code => Some(Self::$name),)*
+                    32_000 => Some(Self::SkidwayAdmin),
                     _ => None,
                 }
             }
@@ -37,6 +39,7 @@ macro_rules! apis {
             pub const fn versions(self) -> RangeInclusive<i16> {
                 match self {
                     $(Self::$name => messages::$request::VERSIONS,)*
+                    Self::SkidwayAdmin => messages::SkidwayAdminRequest::VERSIONS,
                 }
             }
 
@@ -44,6 +47,7 @@ macro_rules! apis {
             pub const fn first_flexible(self) -> i16 {
                 match self {
                     $(Self::$name => messages::$request::FIRST_FLEXIBLE,)*
+                    Self::SkidwayAdmin => messages::SkidwayAdminRequest::FIRST_FLEXIBLE,
                 }
             }
         }

@@ -47,6 +47,9 @@ macro_rules! served {
                 $(ApiKey::$key if is_known => {
                     serve(Order::$order, reader, context, correlation_id, handlers::$handler::handle)
                 })*
+                ApiKey::SkidwayAdmin if is_known => {
+                    serve(Order::Alone, reader, context, correlation_id, handlers::skidway_admin::handle)
+                }
                 ApiKey::ApiVersions => Ok(Box::pin(async move {
                     context.turn().await;
                     answer::<ApiVersionsRequest>(&context, 0, correlation_id, &api_versions::unsupported());

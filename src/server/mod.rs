@@ -14,7 +14,9 @@ pub mod preflight;
 
 pub use acceptor::{Acceptor, listen};
 pub use authenticators::Authenticators;
+pub use connection::registry::OpenConnection;
 use context::Context;
+pub use handlers::skidway_admin;
 
 use std::sync::{Arc, OnceLock};
 
@@ -25,6 +27,7 @@ use crate::replication::Throttle;
 pub struct Server {
     pub controller: Controller,
     authenticators: Arc<Authenticators>,
+    connections: Arc<connection::registry::Registry>,
     leader_throttle: Throttle,
     /// A simulated node has none.
     admin: OnceLock<Arc<admin::Admin>>,
@@ -35,6 +38,7 @@ impl Server {
         Arc::new(Self {
             controller,
             authenticators,
+            connections: Arc::default(),
             leader_throttle: Throttle::default(),
             admin: OnceLock::new(),
         })

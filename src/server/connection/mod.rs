@@ -9,6 +9,7 @@ mod inbound;
 mod login;
 mod outbound;
 pub mod quotas;
+pub mod registry;
 pub mod session;
 
 use std::collections::VecDeque;
@@ -83,6 +84,8 @@ enum CloseReason {
     Stalled,
     #[error("the trust store no longer vouches for its certificate")]
     Distrusted,
+    #[error("an operator asked for that")]
+    Ordered,
     #[error(transparent)]
     Refused(#[from] RequestError),
 }
@@ -99,6 +102,7 @@ struct Connection {
     channel: Rc<Channel>,
     socket: Transport,
     certificate: Option<ShownCertificate>,
+    registration: registry::Registration,
     inbound: Inbound,
     outbound: Outbound,
     /// Oldest first. Only the oldest, and the newest until it passes, are polled.
@@ -123,6 +127,7 @@ fn serve(shard: Rc<Shard>, admitted: Admitted) {
     let (address, slot) = (admitted.address, admitted.slot);
     let limited_caller = super::access::limited_caller(&shard.config, &admitted.user, address.ip());
     let mut connection = Connection {
+        registration: (admitted.server.connections).add(address, admitted.listener, &admitted.user),
         socket: admitted.socket,
         certificate: admitted.certificate,
         inbound: Inbound::new(
@@ -192,6 +197,9 @@ impl Connection {
         let mut read = 0;
         let mut is_active = false;
         metrics::now();
+        if self.registration.must_close(context.waker()) {
+            return Poll::Ready(CloseReason::Ordered);
+        }
         if self.channel.session.is_some() && self.user_changes.is_none() {
             self.user_changes = Some(self.channel.shard.user_changes.listen(context.waker()));
         }
@@ -239,6 +247,7 @@ impl Connection {
         }
         if is_active {
             self.last_active = host::now();
+            (self.registration).note_activity(&self.channel, read, self.last_active);
             host::note_activity();
         }
         let is_done =

@@ -55,6 +55,7 @@ pub mod produce;
 pub mod remove_raft_voter;
 pub mod sasl_authenticate;
 pub mod sasl_handshake;
+pub mod skidway_admin;
 pub mod sync_group;
 mod transactions;
 pub mod txn_offset_commit;

@@ -142,6 +142,12 @@ impl Cluster {
         }
     }
 
+    /// The next request connects again.
+    pub fn disconnect(&mut self) {
+        self.any = None;
+        self.connections.clear();
+    }
+
     /// Leaders and coordinators are then looked up afresh.
     pub fn forget_leaders(&mut self) {
         self.topics.clear();

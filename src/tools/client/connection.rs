@@ -8,6 +8,7 @@ use bytes::Bytes;
 
 use super::security::Account;
 use super::{Error, Options, Result, Stream, check_code};
+use crate::metadata::Feature;
 use crate::protocol::messages::{ApiVersion, ApiVersionsRequest, SaslHandshakeRequest};
 use crate::protocol::{ApiKey, ErrorCode, Request, Writer, read_response, write_request};
 
@@ -129,11 +130,23 @@ impl Connection {
         };
         check_code!(response, "{} refused the connection", self.address)?;
         self.served = response.api_keys;
+        let mut features = response.supported_features.iter();
+        if features.any(|feature| feature.name == Feature::Skidway.name()) {
+            self.served.push(ApiVersion {
+                api_key: ApiKey::SkidwayAdmin as i16,
+                ..ApiVersion::default()
+            });
+        }
         Ok(())
     }
 
+    /// As the broker advertises them.
     pub fn served(&self) -> &[ApiVersion] {
-        &self.served
+        &self.served[..self.served.len() - usize::from(self.is_skidway())]
+    }
+
+    pub fn is_skidway(&self) -> bool {
+        (self.served.last()).is_some_and(|it| it.api_key == ApiKey::SkidwayAdmin as i16)
     }
 
     /// The newest version of `R` that both sides speak. Topics go by name in it.

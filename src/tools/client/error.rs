@@ -26,6 +26,11 @@ pub enum Error {
     Malformed { address: String, cause: String },
     #[error("the broker at {address} serves no version of {key:?} that this client speaks")]
     Unsupported { address: String, key: ApiKey },
+    #[error("cannot {action}: only Skidway can do that, and the broker at {address} is another")]
+    NotSkidway {
+        address: String,
+        action: &'static str,
+    },
     #[error("the broker's answer leaves out something that it was asked about")]
     Incomplete,
     #[error("cannot read {partition} from offset {offset}: {cause}")]

@@ -19,6 +19,7 @@ mod partitions;
 mod producer;
 mod properties;
 mod security;
+mod skidway_admin;
 mod snapshots;
 mod stream;
 mod transactions;
