@@ -9,7 +9,9 @@ use super::connections::SASL_RECEIVE_SIZE_MAX;
 use super::listener::{self, Address, Listener};
 use super::review::Review;
 use super::setting::{ConfigError, Kind, Setting, int, list_items, long};
-use super::{Settings, TopicConfig, Voters, foreign, membership, security, topic};
+use super::{
+    GroupConfig, Settings, TopicConfig, Voters, foreign, group, membership, security, topic,
+};
 use crate::host::IoKind;
 use crate::ids::NodeId;
 
@@ -178,20 +180,16 @@ broker_settings! {
     group_max_size: usize = "group.max.size", int(1), "2147483647";
     /// The group protocols that are served. Classic always is; share and streams never are.
     group_rebalance_protocols: String = "group.coordinator.rebalance.protocols", Kind::List(&["classic", "consumer", "share", "streams"]), "classic,consumer";
-    /// How long a member of the consumer protocol may be silent.
-    group_consumer_session_timeout_ms: u64 = "group.consumer.session.timeout.ms", int(1), "45000";
-    /// How often a member of the consumer protocol is told to send a heartbeat.
-    group_consumer_heartbeat_interval_ms: i32 = "group.consumer.heartbeat.interval.ms", int(1), "5000";
     /// The most members in one group of the consumer protocol.
     group_consumer_max_size: usize = "group.consumer.max.size", int(1), "2147483647";
     /// The assignors that members may ask for. The first is the default.
     group_consumer_assignors: String = "group.consumer.assignors", Kind::List(&["uniform", "range"]), "uniform,range";
-    /// The least time between two assignments of one group.
-    group_consumer_assignment_interval_ms: u64 = "group.consumer.assignment.interval.ms", int(0), "1000";
     /// How often a pattern is matched again while the topics stay the same, to follow ACLs.
     group_consumer_regex_refresh_interval_ms: u64 = "group.consumer.regex.refresh.interval.ms", int(1), "600000";
     /// Which way a group with members may change its protocol: bidirectional, upgrade, downgrade or disabled.
     group_consumer_migration_policy: String = "group.consumer.migration.policy", Kind::Word(&["bidirectional", "upgrade", "downgrade", "disabled"]), "bidirectional";
+    /// The most members in one share group.
+    group_share_max_size: usize = "group.share.max.size", Kind::Int(1, 1000), "200";
 
     /// The longest timeout that a transactional producer may ask for.
     transaction_max_timeout_ms: i32 = "transaction.max.timeout.ms", int(1), "900000";
@@ -286,7 +284,8 @@ pub(super) static BROKER_SETTINGS: LazyLock<BTreeMap<&str, Setting>> = LazyLock:
         .chain(COMBINED_ROWS)
         .chain(security::ROWS)
         .copied()
-        .chain(topic::broker_rows());
+        .chain(topic::broker_rows())
+        .chain(group::table::broker_rows());
     rows.map(|setting| (setting.name, setting)).collect()
 });
 
@@ -344,7 +343,7 @@ impl BrokerConfig {
             let conflict = "group.min.session.timeout.ms is above group.max.session.timeout.ms";
             return Err(ConfigError(conflict.into()));
         }
-        config.check_consumer_protocol()?;
+        config.check_groups()?;
         config.check_connections(&mut notices)?;
         let is_malformed =
             |user: &&str| !user.is_empty() && !user.starts_with("User:") || user.contains(",User:");
@@ -364,20 +363,16 @@ impl BrokerConfig {
         Ok((config, notices))
     }
 
-    fn check_consumer_protocol(&self) -> Result<(), ConfigError> {
-        let interval = self.group_consumer_heartbeat_interval_ms as u64;
-        let fault = if interval >= self.group_consumer_session_timeout_ms {
-            "group.consumer.heartbeat.interval.ms must be below group.consumer.session.timeout.ms"
-        } else if self.group_consumer_assignors.is_empty() {
-            "group.consumer.assignors must name at least one assignor"
-        } else {
-            return Ok(());
-        };
-        Err(ConfigError(fault.into()))
+    fn check_groups(&self) -> Result<(), ConfigError> {
+        if self.group_consumer_assignors.is_empty() {
+            let fault = "group.consumer.assignors must name at least one assignor";
+            return Err(ConfigError(fault.into()));
+        }
+        GroupConfig::check_defaults(&self.given)
     }
 
-    pub fn serves_consumer_protocol(&self) -> bool {
-        list_items(&self.group_rebalance_protocols).any(|name| name == "consumer")
+    pub fn serves_group_protocol(&self, protocol: &str) -> bool {
+        list_items(&self.group_rebalance_protocols).any(|name| name == protocol)
     }
 
     /// Each core's share of `skidway.memory.bytes`.

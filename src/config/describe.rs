@@ -1,6 +1,7 @@
 //! Where each setting's value comes from, as DescribeConfigs tells it.
 
 use super::broker::{BROKER_SETTINGS, broker_setting};
+use super::group::{self, table};
 use super::topic::{self, FALLBACKS, TOPIC_SETTINGS};
 use super::{BrokerConfig, Setting, Settings};
 
@@ -12,6 +13,7 @@ pub enum Source {
     DynamicCluster = 3,
     StartUp = 4,
     Default = 5,
+    Group = 8,
 }
 
 /// A broker's settings, strongest first.
@@ -111,6 +113,34 @@ impl BrokerLayers<'_> {
             })
         };
         TOPIC_SETTINGS.iter().filter_map(describe).collect()
+    }
+
+    pub fn describe_group(&self, own: &Settings) -> Vec<Description> {
+        let broker = &self.merged();
+        let describe = |row: &'static table::Row| {
+            let setting = &row.setting;
+            let synonym = |value: &str, source| Synonym {
+                name: setting.name,
+                value: value.into(),
+                source,
+            };
+            let given = own.get(setting.name).map(|it| synonym(it, Source::Group));
+            let inherited = match setting.synonym {
+                Some(name) => self.synonyms(name),
+                None => Vec::from_iter(setting.default.map(|it| synonym(it, Source::Default))),
+            };
+            Description {
+                setting,
+                value: Some(group::Values { own, broker }.text(row)),
+                read_only: false,
+                synonyms: given.into_iter().chain(inherited).collect(),
+            }
+        };
+        let mut all = Vec::from_iter(table::ROWS.iter().map(describe));
+        all.retain(|it| {
+            it.setting.name != table::TASK_OFFSET_INTERVAL || it.source() != Source::Default
+        });
+        all
     }
 
     pub fn describe_broker(&self) -> Vec<Description> {

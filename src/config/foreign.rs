@@ -144,35 +144,16 @@ const KAFKA_4: &str = "
     controller.quorum.retry.backoff.ms controller.quota.window.num
     controller.quota.window.size.seconds controller.socket.timeout.ms cordoned.log.dirs
     delete.records.purgatory.purge.interval.requests early.start.listeners
-    errors.deadletterqueue.auto.create.topics.enable errors.deadletterqueue.topic.name.prefix
+    errors.deadletterqueue.auto.create.topics.enable
     fetch.purgatory.purge.interval.requests follower.fetch.last.tiered.offset.enable
-    group.consumer.assignor.offload.enable group.consumer.max.assignment.interval.ms
-    group.consumer.max.heartbeat.interval.ms group.consumer.max.session.timeout.ms
-    group.consumer.min.assignment.interval.ms group.consumer.min.heartbeat.interval.ms
-    group.consumer.min.session.timeout.ms group.coordinator.append.linger.ms
+    group.consumer.assignor.offload.enable group.coordinator.append.linger.ms
     group.coordinator.background.threads group.coordinator.cached.buffer.max.bytes
-    group.coordinator.threads group.share.assignment.interval.ms
-    group.share.assignor.offload.enable group.share.assignors group.share.delivery.count.limit
-    group.share.dlq.manager.class.name group.share.heartbeat.interval.ms
-    group.share.initialize.retry.interval.ms group.share.max.assignment.interval.ms
-    group.share.max.delivery.count.limit group.share.max.heartbeat.interval.ms
-    group.share.max.partition.max.record.locks group.share.max.record.lock.duration.ms
-    group.share.max.session.timeout.ms group.share.max.share.sessions group.share.max.size
-    group.share.min.assignment.interval.ms group.share.min.delivery.count.limit
-    group.share.min.heartbeat.interval.ms group.share.min.partition.max.record.locks
-    group.share.min.record.lock.duration.ms group.share.min.session.timeout.ms
-    group.share.partition.max.record.locks group.share.persister.class.name
-    group.share.record.lock.duration.ms group.share.session.timeout.ms
-    group.streams.acceptable.recovery.lag group.streams.assignment.interval.ms
-    group.streams.assignor.offload.enable group.streams.assignors
-    group.streams.heartbeat.interval.ms group.streams.initial.rebalance.delay.ms
-    group.streams.max.assignment.interval.ms group.streams.max.heartbeat.interval.ms
-    group.streams.max.session.timeout.ms group.streams.max.size group.streams.max.standby.replicas
-    group.streams.max.warmup.replicas group.streams.min.assignment.interval.ms
-    group.streams.min.heartbeat.interval.ms group.streams.min.session.timeout.ms
-    group.streams.min.task.offset.interval.ms group.streams.num.standby.replicas
-    group.streams.num.warmup.replicas group.streams.rack.aware.assignment.tags
-    group.streams.session.timeout.ms group.streams.task.offset.interval.ms
+    group.coordinator.threads group.share.assignor.offload.enable group.share.assignors
+    group.share.dlq.manager.class.name group.share.initialize.retry.interval.ms
+    group.share.max.share.sessions group.share.persister.class.name
+    group.streams.acceptable.recovery.lag group.streams.assignor.offload.enable
+    group.streams.assignors group.streams.max.size group.streams.max.warmup.replicas
+    group.streams.num.warmup.replicas
     group.streams.topology.description.plugin.class initial.broker.registration.timeout.ms
     internal.metadata.delete.delay.millis internal.metadata.log.segment.bytes
     internal.metadata.max.batch.size.in.bytes kafka.metrics.polling.interval.secs

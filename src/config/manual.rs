@@ -2,6 +2,7 @@
 
 use super::Setting;
 use super::broker::BROKER_SETTINGS;
+use super::group::table::{Bound, ROWS, Row};
 use super::topic::{self, FALLBACKS, TOPIC_SETTINGS};
 use crate::manual::{code, generate, table};
 
@@ -13,7 +14,7 @@ const PARTS: &[(&str, &str)] = &[
     ("network", "socket. fetch. connections. max. queued. listener advertised. controller.listener."),
     ("cluster", "controller. broker. inter. security. follower. auto.leader. leader. replica. skidway.quorum. skidway.cluster."),
     ("logs", "num. default. auto. delete. log. producer."),
-    ("groups", "offset group."),
+    ("groups", "offset group. errors."),
     ("transactions", "transaction"),
     ("own", "skidway."),
 ];
@@ -49,11 +50,27 @@ fn row(setting: &Setting) -> [String; 3] {
     ]
 }
 
+/// A group setting, with the broker settings that bound it.
+fn group_row(of: &Row) -> [String; 3] {
+    let [name, default, mut meaning] = row(&of.setting);
+    for (word, bound) in [("least", of.least), ("most", of.most)] {
+        if let Some((name, default)) = bound {
+            meaning += &format!(" At {word} {} ({}).", code(name), code(default));
+        }
+    }
+    [name, default, meaning]
+}
+
+fn is_in_the_groups_table(name: &str) -> bool {
+    let is = |bound: Bound| bound.is_some_and(|it| it.0 == name);
+    (ROWS.iter()).any(|row| row.setting.synonym == Some(name) || is(row.least) || is(row.most))
+}
+
 #[test]
 fn the_manual_has_every_setting() {
-    let of_brokers = BROKER_SETTINGS
-        .values()
-        .filter(|setting| !topic::is_dynamic(setting.name));
+    let of_brokers = BROKER_SETTINGS.values().filter(|setting| {
+        !topic::is_dynamic(setting.name) && !is_in_the_groups_table(setting.name)
+    });
     let mut all = Vec::from_iter(of_brokers.map(|setting| (part_of(setting), setting)));
     all.extend(TOPIC_SETTINGS.iter().map(|setting| ("topics", setting)));
     let (effective, inert): (Vec<_>, Vec<_>) = all.into_iter().partition(|it| it.1.has_effect);
@@ -69,5 +86,10 @@ fn the_manual_has_every_setting() {
         (name, table(["Setting", "Default", "Meaning"], rows))
     });
     let inert = inert.iter().map(|it| format!("- {}\n", code(it.1.name)));
-    generate("settings.md", tables.chain([("inert", inert.collect())]));
+    let of_groups = table(
+        ["Setting", "Default", "Meaning"],
+        ROWS.iter().map(group_row),
+    );
+    let others = [("inert", inert.collect()), ("of-groups", of_groups)];
+    generate("settings.md", tables.chain(others));
 }

@@ -1,4 +1,4 @@
-//! Broker and topic settings, under Kafka's names. Only `files`, `container` and `providers` do I/O.
+//! Broker, topic and group settings, under Kafka's names. Only `files`, `container` and `providers` do I/O.
 
 mod broker;
 mod cluster;
@@ -8,6 +8,7 @@ mod describe;
 mod environment;
 pub mod files;
 mod foreign;
+mod group;
 mod listener;
 #[cfg(test)]
 mod manual;
@@ -32,6 +33,7 @@ pub use cluster::Voters;
 pub use describe::{BrokerLayers, Description, RELEASE, Source};
 pub use environment::from_environment;
 pub use foreign::is_unsupported_security;
+pub use group::{GroupConfig, GroupConfigs, Timing, group_setting};
 pub use listener::{Address, Listener, SecurityProtocol};
 pub use memory_budget::{MemoryBudget, MemoryUse};
 pub use review::refusals;

@@ -1,6 +1,7 @@
 //! The coordinators of groups, on the partitions of `__consumer_offsets`.
 
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -33,7 +34,14 @@ impl StateMachine for group::Coordinator {
 
     fn start_replay(budget: &Self::Shared, image: &Image, batch_bytes_max: usize) -> group::Replay {
         let settings = settings(image.config(), batch_bytes_max);
-        group::Replay::new(settings, budget.clone(), host::random::u64(), now())
+        let configs = image.groups.clone();
+        group::Replay::new(
+            settings,
+            configs,
+            budget.clone(),
+            host::random::u64(),
+            now(),
+        )
     }
 
     fn replay(replay: &mut group::Replay, batch: &[u8]) -> Result<Vec<Offset>, batch::Error> {
@@ -43,6 +51,7 @@ impl StateMachine for group::Coordinator {
     fn finish_replay(replay: group::Replay, image: &Image) -> Self {
         let mut coordinator = replay.finish(image, now());
         coordinator.follow(image.config());
+        coordinator.configs = image.groups.clone();
         coordinator
     }
 
@@ -77,7 +86,15 @@ impl Coordinated<group::Coordinator> {
             for name in names {
                 coordinator.remove_deleted_topic(name, &*image, now);
             }
+            coordinator.forget_deleted_share_topics(&*image, now);
         });
+    }
+
+    pub(super) fn follow_group_settings(&self, previous: &Image) {
+        let configs = &self.image().groups;
+        if !Arc::ptr_eq(configs, &previous.groups) {
+            self.decide_in_all(|coordinator, _| coordinator.configs = configs.clone());
+        }
     }
 
     /// As [`Self::step`], for a step whose answer may come from a later one.
@@ -136,6 +153,7 @@ fn settings(config: &BrokerConfig, batch_bytes_max: usize) -> group::Settings {
         expiry_check_interval: milliseconds(config.offsets_retention_check_interval_ms),
         batch_bytes_max,
         consumer: consumer_settings(config),
+        share_group_size_max: config.group_share_max_size,
     }
 }
 
@@ -143,10 +161,7 @@ fn consumer_settings(config: &BrokerConfig) -> group::ConsumerSettings {
     let policy = config.group_consumer_migration_policy.as_str();
     let mut assignors = config.group_consumer_assignors.split(',');
     group::ConsumerSettings {
-        session_timeout: Duration::from_millis(config.group_consumer_session_timeout_ms),
-        heartbeat_interval_ms: config.group_consumer_heartbeat_interval_ms,
         group_size_max: config.group_consumer_max_size,
-        assignment_interval: Duration::from_millis(config.group_consumer_assignment_interval_ms),
         pattern_refresh_interval: Duration::from_millis(
             config.group_consumer_regex_refresh_interval_ms,
         ),

@@ -57,6 +57,7 @@ impl Coordinators {
     pub fn apply(&self, image: &Arc<Image>) {
         let previous = self.groups.image();
         self.groups.apply(image);
+        self.groups.follow_group_settings(&previous);
         self.transactions.apply(image);
         let deleted = image.topics_deleted_since(&previous);
         if !deleted.is_empty() {

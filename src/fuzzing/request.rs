@@ -44,6 +44,9 @@ pub fn request(input: &[u8]) -> bool {
         ListGroups ListGroupsRequest
         ConsumerGroupHeartbeat ConsumerGroupHeartbeatRequest
         ConsumerGroupDescribe ConsumerGroupDescribeRequest
+        ShareGroupHeartbeat ShareGroupHeartbeatRequest
+        ShareGroupDescribe ShareGroupDescribeRequest
+        ListConfigResources ListConfigResourcesRequest
         SaslHandshake SaslHandshakeRequest
         ApiVersions ApiVersionsRequest
         CreateTopics CreateTopicsRequest

@@ -1,4 +1,4 @@
-//! Consumer groups and their offsets, as a state machine without I/O.
+//! Groups and their offsets, as a state machine without I/O.
 //!
 //! A [`Coordinator`] holds the groups of one partition of `__consumer_offsets`. Its comment says
 //! how to drive it.
@@ -10,10 +10,12 @@ mod classic;
 mod consumer;
 mod coordinator;
 mod deadlines;
+mod modern;
 mod offsets;
 mod pending;
 mod placement;
 mod record;
+mod share;
 #[cfg(test)]
 mod tests;
 
@@ -22,6 +24,7 @@ use std::time::{Duration, Instant};
 use uuid::Uuid;
 
 use crate::batch::HEADER_SIZE;
+use crate::config::{GroupConfig, GroupConfigs};
 use crate::ids::Timestamp;
 
 pub use budget::Budget;
@@ -32,6 +35,7 @@ pub use consumer::{
 pub use coordinator::{Coordinator, Positions, Replay};
 pub use placement::partition_for;
 pub use record::display_record;
+pub use share::check_share_heartbeat;
 
 /// Timeouts run on the steady clock. Records and expiry use the wall clock, which outlasts a restart.
 #[derive(Clone, Copy, Debug)]
@@ -52,6 +56,7 @@ pub struct Settings {
     /// The largest batch that the offsets topic takes. A commit or a group's state must fit in one.
     pub batch_bytes_max: usize,
     pub consumer: ConsumerSettings,
+    pub share_group_size_max: usize,
 }
 
 impl Settings {
@@ -65,7 +70,30 @@ pub struct Step<'a> {
     group_id: &'a str,
     now: Now,
     settings: &'a Settings,
+    configs: &'a GroupConfigs,
     budget: &'a Budget,
+}
+
+impl<'a> Step<'a> {
+    fn new(
+        group_id: &'a str,
+        now: Now,
+        settings: &'a Settings,
+        configs: &'a GroupConfigs,
+        budget: &'a Budget,
+    ) -> Self {
+        Self {
+            group_id,
+            now,
+            settings,
+            configs,
+            budget,
+        }
+    }
+
+    fn config(&self) -> &'a GroupConfig {
+        self.configs.get(self.group_id)
+    }
 }
 
 /// What a coordinator needs to know of a topic.

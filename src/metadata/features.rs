@@ -111,7 +111,16 @@ impl Image {
     }
 
     pub fn serves_consumer_protocol(&self) -> bool {
-        self.level(Feature::Group) >= 1 && self.config.serves_consumer_protocol()
+        self.level(Feature::Group) >= 1 && self.config.serves_group_protocol("consumer")
+    }
+
+    /// Whether every node reads group settings, and the records of share and streams groups.
+    pub(super) fn stores_all_kinds_of_group(&self) -> bool {
+        self.level(Feature::Skidway) >= 2
+    }
+
+    pub fn serves_share_groups(&self) -> bool {
+        self.stores_all_kinds_of_group()
     }
 
     /// Refuses a node whose release is too old or too new for this metadata.

@@ -11,7 +11,7 @@ use super::changed_topics::ChangedTopics;
 use super::defaults::{Defaults, SAFE_REPLICA_COUNT};
 use super::features::FinalizedFeatures;
 use super::{Broker, PartitionState, Record, Users};
-use crate::config::{Address, BrokerConfig, Settings, TopicConfig};
+use crate::config::{Address, BrokerConfig, GroupConfigs, Settings, TopicConfig};
 use crate::host::hash::RandomState;
 use crate::ids::{NodeId, ProducerId};
 use crate::security::authorizer::Acls;
@@ -68,6 +68,7 @@ pub struct Image {
     pub users: Arc<Users>,
     pub acls: Arc<Acls>,
     pub features: Arc<FinalizedFeatures>,
+    pub groups: Arc<GroupConfigs>,
     own_config: Arc<BrokerConfig>,
     pub(super) config: Arc<BrokerConfig>,
     /// `None` for a node alone.
@@ -104,6 +105,7 @@ impl Image {
             users: Arc::default(),
             acls: Arc::default(),
             features: Arc::default(),
+            groups: GroupConfigs::new(&config.given).into(),
             own_config: Arc::new(config.clone()),
             config: Arc::new(config.clone()),
             defaults: None,
@@ -237,6 +239,9 @@ impl Image {
                 Arc::make_mut(&mut self.dynamic_settings).insert(*node, settings.clone());
                 self.resolve_again();
             }
+            Record::GroupSettingsReplaced { group, settings } => {
+                Arc::make_mut(&mut self.groups).replace(group, settings, &self.broker_settings);
+            }
             Record::DefaultsAgreed(defaults) => {
                 self.config = Arc::new(self.own_config.with_shared(&defaults.start_up()));
                 self.defaults = Some(Arc::new(defaults.clone()));
@@ -297,6 +302,7 @@ impl Image {
         if self.features.epoch > 0 {
             records.push(Record::FeaturesFinalized((*self.features).clone()));
         }
+        records.extend(self.group_settings_snapshot());
         records.extend(self.users.snapshot());
         let acls = self.acls.iter().cloned();
         records.extend(acls.map(|acl| Record::AclCreated { acl }));

@@ -67,6 +67,7 @@ impl Image {
     pub(super) fn resolve_again(&mut self) {
         self.broker_settings = Arc::new(self.topic_layers().merged());
         self.inherited = TopicConfig::resolve(&NO_SETTINGS, &self.broker_settings).into();
+        self.groups = self.groups.over(&self.broker_settings).into();
         for topic in self.clone().topics() {
             let config = self.resolve(&topic.overrides);
             let is_implied = self.implies_min_isr(&topic.overrides);

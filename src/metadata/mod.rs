@@ -13,6 +13,7 @@ mod defaults;
 mod deletion;
 mod election;
 mod features;
+mod group_settings;
 pub mod id;
 mod image;
 mod in_sync;

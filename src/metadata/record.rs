@@ -41,6 +41,11 @@ pub enum Record {
         node: Option<NodeId>,
         settings: Settings,
     },
+    /// None at all forgets the group.
+    GroupSettingsReplaced {
+        group: String,
+        settings: Settings,
+    },
     AclCreated {
         acl: Acl,
     },

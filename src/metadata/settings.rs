@@ -1,4 +1,4 @@
-//! Deciding on changes to a topic's settings, and to the broker's defaults for them.
+//! Deciding on changes to the settings of a topic or a group, and to the broker's defaults.
 
 use std::collections::BTreeSet;
 
@@ -14,6 +14,7 @@ pub enum Resource<'a> {
     Topic(&'a str),
     /// One node, or the defaults of all.
     Broker(Option<NodeId>),
+    Group(&'a str),
 }
 
 impl<'a> Resource<'a> {
@@ -26,8 +27,10 @@ impl<'a> Resource<'a> {
             (4, _) => Err(invalid(format!(
                 "Unexpected broker id, expected {this_node} or empty string."
             ))),
+            (32, "") => Err(invalid("Group name must not be empty")),
+            (32, _) => Ok(Self::Group(name)),
             _ => Err(invalid(format!(
-                "Unsupported resource type {resource_type}: only topics and brokers have settings."
+                "Unsupported resource type {resource_type}: only topics, groups and brokers have settings."
             ))),
         }
     }
@@ -35,7 +38,7 @@ impl<'a> Resource<'a> {
     /// Kafka's code for a bad setting depends on whose it is.
     fn refuse(self, error: ConfigError) -> Refusal {
         match self {
-            Self::Topic(_) => bad_config(error),
+            Self::Topic(_) | Self::Group(_) => bad_config(error),
             Self::Broker(_) => invalid(error),
         }
     }
@@ -69,6 +72,7 @@ impl Edit<'_> {
         let setting = match resource {
             Resource::Topic(_) => config::topic_setting(self.name).ok(),
             Resource::Broker(_) => config::broker_setting(self.name),
+            Resource::Group(_) => config::group_setting(self.name).ok(),
         };
         if matches!(self.operation, Operation::Set | Operation::Delete)
             || setting.is_some_and(|setting| matches!(setting.kind, Kind::List(_)))
@@ -82,7 +86,7 @@ impl Edit<'_> {
     }
 }
 
-fn invalid(message: impl ToString) -> Refusal {
+pub(super) fn invalid(message: impl ToString) -> Refusal {
     Refusal::new(ErrorCode::INVALID_REQUEST, message)
 }
 
@@ -94,6 +98,7 @@ impl Change {
                 (self.image.topic(name)).map_or_else(Settings::new, |topic| topic.overrides.clone())
             }
             Resource::Broker(node) => self.image.dynamic_settings(node).clone(),
+            Resource::Group(id) => self.image.groups.own(id).cloned().unwrap_or_default(),
         };
         self.alter(resource, current, edits)
     }
@@ -139,6 +144,7 @@ impl Change {
                     self.reconsider_elections(Some(topic.id));
                 }
             }
+            Resource::Group(id) => self.replace_group_settings(id, settings, edits)?,
             Resource::Broker(node) => {
                 let mut layers = self.image.broker_layers();
                 match node {
@@ -167,6 +173,7 @@ impl Change {
         let setting = match resource {
             Resource::Topic(_) => config::topic_setting(edit.name).map_err(refuse)?,
             Resource::Broker(_) => config::check_dynamic_default(edit.name).map_err(refuse)?,
+            Resource::Group(_) => config::group_setting(edit.name).map_err(refuse)?,
         };
         let (name, value) = (setting.name, edit.value.unwrap_or_default());
         if edit.operation == Operation::Set {
@@ -189,6 +196,7 @@ impl Change {
         let all = match resource {
             Resource::Topic(_) => self.image.topic_layers().describe_topic(&Settings::new()),
             Resource::Broker(_) => self.image.broker_layers().describe_broker(),
+            Resource::Group(_) => self.image.topic_layers().describe_group(&Settings::new()),
         };
         let found = all.into_iter().find(|it| it.setting.name == setting.name);
         found?.value

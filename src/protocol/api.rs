@@ -124,7 +124,10 @@ apis! {
     ListTransactions = 66, 0..=2, flexible 0: ListTransactionsRequest => ListTransactionsResponse;
     ConsumerGroupHeartbeat = 68, 0..=1, flexible 0: ConsumerGroupHeartbeatRequest => ConsumerGroupHeartbeatResponse;
     ConsumerGroupDescribe = 69, 0..=1, flexible 0: ConsumerGroupDescribeRequest => ConsumerGroupDescribeResponse;
+    ListConfigResources = 74, 0..=1, flexible 0: ListConfigResourcesRequest => ListConfigResourcesResponse;
     DescribeTopicPartitions = 75, 0..=0, flexible 0: DescribeTopicPartitionsRequest => DescribeTopicPartitionsResponse;
+    ShareGroupHeartbeat = 76, 1..=1, flexible 0: ShareGroupHeartbeatRequest => ShareGroupHeartbeatResponse;
+    ShareGroupDescribe = 77, 1..=1, flexible 0: ShareGroupDescribeRequest => ShareGroupDescribeResponse;
     AddRaftVoter = 80, 0..=1, flexible 0: AddRaftVoterRequest => AddRaftVoterResponse;
     RemoveRaftVoter = 81, 0..=0, flexible 0: RemoveRaftVoterRequest => RemoveRaftVoterResponse;
 }

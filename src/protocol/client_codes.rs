@@ -37,6 +37,8 @@ impl ErrorCode {
             | DeleteGroups
             | ConsumerGroupHeartbeat
             | ConsumerGroupDescribe
+            | ShareGroupHeartbeat
+            | ShareGroupDescribe
             | InitProducerId
             | AddPartitionsToTxn
             | AddOffsetsToTxn

@@ -55,10 +55,12 @@ fallible! {
     with a code:
         AddOffsetsToTxnResponse, AddPartitionsToTxnResponse, DescribeLogDirsResponse,
         EndTxnResponse, HeartbeatResponse, InitProducerIdResponse, LeaveGroupResponse,
+        ListConfigResourcesResponse,
         ListGroupsResponse, ListTransactionsResponse, OffsetDeleteResponse, SyncGroupResponse;
     with a message too:
         AddRaftVoterResponse, ConsumerGroupHeartbeatResponse, DescribeAclsResponse,
         DescribeClientQuotasResponse, DescribeClusterResponse, DescribeQuorumResponse,
         DescribeUserScramCredentialsResponse, ListPartitionReassignmentsResponse,
-        RemoveRaftVoterResponse, UnregisterBrokerResponse, UpdateFeaturesResponse;
+        RemoveRaftVoterResponse, ShareGroupHeartbeatResponse, UnregisterBrokerResponse,
+        UpdateFeaturesResponse;
 }

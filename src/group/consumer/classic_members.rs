@@ -8,11 +8,11 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-use super::assignment::{MemberState, by_topic};
-use super::heartbeat::sorted;
 use super::update::Update;
 use super::{Consumer, Partition};
 use crate::group::classic::copy_protocol;
+use crate::group::modern::partitions::by_topic;
+use crate::group::modern::{MemberState, sorted};
 use crate::group::record::{ClassicDetails, StoredConsumer};
 use crate::group::{RequestContext, Step, Topics, join_error};
 use crate::protocol::messages::{
@@ -179,10 +179,6 @@ impl Consumer {
             return Err(ErrorCode::ILLEGAL_GENERATION);
         }
         Ok(id)
-    }
-
-    pub(super) fn is_classic(&self, id: &str) -> bool {
-        (self.stored.members().get(id)).is_some_and(|member| member.classic.is_some())
     }
 
     /// In the member's order of preference.

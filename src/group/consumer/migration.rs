@@ -2,15 +2,16 @@
 //!
 //! Either change is one batch, so that no crash leaves half of the members.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::assignment::{CurrentAssignment, MemberState, PartitionEpochs, by_topic};
 use super::classic_members::{PROTOCOL_TYPE, by_id, subscriber};
-use super::stored::FIRST_EPOCH;
-use super::update::{check_fits, check_room};
 use super::{Consumer, Partition, Refusal};
 use crate::group::budget::Growth;
 use crate::group::classic::Classic;
+use crate::group::modern::partitions::by_topic;
+use crate::group::modern::{
+    CurrentAssignment, FIRST_EPOCH, MemberState, ModernGroup, check_fits, check_room,
+};
 use crate::group::record::{
     ClassicDetails, ConsumerRecord, FIXED_BYTES_MAX, StoredConsumer, StoredGroup, StoredMember,
     StoredTargetEpoch,
@@ -120,7 +121,7 @@ impl Consumer {
         epoch: i32,
     ) {
         let mut taken = BTreeSet::new();
-        let mut take = |partitions: &BTreeSet<Partition>| -> PartitionEpochs {
+        let mut take = |partitions: &BTreeSet<Partition>| -> BTreeMap<_, _> {
             let free = partitions.iter().filter(|&&it| taken.insert(it));
             free.map(|&it| (it, epoch)).collect()
         };

@@ -1,193 +1,163 @@
-//! What the log says of a consumer group, with indexes.
-//!
-//! A record replaces what its key held and needs no other record before it, so the state comes
-//! out the same from whatever compaction has left.
+//! What the log says of a consumer group's subscriptions, and how its assignments are stored.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
+use std::time::Instant;
 
-use super::Partition;
-use super::assignment::{CurrentAssignment, NOTHING, flatten};
-use crate::group::record::{ConsumerRecord, StoredConsumer};
+use super::{Consumer, Partition};
+use crate::config::{GroupConfig, Timing};
+use crate::group::modern::partitions::{by_topic, flatten};
+use crate::group::modern::{
+    CurrentAssignment, Member, MemberState, Protocol, Stored, Tally, names_bytes,
+};
+use crate::group::record::{
+    AssignedPartitions, ConsumerProtocol, ConsumerRecord, StoredAssignment, StoredConsumer,
+    SubscriptionRecord,
+};
+use crate::group::{Settings, Topic, TopicsVersion};
+use crate::protocol::messages::ConsumerAssignment;
 
 /// Estimates of the memory behind an entry and its indexes. Its text comes on top.
 const MEMBER_BYTES: usize = 1536;
-const NAME_BYTES: usize = 128;
-pub const TARGET_BYTES: usize = 64;
-pub const HELD_BYTES: usize = 128;
-
-/// As in Kafka. Epoch 0 means "joining", so no member may be given it.
-pub const FIRST_EPOCH: i32 = 1;
+const PROTOCOL_BYTES: usize = 128;
 
 #[derive(Debug, Default, PartialEq)]
-pub struct StoredState {
-    epoch: i32,
-    topics_hash: i64,
-    target_epoch: i32,
-    members: BTreeMap<Rc<str>, StoredConsumer>,
-    targets: BTreeMap<String, Vec<Partition>>,
-    assignments: BTreeMap<String, CurrentAssignment>,
+pub struct Subscriptions {
     /// The sorted names of each pattern's topics.
     matches: BTreeMap<String, Vec<String>>,
-
-    instances: BTreeMap<String, Rc<str>>,
-    /// Counts, since a compacted log may show a partition's new holder before its old one lets go.
-    holders: Tally<Partition>,
+    matches_bytes: usize,
     names: Tally<String>,
     patterns: Tally<String>,
     classic_members: usize,
-    bytes: usize,
 }
 
-type Tally<K> = BTreeMap<K, usize>;
+impl Protocol for ConsumerProtocol {
+    const TYPE: &str = "consumer";
+    const COMMITS_OFFSETS: bool = true;
+    type Item = Partition;
+    type Extra = Subscriptions;
+    /// What each pattern was last matched against, and when.
+    type Live = BTreeMap<String, (TopicsVersion, Instant)>;
 
-fn count_in<K: Ord + Clone>(tally: &mut Tally<K>, key: &K) {
-    match tally.get_mut(key) {
-        Some(count) => *count += 1,
-        None => _ = tally.insert(key.clone(), 1),
-    }
-}
-
-fn count_out<K: Ord>(tally: &mut Tally<K>, key: &K) {
-    match tally.get_mut(key) {
-        Some(count @ 2..) => *count -= 1,
-        _ => _ = tally.remove(key),
-    }
-}
-
-impl StoredState {
-    pub fn apply(&mut self, record: ConsumerRecord) {
-        match record {
-            ConsumerRecord::Epoch(stored) => {
-                let stored = stored.unwrap_or_default();
-                (self.epoch, self.topics_hash) = (stored.epoch, stored.topics_hash);
-            }
-            ConsumerRecord::Topics(_) => {}
-            ConsumerRecord::TargetEpoch(stored) => {
-                self.target_epoch = stored.unwrap_or_default().epoch;
-            }
-            ConsumerRecord::Member(id, member) => {
-                self.remove_member(&id);
-                if let Some(member) = member {
-                    self.insert_member(id.into(), member);
-                }
-            }
-            ConsumerRecord::Target(id, target) => {
-                self.bytes -= self.targets.remove(&id).map_or(0, |old| old.len()) * TARGET_BYTES;
-                if let Some(target) = target {
-                    let target = Vec::from_iter(flatten(&target.topic_partitions));
-                    self.bytes += target.len() * TARGET_BYTES;
-                    self.targets.insert(id, target);
-                }
-            }
-            ConsumerRecord::Current(id, current) => {
-                let old = self.assignments.remove(&id);
-                for partition in old.iter().flat_map(CurrentAssignment::partitions) {
-                    count_out(&mut self.holders, partition);
-                    self.bytes -= HELD_BYTES;
-                }
-                if let Some(current) = current.as_ref().map(CurrentAssignment::from_stored) {
-                    for partition in current.partitions() {
-                        count_in(&mut self.holders, partition);
-                        self.bytes += HELD_BYTES;
-                    }
-                    self.assignments.insert(id, current);
-                }
-            }
-            ConsumerRecord::Pattern(pattern, matches) => {
-                let old = self.matches.remove(&pattern);
-                self.bytes -= old.map_or(0, |old| names_bytes(&old));
-                if let Some(mut names) = matches.map(|matches| matches.topics) {
-                    names.sort_unstable();
-                    self.bytes += names_bytes(&names);
-                    self.matches.insert(pattern, names);
-                }
-            }
-        }
+    fn timing(config: &GroupConfig) -> &Timing {
+        &config.consumer
     }
 
-    fn insert_member(&mut self, id: Rc<str>, mut member: StoredConsumer) {
-        member.topic_names.sort_unstable();
-        self.bytes += member.bytes(&id);
-        self.classic_members += usize::from(member.classic.is_some());
-        if let Some(instance_id) = &member.instance_id {
-            self.instances.insert(instance_id.clone(), id.clone());
-        }
-        for name in &member.topic_names {
-            count_in(&mut self.names, name);
-        }
-        if let Some(pattern) = member.pattern() {
-            count_in(&mut self.patterns, pattern);
-        }
-        self.members.insert(id, member);
+    fn size_max(settings: &Settings) -> usize {
+        settings.consumer.group_size_max
     }
 
-    fn remove_member(&mut self, id: &str) {
-        let Some(member) = self.members.remove(id) else {
-            return;
+    fn read_target(value: &ConsumerAssignment) -> BTreeSet<Partition> {
+        flatten(&value.topic_partitions)
+    }
+
+    fn write_target(sorted: &[Partition]) -> ConsumerAssignment {
+        by_topic(sorted)
+    }
+
+    fn read_current(stored: &StoredAssignment) -> CurrentAssignment<Partition> {
+        let read = |topics: &[AssignedPartitions]| {
+            let mut held = BTreeMap::new();
+            for topic in topics {
+                let epochs = topic.epochs.as_deref().unwrap_or_default();
+                for (slot, &index) in topic.partitions.iter().enumerate() {
+                    let epoch = epochs.get(slot).copied().unwrap_or(stored.epoch.max(0));
+                    held.insert((topic.topic_id, index), epoch);
+                }
+            }
+            held
         };
-        self.bytes -= member.bytes(id);
-        self.classic_members -= usize::from(member.classic.is_some());
-        if let Some(instance_id) = &member.instance_id
-            && (self.id_of_instance(instance_id)).is_some_and(|known| **known == *id)
-        {
-            self.instances.remove(instance_id);
+        CurrentAssignment {
+            epoch: stored.epoch,
+            previous_epoch: stored.previous_epoch,
+            state: MemberState::numbered(stored.state),
+            assigned: read(&stored.assigned),
+            revoking: read(&stored.revoking),
+        }
+    }
+
+    fn write_current(current: &CurrentAssignment<Partition>) -> StoredAssignment {
+        let write = |held: &BTreeMap<Partition, i32>| {
+            let mut epochs = held.values().copied();
+            let topics = by_topic(held.keys()).topic_partitions.into_iter();
+            let topics = topics.map(|topic| AssignedPartitions {
+                topic_id: topic.topic_id,
+                epochs: Some(epochs.by_ref().take(topic.partitions.len()).collect()),
+                partitions: topic.partitions,
+            });
+            topics.collect()
+        };
+        StoredAssignment {
+            epoch: current.epoch,
+            previous_epoch: current.previous_epoch,
+            state: current.state as i8,
+            assigned: write(&current.assigned),
+            revoking: write(&current.revoking),
+        }
+    }
+
+    fn apply_own(extra: &mut Subscriptions, record: SubscriptionRecord) {
+        if let SubscriptionRecord::Pattern(pattern, matches) = record {
+            let old = extra.matches.remove(&pattern);
+            extra.matches_bytes -= old.map_or(0, |old| names_bytes(&old));
+            if let Some(mut names) = matches.map(|matches| matches.topics) {
+                names.sort_unstable();
+                extra.matches_bytes += names_bytes(&names);
+                extra.matches.insert(pattern, names);
+            }
+        }
+    }
+
+    fn own_tombstones(extra: &Subscriptions) -> Vec<SubscriptionRecord> {
+        let patterns = extra.matches.keys().cloned();
+        let patterns = patterns.map(|pattern| SubscriptionRecord::Pattern(pattern, None));
+        patterns.chain([SubscriptionRecord::Topics(None)]).collect()
+    }
+
+    fn index_member(extra: &mut Subscriptions, member: &StoredConsumer, is_added: bool) {
+        match is_added {
+            true => extra.classic_members += usize::from(member.is_classic()),
+            false => extra.classic_members -= usize::from(member.is_classic()),
         }
         for name in &member.topic_names {
-            count_out(&mut self.names, name);
+            extra.names.count(name, is_added);
         }
         if let Some(pattern) = member.pattern() {
-            count_out(&mut self.patterns, pattern);
+            extra.patterns.count(pattern, is_added);
         }
     }
 
-    pub fn epoch(&self) -> i32 {
-        self.epoch.max(FIRST_EPOCH)
+    fn own_bytes(group: &Consumer) -> usize {
+        group.stored.extra().matches_bytes
     }
 
-    pub fn target_epoch(&self) -> i32 {
-        self.target_epoch.max(FIRST_EPOCH)
+    fn tidy(group: &mut Consumer, gone: Option<(&str, &StoredConsumer)>) {
+        if gone.is_none_or(|(_, member)| member.pattern().is_some()) {
+            group.forget_unused_patterns();
+        }
     }
 
-    pub fn is_target_stale(&self) -> bool {
-        self.epoch() > self.target_epoch()
+    fn subscribed_topics(stored: &Stored<Self>) -> BTreeSet<&str> {
+        let Subscriptions { names, matches, .. } = stored.extra();
+        let names = names.0.keys().chain(matches.values().flatten());
+        names.map(String::as_str).collect()
     }
 
-    pub fn topics_hash(&self) -> i64 {
-        self.topics_hash
+    fn item_for(_: &Stored<Self>, topic: Topic, partition: i32) -> Option<Partition> {
+        Some((topic.id, partition))
     }
 
-    pub fn members(&self) -> &BTreeMap<Rc<str>, StoredConsumer> {
-        &self.members
+    fn state(group: &Consumer) -> &'static str {
+        group.progress()
     }
+}
 
+impl Stored<ConsumerProtocol> {
     pub fn classic_members(&self) -> usize {
-        self.classic_members
-    }
-
-    pub fn id_of_instance(&self, instance_id: &str) -> Option<&Rc<str>> {
-        self.instances.get(instance_id)
-    }
-
-    /// Sorted.
-    pub fn target(&self, id: &str) -> &[Partition] {
-        self.targets.get(id).map_or(&[], Vec::as_slice)
-    }
-
-    pub fn has_target(&self, id: &str) -> bool {
-        self.targets.contains_key(id)
-    }
-
-    pub fn current(&self, id: &str) -> &CurrentAssignment {
-        self.assignments.get(id).unwrap_or(&NOTHING)
-    }
-
-    pub fn is_held(&self, partition: &Partition) -> bool {
-        self.holders.contains_key(partition)
+        self.extra().classic_members
     }
 
     pub fn matches(&self, pattern: &str) -> Option<&[String]> {
-        self.matches.get(pattern).map(Vec::as_slice)
+        self.extra().matches.get(pattern).map(Vec::as_slice)
     }
 
     /// The topics that a member names, and those that its pattern matches. Each list is sorted.
@@ -195,55 +165,18 @@ impl StoredState {
         let matched = member.pattern().and_then(|pattern| self.matches(pattern));
         [&member.topic_names, matched.unwrap_or_default()]
     }
-
-    /// The topics that anyone subscribes to, whether they exist or not.
-    pub fn subscribed_topics(&self) -> BTreeSet<&str> {
-        let names = self.names.keys().chain(self.matches.values().flatten());
-        names.map(String::as_str).collect()
-    }
-
-    pub fn unused_patterns(&self) -> Vec<String> {
-        let known = self.matches.keys();
-        let unused = known.filter(|pattern| !self.patterns.contains_key(*pattern));
-        unused.cloned().collect()
-    }
-
-    pub fn ids_without_member(&self) -> BTreeSet<String> {
-        let ids = self.targets.keys().chain(self.assignments.keys());
-        let strays = ids.filter(|id| !self.members.contains_key(id.as_str()));
-        strays.cloned().collect()
-    }
-
-    /// What deletes the group, in the order that Kafka insists on when it loads them.
-    pub fn tombstones(&self) -> Vec<ConsumerRecord> {
-        let members = self.members.keys().flat_map(|id| member_tombstones(id));
-        let patterns = self.matches.keys();
-        let patterns = patterns.map(|pattern| ConsumerRecord::Pattern(pattern.clone(), None));
-        let last = [
-            ConsumerRecord::TargetEpoch(None),
-            ConsumerRecord::Topics(None),
-            ConsumerRecord::Epoch(None),
-        ];
-        members.chain(patterns).chain(last).collect()
-    }
-
-    /// The group's id is held once, but a rebalance builds every member's keys at once.
-    pub fn bytes(&self, group_id: &str) -> usize {
-        self.bytes + 3 * group_id.len() * self.members.len()
-    }
 }
 
-/// In the order that Kafka insists on.
-pub fn member_tombstones(id: &str) -> [ConsumerRecord; 3] {
-    [
-        ConsumerRecord::Current(id.to_owned(), None),
-        ConsumerRecord::Target(id.to_owned(), None),
-        ConsumerRecord::Member(id.to_owned(), None),
-    ]
-}
-
-pub fn names_bytes(names: &[String]) -> usize {
-    names.iter().map(|name| NAME_BYTES + 2 * name.len()).sum()
+impl Consumer {
+    pub(super) fn forget_unused_patterns(&mut self) {
+        let extra = self.stored.extra();
+        let unused = (extra.matches.keys()).filter(|it| !extra.patterns.0.contains_key(*it));
+        for pattern in Vec::from_iter(unused.cloned()) {
+            self.live.remove(&pattern);
+            let tombstone = SubscriptionRecord::Pattern(pattern, None);
+            self.write(ConsumerRecord::Own(tombstone));
+        }
+    }
 }
 
 impl StoredConsumer {
@@ -251,11 +184,13 @@ impl StoredConsumer {
     pub fn pattern(&self) -> Option<&String> {
         self.pattern.as_ref().filter(|pattern| !pattern.is_empty())
     }
+}
 
-    pub fn bytes(&self, id: &str) -> usize {
+impl Member for StoredConsumer {
+    fn bytes(&self, id: &str) -> usize {
         let length = |text: &Option<String>| text.as_ref().map_or(0, String::len);
         let protocols = self.classic.iter().flat_map(|classic| &classic.protocols);
-        let protocols = protocols.map(|it| NAME_BYTES + it.name.len() + it.metadata.len());
+        let protocols = protocols.map(|it| PROTOCOL_BYTES + it.name.len() + it.metadata.len());
         MEMBER_BYTES
             + 3 * id.len()
             + 2 * length(&self.instance_id)
@@ -265,5 +200,25 @@ impl StoredConsumer {
             + self.client_host.len()
             + names_bytes(&self.topic_names)
             + protocols.sum::<usize>()
+    }
+
+    fn instance_id(&self) -> Option<&String> {
+        self.instance_id.as_ref()
+    }
+
+    fn session_timeout_ms(&self) -> i32 {
+        self.classic.as_ref().map_or(-1, |it| it.session_timeout_ms)
+    }
+
+    fn rebalance_timeout_ms(&self) -> i32 {
+        self.rebalance_timeout_ms
+    }
+
+    fn is_classic(&self) -> bool {
+        self.classic.is_some()
+    }
+
+    fn sort(&mut self) {
+        self.topic_names.sort_unstable();
     }
 }

@@ -4,13 +4,10 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::assignment::{CurrentAssignment, MemberState, by_topic};
-use super::stored::names_bytes;
 use super::{Consumer, Matches, Partition, Refusal};
-use crate::group::budget::Growth;
-use crate::group::record::{ConsumerRecord, StoredConsumer, StoredMatches};
+use crate::group::modern::{check_fits, names_bytes};
+use crate::group::record::{ConsumerRecord, StoredConsumer, StoredMatches, SubscriptionRecord};
 use crate::group::{Step, Topics};
-use crate::protocol::ErrorCode;
 
 pub struct Update<'a> {
     pub id: &'a str,
@@ -35,7 +32,7 @@ impl Consumer {
         let old = members.get(update.replaces.as_deref().unwrap_or(id));
         let pattern = (update.member.as_ref().or(old)).and_then(StoredConsumer::pattern);
         (update.matches).take_if(|matches| Some(&matches.pattern) != pattern);
-        self.admit(&update, old, step)?;
+        self.admit_update(&update, step)?;
 
         let mut has_resubscribed = update.member.as_ref().is_some_and(|new| {
             old.is_none_or(|old| {
@@ -63,79 +60,27 @@ impl Consumer {
         Ok(self.reconcile(id, update.owned.as_ref(), has_resubscribed, topics, step))
     }
 
-    fn admit(
-        &self,
-        update: &Update,
-        old: Option<&StoredConsumer>,
-        step: &Step,
-    ) -> Result<(), Refusal> {
-        let size_max = step.settings.consumer.group_size_max;
-        if old.is_none() && self.stored.members().len() >= size_max {
-            return Err(Refusal::new(
-                ErrorCode::GROUP_MAX_SIZE_REACHED,
-                format!(
-                    "The consumer group has reached its maximum capacity of {size_max} members; see group.consumer.max.size."
-                ),
-            ));
-        }
-        if update.replaces.is_some() && self.stored.members().contains_key(update.id) {
-            return Err(Refusal::new(
-                ErrorCode::FENCED_INSTANCE_ID,
-                "The member id and the instance id belong to different members.",
-            ));
-        }
+    fn admit_update(&self, update: &Update, step: &Step) -> Result<(), Refusal> {
         let mut bytes = 0;
-        if let Some(member) = &update.member {
-            let record = ConsumerRecord::Member(update.id.to_owned(), Some(member.clone()));
-            check_fits(record.size(step.group_id), "subscription", step)?;
-            let old_id = update.replaces.as_deref().unwrap_or(update.id);
-            bytes += match old {
-                Some(old) => member.bytes(update.id).saturating_sub(old.bytes(old_id)),
-                None => member.bytes(update.id) + 3 * step.group_id.len(),
-            };
-        }
         if let Some(matches) = &update.matches {
             let size = matches_record(matches.clone(), step).size(step.group_id);
             check_fits(size, "pattern's list of topics", step)?;
             let known = self.stored.matches(&matches.pattern).unwrap_or_default();
-            bytes += names_bytes(&matches.topics).saturating_sub(names_bytes(known));
+            bytes = names_bytes(&matches.topics).saturating_sub(names_bytes(known));
         }
-        let growth = old.map_or(Growth::NewMemberOrOffset, |_| Growth::Existing);
-        check_room(growth, bytes, step)
-    }
-
-    /// A static member takes over the target and the partitions of its old self.
-    fn write_member(&mut self, id: &str, member: StoredConsumer, replaces: Option<&str>) {
-        let inherited = replaces.map(|old_id| {
-            let mut current = self.stored.current(old_id).clone();
-            (current.epoch, current.previous_epoch) = (0, 0);
-            // The new id has held them since before any epoch that it will be given.
-            current.assigned.values_mut().for_each(|since| *since = 0);
-            let target = by_topic(self.stored.target(old_id));
-            self.forget(old_id);
-            (target, current)
-        });
-        self.write(ConsumerRecord::Member(id.to_owned(), Some(member)));
-        if let Some((target, current)) = inherited {
-            self.write(ConsumerRecord::Target(id.to_owned(), Some(target)));
-            self.write_current(id, &current);
-        }
-    }
-
-    pub(super) fn write_current(&mut self, id: &str, current: &CurrentAssignment) {
-        let stored = current.to_stored();
-        self.write(ConsumerRecord::Current(id.to_owned(), Some(stored)));
+        let (replaces, member) = (update.replaces.as_deref(), update.member.as_ref());
+        self.admit(update.id, replaces, member, bytes, step)
     }
 
     /// Returns whether the pattern's topics have changed.
     fn write_matches(&mut self, matches: Matches, topics: &impl Topics, step: &Step) -> bool {
         let is_current = |version| version == topics.version();
-        let known = self.matched.get(&matches.pattern);
+        let known = self.live.get(&matches.pattern);
         // Two members may have been matching at once, and the slower against older topics.
         if known.is_some_and(|known| is_current(known.0)) && !is_current(matches.version) {
             return false;
         }
-        (self.matched).insert(matches.pattern.clone(), (matches.version, step.now.instant));
+        (self.live).insert(matches.pattern.clone(), (matches.version, step.now.instant));
         let has_changed = self.stored.matches(&matches.pattern) != Some(&matches.topics);
         if has_changed {
             self.write(matches_record(matches, step));
@@ -173,21 +118,7 @@ impl Consumer {
             stored.is_held(it)
         });
         let next = next.or_else(|| has_resubscribed.then(|| old.revoking_all_but(wants)));
-        let Some(next) = next.filter(|next| next != old) else {
-            return false;
-        };
-        let has_changed = !next.assigned.keys().eq(old.assigned.keys());
-        self.write_current(id, &next);
-        self.rebalances.remove(id);
-        if next.state == MemberState::Revoking {
-            self.start_rebalance_timer(id, step);
-        }
-        has_changed
-    }
-
-    pub(super) fn is_reconciled(&self, id: &str) -> bool {
-        let current = self.stored.current(id);
-        current.state == MemberState::Stable && current.epoch == self.stored.target_epoch()
+        self.move_member(id, next, step)
     }
 }
 
@@ -197,22 +128,5 @@ fn matches_record(matches: Matches, step: &Step) -> ConsumerRecord {
         version: 0,
         timestamp: step.now.timestamp,
     };
-    ConsumerRecord::Pattern(matches.pattern, Some(stored))
-}
-
-pub fn check_fits(record_bytes: usize, what: &str, step: &Step) -> Result<(), Refusal> {
-    if step.settings.fits_a_batch(record_bytes) {
-        return Ok(());
-    }
-    Err(Refusal::new(
-        ErrorCode::UNKNOWN_SERVER_ERROR,
-        format!("The {what} exceeds max.message.bytes of __consumer_offsets."),
-    ))
-}
-
-pub fn check_room(growth: Growth, bytes: usize, step: &Step) -> Result<(), Refusal> {
-    step.budget.admit(growth, bytes).map_err(|code| {
-        let message = "The broker has no room for more group state: raise skidway.max.groups or skidway.memory.bytes, as its log says.";
-        Refusal::new(code, message)
-    })
+    ConsumerRecord::Own(SubscriptionRecord::Pattern(matches.pattern, Some(stored)))
 }

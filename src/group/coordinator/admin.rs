@@ -17,22 +17,26 @@ impl Coordinator {
 
     /// `None` unless it is a classic group.
     pub fn describe(&self, id: &str) -> Option<DescribedGroup> {
-        let group = self.groups.get(id).filter(|it| it.consumer.is_none())?;
+        let group = self.groups.get(id).filter(|it| it.modern.is_none())?;
         Some(group.live.description(id))
     }
 
     pub fn list(&self) -> Vec<ListedGroup> {
-        let listed = self.groups.iter().map(|(id, group)| match &group.consumer {
-            Some(consumer) => consumer.listing(id),
+        let listed = self.groups.iter().map(|(id, group)| match &group.modern {
+            Some(modern) => modern.listing(id),
             None => group.live.listing(id),
         });
         listed.collect()
     }
 
+    /// A share group's state must have been deleted first.
     pub fn delete(&mut self, id: &str, now: Now) -> Result<(), ErrorCode> {
+        if self.has_share_state(id) {
+            return Err(ErrorCode::NON_EMPTY_GROUP);
+        }
         let group = (self.groups.get_mut(id)).ok_or(ErrorCode::GROUP_ID_NOT_FOUND)?;
         if group.live.state() != State::Empty
-            || group.consumer.as_ref().is_some_and(|it| !it.is_empty())
+            || group.modern.as_ref().is_some_and(|it| !it.is_empty())
         {
             return Err(ErrorCode::NON_EMPTY_GROUP);
         }
@@ -52,6 +56,7 @@ impl Coordinator {
         now: Now,
     ) -> Result<Vec<OffsetDeleteResponseTopic>, ErrorCode> {
         let id = request.group_id.as_str();
+        self.check_commits_offsets(id)?;
         let group = self.groups.get(id).ok_or(ErrorCode::GROUP_ID_NOT_FOUND)?;
         if group.live.state() != State::Empty && !group.live.is_of_consumers() {
             return Err(ErrorCode::NON_EMPTY_GROUP);

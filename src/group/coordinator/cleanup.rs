@@ -31,7 +31,9 @@ impl Coordinator {
             expired_keys(id, group, retention, now)
         });
         let groups = self.groups.iter();
-        let unused = groups.filter(|(_, group)| group.offsets.is_empty() && group.is_idle());
+        let unused = groups.filter(|(id, group)| {
+            group.offsets.is_empty() && group.is_idle() && self.check_commits_offsets(id).is_ok()
+        });
         for id in unused.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             self.write_group_tombstones(&id, now);
             self.settle(&id);

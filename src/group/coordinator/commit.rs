@@ -63,6 +63,7 @@ impl Coordinator {
             Some(_) => excuse_in_transaction(request, code),
             None => Err(code),
         });
+        let admitted = self.check_commits_offsets(&request.group_id).and(admitted);
         for (partition, topic) in entries.iter_mut().filter(|(_, topic)| topic.is_ok()) {
             if let Err(error) = admitted {
                 *topic = Err(error);
@@ -85,14 +86,14 @@ impl Coordinator {
         now: Now,
     ) -> Result<(), ErrorCode> {
         let generation = request.generation_id_or_member_epoch;
-        if let Some(consumer) = self.consumer(&request.group_id) {
-            if version < FIRST_WITH_MEMBER_EPOCH && consumer.has_native_member(&request.member_id) {
+        if let Some(group) = self.any_modern(&request.group_id) {
+            if version < FIRST_WITH_MEMBER_EPOCH && group.has_native_member(&request.member_id) {
                 return Err(ErrorCode::UNSUPPORTED_VERSION);
             }
             let most = self.settings.offset_metadata_bytes_max;
             let storable = valid(entries).filter(|(it, _)| !is_too_long(metadata(it), most));
-            let partitions = storable.map(|(it, topic)| (topic.id, it.partition_index));
-            return consumer.admit_commit(&request.member_id, generation, partitions);
+            let mut partitions = storable.map(|(it, topic)| (topic, it.partition_index));
+            return group.admit_commit(&request.member_id, generation, &mut partitions);
         }
         let instance_id = request.group_instance_id.as_deref();
         let outcome = self.step(&request.group_id, now, |group, _| {

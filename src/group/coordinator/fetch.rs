@@ -12,12 +12,12 @@ use crate::protocol::messages::{
 };
 
 impl Coordinator {
-    /// A member of a consumer group says who it is. Anyone else may read without that.
+    /// A member of a consumer or streams group says who it is. Anyone else may read without that.
     pub fn admit_fetcher(&self, request: &OffsetFetchRequestGroup) -> Result<(), ErrorCode> {
         let (id, epoch) = (request.member_id.as_deref(), request.member_epoch);
-        match self.consumer(&request.group_id) {
-            Some(consumer) if id.is_some() || epoch >= 0 => {
-                consumer.check_member(id.unwrap_or_default(), epoch)
+        match self.any_modern(&request.group_id) {
+            Some(group) if group.commits_offsets() && (id.is_some() || epoch >= 0) => {
+                group.check_member(id.unwrap_or_default(), epoch)
             }
             _ => Ok(()),
         }

@@ -4,6 +4,7 @@ use futures_channel::oneshot::{Receiver, channel};
 
 use super::Coordinator;
 use crate::group::classic::{join_error, new_member_id, sync_error};
+use crate::group::consumer::Consumer;
 use crate::group::{Now, RequestContext, Topics};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
@@ -37,9 +38,14 @@ impl Coordinator {
         }
         let unique =
             uuid::Builder::from_random_bytes(self.random.u128(..).to_be_bytes()).into_uuid();
-        if request.member_id.is_empty() && self.consumer(id).is_some_and(|it| it.is_empty()) {
-            self.remove_consumer_group(id, None, now);
-        } else if self.consumer(id).is_some_and(|it| !it.is_empty()) {
+        let modern = self.any_modern(id);
+        if modern.is_some_and(|it| it.is_empty() && it.commits_offsets()) {
+            if request.member_id.is_empty() {
+                self.remove_modern(id, None, now);
+            }
+        } else if modern.is_some() && self.consumer(id).is_none() {
+            return answered(join_error("", ErrorCode::INCONSISTENT_GROUP_PROTOCOL));
+        } else if modern.is_some() {
             let new_id = new_member_id(request, joiner, unique);
             let joined = self.step_consumer(id, topics, now, |consumer, step| {
                 consumer.classic_join(request, joiner, &new_id, topics, step)
@@ -107,7 +113,7 @@ impl Coordinator {
         leavers: &[MemberIdentity],
         now: Now,
     ) -> Vec<ErrorCode> {
-        let outcomes = self.step_consumer_only(group_id, now, |consumer, step| {
+        let outcomes = self.step_modern(group_id, now, |consumer: &mut Consumer, step| {
             let outcomes = leavers.iter().map(|it| consumer.classic_leave(it, step));
             outcomes.map(|it| it.err().unwrap_or_default()).collect()
         });

@@ -6,12 +6,15 @@ mod commit;
 mod consumers;
 mod fetch;
 mod membership;
+mod modern;
 mod positions;
 mod replay;
+mod shares;
 mod transactions;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -23,11 +26,12 @@ use super::batches::Batches;
 use super::budget::{Budget, Charge, Growth};
 use super::by_topic::GroupsByTopic;
 use super::classic::Classic;
-use super::consumer::Consumer;
 use super::deadlines::Deadlines;
+use super::modern::ModernGroup;
 use super::offsets::Offsets;
 use super::record::{FIXED_BYTES_MAX, OffsetKey, Record, StoredGroup};
 use super::{Now, Settings, Step, Topic, Topics};
+use crate::config::GroupConfigs;
 use crate::ids::ProducerId;
 use crate::protocol::ErrorCode;
 
@@ -45,9 +49,11 @@ const GROUP_BYTES: usize = 2048;
 /// 4. call [`tick`](Self::tick) at [`next_deadline`](Self::next_deadline).
 pub struct Coordinator {
     pub settings: Settings,
+    pub configs: Arc<GroupConfigs>,
     budget: Rc<Budget>,
     groups: BTreeMap<Rc<str>, Box<Group>>,
     by_topic: GroupsByTopic,
+    shares: shares::ShareGroups,
     /// The groups in which each producer has pending offsets.
     transactions: BTreeMap<ProducerId, BTreeSet<String>>,
     /// Each group's earliest deadline.
@@ -64,8 +70,8 @@ struct Group {
     stored_bytes: usize,
     /// Runs ahead of `stored` during a rebalance.
     live: Classic,
-    /// While the group uses the consumer protocol, it has this and no classic state.
-    consumer: Option<Box<Consumer>>,
+    /// A consumer, share or streams group has this and no classic state.
+    modern: Option<Box<dyn ModernGroup>>,
     charge: Charge,
 }
 
@@ -83,7 +89,11 @@ impl Coordinator {
 
     pub fn tick(&mut self, now: Now) {
         while let Some(id) = self.deadlines.due(now.instant) {
-            if self.step_consumer_only(&id, now, Consumer::tick).is_none() {
+            let tick = |group: &mut dyn ModernGroup, step: &Step| {
+                group.tick(step);
+                Some(())
+            };
+            if self.step_any_modern(&id, now, tick).is_none() {
                 self.step(&id, now, |group, step| group.live.tick(step));
             }
         }
@@ -117,10 +127,11 @@ impl Coordinator {
             Record::Group(id, stored) => {
                 let group = self.group_or_new(&id);
                 group.stored_bytes = stored.as_ref().map_or(0, StoredGroup::size);
-                group.consumer.take_if(|_| stored.is_some());
+                group.modern.take_if(|_| stored.is_some());
                 group.stored = stored;
             }
-            Record::Consumer(id, record) => self.apply_to_consumer(&id, record),
+            Record::Consumer(id, record) => self.apply_to_modern(&id, record),
+            Record::Share(id, record) => self.apply_to_modern(&id, record),
         }
     }
 
@@ -142,9 +153,10 @@ impl Coordinator {
         self.write(Record::Group(id.to_owned(), stored), now);
     }
 
-    /// Removes what the log holds of a group's membership, in either protocol.
+    /// Removes what the log holds of a group's membership, in any protocol.
     fn write_group_tombstones(&mut self, id: &str, now: Now) {
-        self.remove_consumer_group(id, None, now);
+        self.remove_modern(id, None, now);
+        self.shares.remove(id);
         if self.groups.get(id).is_some_and(|it| it.stored.is_some()) {
             self.write_group(id, None, now);
         }
@@ -166,12 +178,7 @@ impl Coordinator {
         action: impl FnOnce(&mut Group, &Step) -> T,
     ) -> Option<T> {
         let group = self.groups.get_mut(id)?;
-        let step = Step {
-            group_id: id,
-            now,
-            settings: &self.settings,
-            budget: &self.budget,
-        };
+        let step = Step::new(id, now, &self.settings, &self.configs, &self.budget);
         let result = action(group, &step);
         if let Some(stored) = group.live.take_unsaved() {
             self.write_group(id, Some(stored), now);
@@ -190,8 +197,8 @@ impl Coordinator {
         let Some(group) = self.groups.get_mut(&id) else {
             return;
         };
-        let (bytes, deadline) = match &group.consumer {
-            Some(consumer) => (consumer.stored.bytes(&id), consumer.next_deadline()),
+        let (bytes, deadline) = match &group.modern {
+            Some(modern) => (modern.bytes(&id), modern.next_deadline()),
             None => (
                 group.stored_bytes + group.live.bytes(),
                 group.live.next_deadline(),
@@ -203,7 +210,7 @@ impl Coordinator {
             Some(deadline) => self.deadlines.set(&id, deadline),
             None => _ = self.deadlines.remove(&id),
         }
-        let is_stored = group.stored.is_some() || group.consumer.is_some();
+        let is_stored = group.stored.is_some() || group.modern.is_some();
         if group.offsets.is_empty() && !is_stored && group.is_idle() {
             self.groups.remove(&id);
         }
@@ -222,7 +229,7 @@ impl Coordinator {
                 stored: None,
                 stored_bytes: 0,
                 live: Classic::default(),
-                consumer: None,
+                modern: None,
                 charge: Charge::new(&self.budget),
             };
             self.groups.insert(id.into(), Box::new(group));
@@ -263,15 +270,14 @@ fn find_topic<'a>(
 impl Group {
     /// No member, and nobody about to become one.
     fn is_idle(&self) -> bool {
-        self.live.is_idle() && self.consumer.as_ref().is_none_or(|it| it.is_empty())
+        self.live.is_idle() && self.modern.as_ref().is_none_or(|it| it.is_empty())
     }
 
     /// `None` if we cannot tell, in which case any topic may be in use.
     fn subscribed_topics(&self) -> Option<HashSet<String>> {
-        let Some(consumer) = &self.consumer else {
-            return self.live.subscribed_topics();
-        };
-        let topics = consumer.stored.subscribed_topics();
-        Some(topics.into_iter().map(Into::into).collect())
+        match &self.modern {
+            Some(modern) => Some(modern.subscribed_topics()),
+            None => self.live.subscribed_topics(),
+        }
     }
 }

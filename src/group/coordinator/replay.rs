@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::Coordinator;
 use crate::batch;
+use crate::config::GroupConfigs;
 use crate::group::batches::Batches;
 use crate::group::by_topic::GroupsByTopic;
 use crate::group::classic::Classic;
-use crate::group::consumer::Consumer;
 use crate::group::deadlines::Deadlines;
-use crate::group::record::{ConsumerRecord, Record};
+use crate::group::record::{ModernRecord, Record};
 use crate::group::{Budget, Now, Settings, Topics};
 use crate::ids::Offset;
 
@@ -19,9 +20,17 @@ pub struct Replay(Coordinator);
 
 impl Replay {
     /// `seed` makes member ids, so it must differ between runs.
-    pub fn new(settings: Settings, budget: Rc<Budget>, seed: u64, now: Now) -> Self {
+    pub fn new(
+        settings: Settings,
+        configs: Arc<GroupConfigs>,
+        budget: Rc<Budget>,
+        seed: u64,
+        now: Now,
+    ) -> Self {
         Self(Coordinator {
             settings,
+            configs,
+            shares: Default::default(),
             budget,
             groups: BTreeMap::new(),
             by_topic: GroupsByTopic::default(),
@@ -63,9 +72,9 @@ impl Replay {
         // Deleted groups must not pile up while we read.
         let shrunk = match &record {
             Record::Offset(key, None) => Some(key.group.clone()),
-            Record::Group(id, None) | Record::Consumer(id, ConsumerRecord::Epoch(None)) => {
-                Some(id.clone())
-            }
+            Record::Group(id, None)
+            | Record::Consumer(id, ModernRecord::Epoch(None))
+            | Record::Share(id, ModernRecord::Epoch(None)) => Some(id.clone()),
             _ => None,
         };
         self.0.apply(record);
@@ -79,7 +88,10 @@ impl Replay {
         let mut coordinator = self.0;
         coordinator.postpone_expiry(now);
         for id in coordinator.groups.keys().cloned().collect::<Vec<_>>() {
-            coordinator.step_consumer_only(&id, now, Consumer::resume);
+            coordinator.step_any_modern(&id, now, |group, step| {
+                group.resume(step);
+                Some(())
+            });
             coordinator.step(&id, now, |group, step| {
                 if let Some(stored) = &group.stored {
                     group.live = Classic::resume(stored, step);
@@ -89,6 +101,7 @@ impl Replay {
         for name in coordinator.by_topic.topics() {
             coordinator.remove_deleted_topic(&name, topics, now);
         }
+        coordinator.resume_share_groups(topics, now);
         coordinator
     }
 }

@@ -1,25 +1,16 @@
-//! The records of a group that uses the consumer protocol. Each part of its state has its own key.
+//! The records of a group that uses the consumer protocol.
 
 use bytes::Bytes;
 use uuid::Uuid;
 
-use super::FIXED_BYTES_MAX;
+use super::modern::{KEY_VERSION, KeyTypes, decode_value, encode_value, epoch_value};
+use super::{Format, ModernRecord, Record};
 use crate::ids::Timestamp;
 use crate::protocol::messages::{ConsumerAssignment, JoinGroupRequestProtocol};
-use crate::protocol::{
-    DecodeError, Reader, Version, Wire, Writer, message, read_stored, write_versioned,
-};
+use crate::protocol::{DecodeError, Reader, Version, Wire, Writer, message};
 
-const EPOCH_KEY: i16 = 3;
 const TOPICS_KEY: i16 = 4;
-const MEMBER_KEY: i16 = 5;
-const TARGET_EPOCH_KEY: i16 = 6;
-const TARGET_KEY: i16 = 7;
-const CURRENT_KEY: i16 = 8;
 const PATTERN_KEY: i16 = 16;
-
-const KEY_VERSION: Version = Version::classic(0);
-const VALUE_VERSION: Version = Version::new(0, 0);
 
 message! {
     pub struct StoredEpoch {
@@ -56,11 +47,6 @@ message! {
         assignor: Option<String>,
         /// Kafka takes a record without this tag for a classic member's, so null is written out.
         classic: Option<ClassicDetails> [0.., tag 0] = Some(ClassicDetails::default()),
-    }
-
-    pub struct StoredTargetEpoch {
-        epoch: i32,
-        timestamp: Timestamp [0.., tag 0],
     }
 
     pub struct StoredAssignment {
@@ -133,84 +119,57 @@ impl crate::protocol::tests::Random for ClassicDetails {
     }
 }
 
-/// A string is a member's id, or a pattern.
+epoch_value!(StoredEpoch);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ConsumerProtocol;
+
+pub type ConsumerRecord = ModernRecord<ConsumerProtocol>;
+
 #[derive(Clone, Debug, PartialEq)]
-pub enum ConsumerRecord {
-    Epoch(Option<StoredEpoch>),
+pub enum SubscriptionRecord {
     Topics(Option<StoredTopics>),
-    Member(String, Option<StoredConsumer>),
-    TargetEpoch(Option<StoredTargetEpoch>),
-    Target(String, Option<ConsumerAssignment>),
-    Current(String, Option<StoredAssignment>),
     Pattern(String, Option<StoredMatches>),
 }
 
-impl ConsumerRecord {
-    /// The record and its group, from the key after its type. `None` for another type.
-    pub(super) fn decode(
+impl Format for ConsumerProtocol {
+    const KEYS: KeyTypes = KeyTypes {
+        epoch: 3,
+        member: 5,
+        target_epoch: 6,
+        target: 7,
+        current: 8,
+        own: &[TOPICS_KEY, PATTERN_KEY],
+    };
+    type Epoch = StoredEpoch;
+    type Member = StoredConsumer;
+    type Target = ConsumerAssignment;
+    type Current = StoredAssignment;
+    type Own = SubscriptionRecord;
+
+    fn decode_own(
         key_type: i16,
         key: &mut Reader,
         value: Option<&[u8]>,
-    ) -> Result<Option<(String, Self)>, DecodeError> {
-        if !matches!(key_type, EPOCH_KEY..=CURRENT_KEY | PATTERN_KEY) {
-            return Ok(None);
+    ) -> Result<Self::Own, DecodeError> {
+        Ok(match key_type {
+            TOPICS_KEY => SubscriptionRecord::Topics(decode_value(value)?),
+            _ => SubscriptionRecord::Pattern(key.read(KEY_VERSION)?, decode_value(value)?),
+        })
+    }
+
+    fn encode_own(record: &Self::Own) -> (i16, Option<&String>, Option<Bytes>) {
+        match record {
+            SubscriptionRecord::Topics(value) => (TOPICS_KEY, None, encode_value(value)),
+            SubscriptionRecord::Pattern(it, value) => (PATTERN_KEY, Some(it), encode_value(value)),
         }
-        let group = key.read(KEY_VERSION)?;
-        let record = match key_type {
-            EPOCH_KEY => Self::Epoch(decode_value(value)?),
-            TOPICS_KEY => Self::Topics(decode_value(value)?),
-            MEMBER_KEY => Self::Member(key.read(KEY_VERSION)?, decode_value(value)?),
-            TARGET_EPOCH_KEY => Self::TargetEpoch(decode_value(value)?),
-            TARGET_KEY => Self::Target(key.read(KEY_VERSION)?, decode_value(value)?),
-            CURRENT_KEY => Self::Current(key.read(KEY_VERSION)?, decode_value(value)?),
-            _ => Self::Pattern(key.read(KEY_VERSION)?, decode_value(value)?),
-        };
-        Ok(Some((group, record)))
     }
 
-    pub(super) fn encode(&self, group: &str) -> (Bytes, Option<Bytes>) {
-        let (key_type, name, value) = match self {
-            Self::Epoch(value) => (EPOCH_KEY, None, encode_value(value)),
-            Self::Topics(value) => (TOPICS_KEY, None, encode_value(value)),
-            Self::Member(id, value) => (MEMBER_KEY, Some(id), encode_value(value)),
-            Self::TargetEpoch(value) => (TARGET_EPOCH_KEY, None, encode_value(value)),
-            Self::Target(id, value) => (TARGET_KEY, Some(id), encode_value(value)),
-            Self::Current(id, value) => (CURRENT_KEY, Some(id), encode_value(value)),
-            Self::Pattern(pattern, value) => (PATTERN_KEY, Some(pattern), encode_value(value)),
-        };
-        let mut key = Writer::new();
-        key.i16(key_type);
-        key.string(group, KEY_VERSION);
-        if let Some(name) = name {
-            key.string(name, KEY_VERSION);
-        }
-        (key.into_bytes(), value)
+    fn implies_group(record: &Self::Own) -> bool {
+        matches!(record, SubscriptionRecord::Pattern(_, Some(_)))
     }
 
-    /// An upper bound on the room that it takes in a batch.
-    pub fn size(&self, group: &str) -> usize {
-        let (key, value) = self.encode(group);
-        FIXED_BYTES_MAX + key.len() + value.map_or(0, |value| value.len())
+    fn of_group(id: String, record: ConsumerRecord) -> Record {
+        Record::Consumer(id, record)
     }
-
-    pub fn is_tombstone(&self) -> bool {
-        matches!(
-            self,
-            Self::Epoch(None)
-                | Self::Topics(None)
-                | Self::Member(_, None)
-                | Self::TargetEpoch(None)
-                | Self::Target(_, None)
-                | Self::Current(_, None)
-                | Self::Pattern(_, None)
-        )
-    }
-}
-
-fn decode_value<T: Wire>(value: Option<&[u8]>) -> Result<Option<T>, DecodeError> {
-    value.map(|value| read_stored(value, 0, 0)).transpose()
-}
-
-fn encode_value(value: &Option<impl Wire>) -> Option<Bytes> {
-    value.as_ref().map(|it| write_versioned(it, VALUE_VERSION))
 }

@@ -4,6 +4,8 @@
 
 mod consumer;
 mod display;
+mod modern;
+mod share;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +14,8 @@ use uuid::Uuid;
 
 pub use consumer::*;
 pub use display::display_record;
+pub use modern::{EpochValue, Format, ModernRecord, StoredTargetEpoch};
+pub use share::*;
 
 use crate::ids::{LeaderEpoch, Offset, Timestamp};
 use crate::protocol::{DecodeError, Reader, Version, Wire, message, read_stored, write_versioned};
@@ -113,10 +117,11 @@ pub enum Record {
     Offset(OffsetKey, Option<CommittedOffset>),
     Group(String, Option<StoredGroup>),
     Consumer(String, ConsumerRecord),
+    Share(String, ShareRecord),
 }
 
 impl Record {
-    /// `None` for a type of key that we do not use, such as a share group's.
+    /// `None` for a type of key that we do not know.
     pub fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Option<Self>, DecodeError> {
         let key = Bytes::copy_from_slice(key);
         let mut reader = Reader::new(&key);
@@ -126,8 +131,12 @@ impl Record {
                 Some(Self::Offset(reader.read(version)?, decode_value(value)?))
             }
             GROUP_KEY => Some(Self::Group(reader.read(version)?, decode_value(value)?)),
-            other => ConsumerRecord::decode(other, &mut reader, value)?
-                .map(|(id, record)| Self::Consumer(id, record)),
+            // At most one of them reads on.
+            other => (ConsumerRecord::decode(other, &mut reader, value)?).or(ShareRecord::decode(
+                other,
+                &mut reader,
+                value,
+            )?),
         })
     }
 
@@ -143,6 +152,7 @@ impl Record {
                 value.as_ref().map(|it| write_versioned(it, GROUP_VERSION)),
             ),
             Self::Consumer(id, record) => record.encode(id),
+            Self::Share(id, record) => record.encode(id),
         }
     }
 }

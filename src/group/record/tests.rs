@@ -139,7 +139,7 @@ fn every_version_of_a_group_is_read() {
 
 #[test]
 fn unknown_keys_are_skipped_and_unknown_values_refused() {
-    assert_eq!(Record::decode(b"\0\x0bwhatever", Some(b"?")), Ok(None));
+    assert_eq!(Record::decode(b"\0\x63whatever", Some(b"?")), Ok(None));
     assert_eq!(
         Record::decode(GROUP_KEY_BYTES, Some(b"\0\x05")),
         Err(DecodeError::UnsupportedVersion(5))

@@ -5,9 +5,11 @@ mod histories;
 mod limits;
 mod membership;
 mod offsets;
+mod share;
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -38,16 +40,43 @@ const SETTINGS: Settings = Settings {
     expiry_check_interval: Duration::from_millis(CHECK),
     batch_bytes_max: 1 << 20,
     consumer: ConsumerSettings {
-        session_timeout: Duration::from_millis(SESSION),
-        heartbeat_interval_ms: 1000,
         group_size_max: usize::MAX,
-        assignment_interval: Duration::ZERO,
         pattern_refresh_interval: Duration::from_secs(600),
         default_assignor: Assignor::Uniform,
         may_upgrade: true,
         may_downgrade: true,
     },
+    share_group_size_max: 200,
 };
+
+/// The same timing for all three protocols.
+fn configs(assignment_interval_ms: u64, own: &[(&str, &str)]) -> Arc<GroupConfigs> {
+    let mut broker = crate::config::Settings::new();
+    for protocol in ["consumer", "share", "streams"] {
+        for (name, value) in [
+            ("session.timeout.ms", SESSION),
+            ("heartbeat.interval.ms", 1000),
+            ("assignment.interval.ms", assignment_interval_ms),
+        ] {
+            broker.insert(format!("group.{protocol}.{name}"), value.to_string());
+        }
+    }
+    broker.insert(
+        "group.streams.initial.rebalance.delay.ms".into(),
+        "0".into(),
+    );
+    let mut all = GroupConfigs::new(&broker);
+    all.replace(GROUP, &crate::config::settings(own), &broker);
+    all.into()
+}
+
+fn sender(version: i16) -> RequestContext {
+    RequestContext {
+        version,
+        client_id: "client".into(),
+        client_host: "/127.0.0.1".into(),
+    }
+}
 
 /// Each topic's id, and its partition count where that is not 1000.
 struct Catalog(BTreeMap<&'static str, Uuid>, BTreeMap<Uuid, usize>);
@@ -101,7 +130,8 @@ impl World {
             [("a", Uuid::from_u128(1)), ("b", Uuid::from_u128(2))].into(),
             BTreeMap::new(),
         );
-        let coordinator = Replay::new(settings, budget.clone(), 0, now).finish(&topics, now);
+        let coordinator =
+            Replay::new(settings, configs(0, &[]), budget.clone(), 0, now).finish(&topics, now);
         Self {
             coordinator,
             settings,
@@ -117,7 +147,8 @@ impl World {
     }
 
     fn replay(&self, log: &[Bytes], budget: &Rc<Budget>, seed: u64) -> Coordinator {
-        let mut replay = Replay::new(self.settings, budget.clone(), seed, self.now);
+        let configs = self.coordinator.configs.clone();
+        let mut replay = Replay::new(self.settings, configs, budget.clone(), seed, self.now);
         for batch in log {
             assert_eq!(replay.batch(batch), Ok(Vec::new()));
         }
@@ -127,6 +158,22 @@ impl World {
     fn restart(&mut self) {
         self.flush();
         self.coordinator = self.replay(&self.log, &self.budget, 1 + self.log.len() as u64);
+    }
+
+    /// Compacts the log up to a random point, and checks that it still gives the same group.
+    fn restart_compacted<P: modern::Protocol>(&mut self, random: &mut fastrand::Rng) {
+        self.flush();
+        let end = random.usize(..=self.log.len());
+        let compacted = compact(&self.log[..end], random.bool());
+        self.log.splice(..end, compacted);
+        let budget = Budget::new(usize::MAX, usize::MAX / 2);
+        let replayed = self.replay(&self.log, &budget, random.u64(..));
+        let stored = self.coordinator.modern::<P>(GROUP).map(|it| &it.stored);
+        assert_eq!(replayed.modern::<P>(GROUP).map(|it| &it.stored), stored);
+        if stored.is_some() {
+            assert_eq!(budget.used(), self.budget.used());
+        }
+        (self.coordinator, self.budget) = (replayed, budget);
     }
 
     /// Stops at each deadline on the way, as a driver would.
@@ -156,13 +203,8 @@ impl World {
     }
 
     fn join(&mut self, version: i16, request: &JoinGroupRequest) -> Receiver<JoinGroupResponse> {
-        let joiner = RequestContext {
-            version,
-            client_id: "client".into(),
-            client_host: "/127.0.0.1".into(),
-        };
         self.coordinator
-            .join(request, &joiner, &self.topics, self.now)
+            .join(request, &sender(version), &self.topics, self.now)
     }
 
     /// For a join that is answered at once.
@@ -241,6 +283,14 @@ impl World {
     /// The group's offset for partition 0.
     fn committed(&self, topic: &str) -> i64 {
         self.fetch(topic, vec![0])[0].committed_offset.0
+    }
+
+    /// The group's type and state, as in "consumer Stable".
+    fn listed(&self) -> String {
+        let listed = self.coordinator.list().pop();
+        listed.map_or("Dead".into(), |it| {
+            format!("{} {}", it.group_type, it.group_state)
+        })
     }
 
     /// The group's state and its number of members, as in "Stable 2".

@@ -197,9 +197,15 @@ fn replay_skips_foreign_records_and_reports_unreadable_ones() {
     world.commit(&commit_request(GROUP, "a", 0..1, 5));
     world.flush();
     let mut builder = BatchBuilder::new(Codec::None);
-    builder.push(Timestamp(0), Some(b"\0\x0bshare group"), Some(b"?"));
+    builder.push(Timestamp(0), Some(b"\0\x63of a later release"), Some(b"?"));
     builder.push(Timestamp(0), Some(b"\0\x01\xff"), Some(b"?"));
-    let mut replay = Replay::new(SETTINGS, world.budget.clone(), 1, world.now);
+    let mut replay = Replay::new(
+        SETTINGS,
+        configs(0, &[]),
+        world.budget.clone(),
+        1,
+        world.now,
+    );
     assert_eq!(replay.batch(&builder.finish()), Ok(vec![Offset(1)]));
     assert_eq!(replay.batch(&world.log[0]), Ok(vec![]));
     world.coordinator = replay.finish(&world.topics, world.now);

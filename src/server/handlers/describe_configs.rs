@@ -1,4 +1,4 @@
-//! DescribeConfigs (key 32), for topics and brokers.
+//! DescribeConfigs (key 32), for topics, groups and brokers.
 
 use super::admin::{self, ITEMS_PER_CHANGE_MAX};
 use crate::config::{BrokerConfig, Description, Kind, Source};
@@ -65,6 +65,7 @@ fn describe(
             Ok(all)
         }
         Resource::Broker(None) => Ok(layers.describe_cluster()),
+        Resource::Group(id) => Ok(image.describe_group(id)),
         Resource::Topic(name) => {
             crate::metadata::check_topic_name(name)?;
             Ok(image.describe_topic(image.existing_topic(name)?))

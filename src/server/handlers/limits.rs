@@ -11,6 +11,8 @@ pub fn log_refusal(context: &Context, key: ApiKey, code: ErrorCode) {
             "group.min.session.timeout.ms is {}, and group.max.session.timeout.ms is {}",
             config.group_min_session_timeout_ms, config.group_max_session_timeout_ms
         ),
+        // The answers of the other protocols name their limit.
+        ErrorCode::GROUP_MAX_SIZE_REACHED if key > ApiKey::ConsumerGroupHeartbeat => return,
         ErrorCode::GROUP_MAX_SIZE_REACHED => format!(
             "group.max.size is {}, and group.consumer.max.size is {}",
             config.group_max_size, config.group_consumer_max_size

@@ -17,10 +17,8 @@ struct History {
 impl History {
     fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
-        let world = world_with(|settings| {
-            settings.initial_rebalance_delay = Duration::ZERO;
-            settings.consumer.assignment_interval = Duration::from_secs(random.u64(..2));
-        });
+        let mut world = world_with(|settings| settings.initial_rebalance_delay = Duration::ZERO);
+        world.coordinator.configs = configs(1000 * random.u64(..2), &[]);
         Self {
             world,
             natives: Vec::new(),
@@ -95,23 +93,8 @@ impl History {
         }
     }
 
-    /// The log is compacted up to a random point first.
     fn restart(&mut self) {
-        let world = &mut self.world;
-        world.flush();
-        let end = self.random.usize(..=world.log.len());
-        let compacted = compact(&world.log[..end], self.random.bool());
-        world.log.splice(..end, compacted);
-        let budget = Budget::new(usize::MAX, usize::MAX / 2);
-        let replayed = world.replay(&world.log, &budget, self.random.u64(..));
-        assert_eq!(
-            replayed.consumer(GROUP).map(|it| &it.stored),
-            world.stored()
-        );
-        if world.stored().is_some() {
-            assert_eq!(budget.used(), world.budget.used());
-        }
-        (world.coordinator, world.budget) = (replayed, budget);
+        (self.world).restart_compacted::<ConsumerProtocol>(&mut self.random);
     }
 
     /// Those who have been removed cannot know it yet, and do not count.

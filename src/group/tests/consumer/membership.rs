@@ -160,8 +160,8 @@ fn patterns_are_re2_and_match_whole_names() {
 
 #[test]
 fn a_crowd_shares_one_assignment_and_nobody_keeps_a_topic_that_it_gave_up() {
-    let interval = Duration::from_secs(1);
-    let world = &mut world_with(|settings| settings.consumer.assignment_interval = interval);
+    let world = &mut world_with(|_| {});
+    world.coordinator.configs = configs(0, &[("consumer.assignment.interval.ms", "1000")]);
     let mut members = ["1", "2", "3", "4"].map(Native::new);
     members.iter_mut().for_each(|it| it.beat(world).unwrap());
     assert_eq!(world.listed(), "consumer Assigning");

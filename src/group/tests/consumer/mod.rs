@@ -9,7 +9,9 @@ mod records;
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::group::consumer::{Partition, StoredState};
+use crate::group::modern::Stored;
+use crate::group::modern::partitions::Partition;
+use crate::group::record::ConsumerProtocol;
 
 const A: Uuid = Uuid::from_u128(1);
 const B: Uuid = Uuid::from_u128(2);
@@ -131,11 +133,7 @@ impl World {
         });
         let beat = ConsumerHeartbeat {
             request,
-            sender: RequestContext {
-                version: 1,
-                client_id: "client".into(),
-                client_host: "/127.0.0.1".into(),
-            },
+            sender: sender(1),
             matches,
         };
         let answer = (self.coordinator).consumer_heartbeat(beat, &self.topics, self.now);
@@ -154,15 +152,7 @@ impl World {
         assert_eq!(self.listed(), "consumer Stable");
     }
 
-    /// The group's type and state, as in "consumer Stable".
-    fn listed(&self) -> String {
-        let listed = self.coordinator.list().pop();
-        listed.map_or("Dead".into(), |it| {
-            format!("{} {}", it.group_type, it.group_state)
-        })
-    }
-
-    fn stored(&self) -> Option<&StoredState> {
+    fn stored(&self) -> Option<&Stored<ConsumerProtocol>> {
         self.coordinator.consumer(GROUP).map(|it| &it.stored)
     }
 }

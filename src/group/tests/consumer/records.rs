@@ -44,11 +44,3 @@ fn kafkas_records_are_read_shown_and_written_back_unchanged() {
         }
     }
 }
-
-#[test]
-fn the_records_of_share_and_streams_groups_are_skipped() {
-    for key_type in (9..=15).chain(17..=23) {
-        let key = [0, key_type, 0, 1, b'g'];
-        assert_eq!(Record::decode(&key, Some(b"anything")), Ok(None));
-    }
-}

@@ -1,6 +1,7 @@
 //! From Kafka to Skidway.
 
 mod access;
+mod groups;
 mod layout;
 
 use std::collections::BTreeMap;
@@ -9,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use uuid::Uuid;
 
 use super::files::{self, Offsets};
-use super::kraft::records::{BROKER_RESOURCE, TOPIC_RESOURCE};
+use super::kraft::records::{BROKER_RESOURCE, GROUP_RESOURCE, TOPIC_RESOURCE};
 use super::kraft::{self, Metadata};
 use super::partitions::{self, Partition};
 use super::settings::Translation;
@@ -67,6 +68,7 @@ impl<'a> Adoption<'a> {
         layout.check_against(&metadata, &identity, report);
         note_what_is_left(&metadata, report);
         let mut records = access::translate(&metadata, report);
+        records.extend(groups::translate(&metadata, report));
 
         // Other nodes may join, and must then keep records as long as this one.
         let mut dynamic = metadata.settings_of(BROKER_RESOURCE, "");
@@ -263,10 +265,10 @@ fn note_what_is_left(metadata: &Metadata, report: &mut Report) {
         report.note("delegation tokens are not carried");
     }
     let others = metadata.settings.iter().filter(|((kind, _), settings)| {
-        ![TOPIC_RESOURCE, BROKER_RESOURCE].contains(kind) && !settings.is_empty()
+        ![TOPIC_RESOURCE, BROKER_RESOURCE, GROUP_RESOURCE].contains(kind) && !settings.is_empty()
     });
     report.note_names(
-        "not carried, of the settings of groups and client metrics",
+        "not carried, of the settings of client metrics",
         others.map(|((_, name), _)| name),
     );
     let has_topic = |name: &str| metadata.topics.values().any(|topic| topic.name == name);

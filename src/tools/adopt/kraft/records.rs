@@ -39,6 +39,7 @@ pub mod kind {
 
 pub const TOPIC_RESOURCE: i8 = 2;
 pub const BROKER_RESOURCE: i8 = 4;
+pub const GROUP_RESOURCE: i8 = 32;
 pub const NO_LEADER_CHANGE: NodeId = NodeId(-2);
 
 message! {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use super::records::{
-    AclRecord, BROKER_RESOURCE, ConfigRecord, FIRST_VERSION, FeatureRecord, KraftVersion,
-    PartitionRecord, ProducerIdsRecord, ScramRecord, SnapshotFooter, SnapshotHeader,
+    AclRecord, BROKER_RESOURCE, ConfigRecord, FIRST_VERSION, FeatureRecord, GROUP_RESOURCE,
+    KraftVersion, PartitionRecord, ProducerIdsRecord, ScramRecord, SnapshotFooter, SnapshotHeader,
     TOPIC_RESOURCE, TopicRecord, Voter, Voters, framed, kind, unframed,
 };
 use super::{SNAPSHOT_EXTENSION, control};
@@ -68,6 +68,10 @@ pub fn translate(
                 let resource = node.map_or(String::new(), |node| node.to_string());
                 values.extend(settings(BROKER_RESOURCE, &resource, given));
             }
+            Record::GroupSettingsReplaced {
+                group,
+                settings: given,
+            } => values.extend(settings(GROUP_RESOURCE, group, given)),
             Record::AclCreated { acl } => {
                 let acl = AclRecord {
                     id: id::random(),

@@ -1,14 +1,11 @@
 //! The records of `__consumer_offsets`, for people.
 
+mod partitions;
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-use uuid::Uuid;
-
-use super::{
-    AssignedPartitions, CommittedOffset, ConsumerRecord, Record, StoredAssignment, StoredConsumer,
-    StoredGroup, StoredMember,
-};
+use super::{CommittedOffset, EpochValue, Format, ModernRecord, Record, StoredGroup, StoredMember};
 use crate::protocol::messages::{ConsumerProtocolAssignment, read_consumer_protocol};
 
 /// A record's key and value, each as one line with control characters escaped. A tombstone's
@@ -23,10 +20,8 @@ pub fn display_record(key: &[u8], value: Option<&[u8]>) -> Option<(String, Strin
             value.as_ref().map(display_offset),
         ),
         Record::Group(id, value) => (format!("group={id:?}"), value.as_ref().map(display_group)),
-        Record::Consumer(id, record) => {
-            let (part, value) = display_consumer_record(record);
-            (format!("group={id:?} {part}"), value)
-        }
+        Record::Consumer(id, record) => display_modern(&id, record),
+        Record::Share(id, record) => display_modern(&id, record),
     };
     Some((key, value.unwrap_or_else(|| "null".to_owned())))
 }
@@ -82,83 +77,33 @@ fn display_member(group: &StoredGroup, member: &StoredMember) -> String {
     )
 }
 
-/// The rest of the key, and the value.
-fn display_consumer_record(record: ConsumerRecord) -> (String, Option<String>) {
-    match record {
-        ConsumerRecord::Epoch(value) => (
+/// How the values of one protocol are shown.
+trait Shown: Format {
+    fn member(member: &Self::Member) -> String;
+    fn target(target: &Self::Target) -> String;
+    fn current(current: &Self::Current) -> String;
+    /// The rest of the key, and the value.
+    fn own(record: Self::Own) -> (String, Option<String>);
+}
+
+fn display_modern<F: Shown>(group: &str, record: ModernRecord<F>) -> (String, Option<String>) {
+    let (part, value) = match record {
+        ModernRecord::Epoch(value) => (
             "epoch".to_owned(),
-            value.map(|it| format!("epoch={} topics_hash={}", it.epoch, it.topics_hash)),
+            (value.map(|it| it.get())).map(|it| format!("epoch={} topics_hash={}", it.0, it.1)),
         ),
-        ConsumerRecord::Topics(value) => (
-            "topics".to_owned(),
-            value.map(|value| {
-                let topics = value.topics.iter();
-                braced(topics.map(|it| format!("{:?}:{}", it.name, it.partition_count)))
-            }),
-        ),
-        ConsumerRecord::Member(id, value) => (
-            format!("member={id:?}"),
-            value.as_ref().map(display_consumer),
-        ),
-        ConsumerRecord::TargetEpoch(value) => (
+        ModernRecord::Member(id, it) => (format!("member={id:?}"), it.as_ref().map(F::member)),
+        ModernRecord::TargetEpoch(value) => (
             "target_epoch".to_owned(),
             value.map(|it| format!("epoch={} timestamp={}", it.epoch, it.timestamp)),
         ),
-        ConsumerRecord::Target(id, value) => (
-            format!("target_of={id:?}"),
-            value.map(|value| {
-                let topics = value.topic_partitions.iter();
-                braced(topics.map(|it| display_partitions(it.topic_id, &it.partitions)))
-            }),
-        ),
-        ConsumerRecord::Current(id, value) => (
-            format!("assignment_of={id:?}"),
-            value.as_ref().map(display_current),
-        ),
-        ConsumerRecord::Pattern(pattern, value) => (
-            format!("pattern={pattern:?}"),
-            value.map(|it| format!("topics={:?} timestamp={}", it.topics, it.timestamp)),
-        ),
-    }
-}
-
-fn display_consumer(member: &StoredConsumer) -> String {
-    format!(
-        "protocol={} instance_id={} rack={} client_id={:?} host={:?} topics={:?} pattern={} \
-         assignor={} rebalance_timeout_ms={}",
-        member.classic.as_ref().map_or("consumer", |_| "classic"),
-        quoted_or_null(&member.instance_id),
-        quoted_or_null(&member.rack_id),
-        member.client_id,
-        member.client_host,
-        member.topic_names,
-        quoted_or_null(&member.pattern),
-        quoted_or_null(&member.assignor),
-        member.rebalance_timeout_ms,
-    )
-}
-
-fn display_current(current: &StoredAssignment) -> String {
-    let display = |topics: &[AssignedPartitions]| {
-        braced((topics.iter()).map(|it| display_partitions(it.topic_id, &it.partitions)))
+        ModernRecord::Target(id, it) => (format!("target_of={id:?}"), it.as_ref().map(F::target)),
+        ModernRecord::Current(id, it) => {
+            (format!("assignment_of={id:?}"), it.as_ref().map(F::current))
+        }
+        ModernRecord::Own(record) => F::own(record),
     };
-    let state = match current.state {
-        0 => "stable",
-        1 => "revoking",
-        2 => "waiting",
-        _ => "unknown",
-    };
-    format!(
-        "epoch={} previous_epoch={} state={state} assigned={} revoking={}",
-        current.epoch,
-        current.previous_epoch,
-        display(&current.assigned),
-        display(&current.revoking),
-    )
-}
-
-fn display_partitions(topic_id: Uuid, partitions: &[i32]) -> String {
-    format!("{}:{partitions:?}", URL_SAFE_NO_PAD.encode(topic_id))
+    (format!("group={group:?} {part}"), value)
 }
 
 fn braced(items: impl Iterator<Item = String>) -> String {
