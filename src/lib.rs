@@ -28,6 +28,7 @@ mod node;
 mod partition;
 mod peer;
 mod protocol;
+mod quota;
 mod replication;
 mod security;
 mod server;

@@ -130,7 +130,7 @@ impl Arguments {
     fn for_users(self) -> Result<users::Arguments> {
         ensure!(
             !self.entity_default,
-            "--entity-default is not supported for users: it would be a quota"
+            "--entity-default is not supported for users: see `skidway quotas --user-defaults`"
         );
         let mut additions = self.add_config.clone();
         if self.add_config_file.is_some() {

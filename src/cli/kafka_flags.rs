@@ -27,6 +27,7 @@ const RETRIES: &str = "a request is retried for default.api.timeout.ms, with gro
 const NO_ZOOKEEPER: &str = "there is no ZooKeeper; use --bootstrap-server";
 const NO_CONTROLLER: &str = "every node takes these requests; use --bootstrap-server";
 const NO_QUOTAS: &str = "this command has no quotas, nor settings of loggers, groups or clients";
+const SEE_QUOTAS: &str = "`skidway quotas` takes it";
 const NO_DECODER: &str = "those records cannot be decoded here; --print-data-log shows their bytes";
 
 #[rustfmt::skip]
@@ -37,14 +38,14 @@ const FLAGS: &[(&str, &str, Treatment, &str)] = &[
     ("acls", "zk-tls-config-file", Refuse, NO_ZOOKEEPER),
     ("configs", "bootstrap-controller", Refuse, NO_CONTROLLER),
     ("configs", "broker-logger", Refuse, NO_QUOTAS),
-    ("configs", "client", Refuse, NO_QUOTAS),
-    ("configs", "client-defaults", Refuse, NO_QUOTAS),
+    ("configs", "client", Refuse, SEE_QUOTAS),
+    ("configs", "client-defaults", Refuse, SEE_QUOTAS),
     ("configs", "client-metrics", Refuse, NO_QUOTAS),
     ("configs", "force", Skip, "nothing is asked"),
     ("configs", "group", Refuse, NO_QUOTAS),
-    ("configs", "ip", Refuse, NO_QUOTAS),
-    ("configs", "ip-defaults", Refuse, NO_QUOTAS),
-    ("configs", "user-defaults", Refuse, NO_QUOTAS),
+    ("configs", "ip", Refuse, SEE_QUOTAS),
+    ("configs", "ip-defaults", Refuse, SEE_QUOTAS),
+    ("configs", "user-defaults", Refuse, SEE_QUOTAS),
     ("configs", "zk-tls-config-file", Refuse, NO_ZOOKEEPER),
     ("consume", "enable-systest-events", Refuse, "it serves Kafka's own system tests"),
     ("consume", "new-consumer", Skip, "there is no other consumer"),

@@ -25,6 +25,7 @@ mod output;
 mod produce;
 mod profile;
 mod properties;
+mod quotas;
 mod rates;
 mod report;
 mod serve;
@@ -85,6 +86,8 @@ enum Command {
     Users(users::Arguments),
     /// List, add or remove ACLs
     Acls(Box<acls::Arguments>),
+    /// List, set or remove the quotas of users, client ids and addresses
+    Quotas(quotas::Arguments),
     /// Print a segment or an index file
     Dump(dump::Arguments),
     /// Check a stopped broker's files, and repair damage
@@ -123,6 +126,7 @@ pub fn run() -> ExitCode {
         Command::Connections(arguments) => output::run(|out| connections::run(arguments, out)),
         Command::Users(arguments) => output::run(|out| users::run(arguments, out)),
         Command::Acls(arguments) => output::run(|out| acls::run(*arguments, out)),
+        Command::Quotas(arguments) => output::run(|out| quotas::run(arguments, out)),
         Command::Dump(arguments) => output::run(|out| dump::run(arguments, out)),
         Command::Verify(arguments) => output::run(|out| verify::run(arguments, out)),
         Command::Adopt(arguments) => output::run(|out| moving::adopt(arguments, out)),

@@ -225,7 +225,7 @@ fn parse_additions(mut text: &str) -> Result<Vec<(Hash, u32, Option<String>)>> {
     for quota in QUOTAS {
         ensure!(
             !text.starts_with(quota) && !text.contains(&format!("],{quota}=")),
-            "{quota} is a quota, which this command does not set"
+            "{quota} is a quota, which `skidway quotas` sets"
         );
     }
     let mut additions = Vec::new();

@@ -125,6 +125,14 @@ broker_settings! {
     max_connections_per_ip_overrides: String = "max.connections.per.ip.overrides", Kind::Text;
     /// The most new connections in a second. Further ones wait.
     max_connection_rate: usize = "max.connection.creation.rate", int(0), "2147483647";
+    /// A client may use this many windows' worth of its quota at once, less one.
+    quota_windows: u32 = "quota.window.num", int(1), "11";
+    /// The length of such a window. It is also the longest wait for request_percentage.
+    quota_window_seconds: u64 = "quota.window.size.seconds", int(1), "1";
+    /// A client may use this many windows' worth of its controller_mutation_rate at once.
+    controller_quota_windows: u32 = "controller.quota.window.num", int(1), "11";
+    /// The length of such a window.
+    controller_quota_window_seconds: u64 = "controller.quota.window.size.seconds", int(1), "1";
     /// The memory for requests, shared out among the cores. Each keeps room for the largest request. -1 leaves it to --memory.
     queued_max_request_bytes: i64 = "queued.max.request.bytes", long(-1), "-1";
     /// The most partitions in one DescribeTopicPartitions answer.

@@ -12,7 +12,7 @@ const MAX_REAUTH: &str = "connections.max.reauth.ms";
 const SASL_RECEIVE_SIZE: &str = "sasl.server.max.receive.size";
 pub(super) const SASL_RECEIVE_SIZE_MAX: i32 = 1 << 20;
 const OVERRIDES: &str = "max.connections.per.ip.overrides";
-const MECHANISMS: [&str; 3] = ["plain", "scram-sha-256", "scram-sha-512"];
+const MECHANISMS: [&str; 4] = ["oauthbearer", "plain", "scram-sha-256", "scram-sha-512"];
 
 /// The parts of `listener.name.<listener>.[<mechanism>.]<setting>`.
 struct Prefixed<'a> {

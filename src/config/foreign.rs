@@ -21,7 +21,7 @@ pub(super) fn classify(name: &str, value: &str) -> Foreign {
         .split_once('.')
         .filter(|_| per_listener.is_some());
     let decides_logins = match of_mechanism {
-        // These are never offered, so their settings admit nobody.
+        // The first is never offered. What decides logins by the second has rows.
         Some(("gssapi" | "oauthbearer", _)) => return Foreign::Harmless,
         Some((_, "sasl.server.callback.handler.class")) => true,
         _ => false,
@@ -141,8 +141,8 @@ const KAFKA_4: &str = "
     controller.quorum.append.linger.ms controller.quorum.election.backoff.max.ms
     controller.quorum.fetch.max.bytes controller.quorum.fetch.snapshot.max.bytes
     controller.quorum.fetch.timeout.ms controller.quorum.request.timeout.ms
-    controller.quorum.retry.backoff.ms controller.quota.window.num
-    controller.quota.window.size.seconds controller.socket.timeout.ms cordoned.log.dirs
+    controller.quorum.retry.backoff.ms
+    controller.socket.timeout.ms cordoned.log.dirs
     delete.records.purgatory.purge.interval.requests early.start.listeners
     errors.deadletterqueue.auto.create.topics.enable
     fetch.purgatory.purge.interval.requests follower.fetch.last.tiered.offset.enable
@@ -168,8 +168,8 @@ const KAFKA_4: &str = "
     num.recovery.threads.per.data.dir num.replica.alter.log.dirs.threads num.replica.fetchers
     offsets.commit.timeout.ms offsets.load.buffer.size offsets.topic.compression.codec
     process.roles producer.id.expiration.check.interval.ms
-    producer.purgatory.purge.interval.requests queued.max.requests quota.window.num
-    quota.window.size.seconds remote.fetch.max.wait.ms remote.list.offsets.request.timeout.ms
+    producer.purgatory.purge.interval.requests queued.max.requests
+    remote.fetch.max.wait.ms remote.list.offsets.request.timeout.ms
     remote.log.index.file.cache.total.size.bytes remote.log.index.file.cache.ttl.ms
     remote.log.manager.copier.thread.pool.size remote.log.manager.copy.max.bytes.per.second
     remote.log.manager.copy.quota.window.num remote.log.manager.copy.quota.window.size.seconds

@@ -11,7 +11,7 @@ use crate::manual::{code, generate, table};
 const PARTS: &[(&str, &str)] = &[
     ("node", "node. broker.id broker.rack log.dir"),
     ("security", "ssl. sasl. java. authorizer. super. allow. connections.max.reauth. connection. skidway.authentication. skidway.users."),
-    ("network", "socket. fetch. connections. max. queued. listener advertised. controller.listener."),
+    ("network", "socket. fetch. connections. max. queued. quota. controller.quota. listener advertised. controller.listener."),
     ("cluster", "controller. broker. inter. security. follower. auto.leader. leader. replica. skidway.quorum. skidway.cluster."),
     ("logs", "num. default. auto. delete. log. producer."),
     ("groups", "offset group. errors."),

@@ -37,7 +37,7 @@ pub use group::{GroupConfig, GroupConfigs, Timing, group_setting};
 pub use listener::{Address, Listener, SecurityProtocol};
 pub use memory_budget::{MemoryBudget, MemoryUse};
 pub use review::refusals;
-pub use security::{JAAS_FILE, SecuritySettings};
+pub use security::{JAAS_FILE, JWKS_URL, SecuritySettings};
 pub use setting::{ConfigError, Kind, Setting, excerpt};
 pub use topic::{TopicConfig, check_dynamic_default, topic_setting};
 pub use unknown::misspelling_of;

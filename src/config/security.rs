@@ -4,12 +4,13 @@ use std::fmt;
 
 use super::broker::row;
 use super::listener::{Listener, SecurityProtocol, is_controller, split_prefix};
-use super::setting::{ConfigError, Kind, Setting, excerpt, list_items, nearest};
+use super::setting::{ConfigError, Kind, Setting, excerpt, int, list_items, long, nearest};
 use super::{Settings, broker_setting};
 
 const PER_LISTENER: &str = "listener.name.";
 const CLIENT_AUTH: &str = "ssl.client.auth";
 pub const JAAS_FILE: &str = "java.security.auth.login.config";
+pub const JWKS_URL: &str = "sasl.oauthbearer.jwks.endpoint.url";
 const MECHANISMS: &str = "sasl.enabled.mechanisms";
 /// Stands in the broker's general settings for a secret, which only its listener holds.
 const HIDDEN: &str = "[hidden]";
@@ -33,13 +34,24 @@ pub(super) const ROWS: &[Setting] = &[
     row("ssl.cipher.suites", Kind::List(&[]), &[], "The cipher suites to allow, the preferred first. Unset: all that Skidway has."),
     row("ssl.endpoint.identification.algorithm", Kind::Text, &["https"], "Empty: this node does not check the names in other nodes' certificates."),
     row("ssl.principal.mapping.rules", Kind::Text, &["DEFAULT"], "How a certificate's subject becomes a user's name."),
-    row(MECHANISMS, Kind::List(&[]), &["SCRAM-SHA-256,SCRAM-SHA-512"], "How clients of a SASL listener may log in: by these two, or by PLAIN."),
+    row(MECHANISMS, Kind::List(&[]), &["SCRAM-SHA-256,SCRAM-SHA-512"], "How clients of a SASL listener may log in: by these two, PLAIN or OAUTHBEARER."),
+    row(JWKS_URL, Kind::Text, &[], "Where the issuer of tokens has its keys: an https, http or file: address. Without it OAUTHBEARER is not offered."),
+    row("sasl.oauthbearer.jwks.endpoint.refresh.ms", long(0), &["3600000"], "How often those keys are read. A token by an unknown key has them read at once."),
+    row("sasl.oauthbearer.expected.audience", Kind::List(&[]), &[], "A token's aud must hold one of these."),
+    row("sasl.oauthbearer.expected.issuer", Kind::Text, &[], "A token's iss must be this."),
+    row("sasl.oauthbearer.allow.unverified.audience", Kind::Boolean, &["false"], "Whether the expected audience may be unset, so that any will do."),
+    row("sasl.oauthbearer.allow.unverified.issuer", Kind::Boolean, &["false"], "Whether the expected issuer may be unset, so that any will do."),
+    row("sasl.oauthbearer.clock.skew.seconds", int(0), &["30"], "How far the issuer's clock may differ from this node's."),
+    row("sasl.oauthbearer.sub.claim.name", Kind::Text, &["sub"], "The claim that holds the user's name."),
+    row("sasl.oauthbearer.jwt.validator.class", Kind::Text, &[], "Only Kafka's DefaultJwtValidator and BrokerJwtValidator are accepted, and they mean the same."),
     row(JAAS_FILE, Kind::Text, &[], "A JAAS file with PLAIN's users. Unset: the one that -D names in KAFKA_OPTS."),
 ];
 
 /// These exist only under a listener's prefix.
 #[rustfmt::skip]
 const JAAS_ROWS: &[Setting] = &[
+    row("oauthbearer.sasl.jaas.config", Kind::Secret, &[], ""),
+    row("oauthbearer.sasl.server.callback.handler.class", Kind::Text, &[], ""),
     row("plain.sasl.jaas.config", Kind::Secret, &[], ""),
     row("scram-sha-256.sasl.jaas.config", Kind::Secret, &[], ""),
     row("scram-sha-512.sasl.jaas.config", Kind::Secret, &[], ""),
@@ -65,6 +77,15 @@ impl SecuritySettings {
     }
 }
 
+impl Listener {
+    /// Whether it offers OAUTHBEARER. Without the issuer's keys, Kafka would take unsigned tokens.
+    pub fn takes_tokens(&self) -> bool {
+        self.protocol.has_sasl()
+            && self.security.get(JWKS_URL).is_some()
+            && list_items(self.security.get_or_default(MECHANISMS)).any(|it| it == "OAUTHBEARER")
+    }
+}
+
 impl fmt::Debug for SecuritySettings {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.debug_list().entries(self.0.keys()).finish()
@@ -74,6 +95,11 @@ impl fmt::Debug for SecuritySettings {
 /// Splits `listener.name.<listener>.<setting>`, for the settings of this file.
 pub(super) fn per_listener(name: &str) -> Option<(&str, &'static Setting)> {
     let (listener, rest) = split_prefix(name)?;
+    // These may have the mechanism in front as well.
+    let bare = rest.strip_prefix("oauthbearer.");
+    let rest = bare
+        .filter(|it| it.starts_with("sasl.oauthbearer."))
+        .unwrap_or(rest);
     let setting = ROWS
         .iter()
         .chain(JAAS_ROWS)
@@ -134,13 +160,29 @@ pub(super) fn share_out(
         let Some((owner, setting)) = per_listener(name) else {
             continue;
         };
+        if settings.contains_key(&format!(
+            "{PER_LISTENER}{owner}.oauthbearer.{}",
+            setting.name
+        )) && setting.name.starts_with("sasl.oauthbearer.")
+            && !name.contains(".oauthbearer.sasl.oauthbearer.")
+        {
+            continue;
+        }
         let is_owner = |name: &str| name.trim().eq_ignore_ascii_case(owner);
         let value = setting.check(value)?;
         match listeners
             .iter_mut()
             .find(|listener| is_owner(&listener.name))
         {
-            Some(listener) => drop(listener.security.0.insert(setting.name.into(), value)),
+            Some(listener) => {
+                if setting.name.contains("oauthbearer.") && !listener.protocol.has_sasl() {
+                    let shown = excerpt(name);
+                    notices.push(format!(
+                        "{shown} has no effect, since that listener has no SASL"
+                    ));
+                }
+                listener.security.0.insert(setting.name.into(), value);
+            }
             None if is_controller(given, owner) => {}
             None => {
                 let shown = excerpt(name);
@@ -164,9 +206,14 @@ pub(super) fn share_out(
         let enabled = list_items(listener.security.get_or_default(MECHANISMS));
         let is_ours = |name: &&str| ["SCRAM-SHA-256", "SCRAM-SHA-512", "PLAIN"].contains(name);
         for missing in enabled.filter(|name| !is_ours(name)).map(excerpt) {
+            let cause = match missing.as_str() {
+                "OAUTHBEARER" if listener.takes_tokens() => continue,
+                "OAUTHBEARER" => format!("which needs {JWKS_URL}"),
+                _ => "which Skidway lacks".into(),
+            };
             let name = &listener.name;
             notices.push(format!(
-                "listener {name} does not offer {missing} of {MECHANISMS}, which Skidway lacks"
+                "listener {name} does not offer {missing} of {MECHANISMS}, {cause}"
             ));
         }
     }

@@ -82,6 +82,7 @@ pub fn request(input: &[u8]) -> bool {
         UnregisterBroker UnregisterBrokerRequest
         AddRaftVoter AddRaftVoterRequest
         RemoveRaftVoter RemoveRaftVoterRequest
+        AlterClientQuotas AlterClientQuotasRequest
         DescribeClientQuotas DescribeClientQuotasRequest
         DescribeCluster DescribeClusterRequest
         DescribeTopicPartitions DescribeTopicPartitionsRequest

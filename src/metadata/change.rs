@@ -10,6 +10,7 @@ pub struct Change {
     /// Nodes that are known not to run. Only the quorum's leader knows of any.
     pub(super) absent: Vec<NodeId>,
     records: Vec<Record>,
+    mutations: usize,
 }
 
 impl Change {
@@ -18,6 +19,7 @@ impl Change {
             image: image.clone(),
             absent: Vec::new(),
             records: Vec::new(),
+            mutations: 0,
         }
     }
 
@@ -33,12 +35,19 @@ impl Change {
         &self.image
     }
 
+    /// How many partitions it has created or deleted so far.
+    pub fn mutations(&self) -> usize {
+        self.mutations
+    }
+
     pub fn into_records(self) -> Vec<Record> {
         self.records
     }
 
     pub(super) fn push(&mut self, record: Record) {
+        let partitions = self.image.partition_count;
         self.image.apply(&record);
+        self.mutations += self.image.partition_count.abs_diff(partitions);
         self.records.push(record);
     }
 }

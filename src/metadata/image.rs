@@ -14,6 +14,7 @@ use super::{Broker, PartitionState, Record, Users};
 use crate::config::{Address, BrokerConfig, GroupConfigs, Settings, TopicConfig};
 use crate::host::hash::RandomState;
 use crate::ids::{NodeId, ProducerId};
+use crate::quota::Quotas;
 use crate::security::authorizer::Acls;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -67,6 +68,7 @@ pub struct Image {
     pub cluster_id: Arc<str>,
     pub users: Arc<Users>,
     pub acls: Arc<Acls>,
+    pub quotas: Arc<Quotas>,
     pub features: Arc<FinalizedFeatures>,
     pub groups: Arc<GroupConfigs>,
     own_config: Arc<BrokerConfig>,
@@ -104,6 +106,7 @@ impl Image {
             cluster_id: cluster_id.into(),
             users: Arc::default(),
             acls: Arc::default(),
+            quotas: Arc::default(),
             features: Arc::default(),
             groups: GroupConfigs::new(&config.given).into(),
             own_config: Arc::new(config.clone()),
@@ -250,6 +253,9 @@ impl Image {
             Record::FeaturesFinalized(features) => self.features = Arc::new(features.clone()),
             Record::AclCreated { acl } => Arc::make_mut(&mut self.acls).insert(acl),
             Record::AclDeleted { acl } => Arc::make_mut(&mut self.acls).remove(acl),
+            Record::QuotasReplaced { entity, rates } => {
+                Arc::make_mut(&mut self.quotas).replace(entity, rates)
+            }
             Record::CredentialSet { .. }
             | Record::CredentialRemoved { .. }
             | Record::DecoySeedChosen { .. } => Arc::make_mut(&mut self.users).apply(record),
@@ -304,6 +310,10 @@ impl Image {
         }
         records.extend(self.group_settings_snapshot());
         records.extend(self.users.snapshot());
+        for (entity, rates) in self.quotas.iter() {
+            let (entity, rates) = (entity.clone(), rates.clone());
+            records.push(Record::QuotasReplaced { entity, rates });
+        }
         let acls = self.acls.iter().cloned();
         records.extend(acls.map(|acl| Record::AclCreated { acl }));
         let mut topics: Vec<_> = self.topics().collect();

@@ -21,6 +21,7 @@ mod layers;
 mod lease;
 mod partition;
 mod placement;
+mod quotas;
 mod reassignment;
 mod record;
 mod registration;

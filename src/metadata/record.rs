@@ -13,6 +13,7 @@ use super::topics::bad_assignment;
 use super::{Broker, PartitionState, Refusal, check_topic_name};
 use crate::config::{self, Settings};
 use crate::ids::{NodeId, ProducerId};
+use crate::quota::{Entity, Rates};
 use crate::security::acl::Acl;
 use crate::security::scram::{Credential, Hash};
 
@@ -51,6 +52,11 @@ pub enum Record {
     },
     AclDeleted {
         acl: Acl,
+    },
+    /// All of an entity's, which may be none.
+    QuotasReplaced {
+        entity: Entity,
+        rates: Rates,
     },
     CredentialSet {
         user: String,

@@ -49,7 +49,8 @@ struct State {
     /// Of the next request's first bytes, and of those of an unfinished one.
     next: Start,
     unfinished: Option<Start>,
-    /// Until when an earlier request has held up the connection with a wait that the client asked for.
+    /// Until when an earlier request has held up the connection with a wait that the client asked for,
+    /// or a quota has.
     waited_until: Moment,
 }
 
@@ -131,6 +132,11 @@ impl Meter {
         });
     }
 
+    /// A quota has held the connection until now. That is no delay of the broker's.
+    pub fn was_held(&self) {
+        self.0.borrow_mut().waited_until = now();
+    }
+
     /// The timeline of the request with this number on the connection.
     #[inline]
     pub fn with(&self, sequence: u64, change: impl FnOnce(&mut Timeline)) {
@@ -162,7 +168,7 @@ impl Meter {
             let timeline = &mut request.timeline;
             timeline.lap(Stage::Queue, recent());
             if timeline.stages[Stage::Wait as usize] > 0 {
-                state.waited_until = timeline.reached - timeline.total();
+                state.waited_until = (timeline.reached - timeline.total()).max(state.waited_until);
             }
             request.sent_by = state.sent + unsent as u64;
             state.answered += 1;

@@ -21,7 +21,7 @@ pub enum Stage {
     Sync,
     Replicas,
     Send,
-    /// Waiting that the client asked for. It is no part of a request's total.
+    /// Waiting that the client asked for, or that its quota imposed. It is no part of a request's total.
     Wait,
 }
 

@@ -9,4 +9,4 @@ mod peers;
 
 pub use credentials::Credentials;
 pub use link::{Link, malformed};
-pub use peers::{BrokerLink, Peers};
+pub use peers::{BrokerLink, CLIENT_ID, Peers};

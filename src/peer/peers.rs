@@ -17,7 +17,7 @@ use crate::protocol::messages::{
 use crate::protocol::{Request, Writer, read_response, write_request};
 use crate::security::secret::{NODE_MECHANISM, Port, Secret};
 
-const CLIENT_ID: &str = "skidway-follower";
+pub const CLIENT_ID: &str = "skidway-follower";
 const PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Peers {

@@ -51,6 +51,11 @@ macro_rules! message {
 
         impl $crate::protocol::Wire for $name {
             #[inline]
+            fn set_throttle_time(&mut self, _milliseconds: i32) {
+                $($crate::protocol::message!(@throttle $field (self.$field) _milliseconds);)*
+            }
+
+            #[inline]
             fn read(
                 reader: &mut $crate::protocol::Reader,
                 version: $crate::protocol::Version,
@@ -94,6 +99,9 @@ macro_rules! message {
             }
         }
     )*};
+
+    (@throttle throttle_time_ms ($place:expr) $value:ident) => { $place = $value };
+    (@throttle $field:ident ($place:expr) $value:ident) => {};
 
     (@default $type:ty) => { <$type>::default() };
     (@default $type:ty, $default:expr) => { $default };

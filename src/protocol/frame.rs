@@ -26,6 +26,10 @@ impl ClientId {
             _ => Self(Bytes::copy_from_slice(&name)),
         }
     }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
 }
 
 impl fmt::Display for ClientId {

@@ -41,6 +41,10 @@ pub trait Wire: Sized {
 
     fn write(&self, writer: &mut Writer, version: Version);
 
+    /// Does nothing, except in a message with a field `throttle_time_ms`.
+    #[inline]
+    fn set_throttle_time(&mut self, _milliseconds: i32) {}
+
     /// The layout of `Option<Self>`. For a struct, one byte says whether it is there.
     fn read_nullable(reader: &mut Reader, version: Version) -> Result<Option<Self>, DecodeError> {
         let present = i8::read(reader, version)? >= 0;

@@ -4,6 +4,7 @@ pub mod acl;
 pub mod authorizer;
 pub mod jaas;
 pub mod listed_users;
+pub mod oauth;
 pub mod sasl;
 pub mod scram;
 pub mod secret;

@@ -8,12 +8,14 @@ use super::scram::Hash;
 pub enum Mechanism {
     Plain,
     Scram(Hash),
+    OAuthBearer,
 }
 
 impl Mechanism {
     pub fn named(name: &str) -> Option<Self> {
         match name {
             "PLAIN" => Some(Self::Plain),
+            "OAUTHBEARER" => Some(Self::OAuthBearer),
             _ => Hash::named(name).map(Self::Scram),
         }
     }
@@ -23,6 +25,7 @@ impl fmt::Display for Mechanism {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(match self {
             Self::Plain => "PLAIN",
+            Self::OAuthBearer => "OAUTHBEARER",
             Self::Scram(hash) => hash.mechanism_name(),
         })
     }

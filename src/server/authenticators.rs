@@ -9,12 +9,13 @@ use anyhow::{Context, Result, ensure};
 use futures_channel::oneshot;
 use tokio::sync::mpsc;
 
-use crate::config::{BrokerConfig, Listener, Settings};
+use crate::config::{BrokerConfig, JWKS_URL, Listener, Settings};
 use crate::host;
 use crate::host::side::{self, lock};
 use crate::metadata::{Image, Users};
 use crate::security::jaas;
 use crate::security::listed_users::ListedUsers;
+use crate::security::oauth::{Issuer, KeySource};
 use crate::security::sasl::Mechanism;
 use crate::security::scram::{Credential, Hash};
 use crate::security::secret::Secret;
@@ -40,6 +41,8 @@ pub struct Authenticator {
     pub mapping_rules: MappingRules,
     /// Empty without SASL.
     pub mechanisms: Vec<Mechanism>,
+    /// If OAUTHBEARER is among them.
+    pub issuer: Option<Issuer>,
     /// From the listener's JAAS line or file. If there are any, PLAIN admits no others.
     plain_users: BTreeMap<String, Credential>,
 }
@@ -114,6 +117,7 @@ impl Authenticators {
                     );
                 }
             } else if users.names().next().is_none()
+                && authenticator.issuer.is_none()
                 && self.listed_users.is_empty()
                 && authenticator.plain_users.is_empty()
             {
@@ -121,12 +125,15 @@ impl Authenticators {
                     "nobody can log in on listener {name} yet; create a user with `skidway users`"
                 );
             }
-            if !is_local
-                && authenticator.tls.is_none()
-                && authenticator.mechanisms.contains(&Mechanism::Plain)
-            {
+            let is_readable = !is_local && authenticator.tls.is_none();
+            for mechanism in authenticator.mechanisms.iter().filter(|_| is_readable) {
+                let secrets = match mechanism {
+                    Mechanism::Plain => "PLAIN passwords",
+                    Mechanism::OAuthBearer => "tokens",
+                    Mechanism::Scram(_) => continue,
+                };
                 tracing::warn!(
-                    "listener {name} takes PLAIN passwords without TLS, so the network can read them"
+                    "listener {name} takes {secrets} without TLS, so the network can read them"
                 );
             }
         }
@@ -147,6 +154,7 @@ impl Authenticator {
             reloads: AtomicU64::new(0),
             mapping_rules: mapping_rules(listener)?,
             mechanisms: mechanisms(listener)?,
+            issuer: (listener.takes_tokens().then(|| Issuer::start(listener))).transpose()?,
             plain_users: plain_users(listener)?.into_iter().map(hash).collect(),
         })
     }
@@ -159,6 +167,9 @@ impl Authenticator {
         };
         faults.extend(mapping_rules(listener).err());
         faults.extend(plain_users(listener).err());
+        if listener.takes_tokens() {
+            faults.extend(KeySource::of(listener).err());
+        }
         faults
     }
 
@@ -182,6 +193,7 @@ impl Authenticator {
     }
 
     fn reload(&self) {
+        self.issuer.iter().for_each(Issuer::reload);
         let Some(current) = &self.tls else { return };
         let name = &self.listener.name;
         match tls::server_config(&self.listener.security, Occasion::Reload) {
@@ -205,10 +217,12 @@ fn mechanisms(listener: &Listener) -> Result<Vec<Mechanism>> {
         return Ok(Vec::new());
     }
     let enabled = listener.security.get_or_default("sasl.enabled.mechanisms");
-    let mechanisms = Vec::from_iter(enabled.split(',').filter_map(Mechanism::named));
+    let mut mechanisms = Vec::from_iter(enabled.split(',').filter_map(Mechanism::named));
+    mechanisms.retain(|&it| it != Mechanism::OAuthBearer || listener.takes_tokens());
     ensure!(
         !mechanisms.is_empty(),
-        "sasl.enabled.mechanisms is {enabled:?}, and Skidway has only SCRAM-SHA-256, SCRAM-SHA-512 and PLAIN"
+        "sasl.enabled.mechanisms is {enabled:?}, and Skidway has only SCRAM-SHA-256, SCRAM-SHA-512, \
+         PLAIN and, with {JWKS_URL}, OAUTHBEARER"
     );
     Ok(mechanisms)
 }
@@ -219,6 +233,7 @@ fn plain_users(listener: &Listener) -> Result<Settings> {
         match mechanism {
             Mechanism::Plain => users = jaas::plain_users(listener)?,
             Mechanism::Scram(_) => jaas::check_scram_line(&listener.security, mechanism)?,
+            Mechanism::OAuthBearer => {}
         }
     }
     Ok(users)

@@ -12,6 +12,7 @@ use super::Server;
 use super::connection::drain::Drain;
 use super::connection::exchange::SaslServer;
 use super::connection::session::{Session, SessionError};
+use super::connection::throttle::{Allowance, Throttle};
 use super::handlers::fetch::OpenSession;
 use crate::config::BrokerConfig;
 use crate::controller::Controller;
@@ -48,6 +49,7 @@ pub struct Channel {
     /// A fetch takes it out while it runs.
     pub fetch_session: RefCell<Option<Box<OpenSession>>>,
     pub drain: Drain,
+    pub throttle: Throttle,
     pub meter: Meter,
 }
 
@@ -65,6 +67,7 @@ impl Channel {
             shard: &self.shard,
             authenticators: &self.server.authenticators,
             listener: self.listener,
+            client: self.address,
         }
     }
 
@@ -80,6 +83,8 @@ pub struct Context {
     pub frame_size: usize,
     /// The request's number on its connection, from 0.
     pub sequence: u64,
+    /// `None` while no client has a quota, and for another node.
+    pub allowance: Option<Rc<Allowance>>,
     pub channel: Rc<Channel>,
 }
 

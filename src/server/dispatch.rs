@@ -52,7 +52,7 @@ macro_rules! served {
                 }
                 ApiKey::ApiVersions => Ok(Box::pin(async move {
                     context.turn().await;
-                    answer::<ApiVersionsRequest>(&context, 0, correlation_id, &api_versions::unsupported());
+                    answer::<ApiVersionsRequest>(&context, 0, correlation_id, &mut api_versions::unsupported());
                     Ok(())
                 })),
                 _ => Err(RequestError::NotServed(key, version)),
@@ -111,6 +111,7 @@ served! {
     Alone CreateAcls => create_acls,
     Alone DeleteAcls => delete_acls,
     Alone DescribeAcls => describe_acls,
+    Alone AlterClientQuotas => alter_client_quotas,
     Alone DescribeClientQuotas => describe_client_quotas,
     Alone DescribeUserScramCredentials => describe_user_scram_credentials,
     Alone AlterUserScramCredentials => alter_user_scram_credentials,
@@ -153,13 +154,15 @@ pub fn dispatch(
         session.admit(channel.sasl_server(), api_key)?;
     }
     channel.meter.begin(sequence, api_key, &client_id);
-    let context = Context {
+    let mut context = Context {
         version: api_version,
         client_id,
         frame_size: frame.len(),
         sequence,
+        allowance: None,
         channel: channel.clone(),
     };
+    context.meet_quotas();
     let serving = match route(api_key, &mut reader, context, correlation_id) {
         Err(RequestError::Malformed(DecodeError::TooManyElements)) => {
             Err(RequestError::TooManyItems(api_key, max_items))
@@ -184,14 +187,14 @@ fn serve<R: Request + 'static, A: Into<R::Response>>(
             context.lap(Stage::Queue);
         }
         check_session(&context).await?;
-        let response = handle(&context, request).await.into();
+        let mut response = handle(&context, request).await.into();
         context.lap(match R::KEY {
             // These wait for the group's other members.
             ApiKey::JoinGroup | ApiKey::SyncGroup => Stage::Wait,
             _ => Stage::Handle,
         });
         context.pass().await;
-        answer::<R>(&context, context.version, correlation_id, &response);
+        answer::<R>(&context, context.version, correlation_id, &mut response);
         Ok(())
     }))
 }
@@ -212,12 +215,13 @@ fn serve_produce(
     correlation_id: i32,
 ) -> Result<Serving, RequestError> {
     let request = read_request::<ProduceRequest>(reader, context.version)?;
+    context.charge_produce();
     Ok(Box::pin(async move {
         check_session(&context).await?;
         let wants_answer = request.acks != 0;
-        let response = produce::handle(&context, request).await;
+        let mut response = produce::handle(&context, request).await;
         if wants_answer {
-            answer::<ProduceRequest>(&context, context.version, correlation_id, &response);
+            answer::<ProduceRequest>(&context, context.version, correlation_id, &mut response);
             return Ok(());
         }
         let partitions = (response.responses.iter()).flat_map(|topic| &topic.partition_responses);
@@ -233,8 +237,9 @@ fn answer<R: Request>(
     context: &Context,
     version: i16,
     correlation_id: i32,
-    response: &R::Response,
+    response: &mut R::Response,
 ) {
+    context.settle::<R>(response);
     let output = &mut *context.channel.output.borrow_mut();
     output.answering = Some((R::KEY, version));
     write_response::<R>(output, version, correlation_id, response);

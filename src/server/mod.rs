@@ -29,6 +29,7 @@ pub struct Server {
     authenticators: Arc<Authenticators>,
     connections: Arc<connection::registry::Registry>,
     leader_throttle: Throttle,
+    quota_usage: crate::quota::Usage,
     /// A simulated node has none.
     admin: OnceLock<Arc<admin::Admin>>,
 }
@@ -40,6 +41,7 @@ impl Server {
             authenticators,
             connections: Arc::default(),
             leader_throttle: Throttle::default(),
+            quota_usage: Default::default(),
             admin: OnceLock::new(),
         })
     }

@@ -12,6 +12,7 @@ mod response_memory;
 mod routing;
 mod scatter;
 mod subscriber;
+mod throttled;
 mod user_changes;
 
 use std::cell::RefCell;
@@ -51,6 +52,7 @@ pub struct Shard {
     pub replicas: Rc<ReplicaManager>,
     pub user_changes: user_changes::UserChanges,
     pub topic_records: TopicRecords,
+    pub throttled: throttled::Throttled,
     pub peers: Rc<Peers>,
     pub coordinators: Coordinators,
     shards: Shards,
@@ -87,6 +89,7 @@ impl Shard {
             config,
             user_changes: Default::default(),
             topic_records: Default::default(),
+            throttled: Default::default(),
             peers: peers.into(),
             shards,
             session_slots: RefCell::default(),
@@ -105,6 +108,12 @@ impl Shard {
 
     pub fn image(&self) -> Arc<Image> {
         self.announced.borrow().clone()
+    }
+
+    /// Whether any user or client id has a quota.
+    #[inline]
+    pub fn limits_clients(&self) -> bool {
+        self.announced.borrow().quotas.limits_clients()
     }
 
     /// Makes the core's partitions and coordinators match `image`.

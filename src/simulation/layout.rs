@@ -6,6 +6,8 @@ pub struct Layout {
     pub is_alone: bool,
     /// A producer with `acks=1` takes the place of an idempotent one.
     pub has_acks_one: bool,
+    /// A client sets quotas for itself, and exceeds them.
+    pub has_quotas: bool,
 }
 
 impl Layout {
@@ -13,6 +15,7 @@ impl Layout {
         Self {
             is_alone: seed.is_multiple_of(10),
             has_acks_one: seed.is_multiple_of(5),
+            has_quotas: seed % 7 == 6,
         }
     }
 }

@@ -15,7 +15,7 @@ const FLOORS: &[&[&str]] = &[
     &["partition"],
     &["storage"],
     &["group", "txn", "metadata"],
-    &["security", "config", "metrics", "logging"],
+    &["security", "quota", "config", "metrics", "logging"],
     &["host"],
     &["protocol", "batch", "checksum", "ids", "terminal", "manual"],
 ];

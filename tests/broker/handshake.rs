@@ -135,6 +135,7 @@ fn every_advertised_version_is_answered() {
         DescribeClusterRequest,
         DescribeTopicPartitionsRequest,
         DescribeClientQuotasRequest,
+        AlterClientQuotasRequest,
         DescribeAclsRequest,
         CreateAclsRequest,
         DeleteAclsRequest,

@@ -35,6 +35,7 @@ mod opening;
 mod pipelining;
 mod produce;
 mod produce_errors;
+mod quotas;
 mod recovery;
 mod retention;
 mod security;

@@ -17,7 +17,7 @@ NAMES = ("Kafka", "Skidway")
 # Kafka answers these once its controller has decided, and its broker follows a little later.
 METADATA_CHANGES = {
     *("AlterConfigs", "AlterPartitionReassignments", "AlterUserScramCredentials", "CreateAcls", "CreatePartitions"),
-    *("CreateTopics", "DeleteAcls", "DeleteTopics", "IncrementalAlterConfigs"),
+    *("CreateTopics", "DeleteAcls", "DeleteTopics", "IncrementalAlterConfigs", "AlterClientQuotas"),
 }
 MARKER_TOPIC = "marker"
 

@@ -29,6 +29,14 @@ def drop_unstable_aborts(answer: dict) -> None:
             ]
 
 
+def sort_quotas(answer: dict) -> None:
+    """An entity is a set of parts, and Kafka lists both in the order of their hashes."""
+    entries = answer.get("Entries") or []
+    for entry in entries:
+        entry["Entity"].sort(key=str)
+    entries.sort(key=lambda entry: str(entry["Entity"]))
+
+
 class Session:
     """One run of one sequence. It sees Kafka's answers, with aliases for the ids."""
 
@@ -89,6 +97,8 @@ class Session:
             for answer in answers if api in LISTS else ():
                 items, name = LISTS[api]
                 answer[items] = [item for item in answer.get(items, []) if item[name].startswith(self.prefix)]
+            for answer in answers if api.endswith("ClientQuotas") else ():
+                sort_quotas(answer)
             if api == "Fetch":
                 drop_unstable_aborts(answers[KAFKA])
             self.compare(request, answers)

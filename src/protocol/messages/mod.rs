@@ -3,6 +3,7 @@
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod add_raft_voter;
+mod alter_client_quotas;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_user_scram_credentials;
@@ -63,6 +64,7 @@ mod write_txn_markers;
 pub use add_offsets_to_txn::*;
 pub use add_partitions_to_txn::*;
 pub use add_raft_voter::*;
+pub use alter_client_quotas::*;
 pub use alter_configs::*;
 pub use alter_partition_reassignments::*;
 pub use alter_user_scram_credentials::*;

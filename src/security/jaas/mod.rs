@@ -10,6 +10,7 @@ use syntax::Module;
 
 const PLAIN_MODULE: &str = "org.apache.kafka.common.security.plain.PlainLoginModule";
 const SCRAM_MODULE: &str = "org.apache.kafka.common.security.scram.ScramLoginModule";
+const OAUTH_MODULE: &str = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule";
 
 /// The passwords that a listener's `user_NAME` options give, by user.
 pub fn plain_users(listener: &Listener) -> Result<Settings> {
@@ -59,8 +60,8 @@ pub fn broker_account(listener: &Listener) -> Result<(String, String)> {
 pub fn account(settings: &SecuritySettings, mechanism: Mechanism) -> Result<(String, String)> {
     const LINE: &str = "sasl.jaas.config";
     let classes = match mechanism {
-        Mechanism::Plain => [PLAIN_MODULE, SCRAM_MODULE],
         Mechanism::Scram(_) => [SCRAM_MODULE, PLAIN_MODULE],
+        _ => [PLAIN_MODULE, SCRAM_MODULE],
     };
     // librdkafka's spelling.
     let mut given =
@@ -76,6 +77,26 @@ pub fn account(settings: &SecuritySettings, mechanism: Mechanism) -> Result<(Str
         }
         _ => bail!("{LINE}, or a JAAS file's KafkaClient, needs a username and a password"),
     }
+}
+
+/// As in Kafka, the `ssl.*` among them are for reaching the issuer.
+pub fn oauth_server_options(listener: &Listener) -> Result<SecuritySettings> {
+    const LINE: &str = "oauthbearer.sasl.jaas.config";
+    let own = format!("{}.KafkaServer", listener.name.to_lowercase());
+    oauth_options(&listener.security, LINE, &[&own, "KafkaServer"])
+}
+
+pub fn oauth_client_options(settings: &SecuritySettings) -> Result<SecuritySettings> {
+    oauth_options(settings, "sasl.jaas.config", &["KafkaClient"])
+}
+
+fn oauth_options(
+    settings: &SecuritySettings,
+    line: &str,
+    sections: &[&str],
+) -> Result<SecuritySettings> {
+    let first = options(settings, line, sections, &[OAUTH_MODULE])?.next();
+    Ok(SecuritySettings(first.unwrap_or_default()))
 }
 
 /// Those of each module of these classes, in the line or else in the first of the sections that

@@ -98,6 +98,15 @@ pub fn client_config(settings: &SecuritySettings) -> Result<Arc<ClientConfig>> {
     }))
 }
 
+pub fn crypto_provider() -> CryptoProvider {
+    offer::everything()
+}
+
+/// For https: those of the trust store, or else the system's.
+pub fn authorities(settings: &SecuritySettings) -> Result<Vec<CertificateDer<'static>>> {
+    Ok(store::trusted(settings)?.unwrap_or_else(|| rustls_native_certs::load_native_certs().certs))
+}
+
 /// Everything that `server_config` would refuse, and not only the first.
 pub fn server_faults(settings: &SecuritySettings) -> Vec<anyhow::Error> {
     let mut faults = Vec::from_iter(server_config(settings, Occasion::Start).err());

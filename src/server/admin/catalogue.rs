@@ -58,6 +58,10 @@ catalogue! {
         STAGE_TIME: Histogram = "skidway_stage_seconds" ["core", "request", "stage"];
         /// Requests, by the first error code in their answer.
         REQUEST_ERRORS: Counter = "skidway_request_errors_total" ["request", "error"];
+        /// How often a connection was held for exceeding a [quota](quotas.md), by the quota's name.
+        THROTTLES: Counter = "skidway_throttles_total" ["quota"];
+        /// The time for which connections were held, added up.
+        THROTTLE_TIME: Counter = "skidway_throttle_seconds_total" ["quota"];
     }
     "The disk" {
         /// The reads of a partition that found records in memory.

@@ -49,6 +49,7 @@ pub fn scrape(
     write_cores(&mut out, &snapshot.cores);
     write_requests(&mut out, &snapshot.cores);
     write_stages(&mut out, &snapshot.cores);
+    write_throttles(&mut out, cores)?;
     partitions::write(&mut out, cores, &image)?;
     (history.records).write(&mut out, cores, &image)?;
     history.stalls.write(&mut out, cores)?;
@@ -102,6 +103,21 @@ fn write_requests(out: &mut Exposition, cores: &[CoreSnapshot]) {
             out.add(REQUEST_ERRORS, &[name, code], count);
         }
     }
+}
+
+fn write_throttles(out: &mut Exposition, cores: &Cores) -> Result<(), String> {
+    let answers = cores.ask(|shard| async move { shard.throttled.read() })?;
+    for kind in crate::quota::Kind::ALL {
+        let each = || answers.iter().map(|core| core[kind as usize]);
+        let seconds: f64 = each().map(|it| it.1.as_secs_f64()).sum();
+        out.add(
+            THROTTLES,
+            &[&kind.name()],
+            each().map(|it| it.0).sum::<u64>(),
+        );
+        out.add(THROTTLE_TIME, &[&kind.name()], seconds);
+    }
+    Ok(())
 }
 
 fn write_stages(out: &mut Exposition, cores: &[CoreSnapshot]) {

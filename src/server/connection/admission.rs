@@ -24,6 +24,7 @@ use crate::server::Server;
 use crate::shard::Shard;
 
 const ANONYMOUS: &str = "ANONYMOUS";
+const LONGEST_HOLD: Duration = Duration::from_secs(1);
 
 pub struct Admitted {
     pub socket: Transport,
@@ -35,9 +36,38 @@ pub struct Admitted {
     pub listener: usize,
     pub slot: ConnectionSlot,
     pub server: Arc<Server>,
+    /// By its address's quota.
+    pub was_held: bool,
 }
 
+/// A connection beyond its address's quota waits for its turn, or is closed if that is far off.
 pub fn start(shard: Rc<Shard>, accepted: Accepted) {
+    let rule = shard.image().quotas.of_address(accepted.address.ip());
+    let Some(rule) = rule.filter(|_| !accepted.slot.is_for_nodes()) else {
+        return admit(shard, accepted, false);
+    };
+    let now = host::now();
+    let (bucket, _) = (accepted.server.quota_usage).bucket(&rule, &shard.config, now);
+    let turn = bucket.try_charge(1.0, LONGEST_HOLD, now);
+    let hold = turn.unwrap_or(LONGEST_HOLD);
+    if hold.is_zero() {
+        return admit(shard, accepted, false);
+    }
+    shard.throttled.note(rule.kind, hold);
+    host::spawn(async move {
+        host::sleep(hold).await;
+        match turn {
+            Some(_) => admit(shard, accepted, true),
+            None => tracing::warn!(
+                "refused the connection from {}: its connection_creation_rate is {}",
+                accepted.address,
+                rule.rate
+            ),
+        }
+    });
+}
+
+fn admit(shard: Rc<Shard>, accepted: Accepted, was_held: bool) {
     let (address, listener) = (accepted.address, accepted.listener);
     let Ok(socket) = Socket::new(accepted.stream) else {
         return;
@@ -52,6 +82,7 @@ pub fn start(shard: Rc<Shard>, accepted: Accepted) {
         listener,
         slot: accepted.slot,
         server: accepted.server,
+        was_held,
     };
     let protocol = shard.config.listeners[listener].protocol;
     if !protocol.has_tls() && !protocol.has_sasl() {
@@ -99,11 +130,12 @@ async fn authenticate(shard: &Shard, client: &mut Admitted) -> Result<()> {
             shard,
             authenticators,
             listener: client.listener,
+            client: client.address,
         };
         match Login::new(sasl, &mut client.socket).run().await? {
             Some(identity) => {
                 client.user.clone_from(&identity.user);
-                client.session = Some(Session::new(sasl, identity));
+                client.session = Some(Session::new(identity));
             }
             None => client.node_login = NodeLogin::Proven,
         }

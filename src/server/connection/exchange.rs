@@ -1,5 +1,6 @@
 //! The broker's side of one SASL exchange, for a first login and for each later one.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -9,10 +10,14 @@ use crate::host;
 use crate::metadata::Users;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{SaslAuthenticateResponse, SaslHandshakeResponse};
+use crate::security::oauth::{self, Grant, Rejection};
 use crate::security::sasl::{self, Mechanism};
 use crate::security::scram::{Challenge, Credential, Hash};
 use crate::server::authenticators::Authenticators;
 use crate::shard::Shard;
+
+/// Clients count a lifetime in nanoseconds, and a token may claim any.
+const TOKEN_LIFETIME_MAX: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// The listener that a login happens on, as one core sees it.
 #[derive(Clone, Copy)]
@@ -21,18 +26,24 @@ pub struct SaslServer<'a> {
     pub authenticators: &'a Authenticators,
     /// An index into the configured listeners.
     pub listener: usize,
+    pub client: SocketAddr,
 }
 
 /// Who has proven what.
 pub struct Identity {
     pub user: String,
     pub mechanism: Mechanism,
-    credential: Credential,
+    /// `None` for a token.
+    credential: Option<Credential>,
+    /// How long the login lasts; `None` for as long as its connection.
+    pub lifetime: Option<Duration>,
 }
 
 pub struct Exchange {
     mechanism: Mechanism,
     challenge: Option<Challenge>,
+    /// The client has been told that its token is bad, and may only acknowledge that.
+    has_failed: bool,
 }
 
 /// The first two hold the broker's next answer.
@@ -56,21 +67,13 @@ impl SaslServer<'_> {
 
     /// Whether the credential that a login rests on is still its user's.
     pub fn upholds(self, identity: &Identity) -> bool {
-        self.credential(identity.mechanism, &identity.user) == identity.credential
+        (identity.credential.as_ref())
+            .is_none_or(|it| *it == self.credential(identity.mechanism, &identity.user))
     }
 
-    pub fn lifetime(self, mechanism: Mechanism) -> Option<Duration> {
+    fn lifetime(self, mechanism: Mechanism) -> Option<Duration> {
         let config = &self.shard.config;
         config.session_lifetime(&config.listeners[self.listener], &mechanism.to_string())
-    }
-
-    /// The last answer of a login that has succeeded.
-    fn welcome(self, mechanism: Mechanism, message: String) -> SaslAuthenticateResponse {
-        SaslAuthenticateResponse {
-            auth_bytes: message.into(),
-            session_lifetime_ms: (self.lifetime(mechanism)).map_or(0, |it| it.as_millis() as i64),
-            ..Default::default()
-        }
     }
 
     /// It comes late, to slow guessing.
@@ -88,7 +91,7 @@ impl SaslServer<'_> {
     fn credential(self, mechanism: Mechanism, user: &str) -> Credential {
         let users: &Users = &self.shard.image().users;
         let (hash, other) = match mechanism {
-            Mechanism::Plain => {
+            Mechanism::Plain | Mechanism::OAuthBearer => {
                 let authenticator = &self.authenticators.by_listener[self.listener];
                 (Hash::Sha256, authenticator.plain_credential(user, users))
             }
@@ -104,16 +107,18 @@ impl Exchange {
         Self {
             mechanism,
             challenge: None,
+            has_failed: false,
         }
     }
 
-    /// Takes the client's next message. It fails only when too many passwords wait to be checked.
+    /// Takes the client's next message. It fails only when that cannot be checked just now.
     pub async fn step(mut self, sasl: SaslServer<'_>, message: &Bytes) -> Result<Step> {
         let mechanism = self.mechanism;
         let Ok(message) = str::from_utf8(message) else {
             return Ok(Step::Refused);
         };
         let (user, credential, answer) = match (mechanism, self.challenge.take()) {
+            (Mechanism::OAuthBearer, _) => return self.check_token(sasl, message).await,
             (Mechanism::Plain, _) => {
                 let Some((user, password)) = sasl::read_plain_message(message) else {
                     return Ok(Step::Refused);
@@ -142,11 +147,52 @@ impl Exchange {
         let identity = Identity {
             user,
             mechanism,
-            credential,
+            credential: Some(credential),
+            lifetime: sasl.lifetime(mechanism),
         };
         // The user may have been removed since the exchange began.
         let answer = answer.filter(|_| sasl.upholds(&identity));
-        let answer = answer.map(|message| sasl.welcome(mechanism, message));
-        Ok(answer.map_or(Step::Refused, |answer| Step::Proven(identity, answer)))
+        Ok(answer.map_or(Step::Refused, |message| welcome(identity, message)))
     }
+
+    async fn check_token(mut self, sasl: SaslServer<'_>, message: &str) -> Result<Step> {
+        let issuer = &sasl.authenticators.by_listener[sasl.listener].issuer;
+        let read = oauth::read_token_message(message).filter(|_| !self.has_failed);
+        let (Some(issuer), Some((acting_as, token))) = (issuer, read) else {
+            return Ok(Step::Refused);
+        };
+        let rejection = match issuer.check(token).await? {
+            Ok(Grant { user, lifetime }) if acting_as.is_empty() || acting_as == user => {
+                let most = sasl.lifetime(self.mechanism).unwrap_or(TOKEN_LIFETIME_MAX);
+                let identity = Identity {
+                    user,
+                    mechanism: self.mechanism,
+                    credential: None,
+                    lifetime: Some(lifetime.min(most).min(TOKEN_LIFETIME_MAX)),
+                };
+                return Ok(welcome(identity, String::new()));
+            }
+            Ok(_) => Rejection::ActsAsAnother,
+            Err(rejection) => rejection,
+        };
+        // Here, since many clients hang up at this answer.
+        tracing::warn!("refused the token from {}: {rejection}", sasl.client);
+        self.has_failed = true;
+        let response = SaslAuthenticateResponse {
+            auth_bytes: oauth::INVALID_TOKEN.into(),
+            ..Default::default()
+        };
+        Ok(Step::Challenged(self, response))
+    }
+}
+
+/// The last answer of a login that has succeeded.
+fn welcome(identity: Identity, message: String) -> Step {
+    let response = SaslAuthenticateResponse {
+        auth_bytes: message.into(),
+        // 0 means for ever.
+        session_lifetime_ms: (identity.lifetime).map_or(0, |it| it.as_millis().max(1) as i64),
+        ..Default::default()
+    };
+    Step::Proven(identity, response)
 }

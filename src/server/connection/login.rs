@@ -13,6 +13,7 @@ use crate::protocol::messages::{
 use crate::protocol::{
     ApiKey, Reader, Request, RequestHeader, Writer, read_request, write_response,
 };
+use crate::security::sasl::Mechanism;
 use crate::security::secret::{NODE_MECHANISM, Secret};
 use crate::security::tls::Transport;
 use crate::server::handlers::{api_versions, sasl_authenticate, sasl_handshake};
@@ -72,6 +73,10 @@ impl<'a> Login<'a> {
             // A client that has not waited is still worth the line in the log.
             let _ = self.answer::<SaslAuthenticateRequest>(&refusal).await;
         }
+        ensure!(
+            mechanism != Mechanism::OAuthBearer,
+            "it gave no valid token"
+        );
         // The name stays out of the log: people type passwords there.
         bail!("it gave a wrong name or password for {mechanism}")
     }

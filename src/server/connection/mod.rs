@@ -11,6 +11,7 @@ mod outbound;
 pub mod quotas;
 pub mod registry;
 pub mod session;
+pub mod throttle;
 
 use std::collections::VecDeque;
 use std::io;
@@ -39,6 +40,7 @@ use inbound::Inbound;
 use outbound::Outbound;
 use quotas::ConnectionSlot;
 use session::SessionError;
+use throttle::Throttle;
 
 /// What one connection may have under way before it stops reading.
 const MAX_REQUESTS: usize = 1024;
@@ -163,11 +165,15 @@ fn serve(shard: Rc<Shard>, admitted: Admitted) {
             is_follower: false.into(),
             fetch_session: None.into(),
             drain: Drain::new(host::now()),
+            throttle: Throttle::new(&admitted.user),
             meter: Meter::new(address, &admitted.user),
         }),
     };
+    if admitted.was_held {
+        connection.channel.meter.was_held();
+    }
     host::spawn(async move {
-        match poll_fn(|context| connection.poll(context)).await {
+        match poll_fn(|context| connection.take_turn(context)).await {
             CloseReason::HungUp | CloseReason::Idle | CloseReason::Io(_) => {}
             close_reason => tracing::warn!("closed the connection from {address}: {close_reason}"),
         }
@@ -191,6 +197,13 @@ impl Connection {
     fn hang_up(&self) {
         self.channel.has_hung_up.set(true);
         self.channel.hangup.notify();
+    }
+
+    fn take_turn(&mut self, context: &mut Context<'_>) -> Poll<CloseReason> {
+        self.channel.throttle.begin_turn();
+        let polled = self.poll(context);
+        self.channel.throttle.end_turn();
+        polled
     }
 
     fn poll(&mut self, context: &mut Context<'_>) -> Poll<CloseReason> {
@@ -217,7 +230,11 @@ impl Connection {
             {
                 return Poll::Ready(RequestError::from(error).into());
             }
-            let mut progressed = self.read(context, &mut read);
+            let throttle = &self.channel.throttle;
+            if throttle.is_held() && throttle.poll_release(context).is_ready() {
+                self.channel.meter.was_held();
+            }
+            let mut progressed = !throttle.is_held() && self.read(context, &mut read);
             match self.serve(context) {
                 Ok(served) => progressed |= served,
                 Err(refusal) => {
@@ -240,7 +257,8 @@ impl Connection {
                 .meter
                 .sent(sent, self.channel.is_follower.get());
             self.channel.drain.note_sent(sent);
-            if !progressed {
+            // A request that is not done may have begun a hold, whose end has to wake this task.
+            if !progressed && !self.channel.throttle.lacks_timer() {
                 break;
             }
             is_active = true;
@@ -321,8 +339,9 @@ impl Connection {
                 let polled = self.in_flight[newest].serving.as_mut().poll(context);
                 assert!(polled.is_pending(), "a request ends only in its turn");
             }
-            let has_room =
-                self.in_flight.len() < MAX_REQUESTS && self.in_flight_bytes < MAX_REQUEST_BYTES;
+            let has_room = self.in_flight.len() < MAX_REQUESTS
+                && self.in_flight_bytes < MAX_REQUEST_BYTES
+                && !self.channel.throttle.is_held();
             if self.channel.passed.get() < begun || !has_room || self.inbound.frames.is_empty() {
                 return Ok(progressed);
             }

@@ -130,6 +130,13 @@ impl ConnectionQuotas {
     }
 }
 
+impl ConnectionSlot {
+    /// Whether the nodes have its listener to themselves.
+    pub fn is_for_nodes(&self) -> bool {
+        self.quotas.listeners[self.listener].is_spared
+    }
+}
+
 impl Drop for ConnectionSlot {
     fn drop(&mut self) {
         let open = &mut *(self.quotas.open.lock()).unwrap_or_else(PoisonError::into_inner);

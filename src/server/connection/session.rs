@@ -16,11 +16,11 @@ use crate::protocol::messages::{SaslAuthenticateResponse, SaslHandshakeResponse}
 pub enum SessionError {
     #[error("its user was removed or given another password")]
     Revoked,
-    #[error("it did not log in again within connections.max.reauth.ms")]
+    #[error("it did not log in again within connections.max.reauth.ms or its token's life")]
     Expired,
     #[error("it tried to log in again, and failed")]
     NotRenewed,
-    #[error("too many logins are waiting")]
+    #[error("its new login could not be checked just now")]
     Busy,
 }
 
@@ -35,9 +35,9 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(sasl: SaslServer, identity: Identity) -> Self {
+    pub fn new(identity: Identity) -> Self {
         Self {
-            expires: expiry(sasl, &identity).into(),
+            expires: expiry(&identity).into(),
             identity,
             checked: None.into(),
             renewal: None.into(),
@@ -101,7 +101,7 @@ impl Session {
                 return Some(response);
             }
             Ok(Step::Proven(identity, response)) if self.is_same(&identity) => {
-                self.expires.set(expiry(sasl, &identity));
+                self.expires.set(expiry(&identity));
                 return Some(response);
             }
             Ok(Step::Proven(..)) => "re-authentication cannot change the user or the mechanism",
@@ -122,6 +122,6 @@ impl Session {
     }
 }
 
-fn expiry(sasl: SaslServer, identity: &Identity) -> Option<Instant> {
-    host::now().checked_add(sasl.lifetime(identity.mechanism)?)
+fn expiry(identity: &Identity) -> Option<Instant> {
+    host::now().checked_add(identity.lifetime?)
 }

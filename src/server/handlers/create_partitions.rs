@@ -1,6 +1,7 @@
 //! CreatePartitions (key 37). The answer comes once the partitions exist.
 
 use super::admin;
+use super::mutations::{self, Excess};
 use crate::metadata::{Change, Refusal};
 use crate::protocol::messages::{
     CreatePartitionsRequest, CreatePartitionsResponse, CreatePartitionsTopic,
@@ -8,6 +9,8 @@ use crate::protocol::messages::{
 };
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
+
+const FIRST_WITH_THROTTLING: i16 = 3;
 
 pub async fn handle(
     context: &Context,
@@ -21,7 +24,8 @@ pub async fn handle(
         change.create_partitions(&topic.name, topic.count, lists)
     };
     let mentions = admin::distinct(request.topics, |topic| topic.name.clone());
-    let results = admin::change_each(context, mentions, request.validate_only, grow, answer).await;
+    let excess = Excess::of(context, FIRST_WITH_THROTTLING, request.validate_only);
+    let results = mutations::change_each(context, mentions, excess, grow, answer).await;
     CreatePartitionsResponse {
         results,
         ..Default::default()

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::admin;
+use super::mutations::{self, Excess};
 use crate::metadata::{Change, Image, NewTopic, Refusal, Topic};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
@@ -11,6 +12,8 @@ use crate::protocol::messages::{
 };
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
+
+const FIRST_WITH_THROTTLING: i16 = 6;
 
 pub async fn handle(context: &Context, request: CreateTopicsRequest) -> CreateTopicsResponse {
     let access = context.access();
@@ -29,7 +32,8 @@ pub async fn handle(context: &Context, request: CreateTopicsRequest) -> CreateTo
         })
     };
     let mentions = admin::distinct(request.topics, |topic| topic.name.clone());
-    let topics = admin::change_each(context, mentions, request.validate_only, create, answer).await;
+    let excess = Excess::of(context, FIRST_WITH_THROTTLING, request.validate_only);
+    let topics = mutations::change_each(context, mentions, excess, create, answer).await;
     CreateTopicsResponse {
         topics,
         ..Default::default()

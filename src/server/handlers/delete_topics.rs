@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::admin;
+use super::mutations::{self, Excess};
 use crate::metadata::{Change, Image, Refusal, Topic};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
@@ -10,6 +11,8 @@ use crate::protocol::messages::{
 };
 use crate::server::Context;
 use crate::server::access::{Access, Operation, Target};
+
+const FIRST_WITH_THROTTLING: i16 = 5;
 
 pub async fn handle(context: &Context, request: DeleteTopicsRequest) -> DeleteTopicsResponse {
     let mut topics = request.topics;
@@ -36,7 +39,8 @@ pub async fn handle(context: &Context, request: DeleteTopicsRequest) -> DeleteTo
             }
             result
         };
-        admin::change_each(context, mentions, false, delete, answer).await
+        let excess = Excess::of(context, FIRST_WITH_THROTTLING, false);
+        mutations::change_each(context, mentions, excess, delete, answer).await
     } else {
         let code = match context.version {
             ..3 => ErrorCode::INVALID_REQUEST,

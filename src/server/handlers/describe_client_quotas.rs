@@ -1,11 +1,12 @@
-//! DescribeClientQuotas (key 48), which `kafka-configs --describe` sends before it asks for users.
+//! DescribeClientQuotas (key 48).
 
 use super::admin;
 use crate::metadata::Refusal;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
-    DescribeClientQuotasRequest, DescribeClientQuotasResponse, QuotaFilter,
+    DescribeClientQuotasRequest, DescribeClientQuotasResponse, QuotaEntry, QuotaFilter, QuotaValue,
 };
+use crate::quota::{Entity, EntityType, Kind, Rate, Rates};
 use crate::server::Context;
 use crate::server::access::Operation;
 
@@ -13,17 +14,41 @@ const EXACT: i8 = 0;
 const DEFAULT: i8 = 1;
 const ANY_NAME: i8 = 2;
 
-/// No quota can be set, so there is never one to describe.
 pub async fn handle(
     context: &Context,
     request: DescribeClientQuotasRequest,
 ) -> Result<DescribeClientQuotasResponse, Refusal> {
     admin::require(context, Operation::DescribeConfigs)?;
     check(&request.components)?;
+    let (filters, image) = (&request.components, context.image());
+    let wanted = image.quotas.iter().filter(|(entity, _)| {
+        filters.iter().all(|filter| matches(filter, entity))
+            && (!request.strict || entity.parts().len() == filters.len())
+    });
     Ok(DescribeClientQuotasResponse {
-        entries: Some(Vec::new()),
+        entries: Some(wanted.map(describe).collect()),
         ..Default::default()
     })
+}
+
+fn matches(filter: &QuotaFilter, entity: &Entity) -> bool {
+    let entity_type = EntityType::named(&filter.entity_type);
+    let part = entity_type.and_then(|it| entity.parts().get_key_value(&it));
+    part.is_some_and(|(entity_type, name)| match &filter.name {
+        Some(wanted) => name.is_some() && *name == entity_type.canonical(wanted),
+        None => name.is_none() || filter.match_type == ANY_NAME,
+    })
+}
+
+fn describe((entity, rates): (&Entity, &Rates)) -> QuotaEntry {
+    let value = |(kind, rate): (&Kind, &Rate)| QuotaValue {
+        key: kind.name().into(),
+        float_bits: rate.to_bits(),
+    };
+    QuotaEntry {
+        entity: entity.to_wire(),
+        values: rates.iter().map(value).collect(),
+    }
 }
 
 fn check(filters: &[QuotaFilter]) -> Result<(), Refusal> {
@@ -34,7 +59,7 @@ fn check(filters: &[QuotaFilter]) -> Result<(), Refusal> {
         if entity_type.is_empty() || types.contains(&entity_type) {
             return invalid("Each filter needs an entity type of its own.");
         }
-        if !matches!(entity_type, "user" | "client-id" | "ip") {
+        if EntityType::named(entity_type).is_none() {
             let reason = "The entity types are user, client-id and ip.";
             return Err(Refusal::new(ErrorCode::UNSUPPORTED_VERSION, reason));
         }

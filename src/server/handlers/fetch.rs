@@ -17,6 +17,9 @@ pub use terms::READ_COMMITTED;
 use terms::Terms;
 
 pub async fn handle(context: &Context, request: FetchRequest) -> FetchResponse {
+    if context.must_wait_to_fetch() {
+        return FetchResponse::default();
+    }
     let terms = Terms::of(context, &request);
     let session = match OpenSession::take_up(context, terms, &request) {
         Ok(session) => session,

@@ -3,6 +3,7 @@
 use uuid::Uuid;
 
 use super::admin::{self, ITEMS_PER_CHANGE_MAX};
+use super::mutations::{self, Excess};
 use crate::ids::NodeId;
 use crate::metadata::{self, Change, Image, NewTopic, OFFSETS_TOPIC, PartitionState, Topic};
 use crate::protocol::ErrorCode;
@@ -101,10 +102,17 @@ async fn create_missing(context: &Context, topics: &mut [MetadataResponseTopic])
             .existing_topic(name)
             .or_else(|_| change.create_topic(NewTopic::with_defaults(name)))
     };
-    let answers = admin::change_each(context, names, false, create, |name, found| match found {
-        Ok(topic) => describe(&context.image(), &topic),
-        Err(refusal) => refuse(Some(name.clone()), Uuid::nil(), refusal.code),
-    });
+    let answers =
+        mutations::change_each(
+            context,
+            names,
+            Excess::Refused,
+            create,
+            |name, found| match found {
+                Ok(topic) => describe(&context.image(), &topic),
+                Err(refusal) => refuse(Some(name.clone()), Uuid::nil(), refusal.code),
+            },
+        );
     for (topic, answer) in missing.into_iter().zip(answers.await) {
         *topic = answer;
     }

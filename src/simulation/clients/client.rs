@@ -30,6 +30,7 @@ pub enum Role {
 }
 
 pub struct Client {
+    pub id: String,
     nodes: Vec<Ipv4Addr>,
     connections: BTreeMap<NodeId, Box<dyn Stream>>,
     /// Each partition's leader, if it has one.
@@ -45,6 +46,7 @@ pub struct Client {
 impl Client {
     pub fn new(cluster: &Cluster) -> Self {
         Self {
+            id: "simulation".into(),
             nodes: cluster
                 .members
                 .iter()
@@ -79,7 +81,7 @@ impl Client {
     ) -> Vec<R::Response> {
         let mut writer = Writer::new();
         for (number, request) in requests.iter().enumerate() {
-            write_request(&mut writer, version, number as i32, "simulation", request);
+            write_request(&mut writer, version, number as i32, &self.id, request);
         }
         let (mut answers, idle) = (Vec::new(), self.connections.remove(&node));
         let host = self.nodes[node.0 as usize].to_string();

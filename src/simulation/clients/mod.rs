@@ -7,6 +7,7 @@ mod fetch_session;
 mod groups;
 mod operator;
 mod producer;
+mod quotas;
 mod reader;
 mod transactions;
 
@@ -95,6 +96,9 @@ pub fn start(cluster: &Rc<Cluster>, ledger: &Rc<Ledger>) -> Rc<Clients> {
         spawn(shift(&format!("consumer-{number}")), groups::run_consumer);
     }
     spawn(shift("reader"), reader::run);
+    if cluster.layout.has_quotas {
+        spawn(shift("quotas"), quotas::run);
+    }
     spawn(shift("operator"), operator::run);
     clients
 }

@@ -141,6 +141,11 @@ impl Connection {
     }
 
     /// As the broker advertises them.
+    /// `None` unless the user has given one.
+    pub fn chosen_client_id(&self) -> Option<&str> {
+        Some(self.client_id.as_str()).filter(|id| *id != super::options::CLIENT_ID)
+    }
+
     pub fn served(&self) -> &[ApiVersion] {
         &self.served[..self.served.len() - usize::from(self.is_skidway())]
     }

@@ -20,6 +20,8 @@ pub enum Error {
         "{address} needs a login; give --command-config a file with a security.protocol for SASL"
     )]
     LoginNeeded { address: String },
+    #[error("{0}")]
+    NoToken(String),
     #[error("lost the connection to {address}: {cause}")]
     Disconnected { address: String, cause: io::Error },
     #[error("{address} does not answer in Kafka's protocol: {cause}")]

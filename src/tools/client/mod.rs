@@ -18,6 +18,7 @@ mod partitioner;
 mod partitions;
 mod producer;
 mod properties;
+mod quotas;
 mod security;
 mod skidway_admin;
 mod snapshots;

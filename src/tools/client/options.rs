@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use super::Security;
 
+pub(super) const CLIENT_ID: &str = "skidway";
+
 #[derive(Clone, Debug)]
 pub struct Options {
     /// `HOST:PORT` of brokers to ask first. One that answers is enough.
@@ -21,7 +23,7 @@ impl Options {
     pub fn new(bootstrap_servers: Vec<String>) -> Self {
         Self {
             bootstrap_servers,
-            client_id: "skidway".into(),
+            client_id: CLIENT_ID.into(),
             security: Security::default(),
             connect_timeout: Duration::from_secs(4),
             request_timeout: Duration::from_secs(30),

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{Options, Security};
 use crate::config::{self, JAAS_FILE, SecurityProtocol, SecuritySettings, Settings, excerpt};
+use crate::security::oauth::TokenSource;
 
 const PROTOCOL: &str = "security.protocol";
 
@@ -53,9 +54,12 @@ impl Options {
         let protocol = properties.remove(PROTOCOL).unwrap_or("PLAINTEXT".into());
         let protocol = SecurityProtocol::named(&protocol.to_uppercase())
             .context("security.protocol must be PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL")?;
+        let mechanism = (properties.get("sasl.mechanism")).or(properties.get("sasl.mechanisms"));
+        let uses_tokens = protocol.has_sasl() && mechanism.is_some_and(|it| it == "OAUTHBEARER");
         let is_heeded = |name: &str| {
             protocol.has_tls() && OF_TLS.contains(&name)
                 || protocol.has_sasl() && OF_SASL.contains(&name)
+                || uses_tokens && TokenSource::PROPERTIES.contains(&name)
         };
         respell(&mut properties, is_heeded)?;
         let mut security = SecuritySettings::default();

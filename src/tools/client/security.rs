@@ -11,6 +11,7 @@ use super::{Connection, Error, Result, check, check_code};
 use crate::config::{SecurityProtocol, SecuritySettings};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
+use crate::security::oauth::TokenSource;
 use crate::security::sasl::{self, Mechanism};
 use crate::security::{jaas, scram, tls};
 
@@ -22,15 +23,18 @@ pub struct Security {
 }
 
 #[derive(Clone)]
-pub(super) struct Account {
-    mechanism: Mechanism,
-    user: String,
-    password: String,
+pub(super) enum Account {
+    Password {
+        mechanism: Mechanism,
+        user: String,
+        password: String,
+    },
+    Tokens(Arc<TokenSource>),
 }
 
 impl fmt::Debug for Account {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{:?} by {}", self.user, self.mechanism)
+        write!(formatter, "an account for {}", self.mechanism())
     }
 }
 
@@ -48,19 +52,35 @@ impl Security {
 impl Account {
     fn new(settings: &SecuritySettings) -> anyhow::Result<Self> {
         let Some(mechanism) = settings.get("sasl.mechanism").and_then(Mechanism::named) else {
-            bail!("sasl.mechanism must be SCRAM-SHA-256, SCRAM-SHA-512 or PLAIN");
+            bail!("sasl.mechanism must be SCRAM-SHA-256, SCRAM-SHA-512, PLAIN or OAUTHBEARER");
         };
+        if mechanism == Mechanism::OAuthBearer {
+            return Ok(Self::Tokens(TokenSource::new(settings)?.into()));
+        }
         let (user, password) = jaas::account(settings, mechanism)?;
-        Ok(Self {
+        Ok(Self::Password {
             mechanism,
             user,
             password,
         })
     }
 
+    fn mechanism(&self) -> Mechanism {
+        match self {
+            Self::Password { mechanism, .. } => *mechanism,
+            Self::Tokens(_) => Mechanism::OAuthBearer,
+        }
+    }
+
+    fn title(&self) -> String {
+        match self {
+            Self::Password { user, .. } => format!("the name {user:?} or its password"),
+            Self::Tokens(_) => "the token; its log says why".into(),
+        }
+    }
+
     pub(super) fn log_in(&self, connection: &mut Connection) -> Result<()> {
-        let (mechanism, user, password) = (self.mechanism, &self.user, &self.password);
-        let address = connection.address.clone();
+        let (mechanism, address) = (self.mechanism(), connection.address.clone());
         let offer = connection.call(&SaslHandshakeRequest {
             mechanism: mechanism.to_string(),
         })?;
@@ -75,12 +95,21 @@ impl Account {
             let answer = connection.call(&SaslAuthenticateRequest {
                 auth_bytes: Bytes::from(message),
             })?;
-            check_code!(
-                answer,
-                "{address} refused the name {user:?} or its password"
-            )?;
+            check_code!(answer, "{address} refused {}", self.title())?;
             connection.note_login(self, answer.session_lifetime_ms);
             Ok(String::from_utf8_lossy(&answer.auth_bytes).into_owned())
+        };
+        let (user, password) = match self {
+            Self::Password { user, password, .. } => (user, password),
+            Self::Tokens(source) => {
+                let message = source.message();
+                let message = message.map_err(|cause| Error::NoToken(format!("{cause:#}")))?;
+                // Any answer is a complaint, which the byte 1 acknowledges.
+                if !exchange(message)?.is_empty() {
+                    exchange("\x01".into())?;
+                }
+                return Ok(());
+            }
         };
         let Mechanism::Scram(hash) = mechanism else {
             return exchange(sasl::plain_message(user, password)).map(drop);

@@ -1,6 +1,7 @@
 //! Finds out whether a broker with given settings would run well on this machine.
 
 mod disk;
+mod issuer;
 mod machine;
 mod sizing;
 mod speed;
@@ -44,6 +45,9 @@ pub fn examine(config: &BrokerConfig) -> Vec<Finding> {
     passes("kernel", machine::kernel());
     if let Err(refusal) = config.check_workable() {
         passes("settings", Err(refusal.into()));
+    }
+    for listener in config.listeners.iter().filter(|it| it.takes_tokens()) {
+        passes("token issuer", issuer::keys(listener));
     }
     let (machine, config) = (Machine::examine(&config.data_dir), &mut config.clone());
     let fit = &mut Sizing::new(&machine, config);

@@ -38,6 +38,7 @@ fn lost(error: std::io::Error) -> anyhow::Error {
 
 pub struct Link<R> {
     stream: Stream,
+    client_id: String,
     version: i16,
     sent: i32,
     answered: i32,
@@ -55,6 +56,7 @@ pub struct Link<R> {
 impl<R: Request> Link<R> {
     pub fn new(connection: Connection, registry: &Registry, token: Token) -> Result<Self> {
         let version = connection.version::<R>()?;
+        let client_id = connection.chosen_client_id().unwrap_or(CLIENT_ID).into();
         let mut stream = connection.into_stream();
         stream.set_nonblocking(true)?;
         registry.register(
@@ -64,6 +66,7 @@ impl<R: Request> Link<R> {
         )?;
         Ok(Self {
             stream,
+            client_id,
             version,
             sent: 0,
             answered: 0,
@@ -102,7 +105,7 @@ impl<R: Request> Link<R> {
             &mut self.writer,
             self.version,
             self.sent,
-            CLIENT_ID,
+            &self.client_id,
             request,
         );
         self.sent = self.sent.wrapping_add(1);

@@ -227,6 +227,7 @@ fn rows(orders: &Topic) -> Vec<Row> {
         row(3, &[cluster(ALTER)], with!(CreateAclsRequest, creations: vec![Default::default()])),
         row(3, &[cluster(ALTER)], with!(DeleteAclsRequest, filters: vec![Default::default()])),
         row(1, &[cluster(DESCRIBE_CONFIGS)], DescribeClientQuotasRequest::default()),
+        row(1, &[cluster(ALTER_CONFIGS)], with!(AlterClientQuotasRequest, entries: vec![Default::default()])),
         row(0, &[cluster(DESCRIBE)], DescribeUserScramCredentialsRequest::default()),
         row(0, &[cluster(ALTER)], with!(AlterUserScramCredentialsRequest, deletions: vec![Default::default()])),
 

@@ -178,6 +178,7 @@ def try_everything(session: Session, user: Link, topic: str, name: str) -> None:
     ask("ListPartitionReassignments", Topics=session.pick(None, indexes))
     ask("UnregisterBroker", BrokerId=7)
     ask("DescribeClientQuotas")
+    ask("AlterClientQuotas", Entries=[{"Entity": [{"EntityType": "user", "EntityName": "nobody"}]}])
     ask("DescribeUserScramCredentials", Users=[{"Name": "nobody"}])
     ask("AlterUserScramCredentials", Deletions=[{"Name": "nobody", "Mechanism": 1}])
     ask("DescribeAcls", **EVERY_ACL)

@@ -45,6 +45,7 @@ impl<'a> Reading<'a> {
         shard.responses.pace(recipient).await;
         context.lap(Stage::Queue);
         let max_bytes = (request.max_bytes.max(0) as usize).min(context.config().fetch_max_bytes);
+        let max_bytes = max_bytes.min(context.most_to_fetch());
         let deadline = now + Duration::from_millis(max_wait_ms as u64);
         let turned_away_since = context.channel.drain.turned_away_since.get();
         Self {

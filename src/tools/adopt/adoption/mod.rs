@@ -3,6 +3,7 @@
 mod access;
 mod groups;
 mod layout;
+mod quotas;
 
 use std::collections::BTreeMap;
 
@@ -69,6 +70,7 @@ impl<'a> Adoption<'a> {
         note_what_is_left(&metadata, report);
         let mut records = access::translate(&metadata, report);
         records.extend(groups::translate(&metadata, report));
+        records.extend(quotas::translate(&metadata, report));
 
         // Other nodes may join, and must then keep records as long as this one.
         let mut dynamic = metadata.settings_of(BROKER_RESOURCE, "");
@@ -260,7 +262,6 @@ fn note_overdue(
 }
 
 fn note_what_is_left(metadata: &Metadata, report: &mut Report) {
-    report.note_names("not carried, since Skidway has no quotas", &metadata.quotas);
     if !metadata.delegation_tokens.is_empty() {
         report.note("delegation tokens are not carried");
     }

@@ -5,6 +5,7 @@ use bytes::Bytes;
 use uuid::Uuid;
 
 use crate::ids::{LeaderEpoch, NodeId, ProducerId, Timestamp};
+pub use crate::protocol::messages::QuotaEntity;
 use crate::protocol::{Version, Wire, Writer, message};
 
 pub const FRAME_VERSION: u8 = 1;
@@ -100,11 +101,6 @@ message! {
         key: String,
         value_bits: i64,
         remove: bool,
-    }
-
-    pub struct QuotaEntity {
-        kind: String,
-        name: Option<String>,
     }
 
     pub struct DelegationTokenRecord {

@@ -27,7 +27,8 @@ pub struct Metadata {
     pub acls: BTreeMap<Uuid, AclRecord>,
     pub features: BTreeMap<String, i16>,
     pub next_producer_id: ProducerId,
-    pub quotas: BTreeSet<String>,
+    /// By their entity and key, in words.
+    pub quotas: BTreeMap<String, QuotaRecord>,
     pub delegation_tokens: BTreeSet<String>,
     pub is_leaving_zookeeper: bool,
     /// The records of a transaction that has not ended. If it never does, they do not count.
@@ -178,14 +179,18 @@ impl Metadata {
 
     fn change_quota(&mut self, record: QuotaRecord) {
         let parts = record.entity.iter().map(|entity| {
-            let name = entity.name.as_deref().unwrap_or("<default>");
-            format!("{}={name}", entity.kind)
+            let name = entity.entity_name.as_ref().map(|name| format!("{name:?}"));
+            format!(
+                "{}={}",
+                entity.entity_type,
+                name.as_deref().unwrap_or("<default>")
+            )
         });
         let parts = Vec::from_iter(BTreeSet::from_iter(parts)).join(" ");
         let quota = format!("{} for {parts}", record.key);
         match record.remove {
             true => self.quotas.remove(&quota),
-            false => self.quotas.insert(quota),
+            false => self.quotas.insert(quota, record),
         };
     }
 }

@@ -6,8 +6,8 @@ use bytes::Bytes;
 
 use super::records::{
     AclRecord, BROKER_RESOURCE, ConfigRecord, FIRST_VERSION, FeatureRecord, GROUP_RESOURCE,
-    KraftVersion, PartitionRecord, ProducerIdsRecord, ScramRecord, SnapshotFooter, SnapshotHeader,
-    TOPIC_RESOURCE, TopicRecord, Voter, Voters, framed, kind, unframed,
+    KraftVersion, PartitionRecord, ProducerIdsRecord, QuotaRecord, ScramRecord, SnapshotFooter,
+    SnapshotHeader, TOPIC_RESOURCE, TopicRecord, Voter, Voters, framed, kind, unframed,
 };
 use super::{SNAPSHOT_EXTENSION, control};
 use crate::batch::{self, BatchBuilder, Codec};
@@ -84,6 +84,17 @@ pub fn translate(
                     permission: acl.permission as i8,
                 };
                 values.push(framed(kind::ACL, &acl));
+            }
+            Record::QuotasReplaced { entity, rates } => {
+                for (quota, rate) in rates {
+                    let record = QuotaRecord {
+                        entity: entity.to_wire(),
+                        key: quota.name().into(),
+                        value_bits: rate.to_bits(),
+                        remove: false,
+                    };
+                    values.push(framed(kind::QUOTA, &record));
+                }
             }
             Record::CredentialSet { user, credential } => {
                 let [salt, stored_key, server_key] =

@@ -87,22 +87,47 @@ fn epochs_producer_ids_and_deletions_are_followed() {
         kafka.record(framed(kind::REMOVE_TOPIC, &topic_id(name)));
     }
     kafka.add_topic("reborn", &[]);
-    let quota = QuotaRecord {
-        entity: vec![QuotaEntity {
-            kind: "user".into(),
-            name: None,
-        }],
-        key: "producer_byte_rate".into(),
-        ..QuotaRecord::default()
-    };
-    kafka.record(framed(kind::QUOTA, &quota));
 
     let printed = kafka.adopt().unwrap();
     assert!(printed.contains("gone-0 is a deleted topic's"), "{printed}");
-    assert!(printed.contains("no quotas: producer_byte_rate for user=<default>"));
     let image = kafka.image();
     assert_eq!(image.topic("t").unwrap().partitions[0].leader_epoch, 6);
     assert_eq!(image.reserve_producer_ids().1.start, 3000);
     assert!(image.topic("gone").is_none());
     assert!(image.topic("reborn").unwrap().overrides.is_empty());
+}
+
+#[test]
+fn quotas_are_carried_both_ways() {
+    let quota = |entity_type: &str, name: Option<&str>, key: &str| QuotaRecord {
+        entity: vec![QuotaEntity {
+            entity_type: entity_type.into(),
+            entity_name: name.map(String::from),
+        }],
+        key: key.into(),
+        value_bits: 1024_f64.to_bits() as i64,
+        remove: false,
+    };
+    let kept = quota("user", None, "producer_byte_rate");
+    let mut removed = quota("user", None, "consumer_byte_rate");
+    let mut kafka = Directory::new();
+    for record in [
+        &kept,
+        &removed,
+        &quota("ip", Some("a.example"), "connection_creation_rate"),
+    ] {
+        kafka.record(framed(kind::QUOTA, record));
+    }
+    removed.remove = true;
+    kafka.record(framed(kind::QUOTA, &removed));
+
+    let printed = kafka.adopt().unwrap();
+    assert!(
+        printed.contains("not carried: \"a.example\" is not an IP"),
+        "{printed}"
+    );
+    kafka.release(&kafka.image()).unwrap();
+    let log = kafka.path("__cluster_metadata-0");
+    let metadata = crate::tools::adopt::kraft::read(kafka.fs(), &log).unwrap();
+    assert_eq!(Vec::from_iter(metadata.quotas.into_values()), [kept]);
 }
