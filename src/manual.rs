@@ -2,6 +2,7 @@
 //!
 //! `WRITE_MANUAL=1 cargo test --lib manual` writes the generated parts afresh.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -100,4 +101,20 @@ fn every_link_and_every_named_file_exists() {
         }
     }
     assert!(missing.is_empty(), "{missing:#?}");
+}
+
+#[test]
+fn the_troubleshooting_page_has_an_entry_for_each_alert_and_for_no_other() {
+    let names = |file: &str, pattern: &str| {
+        let text = fs::read_to_string(Path::new(ROOT).join(file)).unwrap();
+        let pattern = Regex::new(pattern).unwrap();
+        BTreeSet::from_iter(pattern.captures_iter(&text).map(|it| it[1].to_owned()))
+    };
+    let alerts = names("packaging/monitoring/alerts.yml", r"\balert: *(\w+)");
+    let entries = names(
+        "docs/troubleshooting.md",
+        r"(?m)^### (Skidway\w+)\n\n[^#\s]",
+    );
+    let unmatched = &alerts ^ &entries;
+    assert!(!alerts.is_empty() && unmatched.is_empty(), "{unmatched:?}");
 }

@@ -25,6 +25,17 @@ pub fn escape(bytes: &[u8]) -> String {
     text
 }
 
+/// For a message, which a list of thousands would bury.
+pub fn first_of<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    const MOST: usize = 10;
+    let mut items = items.into_iter();
+    let named = Vec::from_iter(items.by_ref().take(MOST).map(|item| item.to_string()));
+    match items.count() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::escape;

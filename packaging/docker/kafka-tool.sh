@@ -10,7 +10,7 @@ kafka-console-producer.sh) set -- produce "$@" ;;
 kafka-consumer-groups.sh) set -- groups "$@" ;;
 kafka-dump-log.sh) set -- dump "$@" ;;
 kafka-metadata-quorum.sh)
-    # `skidway cluster` shows what either kind of `describe` does.
+    # `skidway cluster` shows what either kind of `describe` does. Kafka's tool succeeds while a node is down.
     for word; do
         shift
         case $word in
@@ -18,7 +18,7 @@ kafka-metadata-quorum.sh)
         *) set -- "$@" "$word" ;;
         esac
     done
-    set -- cluster status "$@"
+    set -- cluster status --quorum-only "$@"
     ;;
 kafka-topics.sh) set -- topics "$@" ;;
 esac

@@ -63,6 +63,29 @@ groups:
         annotations:
           summary: "{{ $value }} partitions that {{ $labels.instance }} leads refuse acks=all, for lack of replicas."
 
+      # Only for the topics in skidway.metrics.partitions.
+      - alert: SkidwayPartitionStuck
+        expr: >-
+          skidway_partition_end_offset - skidway_partition_high_watermark > 0
+          and changes(skidway_partition_high_watermark[5m]) == 0
+          and skidway_partition_leader == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.topic }}-{{ $labels.partition }} holds {{ $value }} records that no consumer can see, for lack of replicas."
+
+      - alert: SkidwayCertificateExpiring
+        expr: skidway_certificate_expiry_time_seconds - time() > 0 < 14 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate of {{ $labels.subject }} on {{ $labels.instance }} runs out in {{ $value | humanizeDuration }}."
+
+      - alert: SkidwayCertificateExpired
+        expr: skidway_certificate_expiry_time_seconds <= time()
+        labels: {severity: critical}
+        annotations:
+          summary: "The certificate of {{ $labels.subject }} has expired, on listener {{ $labels.listener }} of {{ $labels.instance }}."
+
       - alert: SkidwayDiskHangs
         expr: skidway_disk_stall_seconds > 10
         for: 1m

@@ -106,6 +106,7 @@ def starved_follower(fleet: Fleet) -> Iterator[None]:
     SkidwayNodesDown={},
     SkidwayUnderReplicated=NODE_0,
     SkidwayTooFewInSync=NODE_0,
+    SkidwayPartitionStuck={"topic": "strict", "partition": "0"},
     SkidwayPartitionsLeaderless={},
     SkidwayLagUnknown={},
 )
@@ -116,6 +117,9 @@ def killed_node(fleet: Fleet) -> Iterator[None]:
     skidway(cluster.address, "produce --topic single", "a\n")
     skidway(cluster.address, "consume --topic single --group stranded --from-beginning --max-messages 1")
     cluster.kill(2)
+    producer = Producer(properties(cluster.nodes[0].address) | {"acks": 1, "enable.idempotence": False})
+    producer.produce("strict", b"a")
+    producer.flush(PATIENCE)
     yield
     cluster.start()
     cluster.wait_until_in_sync()
@@ -174,6 +178,36 @@ def flipped_bit(fleet: Fleet) -> Iterator[None]:
     else:
         raise Fault("a damaged record was served")
     skidway(fleet.lone.address, "topics --delete --topic rotten")
+
+
+def certificate_of(fleet: Fleet, days: int) -> Iterator[None]:
+    """The lone broker gets a second listener, whose certificate is renewed afterwards."""
+    key, store = (fleet.lone.log_path.with_name(name) for name in ("lone.key", "lone.pem"))
+    subprocess.run(["openssl", "genpkey", "-algorithm", "ed25519", "-out", key], check=True)
+
+    def issue(days: int) -> None:
+        command = ["openssl", "x509", "-new", "-subj", "/CN=lone", "-key", str(key), "-days", str(days)]
+        store.write_bytes(key.read_bytes() + subprocess.check_output(command))
+
+    issue(days)
+    fleet.lone.terminate()
+    listeners = f"PLAINTEXT://{fleet.lone.address},SSL://127.0.0.1:0"
+    fleet.lone.overrides |= {"listeners": listeners, "ssl.keystore.location": store}
+    fleet.lone.start()
+    yield
+    issue(365)
+    assert fleet.lone.process is not None
+    fleet.lone.process.send_signal(signal.SIGHUP)
+
+
+@fires(SkidwayCertificateExpiring=LONE)
+def aging_certificate(fleet: Fleet) -> Iterator[None]:
+    yield from certificate_of(fleet, days=3)
+
+
+@fires(SkidwayCertificateExpired=LONE)
+def expired_certificate(fleet: Fleet) -> Iterator[None]:
+    yield from certificate_of(fleet, days=-1)
 
 
 @fires(SkidwayDiskHangs=LONE)

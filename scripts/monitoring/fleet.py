@@ -88,7 +88,10 @@ def running_fleet() -> Iterator[Fleet]:
     with scratch_directory() as directory, small_file_system(DISK_BYTES) as disk:
         cluster = Cluster(directory, [(address(), address()) for _ in range(3)], SETTINGS)
         for index, node in enumerate(cluster.nodes):
-            node.overrides["skidway.admin.listener"] = admins[f"node-{index}"]
+            node.overrides |= {
+                "skidway.admin.listener": admins[f"node-{index}"],
+                "skidway.metrics.partitions": "strict",
+            }
         settings = SETTINGS | {"skidway.admin.listener": admins["lone"], "listeners": f"PLAINTEXT://{address()}"}
         with (
             started(cluster),

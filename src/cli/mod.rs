@@ -52,8 +52,8 @@ struct CommandLine {
 enum Command {
     /// Run a broker
     Serve(Box<serve::Arguments>),
-    /// Check that a broker would run well here, and measure the disk
-    Doctor(Box<serve::Arguments>),
+    /// Check that a broker would run well here, with its keys and the other nodes, and measure the disk
+    Doctor(Box<doctor::Arguments>),
     /// Succeed if the broker that runs here with these arguments is ready
     Health(Box<health::Arguments>),
     /// Measure any Kafka-compatible broker, or one started for the purpose

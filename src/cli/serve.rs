@@ -82,7 +82,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 
 impl Arguments {
     /// Also returns warnings about the file and the variables.
-    pub(super) fn into_settings(self) -> Result<(Settings, Vec<String>)> {
+    pub fn into_settings(self) -> Result<(Settings, Vec<String>)> {
         // One that cannot even be looked for is an error, and not the same as none.
         let is_there = |path: &&Path| self.container && path.try_exists().unwrap_or(true);
         let mounted = Some(Path::new(container::FILE)).filter(is_there);

@@ -220,6 +220,8 @@ broker_settings! {
     memory_bytes: Option<usize> = "skidway.memory.bytes", Kind::Size(16 << 20);
     /// HOST:PORT for metrics, health and profiles. Unset: loopback, on 9644 or else any free port. Empty: none.
     admin_listener: Option<Address> = "skidway.admin.listener", Kind::Text;
+    /// The topics that have metrics for each partition. A name may end in `*`, and `*` alone is every topic.
+    metrics_partitions: String = "skidway.metrics.partitions", Kind::List(&[]);
     /// Whether a day of history is kept for profiles, and time in sockets' buffers is counted.
     flight_recorder: bool = "skidway.flight.recorder", Kind::Boolean, "true";
     /// The flight recorder logs a request or a stall that takes this long. -1: never.

@@ -125,6 +125,13 @@ impl DataDir {
         Self::read_identity(path, lock_to_read(path)?)
     }
 
+    /// The cluster that a directory's node is a member of. The node may be running.
+    pub(super) fn cluster_of(path: &Path) -> Option<String> {
+        let bytes = fs().read_whole(&path.join(IDENTITY_FILE)).ok()?;
+        let mut identity = properties::parse(&bytes).ok()?;
+        (identity.remove(MEMBER_KEY)).and(identity.remove("cluster.id"))
+    }
+
     pub(super) fn has_earlier_format(&self) -> Result<bool> {
         Ok(check_format(self.path())? != Some(FORMAT_VERSION))
     }

@@ -46,6 +46,10 @@ impl Controller {
         id.ok_or(ErrorCode::UNKNOWN_SERVER_ERROR)
     }
 
+    pub fn node_id(&self) -> NodeId {
+        self.0.node_id
+    }
+
     pub fn lease(&self) -> &Arc<Lease> {
         &self.0.lease
     }

@@ -124,6 +124,10 @@ impl Controller {
         (applied.version, applied.image.clone())
     }
 
+    pub(super) fn latest_image(&self) -> Arc<Image> {
+        self.0.applied.borrow().image.clone()
+    }
+
     /// Runs `work` on the controller's thread, unless the node stops first.
     pub(super) async fn run<R: Send + 'static>(
         &self,

@@ -24,9 +24,11 @@ mod placement;
 mod quotas;
 mod reassignment;
 mod record;
+mod recovery;
 mod registration;
 mod sessions;
 mod settings;
+mod stopping;
 mod topics;
 mod users;
 
@@ -43,9 +45,11 @@ pub use lease::Lease;
 pub use partition::{EpochOffset, Finding, IsrChange, PartitionState, ReplicaReport};
 pub use reassignment::Move;
 pub use record::Record;
+pub use recovery::Prospects;
 pub use registration::Startup;
 pub use sessions::Sessions;
 pub use settings::{Edit, Operation, Resource};
+pub use stopping::{Attendance, StopCheck};
 pub use topics::{
     METADATA_TOPIC, NewTopic, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, check_topic_name, is_internal,
 };

@@ -49,6 +49,10 @@ pub struct PartitionState {
     /// The last leader epoch whose leader was elected although it may lack committed records.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unclean_epoch: Option<LeaderEpoch>,
+    /// A recovery of the quorum went on from the survivors' copies in this epoch, so what only
+    /// another holds from before it has been given up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recovered_epoch: Option<LeaderEpoch>,
     /// DeleteRecords has removed the records before this offset, of this epoch and earlier ones.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deleted_before: Option<EpochOffset>,

@@ -1,6 +1,7 @@
 mod cluster;
 mod defaults;
 mod histories;
+mod safety;
 
 use std::collections::BTreeMap;
 

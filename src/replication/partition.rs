@@ -98,7 +98,12 @@ impl Partition {
     fn guard(&self, offset: Offset, correction: Correction, leader_watermark: Offset) -> Step {
         let (partition, leader) = (&self.followed.partition, self.followed.leader);
         let committed = partition.offsets().high_watermark;
-        if offset >= committed || self.followed.unclean_epoch > Some(partition.last_epoch()) {
+        let predates_recovery = self.followed.recovered_epoch > Some(partition.last_epoch());
+        // After a crash the watermark may be behind what the old quorum's leader acknowledged.
+        if predates_recovery && offset < partition.offsets().end {
+            Step::Correct(Correction::SetAside(offset))
+        } else if offset >= committed || self.followed.unclean_epoch > Some(partition.last_epoch())
+        {
             Step::Correct(correction)
         } else if leader_watermark > offset {
             Step::Correct(Correction::SetAside(offset))

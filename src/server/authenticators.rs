@@ -80,6 +80,11 @@ impl Authenticators {
         (self.node_secret.as_ref()).filter(|_| is_for_nodes || !config.is_account_the_secret())
     }
 
+    /// Of the certificates in use, by the name of each listener that has TLS.
+    pub fn expiries(&self) -> impl Iterator<Item = (&str, Arc<[tls::Expiry]>)> {
+        (self.by_listener.iter()).filter_map(|it| Some((&*it.listener.name, it.tls()?.expiries)))
+    }
+
     /// One thread hashes for all cores, so that a flood of logins slows only logins.
     pub async fn check_password(&self, credential: Credential, password: &str) -> Result<bool> {
         let (verdict, answer) = oneshot::channel();

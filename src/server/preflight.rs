@@ -1,7 +1,7 @@
 //! What would stop `serve` in a file of settings, found without starting or changing anything.
 
 use super::authenticators::Authenticator;
-use crate::config::{self, Settings, providers};
+use crate::config::{self, Listener, Settings, providers};
 
 pub fn refusals(mut settings: Settings) -> Vec<String> {
     let mut faults = providers::resolve(&mut settings);
@@ -13,4 +13,8 @@ pub fn refusals(mut settings: Settings) -> Vec<String> {
         faults.extend(Authenticator::faults(listener).into_iter().map(with_name));
     }
     faults.iter().map(|fault| format!("{fault:#}")).collect()
+}
+
+pub fn listener_faults(listener: &Listener) -> Vec<anyhow::Error> {
+    Authenticator::faults(listener)
 }

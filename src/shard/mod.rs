@@ -55,7 +55,7 @@ pub struct Shard {
     pub throttled: throttled::Throttled,
     pub peers: Rc<Peers>,
     pub coordinators: Coordinators,
-    shards: Shards,
+    pub shards: Shards,
     /// This core's part of each fetch session, between its fetches.
     session_slots: RefCell<HashMap<SessionKey, SessionSlots>>,
     /// What clients are told.

@@ -174,6 +174,7 @@ impl Cluster {
                 tracing::debug!("the node has failed: {error:#}");
                 match (member.has_flipped.get(), member.is_short_of_space.get()) {
                     _ if member.machine.fs().has_crashed() => {}
+                    _ if error.to_string().ends_with("it joins the new") => {}
                     (_, true) => {}
                     (true, _) => member.must_be_wiped.set(true),
                     _ => panic!("node {} has failed: {error:#}", member.id),
@@ -183,12 +184,16 @@ impl Cluster {
         }
     }
 
-    async fn run_node(&self, member: &Member) -> anyhow::Result<()> {
+    pub fn config_of(&self, member: &Member) -> anyhow::Result<BrokerConfig> {
         let mut settings = self.settings.clone();
         let listener = format!("PLAINTEXT://{}:{PORT}", member.machine.address());
         settings.insert("listeners".into(), listener);
         settings.insert("node.id".into(), member.id.to_string());
-        let (mut config, _) = BrokerConfig::new(&settings)?;
+        Ok(BrokerConfig::new(&settings)?.0)
+    }
+
+    async fn run_node(&self, member: &Member) -> anyhow::Result<()> {
+        let mut config = self.config_of(member)?;
         let resources = Resources {
             cpus: (0..between(1..=3) as usize).collect(),
             segments: any(&[24, 1000]),

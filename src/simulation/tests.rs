@@ -1,3 +1,5 @@
+mod recovery;
+
 use std::path::Path;
 
 use super::clients::{Client, create, set_vote};

@@ -17,6 +17,13 @@ use crate::host::disk::{Fs, if_found, is_shortage};
 use crate::host::hash::HashMap;
 
 pub(super) const CLEAN_SHUTDOWN: &str = "skidway-clean-shutdown";
+const KEEPS_UNKNOWN: &str = "skidway-keep-unknown";
+
+/// For metadata that may have lost changes: the next sweep takes no partition for a deleted one.
+pub fn keep_unknown_partitions(fs: &dyn Fs, data_dir: &Path) -> io::Result<()> {
+    fs.open_or_create(&data_dir.join(KEEPS_UNKNOWN))?;
+    fs.sync_directory(data_dir)
+}
 
 pub fn was_shut_down_cleanly(fs: &dyn Fs, data_dir: &Path) -> io::Result<bool> {
     Ok(if_found(fs.open(&data_dir.join(CLEAN_SHUTDOWN)))?.is_some())
@@ -40,7 +47,13 @@ pub fn gather_states(
     memory: ReplayMemory,
     was_deleted: impl Fn(Uuid) -> bool,
 ) -> io::Result<HashMap<PartitionId, RecoveryState>> {
-    sweep_directories(fs, data_dir, partitions, was_deleted)?;
+    let keeps_unknown = data_dir.join(KEEPS_UNKNOWN);
+    if fs.exists(&keeps_unknown) {
+        sweep_directories(fs, data_dir, partitions, |_| false)?;
+        fs.remove(&keeps_unknown)?;
+    } else {
+        sweep_directories(fs, data_dir, partitions, was_deleted)?;
+    }
     let mut states = RecoveryStates::read_within(fs, data_dir, partitions, memory)?;
     for path in (states.checkpoints.unusable.iter()).filter(|_| !partitions.is_empty()) {
         let path = path.display();

@@ -72,6 +72,26 @@ fn a_machine_without_io_uring_and_direct_io_is_fit_with_warnings() {
 }
 
 #[test]
+fn missing_keys_and_secrets_fail() {
+    let directory = scratch_directory();
+    let mut command = doctor(directory.path(), &["--listen", "SSL://127.0.0.1:0"]);
+    // Too many cores end the checks before the disk is measured.
+    command.args(["--cores", "999"]).current_dir(&directory);
+    for setting in [
+        "ssl.keystore.location",
+        "skidway.cluster.secret.file",
+        "skidway.users.dir",
+    ] {
+        command.args(["--override", &format!("{setting}=absent")]);
+    }
+    let (code, report) = run(command);
+    for subject in ["listener", "secret", "users"] {
+        assert_line(&report, &format!("FAIL {subject}"), "absent");
+    }
+    assert_eq!(code, Some(1));
+}
+
+#[test]
 fn memory_is_no_place_for_the_data() {
     let small = ["--override", "skidway.disk.reserve.bytes=0"];
     let mut command = doctor(Path::new("/dev/shm/skidway-absent"), &small);

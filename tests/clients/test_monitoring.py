@@ -107,9 +107,10 @@ def test_every_panel_has_data_with_the_labels_of_its_legend(prometheus):
 def test_every_alert_rests_on_real_metrics(prometheus):
     [group] = prometheus("rules")["groups"]
     assert group["rules"]
-    # A node alone has no quorum. The cluster's own tests ask for these two metrics.
-    for rule in (rule for rule in group["rules"] if rule["name"] not in ("SkidwayNoQuorum", "SkidwayNodesDown")):
-        assert_selects_only_what_exists(prometheus, rule["query"])
+    # This node has no quorum, TLS or chosen topic. Other tests ask for those metrics.
+    for rule in group["rules"]:
+        if not re.search("NoQuorum|NodesDown|Certificate|PartitionStuck", rule["name"]):
+            assert_selects_only_what_exists(prometheus, rule["query"])
 
 
 def test_each_alert_fires_for_its_fault_alone(tmp_path):
@@ -129,6 +130,10 @@ def test_each_alert_fires_for_its_fault_alone(tmp_path):
         "skidway_offline_partitions": "0x60",
         "skidway_under_replicated_partitions": "0x60",
         "skidway_under_min_isr_partitions": "0x60",
+        "skidway_partition_end_offset": "5+10x60",
+        "skidway_partition_high_watermark": "0+10x60",
+        "skidway_partition_leader": "1x60",
+        "skidway_certificate_expiry_time_seconds": "9999999x60",
         "skidway_disk_stall_seconds": "0x60",
         "skidway_disk_size_bytes": "1000x60",
         "skidway_disk_available_bytes": "200x60",
@@ -152,6 +157,9 @@ def test_each_alert_fires_for_its_fault_alone(tmp_path):
         "SkidwayPartitionsOffline": {"skidway_offline_partitions": "1x60"},
         "SkidwayUnderReplicated": {"skidway_under_replicated_partitions": "1x60"},
         "SkidwayTooFewInSync": {"skidway_under_min_isr_partitions": "1x60"},
+        "SkidwayPartitionStuck": {"skidway_partition_high_watermark": "0x60"},
+        "SkidwayCertificateExpiring": {"skidway_certificate_expiry_time_seconds": "86400x60"},
+        "SkidwayCertificateExpired": {"skidway_certificate_expiry_time_seconds": "1x60"},
         "SkidwayDiskHangs": {"skidway_disk_stall_seconds": "0+60x60"},
         "SkidwayDiskFull": {"skidway_disk_available_bytes": "200x59 10"},
         "SkidwayDiskFilling": {"skidway_disk_available_bytes": "200-1x60"},

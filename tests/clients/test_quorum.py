@@ -13,7 +13,8 @@ def addresses(count):
 
 
 def voters(cluster):
-    table = subprocess.check_output([BINARY, "cluster", "--bootstrap-server", cluster.address], text=True)
+    command = [BINARY, "cluster", "--quorum-only", "--bootstrap-server", cluster.address]
+    table = subprocess.check_output(command, text=True)
     rows = [line.split() for line in table.splitlines()]
     return [int(row[0]) for row in rows if row[0].isdigit() and row[4] in ("leader", "voter")]
 

@@ -211,4 +211,4 @@ def test_one_pod_serves_and_grows_into_three(directory):
     release.start(first)
     release.await_ready(*release.names)
     assert Client(ADDRESSES).read("orders", 1) == ["alone"]
-    assert "Partitions: " in podman("exec", release.names[2], "skidway", "cluster")
+    assert "Partitions: " in podman("exec", release.names[2], "skidway", "cluster", "--quorum-only")

@@ -73,6 +73,8 @@ serviceMonitor:
   labels: {}
 
 clusterDomain: cluster.local
+# How long a pod that is told to stop first waits until the others can spare it. It is part of the grace period.
+stopWaitSeconds: 60
 terminationGracePeriodSeconds: 120
 podSecurityContext:
   runAsNonRoot: true

@@ -2,8 +2,11 @@
 
 mod loss;
 mod moves;
+mod problems;
+mod recover;
 mod status;
 mod versions;
+mod wait;
 
 use anyhow::{Result, ensure};
 
@@ -14,23 +17,38 @@ use crate::protocol::messages::MetadataResponsePartition;
 use crate::tools::client::{Cluster, TopicPartition, check_code};
 
 #[derive(clap::Args)]
-#[command(mut_args(|argument| argument.global(true)))]
+#[command(mut_args(|argument| {
+    let is_of_status = ["json", "quorum_only"].contains(&argument.get_id().as_str());
+    argument.global(!is_of_status)
+}))]
 pub struct Arguments {
     #[command(subcommand)]
     action: Option<Action>,
+    #[command(flatten)]
+    status: status::Arguments,
     #[command(flatten)]
     connection: ConnectionArguments,
 }
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Show the nodes, the quorum and the health of the partitions (the default)
-    Status,
+    /// Show the nodes, the quorum and the partitions, and exit with 1 if something is wrong (the default)
+    Status(status::Arguments),
+    /// Wait until nothing is wrong, or until a node may be stopped
+    Wait(wait::Arguments),
     /// Show the cluster's id
     #[command(visible_alias = "cluster-id")]
-    Id,
+    Id {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Show the requests that each broker serves, and their versions
-    ApiVersions,
+    ApiVersions {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Spread replicas and leaders evenly over the running nodes, such as after adding one
     Rebalance(moves::Pace),
     /// Move every replica off a node
@@ -53,17 +71,34 @@ enum Action {
     Remove { node: NodeId },
     /// Give a leader to partitions that have no whole copy, and give up the records that it lacks
     AcceptLoss(loss::Arguments),
+    /// Rebuild the quorum when most voters are gone for good. Run it on one stopped survivor, with
+    /// that node's arguments for `serve`, while the other survivors run
+    Recover(Box<recover::Arguments>),
 }
 
 pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
-    let cluster = &mut arguments.connection.connect()?;
-    match arguments.action.unwrap_or(Action::Status) {
-        Action::Status => status::show(cluster, output),
-        Action::Id => {
-            let id = cluster.describe_cluster()?.cluster_id;
-            Ok(output.line(format_args!("Cluster ID: {id}"))?)
-        }
-        Action::ApiVersions => versions::show(cluster, output),
+    let (connection, status) = (arguments.connection, arguments.status);
+    ensure!(
+        arguments.action.is_none() || !(status.json || status.quorum_only),
+        "put --json or --quorum-only after the subcommand"
+    );
+    match arguments.action.unwrap_or(Action::Status(status)) {
+        // Neither needs a node that answers.
+        Action::Recover(arguments) => recover::run(*arguments, output),
+        Action::Wait(arguments) => wait::run(connection.options()?, &arguments, output),
+        action => act(&mut connection.connect()?, action, output),
+    }
+}
+
+fn act(cluster: &mut Cluster, action: Action, output: &mut Output) -> Result<()> {
+    match action {
+        Action::Recover(_) | Action::Wait(_) => unreachable!("they run without a connection"),
+        Action::Status(arguments) => status::show(cluster, &arguments, output),
+        Action::Id { json } => match cluster.describe_cluster()?.cluster_id {
+            id if json => output.json(&serde_json::json!({"cluster_id": id})),
+            id => Ok(output.line(format_args!("Cluster ID: {id}"))?),
+        },
+        Action::ApiVersions { json } => versions::show(cluster, json, output),
         Action::Rebalance(pace) => moves::rebalance(cluster, &pace, output),
         Action::Drain { node, pace } => moves::drain(cluster, node, &pace, output),
         Action::ReplaceVoter { remove, add } => replace_voter(cluster, remove, add, output),

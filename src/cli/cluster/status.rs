@@ -1,12 +1,11 @@
 //! `skidway cluster status`.
 
-use std::collections::BTreeMap;
-
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use serde::Serialize;
 
 use super::all_partitions;
-use super::loss::awaited;
-use crate::cli::output::{Output, joined};
+use super::problems::{self, Problem};
+use crate::cli::output::{Output, cell, count};
 use crate::ids::{NodeId, Offset};
 use crate::protocol::messages::{
     DescribeClusterBroker, MetadataResponsePartition, QuorumPartition, QuorumReplica,
@@ -25,9 +24,56 @@ const COLUMNS: &[(&str, u16)] = &[
     ("OUT-OF-SYNC", 0),
 ];
 
-/// Without a quorum it shows what the node knew last, and then fails.
-pub fn show(cluster: &mut Cluster, output: &mut Output) -> Result<()> {
-    let quorum = cluster.describe_quorum();
+#[derive(clap::Args)]
+#[group(id = "status")]
+pub struct Arguments {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Exit with 1 only if the quorum does not answer, and ask no other node
+    #[arg(long)]
+    pub quorum_only: bool,
+}
+
+#[derive(Serialize)]
+pub struct Status {
+    cluster_id: String,
+    quorum_leader: Option<NodeId>,
+    nodes: Vec<Node>,
+    partitions: Counts,
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Serialize)]
+struct Node {
+    id: NodeId,
+    address: String,
+    rack: Option<String>,
+    is_up: bool,
+    quorum_role: Option<&'static str>,
+    quorum_lag_entries: Option<i64>,
+    leads: usize,
+    replicas: usize,
+    out_of_sync: usize,
+}
+
+#[derive(Serialize)]
+struct Counts {
+    total: usize,
+    under_replicated: usize,
+    leaderless: usize,
+    moving: usize,
+}
+
+/// Without a quorum it has what the node knew last.
+pub fn gather(cluster: &mut Cluster, asks_every_node: bool) -> Result<Status> {
+    // It comes first, because it also brings the node's own metadata up to date.
+    let (quorum, mut problems) = match cluster.describe_quorum() {
+        Err(error) if error.is_retriable() && error.code().is_some() => {
+            (None, vec![problems::no_quorum()])
+        }
+        quorum => (Some(quorum?), Vec::new()),
+    };
     let described = cluster.describe_cluster()?;
     let partitions = all_partitions(cluster)?;
     let count = |is_counted: &dyn Fn(&MetadataResponsePartition) -> bool| {
@@ -36,67 +82,92 @@ pub fn show(cluster: &mut Cluster, output: &mut Output) -> Result<()> {
             .filter(|(_, state)| is_counted(state))
             .count()
     };
-    let row = |node: &DescribeClusterBroker| {
+    let node = |node: &DescribeClusterBroker| {
         let id = node.broker_id;
-        let (role, lag) = quorum
-            .as_ref()
-            .ok()
-            .and_then(|quorum| place_in(quorum, id))
-            .unzip();
+        let (role, lag) = quorum.as_ref().and_then(|it| place_in(it, id)).unzip();
         let holds = |state: &MetadataResponsePartition| state.replica_nodes.contains(&id);
-        vec![
-            id.to_string(),
-            format!("{}:{}", node.host, node.port),
-            node.rack.clone().unwrap_or("-".into()),
-            if node.is_fenced { "down" } else { "up" }.into(),
-            role.unwrap_or("-").into(),
-            lag.map_or("-".into(), |lag| lag.to_string()),
-            count(&|state| state.leader_id == id).to_string(),
-            count(&holds).to_string(),
-            count(&|state| holds(state) && !state.isr_nodes.contains(&id)).to_string(),
-        ]
+        Node {
+            id,
+            address: format!("{}:{}", node.host, node.port),
+            rack: node.rack.clone(),
+            is_up: !node.is_fenced,
+            quorum_role: role,
+            quorum_lag_entries: lag,
+            leads: count(&|state| state.leader_id == id),
+            replicas: count(&holds),
+            out_of_sync: count(&|state| holds(state) && !state.isr_nodes.contains(&id)),
+        }
     };
     let moves = cluster.reassignments()?;
     // A replica that a move is still filling is not missed.
-    let under_replicated = partitions.iter().filter(|(partition, state)| {
+    let under_replicated = Vec::from_iter(partitions.iter().filter(|(partition, state)| {
         state.isr_nodes.len() + moves.get(partition).map_or(0, Vec::len) < state.replica_nodes.len()
-    });
+    }));
     let leaderless = count(&|state| state.leader_id.is_none());
-    output.line(format_args!("Cluster {}", described.cluster_id))?;
-    output.table(COLUMNS, &Vec::from_iter(described.brokers.iter().map(row)))?;
-    output.line(format_args!(
-        "Partitions: {}, under-replicated: {}, without a leader: {}, moving: {}",
-        partitions.len(),
-        under_replicated.count(),
-        leaderless,
-        moves.len(),
-    ))?;
+    problems.extend(problems::of_nodes(&described.brokers, quorum.as_ref()));
     if leaderless > 0 {
-        name_leaderless(cluster, output)?;
+        problems.extend(problems::leaderless(cluster)?);
     }
-    quorum?;
-    Ok(())
+    problems.extend(problems::under_replicated(&under_replicated, &moves));
+    if asks_every_node {
+        problems.extend(problems::ask_nodes(
+            cluster,
+            &described.brokers,
+            quorum.is_some(),
+        ));
+    }
+    Ok(Status {
+        quorum_leader: quorum.as_ref().map(|quorum| quorum.leader_id),
+        nodes: described.brokers.iter().map(node).collect(),
+        cluster_id: described.cluster_id,
+        partitions: Counts {
+            total: partitions.len(),
+            under_replicated: under_replicated.len(),
+            leaderless,
+            moving: moves.len(),
+        },
+        problems,
+    })
 }
 
-/// A line for each topic and each thing that its partitions wait for.
-fn name_leaderless(cluster: &mut Cluster, output: &mut Output) -> Result<()> {
-    let mut waiting = BTreeMap::<_, Vec<i32>>::new();
-    for (partition, state) in cluster.describe_partitions(None)? {
-        if state.leader_id.is_none() {
-            let key = (joined(awaited(&state), " or "), partition.topic);
-            waiting.entry(key).or_default().push(partition.partition);
-        }
-    }
-    for ((nodes, topic), indexes) in waiting {
-        let names = joined(indexes.iter().map(|index| format!("{topic}-{index}")), ", ");
-        output.line(match nodes.is_empty() {
-            true => format!(
-                "No whole copy of {names}: see `skidway cluster accept-loss --topic {topic} --dry-run`"
-            ),
-            false => format!("Waiting for node {nodes}: {names}"),
-        })?;
-    }
-    Ok(())
+pub fn show(cluster: &mut Cluster, arguments: &Arguments, output: &mut Output) -> Result<()> {
+    let status = gather(cluster, !arguments.quorum_only)?;
+    let printed = match arguments.json {
+        true => output.json(&status),
+        false => print(&status, output),
+    };
+    // The verdict holds even for a reader that has seen enough, such as `head`.
+    ensure!(status.quorum_leader.is_some(), "the quorum does not answer");
+    ensure!(
+        arguments.quorum_only || status.problems.is_empty(),
+        "the cluster has {}",
+        count(status.problems.len(), "problem")
+    );
+    printed
+}
+
+fn print(status: &Status, output: &mut Output) -> Result<()> {
+    let row = |node: &Node| {
+        vec![
+            node.id.to_string(),
+            node.address.clone(),
+            cell(node.rack.as_ref()),
+            if node.is_up { "up" } else { "down" }.into(),
+            cell(node.quorum_role),
+            cell(node.quorum_lag_entries),
+            node.leads.to_string(),
+            node.replicas.to_string(),
+            node.out_of_sync.to_string(),
+        ]
+    };
+    output.line(format_args!("Cluster {}", status.cluster_id))?;
+    output.table(COLUMNS, &Vec::from_iter(status.nodes.iter().map(row)))?;
+    let counts = &status.partitions;
+    output.line(format_args!(
+        "Partitions: {}, under-replicated: {}, without a leader: {}, moving: {}",
+        counts.total, counts.under_replicated, counts.leaderless, counts.moving,
+    ))?;
+    Ok((status.problems.iter()).try_for_each(|problem| output.line(&problem.message))?)
 }
 
 /// The node's role, and how many entries it is behind.

@@ -15,7 +15,7 @@ use openraft::type_config::alias::LeaderIdOf;
 use openraft::vote::RaftLeaderId;
 use openraft::{LogId, Membership, SnapshotMeta, StoredMembership};
 
-use super::messages::{History, NodeInfo, SnapshotData, Types, new_raft_id, node_of};
+use super::messages::{History, NodeInfo, RaftId, SnapshotData, Types, node_of};
 use super::service::Service;
 use super::storage::StoredSnapshot;
 use super::transport::{Transport, is_stranger};
@@ -119,15 +119,7 @@ pub async fn check_release_of_voters(
     config: &BrokerConfig,
     credentials: Arc<Credentials>,
 ) -> Result<()> {
-    let nobody = NodeInfo {
-        raft_id: new_raft_id(config.node_id),
-        address: Address::default(),
-        cluster_id: None,
-        history: History::Nothing,
-        voters: config.voters.clone(),
-        broker: None,
-    };
-    let transport = Transport::new(credentials, nobody);
+    let transport = Transport::of_nobody(config, credentials);
     let own = config.voters.address_of(config.node_id);
     let others = (config.voters.0.iter()).filter(|(_, address)| Some(address) != own);
     let ask = async |(_, address): &(_, Address)| match transport.connect(address).await {
@@ -248,15 +240,24 @@ pub fn first_snapshot(
     records.extend(change.into_records());
     let nodes = BTreeMap::from_iter(voters.iter().map(|it| (it.raft_id, it.address.clone())));
     let ids = BTreeSet::from_iter(nodes.keys().copied());
-    let leader = <LeaderIdOf<Types> as RaftLeaderId>::new(0, own.raft_id);
-    let first = Some(LogId::new(leader.to_committed(), 0));
-    let meta = SnapshotMeta {
-        last_log_id: first,
-        last_membership: StoredMembership::new(first, Membership::new(vec![ids], nodes)?),
-    };
     let snapshot = SnapshotData {
         version: 0,
         records: Arc::from(records),
+    };
+    founding_snapshot(own.raft_id, ids, nodes, snapshot)
+}
+
+pub fn founding_snapshot(
+    founder: RaftId,
+    voters: BTreeSet<RaftId>,
+    members: BTreeMap<RaftId, Address>,
+    snapshot: SnapshotData,
+) -> Result<StoredSnapshot> {
+    let leader = <LeaderIdOf<Types> as RaftLeaderId>::new(0, founder);
+    let first = Some(LogId::new(leader.to_committed(), 0));
+    let meta = SnapshotMeta {
+        last_log_id: first,
+        last_membership: StoredMembership::new(first, Membership::new(vec![voters], members)?),
     };
     Ok((meta, snapshot))
 }

@@ -7,6 +7,8 @@ use tokio::sync::{SetOnce, watch};
 
 use super::messages::{ControllerRequest, Heartbeat, HeartbeatResponse, Run};
 use super::node::RaftNode;
+use super::recovered::until_replaced;
+use super::storage::Storage;
 use crate::controller::DiskWatch;
 use crate::controller::writer::Published;
 use crate::host::side::{self, timeout};
@@ -31,11 +33,12 @@ pub struct Lifecycle {
     pub leaving: SetOnce<()>,
 }
 
-pub async fn beat_until_leaving(node: Arc<RaftNode>, lifecycle: Arc<Lifecycle>) {
+pub async fn beat_until_leaving(node: Arc<RaftNode>, storage: Storage, lifecycle: Arc<Lifecycle>) {
     let reason = tokio::select! {
         biased;
         _ = lifecycle.leaving.wait() => return,
-        reason = beat(node, &lifecycle) => reason,
+        reason = until_replaced(&node.transport, &storage) => reason,
+        reason = beat(node.clone(), &lifecycle) => reason,
     };
     tracing::error!("stopping: {reason}");
     let _ = lifecycle.expulsion.set(reason);

@@ -5,11 +5,12 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use futures_util::future::try_join;
+use futures_util::future::{join, try_join};
 
 use super::formation::{self, Outcome, VoterProbe, WaitLog};
 use super::messages::{ControllerRequest, History, NodeInfo, Registration};
 use super::node::{ATTEMPT_TIMEOUT, RaftNode};
+use super::recovered;
 use super::rejoining::{Rejoin, decide_rejoin};
 use super::runs::Runs;
 use super::service::Service;
@@ -19,7 +20,7 @@ use crate::config::{Address, BrokerConfig};
 use crate::controller::data_dir::Identity;
 use crate::controller::{DataDir, Store};
 use crate::host::net::Port;
-use crate::host::side::{self, sleep};
+use crate::host::side::{self, lock, sleep};
 use crate::metadata::{Broker, Image, Refusal, Startup, id};
 use crate::peer::Credentials;
 use crate::protocol::ErrorCode;
@@ -34,6 +35,8 @@ pub struct Joiner {
     runs: Runs,
     transport: Arc<Transport>,
     service: Arc<Service>,
+    /// Those that the log named at the start, before it may have been given up.
+    former_voters: Vec<Address>,
     /// The metadata from running alone, until the node is in a cluster.
     alone: Option<Arc<Image>>,
 }
@@ -66,11 +69,16 @@ impl Joiner {
         let listener = config.quorum_listener()?;
         let mut address = listener.advertised;
         if address.port == 0 {
-            // The other voters know a voter by its last port, and may need it to elect a leader.
-            let last = storage.voters().remove(&storage.raft_id);
+            // The others know a member by its last port. They may need it to elect a leader, or
+            // to find it for a recovery.
+            let last = storage.members().addresses.remove(&storage.raft_id);
             let again = last.and_then(|last| Port::bind(&listener.bind.host, last.port).ok());
             port = again.filter(|_| listener.bind.port == 0).unwrap_or(port);
             address.port = port.address()?.port();
+        }
+        let former_voters = storage.voters().into_values().collect();
+        if let Some(later) = storage.successor() {
+            recovered::leave_old_quorum(&mut storage, data_dir.path(), later).await?;
         }
         let info = NodeInfo {
             raft_id: storage.raft_id,
@@ -87,13 +95,17 @@ impl Joiner {
                 raft_id: storage.raft_id,
                 ..Broker::local(config)
             }),
+            lineage: storage.lineage(),
         };
         let transport = Arc::new(Transport::new(credentials, info));
+        let service = Service::start(transport.clone(), storage.clone(), port)?;
+        *lock(&service.directory) = (!runs.is_old()).then_some(identity.directory_id);
         Ok(Self {
             config: config.clone(),
             identity,
             runs,
-            service: Service::start(transport.clone(), storage.clone(), port)?,
+            service,
+            former_voters,
             storage,
             transport,
             alone: alone.map(|store| store.image()),
@@ -116,12 +128,20 @@ impl Joiner {
             None if self.storage.voters().is_empty() => drop(VoterProbe::take(&transport).await?),
             None => {
                 let decided = decide_rejoin(&service, &mut self.runs, self.identity.directory_id);
-                rejoin = tokio::select! {
+                let greeted = recovered::greet_learners(&transport, &self.storage);
+                let probed = async { join(VoterProbe::take(&transport), greeted).await.0 };
+                tokio::select! {
                     biased;
-                    both = try_join(decided, VoterProbe::take(&transport)) => both?.0,
+                    _ = transport.until_replaced() => {}
+                    both = try_join(decided, probed) => rejoin = both?.0,
                     refusal = watch_the_voters(&transport) => return Err(refusal),
                 }
             }
+        }
+        if self.follow_recovery(is_founder).await? {
+            rejoin = Rejoin::Resume {
+                may_campaign: false,
+            };
         }
         let may_campaign = match rejoin {
             Rejoin::Resume { may_campaign } => may_campaign,
@@ -142,8 +162,10 @@ impl Joiner {
             let (id, voters) = (&self.identity.cluster_id, &self.config.voters);
             tracing::info!("founded cluster {id} with the voters {voters}");
         }
+        let storage = self.storage.clone();
         let epoch = tokio::select! {
             biased;
+            why = recovered::until_replaced(&transport, &storage) => return Err(anyhow!(why)),
             epoch = self.apply(&node, stopped_cleanly, copied.as_ref()) => epoch?,
             refusal = watch_the_voters(&transport) => return Err(refusal),
         };
@@ -156,6 +178,21 @@ impl Joiner {
         Ok((node, epoch, self.runs))
     }
 
+    /// Says whether the node has heard of a recovered quorum, which it is then about to join.
+    async fn follow_recovery(&mut self, is_founder: bool) -> Result<bool> {
+        let (transport, cluster_id) = (&self.transport, &self.identity.cluster_id);
+        (transport.info).send_modify(|info| info.cluster_id = Some(cluster_id.clone()));
+        let Some(later) = transport.successor().filter(|_| !is_founder) else {
+            transport.forget_successor();
+            return Ok(false);
+        };
+        recovered::leave_old_quorum(&mut self.storage, &self.config.data_dir, later).await?;
+        let (id, lineage) = (self.storage.raft_id, self.storage.lineage());
+        (transport.info).send_modify(|info| (info.raft_id, info.lineage) = (id, lineage));
+        self.service.is_in_doubt.store(false, Ordering::Relaxed);
+        Ok(true)
+    }
+
     async fn record_identity(&self) -> Result<()> {
         let identity = self.identity.clone();
         side::on_disk(|_| identity.record_membership()).await?
@@ -166,13 +203,11 @@ impl Joiner {
             self.record_identity().await?;
         }
         let (cluster_id, transport) = (&self.identity.cluster_id, self.transport.clone());
-        transport.info.send_modify(|info| {
-            info.cluster_id = Some(cluster_id.clone());
-            (info.raft_id, info.broker) = (self.storage.raft_id, None);
-        });
+        (transport.info).send_modify(|it| (it.raft_id, it.broker) = (self.storage.raft_id, None));
         let own = transport.info.borrow().address.clone();
         let listed = self.config.voters.0.iter().map(|(_, at)| at.clone());
-        let stored = self.storage.voters().into_values();
+        let founder = self.storage.lineage().last().map(|it| it.address.clone());
+        let stored = self.former_voters.iter().cloned().chain(founder);
         let mut seeds = Vec::new();
         // A list without ids may name only the voters that the cluster began with.
         for address in listed.chain(member).chain(stored) {
@@ -196,8 +231,16 @@ impl Joiner {
         let recall = node.ask::<Option<Broker>>(recall, ATTEMPT_TIMEOUT);
         let answer = recall.await.map_err(refused)?;
         let (earlier, directory) = (answer.value.as_ref(), self.identity.directory_id);
+        let (lineage, predates_recovery) = (self.storage.lineage(), self.runs.predates_recovery());
+        let mut former = None;
+        if predates_recovery {
+            let empty = Image::new(&self.identity.cluster_id, &self.config);
+            let path = self.config.data_dir.clone();
+            former = recovered::prepare_first_run(&lineage, path, empty).await?;
+        }
+        let copied = former.as_ref().or(copied);
         ensure!(
-            !self.runs.is_ahead_of(answer.version, earlier),
+            predates_recovery || !self.runs.is_ahead_of(answer.version, earlier),
             "the cluster's metadata is older than this node's, so its voters were started from old \
              copies; this node's partitions are untouched, and it can join with an empty --data-dir"
         );
@@ -213,6 +256,9 @@ impl Joiner {
         }
         let version = node.current().version;
         self.runs.note_registration(epoch, version).await?;
+        if earlier.is_some_and(|earlier| lineage.began_after(earlier.epoch)) {
+            side::spawn(recovered::take_vote(node.clone(), lineage));
+        }
         Ok(epoch)
     }
 
@@ -221,6 +267,7 @@ impl Joiner {
             // The cluster then takes it for a new disk.
             self.identity.directory_id = id::random();
             self.record_identity().await?;
+            *lock(&self.service.directory) = Some(self.identity.directory_id);
         }
         let incarnation = self.runs.attempt().await?;
         let registration = Registration {

@@ -9,6 +9,7 @@ use openraft::type_config::alias::{SnapshotMetaOf, VoteOf};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::lineage::Lineage;
 use crate::config::{Address, Voters};
 use crate::host;
 use crate::ids::{NodeId, Timestamp};
@@ -66,6 +67,8 @@ pub struct NodeInfo {
     pub voters: Voters,
     /// For the founder to record, until the node has joined a cluster.
     pub broker: Option<Broker>,
+    #[serde(default, skip_serializing_if = "Lineage::is_empty")]
+    pub lineage: Lineage,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -90,6 +93,8 @@ pub enum QuorumRequest {
     Inquire {
         seeks_leader: bool,
     },
+    /// What does the callee have to rebuild a quorum from? It too is answered without Raft.
+    Survey,
 }
 
 /// One run of a node's process.

@@ -2,19 +2,24 @@
 
 mod failure_detector;
 mod formation;
+mod greeting;
 mod heartbeats;
 mod joining;
 mod leader;
+mod lineage;
 mod machine;
 mod members;
 mod messages;
 mod network;
 mod node;
+mod recovered;
+mod recovery;
 mod rejoining;
 mod runs;
 mod runtime;
 mod service;
 mod storage;
+mod survey;
 mod transport;
 
 use std::sync::Arc;
@@ -35,12 +40,14 @@ use crate::ids::NodeId;
 use crate::metadata::{Image, Lease, Refusal};
 use crate::peer::Credentials;
 use crate::protocol::ErrorCode;
+pub use greeting::{Greeted, greet_voters};
 use heartbeats::{Lifecycle, beat_until_leaving};
 use joining::Joiner;
 pub use machine::Applied;
 pub use messages::{ControllerRequest, MemberStatus, Proposal, QuorumStatus};
 use messages::{Run, node_of};
 use node::{ATTEMPT_TIMEOUT, RaftNode};
+pub use recovery::{Recoverer, RecoveryPlan};
 pub use runs::FILE as RUNS_FILE;
 use runs::Runs;
 pub use service::CONNECTIONS_MAX;
@@ -114,7 +121,8 @@ impl Quorum {
             expulsion: SetOnce::new(),
             leaving: SetOnce::new(),
         });
-        thread.spawn(beat_until_leaving(node.clone(), lifecycle.clone()));
+        let storage = runs.storage.clone();
+        thread.spawn(beat_until_leaving(node.clone(), storage, lifecycle.clone()));
         Ok(Self {
             thread,
             node,
@@ -186,6 +194,9 @@ impl Quorum {
     /// of a cluster to stop have no quorum to hand over to.
     pub async fn hand_over(&self) {
         let _ = self.lifecycle.leaving.set(());
+        if self.node.transport.successor().is_some() {
+            return;
+        }
         let node = self.node.clone();
         let leave = self.ask::<()>(ControllerRequest::Leave(self.lifecycle.run));
         let noted = self.runs.clone().note_leaving(node.current().version);

@@ -60,7 +60,7 @@ pub struct Runs {
     birth: u64,
     /// The file was missing or unsound, so it cannot tell whether it is a copy.
     pub is_new: bool,
-    storage: Storage,
+    pub storage: Storage,
     memory: Memory,
 }
 
@@ -104,6 +104,11 @@ impl Runs {
 
     pub fn is_old(&self) -> bool {
         self.memory.is_old
+    }
+
+    /// Whether the quorum has been recovered, and this directory has not registered since.
+    pub fn predates_recovery(&self) -> bool {
+        (self.storage.lineage()).began_after(self.memory.epoch.unwrap_or_default())
     }
 
     pub fn is_copy(&self) -> bool {

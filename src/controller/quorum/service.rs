@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use openraft::Snapshot;
 use tokio::sync::watch;
+use uuid::Uuid;
 
 use super::messages::{NodeInfo, QuorumRequest, node_of};
 use super::node::RaftNode;
@@ -26,6 +27,8 @@ pub struct Service {
     pub storage: Storage,
     /// This node keeps its Raft id, though its log may lack what it once held.
     pub is_in_doubt: AtomicBool,
+    /// Its data directory's id, unless that is known to be an old copy.
+    pub directory: Mutex<Option<Uuid>>,
     /// Set once this node runs Raft. Until then it only says who it is, and what its log holds.
     pub node: OnceLock<Arc<RaftNode>>,
     /// The last member of a cluster to call before then.
@@ -40,6 +43,7 @@ impl Service {
             transport,
             storage,
             is_in_doubt: AtomicBool::new(false),
+            directory: Mutex::default(),
             node: OnceLock::new(),
             caller: watch::Sender::new(None),
             last_warning: Mutex::new(None),
@@ -81,6 +85,9 @@ impl Service {
             (_, QuorumRequest::Inquire { seeks_leader }) => {
                 let report = self.report_on(connection.peer.raft_id, seeks_leader).await;
                 within(IDLE_TIMEOUT, connection.reply(&report)).await
+            }
+            (_, QuorumRequest::Survey) => {
+                within(IDLE_TIMEOUT, connection.reply(&self.testify().await)).await
             }
             (Some(node), first) => {
                 let ending = answer_all(node, first, &mut connection).await;
@@ -130,7 +137,7 @@ async fn answer(
             reply(connection, raft.handle_transfer_leader(request).await).await
         }
         QuorumRequest::Controller(ask) => connection.reply(&node.clone().answer(ask).await).await,
-        QuorumRequest::Inquire { .. } => {
+        QuorumRequest::Inquire { .. } | QuorumRequest::Survey => {
             Err(io::Error::other("an inquiry needs a connection of its own"))
         }
     }

@@ -3,7 +3,7 @@
 //! It is all held in memory and in one file of steps, which each snapshot rewrites. The file is
 //! written off the quorum's thread, so that a slow disk delays no heartbeat.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::io;
 use std::ops::RangeBounds;
@@ -18,6 +18,7 @@ use openraft::{EntryPayload, LogIdOptionExt, LogState, RaftLogReader};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 
+use super::lineage::Lineage;
 use super::messages::{Proposal, RaftId, SnapshotData, Types, new_raft_id, node_of};
 use crate::config::Address;
 use crate::controller::data_dir::replace_file;
@@ -28,9 +29,18 @@ use crate::ids::NodeId;
 use crate::metadata::{Broker, Image, Record};
 
 pub const FILE: &str = "skidway-quorum.log";
+/// The log as it was when a recovery replaced its quorum.
+pub const FORMER_FILE: &str = "skidway-quorum.log.former";
 const RETRY_AFTER_ERROR: Duration = Duration::from_secs(1);
 
 pub type StoredSnapshot = (SnapshotMetaOf<Types>, SnapshotData);
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Members {
+    /// Two while the voters are being changed, and then each needs its own majority.
+    pub voter_sets: Vec<BTreeSet<RaftId>>,
+    pub addresses: BTreeMap<RaftId, Address>,
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -41,11 +51,16 @@ enum Step {
     Entry(EntryOf<Types>),
     TruncateAfter(Option<LogIdOf<Types>>),
     Purge(LogIdOf<Types>),
+    Lineage(Lineage),
+    /// That of a quorum which has replaced this log's.
+    Successor(Lineage),
 }
 
 #[derive(Default)]
 struct State {
     raft_id: Option<RaftId>,
+    lineage: Lineage,
+    successor: Option<Lineage>,
     vote: Option<VoteOf<Types>>,
     snapshot: Option<StoredSnapshot>,
     purged: Option<LogIdOf<Types>>,
@@ -56,6 +71,8 @@ impl State {
     fn apply(&mut self, step: &Step) {
         match step.clone() {
             Step::Identity(id) => self.raft_id = Some(id),
+            Step::Lineage(lineage) => self.lineage = lineage,
+            Step::Successor(lineage) => self.successor = Some(lineage),
             Step::Vote(vote) => self.vote = Some(vote),
             Step::Snapshot(snapshot) => self.snapshot = Some(*snapshot),
             Step::Entry(entry) => drop(self.entries.insert(entry.log_id.index, entry)),
@@ -110,6 +127,8 @@ impl State {
     fn steps(&self) -> Vec<Step> {
         let heading = [
             self.raft_id.map(Step::Identity),
+            (!self.lineage.is_empty()).then(|| Step::Lineage(self.lineage.clone())),
+            self.successor.clone().map(Step::Successor),
             self.vote.map(Step::Vote),
             self.snapshot.clone().map(Box::new).map(Step::Snapshot),
             self.purged.map(Step::Purge),
@@ -200,8 +219,19 @@ impl Storage {
         })
     }
 
-    /// Those of the last membership in the log.
-    pub fn voters(&self) -> BTreeMap<RaftId, Address> {
+    /// The snapshot with every proposal since, as if the whole log were committed.
+    pub fn whole_log(&self) -> SnapshotData {
+        let state = lock(&self.state);
+        let (snapshot, proposals) = state.changes();
+        let later = proposals.iter().flat_map(|proposal| &*proposal.records);
+        SnapshotData {
+            version: snapshot.version + proposals.len() as u64,
+            records: snapshot.records.iter().chain(later).cloned().collect(),
+        }
+    }
+
+    /// The last membership in the log.
+    pub fn members(&self) -> Members {
         let state = lock(&self.state);
         let mut entries = state.after_snapshot().rev();
         let latest = entries.find_map(|entry| match &entry.payload {
@@ -209,18 +239,59 @@ impl Storage {
             _ => None,
         });
         let first = (state.snapshot_meta()).map(|meta| meta.last_membership.membership());
-        let Some(members) = latest.or(first) else {
-            return BTreeMap::new();
-        };
-        let with_address = |id| Some((id, members.get_node(&id)?.clone()));
-        members.voter_ids().filter_map(with_address).collect()
+        latest
+            .or(first)
+            .map_or_else(Members::default, |it| Members {
+                voter_sets: it.get_joint_config().clone(),
+                addresses: it.nodes().map(|(id, at)| (*id, at.clone())).collect(),
+            })
+    }
+
+    pub fn voters(&self) -> BTreeMap<RaftId, Address> {
+        let mut members = self.members();
+        (members.addresses).retain(|id, _| members.voter_sets.iter().any(|set| set.contains(id)));
+        members.addresses
+    }
+
+    pub fn lineage(&self) -> Lineage {
+        lock(&self.state).lineage.clone()
+    }
+
+    pub fn successor(&self) -> Option<Lineage> {
+        lock(&self.state).successor.clone()
+    }
+
+    pub async fn note_successor(&self, later: Lineage) -> io::Result<()> {
+        self.write(vec![Step::Successor(later)]).await
+    }
+
+    pub async fn keep_former_log(&self, directory: &Path) -> Result<()> {
+        let lines = metadata_log::encode_each(&lock(&self.state).steps())?;
+        let path = directory.to_owned();
+        let kept = side::on_disk(move |fs| {
+            replace_file(&path, FORMER_FILE, &lines)?;
+            fs.sync_directory(&path)
+        });
+        (kept.await?).with_context(|| format!("cannot write {:?}", directory.join(FORMER_FILE)))
     }
 
     /// Begins afresh, under a new Raft id. Raft must not be running.
     pub async fn reset_identity(&mut self) -> io::Result<()> {
-        self.raft_id = new_raft_id(node_of(self.raft_id));
+        self.begin_afresh(self.lineage(), None).await
+    }
+
+    /// The same in any lineage, and for its founder with the first snapshot and the id in it.
+    pub async fn begin_afresh(
+        &mut self,
+        lineage: Lineage,
+        founding: Option<(RaftId, StoredSnapshot)>,
+    ) -> io::Result<()> {
+        let (id, snapshot) = founding.unzip();
+        self.raft_id = id.unwrap_or_else(|| new_raft_id(node_of(self.raft_id)));
         let fresh = State {
             raft_id: Some(self.raft_id),
+            lineage,
+            snapshot,
             ..State::default()
         };
         self.send(fresh.steps(), true, || {})?;
@@ -278,8 +349,16 @@ impl Storage {
 
 /// A stopped node's image, read without writing. Its last changes may not have been committed.
 pub fn read_image(directory: &Path, empty: &Image) -> Result<Image> {
+    read_image_in(directory, FILE, empty)
+}
+
+pub fn read_former_image(directory: &Path, empty: &Image) -> Result<Image> {
+    read_image_in(directory, FORMER_FILE, empty)
+}
+
+fn read_image_in(directory: &Path, name: &str, empty: &Image) -> Result<Image> {
     let mut state = State::default();
-    Pair::read(directory, FILE)?.replay(|step| state.apply(step))?;
+    Pair::read(directory, name)?.replay(|step| state.apply(step))?;
     Ok(state.image(empty))
 }
 

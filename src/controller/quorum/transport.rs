@@ -3,6 +3,7 @@
 //! A frame is a length, a CRC-32C and that much JSON. A connection opens with each side proving
 //! that it knows the cluster's secret, and saying who it is.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::sync::{Arc, Mutex};
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use uuid::Uuid;
 
+use super::lineage::Lineage;
 use super::messages::{NodeInfo, QuorumRequest, RaftId, node_of};
 use crate::checksum::crc32c;
 use crate::config::Address;
@@ -55,6 +57,11 @@ fn stranger(why: String) -> io::Error {
 
 pub fn is_stranger(error: &io::Error) -> bool {
     error.kind() == ErrorKind::PermissionDenied && error.raw_os_error().is_none()
+}
+
+/// Something answers, but with another secret, release, cluster, certificate or protocol.
+pub fn is_misunderstood(error: &io::Error) -> bool {
+    is_stranger(error) || error.kind() == ErrorKind::InvalidData
 }
 
 impl Frames {
@@ -119,6 +126,8 @@ pub struct Transport {
     /// address that it first knew, and a node that `--voters` does not list may have a new port after
     /// a start. If the quorum needs its vote, no leader could record that.
     pub last_seen: Mutex<BTreeMap<NodeId, (RaftId, Address)>>,
+    /// The last node to greet this one from a quorum that a recovery made later than its own.
+    successor: watch::Sender<Option<NodeInfo>>,
 }
 
 pub async fn within<T>(
@@ -135,7 +144,30 @@ impl Transport {
             credentials,
             info: watch::Sender::new(info),
             last_seen: Mutex::default(),
+            successor: watch::Sender::new(None),
         }
+    }
+
+    /// The lineage of the quorum that has replaced this node's, if it has heard of one.
+    pub fn successor(&self) -> Option<Lineage> {
+        let (own, peer) = (self.info.borrow(), self.successor.borrow());
+        let is_later = |it: &&NodeInfo| it.cluster_id == own.cluster_id && it.lineage > own.lineage;
+        Some(peer.as_ref().filter(is_later)?.lineage.clone())
+    }
+
+    pub async fn until_replaced(&self) -> Lineage {
+        let mut news = self.successor.subscribe();
+        loop {
+            if let Some(later) = self.successor() {
+                return later;
+            }
+            // It cannot fail, since the sender is held here.
+            let _ = news.changed().await;
+        }
+    }
+
+    pub fn forget_successor(&self) {
+        self.successor.send_replace(None);
     }
 
     fn greeting(&self, proof: Proof) -> Greeting {
@@ -198,12 +230,34 @@ impl Transport {
         if !peer.cluster_id.iter().all(is_printable) {
             return Err(malformed("a cluster id that is not printable"));
         }
-        match (&self.info.borrow().cluster_id, &peer.cluster_id) {
-            (Some(ours), Some(theirs)) if ours != theirs => Err(stranger(format!(
-                "node {} belongs to cluster {theirs}, and this node's data directory to cluster {ours}",
-                node_of(peer.raft_id)
+        self.check_kinship(&peer)?;
+        Ok(Connection { frames, peer })
+    }
+
+    fn check_kinship(&self, peer: &NodeInfo) -> io::Result<()> {
+        let (own, node) = (self.info.borrow(), node_of(peer.raft_id));
+        let is_in_a_cluster = match (&own.cluster_id, &peer.cluster_id) {
+            (Some(ours), Some(theirs)) if ours != theirs => {
+                return Err(stranger(format!(
+                    "node {node} belongs to cluster {theirs}, and this node's data directory to cluster {ours}"
+                )));
+            }
+            (_, None) => return Ok(()),
+            (ours, _) => ours.is_some(),
+        };
+        let order = own.lineage.partial_cmp(&peer.lineage);
+        if order == Some(Ordering::Less) {
+            self.successor.send_replace(Some(peer.clone()));
+        }
+        match order.filter(|_| is_in_a_cluster) {
+            Some(Ordering::Equal) => Ok(()),
+            Some(Ordering::Less) => Err(io::Error::other("it is in the recovered quorum")),
+            Some(Ordering::Greater) => Err(io::Error::other("it is still in the old quorum")),
+            None if is_in_a_cluster => Err(stranger(format!(
+                "node {node} and this node come from separate runs of `skidway cluster recover`, and \
+                 cannot be one cluster; keep one side, and start the other's nodes with empty disks"
             ))),
-            _ => Ok(Connection { frames, peer }),
+            None => Ok(()),
         }
     }
 }

@@ -24,6 +24,8 @@ pub struct Followed {
     pub leader_epoch: LeaderEpoch,
     /// The records that it wrote before this epoch may have been given up.
     pub unclean_epoch: Option<LeaderEpoch>,
+    /// So have those before this one, but they are to be kept.
+    pub recovered_epoch: Option<LeaderEpoch>,
     pub is_internal: bool,
     pub is_throttled: bool,
 }
@@ -190,6 +192,7 @@ impl ReplicaManager {
                 leader: state.leader,
                 leader_epoch: state.leader_epoch,
                 unclean_epoch: state.unclean_epoch,
+                recovered_epoch: state.recovered_epoch,
                 is_internal: metadata::is_internal(&topic.name),
                 is_throttled: !state.isr.contains(&node)
                     && topic.throttles("follower.replication.throttled.replicas", id.index, node),
@@ -229,10 +232,11 @@ impl ReplicaManager {
                     self.store.restart_log(partition, log, offset, now_ms).await
                 }
                 Correction::SetAside(offset) => {
+                    let committed = Some(offsets.high_watermark).filter(|it| *it > offset);
                     tracing::error!(
                         "{name}: the committed records from offset {offset} to {} are lost, since \
-                         node {leader} has committed others in their place; this copy of them is kept",
-                        offsets.high_watermark - 1
+                         node {leader} has gone on without them; this copy of them is kept",
+                        committed.unwrap_or(end) - 1
                     );
                     self.start_afresh(partition, Some(log)).await
                 }

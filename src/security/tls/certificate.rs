@@ -140,6 +140,11 @@ impl<'a> Certificate<'a> {
         usage.is_none_or(|usage| usage.as_ref().is_ok_and(is_set))
     }
 
+    /// In seconds since 1970.
+    pub fn expires_at(&self) -> u64 {
+        self.body.validity.until.to_unix_duration().as_secs()
+    }
+
     pub fn check_dates(&self, now: UnixTime) -> Result<()> {
         let Validity { from, until } = self.body.validity;
         ensure!(

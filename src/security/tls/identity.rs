@@ -9,7 +9,7 @@ use der::{Decode, Encode, Tag, TagNumber, Tagged};
 use pkcs8::PrivateKeyInfoRef;
 use rustls::client::ResolvesClientCert;
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::{PrivateKeyDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use rustls::{SignatureScheme, SupportedCipherSuite};
@@ -45,6 +45,11 @@ impl Identities {
     pub fn check_dates(&self) -> Result<()> {
         let verdicts = self.0.iter().map(|identity| check_dates(identity));
         verdicts.reduce(Result::or).unwrap_or(Ok(()))
+    }
+
+    /// Each begins with our own certificate.
+    pub fn chains(&self) -> impl Iterator<Item = &[CertificateDer<'static>]> {
+        self.0.iter().map(|identity| &identity.cert[..])
     }
 
     pub fn suit(&self, suite: &SupportedCipherSuite) -> bool {

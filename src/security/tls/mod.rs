@@ -1,6 +1,7 @@
 //! TLS through rustls, set up from Kafka's `ssl.*` settings.
 
 mod certificate;
+mod expiry;
 mod identity;
 mod offer;
 mod principal;
@@ -12,13 +13,15 @@ mod trust;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use rustls::client::danger::ServerCertVerifier;
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::{ALL_VERSIONS, ClientConfig, ServerConfig, SupportedProtocolVersion};
 
 use crate::config::SecuritySettings;
+pub use expiry::Expiry;
 use identity::Identities;
 use offer::Side;
 pub use principal::MappingRules;
@@ -39,6 +42,7 @@ pub enum Occasion {
 #[derive(Clone)]
 pub struct Server {
     pub config: Arc<ServerConfig>,
+    pub expiries: Arc<[Expiry]>,
     verifier: Arc<dyn ClientCertVerifier>,
 }
 
@@ -69,6 +73,7 @@ pub fn server_config(settings: &SecuritySettings, occasion: Occasion) -> Result<
         None | Some("none") => WebPkiClientVerifier::no_client_auth(),
         Some(_) => Arc::new(Verifier::of_clients(settings, &provider)?),
     };
+    let expiries = expiry::expiries(&identities, settings).into();
     let versions = versions(&provider);
     let mut config = ServerConfig::builder_with_provider(provider.into())
         .with_protocol_versions(&versions)?
@@ -79,7 +84,11 @@ pub fn server_config(settings: &SecuritySettings, occasion: Occasion) -> Result<
     config.session_storage = Arc::new(NoServerSessionStorage {});
     config.send_tls13_tickets = 0;
     let config = config.into();
-    Ok(Server { config, verifier })
+    Ok(Server {
+        config,
+        expiries,
+        verifier,
+    })
 }
 
 /// Reads the files that the settings name.
@@ -105,6 +114,18 @@ pub fn crypto_provider() -> CryptoProvider {
 /// For https: those of the trust store, or else the system's.
 pub fn authorities(settings: &SecuritySettings) -> Result<Vec<CertificateDer<'static>>> {
     Ok(store::trusted(settings)?.unwrap_or_else(|| rustls_native_certs::load_native_certs().certs))
+}
+
+/// Whether a node with the same settings would believe this one when it calls it by `host`.
+pub fn check_as_peer(settings: &SecuritySettings, host: &str) -> Result<()> {
+    let provider = offer::everything();
+    let verifier = Verifier::of_brokers(settings, &provider)?;
+    let identities = Identities::load(settings, &provider)?.context("there is no key")?;
+    let name = ServerName::try_from(host)?;
+    let verify = |chain: &[CertificateDer]| {
+        (verifier.verify_server_cert(&chain[0], &chain[1..], &name, &[], UnixTime::now())).map(drop)
+    };
+    Ok((identities.chains().map(verify).reduce(Result::or)).unwrap_or(Ok(()))?)
 }
 
 /// Everything that `server_config` would refuse, and not only the first.

@@ -1,6 +1,6 @@
 //! Every metric. The scrape takes its names from here, and `docs/metrics.md` its tables.
 //!
-//! No label names a partition or a client, so the series stay few however many there are.
+//! No label names a client, nor unless it is asked for a partition, so the series stay few.
 
 use prometheus_client::metrics::MetricType;
 
@@ -140,6 +140,32 @@ catalogue! {
         QUORUM_APPLIED: Gauge = "skidway_quorum_applied_entries" [];
         /// The entries of that log that this node keeps beside its snapshot.
         QUORUM_KEPT: Gauge = "skidway_quorum_kept_entries" [];
+    }
+    "Only with TLS" {
+        /// When a certificate in use runs out, in seconds since 1970: the listener's own, those of its chain, and their authority if the trust store has it.
+        CERTIFICATE_EXPIRY: Gauge = "skidway_certificate_expiry_time_seconds" ["listener", "subject"];
+    }
+    "Only for chosen topics" {
+        /// The size of this node's replica. `skidway.metrics.partitions` [chooses the topics](monitoring.md#metrics-by-partition) of this table.
+        PARTITION_SIZE: Gauge = "skidway_partition_size_bytes" ["topic", "partition"];
+        /// The first offset that the replica holds.
+        PARTITION_START: Gauge = "skidway_partition_start_offset" ["topic", "partition"];
+        /// The offset after its last record.
+        PARTITION_END: Gauge = "skidway_partition_end_offset" ["topic", "partition"];
+        /// The offset where its committed records end.
+        PARTITION_WATERMARK: Gauge = "skidway_partition_high_watermark" ["topic", "partition"];
+        /// 1 if this node leads the partition. Only the leader has the next four.
+        PARTITION_LEADER: Gauge = "skidway_partition_leader" ["topic", "partition"];
+        /// Its replicas, without those that a move is still filling.
+        PARTITION_REPLICAS: Gauge = "skidway_partition_replicas" ["topic", "partition"];
+        /// Its in-sync replicas.
+        PARTITION_IN_SYNC: Gauge = "skidway_partition_in_sync_replicas" ["topic", "partition"];
+        /// The fewest in-sync replicas with which it takes acks=all.
+        PARTITION_MIN_IN_SYNC: Gauge = "skidway_partition_min_in_sync_replicas" ["topic", "partition"];
+        /// The most records that one of its followers lacks.
+        PARTITION_FOLLOWER_LAG: Gauge = "skidway_partition_follower_lag_records" ["topic", "partition"];
+        /// The records that exist after the group's committed offset. The group's coordinator has it.
+        PARTITION_GROUP_LAG: Gauge = "skidway_partition_group_lag_records" ["group", "topic", "partition"];
     }
 }
 

@@ -6,7 +6,10 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::catalogue::{GROUP_LAG_COMPLETE, GROUP_LAG_RECORDS, GROUP_LAG_SECONDS};
+use super::by_partition::is_chosen;
+use super::catalogue::{
+    GROUP_LAG_COMPLETE, GROUP_LAG_RECORDS, GROUP_LAG_SECONDS, PARTITION_GROUP_LAG,
+};
 use super::cores::Cores;
 use super::exposition::Exposition;
 use crate::controller::Controller;
@@ -67,6 +70,18 @@ impl LagMeter {
         let partitions = HashSet::from_iter(read.map(|(id, _)| (id, Offset::NONE)));
         let ends = leaders.ask(partitions)?;
 
+        for one in (positions.iter()).filter(|one| is_chosen(image.config(), &one.topic)) {
+            for (id, committed) in places(image, one) {
+                if let Some(ends) = ends.get(&(id, Offset::NONE)) {
+                    let records = (ends.high_watermark).since(committed.max(ends.log_start_offset));
+                    out.add(
+                        PARTITION_GROUP_LAG,
+                        &[&one.group, &one.topic, &id.index],
+                        records.max(0),
+                    );
+                }
+            }
+        }
         let count = positions.len();
         let measure = |positions| count_records(image, positions, &ends);
         let mut lags = Vec::from_iter(positions.into_iter().filter_map(measure));

@@ -1,5 +1,7 @@
 //! The admin listener: metrics, health and profiles over HTTP, on threads beside the cores.
 
+mod by_partition;
+mod can_stop;
 mod catalogue;
 mod cores;
 mod disk_stall;
@@ -19,8 +21,8 @@ use anyhow::{Context, Result};
 use hyper::StatusCode;
 use prometheus_client::encoding::prometheus_text;
 
-use super::Server;
 use super::acceptor::listen;
+use super::{Authenticators, Server};
 use crate::config::{ADMIN_LISTENER, Address, BrokerConfig};
 use crate::controller::Controller;
 use crate::host;
@@ -41,6 +43,7 @@ pub struct Admin {
     /// Or what the node is doing instead of serving.
     cores: Mutex<Result<Arc<Cores>, &'static str>>,
     controller: OnceLock<Controller>,
+    authenticators: OnceLock<Arc<Authenticators>>,
     profiles: Profiles,
     /// Its lock also keeps scrapes to one at a time.
     history: Mutex<scrape::History>,
@@ -53,6 +56,7 @@ impl Admin {
             address: OnceLock::new(),
             cores: Mutex::new(Err("recovering")),
             controller: OnceLock::new(),
+            authenticators: OnceLock::new(),
             profiles: Profiles::new().context("cannot start the thread for profiles")?,
             history: Mutex::default(),
         });
@@ -70,6 +74,7 @@ impl Admin {
 
     pub fn watch(self: &Arc<Self>, server: &Server) {
         self.controller.get_or_init(|| server.controller.clone());
+        (self.authenticators).get_or_init(|| server.authenticators.clone());
         server.admin.get_or_init(|| self.clone());
     }
 
@@ -100,12 +105,14 @@ impl Admin {
         let response = match (path, cores.as_deref().map_err(|phase| phase.to_string())) {
             // A broker that is restarted for a long recovery never finishes it.
             ("/healthz", Err(phase)) => Ok(Response::line(StatusCode::OK, &phase)),
-            ("/readyz" | "/in-sync", Ok(_)) if self.is_cut_off() => {
+            ("/readyz" | "/in-sync" | "/can-stop", Ok(_)) if self.is_cut_off() => {
                 Err("the quorum does not answer".into())
             }
             ("/in-sync", cores) => cores
                 .and_then(|cores| in_sync::check(cores, self.controller.get()))
                 .map(|()| Response::line(StatusCode::OK, "ok")),
+            ("/can-stop", cores) => cores
+                .and_then(|_| can_stop::answer(self.controller.get().ok_or("recovering")?, query)),
             ("/healthz" | "/readyz", cores) => cores
                 .and_then(Cores::ping)
                 .map(|()| Response::line(StatusCode::OK, "ok")),
@@ -134,10 +141,11 @@ impl Admin {
     fn metrics(&self, cores: &Cores) -> Result<Response, String> {
         let mut history = lock(&self.history);
         let controller = self.controller.get().ok_or("recovering")?;
+        let authenticators = self.authenticators.get().ok_or("recovering")?;
         Ok(Response {
             status: StatusCode::OK,
             content_type: prometheus_text::CONTENT_TYPE,
-            body: scrape::scrape(cores, controller, &mut history)?,
+            body: scrape::scrape(cores, controller, authenticators, &mut history)?,
         })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::by_partition;
 use super::catalogue::*;
 use super::cores::Cores;
 use super::disk_stall::StallMeter;
@@ -12,6 +13,7 @@ use crate::config::BrokerConfig;
 use crate::controller::{Controller, QuorumGauges};
 use crate::host;
 use crate::metrics::{CoreSnapshot, Counter, RequestSnapshot};
+use crate::server::Authenticators;
 
 const COUNTERS: [(Counter, &Metric); 7] = [
     (Counter::BytesReceived, RECEIVED_BYTES),
@@ -34,6 +36,7 @@ pub struct History {
 pub fn scrape(
     cores: &Cores,
     controller: &Controller,
+    authenticators: &Authenticators,
     history: &mut History,
 ) -> Result<String, String> {
     let snapshot = cores.snapshot()?;
@@ -51,6 +54,12 @@ pub fn scrape(
     write_stages(&mut out, &snapshot.cores);
     write_throttles(&mut out, cores)?;
     partitions::write(&mut out, cores, &image)?;
+    by_partition::write(&mut out, cores, &image)?;
+    for (listener, expiries) in authenticators.expiries() {
+        for expiry in &*expiries {
+            out.add(CERTIFICATE_EXPIRY, &[&listener, &expiry.subject], expiry.at);
+        }
+    }
     (history.records).write(&mut out, cores, &image)?;
     history.stalls.write(&mut out, cores)?;
     write_replication(&mut out, cores)?;

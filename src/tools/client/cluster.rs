@@ -169,6 +169,14 @@ impl Cluster {
         Ok(response)
     }
 
+    /// As [`Self::with_broker`], for the connection that [`Self::call_any`] uses.
+    pub fn with_any<T>(&mut self, action: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+        let mut connection = self.any.take().map_or_else(|| self.connect_to_any(), Ok)?;
+        let result = action(&mut connection)?;
+        self.any = Some(connection);
+        Ok(result)
+    }
+
     /// One attempt, on the broker with this id.
     pub fn call<R: Request>(&mut self, broker: NodeId, request: &R) -> Result<R::Response> {
         self.with_broker(broker, |connection| connection.call(request))

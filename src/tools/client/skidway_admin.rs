@@ -24,7 +24,6 @@ impl Connection {
 
 impl Cluster {
     /// One attempt, on the node with this id.
-    #[allow(dead_code)]
     pub fn ask<R: AdminRequest>(&mut self, node: NodeId, request: &R) -> Result<R::Answer> {
         self.with_broker(node, |connection| connection.ask(request))
     }

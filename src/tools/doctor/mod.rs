@@ -3,12 +3,16 @@
 mod disk;
 mod issuer;
 mod machine;
+mod security;
 mod sizing;
 mod speed;
+
+use serde::Serialize;
 
 use crate::config::BrokerConfig;
 use crate::daemon::{Machine, Sizing};
 
+#[derive(Serialize)]
 pub struct Finding {
     pub subject: &'static str,
     pub verdict: Verdict,
@@ -16,7 +20,8 @@ pub struct Finding {
     pub text: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Fine,
     /// The broker would run, but worse than it could.
@@ -48,6 +53,9 @@ pub fn examine(config: &BrokerConfig) -> Vec<Finding> {
     }
     for listener in config.listeners.iter().filter(|it| it.takes_tokens()) {
         passes("token issuer", issuer::keys(listener));
+    }
+    for (subject, checked) in security::examine(config) {
+        passes(subject, checked);
     }
     let (machine, config) = (Machine::examine(&config.data_dir), &mut config.clone());
     let fit = &mut Sizing::new(&machine, config);

@@ -61,6 +61,14 @@ impl Cli<'_> {
         stdout_of_success(self.feed(line, b""))
     }
 
+    /// What a command prints that then exits with 1.
+    #[track_caller]
+    pub fn complaint(&self, line: &str) -> String {
+        let output = self.feed(line, b"");
+        assert_eq!(output.status.code(), Some(1), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
     #[track_caller]
     pub fn fails(&self, line: &str, cause: &str) {
         assert_failure(self.feed(line, b""), cause);

@@ -116,7 +116,10 @@ fn a_move_to_a_node_that_is_down_is_listed_until_it_is_cancelled() {
         cli.ok("topics --describe --under-replicated-partitions"),
         ""
     );
-    assert!(cli.ok("cluster").contains("under-replicated: 0,"));
+    assert!(
+        cli.ok("cluster --quorum-only")
+            .contains("under-replicated: 0,")
+    );
     let described = cli.ok("topics --describe");
     assert!(
         described.contains("Leader: 0\tReplicas: 0,2,1\tIsr: 0,1"),
@@ -177,7 +180,7 @@ fn a_new_node_takes_its_share_and_then_an_old_ones_place() {
     cluster.node(0).terminate();
 
     let cli = Cli(cluster.node(3));
-    let status = cli.ok("cluster");
+    let status = cli.complaint("cluster");
     let row = |id| {
         status
             .lines()

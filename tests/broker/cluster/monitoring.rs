@@ -66,7 +66,7 @@ fn lag_is_whole_wherever_the_partitions_are_and_absent_when_a_leader_is_silent()
         wait_until("it has a lease", || of(node, "quorum_lease", &[]) == 1.0);
     }
     let (cli, name) = (Cli(cluster.node(0)), &topic.name);
-    let status = cli.ok("cluster");
+    let status = cli.complaint("cluster");
     assert!(status.contains(&format!("Waiting for node 3: {name}-3\n")));
     cli.fails(
         &format!("cluster accept-loss --topic {name}"),
@@ -126,7 +126,7 @@ fn a_partition_whose_only_copy_is_gone_is_counted_and_named_until_the_loss_is_ac
     wait_until("it counts as lost", || lost() == 1.0);
     assert_eq!(of(node, "leaderless_partitions", &[]), 1.0);
     let cli = Cli(node);
-    let status = cli.ok("cluster");
+    let status = cli.complaint("cluster");
     assert!(status.contains(&format!("No whole copy of {name}-0: ")));
 
     let accept = format!("cluster accept-loss --topic {name}");

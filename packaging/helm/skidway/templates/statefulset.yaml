@@ -94,6 +94,16 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 5
             failureThreshold: 3
+          {{- if .Values.stopWaitSeconds }}
+          {{- if ge (int .Values.stopWaitSeconds) (int .Values.terminationGracePeriodSeconds) }}
+          {{- fail "stopWaitSeconds must be below terminationGracePeriodSeconds, or the node is killed before it can hand over" }}
+          {{- end }}
+          # Neither a deletion nor an update asks whether the other pods are ready. The pod stops even if this fails.
+          lifecycle:
+            preStop:
+              exec:
+                command: [skidway, health, --can-stop, --accept-outage, "--wait={{ int .Values.stopWaitSeconds }}s"]
+          {{- end }}
           {{- with .Values.resources }}
           resources: {{- toYaml . | nindent 12 }}
           {{- end }}

@@ -1,6 +1,7 @@
 //! SkidwayAdmin (key 32000): the table of Skidway's own requests, each with a file in this directory.
 
 pub mod connections;
+pub mod safety;
 
 use crate::protocol::messages::{AdminRequest, SkidwayAdminRequest, SkidwayAdminResponse};
 use crate::protocol::{ErrorCode, Refusal};
@@ -30,6 +31,8 @@ macro_rules! served {
 served! {
     Describe connections::ListConnections => connections::list,
     Alter connections::CloseConnections => connections::close,
+    Describe safety::CheckStop => safety::check_stop,
+    Describe safety::DescribeFaults => safety::describe_faults,
 }
 
 fn admit<R: AdminRequest>(
