@@ -25,8 +25,8 @@ const PARTITIONS_PER_REQUEST: usize = 2048;
 /// It may reach its node twice.
 pub trait Batchable: Default + 'static {
     type Request: Request;
-    const VERSION: i16;
 
+    fn version(image: &Image) -> i16;
     fn partition_count(&self) -> usize;
     fn pack(items: Vec<Self>) -> Self::Request;
     /// In the order of the items.
@@ -73,7 +73,7 @@ impl<T: Batchable> Queue<T> {
         while let count @ 1.. = self.fitting() {
             let (items, replies): (_, Vec<_>) = self.waiting.borrow_mut().drain(..count).unzip();
             let (request, (image, _)) = (T::pack(items), &replies[count - 1]);
-            match peers.call(image, node, T::VERSION, &request).await {
+            match peers.call(image, node, T::version(image), &request).await {
                 Ok(response) => {
                     for ((_, reply), topics) in replies.into_iter().zip(T::unpack(response)) {
                         let partitions = topics.iter().flat_map(|topic| &topic.partitions);
@@ -102,7 +102,10 @@ impl<T: Batchable> Queue<T> {
 
 impl Batchable for WritableTxnMarker {
     type Request = WriteTxnMarkersRequest;
-    const VERSION: i16 = 1;
+
+    fn version(image: &Image) -> i16 {
+        1 + i16::from(image.knows_transaction_version_2())
+    }
 
     fn partition_count(&self) -> usize {
         let topics = self.topics.iter();
@@ -122,7 +125,10 @@ impl Batchable for WritableTxnMarker {
 
 impl Batchable for AddPartitionsToTxnTransaction {
     type Request = AddPartitionsToTxnRequest;
-    const VERSION: i16 = 5;
+
+    fn version(_: &Image) -> i16 {
+        5
+    }
 
     fn partition_count(&self) -> usize {
         self.topics.iter().map(|topic| topic.partitions.len()).sum()

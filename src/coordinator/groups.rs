@@ -17,7 +17,7 @@ use crate::group::{self, Now};
 use crate::host;
 use crate::ids::Offset;
 use crate::metadata::{self, Image, OFFSETS_TOPIC};
-use crate::partition::Partition;
+use crate::partition::{MarkerOrigin, Partition};
 use crate::protocol::ErrorCode;
 use crate::storage::{Appended, PartitionId};
 
@@ -113,13 +113,13 @@ impl Coordinated<group::Coordinator> {
         id: PartitionId,
         partition: &Rc<Partition>,
         marker: Marker,
-        serial: i64,
+        origin: MarkerOrigin,
     ) -> Result<Appended, ErrorCode> {
         let holds_groups =
             (self.image().topic(OFFSETS_TOPIC)).is_some_and(|topic| topic.id == id.topic);
         // Groups that are loading might miss it.
         let runtime = holds_groups.then(|| self.runtime(id.index)).transpose()?;
-        let (appended, is_new) = partition.append_marker(marker, serial, host::now_ms())?;
+        let (appended, is_new) = partition.append_marker(marker, origin, host::now_ms())?;
         if let Some(runtime) = runtime.filter(|_| is_new) {
             runtime.depend_on(appended);
             let _ = runtime.decide(|coordinator, _| coordinator.end_transaction(marker));

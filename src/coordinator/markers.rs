@@ -60,11 +60,11 @@ async fn deliver(all: Rc<Transactions>, write: Rc<impl WriteMarker>, decided: De
     let (mut delay, mut warned_at) = (FIRST_RETRY_DELAY, host::now());
     while let Some(marker) = decided.marker() {
         if targets.is_empty() {
-            return decided.complete();
+            return decided.complete().await;
         }
         let round = targets.drain(..targets.len().min(PARTITIONS_PER_ROUND));
         let writes = (by_leader(&all.image(), round).into_iter())
-            .map(|(node, led)| write_at(&*write, node, marker, decided.serial, led));
+            .map(|(node, led)| write_at(&*write, node, marker, &decided, led));
         let mut failure = None;
         for (target, code) in join_all(writes).await.into_iter().flatten() {
             // A partition that knows a later epoch of the producer has nothing open for this one.
@@ -108,7 +108,7 @@ async fn write_at<'a>(
     write: &impl WriteMarker,
     node: NodeId,
     marker: Marker,
-    serial: i64,
+    decided: &Decided,
     targets: Vec<Target<'a>>,
 ) -> Vec<(Target<'a>, ErrorCode)> {
     let topics = targets.chunk_by(|left, right| left.topic == right.topic);
@@ -123,7 +123,8 @@ async fn write_at<'a>(
         transaction_result: marker.is_commit,
         topics: topics.collect(),
         coordinator_epoch: marker.coordinator_epoch,
-        serial,
+        transaction_version: decided.transaction.version.number(),
+        serial: decided.serial,
     };
     let codes = match node {
         NodeId::NONE => vec![ErrorCode::LEADER_NOT_AVAILABLE; targets.len()],

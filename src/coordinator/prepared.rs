@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::runtime::Runtime;
 use crate::batch::Marker;
+use crate::group::Now;
 use crate::host::{self, Notify};
 use crate::txn::{Coordinator, Prepared};
 
@@ -38,9 +39,10 @@ impl Decided {
     }
 
     /// Every marker must be durable.
-    pub fn complete(&self) {
+    pub async fn complete(&self) {
         let id = &self.transaction.transactional_id;
-        let _ = (self.runtime).decide(|coordinator, now| coordinator.complete(id, now.timestamp));
+        let complete = |ids: &mut Coordinator, now: Now| ids.complete(id, now.timestamp);
+        self.runtime.decide_ahead(complete).await;
     }
 }
 

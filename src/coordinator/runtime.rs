@@ -127,6 +127,17 @@ impl<M: StateMachine> Runtime<M> {
         Ok(outcome)
     }
 
+    /// Runs a step whose records nobody waits for, and lets those who wait in [`Self::until`] decide
+    /// before they are queued, so that one write takes both.
+    pub async fn decide_ahead(&self, step: impl FnOnce(&mut M, Now)) {
+        if let Some(coordinator) = self.coordinator.borrow_mut().as_mut() {
+            step(coordinator, now());
+        }
+        self.changed.notify();
+        futures_lite::future::yield_now().await;
+        let _ = self.decide(|_, _| ());
+    }
+
     /// Waits for everything that was decided before this call.
     pub fn durable(self: &Rc<Self>) -> impl Future<Output = Result<(), Error>> + use<M> {
         let (runtime, last_append) = (self.clone(), self.last_append.get());

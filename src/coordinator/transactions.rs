@@ -21,9 +21,10 @@ use crate::{batch, host};
 const LONGEST_SLEEP_MS: i64 = 10_000;
 /// Deadlines that a doubted clock has passed are looked at again this often.
 const DOUBTED_SLEEP_MS: i64 = 100;
-/// How long a request waits for its id's last transaction to complete. A client that is told to
-/// try again backs off for much longer than markers take.
-const COMPLETION_WAIT: Duration = Duration::from_secs(1);
+/// For how long after a transaction's end its id's requests wait for the markers. A client that is
+/// told to try again backs off for much longer than those take. Later ones are answered at once,
+/// since other ids' questions may share their request.
+const COMPLETION_WAIT_MS: i64 = 1000;
 
 pub struct Shared {
     pub(super) budget: Rc<txn::Budget>,
@@ -39,10 +40,16 @@ impl Coordinated<Coordinator> {
         id: &str,
         step: impl Fn(&mut Coordinator, &str, Timestamp) -> Result<R, ErrorCode>,
     ) -> Result<Result<R, ErrorCode>, Error> {
-        let (runtime, deadline) = (self.runtime(index)?, host::now() + COMPLETION_WAIT);
+        let (runtime, mut first_deadline) = (self.runtime(index)?, None);
         loop {
-            let verdict =
-                runtime.decide(|coordinator, now| step(coordinator, id, now.timestamp))?;
+            let (verdict, ending_for_ms) = runtime.decide(|coordinator, now| {
+                let verdict = step(coordinator, id, now.timestamp);
+                let since = coordinator.prepared_at(id);
+                (verdict, since.map_or(0, |it| now.timestamp.since(it)))
+            })?;
+            let left_ms = COMPLETION_WAIT_MS - ending_for_ms.clamp(0, COMPLETION_WAIT_MS);
+            let deadline =
+                *first_deadline.get_or_insert(host::now() + Duration::from_millis(left_ms as u64));
             if !matches!(verdict, Err(ErrorCode::CONCURRENT_TRANSACTIONS))
                 || host::now() >= deadline
             {

@@ -28,16 +28,24 @@ pub enum Feature {
     Metadata,
     /// At 1, groups may use the consumer protocol.
     Group,
+    /// At 2, producers that can do so let writes add partitions, and take an epoch for each transaction.
+    Transaction,
 }
 
 impl Feature {
-    pub const ALL: [Self; 3] = [Self::Skidway, Self::Metadata, Self::Group];
+    pub const ALL: [Self; 4] = [
+        Self::Skidway,
+        Self::Metadata,
+        Self::Group,
+        Self::Transaction,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Skidway => "skidway.version",
             Self::Metadata => "metadata.version",
             Self::Group => "group.version",
+            Self::Transaction => "transaction.version",
         }
     }
 
@@ -50,6 +58,7 @@ impl Feature {
             Self::Skidway => 1..=SKIDWAY_VERSION_MAX.min(config.version_max.unwrap_or(i16::MAX)),
             Self::Metadata => KAFKA_4_4..=KAFKA_4_4,
             Self::Group => 0..=1,
+            Self::Transaction => 0..=2,
         }
     }
 }
@@ -57,7 +66,7 @@ impl Feature {
 /// The level until one is recorded, and the only one of a node that has announced none.
 fn first_level(name: &str) -> i16 {
     match Feature::named(name) {
-        Some(Feature::Skidway | Feature::Group) => 1,
+        Some(Feature::Skidway | Feature::Group | Feature::Transaction) => 1,
         Some(Feature::Metadata) => KAFKA_4_4,
         None => 0,
     }
@@ -106,8 +115,14 @@ impl Image {
             None if name == Feature::Skidway.name() && !self.config.is_clustered() => {
                 *Feature::Skidway.supported(&self.config).end()
             }
+            None if name == Feature::Transaction.name() && self.knows_transaction_version_2() => 2,
             None => first_level(name),
         }
+    }
+
+    /// Whether every node does, whatever clients are told.
+    pub fn knows_transaction_version_2(&self) -> bool {
+        self.level(Feature::Skidway) >= 2
     }
 
     pub fn serves_consumer_protocol(&self) -> bool {

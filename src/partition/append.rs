@@ -32,8 +32,9 @@ impl Partition {
         if awaits_replicas {
             self.check_enough_replicas()?;
         }
-        guard.map_or(Ok(()), |guard| self.check_guard(&guard))?;
+        (guard.as_ref()).map_or(Ok(()), |guard| self.check_guard(guard))?;
         self.check_not_overtaking(&append.batch)?;
+        guard.map_or(Ok(()), |guard| self.check_first_sequence(&guard))?;
         self.append(append, now_ms)
     }
 

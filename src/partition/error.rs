@@ -35,6 +35,8 @@ pub enum Error {
     OutOfOrderSequence,
     #[error("the write does not fit the state of the producer's transaction")]
     InvalidTransactionState,
+    #[error("a transaction of the producer has ended while the write was being added to one")]
+    TransactionEnded,
     #[error("a newer coordinator has written a marker for the producer")]
     CoordinatorFenced,
     #[error("the topic's cleanup.policy does not include delete")]
@@ -60,6 +62,7 @@ impl From<Error> for ErrorCode {
             Error::ProducerFenced => Self::INVALID_PRODUCER_EPOCH,
             Error::OutOfOrderSequence => Self::OUT_OF_ORDER_SEQUENCE_NUMBER,
             Error::InvalidTransactionState => Self::INVALID_TXN_STATE,
+            Error::TransactionEnded => Self::CONCURRENT_TRANSACTIONS,
             Error::CoordinatorFenced => Self::TRANSACTION_COORDINATOR_FENCED,
             Error::NotDeletable => Self::POLICY_VIOLATION,
         }

@@ -34,7 +34,7 @@ pub use long_poll::LongPoll;
 pub use manager::{Correction, Followed, ReplicaManager, hosted, owner};
 use overtaking::Overtaking;
 use producers::Awaited;
-pub use producers::VerificationGuard;
+pub use producers::{MarkerOrigin, VerificationGuard};
 use role::Role;
 pub use session_slots::{Interest, SessionSlots, SlotChanges};
 

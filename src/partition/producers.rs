@@ -60,10 +60,25 @@ pub fn admit(producers: &Producers, header: &Header) -> Result<Admission, Error>
 pub struct VerificationGuard {
     /// The transaction has written here before, so the coordinator need not be asked.
     pub is_open: bool,
+    /// The write adds its partition to the transaction, as in `transaction.version` 2.
+    pub adds_partition: bool,
+    /// That of the producer's last marker here. An earlier coordinator may not know of that end.
+    pub coordinator_epoch: LeaderEpoch,
+    sequence: i32,
     producer_id: ProducerId,
     producer_epoch: ProducerEpoch,
     leader_epoch: LeaderEpoch,
     end: Offset,
+}
+
+/// What a coordinator says of a marker, beyond what the log stores.
+#[derive(Clone, Copy, Debug)]
+pub struct MarkerOrigin {
+    /// Rises from one of a producer's transactions to the next, or is -1. It keeps a copy that was
+    /// delayed on its way from ending a later transaction.
+    pub serial: i64,
+    /// The marker has the epoch of the producer's next transaction, and ends only an earlier one.
+    pub is_bumped: bool,
 }
 
 /// Unknown producers whose first batch waits for its coordinator's word.
@@ -156,13 +171,19 @@ impl Partition {
     ) -> Result<VerificationGuard, Error> {
         self.log.check_readable()?;
         self.check_room_for_producer(id)?;
-        let is_open = (self.log.producers().get(id))
-            .map(|producer| producer.epoch == epoch && producer.transaction_start.is_some());
-        if is_open.is_none() {
+        let known = self.log.producers().get(id).map(|producer| {
+            let is_open = producer.epoch == epoch && producer.transaction_start.is_some();
+            (is_open, producer.ended.coordinator_epoch)
+        });
+        if known.is_none() {
             self.change_awaited(|awaited| awaited.announce(id, epoch, sequence));
         }
+        let (is_open, coordinator_epoch) = known.unwrap_or((false, LeaderEpoch::NONE));
         Ok(VerificationGuard {
-            is_open: is_open == Some(true),
+            is_open,
+            adds_partition: false,
+            coordinator_epoch,
+            sequence,
             producer_id: id,
             producer_epoch: epoch,
             leader_epoch: self.leader_epoch(),
@@ -175,23 +196,34 @@ impl Partition {
         match self.log.producers().get(guard.producer_id) {
             _ if self.leader_epoch() != guard.leader_epoch => Err(Error::NotLeader),
             Some(producer) if guard.producer_epoch < producer.epoch => Err(Error::ProducerFenced),
-            Some(producer) if producer.ended.offset >= guard.end => {
-                Err(Error::InvalidTransactionState)
+            Some(producer) if producer.ended.may_end(guard.producer_epoch, guard.end) => {
+                match guard.adds_partition {
+                    true => Err(Error::TransactionEnded),
+                    false => Err(Error::InvalidTransactionState),
+                }
             }
             _ => Ok(()),
         }
     }
 
+    /// Such a producer's sequences start anew in each transaction, and it is not forgotten within
+    /// one. So if it is unknown, a later sequence shows a gap.
+    pub(super) fn check_first_sequence(&self, guard: &VerificationGuard) -> Result<(), Error> {
+        let is_unknown = || self.log.producers().get(guard.producer_id).is_none();
+        match guard.adds_partition && guard.sequence != 0 && is_unknown() {
+            true => Err(Error::OutOfOrderSequence),
+            false => Ok(()),
+        }
+    }
+
     /// Queues a marker, and says whether it is new.
-    ///
-    /// `serial` rises from one of a producer's transactions to the next, or is -1. It keeps a copy
-    /// that was delayed on its way from ending a later transaction.
     pub fn append_marker(
         &self,
         marker: Marker,
-        serial: i64,
+        MarkerOrigin { serial, is_bumped }: MarkerOrigin,
         now_ms: Timestamp,
     ) -> Result<(Appended, bool), Error> {
+        let ends_epoch = marker.producer_epoch.saturating_sub(is_bumped.into());
         if let Some(producer) = self.log.producers().get(marker.producer_id) {
             let ended = producer.ended;
             if marker.coordinator_epoch == ended.coordinator_epoch
@@ -204,7 +236,9 @@ impl Partition {
                     durability: Durability::Synced,
                 };
                 return Ok((earlier, false));
-            } else if marker.producer_epoch < producer.epoch {
+            } else if marker.producer_epoch < producer.epoch
+                || ends_epoch < producer.epoch && producer.transaction_start.is_some()
+            {
                 return Err(Error::ProducerFenced);
             } else if marker.coordinator_epoch < ended.coordinator_epoch {
                 return Err(Error::CoordinatorFenced);
@@ -217,7 +251,8 @@ impl Partition {
             owns_allocation: false,
         };
         let appended = self.append(append, now_ms)?;
-        (self.log).change_producers(|all| all.set_marker_serial(marker.producer_id, serial));
+        (self.log)
+            .change_producers(|all| all.describe_marker(marker.producer_id, serial, ends_epoch));
         Ok((appended, true))
     }
 }

@@ -94,10 +94,9 @@ apis! {
     OffsetForLeaderEpoch = 23, 0..=4, flexible 4: OffsetForLeaderEpochRequest => OffsetForLeaderEpochResponse;
     AddPartitionsToTxn = 24, 0..=5, flexible 3: AddPartitionsToTxnRequest => AddPartitionsToTxnResponse;
     AddOffsetsToTxn = 25, 0..=4, flexible 3: AddOffsetsToTxnRequest => AddOffsetsToTxnResponse;
-    // Version 5 of this and of TxnOffsetCommit is for `transaction.version` 2.
-    EndTxn = 26, 0..=4, flexible 3: EndTxnRequest => EndTxnResponse;
-    WriteTxnMarkers = 27, 0..=1, flexible 1: WriteTxnMarkersRequest => WriteTxnMarkersResponse;
-    TxnOffsetCommit = 28, 0..=4, flexible 3: TxnOffsetCommitRequest => TxnOffsetCommitResponse;
+    EndTxn = 26, 0..=5, flexible 3: EndTxnRequest => EndTxnResponse;
+    WriteTxnMarkers = 27, 0..=2, flexible 1: WriteTxnMarkersRequest => WriteTxnMarkersResponse;
+    TxnOffsetCommit = 28, 0..=6, flexible 3: TxnOffsetCommitRequest => TxnOffsetCommitResponse;
     DescribeAcls = 29, 0..=3, flexible 2: DescribeAclsRequest => DescribeAclsResponse;
     CreateAcls = 30, 0..=3, flexible 2: CreateAclsRequest => CreateAclsResponse;
     DeleteAcls = 31, 0..=3, flexible 2: DeleteAclsRequest => DeleteAclsResponse;

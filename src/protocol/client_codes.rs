@@ -79,11 +79,11 @@ impl ErrorCode {
             Self::KAFKA_STORAGE_ERROR if version < 4 => Self::NOT_LEADER_OR_FOLLOWER,
             Self::TRANSACTION_ABORTABLE if version < 11 => Self::INVALID_TXN_STATE,
             Self::PRODUCER_FENCED => Self::INVALID_PRODUCER_EPOCH,
+            Self::CONCURRENT_TRANSACTIONS if version < 12 => Self::NOT_ENOUGH_REPLICAS,
             // librdkafka would fail the delivery.
-            Self::THROTTLING_QUOTA_EXCEEDED
-            | Self::CONCURRENT_TRANSACTIONS
-            | Self::NOT_CONTROLLER
-            | Self::NETWORK_EXCEPTION => Self::NOT_ENOUGH_REPLICAS,
+            Self::THROTTLING_QUOTA_EXCEEDED | Self::NOT_CONTROLLER | Self::NETWORK_EXCEPTION => {
+                Self::NOT_ENOUGH_REPLICAS
+            }
             _ if self.is_about_coordinator() => Self::NOT_ENOUGH_REPLICAS,
             _ => self,
         }
@@ -113,11 +113,14 @@ impl ErrorCode {
             (SyncGroup, _, Self::COORDINATOR_LOAD_IN_PROGRESS) => Self::REBALANCE_IN_PROGRESS,
             // Sessions begin anew after the replay, so the member may carry on meanwhile.
             (Heartbeat, _, Self::COORDINATOR_LOAD_IN_PROGRESS) => Self::NONE,
-            (TxnOffsetCommit, _, Self::CONCURRENT_TRANSACTIONS)
+            (TxnOffsetCommit, ..5, Self::CONCURRENT_TRANSACTIONS)
             | (TxnOffsetCommit, ..2, Self::COORDINATOR_LOAD_IN_PROGRESS) => {
                 Self::COORDINATOR_NOT_AVAILABLE
             }
             (TxnOffsetCommit, ..4, Self::TRANSACTION_ABORTABLE) => Self::INVALID_TXN_STATE,
+            (TxnOffsetCommit, ..6, Self::GROUP_ID_NOT_FOUND | Self::STALE_MEMBER_EPOCH) => {
+                Self::ILLEGAL_GENERATION
+            }
             (TxnOffsetCommit, _, Self::PRODUCER_FENCED)
             | (InitProducerId, ..4, Self::PRODUCER_FENCED)
             | (AddPartitionsToTxn | AddOffsetsToTxn | EndTxn, ..2, Self::PRODUCER_FENCED) => {
@@ -206,6 +209,10 @@ mod tests {
             (EndTxn, 2, Code::PRODUCER_FENCED),
             (TxnOffsetCommit, 2, LOADING),
             (TxnOffsetCommit, 4, Code::TRANSACTION_ABORTABLE),
+            (Produce, 12, Code::CONCURRENT_TRANSACTIONS),
+            (TxnOffsetCommit, 5, Code::CONCURRENT_TRANSACTIONS),
+            (TxnOffsetCommit, 6, Code::GROUP_ID_NOT_FOUND),
+            (TxnOffsetCommit, 6, Code::STALE_MEMBER_EPOCH),
         ] {
             assert_eq!(code.for_client(key, first), code, "{key:?}");
             assert_ne!(code.for_client(key, first - 1), code, "{key:?}");

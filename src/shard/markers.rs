@@ -7,8 +7,10 @@ use crate::batch::Marker;
 use crate::host;
 use crate::ids::LeaderEpoch;
 use crate::metadata::TRANSACTIONS_TOPIC;
+use crate::partition::MarkerOrigin;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::WritableTxnMarker;
+use crate::txn::TransactionVersion;
 
 /// The sender tries again, and meanwhile its other markers need not wait.
 const REPLICATION_TIMEOUT_MS: i64 = 2000;
@@ -36,6 +38,11 @@ impl Shard {
                 is_commit: given.transaction_result,
                 coordinator_epoch: given.coordinator_epoch,
             };
+            let version = TransactionVersion::of_number(given.transaction_version);
+            let origin = MarkerOrigin {
+                serial: given.serial,
+                is_bumped: version == TransactionVersion::Two,
+            };
             for topic in &given.topics {
                 for (slot, &index) in topic.partition_indexes.iter().enumerate() {
                     let location = match &*topic.name {
@@ -47,18 +54,18 @@ impl Shard {
                     };
                     // Serials are remembered only within one leader epoch.
                     let leader_epoch = *topic.leader_epochs.get(slot).unwrap_or(&LeaderEpoch::NONE);
-                    writes.push((location, (marker, given.serial, leader_epoch)));
+                    writes.push((location, (marker, origin, leader_epoch)));
                 }
             }
         }
         let written = self.scatter(
             writes,
-            |owner, id, (marker, serial, leader_epoch)| {
+            |owner, id, (marker, origin, leader_epoch)| {
                 let partition = owner.replicas.partition(id)?;
                 partition.check_leader_epoch(leader_epoch)?;
                 partition.check_enough_replicas()?;
                 let groups = &owner.coordinators.groups;
-                let appended = groups.append_marker(id, &partition, marker, serial)?;
+                let appended = groups.append_marker(id, &partition, marker, origin)?;
                 Ok((partition, appended, host::now_ms() + REPLICATION_TIMEOUT_MS))
             },
             |(partition, appended, deadline_ms)| async move {

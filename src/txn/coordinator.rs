@@ -7,9 +7,9 @@ use bytes::Bytes;
 
 use super::budget::{Budget, Charge};
 use super::record::{Record, State, Stored};
-use super::{Producer, Settings};
+use super::{Producer, Settings, TransactionVersion};
 use crate::batch::{self, BatchBuilder, Codec};
-use crate::ids::{Offset, ProducerEpoch, ProducerId, Timestamp};
+use crate::ids::{Offset, ProducerEpoch, Timestamp};
 use crate::protocol::messages::TransactionTopic;
 
 /// Estimates of the memory behind an id and a topic, on top of their records' size.
@@ -52,6 +52,7 @@ pub struct Prepared {
     pub transactional_id: String,
     pub producer: Producer,
     pub is_commit: bool,
+    pub version: TransactionVersion,
     pub topics: Vec<TransactionTopic>,
 }
 
@@ -61,6 +62,7 @@ impl Prepared {
             transactional_id: id.into(),
             producer: stored.producer(),
             is_commit: stored.state == State::PrepareCommit,
+            version: stored.version(),
             topics: stored.topics().to_vec(),
         })
     }
@@ -108,6 +110,11 @@ impl Coordinator {
         std::mem::take(&mut self.batches)
     }
 
+    /// Whether something has been decided since [`Self::take_batches`].
+    pub fn has_batches(&self) -> bool {
+        !self.batches.is_empty()
+    }
+
     pub fn take_prepared(&mut self) -> Vec<Prepared> {
         std::mem::take(&mut self.prepared)
     }
@@ -133,9 +140,11 @@ impl Coordinator {
             };
             let stored = &self.ids[&id].stored;
             if stored.state == State::Ongoing {
-                let timeout_ms = stored.timeout_ms;
+                let (timeout_ms, epoch) = (stored.timeout_ms, stored.producer_epoch);
                 tracing::info!("aborting the transaction of {id:?} after its {timeout_ms} ms");
                 self.fence(&id, now_ms);
+                // Nobody has taken its place, so the producer may ask for its next epoch.
+                self.set_last_epoch(&id, Some(epoch));
             } else {
                 self.write(&id, None, now_ms);
             }
@@ -153,13 +162,7 @@ impl Coordinator {
             State::PrepareCommit => State::CompleteCommit,
             _ => State::CompleteAbort,
         };
-        if stored.next_producer_id.is_some() {
-            stored.previous_producer_id = stored.producer_id;
-            stored.producer_id = std::mem::replace(&mut stored.next_producer_id, ProducerId::NONE);
-            stored.producer_epoch =
-                std::mem::replace(&mut stored.next_producer_epoch, ProducerEpoch::NONE)
-                    .max(ProducerEpoch::ZERO);
-        }
+        stored.change_producer();
         self.write(id, Some(stored), now_ms);
         self.set_last_epoch(id, last_epoch);
     }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::Producer;
+use super::{LAST_EPOCH, Producer, TransactionVersion};
 use crate::ids::{ProducerEpoch, ProducerId, Timestamp};
 use crate::protocol::messages::TransactionTopic;
 use crate::protocol::{
@@ -50,6 +50,22 @@ impl State {
         Self::ALL.into_iter().find(|state| state.name() == name)
     }
 
+    pub fn prepared(is_commit: bool) -> Self {
+        match is_commit {
+            true => Self::PrepareCommit,
+            false => Self::PrepareAbort,
+        }
+    }
+
+    /// The outcome, once it is decided.
+    pub fn is_commit(self) -> Option<bool> {
+        match self {
+            Self::PrepareCommit | Self::CompleteCommit => Some(true),
+            Self::PrepareAbort | Self::CompleteAbort => Some(false),
+            _ => None,
+        }
+    }
+
     /// The outcome is decided, and markers are still to be written.
     pub fn is_prepared(self) -> bool {
         matches!(self, Self::PrepareCommit | Self::PrepareAbort)
@@ -87,7 +103,7 @@ message! {
         start_timestamp: Timestamp = Timestamp::NONE,
         /// The id whose epochs ran out.
         previous_producer_id: ProducerId [1.., tag 0] = ProducerId::NONE,
-        /// Kafka's `transaction.version` 2 changes to this producer when the transaction completes.
+        /// The id that takes over from an exhausted one when its transaction completes.
         next_producer_id: ProducerId [1.., tag 1] = ProducerId::NONE,
         client_transaction_version: i16 [1.., tag 2],
         next_producer_epoch: ProducerEpoch [1.., tag 3] = ProducerEpoch::NONE,
@@ -99,6 +115,48 @@ impl Stored {
         Producer {
             id: self.producer_id,
             epoch: self.producer_epoch,
+        }
+    }
+
+    pub fn version(&self) -> TransactionVersion {
+        TransactionVersion::of_number(self.client_transaction_version)
+    }
+
+    pub fn set_version(&mut self, version: TransactionVersion) {
+        self.client_transaction_version = version.number().into();
+    }
+
+    /// Who may begin the next transaction, once this one is complete.
+    pub fn successor(&self) -> Producer {
+        match self.next_producer_id.is_some() {
+            true => Producer {
+                id: self.next_producer_id,
+                epoch: self.next_producer_epoch.max(ProducerEpoch::ZERO),
+            },
+            false => self.producer(),
+        }
+    }
+
+    /// Whether the latest transaction was this producer's, and its end has taken the epoch away.
+    pub fn has_bumped(&self, producer: Producer) -> bool {
+        let before = match self.producer_epoch {
+            ProducerEpoch::ZERO => (self.previous_producer_id, LAST_EPOCH),
+            epoch => (self.producer_id, epoch.saturating_sub(1)),
+        };
+        self.state.is_commit().is_some()
+            && self.version() == TransactionVersion::Two
+            && producer.id.is_some()
+            && before == (producer.id, producer.epoch)
+    }
+
+    /// Puts the id's next producer in the place of an exhausted one, if it has been chosen.
+    pub fn change_producer(&mut self) {
+        if self.next_producer_id.is_some() {
+            let Producer { id, epoch } = self.successor();
+            self.previous_producer_id = self.producer_id;
+            (self.producer_id, self.producer_epoch) = (id, epoch);
+            self.next_producer_id = ProducerId::NONE;
+            self.next_producer_epoch = ProducerEpoch::NONE;
         }
     }
 

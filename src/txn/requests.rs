@@ -1,17 +1,14 @@
-//! What producers ask of the coordinator, by the rules of Kafka's `transaction.version` 1.
+//! What producers ask of the coordinator before they end a transaction.
 //!
 //! `CONCURRENT_TRANSACTIONS` means that the id's last transaction is still ending. The same call
 //! may succeed once it is complete.
 
-use super::Producer;
 use super::coordinator::{Coordinator, memory_for};
 use super::record::{State, Stored};
+use super::{LAST_EPOCH, Producer, TransactionVersion};
 use crate::ids::{ProducerEpoch, ProducerId, Timestamp};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::TransactionTopic;
-
-/// One more is kept for fencing the producer that holds this one.
-const LAST_EPOCH: ProducerEpoch = ProducerEpoch::MAX.saturating_sub(1);
 
 impl Coordinator {
     /// Gives the id to a new producer, or a new epoch to the `current` one. `None` if that takes
@@ -40,8 +37,9 @@ impl Coordinator {
         let is_retry = current.is_some_and(|current| {
             Some(current.epoch) == entry.last_epoch
                 && [stored.producer_id, stored.previous_producer_id].contains(&current.id)
+                || stored.has_bumped(current)
         });
-        if !is_retry && current.is_some_and(|current| current != stored.producer()) {
+        if !is_retry && current.is_some_and(|current| current != stored.successor()) {
             return Err(ErrorCode::PRODUCER_FENCED);
         } else if stored.state.is_prepared() {
             return Err(ErrorCode::CONCURRENT_TRANSACTIONS);
@@ -82,6 +80,7 @@ impl Coordinator {
         id: &str,
         producer: Producer,
         topics: &[TransactionTopic],
+        version: TransactionVersion,
         now_ms: Timestamp,
     ) -> Result<(), ErrorCode> {
         let stored = self.held_by(id, producer)?;
@@ -101,6 +100,7 @@ impl Coordinator {
         };
         next.add(topics.to_vec());
         if next != *stored {
+            next.set_version(version);
             self.admit(id, &next)?;
             self.write(id, Some(next), now_ms);
         }
@@ -128,39 +128,22 @@ impl Coordinator {
         Ok(answers.collect())
     }
 
-    /// Decides the outcome, which nothing changes once its record is durable.
-    pub fn end(
-        &mut self,
-        id: &str,
-        producer: Producer,
-        is_commit: bool,
-        now_ms: Timestamp,
-    ) -> Result<(), ErrorCode> {
-        let stored = self.held_by(id, producer)?;
-        let (prepared, completed) = match is_commit {
-            true => (State::PrepareCommit, State::CompleteCommit),
-            false => (State::PrepareAbort, State::CompleteAbort),
-        };
-        if stored.state == State::Ongoing {
-            let mut next = stored.clone();
-            next.state = prepared;
-            self.write(id, Some(next), now_ms);
-            Ok(())
-        } else if stored.state == prepared {
-            Err(ErrorCode::CONCURRENT_TRANSACTIONS)
-        } else if stored.state == completed {
-            Ok(())
-        } else {
-            Err(ErrorCode::INVALID_TXN_STATE)
-        }
-    }
-
     pub fn is_prepared(&self, id: &str) -> bool {
-        (self.ids.get(id)).is_some_and(|entry| entry.stored.state.is_prepared())
+        self.prepared_at(id).is_some()
     }
 
-    fn held_by(&self, id: &str, producer: Producer) -> Result<&Stored, ErrorCode> {
+    /// When the id's transaction was decided, while its markers are being written.
+    pub fn prepared_at(&self, id: &str) -> Option<Timestamp> {
+        let stored = &self.ids.get(id)?.stored;
+        (stored.state.is_prepared()).then_some(stored.update_timestamp)
+    }
+
+    pub(super) fn held_by(&self, id: &str, producer: Producer) -> Result<&Stored, ErrorCode> {
         let stored = self.ids.get(id).map(|entry| &entry.stored);
+        // A new producer id is told before the markers of the old one are written.
+        if stored.is_some_and(|it| it.next_producer_id.is_some() && it.successor() == producer) {
+            return Err(ErrorCode::CONCURRENT_TRANSACTIONS);
+        }
         let stored = stored.filter(|stored| stored.producer_id == producer.id);
         let stored = stored.ok_or(ErrorCode::INVALID_PRODUCER_ID_MAPPING)?;
         if stored.producer_epoch != producer.epoch || producer.epoch > LAST_EPOCH {

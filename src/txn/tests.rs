@@ -1,3 +1,5 @@
+mod version_2;
+
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
@@ -13,6 +15,8 @@ use crate::protocol::messages::TransactionTopic;
 const NOW: Timestamp = Timestamp(0);
 const TIMEOUT_MS: i32 = 1000;
 const EXPIRATION_MS: i64 = 5000;
+const ONE: TransactionVersion = TransactionVersion::One;
+const TWO: TransactionVersion = TransactionVersion::Two;
 const CONCURRENT: ErrorCode = ErrorCode::CONCURRENT_TRANSACTIONS;
 const FENCED: ErrorCode = ErrorCode::PRODUCER_FENCED;
 
@@ -76,13 +80,14 @@ fn add(
     producer: Producer,
     partitions: impl IntoIterator<Item = i32>,
 ) -> Result<(), ErrorCode> {
-    coordinator.add_partitions("t", producer, &topics(partitions), NOW)
+    coordinator.add_partitions("t", producer, &topics(partitions), ONE, NOW)
 }
 
 #[test]
 fn a_record_has_the_fields_of_kafkas_version_0() {
     let mut coordinator = finding_epoch(3);
-    (coordinator.add_partitions("t", producer(7, 3), &topics([2, 1, 2]), Timestamp(9))).unwrap();
+    (coordinator.add_partitions("t", producer(7, 3), &topics([2, 1, 2]), ONE, Timestamp(9)))
+        .unwrap();
     let (key, value) = Record("t".into(), Some(coordinator.ids["t"].stored.clone())).encode();
     assert_eq!(key, b"\0\0\0\x01t"[..]);
     let expected: [&[u8]; 8] = [
@@ -118,6 +123,7 @@ fn a_commit_that_kafka_prepared_in_its_last_epoch_completes_under_the_next_produ
         transactional_id: "t".into(),
         producer: producer(7, i16::MAX),
         is_commit: true,
+        version: TWO,
         topics: topics([4, 5]),
     };
     assert_eq!(coordinator.take_prepared(), [transaction]);
@@ -168,8 +174,8 @@ fn the_last_epoch_is_kept_for_fencing_and_then_the_producer_id_changes() {
 #[test]
 fn a_timeout_counts_from_the_first_partition_and_only_idle_ids_expire() {
     let (mut coordinator, own) = (finding_epoch(0), producer(7, 0));
-    (coordinator.add_partitions("t", own, &topics([0]), Timestamp(100))).unwrap();
-    (coordinator.add_partitions("t", own, &topics([1]), Timestamp(900))).unwrap();
+    (coordinator.add_partitions("t", own, &topics([0]), ONE, Timestamp(100))).unwrap();
+    (coordinator.add_partitions("t", own, &topics([1]), ONE, Timestamp(900))).unwrap();
     coordinator.tick(Timestamp(1099));
     assert_eq!(
         coordinator.verify("t", own, &topics([1, 2])),
@@ -217,6 +223,7 @@ fn seeded_histories_end_every_transaction_once() {
     let mut commits = 0;
     for seed in 0..60 {
         let mut random = Rng::with_seed(seed);
+        let version = [ONE, TWO][seed as usize % 2];
         let (mut log, mut coordinator, mut now_ms) = (Vec::new(), loaded(&[]), 0);
         // Each follows the protocol until it is fenced: its id, its producer and what it has added.
         let mut clients = Vec::<(String, Producer, Vec<i32>)>::new();
@@ -239,7 +246,9 @@ fn seeded_histories_end_every_transaction_once() {
                 }
                 (1..=4, Some((id, producer, added))) => {
                     let index = random.i32(0..4);
-                    if (coordinator.add_partitions(id, *producer, &topics([index]), now)).is_ok() {
+                    if (coordinator.add_partitions(id, *producer, &topics([index]), version, now))
+                        .is_ok()
+                    {
                         added.push(index);
                         let (partitions, promise) = open.entry(id.clone()).or_default();
                         partitions.push(index);
@@ -248,9 +257,19 @@ fn seeded_histories_end_every_transaction_once() {
                 }
                 (5..=7, Some((id, producer, added))) if !added.is_empty() => {
                     let is_commit = random.bool();
-                    if coordinator.end(id, *producer, is_commit, now).is_ok() {
+                    let next = match version {
+                        ONE => (coordinator.end(id, *producer, is_commit, now)).map(|()| *producer),
+                        TWO => (coordinator.end_and_bump(id, *producer, is_commit, None, now))
+                            .map(Option::unwrap),
+                    };
+                    if let Ok(next) = next {
                         added.clear();
-                        open.get_mut(id).unwrap().1 = Some(is_commit);
+                        *producer = next;
+                        // The coordinator's own abort may be what it was told of.
+                        match open.get_mut(id) {
+                            Some((_, promise)) => *promise = Some(is_commit),
+                            None => assert!(!is_commit && version == TWO, "seed {seed}"),
+                        }
                     }
                 }
                 (8, _) => {

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import closing
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
@@ -24,7 +25,7 @@ from confluent_kafka.admin import (
 )
 
 from harness.broker import PATIENCE, scratch_directory, wait_for
-from harness.drivers import KAFKA_SCRIPT, Access
+from harness.drivers import KAFKA_SCRIPT, Access, Driver, record
 from moving import Site, documented
 from running_groups import GROUP_SETTINGS, RunningGroups
 from stored import stored_headers
@@ -42,6 +43,12 @@ def site() -> Iterator[Site]:
         finally:
             site.stop(kill=True)
             print("--- the end of the last broker's log ---", site.output.read_text()[-6000:], sep="\n")
+
+
+@pytest.fixture
+def java() -> Iterator[Driver]:
+    with closing(Driver("java")) as driver:
+        yield driver
 
 
 def done(futures):
@@ -151,6 +158,30 @@ class Applications:
         assert site.values("payments", "read_uncommitted")[-2:] == [f"aborted {turn}", f"open {turn}"]
 
 
+class JavaPayer:
+    """One Java producer for all brokers. It keeps to the `transaction.version` that it has once seen."""
+
+    def __init__(self, site, admin, java):
+        self.site, self.java, self.paid = site, java, []
+        done(admin.create_topics([NewTopic("wages")]))
+
+    def transact(self, value, end):
+        access, offsets = Access(self.site.address), [("wages", 0, len(self.paid))]
+        self.java.transact(access, "java", "wages", [record(value)], end, "java", offsets, timeout_ms=600_000)
+
+    def work(self):
+        if self.paid:
+            self.transact("closing", "commit")
+            self.paid += ["open", "closing"]
+        self.transact("aborted", "abort")
+        self.transact("whole", "commit")
+        offset = len(self.paid)
+        self.paid.append("whole")
+        assert self.site.committed("java", "wages") == offset
+        self.transact("open", "open")
+        wait_for("the ended transactions show", lambda: self.site.values("wages") == self.paid)
+
+
 def compact_into_short_segments(site, applications):
     """Kafka's cleaner leaves segments that are empty, or end before the next begins."""
     admin = applications.admin
@@ -163,7 +194,7 @@ def compact_into_short_segments(site, applications):
     wait_for("it is compacted", lambda: "table 0 " in (site.logs / "cleaner-offset-checkpoint").read_text())
 
 
-def test_from_kafka_and_back(site):
+def test_from_kafka_and_back(site, java):
     site.configure({"controller.quorum.voters": f"7@{site.controller}", "log.retention.hours": -1})
     formatting = ["format", "--cluster-id", "c2tpZHdheS1tb3ZpbmctMQ", "--config", "server.properties"]
     site.run([KAFKA_SCRIPT, "class", "kafka.tools.StorageTool", *formatting])
@@ -184,6 +215,8 @@ def test_from_kafka_and_back(site):
     send(applications.producer, "reborn", "first life")
     done(admin.delete_topics(["gone"]))
     applications.work()
+    payer = JavaPayer(site, admin, java)
+    payer.work()
     wait_for("the start is on disk", lambda: "orders 0 1" in (site.logs / "log-start-offset-checkpoint").read_text())
     on_kafka = site.everything()
     assert on_kafka["ids"]["settings"] == ["-1", "2000000"]
@@ -194,12 +227,13 @@ def test_from_kafka_and_back(site):
     assert list(site.logs.glob("__cluster_metadata-0/*[1-9]*-*.checkpoint")) and list(site.logs.glob("gone-0.*-delete"))
     untouched = site.files()
     assert "skidway adopt" in site.run(serve, status=1)
-    assert "Would adopt 7 topics" in site.run([*adopt, "--dry-run"])
+    assert "Would adopt 8 topics" in site.run([*adopt, "--dry-run"])
     assert site.files() == untouched
 
-    assert "Adopted 7 topics, 10 partitions" in site.follow(IN)
+    assert "Adopted 8 topics, 11 partitions" in site.follow(IN)
     assert site.everything() == on_kafka
     applications.work()
+    payer.work()
     done(admin.delete_topics(["reborn"]))
     done(admin.create_topics([NewTopic("reborn", 3, config={"segment.ms": "60000"})]))
     send(Producer(site.client()), "reborn", "second life")
@@ -214,9 +248,10 @@ def test_from_kafka_and_back(site):
     assert "Invalid meta.properties version string 'skidway'" in site.run(START_KAFKA, status=1)
     assert site.files() == untouched
 
-    assert "Released 7 topics, 13 partitions" in site.follow(OUT)
+    assert "Released 8 topics, 14 partitions" in site.follow(OUT)
     assert site.everything() == on_skidway
     applications.work()
+    payer.work()
 
 
 def test_from_skidway_to_a_kafka_with_a_dynamic_quorum_and_its_metadata_elsewhere(site, request):

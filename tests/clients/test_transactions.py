@@ -6,6 +6,7 @@ import pytest
 
 from harness.broker import running_broker, wait_for
 from harness.drivers import KAFKA_SCRIPT, Access, Refused, record
+from stored import stored_headers
 from tools import kafka_tool, run
 
 
@@ -70,3 +71,38 @@ def test_kafka_reads_the_abort_index_the_snapshot_and_the_coordinators_records(d
         assert '"transactionPartitions":[{"topic":"orders","partitionIds":[0]}]' in dumped
         states = "Empty Ongoing PrepareCommit CompleteCommit Ongoing PrepareAbort CompleteAbort Ongoing"
         assert re.findall(r'"transactionStatus":"(\w+)"', dumped) == states.split()
+
+
+def test_producers_go_on_while_the_level_falls_and_rises(driver_of):
+    def epochs(topic):
+        return [header.producer_epoch for header in stored_headers(access, topic)]
+
+    with running_broker({"transaction.state.log.num.partitions": 1}) as broker:
+        access, clients = Access(broker.address), ["java", "franz-go"]
+
+        def transact(end):
+            for client in clients:
+                driver_of(client).transact(access, client, client, [record(end)], end, client, [(client, 0, 1)])
+
+        for client in clients:
+            driver_of("franz-go").call(access, "create_topic", topic=client, partitions=1, configs={})
+        transact("commit")
+        for client in clients:
+            wait_for("the marker has the next epoch", lambda topic=client: epochs(topic) == [0, 1])
+        for change, level in ("downgrade", 1), ("upgrade", 2):
+            transact("open")
+            kafka_tool(access, "features", change, "--feature", f"transaction.version={level}")
+            # Clients learn of features on a new connection.
+            broker.kill()
+            broker.start()
+            for end in "commit", "abort", "commit":
+                transact(end)
+            *_, first, marker = wait_for("the marker is there", lambda: ended(stored_headers(access, "java")))
+            assert marker.producer_epoch - first.producer_epoch == level - 1
+        for client in clients:
+            values = committed_values(driver_of(client), access, client, 7)
+            assert values == ["commit", *["open", "commit", "commit"] * 2]
+
+
+def ended(headers):
+    return headers if headers[-1].base_sequence < 0 else None

@@ -87,10 +87,7 @@ KNOWN = {
     "refusals-list-nothing": [
         Rule("(Alter|List)PartitionReassignments|DescribeUserScramCredentials", ITEM, ANY, "absent", "limited user"),
     ],
-    "rights-in-transactions": [
-        Rule("Produce", CODE, "53", "29", "limited user"),
-        Rule("AddPartitionsToTxn", "ResultsByTransaction.*ErrorCode", "49", "53|29", "limited user"),
-    ],
+    "rights-in-transactions": [Rule("Produce", CODE, "53", "29", "limited user")],
     "credentials": [
         Rule("AlterUserScramCredentials", CODE, "92", "0", "both mechanisms"),
         Rule("AlterUserScramCredentials", CODE, "0", "93", "useless credential"),

@@ -85,6 +85,9 @@ pub struct Settings {
     /// Write in transactions that each last this long; needs --acks all
     #[arg(long, value_name = "TIME")]
     transaction_interval: Option<Span>,
+    /// End a transaction sooner, once it has this many records
+    #[arg(long, value_name = "N")]
+    transaction_records: Option<u32>,
     /// The share of transactions that abort, from 0 to 1 [default: 0]
     #[arg(long, value_name = "SHARE")]
     abort_share: Option<f64>,
@@ -181,7 +184,8 @@ impl Settings {
             distinct_values,
             linger,
             batch_size,
-            transaction_interval
+            transaction_interval,
+            transaction_records
         );
         workload.check &= !self.no_check;
         // Whoever asks for groups means real ones, whatever the workload does.

@@ -198,9 +198,6 @@ fn excuse_in_transaction(request: &OffsetCommitRequest, code: ErrorCode) -> Resu
     match code {
         _ if is_anonymous => Ok(()),
         ErrorCode::REBALANCE_IN_PROGRESS => Ok(()),
-        ErrorCode::GROUP_ID_NOT_FOUND | ErrorCode::STALE_MEMBER_EPOCH => {
-            Err(ErrorCode::ILLEGAL_GENERATION)
-        }
         _ => Err(code),
     }
 }

@@ -1,6 +1,6 @@
 //! AddPartitionsToTxn (key 24). Versions from 4 are for nodes.
 
-use crate::ids::{ProducerEpoch, ProducerId};
+use crate::ids::{LeaderEpoch, ProducerEpoch, ProducerId};
 use crate::protocol::{ErrorCode, message};
 
 message! {
@@ -18,6 +18,8 @@ message! {
         producer_epoch: ProducerEpoch,
         verify_only: bool,
         topics: Vec<TransactionTopic>,
+        /// Skidway's own: the latest coordinator epoch in these partitions' markers of the producer.
+        coordinator_epoch: LeaderEpoch [4.., tag 10000] = LeaderEpoch::NONE,
     }
 
     /// This and its result serve every request about transactions.

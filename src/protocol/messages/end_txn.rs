@@ -14,5 +14,7 @@ message! {
     pub struct EndTxnResponse {
         throttle_time_ms: i32,
         error_code: ErrorCode,
+        producer_id: ProducerId [5..] = ProducerId::NONE,
+        producer_epoch: ProducerEpoch [5..] = ProducerEpoch::NONE,
     }
 }

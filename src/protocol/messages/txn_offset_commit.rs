@@ -1,6 +1,8 @@
 //! TxnOffsetCommit (key 28).
 
-use super::TransactionTopicResult;
+use uuid::Uuid;
+
+use super::TransactionPartitionResult;
 use crate::ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId};
 use crate::protocol::message;
 
@@ -17,7 +19,8 @@ message! {
     }
 
     pub struct TxnOffsetCommitRequestTopic {
-        name: String,
+        name: String [0..=5],
+        topic_id: Uuid [6..],
         partitions: Vec<TxnOffsetCommitRequestPartition>,
     }
 
@@ -30,6 +33,12 @@ message! {
 
     pub struct TxnOffsetCommitResponse {
         throttle_time_ms: i32,
-        topics: Vec<TransactionTopicResult>,
+        topics: Vec<TxnOffsetCommitResponseTopic>,
+    }
+
+    pub struct TxnOffsetCommitResponseTopic {
+        name: String [0..=5],
+        topic_id: Uuid [6..],
+        partitions: Vec<TransactionPartitionResult>,
     }
 }

@@ -15,6 +15,7 @@ message! {
         transaction_result: bool,
         topics: Vec<WritableTxnMarkerTopic>,
         coordinator_epoch: LeaderEpoch,
+        transaction_version: i8 [2..],
         /// Rises from one of a producer's transactions to the next.
         serial: i64 [1.., tag 10000] = -1,
     }

@@ -8,7 +8,7 @@ use crate::protocol::messages::{
 };
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
-use crate::txn::Producer;
+use crate::txn::{Producer, TransactionVersion};
 
 pub async fn handle(
     context: &Context,
@@ -28,7 +28,7 @@ pub async fn handle(
         epoch: request.producer_epoch,
     };
     let added = shard.on_transaction(request.transactional_id, move |coordinator, id, now_ms| {
-        coordinator.add_partitions(id, producer, &topics, now_ms)
+        coordinator.add_partitions(id, producer, &topics, TransactionVersion::One, now_ms)
     });
     added.await?;
     Ok(Default::default())

@@ -1,4 +1,5 @@
-//! AddPartitionsToTxn (key 24). From version 4 it is how nodes ask whether a partition was added.
+//! AddPartitionsToTxn (key 24). From version 4 it is how nodes add or verify a write's
+//! partitions, once they have checked the producer's rights.
 
 use std::iter::repeat;
 
@@ -14,7 +15,7 @@ use crate::protocol::messages::{
 };
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
-use crate::txn::Producer;
+use crate::txn::{Producer, TransactionVersion};
 
 const FIRST_FOR_NODES: i16 = 4;
 const TRANSACTIONS_AT_ONCE: usize = 256;
@@ -29,18 +30,15 @@ pub async fn handle(
             transactional_id: request.v3_and_below_transactional_id,
             producer_id: request.v3_and_below_producer_id,
             producer_epoch: request.v3_and_below_producer_epoch,
-            verify_only: false,
             topics: request.v3_and_below_topics,
+            ..Default::default()
         };
         response.results_by_topic_v3_and_below = add(context, transaction).await;
     } else {
         (context.access()).permit(Operation::ClusterAction, Target::Cluster)?;
         let serve = async |transaction: AddPartitionsToTxnTransaction| AddPartitionsToTxnResult {
             transactional_id: transaction.transactional_id.clone(),
-            topic_results: match transaction.verify_only {
-                true => verify(context, transaction).await,
-                false => add(context, transaction).await,
-            },
+            topic_results: serve_node(context, transaction).await,
         };
         let serving = stream::iter(request.transactions).map(serve);
         response.results_by_transaction = serving.buffered(TRANSACTIONS_AT_ONCE).collect().await;
@@ -57,19 +55,10 @@ async fn add(
     if let Err(code) = context.permit_transaction(Operation::Write, &id) {
         return answer(&topics, repeat(code));
     }
-    let (access, mut refusals) = (context.access(), Vec::new());
-    for topic in &topics {
-        let mut permitted = access.permit(Operation::Write, Target::Topic(&topic.name));
-        if topic.name == TRANSACTIONS_TOPIC {
-            permitted = permitted.and(Err(ErrorCode::INVALID_TOPIC_EXCEPTION));
-        }
-        refusals.extend(topic.partitions.iter().map(|&index| {
-            (permitted.and_then(|()| context.shard().locate_by_name(&topic.name, index))).err()
-        }));
-    }
-    if refusals.iter().any(Option::is_some) {
-        let code = |refusal: Option<_>| refusal.unwrap_or(ErrorCode::OPERATION_NOT_ATTEMPTED);
-        return answer(&topics, refusals.into_iter().map(code));
+    let access = context.access();
+    let permit = |name: &str| access.permit(Operation::Write, Target::Topic(name));
+    if let Some(refusal) = refuse(context, &topics, permit) {
+        return refusal;
     }
     let producer = Producer {
         id: transaction.producer_id,
@@ -78,17 +67,44 @@ async fn add(
     let added = topics.clone();
     let shard = context.shard();
     let outcome = shard.on_transaction(id, move |coordinator, id, now_ms| {
-        coordinator.add_partitions(id, producer, &added, now_ms)
+        coordinator.add_partitions(id, producer, &added, TransactionVersion::One, now_ms)
     });
     let code = outcome.await.map_or_else(Into::into, |()| ErrorCode::NONE);
     answer(&topics, repeat(code))
 }
 
-async fn verify(
+/// The answer, if any of the partitions cannot be added.
+fn refuse(
+    context: &Context,
+    topics: &[TransactionTopic],
+    permit: impl Fn(&str) -> Result<(), ErrorCode>,
+) -> Option<Vec<TransactionTopicResult>> {
+    let mut refusals = Vec::new();
+    for topic in topics {
+        let mut permitted = permit(&topic.name);
+        if topic.name == TRANSACTIONS_TOPIC {
+            permitted = permitted.and(Err(ErrorCode::INVALID_TOPIC_EXCEPTION));
+        }
+        refusals.extend(topic.partitions.iter().map(|&index| {
+            (permitted.and_then(|()| context.shard().locate_by_name(&topic.name, index))).err()
+        }));
+    }
+    let code = |refusal: &Option<_>| refusal.unwrap_or(ErrorCode::OPERATION_NOT_ATTEMPTED);
+    (refusals.iter().any(Option::is_some)).then(|| answer(topics, refusals.iter().map(code)))
+}
+
+async fn serve_node(
     context: &Context,
     transaction: AddPartitionsToTxnTransaction,
 ) -> Vec<TransactionTopicResult> {
     let topics = transaction.topics.clone();
+    if transaction.transactional_id.is_empty() {
+        return answer(&topics, repeat(ErrorCode::INVALID_REQUEST));
+    } else if !transaction.verify_only
+        && let Some(refusal) = refuse(context, &topics, |_| Ok(()))
+    {
+        return refusal;
+    }
     let codes = verify_here(context, transaction).await;
     answer(&topics, codes.into_iter())
 }

@@ -22,11 +22,12 @@ use crate::server::pipeline::TopicKey;
 use crate::shard::Location;
 use crate::shard::produce::{Appends, Slot};
 use crate::storage::{Append, Durability};
-use crate::txn::Producer;
+use crate::txn::{Producer, TransactionVersion};
 
 /// As in Kafka, versions 0 to 2 are advertised and refused: without them librdkafka does not compress.
 const FIRST_WITH_BATCHES: i16 = 3;
 const FIRST_WITH_ZSTD: i16 = 7;
+const FIRST_THAT_ADDS_PARTITIONS: i16 = 12;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
 
 pub async fn handle(context: &Context, request: ProduceRequest) -> ProduceResponse {
@@ -214,8 +215,10 @@ async fn verify(
         location,
         sequence: header.base_sequence(),
     });
+    let writes = Vec::from_iter(writes);
+    let version = TransactionVersion::of_request(context.version, FIRST_THAT_ADDS_PARTITIONS);
     let guards = match id {
-        Ok(id) => verification::guards(context, id, producer, &Vec::from_iter(writes)).await,
+        Ok(id) => verification::guards(context, id, producer, version, &writes).await,
         Err(code) => vec![Err(code); batches.len()],
     };
     let mut refused = Vec::new();
@@ -271,6 +274,7 @@ fn unverified(code: ErrorCode) -> Rejection {
         ErrorCode::COORDINATOR_NOT_AVAILABLE => {
             "The transaction's coordinator cannot be asked about this partition now"
         }
+        ErrorCode::CONCURRENT_TRANSACTIONS => "The producer's last transaction is still ending",
         ErrorCode::THROTTLING_QUOTA_EXCEEDED => "The broker has reached skidway.max.producers",
         _ => "",
     };

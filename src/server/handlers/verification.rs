@@ -1,16 +1,18 @@
-//! Asks a transaction's coordinator whether partitions were added to it. A write to any other
-//! would get no marker, and hold up the partition's `read_committed` consumers for ever.
+//! Has a transaction's coordinator add partitions to it, or in `transaction.version` 1 say whether
+//! they were added. A write to any other would get no marker, and hold up the partition's
+//! `read_committed` consumers for ever.
 
 use std::rc::Rc;
 
+use super::transactions::{Confirm, check_coordinates, is_final};
 use crate::coordinator::Batchable;
-use crate::ids::NodeId;
+use crate::ids::{LeaderEpoch, NodeId};
 use crate::partition::{Partition, VerificationGuard};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{AddPartitionsToTxnTransaction, TransactionTopic};
 use crate::server::Context;
 use crate::shard::Location;
-use crate::txn::Producer;
+use crate::txn::{Producer, TransactionVersion};
 
 /// A partition that a transaction is about to write to.
 pub struct Write<'a> {
@@ -25,10 +27,14 @@ pub async fn guards(
     context: &Context,
     id: &str,
     producer: Producer,
+    version: TransactionVersion,
     writes: &[Write<'_>],
 ) -> Vec<Result<VerificationGuard, ErrorCode>> {
+    let adds_partition = version == TransactionVersion::Two;
     let take = move |partition: Rc<Partition>, sequence| async move {
-        Ok(partition.start_verification(producer.id, producer.epoch, sequence)?)
+        let mut guard = partition.start_verification(producer.id, producer.epoch, sequence)?;
+        guard.adds_partition = adds_partition;
+        Ok(guard)
     };
     let items = (writes.iter()).map(|write| (Ok(write.location), write.sequence));
     let mut guards = context.shard().on_partitions(items, take).await;
@@ -40,12 +46,15 @@ pub async fn guards(
             name: same[0].1.topic.into(),
             partitions: Vec::from_iter(same.iter().map(|(_, write)| write.location.id.index)),
         });
+        let guards = firsts.iter().filter_map(|(guard, _)| guard.as_ref().ok());
+        let coordinator_epoch = guards.map(|guard| guard.coordinator_epoch).max();
         let question = AddPartitionsToTxnTransaction {
             transactional_id: id.into(),
             producer_id: producer.id,
             producer_epoch: producer.epoch,
-            verify_only: true,
+            verify_only: !adds_partition,
             topics: topics.collect(),
+            coordinator_epoch: coordinator_epoch.unwrap_or(LeaderEpoch::NONE),
         };
         let codes = verify(context, question).await;
         for ((guard, _), code) in firsts.into_iter().zip(codes) {
@@ -74,6 +83,9 @@ async fn verify(context: &Context, question: AddPartitionsToTxnTransaction) -> V
     let for_the_producer = |code: ErrorCode| match code {
         ErrorCode::PRODUCER_FENCED => ErrorCode::INVALID_PRODUCER_EPOCH,
         ErrorCode::CLUSTER_AUTHORIZATION_FAILED => ErrorCode::INVALID_TXN_STATE,
+        ErrorCode::CONCURRENT_TRANSACTIONS => code,
+        // The coordinator has yet to hear of another of the partitions.
+        ErrorCode::OPERATION_NOT_ATTEMPTED => ErrorCode::COORDINATOR_NOT_AVAILABLE,
         _ if code.is_retriable() => ErrorCode::COORDINATOR_NOT_AVAILABLE,
         _ => code,
     };
@@ -91,28 +103,30 @@ pub async fn verify_here(
         epoch: question.producer_epoch,
     };
     let (id, topics) = (question.transactional_id, question.topics);
-    let shard = context.shard();
-    let location = shard.locate_transaction(&id).map_err(ErrorCode::from);
-    let answer = shard.on_transaction(id, move |coordinator, id, _| {
-        coordinator.verify(id, producer, &topics)
+    let answer = (context.shard()).on_transaction(id.clone(), move |coordinator, id, now_ms| {
+        if !question.verify_only {
+            coordinator.add_partitions(id, producer, &topics, TransactionVersion::Two, now_ms)?;
+        }
+        let added = coordinator.verify(id, producer, &topics)?;
+        Ok((added, coordinator.has_batches()))
     });
     let code = |is_added| match is_added {
         true => ErrorCode::NONE,
         false => ErrorCode::TRANSACTION_ABORTABLE,
     };
-    let codes = match answer.await {
-        Ok(added) => Vec::from_iter(added.into_iter().map(code)),
-        Err(error) => vec![error.into(); count],
+    let (codes, has_written) = match answer.await {
+        Ok((added, has_written)) => (Vec::from_iter(added.into_iter().map(code)), has_written),
+        Err(error) => (vec![error.into(); count], false),
     };
-    // It writes nothing, so no follower would tell a coordinator that it has been replaced. A
-    // refusal ends the producer's transaction, so that is worth waiting for them.
-    let is_final = |code: &ErrorCode| code.is_error() && !code.is_retriable();
-    let confirm = |it: Rc<Partition>, ()| async move { Ok(it.confirm_leadership().await?) };
-    let is_in_doubt = context.check_lease().is_err()
-        || codes.iter().any(is_final)
-            && shard.on_partitions([(location, ())], confirm).await[0].is_err();
-    match is_in_doubt {
-        true => vec![ErrorCode::NOT_COORDINATOR; count],
-        false => codes,
+    // A refusal ends the producer's transaction. An approval does harm only if a successor has ended
+    // it: a later marker makes the asker's guard void, and of an earlier one it has told.
+    let confirm = match codes.iter().copied().any(is_final) {
+        true => Confirm::Always,
+        false if has_written => Confirm::Never,
+        false => Confirm::IfBefore(question.coordinator_epoch),
+    };
+    match check_coordinates(context, &id, confirm).await {
+        Ok(()) => codes,
+        Err(code) => vec![code; count],
     }
 }

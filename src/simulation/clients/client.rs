@@ -228,6 +228,7 @@ pub fn is_retriable(code: ErrorCode) -> bool {
         ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND,
         ErrorCode::KAFKA_STORAGE_ERROR,
         ErrorCode::OFFSET_NOT_AVAILABLE,
+        ErrorCode::CONCURRENT_TRANSACTIONS,
     ]
     .contains(&code)
 }

@@ -19,6 +19,8 @@ use crate::simulation::{any, between, one_in, rest};
 pub struct Producer {
     pub id: ProducerId,
     pub epoch: ProducerEpoch,
+    /// Its transactional writes add their partitions.
+    pub adds_partitions: bool,
     sequences: BTreeMap<Place, i32>,
 }
 
@@ -53,6 +55,7 @@ impl Producer {
         Self {
             id,
             epoch,
+            adds_partitions: false,
             sequences,
         }
     }
@@ -123,7 +126,8 @@ impl Producer {
                 .borrow()
                 .offset_of(batches[0].ids[0])
                 .is_some();
-            let answers = shift.client.pipeline(leader, 11, &requests).await;
+            let version = 11 + i16::from(self.adds_partitions);
+            let answers = shift.client.pipeline(leader, version, &requests).await;
             let answers = answers
                 .iter()
                 .map(|answer| &answer.responses[0].partition_responses[0]);

@@ -1,5 +1,6 @@
 //! A transactional producer. It writes to several partitions and commits an offset, and then
-//! commits, aborts, or dies and leaves the transaction to its successor.
+//! commits, aborts, or dies and leaves the transaction to its successor. Each incarnation speaks
+//! `transaction.version` 1 or 2.
 
 use super::client::Role;
 use super::groups::committed_offset;
@@ -26,9 +27,10 @@ pub async fn run(shift: &mut Shift) {
         if !shift.goes_on() {
             return;
         }
-        // A request that got no answer could join a later transaction, so then it takes a new epoch.
+        // In version 1, a request that got no answer could join a later transaction, so then it
+        // takes a new epoch.
         shift.client.has_request_astray = false;
-        while shift.goes_on() && !shift.client.has_request_astray {
+        while shift.goes_on() && (producer.adds_partitions || !shift.client.has_request_astray) {
             match transact(shift, &mut producer).await {
                 Ok(()) => shift.note_round(),
                 Err(ErrorCode::NONE) => break,
@@ -42,8 +44,11 @@ pub async fn run(shift: &mut Shift) {
                 }
                 Err(code) => panic!("{} gets {code}", shift.name),
             }
-            committed_offset(shift, &shift.name.clone(), COMMITTED_PLACE).await;
-            rest(0..=400).await;
+            // Or else the next transaction's first write meets this one's markers.
+            if !one_in(3) {
+                committed_offset(shift, &shift.name.clone(), COMMITTED_PLACE).await;
+                rest(0..=600).await;
+            }
         }
     }
 }
@@ -65,7 +70,9 @@ async fn take_over(shift: &mut Shift) -> Producer {
         "{} gets no id",
         shift.name
     );
-    Producer::new(answer.producer_id, answer.producer_epoch)
+    let mut producer = Producer::new(answer.producer_id, answer.producer_epoch);
+    producer.adds_partitions = one_in(2);
+    producer
 }
 
 fn accepted(code: ErrorCode) -> Result<(), ErrorCode> {
@@ -83,7 +90,9 @@ async fn transact(shift: &mut Shift, producer: &mut Producer) -> Result<(), Erro
     );
     for _ in 0..between(1..=3) {
         let place = shift.any_place();
-        add_partition(shift, producer, place).await?;
+        if !producer.adds_partitions {
+            add_partition(shift, producer, place).await?;
+        }
         match producer.send(shift, place, Some(number)).await {
             // As in Kafka, a replica that was filled after the producer's records had been deleted
             // may know it only by a marker. Clients then take a new epoch.
@@ -128,9 +137,10 @@ async fn transact(shift: &mut Shift, producer: &mut Producer) -> Result<(), Erro
         producer_epoch: producer.epoch,
         committed,
     };
+    let version = if producer.adds_partitions { 5 } else { 3 };
     let answer = shift
         .client
-        .insist((Role::Transaction, &name), 3, request, |answer| {
+        .insist((Role::Transaction, &name), version, request, |answer| {
             answer.error_code
         })
         .await;
@@ -139,6 +149,12 @@ async fn transact(shift: &mut Shift, producer: &mut Producer) -> Result<(), Erro
         answer.error_code
     );
     accepted(answer.error_code)?;
+    if producer.adds_partitions {
+        tracing::debug!("a transaction ends with a new epoch");
+        assert_eq!(answer.producer_epoch, producer.epoch.next());
+        *producer = Producer::new(answer.producer_id, answer.producer_epoch);
+        producer.adds_partitions = true;
+    }
     ledger.records.borrow_mut().settle(number, committed);
     if committed {
         settle(Fate::Acknowledged(elapsed()));
@@ -176,12 +192,7 @@ async fn add_partition(
     ))
 }
 
-async fn send_offset(
-    shift: &mut Shift,
-    producer: &Producer,
-    number: usize,
-    commit: usize,
-) -> Result<(), ErrorCode> {
+async fn add_group(shift: &mut Shift, producer: &Producer) -> Result<(), ErrorCode> {
     let name = &shift.name;
     let request = AddOffsetsToTxnRequest {
         transactional_id: name.clone(),
@@ -197,7 +208,19 @@ async fn send_offset(
             })
             .await
             .error_code,
-    )?;
+    )
+}
+
+async fn send_offset(
+    shift: &mut Shift,
+    producer: &Producer,
+    number: usize,
+    commit: usize,
+) -> Result<(), ErrorCode> {
+    if !producer.adds_partitions {
+        add_group(shift, producer).await?;
+    }
+    let (name, version) = (&shift.name, if producer.adds_partitions { 5 } else { 3 });
     let request = TxnOffsetCommitRequest {
         transactional_id: name.clone(),
         group_id: name.clone(),
@@ -211,6 +234,7 @@ async fn send_offset(
                 committed_metadata: Some(commit.to_string()),
                 ..Default::default()
             }],
+            ..Default::default()
         }],
         ..Default::default()
     };
@@ -220,7 +244,7 @@ async fn send_offset(
     accepted(code(
         &shift
             .client
-            .insist((Role::Group, name), 3, request, code)
+            .insist((Role::Group, name), version, request, code)
             .await,
     ))
 }

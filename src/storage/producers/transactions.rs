@@ -19,9 +19,11 @@ pub(super) struct Transactions {
 #[derive(Clone, Copy, Debug)]
 pub struct Ended {
     pub coordinator_epoch: LeaderEpoch,
-    /// These two are not in snapshots: they guard against requests of the same leader epoch.
+    /// These three are not in snapshots: they guard against requests of the same leader epoch.
     pub offset: Offset,
     pub serial: i64,
+    /// The latest epoch whose transaction it ends.
+    epoch: ProducerEpoch,
 }
 
 impl Ended {
@@ -29,7 +31,13 @@ impl Ended {
         coordinator_epoch: LeaderEpoch::NONE,
         offset: Offset::NONE,
         serial: -1,
+        epoch: ProducerEpoch::NONE,
     };
+
+    /// Whether it may have ended a transaction of `epoch` since the log ended at `offset`.
+    pub fn may_end(&self, epoch: ProducerEpoch, offset: Offset) -> bool {
+        self.offset >= offset && self.epoch >= epoch
+    }
 }
 
 /// A producer, as DescribeProducers shows it. What it lacks is -1.
@@ -86,6 +94,7 @@ impl Producers {
             coordinator_epoch: marker.coordinator_epoch,
             offset,
             serial: -1,
+            epoch,
         };
         let first_offset = producer.transaction_start.take()?;
         transactions.open.remove(&first_offset);
@@ -124,9 +133,9 @@ impl Producers {
         !self.transactions.open.is_empty()
     }
 
-    pub fn set_marker_serial(&mut self, id: ProducerId, serial: i64) {
+    pub fn describe_marker(&mut self, id: ProducerId, serial: i64, ends_epoch: ProducerEpoch) {
         if let Some(producer) = self.by_id.get_mut(&id) {
-            producer.ended.serial = serial;
+            (producer.ended.serial, producer.ended.epoch) = (serial, ends_epoch);
         }
     }
 

@@ -13,7 +13,7 @@ use super::{Identity, Owner, Report, Site, Totals, settings};
 use crate::config::{BrokerLayers, Settings, TopicConfig};
 use crate::host::disk::if_found;
 use crate::ids::{NodeId, Offset, Timestamp};
-use crate::metadata::{Image, PartitionState, Record, id};
+use crate::metadata::{Feature, Image, PartitionState, Record, id};
 use crate::partition::hosted;
 use crate::storage::PartitionId;
 use crate::storage::handover::{self, DELETED_SUFFIX, STRAY_SUFFIX};
@@ -61,7 +61,12 @@ impl<'a> Release<'a> {
         check_places(site, report);
         let voter = voter(site, &controller, report);
         check_has_everything(image, node, report);
-        let features = read_features(site)?;
+        let mut features = read_features(site)?;
+        // A downgrade made here holds there.
+        if let Some(level) = features.get_mut(Feature::Transaction.name()) {
+            *level = image.level(Feature::Transaction).min(*level);
+        }
+        features.retain(|_, level| *level > 0);
         let hosted = Vec::from_iter(image.topics().flat_map(|topic| hosted(topic, node)));
         let mut recorded = handover::RecoveryStates::read(fs, directory, &hosted)?.partitions;
         let mut wanted = Vec::new();
@@ -290,7 +295,7 @@ fn read_features(site: Site) -> Result<BTreeMap<String, i16>> {
     let features = files::parse_features(&content).filter(|all| all.contains_key(METADATA_VERSION));
     let mut features = features
         .with_context(|| format!("{path:?} is damaged; remove it to get Kafka 4.0's features"))?;
-    features.retain(|name, level| name != ELIGIBLE_LEADERS && *level > 0);
+    features.retain(|name, _| name != ELIGIBLE_LEADERS);
     Ok(features)
 }
 

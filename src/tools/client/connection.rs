@@ -173,11 +173,23 @@ impl Connection {
         self.receive::<R>()
     }
 
+    /// For a request whose later versions mean something else.
+    pub fn call_at_most<R: Request>(&mut self, request: &R, most: i16) -> Result<R::Response> {
+        let version = self.version::<R>()?.min(most);
+        self.renew_login()?;
+        self.send_as(request, version)?;
+        let frame = self.read_frame()?;
+        self.decode::<R>(&frame, version)
+    }
+
+    fn renew_login(&mut self) -> Result<()> {
+        let due = self.renewal.take_if(|(due, _)| *due <= Instant::now());
+        due.map_or(Ok(()), |(_, account)| account.log_in(self))
+    }
+
     /// Sends without waiting. Unless no answer is due, [`Self::receive`] must come next.
     pub fn send<R: Request>(&mut self, request: &R) -> Result<()> {
-        if let Some((_, account)) = self.renewal.take_if(|(due, _)| *due <= Instant::now()) {
-            account.log_in(self)?;
-        }
+        self.renew_login()?;
         self.send_as(request, self.version::<R>()?)
     }
 

@@ -2,15 +2,23 @@
 
 use std::time::Duration;
 
+use super::connection::api_versions_request;
 use super::options::milliseconds;
 use super::{Cluster, Result, check_code};
 use crate::ids::{ProducerEpoch, ProducerId};
+use crate::metadata::Feature;
 use crate::protocol::messages::*;
 use crate::protocol::{ErrorCode, Request};
+
+/// The last version of EndTxn that leaves the epoch as it is.
+const LAST_UNBUMPED_END: i16 = 4;
 
 pub struct Transactions {
     id: String,
     pub identity: (ProducerId, ProducerEpoch),
+    /// The cluster has `transaction.version` 2: a write adds its partition, and each end changes
+    /// the identity.
+    pub is_version_2: bool,
 }
 
 impl Transactions {
@@ -22,11 +30,15 @@ impl Transactions {
             ..Default::default()
         };
         cluster.retry(|cluster| {
+            let features = call(cluster, id, &api_versions_request())?.finalized_features;
+            let is_version_2 = (features.iter())
+                .any(|it| it.name == Feature::Transaction.name() && it.max_version_level >= 2);
             let response = call(cluster, id, &request)?;
             check_code!(response, "cannot get a producer id for '{id}'")?;
             Ok(Self {
                 id: id.into(),
                 identity: (response.producer_id, response.producer_epoch),
+                is_version_2,
             })
         })
     }
@@ -57,17 +69,29 @@ impl Transactions {
         })
     }
 
-    pub fn end(&self, cluster: &mut Cluster, committed: bool) -> Result<()> {
+    pub fn end(&mut self, cluster: &mut Cluster, committed: bool) -> Result<()> {
         let request = EndTxnRequest {
             transactional_id: self.id.clone(),
             producer_id: self.identity.0,
             producer_epoch: self.identity.1,
             committed,
         };
-        cluster.retry(|cluster| {
-            let response = call(cluster, &self.id, &request)?;
-            check_code!(response, "cannot end a transaction of '{}'", self.id)
-        })
+        let most = if self.is_version_2 {
+            i16::MAX
+        } else {
+            LAST_UNBUMPED_END
+        };
+        let response = cluster.retry(|cluster| {
+            let coordinator = cluster.transaction_coordinator(&self.id)?;
+            let response =
+                cluster.with_broker(coordinator, |it| it.call_at_most(&request, most))?;
+            check_code!(response, "cannot end a transaction of '{}'", self.id)?;
+            Ok(response)
+        })?;
+        if response.producer_id.is_some() {
+            self.identity = (response.producer_id, response.producer_epoch);
+        }
+        Ok(())
     }
 }
 

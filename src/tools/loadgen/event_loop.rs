@@ -158,9 +158,9 @@ impl EventLoop {
                     }
                 }
             }
-            News::Transaction(client) => {
+            News::Transaction(client, identity) => {
                 self.ready.push(client);
-                self.producers[client].transaction_answered(shared);
+                self.producers[client].transaction_answered(identity, shared);
             }
             News::Member(client, news) => {
                 self.ready.push(client);

@@ -30,8 +30,8 @@ pub enum News {
     /// The topics, or none if the lookup failed, and the brokers' addresses.
     Leaders(Vec<Topic>, Vec<(NodeId, String)>),
     Dialed(Token, Result<Connection>),
-    /// A transaction coordinator has done as it was asked.
-    Transaction(usize),
+    /// A transaction coordinator has done as it was asked, and the producer now has this identity.
+    Transaction(usize, super::payload::Identity),
     Member(usize, MemberNews),
     /// With the time at which it was over.
     Setback(Service, Trouble, u64),

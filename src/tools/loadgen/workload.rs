@@ -39,6 +39,7 @@ pub const BUILT_IN: &[(&str, &str)] = built_in![
     "lz4",
     "connections",
     "retention",
+    "transactions",
 ];
 
 // The Java producer's defaults.
@@ -88,6 +89,7 @@ pub struct Workload {
     pub batch_size: Option<Size>,
     pub max_request_size: Size,
     pub transaction_interval: Option<Span>,
+    pub transaction_records: Option<u32>,
     pub abort_share: f64,
     /// Distinct keys in each partition, or 0 for records without keys.
     pub keys: u32,
@@ -140,6 +142,7 @@ impl Default for Workload {
             batch_size: None,
             max_request_size: Size(1 << 20),
             transaction_interval: None,
+            transaction_records: None,
             abort_share: 0.0,
             keys: 0,
             batch_records: 16,

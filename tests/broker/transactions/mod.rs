@@ -7,6 +7,7 @@ mod offsets;
 mod reading;
 mod repair;
 mod restart;
+mod version_2;
 
 use std::collections::{HashMap, HashSet};
 use std::net::{SocketAddr, TcpStream};
@@ -278,11 +279,15 @@ impl Producer {
     }
 
     fn write(&mut self, partition: &Partition, value: &str) -> Outcome<i64> {
+        self.write_in(9, partition, value)
+    }
+
+    fn write_in(&mut self, version: i16, partition: &Partition, value: &str) -> Outcome<i64> {
         let place = (partition.topic.name.clone(), partition.index);
         let sequence = self.sequences.get(&place).copied().unwrap_or(0);
         let request = self.produce_request(partition, value, sequence);
         let offset = self.router.leader(partition, |client| {
-            let answer = client.call(9, &request).sole();
+            let answer = client.call(version, &request).sole();
             outcome(answer.error_code).map(|()| answer.base_offset)
         })?;
         self.sequences.insert(place, sequence + 1);

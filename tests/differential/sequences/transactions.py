@@ -12,15 +12,16 @@ from .records import KEEP, fetch, list_offset, produce
 
 CONCURRENT_TRANSACTIONS = 51
 TIMEOUT_MS = 600_000
-# Later versions are those of transaction.version 2, which a client uses only if the broker has that feature.
+# Later versions are those of transaction.version 2.
 LAST_PRODUCE, LAST_END, LAST_COMMIT = 11, 4, 4
 # Later ones are for brokers.
 LAST_ADD_PARTITIONS = 3
+FIRST_MARKER_WITH_VERSION = 2
 
 
 class Transactor:
-    def __init__(self, session: Session, topics: list[str], group: str) -> None:
-        self.session, self.topics, self.group = session, topics, group
+    def __init__(self, session: Session, topics: list[str], group: str, is_version_2: bool = False) -> None:
+        self.session, self.topics, self.group, self.is_version_2 = session, topics, group, is_version_2
         self.name = session.new_name("txn")
         self.id, self.epoch = -1, -1
         self.writers: dict[str, Producer] = {}
@@ -35,6 +36,15 @@ class Transactor:
         wrong += [{"ProducerId": FIRST_MADE_UP_PRODUCER_ID}, {"TransactionalId": "missing"}, {"TransactionalId": ""}]
         claim |= {} if is_right else self.session.mostly({}, *wrong)
         return {prefix + name: value for name, value in claim.items()}
+
+    def version(self, api: str, last_of_version_1: int) -> int:
+        if self.is_version_2:
+            return self.session.version(api, last_of_version_1 + 1)
+        return self.session.version(api, most=last_of_version_1)
+
+    def go_on_as(self, answer: dict) -> None:
+        self.id, self.epoch = answer["ProducerId"], answer["ProducerEpoch"]
+        self.writers = {topic: Producer(self.id, self.epoch) for topic in self.topics}
 
     def wait_for_markers(self) -> None:
         self.session.pair.wait_until(
@@ -60,8 +70,7 @@ class Transactor:
         session.compare(request, answers)
         answer = answers[KAFKA]
         if not answer["ErrorCode"]:
-            self.id, self.epoch = answer["ProducerId"], answer["ProducerEpoch"]
-            self.writers = {topic: Producer(self.id, self.epoch) for topic in self.topics}
+            self.go_on_as(answer)
 
     def add_partitions(self) -> None:
         chosen = self.session.some(self.topics) + self.session.mostly([], ["missing"])
@@ -77,7 +86,7 @@ class Transactor:
         wrong = session.mostly({}, {"BaseSequence": writer.sequence + 3}, {"ProducerEpoch": max(self.epoch - 1, 0)})
         name = session.mostly(self.name, self.name, "missing", None) if flags else None
         batch = writer.batch(session.pick(1, 2), flags, **wrong if flags else {})
-        version = session.version("Produce", most=LAST_PRODUCE)
+        version = self.version("Produce", LAST_PRODUCE)
         if writer.send(session, topic, batch, version, TransactionalId=name):
             self.refused.discard(topic)
         elif flags:
@@ -90,14 +99,18 @@ class Transactor:
     def commit_offsets(self) -> None:
         session = self.session
         member = session.mostly({}, {"MemberId": "stranger", "GenerationIdOrMemberEpoch": 1})
-        version = session.version("TxnOffsetCommit", most=LAST_COMMIT)
+        version = self.version("TxnOffsetCommit", LAST_COMMIT)
         topics = offsets.committed(session, self.topics)
         session.ask("TxnOffsetCommit", version, GroupId=self.group, Topics=topics, **self.claim(), **member)
 
     def end(self) -> None:
-        version = self.session.version("EndTxn", most=LAST_END)
-        self.session.ask("EndTxn", version, Committed=self.session.pick(True, False), **self.claim())
+        request = {"Committed": self.session.pick(True, False), **self.claim()}
+        answer = self.session.ask("EndTxn", self.version("EndTxn", LAST_END), **request)
         self.wait_for_markers()
+        if self.is_version_2 and not answer["ErrorCode"]:
+            self.session.ask("EndTxn", self.version("EndTxn", LAST_END), **request)
+            if answer["ProducerEpoch"] != self.epoch:
+                self.go_on_as(answer)
 
     def observe(self) -> None:
         session, topic = self.session, self.session.pick(*self.topics)
@@ -130,11 +143,12 @@ def run(session: Session) -> None:
     group = session.new_name("group")
     # Or else the group would come and go with its pending offsets, which in Kafka it outlasts.
     session.ask("OffsetCommit", 8, GroupId=group, Topics=[{"Name": session.new_topic(), "Partitions": [{}]}])
-    transactors = [Transactor(session, topics, group) for _ in range(2)]
-    for _ in range(130):
+    transactors = [Transactor(session, topics, group, is_version_2) for is_version_2 in (False, True)]
+    for _ in range(180):
         it = session.pick(*transactors)
-        moves = [it.add_partitions] * 3 + [it.write] * 5 + [it.add_offsets, it.commit_offsets, it.end, it.end, it.start]
-        moves[session.deal("move", range(len(moves)))]()
+        moves = [it.write] * 5 + [it.add_offsets, it.commit_offsets, it.end, it.end, it.start]
+        moves += [it.add_partitions, *[it.commit_offsets if it.is_version_2 else it.add_partitions] * 2]
+        moves[session.deal(("move", it.is_version_2), range(len(moves)))]()
         it.observe()
     for it in transactors:
         it.start()
@@ -175,6 +189,11 @@ def as_a_broker(session: Session, topic: str) -> None:
     writer = it.writers[topic]
     for version in session.pair.common_versions("WriteTxnMarkers"):
         writer.send(session, topic, writer.batch(1, TRANSACTIONAL), LAST_PRODUCE, TransactionalId=it.name)
+        if version >= FIRST_MARKER_WITH_VERSION:
+            # It belongs to the transaction before the open one.
+            late = {"ProducerId": it.id, "ProducerEpoch": it.epoch, "CoordinatorEpoch": 3, "TransactionVersion": 2}
+            late["Topics"] = [{"Name": topic, "PartitionIndexes": [0]}]
+            session.ask("WriteTxnMarkers", version, Markers=[late])
         for name, coordinator_epoch in (("missing", 0), (topic, 3), (topic, 2)):
             marker = {"ProducerId": it.id, "ProducerEpoch": it.epoch, "CoordinatorEpoch": coordinator_epoch}
             marker["Topics"] = [{"Name": name, "PartitionIndexes": [0]}]

@@ -240,12 +240,33 @@ fn guard_at(broker: &Broker, sequence: i32) -> VerificationGuard {
 }
 
 #[test]
+fn a_bumped_marker_leaves_the_transaction_of_its_own_epoch_alone() {
+    let fs = new_disk(0);
+    let (broker, mut history) = (Broker::start(&fs, config()), History::default());
+    let partition = &broker.partition;
+    let end = |is_bumped| {
+        let (serial, marker) = (-1, marker(1, true));
+        let origin = crate::partition::MarkerOrigin { serial, is_bumped };
+        partition.append_marker(marker, origin, START_MS).map(drop)
+    };
+    let mut guard = guard_at(&broker, 0);
+    guard.adds_partition = true;
+    assert_eq!((end(true), partition.check_guard(&guard)), (Ok(()), Ok(())));
+    history.add(&broker, Event::Data(1, b'a'));
+    assert_eq!(end(true), Err(Error::ProducerFenced));
+    assert_eq!(end(false), Ok(()));
+    assert_eq!(partition.check_guard(&guard), Err(Error::TransactionEnded));
+}
+
+#[test]
 fn a_marker_voids_a_ticket_and_its_late_copy_ends_nothing() {
     let fs = new_disk(0);
     let (broker, mut history) = (Broker::start(&fs, config()), History::default());
     let (log, partition) = (&broker.log, &broker.partition);
     let end = |serial| {
-        let outcome = partition.append_marker(marker(1, true), serial, START_MS);
+        let is_bumped = false;
+        let origin = crate::partition::MarkerOrigin { serial, is_bumped };
+        let outcome = partition.append_marker(marker(1, true), origin, START_MS);
         let (appended, is_new) = outcome.unwrap();
         broker.run(partition.acknowledged(appended));
         (appended.base_offset.0, is_new, log.stable_offset().0)

@@ -276,12 +276,4 @@ fn note_what_is_left(metadata: &Metadata, report: &mut Report) {
     if has_topic("__share_group_state") {
         report.note("share groups are not served; their state is kept for the way back");
     }
-    // Java's client keeps the features that it saw under the highest epoch, which is Kafka's.
-    let level = metadata.features.get("transaction.version");
-    if has_topic("__transaction_state") && level.is_some_and(|&level| level >= 2) {
-        report.note(
-            "restart the Java applications that use transactions: a running producer keeps to \
-             transaction.version 2, which Skidway does not serve",
-        );
-    }
 }

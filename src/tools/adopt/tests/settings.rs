@@ -2,7 +2,7 @@
 
 use super::{Directory, NOW_MS, batch_of, file};
 use crate::config::{self, Settings};
-use crate::tools::adopt::kraft::records::{BROKER_RESOURCE, FeatureRecord, framed, kind};
+use crate::tools::adopt::kraft::records::BROKER_RESOURCE;
 
 const FOR_EVER: [(&str, &str); 3] = [
     ("cleanup.policy", "delete"),
@@ -113,17 +113,6 @@ fn without_metadata_the_directories_are_the_topics() {
     assert!(image.topic("__consumer_offsets").unwrap().config.compact);
     assert_eq!(image.reserve_producer_ids().1.start, 1 << 32);
     assert_eq!(kafka.offsets("t-0"), [0, 1, 2]);
-}
-
-#[test]
-fn producers_that_may_keep_to_kafkas_transactions_are_to_be_restarted() {
-    for (level, is_told) in [(1, false), (2, true)] {
-        let mut kafka = Directory::new();
-        kafka.add_topic("__transaction_state", &[]);
-        let name = "transaction.version".into();
-        kafka.record(framed(kind::FEATURE, &FeatureRecord { name, level }));
-        assert_eq!(kafka.adopt().unwrap().contains("restart the Java"), is_told);
-    }
 }
 
 #[test]

@@ -28,7 +28,7 @@ pub struct Accumulator {
     /// How many of its turns in the timetable it has taken.
     pub paced: u64,
     pub quota: u64,
-    pub transaction: Option<Transaction>,
+    transaction: Option<Transaction>,
     seat: Seat,
     partitions: Vec<Partition>,
     /// For each set of partitions that began with one leader.
@@ -49,6 +49,8 @@ struct Partition {
     /// Records so far, and of those the ones that consumers are to see.
     written: u32,
     visible: u32,
+    /// How many were written in earlier epochs.
+    before_epoch: u32,
 }
 
 #[derive(Default)]
@@ -104,7 +106,10 @@ impl Accumulator {
         let turn_end = sender.outbox.buffered + LONGEST_TURN;
         while !is_ending && sender.outbox.buffered < self.buffer.min(turn_end) {
             match self.take_turn(now, shared) {
-                Some(due) => sender.outbox.buffered += self.append(due, now, shared),
+                Some(due) => {
+                    sender.outbox.buffered += self.append(due, now, shared);
+                    is_ending = self.transaction.as_ref().is_some_and(Transaction::is_full);
+                }
                 None if shared.is_closing => is_ending = true,
                 None => break,
             }
@@ -134,6 +139,16 @@ impl Accumulator {
             wake_at(end);
         }
         Ok(alarm)
+    }
+
+    pub fn transaction_answered(&mut self, shared: &mut Shared) {
+        let restart = |position: u32| {
+            let partition = &mut self.partitions[position as usize];
+            partition.before_epoch = partition.written;
+        };
+        if let Some(transaction) = &mut self.transaction {
+            transaction.answered(shared, restart);
+        }
     }
 
     /// When the next record was due, if the demand allows one.
@@ -198,7 +213,8 @@ impl Accumulator {
             partition.batches.push_back(Open {
                 builder: BatchBuilder::new(shared.workload.compression),
                 sequence,
-                base_sequence: partition.written as i32 & i32::MAX,
+                base_sequence: partition.written.wrapping_sub(partition.before_epoch) as i32
+                    & i32::MAX,
                 tally: Tally {
                     is_aborted,
                     ..Tally::default()

@@ -15,6 +15,7 @@ use self::sender::Sender;
 use self::transaction::Transaction;
 use super::network::token;
 use super::pacing;
+use super::payload::Identity;
 use super::shared::{Demand, Shared};
 use crate::tools::client::Cluster;
 
@@ -53,6 +54,7 @@ impl Producer {
             if shared.workload.has_transactions() {
                 let id = format!("{id_prefix}-{}", seat.client);
                 let (begun, identity) = Transaction::new(seat, &id, shared)?;
+                sender.adds_partitions = begun.is_version_2;
                 (transaction, sender.identity, sender.transactional_id) =
                     (Some(begun), Some(identity), Some(id));
             }
@@ -104,11 +106,10 @@ impl Producer {
         }
     }
 
-    pub fn transaction_answered(&mut self, shared: &mut Shared) {
-        if let Source::Records(accumulator) = &mut self.source
-            && let Some(transaction) = &mut accumulator.transaction
-        {
-            transaction.answered(shared);
+    pub fn transaction_answered(&mut self, identity: Identity, shared: &mut Shared) {
+        self.sender.identity = Some(identity);
+        if let Source::Records(accumulator) = &mut self.source {
+            accumulator.transaction_answered(shared);
         }
     }
 

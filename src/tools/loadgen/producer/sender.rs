@@ -19,13 +19,14 @@ use crate::tools::loadgen::pacing;
 use crate::tools::loadgen::payload::Identity;
 use crate::tools::loadgen::shared::{Material, Shared};
 
-/// From version 12 on, Kafka takes a write for one of the newer kind of transaction.
-const LAST_TRANSACTIONAL_VERSION: i16 = 11;
+/// From version 12 on, a write adds its partition to the transaction.
+const LAST_THAT_ONLY_WRITES: i16 = 11;
 
 pub struct Sender {
     pub outbox: Outbox,
     pub identity: Option<Identity>,
     pub transactional_id: Option<String>,
+    pub adds_partitions: bool,
     /// By broker.
     lanes: Vec<Lane>,
     in_flight: usize,
@@ -51,6 +52,7 @@ impl Sender {
             outbox: Outbox::new(seat),
             identity: None,
             transactional_id: None,
+            adds_partitions: false,
             lanes: Vec::new(),
             in_flight: workload.in_flight as usize,
             most_batches: (fitting as usize).max(workload.batches_per_request as usize),
@@ -227,14 +229,14 @@ impl Sender {
         dialed: Result<Connection>,
         shared: &mut Shared,
     ) -> Result<()> {
-        let (broker, is_transactional) =
-            (client_and_broker(token).1, self.transactional_id.is_some());
+        let broker = client_and_broker(token).1;
+        let only_writes = self.transactional_id.is_some() && !self.adds_partitions;
         let line = &mut self.lane(broker).line;
         if let Err(error) = shared.network.attach(line, token, dialed) {
             return self.lose(broker, error, shared);
         }
-        if let Some(link) = line.link.as_mut().filter(|_| is_transactional) {
-            link.speak_at_most(LAST_TRANSACTIONAL_VERSION);
+        if let Some(link) = line.link.as_mut().filter(|_| only_writes) {
+            link.speak_at_most(LAST_THAT_ONLY_WRITES);
         }
         Ok(())
     }

@@ -20,8 +20,12 @@ const LONGEST_TIMEOUT: Duration = Duration::from_mins(15);
 const SHORTEST_TIMEOUT: Duration = Duration::from_mins(1);
 
 enum Order {
+    /// The producer is going, and leaves a transaction open.
+    Abandon,
     Add(Vec<u32>),
-    End { is_aborted: bool },
+    End {
+        is_aborted: bool,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -32,6 +36,8 @@ enum Stage {
 }
 
 pub struct Transaction {
+    /// Its writes add their partitions, and its sequences start again in each transaction.
+    pub is_version_2: bool,
     orders: mpsc::Sender<Order>,
     stage: Stage,
     /// The positions written to, and whether the coordinator has added each.
@@ -43,6 +49,8 @@ pub struct Transaction {
     aborts_owed: f64,
     abort_share: f64,
     interval: u64,
+    records: u32,
+    most_records: Option<u32>,
 }
 
 impl Transaction {
@@ -53,22 +61,24 @@ impl Transaction {
         let timeout =
             (interval + workload.delivery_timeout.0).clamp(SHORTEST_TIMEOUT, LONGEST_TIMEOUT);
         let mut cluster = Cluster::connect(&shared.network.options)?;
-        let transactions = Transactions::begin(&mut cluster, id, timeout)?;
+        let mut transactions = Transactions::begin(&mut cluster, id, timeout)?;
+        let is_version_2 = transactions.is_version_2;
         let (identity, topic, share) =
             (transactions.identity, portion.topic.clone(), portion.share);
         let (orders, received) = mpsc::channel();
         let serve = move |post: &Post| {
             let mut is_open = false;
             for order in received {
-                is_open = matches!(order, Order::Add(_));
+                is_open = !matches!(order, Order::End { .. });
                 post.noting_setback(Service::Transactions, &mut cluster, |cluster| match order {
+                    Order::Abandon => Ok(()),
                     Order::Add(positions) => {
                         let partitions = positions.into_iter().map(|it| share.partition(it));
                         transactions.add(cluster, &topic, partitions.collect())
                     }
                     Order::End { is_aborted } => transactions.end(cluster, !is_aborted),
                 })?;
-                post.send(News::Transaction(seat.client));
+                post.send(News::Transaction(seat.client, transactions.identity));
             }
             // The run has failed. A topic that is kept should not make its readers wait.
             if is_open {
@@ -78,6 +88,7 @@ impl Transaction {
         };
         shared.network.post.spawn(serve)?;
         let transaction = Self {
+            is_version_2,
             orders,
             stage: Stage::Idle,
             positions: HashMap::default(),
@@ -87,6 +98,8 @@ impl Transaction {
             aborts_owed: 0.0,
             abort_share: workload.abort_share,
             interval: interval.as_nanos() as u64,
+            records: 0,
+            most_records: workload.transaction_records,
         };
         Ok((transaction, identity))
     }
@@ -95,9 +108,13 @@ impl Transaction {
     pub fn is_ending(&self, now: u64) -> bool {
         match self.stage {
             Stage::Idle => false,
-            Stage::Open { until } => now >= until,
+            Stage::Open { until } => now >= until || self.is_full(),
             Stage::Ending { .. } => true,
         }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.most_records.is_some_and(|most| self.records >= most)
     }
 
     /// Notes a record for this position, and returns whether it will be aborted.
@@ -111,9 +128,12 @@ impl Transaction {
             self.aborts_owed -= f64::from(u8::from(self.is_aborted));
             *unfinished += 1;
         }
+        self.records = self.records.saturating_add(1);
         self.positions.entry(position).or_insert_with(|| {
-            self.unasked.push(position);
-            false
+            if !self.is_version_2 {
+                self.unasked.push(position);
+            }
+            self.is_version_2
         });
         self.is_aborted
     }
@@ -141,19 +161,29 @@ impl Transaction {
         (!may_end && until > now).then_some(until)
     }
 
-    pub fn answered(&mut self, shared: &mut Shared) {
+    /// `restart` is given each position whose sequences start again.
+    pub fn answered(&mut self, shared: &mut Shared, restart: impl FnMut(u32)) {
         let Stage::Ending { since } = self.stage else {
             return self
                 .positions
                 .extend(self.asked.drain(..).map(|position| (position, true)));
         };
-        self.stage = Stage::Idle;
-        self.positions.clear();
+        (self.stage, self.records) = (Stage::Idle, 0);
+        let written = self.positions.drain().map(|(position, _)| position);
+        written.filter(|_| self.is_version_2).for_each(restart);
         shared.unfinished -= 1;
         match shared.recorder.coordination_at(since) {
             Some(counts) if self.is_aborted => counts.aborted_transactions += 1,
             Some(counts) => record(&mut counts.transaction_commits, since..pacing::now(), 1),
             None => {}
+        }
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        if let Stage::Open { .. } = self.stage {
+            let _ = self.orders.send(Order::Abandon);
         }
     }
 }

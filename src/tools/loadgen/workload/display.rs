@@ -52,6 +52,9 @@ impl fmt::Display for Workload {
         )?;
         optional(!self.headers.is_empty(), "headers", &self.headers.len())?;
         optional(self.abort_share > 0.0, "abort-share", &self.abort_share)?;
+        if let Some(records) = self.transaction_records {
+            optional(true, "transaction-records", &records)?;
+        }
         for (name, span) in [
             ("rebalance-every", self.rebalance_every),
             ("transaction-interval", self.transaction_interval),

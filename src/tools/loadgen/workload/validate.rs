@@ -227,6 +227,10 @@ impl Workload {
             "abort_share needs a transaction_interval"
         );
         ensure!(
+            (self.transaction_records).is_none_or(|count| count > 0 && self.has_transactions()),
+            "transaction_records must be 1 or more, and needs a transaction_interval"
+        );
+        ensure!(
             self.accumulates() || self.max_request_size == Self::default().max_request_size,
             "max_request_size needs a linger or a batch_size"
         );
