@@ -60,7 +60,7 @@ macro_rules! broker_settings {
 broker_settings! {
     /// This node's id. A data directory keeps the id that it was first used with.
     node_id: NodeId = "node.id", int(0), "0";
-    /// The rack that clients are told this node is in.
+    /// The rack that this node is in. Replicas spread over racks, and consumers read from their own.
     broker_rack: Option<String> = "broker.rack", Kind::Text;
     /// The partition count of a topic that is created without one.
     num_partitions: i32 = "num.partitions", int(1), "1";
@@ -148,6 +148,8 @@ broker_settings! {
     replica_fetch_max_bytes: i32 = "replica.fetch.max.bytes", int(0), "8388608";
     /// The most that a core fetches from one leader at once, but for the first batch.
     replica_fetch_response_max_bytes: i32 = "replica.fetch.response.max.bytes", int(0), "16777216";
+    /// With Kafka's RackAwareReplicaSelector, a leader sends a consumer to a follower in its client.rack. Empty: it never does.
+    replica_selector: String = "replica.selector.class", Kind::Choice(&["org.apache.kafka.common.replica.RackAwareReplicaSelector", ""]), "org.apache.kafka.common.replica.RackAwareReplicaSelector";
 
     /// Kafka's StandardAuthorizer, by its full class name, turns ACLs on. Unset: everyone may do everything.
     authorizer: Option<String> = "authorizer.class.name", Kind::Choice(&["org.apache.kafka.metadata.authorizer.StandardAuthorizer", ""]);

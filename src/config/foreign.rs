@@ -184,7 +184,7 @@ const KAFKA_4: &str = "
     remote.log.reader.threads remote.log.storage.manager.class.name
     remote.log.storage.manager.class.path remote.log.storage.manager.impl.prefix
     remote.log.storage.system.enable replica.fetch.backoff.ms replica.fetch.min.bytes
-    replica.high.watermark.checkpoint.interval.ms replica.selector.class
+    replica.high.watermark.checkpoint.interval.ms
     replica.socket.receive.buffer.bytes replica.socket.timeout.ms replication.quota.window.num
     replication.quota.window.size.seconds request.timeout.ms server.max.startup.time.ms
     share.coordinator.append.linger.ms share.coordinator.cached.buffer.max.bytes

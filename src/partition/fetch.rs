@@ -3,11 +3,12 @@
 use std::rc::Rc;
 use std::task::Waker;
 
+use super::follower_reads::Presence;
 use super::leader::SessionClock;
-use super::{Error, FollowerState, Partition, ReplicaManager};
+use super::{Error, FollowerState, Partition, ReplicaManager, Source};
 use crate::batch::HEADER_SIZE;
 use crate::host::{self, Listener};
-use crate::ids::{LeaderEpoch, Offset};
+use crate::ids::{LeaderEpoch, NodeId, Offset};
 use crate::metrics::{self, Counter, Stage};
 use crate::protocol::Records;
 use crate::storage::Error::OffsetOutOfRange;
@@ -20,6 +21,9 @@ pub struct Wanted {
     pub current_leader_epoch: LeaderEpoch,
     pub last_fetched_epoch: LeaderEpoch,
     pub follower: Option<FollowerState>,
+    /// A follower's fetch waits no longer once the high watermark is above this.
+    pub known_watermark: Offset,
+    pub source: Source,
     pub reads_committed: bool,
     /// A throttle allows it no records now.
     pub is_held_back: bool,
@@ -36,6 +40,26 @@ pub struct Fetched {
     pub log_start_offset: Offset,
     /// The epoch and offset at which the reader's history leaves the log's.
     pub diverging: Option<(LeaderEpoch, Offset)>,
+    /// The replica that a consumer is to ask instead.
+    pub referral: Option<NodeId>,
+    pub is_from_follower: bool,
+}
+
+impl Fetched {
+    /// From a replica whose offsets are not to be trusted.
+    fn referral(node: NodeId) -> Self {
+        Self {
+            is_out_of_range: false,
+            records: Records::default(),
+            aborted: Vec::new(),
+            high_watermark: Offset::NONE,
+            stable_offset: Offset::NONE,
+            log_start_offset: Offset::NONE,
+            diverging: None,
+            referral: Some(node),
+            is_from_follower: false,
+        }
+    }
 }
 
 pub struct Reader {
@@ -43,6 +67,9 @@ pub struct Reader {
     pub wanted: Wanted,
     /// The partition's count of them when this was opened.
     confirmations: u64,
+    /// The follower that this leader sends the consumer to.
+    referral: Option<NodeId>,
+    _presence: Option<Presence>,
 }
 
 impl Reader {
@@ -68,7 +95,16 @@ impl Reader {
             }
             Ok(partition)
         });
+        let (referral, _presence) = match (wanted.source, &partition) {
+            (Source::Nearer(node), Ok(it)) if it.may_refer(node, wanted.offset) => {
+                (Some(node), None)
+            }
+            (Source::Follower(_), Ok(it)) => (None, Some(it.consumers.join(host::now()))),
+            _ => (None, None),
+        };
         Self {
+            referral,
+            _presence,
             confirmations: partition.as_ref().map_or(0, |it| it.confirmations.get()),
             partition,
             wanted,
@@ -83,7 +119,12 @@ impl Reader {
 
     pub fn needs_disk(&self) -> bool {
         let wanted = &self.wanted;
-        self.partition.as_ref().is_ok_and(|partition| {
+        let read = self
+            .partition
+            .as_ref()
+            .ok()
+            .filter(|_| self.referral.is_none());
+        read.is_some_and(|partition| {
             let reader = partition.log.reader(wanted.isolation());
             let cached = reader.read_cached(wanted.offset, HEADER_SIZE, false);
             matches!(cached, Ok(None))
@@ -93,7 +134,12 @@ impl Reader {
     /// `None` if it has something to say at once.
     pub(super) fn readable_bytes(&self, enough: usize) -> Option<usize> {
         let (wanted, partition) = (&self.wanted, self.partition.as_ref().ok()?);
-        if wanted.follower.is_some() && partition.confirmations.get() != self.confirmations {
+        let has_news = || {
+            partition.confirmations.get() != self.confirmations
+                || wanted.known_watermark < wanted.offset
+                    && wanted.known_watermark < partition.offsets().high_watermark
+        };
+        if self.referral.is_some() || wanted.follower.is_some() && has_news() {
             return None;
         }
         matches!(wanted.divergence(partition), Ok(None)).then_some(())?;
@@ -116,20 +162,25 @@ impl Reader {
         at_least_one: bool,
         stage: &mut Stage,
     ) -> Result<Fetched, Error> {
-        let (wanted, partition) = (&self.wanted, self.partition.as_ref().map_err(Error::clone)?);
+        let wanted = &self.wanted;
+        let partition = match &self.partition {
+            Ok(partition) => partition,
+            Err(error) => return wanted.fail(error.clone()),
+        };
         let divergence = wanted.divergence(partition);
         let diverging = divergence.as_ref().ok().copied().flatten();
         let read = match divergence {
-            Ok(None) if !wanted.is_held_back => {
+            Ok(None) if !wanted.is_held_back && self.referral.is_none() => {
                 (wanted.read(partition, max_bytes, at_least_one, stage)).await
             }
             other => other.map(|_| Default::default()),
         };
         let is_out_of_range =
             wanted.follower.is_some() && matches!(read, Err(Error::Storage(OffsetOutOfRange)));
-        let (records, aborted) = match is_out_of_range {
-            true => Default::default(),
-            false => read?,
+        let (records, aborted) = match read {
+            Ok(read) => read,
+            Err(_) if is_out_of_range => Default::default(),
+            Err(error) => return wanted.fail(error),
         };
         let offsets = partition.offsets();
         Ok(Fetched {
@@ -140,11 +191,24 @@ impl Reader {
             stable_offset: partition.log.stable_offset(),
             log_start_offset: offsets.start,
             diverging,
+            referral: self.referral,
+            is_from_follower: matches!(wanted.source, Source::Follower(_)),
         })
     }
 }
 
 impl Wanted {
+    /// Not every client leaves a follower that answers with an error, and some reset their position.
+    fn fail(&self, error: Error) -> Result<Fetched, Error> {
+        match (self.source, error) {
+            (_, error @ (Error::FencedLeaderEpoch | Error::UnknownLeaderEpoch)) => Err(error),
+            (Source::Follower(leader) | Source::Elsewhere(leader), _) => {
+                Ok(Fetched::referral(leader))
+            }
+            (_, error) => Err(error),
+        }
+    }
+
     fn isolation(&self) -> Isolation {
         match self.follower {
             Some(_) => Isolation::End,
@@ -156,7 +220,12 @@ impl Wanted {
     fn divergence(&self, partition: &Partition) -> Result<Option<(LeaderEpoch, Offset)>, Error> {
         // The leader may have changed while the fetch waited.
         partition.check_leader_epoch(self.current_leader_epoch)?;
-        partition.check_leads()?;
+        let is_follower = matches!(self.source, Source::Follower(_));
+        match self.source {
+            Source::Elsewhere(_) => Err(Error::NotLeader),
+            _ if is_follower && !partition.is_suspended.get() => Ok(()),
+            _ => partition.check_leads(),
+        }?;
         let (offset, last_epoch) = (self.offset, self.last_fetched_epoch);
         if last_epoch.is_none() {
             return Ok(None);
@@ -164,7 +233,10 @@ impl Wanted {
         let known = partition.end_of_epoch(last_epoch);
         let known = known.filter(|_| offset >= partition.offsets().start);
         let (epoch, end) = known.ok_or(OffsetOutOfRange)?;
-        Ok((epoch < last_epoch || end < offset).then_some((epoch, end)))
+        match epoch < last_epoch || end < offset {
+            true if is_follower => Err(Error::NotLeader),
+            diverges => Ok(diverges.then_some((epoch, end))),
+        }
     }
 
     async fn read(

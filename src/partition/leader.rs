@@ -40,6 +40,7 @@ pub struct Member {
 pub struct FollowerState {
     pub node: NodeId,
     pub broker_epoch: i64,
+    pub start: Offset,
     /// What it vouches for. It may fetch ahead of that while its disk works.
     pub safe_end: Offset,
     pub end: Offset,
@@ -179,6 +180,19 @@ impl Leader {
 
     pub fn has_follower(&self, node: NodeId) -> bool {
         self.followers.iter().any(|it| it.member.node == node)
+    }
+
+    /// Whether a consumer at `offset` would find its records on this follower, and soon get new ones.
+    /// One that has stopped fetching stays in the in-sync set for much longer.
+    pub fn can_serve(&self, node: NodeId, offset: Offset, now: Instant) -> bool {
+        let holds = |fetch: Fetch| (fetch.state.start..=fetch.state.safe_end).contains(&offset);
+        self.followers.iter().any(|follower| {
+            follower.member.node == node
+                && follower.member.is_in_sync
+                && follower.is_eligible()
+                && follower.last_fetch.is_some_and(holds)
+                && follower.keeps_up(now, 2 * self.assignment.max_fetch_wait)
+        })
     }
 
     pub fn is_below_minimum(&self) -> bool {

@@ -9,6 +9,7 @@ mod dirty_list;
 mod error;
 mod fetch;
 mod follower;
+mod follower_reads;
 mod leader;
 mod long_poll;
 mod manager;
@@ -29,6 +30,8 @@ pub use dirty_list::{DirtyList, DirtySignal};
 pub use error::Error;
 pub use fetch::{Fetched, Reader, Wanted};
 pub use follower::{Copied, CopyError};
+use follower_reads::Consumers;
+pub use follower_reads::Source;
 pub use leader::{FollowerState, LeaderAndIsr, Member};
 pub use long_poll::LongPoll;
 pub use manager::{Correction, Followed, ReplicaManager, hosted, owner};
@@ -56,6 +59,7 @@ pub struct Partition {
     last_awaited: Cell<Option<NodeId>>,
     awaited: RefCell<Awaited>,
     overtaking: RefCell<Overtaking>,
+    consumers: Consumers,
 }
 
 impl Partition {
@@ -74,6 +78,7 @@ impl Partition {
             last_awaited: None.into(),
             awaited: RefCell::default(),
             overtaking: RefCell::default(),
+            consumers: Consumers::default(),
         })
     }
 

@@ -30,8 +30,8 @@ use crate::peer::{BrokerLink, Peers};
 use crate::protocol::messages::{FetchRequest, FetchResponse, ReplicaState};
 use crate::storage::{self, Durability, PartitionId};
 
-/// The first with the follower's broker epoch.
-const FETCH_VERSION: i16 = 15;
+/// The first with the high watermark that the follower knows.
+const FETCH_VERSION: i16 = 18;
 /// Beyond the time for which the leader may hold a fetch.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// When a new partition waits, a fetch that is not answered this soon is abandoned.

@@ -51,6 +51,7 @@ impl Partition {
             partition_max_bytes: max_bytes,
             // The default is left off the wire, and stands for the fetch offset.
             safe_offset: (safe_end.filter(|&safe| safe < offsets.end)).unwrap_or(Offset::MAX),
+            high_watermark: partition.awaited_watermark().unwrap_or(Offset::MAX),
             ..Default::default()
         }
     }

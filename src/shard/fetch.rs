@@ -1,5 +1,6 @@
 //! A fetch across cores. Each core gets one message, waits in place, reads and replies.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -31,6 +32,24 @@ impl ReadLimit {
         Self {
             max_bytes: share.min(self.max_bytes),
             ..self
+        }
+    }
+}
+
+/// What a core's connections have been told by followers, or about them.
+#[derive(Default)]
+pub struct FollowerReads {
+    pub bytes: Cell<u64>,
+    pub referrals: Cell<u64>,
+}
+
+impl FollowerReads {
+    #[inline]
+    pub fn count(&self, fetched: &Fetched) {
+        if fetched.referral.is_some() {
+            self.referrals.update(|count| count + 1);
+        } else if fetched.is_from_follower {
+            (self.bytes).update(|bytes| bytes + fetched.records.len() as u64);
         }
     }
 }

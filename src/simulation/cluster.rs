@@ -105,6 +105,11 @@ fn cluster_settings(members: &[Member]) -> String {
     )
 }
 
+/// Each node has a rack of its own.
+pub fn rack_of(node: NodeId) -> String {
+    format!("rack-{node}")
+}
+
 impl Cluster {
     /// The node that holds the one replica of the `acks=1` producer's unreplicated topic.
     pub fn first(&self) -> &Member {
@@ -189,6 +194,7 @@ impl Cluster {
         let listener = format!("PLAINTEXT://{}:{PORT}", member.machine.address());
         settings.insert("listeners".into(), listener);
         settings.insert("node.id".into(), member.id.to_string());
+        settings.insert("broker.rack".into(), rack_of(member.id));
         Ok(BrokerConfig::new(&settings)?.0)
     }
 

@@ -16,6 +16,7 @@ class Header:
     producer_id: int
     base_sequence: int
     count: int
+    producer_epoch: int
 
 
 def stored_headers(plaintext: Access, topic: str) -> list[Header]:
@@ -26,8 +27,8 @@ def stored_headers(plaintext: Access, topic: str) -> list[Header]:
         position = 0
         while position < len(batches):
             fields = HEADER.unpack_from(batches, position)
-            base_offset, length, _, _, _, attributes, last_delta, _, _, producer_id, _, sequence, count = fields
-            headers.append(Header(CODECS[attributes & 7], producer_id, sequence, count))
+            base_offset, length, _, _, _, attributes, last_delta, _, _, producer_id, epoch, sequence, count = fields
+            headers.append(Header(CODECS[attributes & 7], producer_id, sequence, count, epoch))
             position += 12 + length
             offset = base_offset + last_delta + 1
     return headers

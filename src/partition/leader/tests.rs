@@ -56,6 +56,7 @@ impl Story {
         let state = FollowerState {
             node: NodeId(node),
             broker_epoch,
+            start: Offset::ZERO,
             safe_end: Offset(safe_end),
             end: Offset(end),
         };
@@ -67,6 +68,7 @@ impl Story {
         let state = FollowerState {
             node: NodeId(node),
             broker_epoch: BROKER_EPOCH,
+            start: Offset::ZERO,
             safe_end: Offset(end),
             end: Offset(end),
         };

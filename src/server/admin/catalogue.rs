@@ -108,6 +108,10 @@ catalogue! {
         ISR_EXPANSIONS: Counter = "skidway_isr_expansions_total" [];
         /// The most records that a follower lacks of a partition that this node leads. One that is out of sync and has not fetched from this leader lacks all.
         FOLLOWER_LAG: Gauge = "skidway_follower_lag_records" [];
+        /// The bytes of records that this node has sent to consumers as a follower.
+        FOLLOWER_SERVED_BYTES: Counter = "skidway_follower_served_bytes_total" [];
+        /// How often this node has sent a partition's consumer to another replica: to a follower in its rack, or back to the leader.
+        FETCH_REDIRECTS: Counter = "skidway_fetch_redirects_total" [];
     }
     "Groups" {
         /// The records that exist after the group's committed offsets.

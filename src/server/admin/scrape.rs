@@ -150,13 +150,27 @@ fn write_replication(out: &mut Exposition, cores: &Cores) -> Result<(), String> 
     let answers = cores.ask(|shard| async move {
         let (replicas, partitions) = (&shard.replicas, shard.replicas.partitions());
         let lag = partitions.iter().filter_map(|it| it.follower_lag()).max();
-        (replicas.shrinks.get(), replicas.expansions.get(), lag)
+        let reads = &shard.follower_reads;
+        let reads = (reads.bytes.get(), reads.referrals.get());
+        (
+            replicas.shrinks.get(),
+            replicas.expansions.get(),
+            lag,
+            reads,
+        )
     })?;
     let each = || answers.iter();
     out.add(ISR_SHRINKS, &[], each().map(|core| core.0).sum::<u64>());
     out.add(ISR_EXPANSIONS, &[], each().map(|core| core.1).sum::<u64>());
     let lag = each().filter_map(|core| core.2).max();
     out.add(FOLLOWER_LAG, &[], lag.unwrap_or(0));
+    let reads = || each().map(|core| core.3);
+    out.add(
+        FOLLOWER_SERVED_BYTES,
+        &[],
+        reads().map(|it| it.0).sum::<u64>(),
+    );
+    out.add(FETCH_REDIRECTS, &[], reads().map(|it| it.1).sum::<u64>());
     Ok(())
 }
 

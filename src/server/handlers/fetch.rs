@@ -2,6 +2,7 @@
 
 mod answer;
 mod incremental;
+mod locality;
 mod reading;
 mod session;
 mod terms;
@@ -59,7 +60,7 @@ async fn fetch_named(
         }
         partitions.extend(named.partitions.iter().map(|asked| {
             let location = topic.and_then(|topic| shard.locate(topic, asked.partition));
-            (location, terms.wanted(asked))
+            (location, terms.wanted(context, &image, topic, asked))
         }));
     }
     drop(image);

@@ -39,6 +39,10 @@ pub struct Client {
     coordinators: BTreeMap<(Role, String), NodeId>,
     /// `None` if it fetches without them.
     pub fetch_sessions: Option<BTreeMap<NodeId, FetchSession>>,
+    /// Empty if only leaders serve it.
+    pub rack: String,
+    /// The replicas that it was told to read from.
+    pub preferred: BTreeMap<Place, NodeId>,
     /// A request got no answer, and may yet arrive.
     pub has_request_astray: bool,
 }
@@ -60,6 +64,8 @@ impl Client {
             topic_ids: BTreeMap::new(),
             coordinators: BTreeMap::new(),
             fetch_sessions: one_in(2).then(BTreeMap::new),
+            rack: String::new(),
+            preferred: BTreeMap::new(),
             has_request_astray: false,
         }
     }
@@ -157,6 +163,7 @@ impl Client {
 
     pub fn forget_leader(&mut self, place: Place) {
         self.leaders.insert(place, None);
+        self.preferred.remove(&place);
     }
 
     /// One try. It gives nothing if the client should find the coordinator anew, or wait.

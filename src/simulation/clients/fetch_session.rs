@@ -78,7 +78,7 @@ impl FetchSession {
                 let (&place, slot) = (self.slots.iter_mut())
                     .find(|(place, _)| **place == named)
                     .expect("an answer keeps to its session");
-                slot.told = (!data.error_code.is_error())
+                slot.told = (!data.error_code.is_error() && data.preferred_read_replica.is_none())
                     .then_some((data.high_watermark, data.last_stable_offset));
                 parts.push((place, slot.position.take().unwrap(), data));
             }

@@ -12,7 +12,7 @@ use crate::ids::{NodeId, Offset, Timestamp};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{FetchPartition, FetchRequest, FetchTopic, PartitionData};
 use crate::simulation::checks::{Ledger, Place, RecordId};
-use crate::simulation::cluster::Cluster;
+use crate::simulation::cluster::{Cluster, rack_of};
 use crate::simulation::{any, between, one_in, rest};
 
 /// How far a clock may be off without counting as wrong.
@@ -25,9 +25,14 @@ pub struct Fetched {
     pub high_watermark: Offset,
 }
 
-/// Reads from anywhere, so that old segments are read as well as the tail.
+/// Reads from anywhere, so that old segments are read as well as the tail. It moves from rack to
+/// rack, and so it reads from leaders and followers.
 pub async fn run(shift: &mut Shift) {
     while shift.goes_on() {
+        if one_in(10) {
+            let rack = (!one_in(3)).then(|| rack_of(any(&shift.client.node_ids())));
+            shift.client.rack = rack.unwrap_or_default();
+        }
         let place = shift.any_place();
         let known = shift
             .ledger
@@ -36,7 +41,9 @@ pub async fn run(shift: &mut Shift) {
             .partitions
             .get(&place)
             .and_then(|it| it.known.keys().next_back().copied());
-        let offset = Offset(between(0..=known.unwrap_or_default().0 as u64) as i64);
+        let last = known.unwrap_or_default().0 as u64;
+        // A follower is most likely to be wrong at its end.
+        let offset = Offset(between(any(&[0, 0, last])..=last) as i64);
         if fetch(shift, place, offset, one_in(2)).await.is_some() {
             shift.note_round();
         }
@@ -51,9 +58,12 @@ pub async fn fetch(
     offset: Offset,
     is_read_committed: bool,
 ) -> Option<Fetched> {
-    let leader = shift.client.leader(place).await;
+    let node = match shift.client.preferred.get(&place) {
+        Some(&preferred) => preferred,
+        None => shift.client.leader(place).await,
+    };
     let sessions = shift.client.fetch_sessions.as_mut();
-    let mut session = sessions.map(|all| all.remove(&leader).unwrap_or_default());
+    let mut session = sessions.map(|all| all.remove(&node).unwrap_or_default());
     let max_bytes = any(&[500, 8000]);
     let partitions = match &mut session {
         Some(session) => session.request(place, offset, max_bytes),
@@ -64,9 +74,10 @@ pub async fn fetch(
         min_bytes: 1,
         max_bytes: any(&[1000, i32::MAX]),
         isolation_level: is_read_committed.into(),
+        rack_id: shift.client.rack.clone(),
         ..partitions
     };
-    let Some(mut answer) = shift.client.call(leader, 12, request).await else {
+    let Some(mut answer) = shift.client.call(node, 12, request).await else {
         shift.client.forget_leader(place);
         return None;
     };
@@ -81,6 +92,18 @@ pub async fn fetch(
     };
     let mut own = None;
     for (read, from, data) in parts {
+        let is_follower = shift.client.preferred.get(&read) == Some(&node);
+        if is_follower && !data.records.is_empty() {
+            tracing::debug!("a consumer reads from the replica that it was sent to");
+        }
+        if data.preferred_read_replica.is_some() {
+            assert!(data.records.is_empty() && data.preferred_read_replica != node);
+            (shift.client.preferred).insert(read, data.preferred_read_replica);
+            if read == place {
+                own = Some(Err(ErrorCode::NONE));
+            }
+            continue;
+        }
         let outcome = match data.error_code {
             ErrorCode::NONE => Ok(check(&shift.ledger, read, from, is_read_committed, data)),
             code if code == ErrorCode::OFFSET_OUT_OF_RANGE || is_retriable(code) => Err(code),
@@ -102,11 +125,12 @@ pub async fn fetch(
         })
     });
     if let Some((all, session)) = shift.client.fetch_sessions.as_mut().zip(session) {
-        all.insert(leader, session);
+        all.insert(node, session);
     }
     match own {
         Ok(fetched) => Some(fetched),
-        Err(ErrorCode::OFFSET_OUT_OF_RANGE) => restart(shift, leader, place, offset).await,
+        Err(ErrorCode::NONE) => None,
+        Err(ErrorCode::OFFSET_OUT_OF_RANGE) => restart(shift, node, place, offset).await,
         Err(_) => {
             shift.client.forget_leader(place);
             None

@@ -4,6 +4,7 @@ mod administration;
 mod copies;
 mod defaults;
 mod failover;
+mod follower_reads;
 mod formation;
 mod monitoring;
 mod old_copies;

@@ -132,7 +132,7 @@ fn a_producer_may_mix_the_versions_while_the_level_changes() {
 }
 
 #[test]
-fn three_nodes_serve_it_at_either_level_and_through_a_failover() {
+fn three_nodes_serve_it_at_either_level_and_through_a_restart() {
     let mut cluster = Cluster::start(
         3,
         &[&FEW_PARTITIONS[..], &[("skidway.version.max", "1")]].concat(),
@@ -156,9 +156,6 @@ fn three_nodes_serve_it_at_either_level_and_through_a_failover() {
         cluster.node(id).set("skidway.version.max", "2");
     }
     cluster.start_all();
-    wait_until("every node has registered again", || {
-        cluster.broker_ids().len() == 3
-    });
     set_level(&mut cluster.client(0), "skidway.version", 2);
     assert_eq!(level(&mut cluster.client(0)), (1, 2));
     producer.router = Router(cluster.any_node().address);

@@ -1,7 +1,7 @@
 //! Puts what a fetch has found into the protocol's terms.
 
 use super::Terms;
-use crate::ids::Offset;
+use crate::ids::{NodeId, Offset};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     AbortedTransaction, DivergingEpoch, FetchResponse, FetchableTopicResponse, NodeEndpoint,
@@ -30,6 +30,9 @@ impl<'a> Answers<'a> {
 
     pub fn partition(&mut self, topic: TopicKey, index: i32, outcome: Outcome) -> PartitionData {
         let code = outcome.as_ref().err().copied().unwrap_or_default();
+        if let Ok(fetched) = &outcome {
+            self.context.shard().follower_reads.count(fetched);
+        }
         PartitionData {
             partition_index: index,
             current_leader: leader_hint(self.context, code, topic, index, &mut self.node_endpoints),
@@ -65,6 +68,7 @@ fn answer(outcome: Outcome, reads_committed: bool) -> PartitionData {
             diverging_epoch: (fetched.diverging)
                 .map(|(epoch, end_offset)| DivergingEpoch { epoch, end_offset })
                 .unwrap_or_default(),
+            preferred_read_replica: fetched.referral.unwrap_or(NodeId::NONE),
             records: fetched.records,
             ..Default::default()
         },

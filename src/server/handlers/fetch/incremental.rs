@@ -187,7 +187,7 @@ impl OpenSession {
                     throttled.note(context, partitions.len(), topic, index, follower);
                 }
                 let location = topic.and_then(|topic| context.shard().locate(topic, index));
-                partitions.push((location, terms.wanted(asked)));
+                partitions.push((location, terms.wanted(context, &image, topic, asked)));
             }
         }
         (changed, partitions, throttled)

@@ -183,7 +183,8 @@ impl FetchSession {
     pub fn tell(&mut self, key: usize, outcome: &Outcome) -> bool {
         let slot = &mut self.slots[key];
         let sound = outcome.as_ref().ok();
-        let sound = sound.filter(|it| !it.is_out_of_range && it.diverging.is_none());
+        let sound = sound
+            .filter(|it| !it.is_out_of_range && it.diverging.is_none() && it.referral.is_none());
         let offsets = sound.map(|it| [it.high_watermark, it.stable_offset, it.log_start_offset]);
         let has_records = sound.is_some_and(|fetched| !fetched.records.is_empty());
         // To the back, so that a limit on bytes starves none. A full fetch keeps its order, as in Kafka.

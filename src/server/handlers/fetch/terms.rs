@@ -1,8 +1,9 @@
 //! What holds for every partition of a fetch: who asks, and what it may see.
 
+use super::locality::Locality;
 use crate::ids::{LeaderEpoch, NodeId};
 use crate::metadata::{Image, Topic};
-use crate::partition::{FollowerState, Wanted};
+use crate::partition::{FollowerState, Source, Wanted};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{FetchPartition, FetchRequest, FetchTopic};
 use crate::server::Context;
@@ -20,15 +21,18 @@ pub struct Terms {
     claims_to_be_a_replica: bool,
     /// With its broker epoch.
     follower: Option<(NodeId, i64)>,
+    locality: Option<Locality>,
 }
 
 impl Terms {
     pub fn of(context: &Context, request: &FetchRequest) -> Self {
         let replica = Some(&request.replica_state).filter(|replica| replica.replica_id.is_some());
+        let claims_to_be_a_replica = replica.is_some() || !request.replica_id.is_none();
         Self {
             is_by_id: context.version >= FIRST_WITH_TOPIC_IDS,
             reads_committed: request.isolation_level == READ_COMMITTED,
-            claims_to_be_a_replica: replica.is_some() || !request.replica_id.is_none(),
+            claims_to_be_a_replica,
+            locality: Locality::of(context, &request.rack_id).filter(|_| !claims_to_be_a_replica),
             follower: (replica.filter(|_| context.may_be_a_node()))
                 .map(|replica| (replica.replica_id, replica.replica_epoch)),
         }
@@ -44,8 +48,19 @@ impl Terms {
     }
 
     #[inline]
-    pub fn wanted(self, asked: &FetchPartition) -> Wanted {
+    pub fn wanted(
+        self,
+        context: &Context,
+        image: &Image,
+        topic: Result<&Topic, ErrorCode>,
+        asked: &FetchPartition,
+    ) -> Wanted {
         Wanted {
+            source: match (self.locality, topic) {
+                (Some(locality), Ok(topic)) => locality.source(context, image, topic, asked),
+                _ => Source::Leader,
+            },
+            known_watermark: asked.high_watermark,
             offset: asked.fetch_offset,
             max_bytes: asked.partition_max_bytes.max(0) as usize,
             current_leader_epoch: asked.current_leader_epoch.max(LeaderEpoch::NONE),
@@ -55,6 +70,7 @@ impl Terms {
             follower: self.follower.map(|(node, broker_epoch)| FollowerState {
                 node,
                 broker_epoch,
+                start: asked.log_start_offset,
                 safe_end: asked.safe_offset.min(asked.fetch_offset),
                 end: asked.fetch_offset,
             }),

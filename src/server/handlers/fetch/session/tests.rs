@@ -46,6 +46,8 @@ fn found(change: impl FnOnce(&mut Fetched)) -> Outcome {
         stable_offset: Offset(5),
         log_start_offset: Offset(1),
         diverging: None,
+        referral: None,
+        is_from_follower: false,
     };
     change(&mut fetched);
     Ok(fetched)
