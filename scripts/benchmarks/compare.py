@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 
-from . import clean_start, end_to_end, machine, measure, page, placement, recorder, retention, sweep, text
+from . import clean_start, end_to_end, machine, measure, page, placement, recorder, retention, sweep, text, transactions
 from .measure import Length
 from .results import DEFAULT_DIRECTORY, Results, Sample
 from .rig import FAILURES, Rig, parser, positive, prepared, say, subset_of
@@ -56,6 +56,9 @@ class Comparison:
                 for number in rounds:
                     self._run_row(row, number)
                 yield
+            elif row.kind == "transactions":
+                self._run_transactions(row)
+                yield
             elif row.runs_last:
                 self._run_on_own_broker(row)
                 yield
@@ -88,6 +91,17 @@ class Comparison:
                 self._add(row, name, sample)
         except FAILURES as error:
             self._fail(row, "skidway", error)
+
+    def _run_transactions(self, row: Row) -> None:
+        options, warmup = self.options, min(self.options.kafka_warmup, transactions.LONGEST_WARMUP)
+        own = {"kafka_warmup_seconds": warmup, "cache_filled": False} if self.of_kafka else {}
+        self.results.renew(row.name, self.provenance | self.of_kafka | own)
+        samples = transactions.measure(self.rig, options.brokers, options.override, self.length, options.rounds, warmup)
+        try:
+            for name, sample in samples:
+                self._add(row, name, sample)
+        except FAILURES as error:
+            self._fail(row, "either broker", error)
 
     def _measure(self, row: Row, contender: Contender, number: int) -> None:
         if row.kind == "start":

@@ -17,6 +17,7 @@ Kind = Literal[
     "clean start",
     "end to end",
     "recorder",
+    "transactions",
 ]
 
 IDLE_PARTITIONS = 2000
@@ -79,7 +80,7 @@ class Row:
     @property
     def runs_last(self) -> bool:
         """Whether its rounds come together after all others, so that it is set up once and burdens none of them."""
-        return self.kind in ("placement", "clean start", "end to end", "recorder")
+        return self.kind in ("placement", "clean start", "end to end", "recorder", "transactions")
 
 
 ROWS = {
@@ -114,6 +115,7 @@ ROWS = {
         Row("placement", "placement", (SKIDWAY,)),
         Row("clean-start", "clean start", (SKIDWAY,)),
         Row("end-to-end", "end to end", (SKIDWAY, KAFKA, SKIDWAY_IDLE, KAFKA_IDLE)),
+        Row("transactions", "transactions", (SKIDWAY, KAFKA_SYNCED)),
         Row("recorder", "recorder", (SKIDWAY,)),
     )
 }

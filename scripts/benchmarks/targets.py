@@ -16,6 +16,9 @@ METRICS = {
     "batches_per_second": ("batches/s", True),
     "cpu_seconds_per_gib": ("CPU s/GiB", False),
     "cpu_us": ("CPU µs", False),
+    "transactions_per_second": ("transactions/s", True),
+    "commit_p50": ("ms", False),
+    "commit_p99": ("ms", False),
     "mean_ms": ("ms", False),
     "serving_ms": ("ms", False),
     "publish_p50": ("ms", False),
@@ -110,6 +113,8 @@ COMPARED = [
     Line("`EndToEndLatency`, 1 partition", "end-to-end", "mean_ms", 1),
     Line("`EndToEndLatency`, 2,000 partitions", "end-to-end", "mean_ms", 1 / 1.2, "kafka-idle", "skidway-idle"),
     Line("The same, CPU for a record", "end-to-end", "cpu_us", SAME_COST, "skidway", "skidway-idle", "1 partition"),
+    Line("Transactions, both syncing", "transactions", "transactions_per_second", 3, "kafka-synced"),
+    Line("Transactions, commit p99", "transactions", "commit_p99", 1 / 3, "kafka-synced"),
     Line("Reading a backlog from disk", "backlog", "mib_per_second", 1),
     Line("Reading a backlog from disk", "backlog", "mib_per_second", 0.9, "fio"),
     Line("Reading a backlog while producers write", "backlog-busy", "mib_per_second", 1.2),
@@ -131,6 +136,7 @@ PUBLISHED = [
     Line("zstd batches, before compression", "zstd", "mib_per_second"),
     Line("lz4 batches, before compression", "lz4", "mib_per_second"),
     Line("Java producers at 100 MiB/s, publish p99", "java-paced", "publish_p99"),
+    Line("Transactions, median commit", "transactions", "commit_p50", theirs="kafka-synced"),
     Line("Reading recent data again", "reread", "mib_per_second"),
     Line(
         "`EndToEndLatency`, 2,000 partitions", "end-to-end", "mean_ms", None, "skidway", "skidway-idle", "1 partition"

@@ -11,7 +11,7 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use crate::host::simulated::{self, Machine};
 
 /// Each with a part of the line that shows it.
-pub const RARE_PATHS: [(&str, &str); 28] = [
+pub const RARE_PATHS: [(&str, &str); 30] = [
     ("a node is fenced", "has died or fallen silent"),
     (
         "a node stops without a handover",
@@ -42,6 +42,14 @@ pub const RARE_PATHS: [(&str, &str); 28] = [
     ("a full disk refuses producers", "the disk is full"),
     ("a wrong clock is overruled", "this machine's clock is off"),
     ("a segment has a torn tail", "has a torn tail"),
+    (
+        "a transaction ends in version 2",
+        "a transaction ends with a new epoch",
+    ),
+    (
+        "a consumer reads where it was sent",
+        "the replica that it was sent to",
+    ),
     ("an index is rebuilt", "indexes of segment"),
     (
         "damage is found in a segment",

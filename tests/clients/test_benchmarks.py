@@ -21,6 +21,7 @@ from benchmarks import (
     placement,
     stuck,
     topics,
+    transactions,
 )
 from benchmarks.results import Results
 from benchmarks.rig import Rig
@@ -178,6 +179,12 @@ def test_each_placement_is_measured(rig):
     samples = dict(placement.measure(rig, [], seconds=0.2, rounds=1))
     assert list(samples) == ["local", "remote", "half"]
     assert all(sample["cpu_us"] > 0 for sample in samples.values())
+
+
+def test_transactions_are_counted_and_timed(rig):
+    [(name, sample)] = transactions.measure(rig, ["skidway"], [], measure.Length(1.5), rounds=1, warmup=0)
+    assert name == "skidway" and sample["transactions_per_second"] > 0
+    assert 0 < sample["commit_p50"] <= sample["commit_p99"]
 
 
 def test_kafkas_tool_is_understood(server):
