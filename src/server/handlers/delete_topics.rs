@@ -64,7 +64,12 @@ fn authorize(access: &Access, image: &Image, wanted: &DeleteTopicState) -> Resul
     if image.topic(name).is_none() && access.may(Operation::Describe, Target::Topic(name)) {
         return Ok(());
     }
-    access.require_on_cluster_or_topic(Operation::Delete, name)
+    access.require_on_cluster_or_topic(Operation::Delete, name)?;
+    // Delete implies Describe, unless that is denied.
+    match access.may(Operation::Delete, Target::Cluster) {
+        true => Ok(()),
+        false => access.require(Operation::Describe, Target::Topic(name)),
+    }
 }
 
 fn delete(change: &mut Change, wanted: &DeleteTopicState) -> Result<Arc<Topic>, Refusal> {
