@@ -171,6 +171,9 @@ impl Partition {
     ) -> Result<VerificationGuard, Error> {
         self.log.check_readable()?;
         self.check_room_for_producer(id)?;
+        if (self.log.producers().get(id)).is_some_and(|producer| epoch < producer.epoch) {
+            return Err(Error::ProducerFenced);
+        }
         let known = self.log.producers().get(id).map(|producer| {
             let is_open = producer.epoch == epoch && producer.transaction_start.is_some();
             (is_open, producer.ended.coordinator_epoch)

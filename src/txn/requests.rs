@@ -114,9 +114,6 @@ impl Coordinator {
         producer: Producer,
         topics: &[TransactionTopic],
     ) -> Result<Vec<bool>, ErrorCode> {
-        if id.is_empty() {
-            return Err(ErrorCode::INVALID_REQUEST);
-        }
         let stored = self.held_by(id, producer)?;
         if stored.state.is_prepared() {
             return Err(ErrorCode::CONCURRENT_TRANSACTIONS);
@@ -139,6 +136,9 @@ impl Coordinator {
     }
 
     pub(super) fn held_by(&self, id: &str, producer: Producer) -> Result<&Stored, ErrorCode> {
+        if id.is_empty() {
+            return Err(ErrorCode::INVALID_REQUEST);
+        }
         let stored = self.ids.get(id).map(|entry| &entry.stored);
         // A new producer id is told before the markers of the old one are written.
         if stored.is_some_and(|it| it.next_producer_id.is_some() && it.successor() == producer) {

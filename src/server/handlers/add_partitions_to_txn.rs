@@ -52,13 +52,15 @@ async fn add(
     transaction: AddPartitionsToTxnTransaction,
 ) -> Vec<TransactionTopicResult> {
     let (id, topics) = (transaction.transactional_id, transaction.topics);
-    if let Err(code) = context.permit_transaction(Operation::Write, &id) {
+    let access = context.access();
+    if let Err(code) = access.permit(Operation::Write, Target::TransactionalId(&id)) {
         return answer(&topics, repeat(code));
     }
-    let access = context.access();
     let permit = |name: &str| access.permit(Operation::Write, Target::Topic(name));
     if let Some(refusal) = refuse(context, &topics, permit) {
         return refusal;
+    } else if id.is_empty() {
+        return answer(&topics, repeat(ErrorCode::INVALID_REQUEST));
     }
     let producer = Producer {
         id: transaction.producer_id,
