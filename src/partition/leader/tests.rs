@@ -297,3 +297,18 @@ fn a_late_fetch_from_an_old_session_makes_the_new_one_speak_again() {
     assert!(!story.fetch_in(&new, 1, 100));
     assert!(story.fetch_in(&old, 1, 90));
 }
+
+#[test]
+fn a_consumer_is_sent_only_to_a_follower_that_is_in_sync_has_its_offset_and_fetches() {
+    let mut story = Story::new(&[1], 2);
+    let serves = |story: &Story, node, offset| {
+        (story.leader).can_serve(NodeId(node), Offset(offset), story.now)
+    };
+    assert!(!serves(&story, 1, 50));
+    story.fetch(1, 100);
+    story.fetch(2, 100);
+    assert_eq!([1, 2].map(|node| serves(&story, node, 50)), [true, false]);
+    assert_eq!([100, 101].map(|at| serves(&story, 1, at)), [true, false]);
+    story.pass(1001);
+    assert!(!serves(&story, 1, 50));
+}

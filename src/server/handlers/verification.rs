@@ -7,6 +7,7 @@ use std::rc::Rc;
 use super::transactions::{Confirm, check_coordinates, is_final};
 use crate::coordinator::Batchable;
 use crate::ids::{LeaderEpoch, NodeId};
+use crate::metrics::Stage;
 use crate::partition::{Partition, VerificationGuard};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{AddPartitionsToTxnTransaction, TransactionTopic};
@@ -56,7 +57,10 @@ pub async fn guards(
             topics: topics.collect(),
             coordinator_epoch: coordinator_epoch.unwrap_or(LeaderEpoch::NONE),
         };
+        context.lap(Stage::Check);
         let codes = verify(context, question).await;
+        // For the coordinator's record, and for the last transaction's markers.
+        context.lap(Stage::Sync);
         for ((guard, _), code) in firsts.into_iter().zip(codes) {
             if code.is_error() {
                 *guard = Err(code);
