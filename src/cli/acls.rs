@@ -1,7 +1,8 @@
 //! `skidway acls`: Kafka's `kafka-acls`.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Display;
+mod list;
+
+use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use clap::ArgGroup;
@@ -13,7 +14,6 @@ use crate::protocol::messages::{AclCreation, DeleteAclsFilter};
 use crate::security::acl::{
     ANY, CLUSTER_NAME, Hosts, MATCH, Operation, PatternType, Permission, ResourceType, WILDCARD,
 };
-use crate::tools::client::Cluster;
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("action").required(true)))]
@@ -92,6 +92,9 @@ pub struct Arguments {
     /// Remove without asking
     #[arg(long)]
     force: bool,
+    /// Print JSON
+    #[arg(long, conflicts_with_all = ["add", "remove"])]
+    json: bool,
     #[command(flatten)]
     connection: ConnectionArguments,
 }
@@ -229,7 +232,7 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
             entries
         };
         if !arguments.force {
-            list(&mut cluster, &filters, &[], output)?;
+            list::print(&list::find(&mut cluster, &filters, &[])?, output)?;
             output.flush()?;
             notice("Remove these ACLs? (y/n)");
             let mut answer = String::new();
@@ -244,7 +247,11 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
     } else if resources.is_empty() {
         resources.push(EVERYTHING);
     }
-    list(&mut cluster, &resources, &arguments.principal, output)
+    let found = list::find(&mut cluster, &resources, &arguments.principal)?;
+    match arguments.json {
+        true => output.json(&found),
+        false => list::print(&found, output),
+    }
 }
 
 fn creation(entry: DeleteAclsFilter) -> AclCreation {
@@ -257,46 +264,6 @@ fn creation(entry: DeleteAclsFilter) -> AclCreation {
         operation: entry.operation,
         permission_type: entry.permission_type,
     }
-}
-
-fn list(
-    cluster: &mut Cluster,
-    filters: &[DeleteAclsFilter],
-    principals: &[String],
-    output: &mut Output,
-) -> Result<()> {
-    fn named(known: Option<impl Display>) -> String {
-        known.map_or("UNKNOWN".into(), |known| known.to_string())
-    }
-    let mut resources = BTreeMap::<_, BTreeSet<_>>::new();
-    for filter in filters {
-        for resource in cluster.describe_acls(filter.clone())? {
-            let title = format!(
-                "Current ACLs for resource `ResourcePattern(resourceType={}, name={}, patternType={})`:",
-                named(ResourceType::from_code(resource.resource_type)),
-                resource.resource_name,
-                named(PatternType::from_code(resource.pattern_type)),
-            );
-            for acl in resource.acls {
-                let line = format!(
-                    "\t(principal={}, host={}, operation={}, permissionType={})",
-                    acl.principal,
-                    acl.host,
-                    named(Operation::from_code(acl.operation)),
-                    named(Permission::from_code(acl.permission_type)),
-                );
-                if principals.is_empty() || principals.contains(&acl.principal) {
-                    resources.entry(title.clone()).or_default().insert(line);
-                }
-            }
-        }
-    }
-    for (title, lines) in resources {
-        output.line(title)?;
-        lines.iter().try_for_each(|line| output.line(line))?;
-        output.end_line()?;
-    }
-    Ok(())
 }
 
 fn parse_name(text: &str) -> Result<String, &'static str> {

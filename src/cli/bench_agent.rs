@@ -27,5 +27,6 @@ pub fn run(arguments: Arguments) -> Result<()> {
     );
     let (cores, _) = choose_cores(&arguments.cores)?;
     raise_open_file_limit();
-    serve_as_agent(arguments.connection.options_without_default()?, &cores)
+    let connection = arguments.connection.only_as_typed();
+    serve_as_agent(connection.options_without_default()?, &cores)
 }

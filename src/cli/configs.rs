@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use clap::ArgGroup;
+use serde_json::{Value, json};
 
 use super::output::{Output, joined};
 use super::properties::read_settings;
@@ -63,6 +64,9 @@ pub struct Arguments {
     /// Settings to return to their defaults
     #[arg(long, group = "change", value_name = "NAME,...", value_delimiter = ',')]
     delete_config: Vec<String>,
+    /// Print JSON
+    #[arg(long, conflicts_with = "alter")]
+    json: bool,
     #[command(flatten)]
     connection: ConnectionOrZooKeeper,
 }
@@ -145,6 +149,7 @@ impl Arguments {
             self.user.or(self.entity_name),
             (!additions.is_empty()).then(|| additions.join(",")),
             &self.delete_config,
+            self.json,
             self.connection.resolved(),
         )
     }
@@ -183,6 +188,10 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
             brokers.chain([ConfigResource::BrokerDefaults]).collect()
         }
     };
+    if arguments.json {
+        let described = (resources.iter()).map(|it| as_json(&mut cluster, it, arguments.all));
+        return output.json(&described.collect::<Result<Vec<_>>>()?);
+    }
     for resource in &resources {
         if arguments.describe {
             describe(&mut cluster, resource, arguments.all, output)?;
@@ -198,6 +207,31 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
         })?;
     }
     Ok(())
+}
+
+fn as_json(cluster: &mut Cluster, resource: &ConfigResource, all: bool) -> Result<Value> {
+    let (entity_type, name, own) = match resource {
+        ConfigResource::Topic(name) => ("topics", Some(name.clone()), Source::Topic),
+        ConfigResource::Broker(id) => ("brokers", Some(id.to_string()), Source::DynamicBroker),
+        ConfigResource::BrokerDefaults => ("brokers", None, Source::DynamicCluster),
+    };
+    let mut configs = cluster.describe_configs(resource)?;
+    configs.retain(|config| all || config.config_source == own as i8);
+    let configs = configs.into_iter().map(|config| {
+        let synonyms = (config.synonyms.iter()).map(
+            |it| json!({"name": it.name, "value": it.value, "source": source_name(it.source)}),
+        );
+        json!({
+            "name": config.name,
+            "value": config.value,
+            "source": source_name(config.config_source),
+            "is_sensitive": config.is_sensitive,
+            "is_read_only": config.read_only,
+            "synonyms": Vec::from_iter(synonyms),
+        })
+    });
+    let configs = Vec::from_iter(configs);
+    Ok(json!({"entity_type": entity_type, "entity_name": name, "configs": configs}))
 }
 
 fn describe(

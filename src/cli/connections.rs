@@ -9,7 +9,7 @@ use clap::ArgGroup;
 use serde::Serialize;
 
 use super::connection::ConnectionArguments;
-use super::output::{Output, cell, count, joined};
+use super::output::{Output, cell, count, joined, notice};
 use super::rates::{Interval, format_bytes, per_second};
 use super::time::{format_duration, parse_duration};
 use crate::ids::NodeId;
@@ -141,7 +141,10 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
         let verb = ["Closed", "Would close"][usize::from(arguments.dry_run)];
         output.line(format_args!("{verb} {}.", count(rows.len(), "connection")))?;
     }
-    ensure!(failures.is_empty(), joined(failures, "; "));
+    if let Some(last) = failures.pop() {
+        failures.iter().for_each(notice);
+        return Err(last.into());
+    }
     if arguments.close && rows.is_empty() {
         bail!("no connection matches; `skidway connections` lists those that are open");
     }

@@ -64,7 +64,6 @@ const FLAGS: &[(&str, &str, Treatment, &str)] = &[
     ("produce", "timeout", SkipWithValue, AT_ONCE),
     ("topics", "delete-config", Refuse, "use `skidway configs --alter --delete-config`"),
     ("topics", "disable-rack-aware", Skip, "the brokers place the replicas"),
-    ("topics", "force", Skip, "nothing is asked"),
     ("topics", "partition-size-limit-per-response", SkipWithValue, "one answer has all partitions"),
 ];
 

@@ -1,6 +1,7 @@
 //! The command line: one file per subcommand, which parses, calls and prints.
 
 mod acls;
+mod advice;
 mod bench;
 mod bench_agent;
 mod cluster;
@@ -9,12 +10,14 @@ mod configs;
 mod connection;
 mod connections;
 mod consume;
+mod context;
 mod decode;
 mod deserializer;
 mod doctor;
 mod dump;
 mod groups;
 mod health;
+mod json_record;
 mod kafka_flags;
 mod lines;
 mod man;
@@ -32,6 +35,7 @@ mod serve;
 mod time;
 mod top;
 mod topics;
+mod transactions;
 mod users;
 mod verify;
 mod zookeeper;
@@ -68,7 +72,7 @@ enum Command {
     Profile(profile::Arguments),
     /// Show where the brokers' time goes, live
     Top(top::Arguments),
-    /// Create, describe, list, grow or delete topics
+    /// Create, describe, list, measure, grow, trim or delete topics
     Topics(topics::Arguments),
     /// Show or change the settings of topics and brokers
     Configs(configs::Arguments),
@@ -76,10 +80,15 @@ enum Command {
     Cluster(cluster::Arguments),
     /// Write a record for each line of standard input
     Produce(produce::Arguments),
-    /// Print a topic's records
+    /// Print topics' records
     Consume(consume::Arguments),
     /// List, describe or delete consumer groups, or move their offsets
     Groups(groups::Arguments),
+    /// List, describe or abort transactions, or find those that hang
+    Transactions(transactions::Arguments),
+    /// Save a connection, so that no address or login is typed twice
+    #[command(subcommand)]
+    Context(context::Action),
     /// List the clients' connections with their rates, or close some
     Connections(connections::Arguments),
     /// List the users, or set or remove their passwords
@@ -123,6 +132,8 @@ pub fn run() -> ExitCode {
         Command::Produce(arguments) => output::run(|_| produce::run(arguments)),
         Command::Consume(arguments) => output::run(|out| consume::run(arguments, out)),
         Command::Groups(arguments) => output::run(|out| groups::run(arguments, out)),
+        Command::Transactions(arguments) => output::run(|out| transactions::run(arguments, out)),
+        Command::Context(action) => output::run(|out| context::run(action, out)),
         Command::Connections(arguments) => output::run(|out| connections::run(arguments, out)),
         Command::Users(arguments) => output::run(|out| users::run(arguments, out)),
         Command::Acls(arguments) => output::run(|out| acls::run(*arguments, out)),

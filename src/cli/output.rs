@@ -27,7 +27,9 @@ pub fn run(command: impl FnOnce(&mut Output) -> anyhow::Result<()>) -> anyhow::R
     let flushed = output.flush();
     match result.and_then(|()| Ok(flushed?)) {
         Err(error) if !error.downcast_ref().is_some_and(WriteError::is_closed_pipe) => {
-            Err(anyhow::Error::msg(escape(format!("{error:#}").as_bytes())))
+            let mut message = escape(format!("{error:#}").as_bytes());
+            message.extend(super::advice::next_step(&error).map(|step| format!("\n{step}")));
+            Err(anyhow::Error::msg(message))
         }
         _ => Ok(ExitCode::SUCCESS),
     }
@@ -37,6 +39,19 @@ pub fn run(command: impl FnOnce(&mut Output) -> anyhow::Result<()>) -> anyhow::R
 pub fn notice(message: impl fmt::Display) {
     // There is nowhere left to report a failure.
     let _ = writeln!(io::stderr(), "{}", escape(message.to_string().as_bytes()));
+}
+
+/// Asks before something is destroyed, once the plan for it has been printed.
+pub fn confirm(question: impl fmt::Display, output: &mut Output) -> anyhow::Result<()> {
+    output.flush()?;
+    notice(format_args!("{question} (y/n)"));
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    anyhow::ensure!(
+        ["y", "yes"].contains(&&*answer.trim().to_ascii_lowercase()),
+        "nothing has changed; answer y, or give --force"
+    );
+    Ok(())
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -88,6 +103,12 @@ impl Output {
     /// All that a command prints with `--json`.
     pub fn json(&mut self, value: &impl serde::Serialize) -> anyhow::Result<()> {
         self.separator(&serde_json::to_string_pretty(value)?)?;
+        Ok(self.end_line()?)
+    }
+
+    /// One of a stream of values.
+    pub fn json_line(&mut self, value: &impl serde::Serialize) -> anyhow::Result<()> {
+        self.bytes(&serde_json::to_vec(value)?)?;
         Ok(self.end_line()?)
     }
 

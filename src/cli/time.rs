@@ -5,7 +5,34 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use jiff::{Span, civil};
 
-use crate::ids::Timestamp;
+use crate::ids::{Offset, Timestamp};
+
+/// A place in a partition.
+#[derive(Clone, Copy)]
+pub enum Bound {
+    Offset(Offset),
+    Time(Timestamp),
+}
+
+/// A bare number is an offset.
+pub fn parse_bound(text: &str) -> Result<Bound, &'static str> {
+    let bound = match text.parse::<Offset>() {
+        Ok(offset) => offset.is_some().then_some(Bound::Offset(offset)),
+        Err(_) => parse_moment(text).ok().map(Bound::Time),
+    };
+    bound.ok_or(
+        "expected an offset from 0, a duration such as 90s, 24h or 7d, \
+         or a date such as 2026-01-31 or 2026-01-31T08:00:00+01:00",
+    )
+}
+
+/// In UTC, as `parse_moment` reads it.
+pub fn format_moment(time: Timestamp) -> Option<String> {
+    let moment = jiff::Timestamp::from_millisecond(time.0).ok();
+    moment
+        .filter(|_| time.is_some())
+        .map(|it| format!("{it:.3}"))
+}
 
 pub fn now() -> Timestamp {
     Timestamp(jiff::Timestamp::now().as_millisecond())

@@ -1,5 +1,9 @@
 //! `skidway topics`: Kafka's `kafka-topics`.
 
+mod describe;
+mod removal;
+mod stats;
+
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,13 +14,22 @@ use regex_lite::Regex;
 use uuid::Uuid;
 
 use super::configs::parse_setting;
-use super::output::{Output, joined, notice};
+use super::output::{Output, notice};
 use super::zookeeper::ConnectionOrZooKeeper;
-use crate::config::Source;
 use crate::ids::NodeId;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::*;
-use crate::tools::client::{Cluster, ConfigResource, TopicPartition, check_code};
+use crate::tools::client::{self, Cluster};
+
+/// What only --create, --alter and --describe take.
+const OF_OTHER_ACTIONS: [&str; 6] = [
+    "topic_id",
+    "partitions",
+    "replication_factor",
+    "replica_assignment",
+    "config",
+    "if_not_exists",
+];
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("action").required(true)))]
@@ -36,6 +49,16 @@ pub struct Arguments {
     /// Delete topics
     #[arg(long, group = "action", requires = "topic")]
     delete: bool,
+    /// Show topics' sizes, watermarks and rates
+    #[arg(long, group = "action", conflicts_with_all = OF_OTHER_ACTIONS)]
+    stats: bool,
+    /// Delete all of topics' records, and keep the topics
+    #[arg(long, group = "action", requires = "topic", conflicts_with_all = OF_OTHER_ACTIONS)]
+    purge: bool,
+    /// Delete the records before an offset or a time
+    #[arg(long, group = "action", requires_all = ["topic", "before"])]
+    #[arg(conflicts_with_all = OF_OTHER_ACTIONS)]
+    trim: bool,
 
     /// A topic's name; except with --create, also a list of names or a regular expression
     #[arg(long)]
@@ -69,30 +92,17 @@ pub struct Arguments {
     /// Leave out internal topics
     #[arg(long, conflicts_with = "create")]
     exclude_internal: bool,
+    /// Print JSON
+    #[arg(long, conflicts_with_all = ["create", "alter"])]
+    json: bool,
     #[command(flatten)]
-    filter: Filter,
+    filter: describe::Filter,
     #[command(flatten)]
     connection: ConnectionOrZooKeeper,
-}
-
-#[derive(clap::Args, Default, PartialEq)]
-#[group(conflicts_with_all = ["create", "list", "alter", "delete"])]
-struct Filter {
-    /// Describe only partitions with a replica that is out of sync
-    #[arg(long)]
-    under_replicated_partitions: bool,
-    /// Describe only partitions without a leader
-    #[arg(long)]
-    unavailable_partitions: bool,
-    /// Describe only partitions with fewer in-sync replicas than min.insync.replicas
-    #[arg(long)]
-    under_min_isr_partitions: bool,
-    /// Describe only partitions with exactly min.insync.replicas in sync
-    #[arg(long)]
-    at_min_isr_partitions: bool,
-    /// Describe only topics with settings that are not defaults, without their partitions
-    #[arg(long)]
-    topics_with_overrides: bool,
+    #[command(flatten, next_help_heading = "Sizes and rates")]
+    measuring: stats::Arguments,
+    #[command(flatten, next_help_heading = "Deleting")]
+    removal: removal::Arguments,
 }
 
 #[derive(Clone)]
@@ -114,23 +124,30 @@ fn parse_topic_id(text: &str) -> Result<Uuid, &'static str> {
         .map_err(|_| "expected 22 characters of base64, as in partition.metadata")
 }
 
-/// The replicas that moves are adding to partitions.
-type Additions = BTreeMap<TopicPartition, Vec<NodeId>>;
+type Topics = BTreeMap<String, MetadataResponseTopic>;
 
 pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
     let mut cluster = arguments.connection.connect()?;
     if arguments.create {
         return create(&mut cluster, arguments, output);
     }
-    // Describing a topic takes no right on the cluster, which this does.
-    let moves = arguments.describe.then(|| cluster.reassignments().ok());
-    let moves = moves.flatten().unwrap_or_default();
-    for (name, topic) in matching(&mut cluster, &arguments)? {
-        if arguments.list {
-            output.line(name)?;
-        } else if arguments.delete {
-            cluster.delete_topic(&name)?;
-        } else if let Some(count) = arguments.partitions {
+    let topics = matching(&mut cluster, &arguments)?;
+    let json = arguments.json;
+    if arguments.list && json {
+        return output.json(&Vec::from_iter(topics.keys()));
+    } else if arguments.list {
+        return Ok(topics.keys().try_for_each(|name| output.line(name))?);
+    } else if arguments.describe {
+        return describe::run(&mut cluster, topics, &arguments.filter, json, output);
+    } else if arguments.stats {
+        return stats::run(&mut cluster, &topics, &arguments.measuring, json, output);
+    } else if arguments.delete {
+        return removal::delete(&mut cluster, &topics, &arguments, output);
+    } else if arguments.purge || arguments.trim {
+        return removal::trim(&mut cluster, &topics, &arguments, output);
+    }
+    for (name, topic) in topics {
+        if let Some(count) = arguments.partitions {
             // As in Kafka, the assignment also lists the partitions that exist.
             let added = arguments
                 .replica_assignment
@@ -145,15 +162,6 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
                 count,
                 assignments,
             })?;
-        } else {
-            describe(
-                &mut cluster,
-                &name,
-                topic,
-                &arguments.filter,
-                &moves,
-                output,
-            )?;
         }
     }
     Ok(())
@@ -194,10 +202,7 @@ fn create(cluster: &mut Cluster, arguments: Arguments, output: &mut Output) -> R
 }
 
 /// The topics that the arguments name.
-fn matching(
-    cluster: &mut Cluster,
-    arguments: &Arguments,
-) -> Result<BTreeMap<String, MetadataResponseTopic>> {
+fn matching(cluster: &mut Cluster, arguments: &Arguments) -> Result<Topics> {
     // Kafka's tool takes the id of all zeros for none.
     let id = arguments.topic_id.filter(|id| !id.is_nil());
     if id.is_some() && arguments.topic.is_some() {
@@ -214,7 +219,15 @@ fn matching(
     match (id, name) {
         _ if !topics.is_empty() || arguments.list || arguments.if_exists => Ok(topics),
         (Some(id), _) => bail!("no topic has the id {}", URL_SAFE_NO_PAD.encode(id)),
-        (_, Some(name)) => bail!("topic '{name}' does not exist"),
+        (_, Some(name)) => {
+            // The list leaves out what the user may not describe, and asking by name says so.
+            let asked = cluster.topic(name).err();
+            let denied = asked.filter(|error| error.guarded_resource().is_some());
+            let denied = denied.filter(|_| crate::metadata::check_topic_name(name).is_ok());
+            Err(denied
+                .unwrap_or(client::Error::NoSuchTopic(name.into()))
+                .into())
+        }
         _ => Ok(topics),
     }
 }
@@ -230,78 +243,4 @@ fn topic_pattern(text: &str) -> Result<Regex> {
     }
     Regex::new(&format!("^(?:{pattern})$"))
         .with_context(|| format!("--topic '{text}' is neither a name nor a regular expression"))
-}
-
-fn describe(
-    cluster: &mut Cluster,
-    name: &str,
-    mut topic: MetadataResponseTopic,
-    filter: &Filter,
-    moves: &Additions,
-    output: &mut Output,
-) -> Result<()> {
-    check_code!(topic, "cannot describe topic '{name}'")?;
-    let configs = match cluster.describe_configs(&ConfigResource::Topic(name.into())) {
-        // It has been deleted since it was listed.
-        Err(error) if error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => return Ok(()),
-        configs => configs?,
-    };
-    let overrides: Vec<_> = configs
-        .iter()
-        .filter(|config| config.config_source != Source::Default as i8)
-        .map(|config| {
-            format!(
-                "{}={}",
-                config.name,
-                config.value.as_deref().unwrap_or("null")
-            )
-        })
-        .collect();
-    let in_sync_min = configs
-        .iter()
-        .find(|config| config.name == "min.insync.replicas");
-    let in_sync_min = in_sync_min
-        .and_then(|config| config.value.as_ref()?.parse().ok())
-        .unwrap_or(1);
-    topic
-        .partitions
-        .sort_by_key(|partition| partition.partition_index);
-
-    // As in Kafka, a replica that a move is still filling does not count.
-    let factor = |partition: &MetadataResponsePartition| {
-        let adding = moves.get(&TopicPartition::new(name, partition.partition_index));
-        (partition.replica_nodes.len()).saturating_sub(adding.map_or(0, Vec::len))
-    };
-    let everything = *filter == Filter::default();
-    if everything || filter.topics_with_overrides && !overrides.is_empty() {
-        output.line(format_args!(
-            "Topic: {name}\tTopicId: {}\tPartitionCount: {}\tReplicationFactor: {}\tConfigs: {}",
-            URL_SAFE_NO_PAD.encode(topic.topic_id),
-            topic.partitions.len(),
-            topic.partitions.first().map_or(0, factor),
-            overrides.join(","),
-        ))?;
-    }
-    for partition in &topic.partitions {
-        let (in_sync, leaderless) = (partition.isr_nodes.len(), partition.leader_id.is_none());
-        if everything
-            || filter.under_replicated_partitions && in_sync < factor(partition)
-            || filter.unavailable_partitions && leaderless
-            || filter.under_min_isr_partitions && (leaderless || in_sync < in_sync_min)
-            || filter.at_min_isr_partitions && in_sync == in_sync_min
-        {
-            output.line(format_args!(
-                "\tTopic: {name}\tPartition: {}\tLeader: {}\tReplicas: {}\tIsr: {}",
-                partition.partition_index,
-                if leaderless {
-                    "none".into()
-                } else {
-                    partition.leader_id.to_string()
-                },
-                joined(&partition.replica_nodes, ","),
-                joined(&partition.isr_nodes, ","),
-            ))?;
-        }
-    }
-    Ok(())
 }

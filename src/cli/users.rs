@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ArgGroup;
 use clap::builder::TypedValueParser;
+use serde_json::json;
 
 use super::connection::ConnectionArguments;
 use super::lines::Lines;
@@ -51,11 +52,14 @@ pub struct Arguments {
     #[arg(long, group = "change", value_name = "MECHANISM,...", value_delimiter = ',', value_parser = parse_mechanism)]
     delete_config: Vec<Hash>,
     /// Work on a stopped broker's data directory, or on a new one, as for the first user
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["bootstrap_server", "command_config", "command_property"])]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["bootstrap_server", "command_config", "command_property", "context"])]
     data_dir: Option<PathBuf>,
     /// The node that a new data directory is for [default: 0]
     #[arg(long, value_name = "N", requires = "data_dir", value_parser = clap::value_parser!(i32).range(0..).map(NodeId))]
     node_id: Option<NodeId>,
+    /// Print JSON
+    #[arg(long, conflicts_with = "alter")]
+    json: bool,
     #[command(flatten)]
     connection: ConnectionArguments,
 }
@@ -66,6 +70,7 @@ impl Arguments {
         user: Option<String>,
         add_config: Option<String>,
         delete_config: &[String],
+        json: bool,
         connection: ConnectionArguments,
     ) -> Result<Self> {
         let alter = add_config.is_some() || !delete_config.is_empty();
@@ -81,6 +86,7 @@ impl Arguments {
             delete_config: delete_config.iter().map(mechanism).collect::<Result<_>>()?,
             data_dir: None,
             node_id: None,
+            json,
             connection,
         })
     }
@@ -109,15 +115,23 @@ fn describe(arguments: &Arguments, output: &mut Output) -> Result<()> {
     };
     if let Some(wanted) = &arguments.user {
         users.retain(|(name, _)| name == wanted);
-        ensure!(!users.is_empty(), "user '{wanted}' does not exist");
+        ensure!(
+            !users.is_empty(),
+            "user '{wanted}' does not exist; `skidway users --describe` shows those with a SCRAM password"
+        );
     }
-    let show = |credential: CredentialInfo| {
-        let mechanism =
-            Hash::from_code(credential.mechanism).map_or("UNKNOWN", Hash::mechanism_name);
-        format!("{mechanism}=iterations={}", credential.iterations)
-    };
+    let mechanism =
+        |it: &CredentialInfo| Hash::from_code(it.mechanism).map_or("UNKNOWN", Hash::mechanism_name);
+    if arguments.json {
+        let show = |it| json!({"mechanism": mechanism(it), "iterations": it.iterations});
+        let users = users.iter().map(|(name, credentials)| {
+            json!({"user": name, "credentials": Vec::from_iter(credentials.iter().map(show))})
+        });
+        return output.json(&Vec::from_iter(users));
+    }
+    let show = |it: &CredentialInfo| format!("{}=iterations={}", mechanism(it), it.iterations);
     for (name, credentials) in users {
-        let credentials = joined(credentials.into_iter().map(show), ", ");
+        let credentials = joined(credentials.iter().map(show), ", ");
         output.line(format_args!(
             "SCRAM credential configs for user-principal '{name}' are {credentials}"
         ))?;
@@ -190,11 +204,11 @@ fn alter_on_disk(path: &Path, node_id: Option<NodeId>, user: &str, edit: &UserEd
     let mut change = Change::new(&store.image());
     change
         .edit_user(user, edit)
-        .map_err(|refusal| anyhow!("cannot change the user: {}", refusal.message))?;
+        .map_err(|refusal| anyhow!("cannot change user '{user}': {}", refusal.message))?;
     store.commit(change.into_records())
 }
 
-fn read_password(user: &str) -> Result<String> {
+pub fn read_password(user: &str) -> Result<String> {
     if std::io::stdin().is_terminal() {
         let password = rpassword::prompt_password(format!("Password for {user:?}: "))?;
         ensure!(

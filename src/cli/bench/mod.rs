@@ -149,9 +149,11 @@ fn prepare(arguments: &Arguments, points: &[Point]) -> Result<Bench> {
     }
     raise_open_file_limit();
 
-    let connection = &arguments.connection;
+    // A load goes only where the command itself says.
+    let connection = arguments.connection.only_as_typed();
     let names_a_broker = !connection.bootstrap_server.is_empty()
         || connection.command_config.is_some()
+        || connection.context.is_some()
         || (connection.properties()?.into_unused()).contains_key("bootstrap.servers");
     let mut options = connection.options()?;
     let (local_broker, label) = if names_a_broker {

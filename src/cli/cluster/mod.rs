@@ -1,5 +1,6 @@
 //! `skidway cluster`: shows a cluster's nodes, and changes what they hold and which of them vote.
 
+mod elect;
 mod loss;
 mod moves;
 mod problems;
@@ -74,6 +75,8 @@ enum Action {
     /// Rebuild the quorum when most voters are gone for good. Run it on one stopped survivor, with
     /// that node's arguments for `serve`, while the other survivors run
     Recover(Box<recover::Arguments>),
+    /// Give partitions back to their preferred leaders, which are their first replicas
+    Elect(elect::Arguments),
 }
 
 pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
@@ -103,6 +106,7 @@ fn act(cluster: &mut Cluster, action: Action, output: &mut Output) -> Result<()>
         Action::Drain { node, pace } => moves::drain(cluster, node, &pace, output),
         Action::ReplaceVoter { remove, add } => replace_voter(cluster, remove, add, output),
         Action::AcceptLoss(arguments) => loss::accept(cluster, &arguments, output),
+        Action::Elect(arguments) => elect::run(cluster, &arguments, output),
         Action::Remove { node } => {
             cluster.unregister(node)?;
             Ok(output.line(format_args!("Removed node {node}."))?)

@@ -3,22 +3,21 @@
 use std::borrow::Cow;
 
 use anyhow::{Context, Result, bail};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use serde::Serialize;
 
 use super::Arguments;
+use super::template::Template;
 use crate::batch::{Header, Record};
 use crate::cli::decode::{Decoder, timestamp_type};
 use crate::cli::deserializer::Deserializer;
+use crate::cli::json_record::JsonRecord;
 use crate::cli::kafka_flags::simple_name;
 use crate::cli::output::{Output, notice};
 use crate::cli::properties::Properties;
-use crate::ids::{Offset, Timestamp};
 use crate::tools::client::TopicPartition;
 
 pub struct RecordFormat {
     json: bool,
+    template: Option<Template>,
     is_silent: bool,
     skips_errors: bool,
     timestamp: bool,
@@ -52,6 +51,7 @@ impl RecordFormat {
             value_deserializer: deserializer("value.deserializer", arguments.value_deserializer)?,
             headers_deserializer: deserializer("headers.deserializer", None)?,
             json: arguments.json,
+            template: arguments.template.clone(),
             is_silent: arguments
                 .formatter
                 .as_deref()
@@ -86,24 +86,33 @@ impl RecordFormat {
         }
         let decoder = Decoder::of(&partition.topic);
         let decoded = decoder.and_then(|decoder| decoder.display(record.key, record.value));
-        let mut record = *record;
+        let (stored, mut record) = (record, *record);
         if let Some((key, value)) = &decoded {
             record.key = Some(key.as_bytes());
             record.value = record.value.map(|_| value.as_bytes());
         }
         if self.json {
-            output.bytes(&serde_json::to_vec(&JsonRecord::new(partition, &record))?)?;
-            return Ok(output.end_line()?);
+            return output.json_line(&JsonRecord::new(partition, &record));
+        }
+        let place = || format!("cannot print offset {} of {partition}", stored.offset);
+        if let Some(template) = &self.template {
+            let texts = [
+                (record.key, self.key_deserializer),
+                (record.value, self.value_deserializer),
+            ];
+            let [key, value] = texts.map(|(bytes, by)| bytes.map(|it| by.text(it)).transpose());
+            let texts = key.and_then(|key| Ok((key, value?))).with_context(place);
+            let Some((key, value)) = self.unless_skipped(texts)? else {
+                return Ok(());
+            };
+            let mut shown = record;
+            (shown.key, shown.value) = (key.as_deref(), value.as_deref());
+            return template.print(partition, stored, &shown, output);
         }
         let has_key = self.key.unwrap_or(decoder.is_some());
-        let fields = (self.fields(partition, batch, &record, has_key))
-            .with_context(|| format!("cannot print offset {} of {partition}", record.offset));
-        let fields = match fields {
-            Err(error) if self.skips_errors => {
-                notice(format_args!("Skipping a record: {error:#}"));
-                return Ok(());
-            }
-            fields => fields?,
+        let fields = self.fields(partition, batch, &record, has_key);
+        let Some(fields) = self.unless_skipped(fields.with_context(place))? else {
+            return Ok(());
         };
         for (index, field) in fields.iter().flatten().enumerate() {
             if index > 0 {
@@ -115,6 +124,17 @@ impl RecordFormat {
             output.separator(&self.line_separator)?;
         }
         Ok(())
+    }
+
+    fn unless_skipped<T>(&self, outcome: Result<T>) -> Result<Option<T>> {
+        match outcome {
+            Err(error) if self.skips_errors => {
+                notice(format_args!("Skipping a record: {error:#}"));
+                Ok(None)
+            }
+            Err(error) => bail!("{error:#}; --skip-message-on-error passes over such records"),
+            Ok(value) => Ok(Some(value)),
+        }
     }
 
     fn fields<'a>(
@@ -173,58 +193,4 @@ fn is_silent(class: &str) -> Result<bool> {
         _ => bail!("--formatter {class} is not supported: Java's classes cannot be loaded"),
     }
     Ok(false)
-}
-
-#[derive(Serialize)]
-struct JsonRecord<'a> {
-    topic: &'a str,
-    partition: i32,
-    offset: Offset,
-    timestamp: Timestamp,
-    key: Option<JsonBytes<'a>>,
-    value: Option<JsonBytes<'a>>,
-    /// A list, because a header's key may repeat.
-    headers: Vec<JsonHeader<'a>>,
-}
-
-#[derive(Serialize)]
-struct JsonHeader<'a> {
-    key: JsonBytes<'a>,
-    value: Option<JsonBytes<'a>>,
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum JsonBytes<'a> {
-    Text(&'a str),
-    Binary { base64: String },
-}
-
-impl<'a> JsonBytes<'a> {
-    fn new(bytes: &'a [u8]) -> Self {
-        str::from_utf8(bytes).map_or_else(
-            |_| Self::Binary {
-                base64: STANDARD.encode(bytes),
-            },
-            Self::Text,
-        )
-    }
-}
-
-impl<'a> JsonRecord<'a> {
-    fn new(partition: &'a TopicPartition, record: &Record<'a>) -> Self {
-        let header = |(key, value): (_, Option<_>)| JsonHeader {
-            key: JsonBytes::new(key),
-            value: value.map(JsonBytes::new),
-        };
-        Self {
-            topic: &partition.topic,
-            partition: partition.partition,
-            offset: record.offset,
-            timestamp: record.timestamp,
-            key: record.key.map(JsonBytes::new),
-            value: record.value.map(JsonBytes::new),
-            headers: record.headers.map(header).collect(),
-        }
-    }
 }

@@ -1,8 +1,10 @@
 //! `skidway consume`: Kafka's `kafka-console-consumer`.
 
 mod format;
+mod last;
 mod selection;
 mod session;
+mod template;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -14,20 +16,22 @@ use super::connection::ConnectionArguments;
 use super::deserializer::Deserializer;
 use super::output::{Output, joined, notice};
 use super::properties::{Properties, parse_property};
-use super::time::parse_moment;
+use super::time::{Bound, now, parse_bound, parse_moment};
 use crate::ids::{Offset, Timestamp};
 use crate::tools::client::{Cluster, OffsetSpec, Offsets, TopicPartition};
 use format::RecordFormat;
-use selection::{Selection, parse_pattern};
+use selection::Selection;
+pub use selection::parse_pattern;
 use session::Session;
+use template::Template;
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("topics").required(true)))]
 #[command(group(clap::ArgGroup::new("format").multiple(true).conflicts_with("json")))]
 pub struct Arguments {
-    /// The topic to read
-    #[arg(long, group = "topics")]
-    topic: Option<String>,
+    /// A topic to read; may be a list, or be repeated
+    #[arg(long, group = "topics", value_delimiter = ',')]
+    topic: Vec<String>,
     /// Read every topic whose whole name matches this regular expression
     #[arg(long, alias = "whitelist", group = "topics", value_name = "REGEX")]
     #[arg(value_parser = parse_pattern, conflicts_with = "partition")]
@@ -41,6 +45,16 @@ pub struct Arguments {
     /// Start at a time: a duration such as 24h, or a date (in UTC unless it has a zone)
     #[arg(long, group = "start", value_name = "TIME", value_parser = parse_moment)]
     since: Option<Timestamp>,
+    /// Print the newest records, this many from all partitions together, and stop
+    #[arg(long, group = "start", value_name = "COUNT", conflicts_with = "group")]
+    last: Option<usize>,
+    /// With --last, go on with new records
+    #[arg(long, requires = "last")]
+    #[arg(conflicts_with_all = ["until", "exit_at_end", "from_beginning", "offset", "since"])]
+    follow: bool,
+    /// Stop before this offset or time. Unless that is still to come, the start is the oldest record
+    #[arg(long, value_name = "OFFSET|TIME", value_parser = parse_bound)]
+    until: Option<Bound>,
     /// Read only this partition
     #[arg(long, value_parser = clap::value_parser!(i32).range(0..))]
     partition: Option<i32>,
@@ -67,6 +81,12 @@ pub struct Arguments {
     /// Print each record as one line of JSON, with its key, headers, place and time
     #[arg(long)]
     json: bool,
+    /// Print each record by a pattern, such as '%t %p %o %k %s\n' for its topic, partition, offset,
+    /// key and value. There are also %T and %d for its time, %h and %H{NAME} for its headers, %K
+    /// and %S for sizes, and {hex}, {base64} and {json} after %k and %s
+    #[arg(long = "format", value_name = "PATTERN", value_parser = Template::parse)]
+    #[arg(conflicts_with_all = ["json", "property", "formatter_config", "formatter"])]
+    template: Option<Template>,
     /// What to print: print.timestamp, print.partition, print.offset, print.epoch, print.headers,
     /// print.key, print.value, key.separator, line.separator, headers.separator, null.literal,
     /// key.deserializer, value.deserializer, headers.deserializer
@@ -97,6 +117,7 @@ pub struct Arguments {
 enum Start {
     Spec(OffsetSpec),
     Offset(Offset),
+    Last(usize),
     Nowhere,
 }
 
@@ -139,21 +160,42 @@ struct Reading {
     limit: u64,
     patience: Duration,
     exit_at_end: bool,
+    until: Option<Bound>,
+    /// It is a time that had not come at the start, and is waited for.
+    awaited: Option<Timestamp>,
 }
 
 impl Reading {
     /// A flag wins over a property, which is then left to be named as having no effect.
     fn new(arguments: &Arguments, client: &mut Properties) -> Result<Self> {
+        let awaited = match arguments.until {
+            Some(Bound::Time(time)) if time > now() && !arguments.exit_at_end => Some(time),
+            _ => None,
+        };
+        let is_in_order = match (arguments.offset, arguments.since, arguments.until) {
+            (Some(Start::Offset(start)), _, Some(Bound::Offset(end))) => start <= end,
+            (_, Some(start), Some(Bound::Time(end))) => start <= end,
+            _ => true,
+        };
+        ensure!(
+            is_in_order,
+            "--until is before the start; a duration goes back from now, and a date without a zone is in UTC"
+        );
         let start = match (arguments.offset, arguments.since) {
             (Some(start), _) => Some(start),
             (_, Some(time)) => Some(Start::Spec(OffsetSpec::Time(time))),
             _ if arguments.from_beginning => Some(Start::Spec(OffsetSpec::Earliest)),
+            _ if arguments.last.is_some() => arguments.last.map(Start::Last),
+            _ if arguments.until.is_some() && awaited.is_none() => {
+                Some(Start::Spec(OffsetSpec::Earliest))
+            }
             _ if arguments.partition.is_some() => None,
             _ => client.parsed("auto.offset.reset", parse_reset)?,
         };
         let mut group = arguments.group.clone();
         if arguments.partition.is_none()
             && arguments.offset.is_none()
+            && arguments.last.is_none()
             && let Some(id) = client.text("group.id")
         {
             let chosen = group.get_or_insert(id.clone());
@@ -177,8 +219,8 @@ impl Reading {
                 regex,
                 has_internal: client.flag("exclude.internal.topics")? == Some(false),
             },
-            None => Selection::Topic {
-                name: arguments.topic.clone().unwrap_or_default(),
+            None => Selection::Topics {
+                names: arguments.topic.iter().map(|it| it.trim().into()).collect(),
                 only: arguments.partition,
             },
         };
@@ -194,17 +236,40 @@ impl Reading {
             reads_committed: arguments.reads_committed.or(isolation).unwrap_or(false),
             limit: limited(arguments.max_messages).unwrap_or(u64::MAX),
             patience: limited(arguments.timeout_ms).map_or(Duration::MAX, Duration::from_millis),
-            exit_at_end: arguments.exit_at_end,
+            exit_at_end: arguments.exit_at_end
+                || arguments.until.is_some()
+                || arguments.last.is_some() && !arguments.follow,
+            until: arguments.until,
+            awaited,
         })
+    }
+
+    /// Where reading would stop if it stopped now.
+    fn ends(&self, cluster: &mut Cluster, partitions: &[TopicPartition]) -> Result<Offsets> {
+        let spec = match self.until {
+            Some(Bound::Time(time)) => OffsetSpec::Time(time),
+            _ => OffsetSpec::Latest,
+        };
+        let mut ends = cluster.list_offsets(partitions, spec)?;
+        if let Some(Bound::Offset(until)) = self.until {
+            ends.values_mut().for_each(|end| *end = until.min(*end));
+        }
+        Ok(ends)
     }
 }
 
 impl Start {
-    fn offsets(self, cluster: &mut Cluster, partitions: &[TopicPartition]) -> Result<Offsets> {
+    fn offsets(
+        self,
+        cluster: &mut Cluster,
+        partitions: &[TopicPartition],
+        ends: &Offsets,
+    ) -> Result<Offsets> {
         match self {
             _ if partitions.is_empty() => Ok(Offsets::new()),
             Self::Spec(spec) => Ok(cluster.list_offsets(partitions, spec)?),
             Self::Offset(offset) => exact_offsets(cluster, partitions, offset),
+            Self::Last(count) => last::starts(cluster, ends, count),
             Self::Nowhere => bail!(
                 "auto.offset.reset is none, and there is no committed offset in {}",
                 joined(partitions, ", ")
@@ -223,7 +288,7 @@ fn exact_offsets(
     let furthest = ends.values().copied().max().unwrap_or_default();
     ensure!(
         offset <= furthest,
-        "offset {offset} is beyond the end of the log, which is at {furthest}"
+        "offset {offset} is beyond the end of the log, which is at {furthest}; `skidway topics --stats --by-partition` shows each partition's"
     );
     Ok(ends
         .into_iter()

@@ -8,8 +8,14 @@ use regex_lite::Regex;
 use crate::tools::client::{Cluster, TopicPartition};
 
 pub enum Selection {
-    Topic { name: String, only: Option<i32> },
-    Pattern { regex: Regex, has_internal: bool },
+    Topics {
+        names: Vec<String>,
+        only: Option<i32>,
+    },
+    Pattern {
+        regex: Regex,
+        has_internal: bool,
+    },
 }
 
 /// It must match a topic's whole name.
@@ -28,12 +34,16 @@ impl Selection {
     /// Those that exist now.
     pub fn partitions(&self, cluster: &mut Cluster) -> Result<BTreeSet<TopicPartition>> {
         match self {
-            Self::Topic { name, only } => {
-                let topic = cluster.existing_topic(name)?;
-                Ok(match *only {
-                    Some(index) => [topic.partition(index)?].into(),
-                    None => topic.partitions().collect(),
-                })
+            Self::Topics { names, only } => {
+                let mut partitions = BTreeSet::new();
+                for name in names {
+                    let topic = cluster.existing_topic(name)?;
+                    match *only {
+                        Some(index) => partitions.extend([topic.partition(index)?]),
+                        None => partitions.extend(topic.partitions()),
+                    }
+                }
+                Ok(partitions)
             }
             Self::Pattern {
                 regex,

@@ -9,11 +9,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::Reading;
 use super::format::RecordFormat;
 use super::selection::Selection;
+use super::{Reading, Start};
 use crate::cli::output::{Output, notice};
-use crate::ids::Offset;
+use crate::cli::time;
+use crate::ids::{Offset, Timestamp};
 use crate::tools::client::{self, Cluster, Consumer, Member, OffsetSpec, Offsets, TopicPartition};
 
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
@@ -30,6 +31,8 @@ pub struct Session<'a> {
     first_partitions: BTreeSet<TopicPartition>,
     partitions: BTreeSet<TopicPartition>,
     printed: u64,
+    /// The time at which to stop, until it has come.
+    awaited: Option<Timestamp>,
 }
 
 impl<'a> Session<'a> {
@@ -48,6 +51,7 @@ impl<'a> Session<'a> {
             first_partitions: partitions.clone(),
             partitions: partitions.clone(),
             printed: 0,
+            awaited: reading.awaited,
         };
         if session.member.is_none() {
             session.begin(&Vec::from_iter(partitions))?;
@@ -85,6 +89,12 @@ impl<'a> Session<'a> {
                 committed_at = Instant::now();
                 continue;
             }
+            // Before what was fetched is printed, since that may be from after the time.
+            if self.awaited.take_if(|time| *time <= time::now()).is_some() {
+                let partitions = Vec::from_iter(self.consumer.positions().keys().cloned());
+                let ends = self.reading.ends(&mut self.cluster, &partitions)?;
+                self.consumer.stop_at(ends);
+            }
             if self.consumer.has_fetched() {
                 self.consumer.visit_batch(|partition, batch, record| {
                     format.print(partition, batch, record, output)?;
@@ -99,7 +109,7 @@ impl<'a> Session<'a> {
                 continue;
             }
             output.flush()?;
-            if self.reading.exit_at_end && self.consumer.is_finished() {
+            if self.reading.exit_at_end && self.awaited.is_none() && self.consumer.is_finished() {
                 break;
             }
             if checked_at.elapsed() >= TOPIC_CHECK_INTERVAL {
@@ -143,14 +153,15 @@ impl<'a> Session<'a> {
         let (old, new): (Vec<_>, Vec<_>) = uncommitted
             .cloned()
             .partition(|partition| self.first_partitions.contains(partition));
-        positions.extend(self.reading.start.offsets(&mut self.cluster, &old)?);
-        positions.extend(self.cluster.list_offsets(&new, OffsetSpec::Earliest)?);
-        let bounded = if self.reading.exit_at_end {
-            partitions
-        } else {
-            &[]
+        let (reading, cluster) = (self.reading, &mut self.cluster);
+        let stops = reading.exit_at_end && self.awaited.is_none();
+        let mut ends = match stops || matches!(reading.start, Start::Last(_)) {
+            true => reading.ends(cluster, partitions)?,
+            false => Offsets::new(),
         };
-        let ends = self.cluster.list_offsets(bounded, OffsetSpec::Latest)?;
+        positions.extend(reading.start.offsets(cluster, &old, &ends)?);
+        positions.extend(cluster.list_offsets(&new, OffsetSpec::Earliest)?);
+        ends.retain(|_, _| stops);
         self.consumer = Consumer::new(positions, ends);
         Ok(())
     }
@@ -204,7 +215,7 @@ impl<'a> Session<'a> {
     /// Returns whether any have come or gone.
     fn follow_partitions(&mut self, output: &mut Output) -> Result<bool> {
         let mut partitions = self.reading.selection.partitions(&mut self.cluster)?;
-        if self.reading.exit_at_end {
+        if self.reading.exit_at_end && self.awaited.is_none() {
             partitions.retain(|partition| self.partitions.contains(partition));
         }
         // A node that lags may not know a topic's newest partitions yet.

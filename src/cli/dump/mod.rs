@@ -1,6 +1,7 @@
 //! `skidway dump`: Kafka's `kafka-dump-log`. It only reads, so a broker may be running.
 
 mod index;
+mod json;
 mod segment;
 
 use std::fs::File;
@@ -56,6 +57,9 @@ pub struct Arguments {
     /// The same, and say so if there is none
     #[arg(long)]
     index_sanity_check: bool,
+    /// Print a line of JSON for each file, batch, record, index entry and fault
+    #[arg(long, conflicts_with_all = ["key_decoder_class", "value_decoder_class", "skip_record_metadata"])]
+    json: bool,
 }
 
 impl Arguments {
@@ -109,9 +113,13 @@ fn dump(path: &Path, arguments: &Arguments, output: &mut Output) -> Result<bool>
         .file_stem()
         .and_then(|stem| stem.to_str()?.parse::<Offset>().ok());
     let file = File::open(path)?;
-    output.line(format_args!("Dumping {}", path.display()))?;
+    if arguments.json {
+        json::file(path, base_offset, output)?;
+    } else {
+        output.line(format_args!("Dumping {}", path.display()))?;
+    }
     if extension == "log" {
-        if let Some(base_offset) = base_offset {
+        if let Some(base_offset) = base_offset.filter(|_| !arguments.json) {
             output.line(format_args!("Log starting offset: {base_offset}"))?;
         }
         return segment::dump(file, path, arguments, output);
@@ -120,6 +128,7 @@ fn dump(path: &Path, arguments: &Arguments, output: &mut Output) -> Result<bool>
         base_offset.context("an index must be named for its segment's first offset")?;
     let mut listing = index::Listing {
         output,
+        json: arguments.json,
         is_quiet: arguments.verify_index_only || arguments.index_sanity_check,
     };
     let sound = match extension {
@@ -127,7 +136,7 @@ fn dump(path: &Path, arguments: &Arguments, output: &mut Output) -> Result<bool>
         "txnindex" => listing.aborts(file),
         _ => listing.times(file, base_offset),
     }?;
-    if sound && arguments.index_sanity_check {
+    if sound && arguments.index_sanity_check && !arguments.json {
         output.line(format_args!("{} passed sanity check.", path.display()))?;
     }
     Ok(sound)

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::Arguments;
+use super::{Arguments, json};
 use crate::batch::{self, HEADER_SIZE, Header, Record, Records};
 use crate::cli::decode::{Decoder, timestamp_type};
 use crate::cli::output::{Output, joined};
@@ -44,7 +44,10 @@ pub fn dump(file: File, path: &Path, arguments: &Arguments, output: &mut Output)
             return Ok(sound);
         }
         let intact = batch::crc_matches(batch);
-        print_batch(header, position, intact, output)?;
+        match arguments.json {
+            true => json::batch(header, position, intact, output)?,
+            false => print_batch(header, position, intact, output)?,
+        }
         sound &= intact;
         if detail != Detail::Batches {
             sound &= print_records(header, batch, detail, arguments, output)?;
@@ -55,10 +58,11 @@ pub fn dump(file: File, path: &Path, arguments: &Arguments, output: &mut Output)
         return Ok(sound);
     }
     let name = path.file_name().unwrap_or_default().display();
-    output.line(format_args!(
+    let fault = format!(
         "Found {} invalid bytes at the end of {name}",
         length - position
-    ))?;
+    );
+    json::fault_or_line(&fault, arguments.json, output)?;
     Ok(false)
 }
 
@@ -113,6 +117,7 @@ fn print_records(
         Ok(records) => {
             for record in records.iter() {
                 match record {
+                    Ok(record) if arguments.json => json::record(header, &record, detail, output)?,
                     Ok(record) => print_record(header, &record, detail, arguments, output)?,
                     Err(error) => failure = Some(error),
                 }
@@ -121,7 +126,7 @@ fn print_records(
         Err(error) => failure = Some(error),
     }
     if let Some(error) = &failure {
-        output.line(format_args!("| {error}"))?;
+        json::fault_or_line(&format!("| {error}"), arguments.json, output)?;
     }
     Ok(failure.is_none())
 }
@@ -188,15 +193,19 @@ fn print_metadata(header: &Header, record: &Record, output: &mut Output) -> Resu
     Ok(())
 }
 
-/// The key is a version and a type; a transaction marker's value is a version and an epoch.
 fn describe_control(record: &Record) -> String {
+    match control_of(record) {
+        (0, Some(epoch)) => format!(" endTxnMarker: ABORT coordinatorEpoch: {epoch}"),
+        (1, Some(epoch)) => format!(" endTxnMarker: COMMIT coordinatorEpoch: {epoch}"),
+        (kind, _) => format!(" controlType: {kind}"),
+    }
+}
+
+/// The key is a version and a type; a transaction marker's value is a version and an epoch.
+pub fn control_of(record: &Record) -> (i16, Option<i32>) {
     fn after_version<const N: usize>(bytes: Option<&[u8]>) -> Option<[u8; N]> {
         bytes?.get(2..)?.first_chunk().copied()
     }
     let kind = after_version(record.key).map_or(-1, i16::from_be_bytes);
-    match (kind, after_version(record.value).map(i32::from_be_bytes)) {
-        (0, Some(epoch)) => format!(" endTxnMarker: ABORT coordinatorEpoch: {epoch}"),
-        (1, Some(epoch)) => format!(" endTxnMarker: COMMIT coordinatorEpoch: {epoch}"),
-        _ => format!(" controlType: {kind}"),
-    }
+    (kind, after_version(record.value).map(i32::from_be_bytes))
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 
-use super::{Arguments, available};
-use crate::cli::output::{Output, joined, notice};
+use super::{Arguments, available, json};
+use crate::cli::output::{Output, cell, joined, notice};
 use crate::cli::time;
 use crate::group::partition_for;
 use crate::ids::{Offset, Timestamp};
@@ -28,16 +28,24 @@ pub fn run(
         arguments.state.as_deref().is_none_or(<[_]>::is_empty),
         "with --describe, --state takes no value"
     );
-    let mut missing = Vec::new();
+    let (mut missing, mut objects) = (Vec::new(), Vec::new());
     for id in ids {
         match cluster.describe_group(id)? {
+            Some(group) if arguments.json => objects.push(json::described(cluster, group)?),
             Some(group) => show(cluster, arguments, group, output)?,
             // It went after it was listed.
             None if arguments.all_groups => {}
             None => missing.push(format!("group '{id}' does not exist")),
         }
     }
-    ensure!(missing.is_empty(), missing.join("; "));
+    if arguments.json {
+        output.json(&objects)?;
+    }
+    let missing = missing.join("; ");
+    ensure!(
+        missing.is_empty(),
+        "{missing}; `skidway groups --list` shows those that do"
+    );
     Ok(())
 }
 
@@ -109,7 +117,10 @@ fn offsets(
             cell(owner.map(|member| &member.id)),
             cell(owner.map(|member| &member.host)),
             cell(owner.map(|member| &member.client_id)),
-            cell(time_lag),
+            cell(time_lag.map(|lag| match lag {
+                0 => "0s".into(),
+                lag => time::format_duration(lag),
+            })),
             cell(home),
         ];
         if verbose {
@@ -136,21 +147,21 @@ fn offsets(
     Ok(output.table(&columns, &rows)?)
 }
 
-/// The age of the oldest record that the group has not read. Finding it takes the right to
+/// In milliseconds, the age of the oldest record that the group has not read. Finding it takes the right to
 /// read the topic, which the rest of the table does not.
-fn time_lag(
+pub fn time_lag(
     cluster: &mut Cluster,
     partition: &TopicPartition,
     current: Offset,
     end: Offset,
-) -> Option<String> {
+) -> Option<i64> {
     if current >= end {
-        return Some("0s".into());
+        return Some(0);
     }
     match cluster.timestamp_at(partition, current) {
-        Ok(Some(at @ Timestamp(0..))) => Some(time::format_duration(time::now().since(at))),
+        Ok(Some(at @ Timestamp(0..))) => Some(time::now().since(at).max(1)),
         Ok(Some(_)) => None,
-        Ok(None) => Some("0s".into()),
+        Ok(None) => Some(0),
         Err(error) => {
             notice(format_args!("No lag in time for {partition}: {error}"));
             None
@@ -241,9 +252,4 @@ fn assignment(partitions: &[TopicPartition]) -> String {
             format!("{}:{indexes}", run[0].topic)
         });
     cell(Some(joined(topics, ";")))
-}
-
-fn cell(value: Option<impl ToString>) -> String {
-    let text = value.map(|value| value.to_string());
-    text.filter(|text| !text.is_empty()).unwrap_or("-".into())
 }

@@ -1,6 +1,7 @@
 //! `skidway groups`: Kafka's `kafka-consumer-groups`.
 
 mod describe;
+mod json;
 mod offsets_file;
 mod reset;
 
@@ -11,7 +12,7 @@ use anyhow::{Result, bail, ensure};
 use clap::ArgGroup;
 
 use super::connection::ConnectionArguments;
-use super::output::Output;
+use super::output::{Output, notice};
 use crate::group::Pattern;
 use crate::tools::client::{Cluster, TopicPartition};
 
@@ -84,6 +85,9 @@ pub struct Arguments {
     /// How long to wait for an answer, and to retry [default: 30000]
     #[arg(long, value_name = "MILLISECONDS", value_parser = clap::value_parser!(u32).range(1..))]
     timeout: Option<u32>,
+    /// Print JSON
+    #[arg(long, conflicts_with_all = ["delete", "delete_offsets", "validate_regex", "export"])]
+    json: bool,
     #[command(flatten)]
     connection: ConnectionArguments,
     #[command(flatten)]
@@ -143,28 +147,31 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
 fn list(cluster: &mut Cluster, arguments: &Arguments, output: &mut Output) -> Result<()> {
     let (types, states) = (arguments.types.as_deref(), arguments.state.as_deref());
     let mut groups = cluster.list_groups()?.into_iter();
-    if types.is_none() && states.is_none() {
+    if types.is_none() && states.is_none() && !arguments.json {
         return Ok(groups.try_for_each(|group| output.line(group.group_id))?);
     }
     let passes = |filter: Option<&[String]>, name: &str| {
         let wanted = filter.unwrap_or_default();
         wanted.is_empty() || wanted.iter().any(|one| one.eq_ignore_ascii_case(name))
     };
+    let groups =
+        groups.filter(|it| passes(types, &it.group_type) && passes(states, &it.group_state));
+    if arguments.json {
+        return output.json(&Vec::from_iter(groups.map(json::listed)));
+    }
     let mut columns = vec![("GROUP", 25)];
     columns.extend(types.map(|_| ("TYPE", 20)));
     columns.extend(states.map(|_| ("STATE", 20)));
-    let rows = groups
-        .filter(|group| passes(types, &group.group_type) && passes(states, &group.group_state))
-        .map(|mut group| {
-            // Brokers send "classic", and Kafka's tool prints "Classic".
-            if let Some(initial) = group.group_type.get_mut(..1) {
-                initial.make_ascii_uppercase();
-            }
-            let mut row = vec![group.group_id];
-            row.extend(types.map(|_| group.group_type));
-            row.extend(states.map(|_| group.group_state));
-            row
-        });
+    let rows = groups.map(|mut group| {
+        // Brokers send "classic", and Kafka's tool prints "Classic".
+        if let Some(initial) = group.group_type.get_mut(..1) {
+            initial.make_ascii_uppercase();
+        }
+        let mut row = vec![group.group_id];
+        row.extend(types.map(|_| group.group_type));
+        row.extend(states.map(|_| group.group_state));
+        row
+    });
     Ok(output.table(&columns, &Vec::from_iter(rows))?)
 }
 
@@ -173,7 +180,10 @@ fn delete(cluster: &mut Cluster, groups: &[String], output: &mut Output) -> Resu
     for group in groups {
         match cluster.delete_group(group) {
             Ok(()) => deleted.push(format!("'{group}'")),
-            Err(error) => failures.push(format!("cannot delete group '{group}': {error}")),
+            Err(error) => {
+                let failure = format!("cannot delete group '{group}'");
+                failures.push(anyhow::Error::new(error).context(failure));
+            }
         }
     }
     let mut written = Ok(());
@@ -183,8 +193,9 @@ fn delete(cluster: &mut Cluster, groups: &[String], output: &mut Output) -> Resu
             "Deletion of requested consumer groups ({deleted}) was successful."
         ));
     }
-    ensure!(failures.is_empty(), failures.join("; "));
-    Ok(written?)
+    let last = failures.pop();
+    (failures.iter()).for_each(|failure| notice(format_args!("skidway: {failure:#}")));
+    last.map_or_else(|| Ok(written?), Err)
 }
 
 fn delete_offsets(

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ArgGroup;
+use serde_json::json;
 
 use super::{available, offsets_file};
 use crate::cli::output::{Output, notice};
@@ -109,6 +110,14 @@ pub fn run(
         }
     } else if !arguments.dry_run {
         notice("This is a dry run: add --execute to commit these offsets.");
+    }
+    if selection.json {
+        let rows = plans.iter().flat_map(|(group, offsets)| {
+            offsets.iter().map(move |(it, offset)| {
+                json!({"group": group, "topic": it.topic, "partition": it.partition, "new_offset": offset})
+            })
+        });
+        return output.json(&Vec::from_iter(rows));
     }
     let rows = plans.iter().flat_map(|(&group, offsets)| {
         offsets.iter().map(move |(partition, offset)| {

@@ -1,6 +1,7 @@
 //! `skidway produce`: Kafka's `kafka-console-producer`.
 
 mod line;
+mod producers;
 
 use std::io;
 use std::path::PathBuf;
@@ -8,19 +9,30 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 use super::connection::ConnectionArguments;
+use super::json_record::JsonRecord;
 use super::kafka_flags::simple_name;
 use super::lines::Lines;
 use super::properties::{Properties, parse_property};
 use super::time;
 use crate::batch::Codec;
-use crate::tools::client::{Acks, Cluster, Producer, ProducerSettings};
+use crate::ids::Timestamp;
+use crate::tools::client::{self, Acks, Cluster, ProducerSettings};
 use line::LineFormat;
+use producers::Producers;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The topic to write to. The broker creates it if it is set to do so
-    #[arg(long)]
-    topic: String,
+    /// The topic to write to. The broker creates it if it is set to do so [default, with --json:
+    /// each record's own]
+    #[arg(long, required_unless_present = "json")]
+    topic: Option<String>,
+    /// Read each line as `consume --json` writes it, with its key, value, headers and time
+    #[arg(long, conflicts_with_all = ["key_separator", "property", "reader_config"])]
+    json: bool,
+    /// With --json, write each record to the partition that it names, whatever its key
+    #[arg(long, requires = "json")]
+    #[arg(conflicts_with_all = ["partition", "key_separator", "property", "reader_config"])]
+    keep_partitions: bool,
     /// Take what comes before this text in each line as the record's key
     #[arg(long, value_name = "TEXT")]
     key_separator: Option<String>,
@@ -107,39 +119,66 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let mut client = arguments.connection.properties()?;
     let settings = arguments.settings(&mut client)?;
     let properties = Properties::of_format(arguments.reader_config.as_deref(), &arguments.property);
-    let format = LineFormat::new(arguments.key_separator, properties?)?;
-    let mut cluster = Cluster::connect(&arguments.connection.options_with(client)?)?;
-    let name = arguments.topic;
-    let topic = cluster.topic_or_create(&name)?.with_context(|| {
-        format!("topic '{name}' does not exist, and the broker did not create it: see `skidway topics --create`")
-    })?;
-    if let Some(partition) = arguments.partition {
-        topic.partition(partition)?;
+    let format = LineFormat::new(arguments.key_separator.clone(), properties?)?;
+    let cluster = Cluster::connect(&arguments.connection.options_with(client)?)?;
+    let mut producers = Producers::new(cluster, settings);
+    if let Some(topic) = &arguments.topic {
+        producers.of(topic)?;
     }
-    let mut producer = Producer::new(cluster, topic, settings)?;
-    let result = copy(&format, &mut producer, arguments.sync);
-    result.with_context(|| match producer.written() {
+    let result = copy(&arguments, &format, &mut producers);
+    result.with_context(|| match producers.written() {
         1 => "stopped with 1 record written".into(),
         count => format!("stopped with {count} records written"),
     })
 }
 
-fn copy(format: &LineFormat, producer: &mut Producer, is_one_by_one: bool) -> Result<()> {
+fn copy(arguments: &Arguments, format: &LineFormat, producers: &mut Producers) -> Result<()> {
     let mut lines = Lines::new(io::stdin().lock())?;
     for number in 1_u64.. {
-        if is_one_by_one || !lines.is_ready() {
-            producer.flush()?;
+        if arguments.sync || !lines.is_ready() {
+            producers.flush()?;
         }
-        let line = lines.read();
-        let record = line.and_then(|line| line.map(|line| format.parse(line)).transpose());
-        match record {
-            Ok(Some(record)) => producer.send(time::now(), &record)?,
+        let sent = match lines.read() {
+            Ok(Some(line)) if arguments.json => send_json(arguments, line, producers),
+            Ok(Some(line)) => format.parse(line).and_then(|record| {
+                let producer = producers.of(arguments.topic.as_deref().unwrap_or_default())?;
+                Ok(producer.send(time::now(), &record))
+            }),
             Ok(None) => break,
+            Err(error) => Err(error),
+        };
+        match sent {
+            Ok(sent) => sent?,
             Err(error) => {
-                producer.finish()?;
+                producers.finish()?;
                 return Err(error.context(format!("line {number}")));
             }
         }
     }
-    Ok(producer.finish()?)
+    Ok(producers.finish()?)
+}
+
+/// The outer error is the line's, and the inner one the producer's.
+fn send_json(
+    arguments: &Arguments,
+    line: &[u8],
+    producers: &mut Producers,
+) -> Result<client::Result<()>> {
+    if line.trim_ascii().is_empty() {
+        return Ok(Ok(()));
+    }
+    let given = JsonRecord::parse(line)?;
+    let topic = arguments.topic.as_deref().or(given.topic.as_deref());
+    let producer = producers.of(topic.context("it names no topic: give --topic")?)?;
+    let mut record = given.as_new();
+    if arguments.keep_partitions {
+        let index = (given.partition).context("it names no partition for --keep-partitions")?;
+        record.partition = Some(producer.topic().partition(index)?.partition);
+    }
+    let timestamp = given.timestamp.unwrap_or_else(time::now);
+    ensure!(
+        timestamp >= Timestamp::NONE,
+        "a timestamp is in milliseconds since 1970, or -1 for none"
+    );
+    Ok(producer.send(timestamp, &record))
 }

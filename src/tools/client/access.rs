@@ -9,7 +9,7 @@ impl Cluster {
         let request = CreateAclsRequest { creations };
         self.retry(|cluster| {
             let mut results = cluster.call_any(&request)?.results.into_iter();
-            results.try_for_each(|result| check_reason!(result, "cannot add the ACLs"))
+            results.try_for_each(|result| check_reason!(result needs Alter, "cannot add the ACLs"))
         })
     }
 
@@ -25,7 +25,7 @@ impl Cluster {
         };
         self.retry(|cluster| {
             let response = cluster.call_any(&request)?;
-            check_reason!(response, "cannot list the ACLs")?;
+            check_reason!(response needs Describe, "cannot list the ACLs")?;
             Ok(response.resources)
         })
     }
@@ -36,7 +36,7 @@ impl Cluster {
         self.retry(|cluster| {
             let mut count = 0;
             for result in cluster.call_any(&request)?.filter_results {
-                check_reason!(result, "cannot remove the ACLs")?;
+                check_reason!(result needs Alter, "cannot remove the ACLs")?;
                 count += result.matching_acls.len();
             }
             Ok(count)
@@ -48,7 +48,7 @@ impl Cluster {
         let request = DescribeUserScramCredentialsRequest { users: None };
         self.retry(|cluster| {
             let response = cluster.call_any(&request)?;
-            check_reason!(response, "cannot list the users")?;
+            check_reason!(response needs Describe, "cannot list the users")?;
             let users = response.results.into_iter();
             Ok(users.map(|it| (it.user, it.credential_infos)).collect())
         })
@@ -58,7 +58,7 @@ impl Cluster {
     pub fn alter_user(&mut self, request: &AlterUserScramCredentialsRequest) -> Result<()> {
         self.retry(|cluster| {
             let result = only(cluster.call_any(request)?.results)?;
-            check_reason!(result, "cannot change the user")
+            check_reason!(result needs Alter, "cannot change user '{}'", result.user)
         })
     }
 }

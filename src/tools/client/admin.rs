@@ -1,9 +1,11 @@
 //! Requests about topics and settings. Each is retried as [`Cluster::retry`] says.
 
-use super::{Cluster, Error, Result, Topic, check_code, check_reason};
+use std::fmt;
+
+use super::{Cluster, Error, Result, Topic, check, check_reason};
 use crate::ids::{NodeId, ProducerEpoch, ProducerId};
-use crate::protocol::Request;
 use crate::protocol::messages::*;
+use crate::protocol::{ErrorCode, Request};
 
 /// Something that has settings.
 #[derive(Clone, Debug)]
@@ -26,6 +28,16 @@ impl ConfigResource {
     }
 }
 
+impl fmt::Display for ConfigResource {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Topic(name) => write!(out, "topic '{name}'"),
+            Self::Broker(id) => write!(out, "broker {id}"),
+            Self::BrokerDefaults => out.write_str("all brokers"),
+        }
+    }
+}
+
 impl Cluster {
     /// Returns once the topic shows in the cluster's metadata.
     pub fn create_topic(&mut self, topic: CreatableTopic) -> Result<Topic> {
@@ -37,7 +49,7 @@ impl Cluster {
         };
         self.retry(|cluster| {
             let result = only(cluster.call_any(&request)?.topics)?;
-            check_reason!(result, "cannot create topic '{name}'")
+            check_reason!(result needs Create, "cannot create topic '{name}'")
         })?;
         self.retry(|cluster| cluster.look_up(&name, false))
     }
@@ -56,7 +68,7 @@ impl Cluster {
             })?;
             let mut outcome = Ok(());
             for result in response.topics {
-                match check_reason!(result, "cannot create topic '{}'", result.name) {
+                match check_reason!(result needs Create, "cannot create topic '{}'", result.name) {
                     Ok(()) => {
                         topics.retain(|topic| topic.name != result.name);
                         created(&result.name);
@@ -78,7 +90,7 @@ impl Cluster {
         self.retry(|cluster| {
             for result in cluster.call_any(&request)?.responses {
                 let name = result.name.as_deref().unwrap_or_default();
-                match check_reason!(result, "cannot delete topic '{name}'") {
+                match check_reason!(result needs Delete, "cannot delete topic '{name}'") {
                     Err(error) if error.is_unknown_topic() => {}
                     other => other?,
                 }
@@ -94,7 +106,7 @@ impl Cluster {
             ..Default::default()
         };
         let result = self.retry(|cluster| only(cluster.call_any(&request)?.responses))?;
-        check_reason!(result, "cannot delete topic '{name}'")
+        check_reason!(result needs Delete, "cannot delete topic '{name}'")
     }
 
     pub fn create_partitions(&mut self, topic: CreatePartitionsTopic) -> Result<()> {
@@ -104,7 +116,7 @@ impl Cluster {
             validate_only: false,
         };
         let result = self.retry(|cluster| only(cluster.call_any(&request)?.results))?;
-        check_reason!(result, "cannot add partitions to '{}'", result.name)
+        check_reason!(result needs Alter, "cannot add partitions to '{}'", result.name)
     }
 
     /// Every setting of the resource, sorted by name.
@@ -124,8 +136,7 @@ impl Cluster {
         };
         let mut result =
             self.retry(|cluster| only(cluster.call_owner(resource, &request)?.results))?;
-        let name = &result.resource_name;
-        check_reason!(result, "cannot read the settings of '{name}'")?;
+        check_reason!(result needs DescribeConfigs, "cannot read the settings of {resource}")?;
         result.configs.sort_by_key(|config| config.name.clone());
         Ok(result.configs)
     }
@@ -156,8 +167,7 @@ impl Cluster {
         };
         let result =
             self.retry(|cluster| only(cluster.call_owner(resource, &request)?.responses))?;
-        let name = &result.resource_name;
-        check_reason!(result, "cannot change the settings of '{name}'")
+        check_reason!(result needs AlterConfigs, "cannot change the settings of {resource}")
     }
 
     /// A new identity for an idempotent producer: its id and epoch.
@@ -168,7 +178,12 @@ impl Cluster {
         };
         self.retry(|cluster| {
             let response = cluster.call_any(&request)?;
-            check_code!(response, "cannot get a producer id")?;
+            check(response.error_code, || match response.error_code {
+                ErrorCode::CLUSTER_AUTHORIZATION_FAILED => {
+                    "cannot get a producer id: this needs Write on a topic".into()
+                }
+                _ => "cannot get a producer id".into(),
+            })?;
             Ok((response.producer_id, response.producer_epoch))
         })
     }

@@ -18,7 +18,7 @@ const BACKOFF_MAX: Duration = Duration::from_millis(500);
 /// A topic that is being created and one that never will be look the same to a client.
 const AUTO_CREATION_WAIT: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct TopicPartition {
     pub topic: String,
     pub partition: i32,
@@ -47,6 +47,15 @@ pub struct Topic {
 }
 
 impl Topic {
+    fn new(name: &str, found: &MetadataResponseTopic) -> Self {
+        let mut partitions = Vec::from_iter(&found.partitions);
+        partitions.sort_by_key(|it| it.partition_index);
+        Self {
+            name: name.into(),
+            leaders: partitions.iter().map(|it| it.leader_id).collect(),
+        }
+    }
+
     pub fn partitions(&self) -> impl Iterator<Item = TopicPartition> {
         (0..self.leaders.len() as i32).map(|partition| TopicPartition::new(&self.name, partition))
     }
@@ -269,6 +278,12 @@ impl Cluster {
     /// Every topic, by name. Their errors are the caller's.
     pub fn all_topics(&mut self) -> Result<BTreeMap<String, MetadataResponseTopic>> {
         let topics = self.retry(|cluster| cluster.metadata(None, false))?.topics;
+        // So that a command on every topic does not look each one up again.
+        for found in topics.iter().filter(|it| !it.error_code.is_error()) {
+            if let Some(name) = found.name.as_ref().filter(|_| !found.partitions.is_empty()) {
+                self.topics.insert(name.clone(), Topic::new(name, found));
+            }
+        }
         let named = |mut topic: MetadataResponseTopic| Some((topic.name.take()?, topic));
         Ok(topics.into_iter().filter_map(named).collect())
     }
@@ -320,7 +335,7 @@ impl Cluster {
             ..Default::default()
         };
         let response = self.call_any(&request)?;
-        check_code!(response, "cannot find the coordinator of {kind} '{key}'")?;
+        check_code!(response needs Describe, "cannot find the coordinator of {kind} '{key}'")?;
         let advertised = address(&response.host, response.port);
         if self.addresses.get(&response.node_id) != Some(&advertised) {
             self.metadata(Some(&[]), false)?;
@@ -352,12 +367,8 @@ impl Cluster {
         if found.partitions.is_empty() && !found.error_code.is_error() {
             found.error_code = ErrorCode::UNKNOWN_TOPIC_OR_PARTITION;
         }
-        check_code!(found, "cannot use topic '{name}'")?;
-        found.partitions.sort_by_key(|it| it.partition_index);
-        let topic = Topic {
-            name: name.into(),
-            leaders: found.partitions.iter().map(|it| it.leader_id).collect(),
-        };
+        check_code!(found needs Describe, "cannot use topic '{name}'")?;
+        let topic = Topic::new(name, &found);
         self.topics.insert(name.into(), topic.clone());
         Ok(topic)
     }

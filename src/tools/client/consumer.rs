@@ -56,6 +56,10 @@ impl Consumer {
         self.positions.entry(partition).or_insert(offset);
     }
 
+    pub fn stop_at(&mut self, ends: Offsets) {
+        self.ends = ends;
+    }
+
     /// Stops reading the other partitions.
     pub fn retain(&mut self, keeps: impl Fn(&TopicPartition) -> bool) {
         self.positions.retain(|partition, _| keeps(partition));
@@ -247,7 +251,7 @@ fn fetch(
                     answers.push((partition, None));
                     continue;
                 }
-                check_code!(answer, "cannot read {partition}")?;
+                check_code!(answer needs Read, "cannot read {partition}")?;
                 let batches = answer.records.into_bytes();
                 // Without this check the same unreadable bytes would be fetched for ever.
                 if Header::read(&batches).is_some_and(|header| !header.is_plausible()) {

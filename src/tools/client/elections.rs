@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::admin::only;
-use super::{Cluster, Result, TopicPartition, check_code, check_reason};
+use super::partitions::by_topic;
+use super::{Cluster, Error, Result, TopicPartition, check_code, check_reason};
+use crate::protocol::ErrorCode;
 use crate::protocol::messages::*;
 
 const UNCLEAN: i8 = 1;
@@ -26,7 +28,7 @@ impl Cluster {
             let page = self.retry(|cluster| cluster.call_any(&request))?;
             for topic in page.topics {
                 let name = topic.name.unwrap_or_default();
-                check_code!(topic, "cannot describe topic '{name}'")?;
+                check_code!(topic needs Describe, "cannot describe topic '{name}'")?;
                 for state in topic.partitions {
                     partitions.insert(TopicPartition::new(&name, state.partition_index), state);
                 }
@@ -36,6 +38,40 @@ impl Cluster {
                 return Ok(partitions);
             }
         }
+    }
+
+    /// Gives each partition to its first replica. Returns why that failed, where it did.
+    pub fn elect_preferred(
+        &mut self,
+        partitions: &[TopicPartition],
+    ) -> Result<BTreeMap<TopicPartition, Error>> {
+        let parts = partitions.iter().map(|it| (it, it.partition));
+        let topics = by_topic(parts, |topic, partitions| ElectLeadersTopic {
+            topic,
+            partitions,
+        });
+        let request = ElectLeadersRequest {
+            topic_partitions: Some(topics),
+            timeout_ms: self.options().broker_timeout_ms(),
+            ..Default::default()
+        };
+        let topics = self.retry(|cluster| {
+            let response = cluster.call_any(&request)?;
+            check_code!(response needs Alter, "cannot elect leaders")?;
+            Ok(response.replica_election_results)
+        })?;
+        let mut failures = BTreeMap::new();
+        for topic in topics {
+            for result in topic.partition_result {
+                if result.error_code != ErrorCode::ELECTION_NOT_NEEDED
+                    && let Err(error) = check_reason!(result needs Alter, "the election failed")
+                {
+                    let partition = TopicPartition::new(&topic.topic, result.partition_id);
+                    failures.insert(partition, error);
+                }
+            }
+        }
+        Ok(failures)
     }
 
     /// Makes a running replica the leader, whatever it lacks.
@@ -50,10 +86,10 @@ impl Cluster {
         };
         let results = self.retry(|cluster| {
             let response = cluster.call_any(&request)?;
-            check_code!(response, "cannot elect a leader of '{partition}'")?;
+            check_code!(response needs Alter, "cannot elect a leader of '{partition}'")?;
             Ok(response.replica_election_results)
         })?;
         let result = only(only(results)?.partition_result)?;
-        check_reason!(result, "cannot elect a leader of '{partition}'")
+        check_reason!(result needs Alter, "cannot elect a leader of '{partition}'")
     }
 }

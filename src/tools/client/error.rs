@@ -64,6 +64,29 @@ impl Error {
         self.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
     }
 
+    /// The kind of resource on which a right is missing, if that is what went wrong.
+    pub fn guarded_resource(&self) -> Option<&'static str> {
+        match self.code()? {
+            ErrorCode::TOPIC_AUTHORIZATION_FAILED => Some("topic"),
+            ErrorCode::GROUP_AUTHORIZATION_FAILED => Some("group"),
+            ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED => Some("transactional id"),
+            ErrorCode::CLUSTER_AUTHORIZATION_FAILED => Some("cluster"),
+            _ => None,
+        }
+    }
+
+    /// Names the missing right, unless the broker has.
+    pub fn needing(mut self, operation: &str) -> Self {
+        if let Some(resource) = self.guarded_resource()
+            && let Self::Refused { message, .. } = &mut self
+            && !message.contains("this needs")
+        {
+            let failure = message.trim_end_matches('.');
+            *message = format!("{failure}: this needs {operation} on the {resource}");
+        }
+        self
+    }
+
     pub fn is_retriable(&self) -> bool {
         matches!(self, Self::Unreachable { .. } | Self::Disconnected { .. })
             || self.code().is_some_and(ErrorCode::is_retriable)
@@ -81,8 +104,13 @@ pub fn check(code: ErrorCode, message: impl FnOnce() -> String) -> Result<()> {
     Ok(())
 }
 
-/// [`check`] for an answer's `error_code`, with a message as `format!` takes it.
+/// [`check`] for an answer's `error_code`, with a message as `format!` takes it. `needs` names the
+/// right that the request takes.
 macro_rules! check_code {
+    ($answer:ident needs $operation:ident, $($message:tt)+) => {
+        $crate::tools::client::check_code!($answer, $($message)+)
+            .map_err(|error| error.needing(stringify!($operation)))
+    };
     ($answer:ident, $($message:tt)+) => {
         $crate::tools::client::check($answer.error_code, || format!($($message)+))
     };
@@ -90,6 +118,10 @@ macro_rules! check_code {
 
 /// The same, and the answer's `error_message` follows if it has one.
 macro_rules! check_reason {
+    ($answer:ident needs $operation:ident, $($message:tt)+) => {
+        $crate::tools::client::check_reason!($answer, $($message)+)
+            .map_err(|error| error.needing(stringify!($operation)))
+    };
     ($answer:ident, $($message:tt)+) => {
         $crate::tools::client::check($answer.error_code, || match $answer.error_message.as_deref() {
             None | Some("") => format!($($message)+),

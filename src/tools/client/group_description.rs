@@ -48,7 +48,7 @@ impl Cluster {
             ..Default::default()
         };
         let group = only(self.call_coordinator(id, &request)?.groups)?;
-        check_code!(group, "cannot describe group '{id}'")?;
+        check_code!(group needs Describe, "cannot describe group '{id}'")?;
         // Only consumers' assignments have a form that we know.
         let is_of_consumers = group.protocol_type == "consumer";
         let members = group.members.into_iter().map(|member| MemberDescription {
@@ -85,7 +85,7 @@ impl Cluster {
         {
             return Ok(None);
         }
-        check_code!(group, "cannot describe group '{id}'")?;
+        check_code!(group needs Describe, "cannot describe group '{id}'")?;
         let members = group.members.into_iter().map(|member| MemberDescription {
             id: member.member_id,
             instance_id: member.instance_id,

@@ -49,9 +49,10 @@ impl Cluster {
             let code = only(cluster.call_coordinator(group, &request)?.results)?.error_code;
             check(code, || match code {
                 ErrorCode::GROUP_ID_NOT_FOUND => "it does not exist".into(),
-                ErrorCode::NON_EMPTY_GROUP => "it still has members".into(),
+                ErrorCode::NON_EMPTY_GROUP => "it still has members; stop them first".into(),
                 _ => "the broker refused".into(),
             })
+            .map_err(|error| error.needing("Delete"))
         })
     }
 
@@ -72,7 +73,7 @@ impl Cluster {
         let failure = || format!("cannot read the offsets of group '{group}'");
         self.retry(|cluster| {
             let response = cluster.call_coordinator(group, &request)?;
-            check(response.error_code, failure)?;
+            check(response.error_code, failure).map_err(|error| error.needing("Describe"))?;
             let mut offsets = BTreeMap::new();
             for topic in response.topics {
                 for found in topic.partitions {
@@ -121,7 +122,7 @@ impl Cluster {
                 for result in topic.partitions {
                     let partition = TopicPartition::new(&topic.name, result.partition_index);
                     check_code!(
-                        result,
+                        result needs Read,
                         "cannot commit the offset of {partition} for group '{group}'"
                     )?;
                 }
@@ -147,7 +148,7 @@ impl Cluster {
         };
         self.retry(|cluster| {
             let response = cluster.call_coordinator(group, &request)?;
-            check_code!(response, "cannot delete offsets of group '{group}'")?;
+            check_code!(response needs Delete, "cannot delete offsets of group '{group}'")?;
             let mut outcomes = BTreeMap::new();
             for topic in response.topics {
                 for result in topic.partitions {

@@ -161,7 +161,7 @@ impl Member {
             };
         }
         let failure = || format!("cannot join group '{}'", self.group);
-        check(joined.error_code, failure)?;
+        check(joined.error_code, failure).map_err(|error| error.needing("Read"))?;
         let request = SyncGroupRequest {
             group_id: self.group.clone(),
             generation_id: self.generation.id,

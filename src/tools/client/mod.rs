@@ -11,6 +11,7 @@ mod error;
 mod group_description;
 mod groups;
 mod isolation;
+mod logs;
 mod member;
 mod nodes;
 mod options;
@@ -23,6 +24,7 @@ mod security;
 mod skidway_admin;
 mod snapshots;
 mod stream;
+mod transaction_admin;
 mod transactions;
 
 pub use admin::ConfigResource;

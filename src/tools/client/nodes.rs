@@ -28,9 +28,9 @@ impl Cluster {
             }],
         };
         let response = self.retry(|cluster| cluster.call_any(&request))?;
-        check_reason!(response, "cannot describe the quorum")?;
+        check_reason!(response needs Describe, "cannot describe the quorum")?;
         let quorum = only(only(response.topics)?.partitions)?;
-        check_code!(quorum, "cannot describe the quorum")?;
+        check_code!(quorum needs Describe, "cannot describe the quorum")?;
         Ok(quorum)
     }
 
@@ -42,13 +42,13 @@ impl Cluster {
                     timeout_ms: cluster.options().broker_timeout_ms(),
                     ..Default::default()
                 })?;
-                check_reason!(response, "cannot change the vote of node '{voter_id}'")
+                check_reason!(response needs Alter, "cannot change the vote of node '{voter_id}'")
             } else {
                 let response = cluster.call_any(&RemoveRaftVoterRequest {
                     voter_id,
                     ..Default::default()
                 })?;
-                check_reason!(response, "cannot change the vote of node '{voter_id}'")
+                check_reason!(response needs Alter, "cannot change the vote of node '{voter_id}'")
             }
         })
     }
@@ -56,7 +56,7 @@ impl Cluster {
     pub fn unregister(&mut self, broker_id: NodeId) -> Result<()> {
         let request = UnregisterBrokerRequest { broker_id };
         let response = self.retry(|cluster| cluster.call_any(&request))?;
-        check_reason!(response, "cannot remove node '{broker_id}'")
+        check_reason!(response needs Alter, "cannot remove node '{broker_id}'")
     }
 
     /// Begins the moves. A topic that has been deleted meanwhile needs none.
@@ -74,7 +74,7 @@ impl Cluster {
         };
         let responses = self.retry(|cluster| {
             let response = cluster.call_any(&request)?;
-            check_code!(response, "cannot move replicas")?;
+            check_code!(response needs Alter, "cannot move replicas")?;
             Ok(response.responses)
         })?;
         for topic in responses {
@@ -91,7 +91,7 @@ impl Cluster {
     pub fn reassignments(&mut self) -> Result<BTreeMap<TopicPartition, Vec<NodeId>>> {
         let request = ListPartitionReassignmentsRequest::default();
         let response = self.retry(|cluster| cluster.call_any(&request))?;
-        check_code!(response, "cannot list the moves under way")?;
+        check_code!(response needs Describe, "cannot list the moves under way")?;
         let mut moves = BTreeMap::new();
         for topic in response.topics {
             for moving in topic.partitions {

@@ -65,7 +65,7 @@ impl Cluster {
                 for topic in cluster.call(leader, &request)?.topics {
                     for found in topic.partitions {
                         let partition = TopicPartition::new(&topic.name, found.partition_index);
-                        check_code!(found, "cannot list offsets of {partition}")?;
+                        check_code!(found needs Describe, "cannot list offsets of {partition}")?;
                         offsets.insert(partition, found.offset);
                     }
                 }

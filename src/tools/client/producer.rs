@@ -49,6 +49,7 @@ impl fmt::Display for Acks {
     }
 }
 
+#[derive(Clone)]
 pub struct ProducerSettings {
     pub acks: Acks,
     /// A retry never stores a record twice. It needs [`Acks::All`].
@@ -67,6 +68,8 @@ pub struct NewRecord<'a> {
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
     pub headers: Vec<(&'a [u8], Option<&'a [u8]>)>,
+    /// Overrides every other placement.
+    pub partition: Option<i32>,
 }
 
 impl NewRecord<'_> {
@@ -119,6 +122,10 @@ impl Producer {
             unconfirmed: BTreeSet::new(),
             written: 0,
         })
+    }
+
+    pub fn topic(&self) -> &Topic {
+        &self.topic
     }
 
     /// How many records have been acknowledged, or with [`Acks::None`] sent.
@@ -197,7 +204,7 @@ impl Producer {
     }
 
     fn partition_of(&self, record: &NewRecord) -> i32 {
-        self.settings.partition.unwrap_or_else(|| match record.key {
+        (record.partition.or(self.settings.partition)).unwrap_or_else(|| match record.key {
             Some(key) => partition_for_key(key, self.topic.leaders.len()),
             None => self.sticky_partition as i32,
         })
@@ -242,7 +249,7 @@ fn deliver(
                 let record_error = result.record_errors.into_iter().next();
                 let reason = record_error.and_then(|error| error.batch_index_error_message);
                 result.error_message = reason.or(result.error_message);
-                match check_reason!(result, "cannot write to {partition}") {
+                match check_reason!(result needs Write, "cannot write to {partition}") {
                     Ok(()) => drop(pending.remove(&partition)),
                     Err(error) => failures.push(error),
                 }

@@ -34,7 +34,7 @@ impl Transactions {
             let is_version_2 = (features.iter())
                 .any(|it| it.name == Feature::Transaction.name() && it.max_version_level >= 2);
             let response = call(cluster, id, &request)?;
-            check_code!(response, "cannot get a producer id for '{id}'")?;
+            check_code!(response needs Write, "cannot get a producer id for '{id}'")?;
             Ok(Self {
                 id: id.into(),
                 identity: (response.producer_id, response.producer_epoch),
