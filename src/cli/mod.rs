@@ -172,3 +172,42 @@ fn flags_with_typed_ids_parse() {
         assert!(CommandLine::try_parse_from(words).is_ok(), "{line}");
     }
 }
+
+/// A new command either prints JSON, or is named here with the reason why not.
+#[test]
+fn every_command_that_reads_prints_json() {
+    const ONLY_ACT: &[&str] = &[
+        "serve",
+        "bench-agent",
+        "adopt",
+        "release",
+        "cluster accept-loss",
+        "cluster drain",
+        "cluster rebalance",
+        "cluster remove",
+        "cluster replace-voter",
+        "context delete",
+        "context save",
+        "context use",
+    ];
+    // `profile --json` has what `top` shows, and `bench --json` what `report` draws.
+    const HAVE_A_FORMAT: &[&str] = &["completions", "man", "report", "top"];
+
+    fn without_json(command: &clap::Command, path: &str, found: &mut Vec<String>) {
+        let has_json = (command.get_arguments()).any(|flag| flag.get_long() == Some("json"));
+        if !has_json && !command.is_subcommand_required_set() {
+            found.push(path.into());
+        }
+        for child in command
+            .get_subcommands()
+            .filter(|it| it.get_name() != "help")
+        {
+            without_json(child, format!("{path} {}", child.get_name()).trim(), found);
+        }
+    }
+    let (mut command, mut found) = (CommandLine::command(), Vec::new());
+    command.build();
+    without_json(&command, "", &mut found);
+    found.retain(|path| !ONLY_ACT.contains(&&**path) && !HAVE_A_FORMAT.contains(&&**path));
+    assert_eq!(found, [""; 0]);
+}

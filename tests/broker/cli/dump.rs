@@ -119,3 +119,21 @@ fn a_live_partition_can_be_dumped() {
     let dumped = stdout_of_success(command("dump").args(files).output().unwrap());
     assert_eq!(dumped.matches("isvalid: true").count(), 3, "{dumped}");
 }
+
+#[test]
+fn json_has_a_line_for_each_batch_record_entry_and_fault() {
+    let lines = |output: Output| {
+        let text = String::from_utf8(output.stdout).unwrap();
+        let parse = |line| serde_json::from_str::<serde_json::Value>(line).unwrap();
+        Vec::from_iter(text.lines().map(parse))
+    };
+    let torn = [&batch(100).0[..], b"torn"].concat();
+    let log = lines(dump(" --json --print-data-log", &[("log", &torn)]));
+    let types = Vec::from_iter(log.iter().map(|line| line["type"].clone()));
+    assert_eq!(types, ["file", "batch", "record", "record", "fault"]);
+    assert_eq!([&log[1]["last_offset"], &log[1]["producer_id"]], [101, 7]);
+    assert_eq!([&log[2]["value"], &log[3]["key"]], ["v", "gone"]);
+    assert!(log[3]["value"].is_null());
+    let index = lines(dump(" --json", &[("index", &[0, 0, 0, 1, 0, 0, 0, 9])]));
+    assert_eq!([&index[1]["offset"], &index[1]["position"]], [101, 9]);
+}

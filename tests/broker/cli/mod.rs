@@ -1,10 +1,13 @@
 //! The subcommands that talk to a broker or read its files.
 
 mod admin;
+mod connections;
 mod dump;
 mod groups;
 mod kafka_flags;
+mod reading;
 mod records;
+mod sizes;
 
 use std::io::Write;
 use std::process::{Command, Output, Stdio};
@@ -67,6 +70,11 @@ impl Cli<'_> {
         let output = self.feed(line, b"");
         assert_eq!(output.status.code(), Some(1), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
+    }
+
+    #[track_caller]
+    pub fn json(&self, line: &str) -> serde_json::Value {
+        serde_json::from_str(&self.ok(&format!("{line} --json"))).unwrap()
     }
 
     #[track_caller]

@@ -2,6 +2,7 @@
 
 mod acls;
 mod cluster;
+mod commands;
 mod every_request;
 mod login;
 mod patterns;
@@ -81,7 +82,10 @@ fn sasl_properties(protocol: &str, mechanism: &str, user: &str, password: &str) 
 
 /// What `skidway` prints, or else its complaint.
 fn skidway(line: &str, input: &str) -> Result<String, String> {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_skidway"));
+    finish(Command::new(env!("CARGO_BIN_EXE_skidway")), line, input)
+}
+
+fn finish(mut command: Command, line: &str, input: &str) -> Result<String, String> {
     command
         .args(line.split(' '))
         .stdin(Stdio::piped())

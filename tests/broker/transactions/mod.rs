@@ -2,6 +2,7 @@
 
 mod admin;
 mod cluster;
+mod commands;
 mod fencing;
 mod offsets;
 mod reading;
