@@ -54,6 +54,21 @@ fn after_refusal(code: ErrorCode) -> Option<&'static str> {
             "To use ACLs, start the brokers with authorizer.class.name."
         }
         ErrorCode::TOPIC_ALREADY_EXISTS => "Choose another name, or add --if-not-exists.",
+        ErrorCode::INVALID_TOPIC_EXCEPTION => {
+            "A topic's name has 1 to 249 letters, digits, '.', '_' and '-', and only the brokers \
+             change the internal topics."
+        }
+        ErrorCode::INVALID_GROUP_ID => "Give --group a name.",
+        ErrorCode::GROUP_ID_NOT_FOUND => "`skidway groups --list` shows those that exist.",
+        ErrorCode::INVALID_SESSION_TIMEOUT => {
+            "Give a --session-timeout-ms from the broker's group.min.session.timeout.ms to its \
+             group.max.session.timeout.ms."
+        }
+        ErrorCode::INCONSISTENT_GROUP_PROTOCOL => {
+            "The group's members do not offer the range strategy. Choose another --group."
+        }
+        ErrorCode::RESOURCE_NOT_FOUND => "`skidway users --describe` shows the credentials.",
+        ErrorCode::BROKER_ID_NOT_REGISTERED => "`skidway cluster` shows the nodes.",
         ErrorCode::INVALID_CONFIG => {
             "`skidway configs --describe --all` shows the settings that there are, with their values."
         }

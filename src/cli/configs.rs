@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use clap::ArgGroup;
 use serde_json::{Value, json};
 
-use super::output::{Output, joined};
+use super::output::{Output, joined, notice};
 use super::properties::read_settings;
 use super::users;
 use super::zookeeper::ConnectionOrZooKeeper;
@@ -198,6 +198,7 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
             continue;
         }
         cluster.alter_configs(resource, changes.clone())?;
+        note_unknown(&mut cluster, resource, &arguments.delete_config);
         output.line(match resource {
             ConfigResource::Topic(name) => format!("Completed updating config for topic {name}."),
             ConfigResource::Broker(id) => format!("Completed updating config for broker {id}."),
@@ -207,6 +208,21 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
         })?;
     }
     Ok(())
+}
+
+/// As in Kafka, deleting a misspelt setting succeeds.
+fn note_unknown(cluster: &mut Cluster, resource: &ConfigResource, deleted: &[String]) {
+    if matches!(resource, ConfigResource::Topic(_))
+        && !deleted.is_empty()
+        && let Ok(known) = cluster.describe_configs(resource)
+    {
+        let is_unknown = |name: &&String| known.iter().all(|it| it.name != name.trim());
+        for name in deleted.iter().filter(is_unknown) {
+            notice(format_args!(
+                "There is no setting '{name}' to delete; --describe shows what is set."
+            ));
+        }
+    }
 }
 
 fn as_json(cluster: &mut Cluster, resource: &ConfigResource, all: bool) -> Result<Value> {

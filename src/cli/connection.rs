@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::context::{Saved, parse_name};
 use super::output::notice;
@@ -159,8 +159,8 @@ fn apply(mut properties: Settings, options: &mut Options) -> Result<()> {
 
 pub fn parse_servers(list: &str) -> Result<Vec<String>> {
     let items = list.split(',').filter(|item| !item.trim().is_empty());
-    let servers: Result<_, _> = items.map(parse_address).collect();
-    servers.map_err(anyhow::Error::msg)
+    let parse = |item| parse_address(item).map_err(|cause| anyhow!("{cause}, and not '{item}'"));
+    items.map(parse).collect()
 }
 
 pub fn parse_address(text: &str) -> Result<String, &'static str> {

@@ -52,9 +52,9 @@ fn the_last_records_and_those_before_a_bound_come_from_all_partitions() {
 fn awkward_records() -> Vec<Record> {
     let mut binary = Record::keyed(b"\xff\x00", b"\x00\xfe\r\n").at(1_700_000_000_123);
     binary.headers = vec![
-        ("same".into(), Some(Bytes::from_static(b"\x80"))),
+        ("raw".into(), Some(Bytes::from_static(b"\x80"))),
         ("null".into(), None),
-        ("same".into(), Some("ü".into())),
+        ("text".into(), Some("ü".into())),
     ];
     vec![
         binary,
@@ -79,6 +79,15 @@ fn what_consume_writes_as_json_is_produced_again_intact() {
     assert_eq!(client.read_records(&to.partition(2)), original);
     stdout_of_success(cli.feed("produce --json --keep-partitions", saved.as_bytes()));
     assert_eq!(client.offsets(&from.partition(2)), 0..8);
+
+    let repeated = r#""headers":[{"key":"a","value":"1"},{"key":"a","value":null}]}"#;
+    let line = format!(r#"{{"value":null,"partition":1,{repeated}"#);
+    stdout_of_success(cli.feed(&copy, line.as_bytes()));
+    let read = cli.ok(&format!(
+        "consume --topic {} --partition 1 --last 1 --json",
+        to.name
+    ));
+    assert!(read.trim_end().ends_with(repeated), "{read}");
 
     let wrong = [
         (r#"{"partition":0}"#, "missing field `value`"),
@@ -110,7 +119,7 @@ fn a_pattern_formats_each_record() {
     let consume = format!("consume --topic {name} --until 2 --format");
     assert_eq!(
         cli.ok(&format!(
-            r"{consume} %t/%p@%o\t%T|%d|%k{{hex}}|%s{{base64}}|%K,%S|%H{{same}}%%\n"
+            r"{consume} %t/%p@%o\t%T|%d|%k{{hex}}|%s{{base64}}|%K,%S|%H{{text}}%%\n"
         )),
         format!(
             "{name}/0@0\t1700000000123|2023-11-14T22:13:20.123Z|ff00|AP4NCg==|2,4|ü%\n\
@@ -118,7 +127,7 @@ fn a_pattern_formats_each_record() {
         )
     );
     let output = cli.feed(&format!("{consume} %h[%k{{json}},%v{{json}}]"), b"");
-    let expected = b"same=\x80,null=NULL,same=\xc3\xbc[{\"base64\":\"/wA=\"},{\"base64\":\"AP4NCg==\"}][\"gone\",null]";
+    let expected = b"raw=\x80,null=NULL,text=\xc3\xbc[{\"base64\":\"/wA=\"},{\"base64\":\"AP4NCg==\"}][\"gone\",null]";
     assert_eq!(output.stdout, expected);
     cli.fails(&format!("{consume} %x"), "%x means nothing");
     cli.fails(&format!("{consume} %s{{hax}}"), "{hax} is not");

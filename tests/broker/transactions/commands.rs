@@ -75,6 +75,12 @@ fn a_transaction_that_its_coordinator_has_lost_is_found_and_aborted() {
     producer.send(&partition, "hanging");
     broker.terminate();
     shell("rm -r __transaction_state-*; mv ../old/* .");
+    let mut repair = Command::new(env!("CARGO_BIN_EXE_skidway"));
+    let repaired = repair
+        .args(["verify", "--repair", "--data-dir"])
+        .arg(&data)
+        .output();
+    assert!(repaired.as_ref().unwrap().status.success(), "{repaired:?}");
     broker.run();
 
     let (cli, topic) = (Cli(&broker), &partition.topic.name);
