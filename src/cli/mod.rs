@@ -172,3 +172,54 @@ fn flags_with_typed_ids_parse() {
         assert!(CommandLine::try_parse_from(words).is_ok(), "{line}");
     }
 }
+
+/// A new command either prints JSON, or is named here with the reason why not.
+#[test]
+fn every_command_that_reads_prints_json() {
+    const ONLY_ACT: &[&str] = &[
+        "serve",
+        "bench-agent",
+        "adopt",
+        "release",
+        "cluster accept-loss",
+        "cluster drain",
+        "cluster rebalance",
+        "cluster recover",
+        "cluster remove",
+        "cluster replace-voter",
+        "cluster retire",
+        "context delete",
+        "context save",
+        "context use",
+    ];
+    // `profile --json` has what `top` shows, and `bench --json` what `report` draws. The answer
+    // of `health` is its exit status.
+    const HAVE_A_FORMAT: &[&str] = &["completions", "health", "man", "report", "top"];
+    const STILL_WITHOUT: &[&str] = &[
+        "cluster",
+        "cluster api-versions",
+        "cluster id",
+        "cluster status",
+        "doctor",
+        "verify",
+    ];
+
+    fn without_json(command: &clap::Command, path: &str, found: &mut Vec<String>) {
+        let has_json = (command.get_arguments()).any(|flag| flag.get_long() == Some("json"));
+        if !has_json && !command.is_subcommand_required_set() {
+            found.push(path.into());
+        }
+        for child in command
+            .get_subcommands()
+            .filter(|it| it.get_name() != "help")
+        {
+            without_json(child, format!("{path} {}", child.get_name()).trim(), found);
+        }
+    }
+    let (mut command, mut found) = (CommandLine::command(), Vec::new());
+    command.build();
+    without_json(&command, "", &mut found);
+    let excused = [ONLY_ACT, HAVE_A_FORMAT, STILL_WITHOUT].concat();
+    found.retain(|path| !excused.contains(&path.as_str()));
+    assert_eq!(found, [""; 0]);
+}
