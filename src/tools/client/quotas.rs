@@ -15,7 +15,7 @@ impl Cluster {
         };
         self.retry(|cluster| {
             let response = cluster.call_any(&request)?;
-            check_reason!(response, "cannot list the quotas")?;
+            check_reason!(response needs DescribeConfigs, "cannot list the quotas")?;
             Ok(response.entries.unwrap_or_default())
         })
     }
@@ -27,7 +27,7 @@ impl Cluster {
         };
         self.retry(|cluster| {
             let result = only(cluster.call_any(&request)?.entries)?;
-            check_reason!(result, "cannot change the quotas")
+            check_reason!(result needs AlterConfigs, "cannot change the quotas")
         })
     }
 }
