@@ -195,14 +195,7 @@ fn every_command_that_reads_prints_json() {
     // `profile --json` has what `top` shows, and `bench --json` what `report` draws. The answer
     // of `health` is its exit status.
     const HAVE_A_FORMAT: &[&str] = &["completions", "health", "man", "report", "top"];
-    const STILL_WITHOUT: &[&str] = &[
-        "cluster",
-        "cluster api-versions",
-        "cluster id",
-        "cluster status",
-        "doctor",
-        "verify",
-    ];
+    const STILL_WITHOUT: &[&str] = &["verify"];
 
     fn without_json(command: &clap::Command, path: &str, found: &mut Vec<String>) {
         let has_json = (command.get_arguments()).any(|flag| flag.get_long() == Some("json"));
