@@ -30,6 +30,7 @@ mod peer;
 mod protocol;
 mod quota;
 mod replication;
+mod scrub;
 mod security;
 mod server;
 mod shard;

@@ -41,7 +41,27 @@ groups:
         expr: skidway_damaged_partitions > 0
         labels: {severity: critical}
         annotations:
-          summary: "{{ $value }} partitions on {{ $labels.instance }} have records that cannot be read. Its log names them."
+          summary: "{{ $value }} partitions on {{ $labels.instance }} have records that cannot be read. `skidway verify` names them."
+
+      - alert: SkidwayDamageMended
+        expr: increase(skidway_mended_segments_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has mended damaged segments from other replicas. Nothing is lost, but its disk may be failing."
+
+      - alert: SkidwayReplicasDiffer
+        expr: skidway_differing_partitions > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} partitions on {{ $labels.instance }} hold other committed records than another replica. `skidway verify` names them."
+
+      - alert: SkidwayScrubOverdue
+        expr: skidway_scrub_age_seconds > skidway_scrub_period_seconds
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has records that have not been checked for {{ $value | humanizeDuration }}."
 
       - alert: SkidwayPartitionsOffline
         expr: skidway_offline_partitions > 0

@@ -9,7 +9,20 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 
-from . import clean_start, end_to_end, machine, measure, page, placement, recorder, retention, sweep, text, transactions
+from . import (
+    clean_start,
+    end_to_end,
+    machine,
+    measure,
+    page,
+    placement,
+    recorder,
+    retention,
+    scrub,
+    sweep,
+    text,
+    transactions,
+)
 from .measure import Length
 from .results import DEFAULT_DIRECTORY, Results, Sample
 from .rig import FAILURES, Rig, parser, positive, prepared, say, subset_of
@@ -77,13 +90,16 @@ class Comparison:
             self._measure_disk(row, row.fio)
 
     def _run_on_own_broker(self, row: Row) -> None:
-        self.results.renew(row.name, self.provenance | ({"seconds": recorder.WINDOW} if row.kind == "recorder" else {}))
+        window = {"recorder": recorder.WINDOW, "scrub": scrub.WINDOW}.get(row.kind)
+        self.results.renew(row.name, self.provenance | ({"seconds": window} if window else {}))
         if "skidway" not in self.options.brokers:
             return
         if row.kind == "placement":
             samples = placement.measure(self.rig, self.options.override, self.length.seconds, self.options.rounds)
         elif row.kind == "recorder":
             samples = recorder.measure(self.rig, self.options.override, self.options.pairs)
+        elif row.kind == "scrub":
+            samples = scrub.measure(self.rig, self.options.override, min(self.options.pairs, scrub.PAIRS))
         else:
             samples = clean_start.measure(self.rig, self.options.override, self.options.rounds)
         try:
@@ -253,7 +269,9 @@ def parse_options() -> argparse.Namespace:
         "--override", action="append", default=[], metavar="KEY=VALUE", help="a Skidway setting; nothing is written"
     )
     flags.add_argument("--kafka-warmup", type=positive(float), default=80, metavar="SECONDS", help="(80)")
-    flags.add_argument("--pairs", type=positive(int), default=70, help="of trials in the row recorder (70)")
+    flags.add_argument(
+        "--pairs", type=positive(int), default=70, help="of trials in the rows recorder (70) and scrub (6 at most)"
+    )
     flags.add_argument("--no-cache-fill", action="store_true", help="do not keep the page cache full for Kafka")
     flags.add_argument(
         "--retention", metavar="TIME", help="instead, run Skidway for this long (30m) while retention deletes"
@@ -291,6 +309,8 @@ def main() -> int:
             print(sweep.table(comparison.runs), end="\n\n")
     if "recorder" in options.only:
         print(recorder.table(results), end="\n\n")
+    if "scrub" in options.only:
+        print(scrub.table(results), end="\n\n")
     names = [row.name for row in rows]
     for name in names:
         results.rows[name]["samples"] = saved.rows.get(name, {}).get("samples", {}) | results.rows[name]["samples"]

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from . import deletion, end_to_end, headline, placement, recorder, stuck, sweep, transactions
+from . import deletion, end_to_end, headline, placement, recorder, scrub, stuck, sweep, transactions
 from .machine import FIO_OPTIONS
 from .nodes import KAFKA_REPLICATING
 from .results import Results
@@ -134,6 +134,11 @@ def comparison(results: Results) -> Iterator[str]:
     if results.rows.get("recorder", {}).get("samples"):
         yield recorder.table(results)
         yield recorder.METHOD
+    if results.rows.get("scrub", {}).get("samples"):
+        yield "### The scrubber's cost"
+        yield when(results, "scrub")
+        yield scrub.table(results)
+        yield scrub.METHOD
     yield "### Between cores"
     yield table(results, BETWEEN_CORES)
     yield CORES_METHOD

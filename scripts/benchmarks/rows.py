@@ -18,6 +18,7 @@ Kind = Literal[
     "end to end",
     "recorder",
     "transactions",
+    "scrub",
 ]
 
 IDLE_PARTITIONS = 2000
@@ -80,7 +81,7 @@ class Row:
     @property
     def runs_last(self) -> bool:
         """Whether its rounds come together after all others, so that it is set up once and burdens none of them."""
-        return self.kind in ("placement", "clean start", "end to end", "recorder", "transactions")
+        return self.kind in ("placement", "clean start", "end to end", "recorder", "transactions", "scrub")
 
 
 ROWS = {
@@ -117,6 +118,7 @@ ROWS = {
         Row("end-to-end", "end to end", (SKIDWAY, KAFKA, SKIDWAY_IDLE, KAFKA_IDLE)),
         Row("transactions", "transactions", (SKIDWAY, KAFKA_SYNCED)),
         Row("recorder", "recorder", (SKIDWAY,)),
+        Row("scrub", "scrub", (SKIDWAY,)),
     )
 }
 

@@ -15,6 +15,7 @@ from confluent_kafka import KafkaError, Producer
 from harness.broker import PATIENCE, Fault, wait_for
 from monitoring.alerts import Expected
 from monitoring.fleet import DISK_BYTES, Fleet, repeating, skidway
+from soak.crowd import crc32c
 from soak.librdkafka import Sender, properties
 
 MEBIBYTE = 1 << 20
@@ -178,6 +179,49 @@ def flipped_bit(fleet: Fleet) -> Iterator[None]:
     else:
         raise Fault("a damaged record was served")
     skidway(fleet.lone.address, "topics --delete --topic rotten")
+
+
+def spoil_follower(fleet: Fleet, topic: str, has_right_checksum: bool) -> None:
+    """Changes a byte of the one record of a new topic, on node 2."""
+    skidway(fleet.cluster.address, f"topics --create --topic {topic} --replica-assignment 0:2")
+    skidway(fleet.cluster.address, f"produce --topic {topic}", "precious\n")
+    segment = fleet.cluster.nodes[2].data_dir / f"{topic}-0" / f"{0:020}.log"
+    wait_for("the follower has stored it", lambda: b"precious" in segment.read_bytes())
+    content = bytearray(segment.read_bytes().replace(b"precious", b"previous"))
+    if has_right_checksum:
+        content[17:21] = crc32c(bytes(content[21 : 12 + int.from_bytes(content[8:12])])).to_bytes(4)
+    with segment.open("r+b") as file:
+        file.write(content)
+
+
+@fires(SkidwayDamageMended=NODE_2)
+def damaged_follower(fleet: Fleet) -> Iterator[None]:
+    spoil_follower(fleet, "mended", has_right_checksum=False)
+    skidway(fleet.cluster.address, "verify --topic mended --node 2")
+    yield
+
+
+@fires(SkidwayReplicasDiffer=NODE_0)
+def replaced_batch(fleet: Fleet) -> Iterator[None]:
+    spoil_follower(fleet, "disputed", has_right_checksum=True)
+    try:
+        skidway(fleet.cluster.address, "verify --topic disputed")
+    except Fault:
+        yield
+    else:
+        raise Fault("replicas that differ have passed")
+    skidway(fleet.cluster.address, "topics --delete --topic disputed")
+
+
+@fires(SkidwayScrubOverdue=LONE)
+def short_scrub_period(fleet: Fleet) -> Iterator[None]:
+    fleet.lone.terminate()
+    fleet.lone.overrides["skidway.scrub.period.ms"] = 1
+    fleet.lone.start()
+    yield
+    fleet.lone.terminate()
+    del fleet.lone.overrides["skidway.scrub.period.ms"]
+    fleet.lone.start()
 
 
 def certificate_of(fleet: Fleet, days: int) -> Iterator[None]:

@@ -12,7 +12,8 @@ pub const HEADER_SIZE: usize = 61;
 pub(super) const LENGTH_END: usize = 12;
 pub(super) const MAGIC_POSITION: usize = 16;
 pub(super) const MAGIC: i8 = 2;
-const CRC_END: usize = 21;
+/// The checksum covers the bytes from here on.
+pub const CRC_END: usize = 21;
 
 const CODEC_BITS: u16 = 0b111;
 pub(super) const LOG_APPEND_TIME: u16 = 1 << 3;

@@ -99,8 +99,8 @@ enum Command {
     Quotas(quotas::Arguments),
     /// Print a segment or an index file
     Dump(dump::Arguments),
-    /// Check a stopped broker's files, and repair damage
-    Verify(verify::Arguments),
+    /// Check the files of running nodes or of a stopped one, and repair damage
+    Verify(Box<verify::Arguments>),
     /// Take over the directory of a stopped single-node Kafka, in place
     Adopt(moving::AdoptArguments),
     /// Give a stopped broker's directory to Kafka, in place
@@ -139,7 +139,7 @@ pub fn run() -> ExitCode {
         Command::Acls(arguments) => output::run(|out| acls::run(*arguments, out)),
         Command::Quotas(arguments) => output::run(|out| quotas::run(arguments, out)),
         Command::Dump(arguments) => output::run(|out| dump::run(arguments, out)),
-        Command::Verify(arguments) => output::run(|out| verify::run(arguments, out)),
+        Command::Verify(arguments) => output::run(|out| verify::run(*arguments, out)),
         Command::Adopt(arguments) => output::run(|out| moving::adopt(arguments, out)),
         Command::Release(arguments) => output::run(|out| moving::release(arguments, out)),
         Command::Completions { shell } => {
@@ -195,7 +195,6 @@ fn every_command_that_reads_prints_json() {
     // `profile --json` has what `top` shows, and `bench --json` what `report` draws. The answer
     // of `health` is its exit status.
     const HAVE_A_FORMAT: &[&str] = &["completions", "health", "man", "report", "top"];
-    const STILL_WITHOUT: &[&str] = &["verify"];
 
     fn without_json(command: &clap::Command, path: &str, found: &mut Vec<String>) {
         let has_json = (command.get_arguments()).any(|flag| flag.get_long() == Some("json"));
@@ -212,7 +211,7 @@ fn every_command_that_reads_prints_json() {
     let (mut command, mut found) = (CommandLine::command(), Vec::new());
     command.build();
     without_json(&command, "", &mut found);
-    let excused = [ONLY_ACT, HAVE_A_FORMAT, STILL_WITHOUT].concat();
+    let excused = [ONLY_ACT, HAVE_A_FORMAT].concat();
     found.retain(|path| !excused.contains(&path.as_str()));
     assert_eq!(found, [""; 0]);
 }

@@ -236,6 +236,8 @@ broker_settings! {
     journal_bytes: u64 = "skidway.journal.bytes", Kind::Size(1 << 20), "67108864";
     /// Producers are refused when less than this is free on the data directory's file system. Unless it is set, it is at most a sixteenth of that.
     disk_reserve_bytes: u64 = "skidway.disk.reserve.bytes", Kind::Size(0), "268435456";
+    /// Every stored byte is read and checked at least once in this time, which is 14 days by default. 0 turns that off.
+    scrub_period_ms: u64 = "skidway.scrub.period.ms", long(0), "1209600000";
     /// The most partitions over all topics.
     max_partitions: usize = "skidway.max.partitions", int(1), "100000";
     /// The most groups on one core.

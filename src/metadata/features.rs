@@ -125,6 +125,11 @@ impl Image {
         self.level(Feature::Skidway) >= 2
     }
 
+    /// Whether nodes may ask each other for batches and digests, and report a mended replica.
+    pub fn allows_mending(&self) -> bool {
+        self.level(Feature::Skidway) >= RECORDS_FEATURES
+    }
+
     pub fn serves_consumer_protocol(&self) -> bool {
         self.level(Feature::Group) >= 1 && self.config.serves_group_protocol("consumer")
     }

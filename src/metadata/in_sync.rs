@@ -1,6 +1,6 @@
 //! Deciding on what nodes say about their replicas.
 
-use super::election::{Draft, insert};
+use super::election::{Draft, insert, remove};
 use super::{Change, Finding, IsrChange, Refusal, ReplicaReport};
 use crate::ids::NodeId;
 use crate::protocol::ErrorCode;
@@ -39,9 +39,11 @@ fn take_report(draft: &mut Draft, node: NodeId, finding: Finding) {
         Finding::Damaged => {}
         Finding::Emptied | Finding::Offline => insert(&mut state.offline, node),
         Finding::LogEnd { leader_epoch, .. }
+        | Finding::Mended { leader_epoch }
         | Finding::LeaderLacksRecords { leader_epoch }
         | Finding::TombstoneLimit { leader_epoch, .. }
             if leader_epoch != state.leader_epoch => {}
+        Finding::Mended { .. } => remove(&mut state.offline, node),
         Finding::LogEnd { end, .. } => {
             if state.leader == NodeId::NONE && state.log_end_of(node).is_none() {
                 state.log_ends.push((node, end));

@@ -29,7 +29,7 @@ pub struct PartitionState {
     pub adding: Vec<NodeId>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub removing: Vec<NodeId>,
-    /// Cannot use their copy until their node restarts.
+    /// Cannot use their copy until it is mended, or their node restarts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub offline: Vec<NodeId>,
     /// Have lost records, and have not been in sync since.
@@ -143,6 +143,8 @@ pub enum Finding {
     Emptied,
     /// As `Emptied`, but it can serve its other records, so it stays if it is the last.
     Damaged,
+    /// It was offline, and has been mended. From level 2 of `skidway.version` on.
+    Mended { leader_epoch: LeaderEpoch },
     /// Where its log ends, while the partition has no leader.
     LogEnd {
         leader_epoch: LeaderEpoch,

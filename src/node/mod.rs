@@ -102,6 +102,7 @@ impl Opened {
         replicating.await;
         shards.on_each(Shard::start_delivering_markers).await;
         recovery::open_deferred(&shards);
+        (shards.on_each(|shard| async { crate::scrub::start(shard) })).await;
         Ok(Node {
             server: Server::new(controller, self.authenticators),
             shards,

@@ -1,4 +1,5 @@
-//! Takes a core's unusable copies out of their in-sync sets, and has them refilled.
+//! Takes a core's unusable copies out of their in-sync sets, and has those refilled that cannot be
+//! mended.
 
 use std::rc::Rc;
 
@@ -16,8 +17,10 @@ enum Stage {
     AwaitsRefill,
     /// A second failure is likely the disk's, and more copies set aside would only fill it.
     Refilled,
-    /// Left as it is until the next start.
+    /// Left as it is until it is mended, or the next start.
     Offline,
+    /// The metadata may still call it offline.
+    Mended,
 }
 
 #[derive(Default)]
@@ -43,26 +46,30 @@ impl Faults {
         let mut faults = Vec::new();
         for (id, partition) in replicas.held() {
             let log = partition.as_ref().map(|it| &*it.log);
-            let finding = self.examine(replicas, id, log).await;
+            let finding = self.examine(replicas, id, log);
             faults.extend(finding.map(|finding| report(id, finding)));
         }
         // It fails only when the node is stopping, and the next start reports them again.
         let _ = controller.report(faults).await;
     }
 
-    async fn examine(
+    fn examine(
         &mut self,
         replicas: &ReplicaManager,
         id: PartitionId,
         log: Option<&Log>,
     ) -> Option<Finding> {
         let is_unusable = log.is_none_or(Log::has_failed);
-        if !is_unusable && !log.is_some_and(Log::is_damaged) {
-            return None;
+        let node = replicas.config.node_id;
+        if !is_unusable && !log.is_some_and(Log::needs_refill) {
+            *self.0.get_mut(&id).filter(|it| **it != Stage::Refilled)? = Stage::Mended;
+            let state = replicas.state_of(id)?;
+            let leader_epoch = state.leader_epoch;
+            return (state.offline.contains(&node) && replicas.applied().allows_mending())
+                .then_some(Finding::Mended { leader_epoch });
         }
         let state = replicas.state_of(id).filter(|it| it.replicas.len() > 1)?;
-        let node = replicas.config.node_id;
-        let stage = self.0.get(&id).copied();
+        let stage = self.0.get(&id).copied().filter(|it| *it != Stage::Mended);
         if stage == Some(Stage::AwaitsRefill) && state.leader == node && !is_unusable {
             // It was elected for want of a better one, so its case begins anew.
             self.0.remove(&id);
@@ -72,17 +79,13 @@ impl Faults {
         }
         let has_other = |nodes: &[NodeId]| nodes.iter().any(|&other| other != node);
         let is_dispensable = has_other(&state.isr) || has_other(&state.elr);
-        if let Some(log) = log.filter(|_| !is_unusable) {
-            // A damaged log still serves its other records, which is better than no leader.
-            if !is_dispensable || state.isr == [node] {
-                return None;
-            } else if let Err(error) = log.record_damage().await {
-                let directory = log.directory.display();
-                tracing::warn!("cannot mark {directory} as damaged: {error}");
-            }
+        // A damaged log still serves its other records, which is better than no leader.
+        if !is_unusable && (!is_dispensable || state.isr == [node]) {
+            return None;
         }
-        let has_lacked_room = replicas.store.has_lacked_room(id);
-        let (stage, finding) = match stage.is_none() && is_dispensable && !has_lacked_room {
+        let is_trusted = replicas.store.has_lacked_room(id)
+            || (replicas.store.closed(id)).is_some_and(|closed| closed.is_for_repair());
+        let (stage, finding) = match stage.is_none() && is_dispensable && !is_trusted {
             true if is_unusable => (Stage::AwaitsRefill, Finding::Emptied),
             true => (Stage::AwaitsRefill, Finding::Damaged),
             false => (Stage::Offline, Finding::Offline),

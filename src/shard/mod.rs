@@ -55,6 +55,7 @@ pub struct Shard {
     pub throttled: throttled::Throttled,
     pub follower_reads: fetch::FollowerReads,
     pub peers: Rc<Peers>,
+    pub scrub: crate::scrub::Scrubbing,
     pub coordinators: Coordinators,
     pub shards: Shards,
     /// This core's part of each fetch session, between its fetches.
@@ -93,6 +94,7 @@ impl Shard {
             throttled: Default::default(),
             follower_reads: Default::default(),
             peers: peers.into(),
+            scrub: Default::default(),
             shards,
             session_slots: RefCell::default(),
             announced: image.into(),

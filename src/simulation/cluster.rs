@@ -140,6 +140,9 @@ impl Cluster {
         if !layout.is_alone {
             chosen += &cluster_settings(&members);
         }
+        if layout.scrubs {
+            chosen += " skidway.scrub.period.ms=6000";
+        }
         let pairs = chosen
             .split_whitespace()
             .map(|pair| pair.split_once('=').unwrap());

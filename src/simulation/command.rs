@@ -30,7 +30,7 @@ pub fn run() -> ExitCode {
     let count = seeds.unwrap_or(if seed.is_some() { 1 } else { 1000 });
     let summary = run_seeds((seed.unwrap_or(1)..=u64::MAX).take(count), trace);
     println!("{:>8} {:>8}  rare path", "seeds", "times");
-    for (name, _) in RARE_PATHS {
+    for &(name, _) in RARE_PATHS {
         let (seeds, total) = summary.reached.get(name).copied().unwrap_or_default();
         println!("{seeds:8} {total:8}  {name}");
     }

@@ -1,5 +1,6 @@
 //! What goes wrong, and when. Faults overlap freely, but only one node of a run ever loses data
-//! that it has synced: an acknowledged record is promised to outlive one disk, and not two.
+//! that it has synced: an acknowledged record is promised to outlive one disk, and not two. Scattered
+//! damage takes the place of that in some runs.
 
 use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
@@ -10,6 +11,7 @@ use clap::ValueEnum;
 
 use super::checks::Ledger;
 use super::cluster::{Cluster, DATA_DIR, Member};
+use super::scattered_damage::ScatteredDamage;
 use super::{any, between, one_in, rest, until};
 use crate::host::disk::Fs;
 use crate::host::disk::simulated::SimulatedFs;
@@ -45,6 +47,9 @@ enum Fault {
     /// A clean restart on a slow disk, and perhaps another end while it opens its partitions.
     #[value(skip)]
     SlowStart,
+    /// Each replica of a partition is damaged in another place.
+    #[value(skip)]
+    ScatteredDamage,
 }
 
 impl Fault {
@@ -62,6 +67,7 @@ struct Injector {
     unlucky: usize,
     /// With whether a bit had flipped on it.
     old_copy: RefCell<Option<(SimulatedFs, bool)>>,
+    scattered: ScatteredDamage,
     under_way: Cell<u32>,
 }
 
@@ -76,6 +82,10 @@ pub async fn inject(cluster: &Rc<Cluster>, ledger: &Rc<Ledger>) {
         kinds.retain(|kind| !kind.needs_cluster());
         kinds.extend([Fault::SlowStart; 2]);
     }
+    if layout.has_scattered_damage {
+        kinds.retain(|kind| !matches!(kind, Fault::LostDisk | Fault::OldCopy | Fault::FlippedBit));
+        kinds.extend(vec![Fault::ScatteredDamage; 1 + kinds.len() / 2]);
+    }
     kinds.extend(
         layout
             .has_acks_one
@@ -89,6 +99,7 @@ pub async fn inject(cluster: &Rc<Cluster>, ledger: &Rc<Ledger>) {
         ledger: ledger.clone(),
         unlucky: between(first..=last) as usize,
         old_copy: RefCell::default(),
+        scattered: ScatteredDamage::default(),
         under_way: Cell::new(0),
     });
     // Many short runs find more than a few long ones, but some faults need time to show.
@@ -123,7 +134,8 @@ pub async fn inject(cluster: &Rc<Cluster>, ledger: &Rc<Ledger>) {
 /// found at any time.
 async fn restart_for_failed_copies(cluster: Rc<Cluster>) {
     while let Some(image) = cluster.image() {
-        for member in cluster.members.iter().filter(|it| it.has_flipped.get()) {
+        let is_struck = |it: &&Member| it.has_flipped.get() || cluster.layout.has_scattered_damage;
+        for member in cluster.members.iter().filter(is_struck) {
             let mut partitions = image.topics().flat_map(|topic| &topic.partitions);
             if partitions.any(|state| state.offline.contains(&member.id)) {
                 member.machine.kill();
@@ -293,6 +305,7 @@ impl Injector {
                 }
             }
             Fault::SlowStart => start_slowly(member).await,
+            Fault::ScatteredDamage => self.scattered.strike(&self.cluster, &self.ledger).await,
         }
     }
 }

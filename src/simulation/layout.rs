@@ -8,6 +8,10 @@ pub struct Layout {
     pub has_acks_one: bool,
     /// A client sets quotas for itself, and exceeds them.
     pub has_quotas: bool,
+    /// The scrubber has a period of seconds.
+    pub scrubs: bool,
+    /// Every node's disk damages records, in place of the faults that take data from one.
+    pub has_scattered_damage: bool,
 }
 
 impl Layout {
@@ -16,6 +20,8 @@ impl Layout {
             is_alone: seed.is_multiple_of(10),
             has_acks_one: seed.is_multiple_of(5),
             has_quotas: seed % 7 == 6,
+            scrubs: seed % 4 == 3,
+            has_scattered_damage: seed % 8 == 3,
         }
     }
 }

@@ -12,6 +12,7 @@ pub mod command;
 mod faults;
 mod layout;
 mod runner;
+mod scattered_damage;
 #[cfg(test)]
 mod tests;
 mod trace;
@@ -44,13 +45,15 @@ fn run(seed: u64, faults: impl AsyncFnOnce(&Rc<Cluster>, &Rc<Ledger>) + 'static)
             clients.stop().await;
             // Until what the last request changed shows as an obstacle.
             rest(100..=100).await;
+            scattered_damage::see_mended(&cluster).await;
             cluster.become_whole().await;
             clients::read_everything(&cluster, &ledger).await;
         };
         let obstacles = || {
             format!(
-                "{}; {}",
+                "{}; damage in {:?}; {}",
                 clients.obstacles(),
+                scattered_damage::unmended(&cluster),
                 cluster.obstacles().join(", ")
             )
         };

@@ -35,6 +35,7 @@ fn fixed_seeds_keep_every_promise() {
     for path in [
         "a kill follows an answer to acks=1",
         "a request waits for a partition to open",
+        "a damaged range is mended",
     ] {
         assert!(summary.reached.contains_key(path), "in no seed {path}");
     }

@@ -11,7 +11,7 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use crate::host::simulated::{self, Machine};
 
 /// Each with a part of the line that shows it.
-pub const RARE_PATHS: [(&str, &str); 30] = [
+pub const RARE_PATHS: &[(&str, &str)] = &[
     ("a node is fenced", "has died or fallen silent"),
     (
         "a node stops without a handover",
@@ -55,6 +55,8 @@ pub const RARE_PATHS: [(&str, &str); 30] = [
         "damage is found in a segment",
         ".log is damaged at position",
     ),
+    ("a damaged range is mended", ".log: mended offset"),
+    ("a scrub ends", "the scrubber has read every segment"),
     ("a copy is set aside and refilled", "-stray"),
     ("a follower cuts its tail", "truncating from"),
     (
@@ -109,6 +111,8 @@ impl<S: Subscriber> Layer<S> for Trace {
         for (name, _) in RARE_PATHS.iter().filter(|(_, part)| line.contains(part)) {
             REACHED.with_borrow_mut(|reached| *reached.entry(name).or_default() += 1);
         }
+        // No fault makes a wrong batch whose checksum is right.
+        assert!(!line.starts_with("difference: "), "a false alarm: {line}");
         if self.prints {
             let who = match Machine::current().address().octets()[3] {
                 0 => "------".into(),

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use super::files;
 use super::log::Log;
-use super::names::DAMAGED;
 use super::scan::Fault;
 use crate::host::disk::{Fs, Priority};
 
@@ -37,20 +36,10 @@ impl Log {
             if self.state.borrow().is_being_written(segment) {
                 // What went to it from now on would be acknowledged, and lost.
                 self.fail(fault);
-            } else if !segment.is_reported.replace(true) {
-                tracing::error!("{fault}");
-                self.is_damaged.set(true);
+            } else if self.suspect(segment) {
+                self.note_damaged(segment, &fault);
             }
         }
         segments.len()
-    }
-
-    /// So that a start before the refill, which reads little, does not take the log for sound.
-    pub async fn record_damage(&self) -> io::Result<()> {
-        self.blocking(Priority::Normal, |fs, directory| {
-            fs.open_or_create(&directory.join(DAMAGED))?.sync()?;
-            fs.sync_directory(directory)
-        })
-        .await
     }
 }

@@ -56,13 +56,15 @@ impl Store {
     pub async fn open_log(
         self: &Rc<Self>,
         partition: &Description,
-        recorded: RecoveryState,
+        mut recorded: RecoveryState,
         now_ms: Timestamp,
     ) -> io::Result<Option<Rc<Log>>> {
         self.lacked_room.borrow_mut().remove(&partition.id);
-        let journaled = recorded.journaled.clone();
-        let fault = match self.recover(partition, recorded, now_ms).await {
-            Ok(log) => return Ok(Some(log)),
+        let fault = match self.recover(partition, recorded.clone(), now_ms).await {
+            Ok(log) => {
+                self.closed.borrow_mut().remove(&partition.id);
+                return Ok(Some(log));
+            }
             Err(fault) => fault,
         };
         if let Fault::Io(error) = &fault {
@@ -70,10 +72,16 @@ impl Store {
         }
         let directory = self.directory_of(partition);
         tracing::error!("{} is offline: {fault}", directory.display());
+        // A start has stored the doubt in the directory, where a repair removes it.
+        let (journaled, _) = (
+            std::mem::take(&mut recorded.journaled),
+            recorded.doubt.take(),
+        );
         if !journaled.is_empty() {
             let keep = move |fs: &dyn Fs| Directory::keep_unreplayed(fs, &directory, journaled);
             self.disk.blocking(Priority::Normal, keep).await?;
         }
+        self.note_closed(partition, recorded, Some(fault));
         Ok(None)
     }
 
@@ -132,7 +140,8 @@ impl Store {
             tombstone_limit: Offset::MAX.into(),
             tombstones_before: Offset::ZERO.into(),
             health: Ok(()).into(),
-            is_damaged: found.is_damaged.into(),
+            is_damaged: false.into(),
+            damage: Default::default(),
             is_superseded: false.into(),
             changed: Notify::default(),
             maintenance: Default::default(),
@@ -152,6 +161,7 @@ impl Store {
             log.quiesce().await;
             return Err(error.into());
         }
+        log.take_in(&found.damage);
         if log.offsets().end > Offset::ZERO {
             log.schedule_tick(&mut log.state.borrow_mut());
         }

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use async_lock::{Mutex, RwLock};
 
 use super::cache::CacheUse;
+use super::damage::DamageState;
 use super::epochs::Epochs;
 use super::error::{Cause, Error};
 use super::flusher::Flusher;
@@ -48,6 +49,7 @@ pub struct Log {
     /// What an append would meet.
     pub(super) health: RefCell<Result<(), Error>>,
     pub(super) is_damaged: Cell<bool>,
+    pub(super) damage: DamageState,
     /// Its files belong to another log now, or to none, so its checkpoint must not be recorded.
     pub(super) is_superseded: Cell<bool>,
     /// Held while index files or the list of closed segments change.

@@ -10,12 +10,14 @@ pub const LEADER_EPOCHS: &str = "leader-epoch-checkpoint";
 pub const IDENTITY: &str = "partition.metadata";
 /// Batches from a journal that their partition could not take at start-up.
 pub const UNREPLAYED: &str = "skidway-unreplayed";
-/// Empty. `verify --repair` has left this replica's damage for a refill to put right.
+/// Empty. The broker or `verify --repair` has found damage, which is yet to be put right.
 pub const DAMAGED: &str = "skidway-damaged";
 /// Says in words why records may be gone whose offsets are not known. The log stays closed until
 /// `verify --repair` or a refill.
 pub const LOST: &str = "skidway-lost";
 pub const MANIFEST: &str = "skidway-manifest";
+/// In the data directory: how far the scrubber has got.
+pub const SCRUB_FILE: &str = "skidway-scrub";
 
 /// Names a partition for ever: a topic that is deleted and created again has another id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -67,6 +67,28 @@ impl Log {
             isolation,
         }
     }
+
+    /// Batches from the disk, from the one that holds `offset`, which no cache or cursor learns of.
+    /// `place` is where the last such read ended.
+    pub(super) async fn read_stored(
+        self: &Rc<Self>,
+        offset: Offset,
+        place: Option<Place>,
+        size: usize,
+    ) -> Option<Run> {
+        self.check_readable().ok()?;
+        let segment = {
+            let state = self.state.borrow();
+            let stored = state.segments[0].base_offset..state.progress.in_segments;
+            (stored.contains(&offset)).then(|| state.segment_holding(offset).clone())?
+        };
+        let reader = self.reader(Isolation::End);
+        let run = match place.filter(|it| Rc::ptr_eq(&it.segment, &segment)) {
+            Some(place) => (reader.read_run(place, offset, size, &Prefetch::default())).await,
+            None => reader.read_by_index(&segment, offset, size).await,
+        };
+        reader.settle(&segment, run).await.ok()?
+    }
 }
 
 impl Reader<'_> {
@@ -155,7 +177,9 @@ impl Reader<'_> {
         }
         result.map(Some).map_err(|fault| {
             tracing::error!("cannot read {}: {fault}", self.log.directory.display());
-            self.log.is_damaged.update(|it| it || fault.is_damage());
+            if fault.is_damage() {
+                self.log.suspect(segment);
+            }
             Error::Unreadable(Cause::new(fault))
         })
     }

@@ -13,6 +13,7 @@ use crate::ids::{Offset, Timestamp};
 
 const FIRST_READ: usize = 16 << 10;
 const LARGEST_READ: usize = 1 << 20;
+pub const WRONG_CHECKSUM: &str = "the batch's checksum is wrong";
 pub const BACKWARDS: &str = "the batch's offset goes backwards";
 pub const TOO_LARGE: &str = "the batch's offset is too large";
 pub const OUT_OF_SEQUENCE: &str = "the batch's offset is out of sequence";
@@ -57,7 +58,7 @@ impl fmt::Display for Damage {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
-    #[error("{0}; stop the broker and run `skidway verify --repair`")]
+    #[error("{0}; unless another replica mends it, run `skidway verify --repair`")]
     Damage(Damage),
     #[error(transparent)]
     Io(#[from] io::Error),
@@ -111,7 +112,7 @@ pub fn check_header(
 pub fn check_content(batch: &[u8]) -> Result<(), &'static str> {
     batch::crc_matches(batch)
         .then_some(())
-        .ok_or("the batch's checksum is wrong")
+        .ok_or(WRONG_CHECKSUM)
 }
 
 pub struct Scanner {

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use async_lock::OnceCell;
 
 use super::aborts::AbortIndex;
+use super::damage::Condition;
 use super::index::Indexer;
 use super::log::Log;
 use super::manifest::Listed;
@@ -103,8 +104,9 @@ pub struct Segment {
     pub unindexable: RefCell<Option<Damage>>,
     /// What came of holding its gaps against the manifest, once that has been done.
     pub gaps_checked: OnceCell<Result<(), Damage>>,
-    /// Whether its file has been logged as missing or too short.
-    pub is_reported: Cell<bool>,
+    pub(super) condition: Cell<Condition>,
+    /// How often it was suspect, and proved sound.
+    pub false_alarms: Cell<u8>,
     opened_ms: Timestamp,
     /// In 0..1. Spreads the rolls of partitions that began together.
     jitter: f64,
@@ -121,7 +123,8 @@ impl Segment {
             retired: false.into(),
             unindexable: None.into(),
             gaps_checked: OnceCell::new(),
-            is_reported: false.into(),
+            condition: Cell::default(),
+            false_alarms: 0.into(),
             opened_ms: now_ms,
             jitter: host::random::fraction(),
         })

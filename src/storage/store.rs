@@ -1,7 +1,7 @@
 //! What the logs of one core share: the journal, the cache, open files, disk space and a checkpoint.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
 use std::path::PathBuf;
 use std::rc::{Rc, Weak};
@@ -12,7 +12,9 @@ use futures_util::{StreamExt, stream};
 
 use super::cache::Cache;
 use super::checkpoint::{self, Checkpoint, CheckpointMap};
+use super::closed::Closed;
 use super::cold_reads::ColdReads;
+use super::damage::Alarms;
 use super::error::Error;
 use super::flusher::TickBudget;
 use super::handles::Handles;
@@ -63,6 +65,8 @@ pub struct Store {
     pub(super) space: SpaceBudget,
     producers: Cell<usize>,
     pub(super) lacked_room: RefCell<BTreeSet<PartitionId>>,
+    pub(super) closed: RefCell<BTreeMap<PartitionId, Rc<Closed>>>,
+    pub alarms: Alarms,
     pub(super) awaiting_tick: RefCell<VecDeque<Weak<Log>>>,
     checkpoints: RefCell<CheckpointMap>,
     has_unsaved_checkpoint: Cell<bool>,
@@ -85,6 +89,8 @@ impl Store {
             space: SpaceBudget::new(settings.reserve_bytes, settings.cores),
             producers: 0.into(),
             lacked_room: RefCell::default(),
+            closed: RefCell::default(),
+            alarms: Alarms::default(),
             awaiting_tick: RefCell::default(),
             checkpoints: RefCell::default(),
             has_unsaved_checkpoint: false.into(),

@@ -127,6 +127,7 @@ impl Store {
     }
 
     async fn move_away(&self, partition: &Description, suffix: &'static str) -> io::Result<()> {
+        self.forget_closed(partition.id).await;
         let directory = self.directory_of(partition);
         let job = move |fs: &dyn Fs| match if_found(files::set_aside(fs, &directory, suffix))? {
             Some(renamed) if suffix == files::DELETED_SUFFIX => fs.remove_directory(&renamed),

@@ -2,6 +2,7 @@
 
 mod journal;
 mod missing;
+mod online;
 mod running;
 
 use std::collections::BTreeMap;

@@ -9,7 +9,7 @@ const FLOORS: &[&[&str]] = &[
     &["daemon"],
     &["node"],
     &["server"],
-    &["shard"],
+    &["shard", "scrub"],
     &["coordinator", "replication"],
     &["controller", "peer"],
     &["partition"],

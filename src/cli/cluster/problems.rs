@@ -164,6 +164,9 @@ fn of_faults(id: NodeId, faults: Faults) -> impl Iterator<Item = Problem> {
         Problem::of_partitions("damaged", &[id], faults.damaged, |names| {
             format!("Damaged on node {id}, whose log says where: {names}")
         }),
+        Problem::of_partitions("differing", &[id], faults.differing, |names| {
+            format!("Other records on node {id} than on another replica: {names}")
+        }),
         faults.is_disk_full.then(|| {
             let message = format!("The disk of node {id} is full, so it refuses producers.");
             Problem::new("disk_full", &[id], message)

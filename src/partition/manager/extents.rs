@@ -10,6 +10,8 @@ pub struct Extent {
     pub bytes: u64,
     /// It serves the rest of its records.
     pub is_damaged: bool,
+    /// Another replica holds other committed records.
+    pub differs: bool,
 }
 
 impl ReplicaManager {
@@ -26,6 +28,7 @@ impl ReplicaManager {
                 let extent = working.map(|log| Extent {
                     bytes: log.size(),
                     is_damaged: log.is_damaged(),
+                    differs: log.has_disputes(),
                 });
                 extents.push((id, extent));
             }

@@ -3,6 +3,7 @@
 mod assignment;
 mod extents;
 mod housekeeping;
+mod mending;
 mod opening;
 mod roles;
 mod unopened;

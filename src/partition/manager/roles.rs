@@ -197,8 +197,8 @@ impl ReplicaManager {
                 is_throttled: !state.isr.contains(&node)
                     && topic.throttles("follower.replication.throttled.replicas", id.index, node),
             };
-            // A damaged copy must not get back into the in-sync set before it is refilled.
-            (followed.is_current() && !followed.partition.log.is_damaged()).then_some(followed)
+            // A copy that has been given up must not get back into the in-sync set before its refill.
+            (followed.is_current() && !followed.partition.log.needs_refill()).then_some(followed)
         };
         self.held().into_iter().filter_map(follow).collect()
     }
@@ -257,7 +257,7 @@ impl ReplicaManager {
             state.leader != NodeId::NONE && !state.isr.contains(&node) && !state.elr.contains(&node)
         });
         let held = self.partitions.borrow().get(&id).cloned();
-        let Some(held) = held.filter(|_| is_dispensable) else {
+        let Some(held) = held.filter(|_| is_dispensable && self.needs_refill(id)) else {
             return false;
         };
         let log = held.map(|it| it.log.clone());
@@ -277,7 +277,7 @@ impl ReplicaManager {
             .await
     }
 
-    async fn replace_log(
+    pub(super) async fn replace_log(
         &self,
         id: PartitionId,
         replace: impl AsyncFnOnce(&Description) -> io::Result<Option<Rc<Log>>>,

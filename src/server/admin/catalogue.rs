@@ -97,6 +97,22 @@ catalogue! {
         /// The leaderless partitions that have no whole copy, and wait for an operator to accept the loss.
         LOST: Gauge = "skidway_lost_partitions" [];
     }
+    "Scrubbing and mending" {
+        /// The time in which every stored byte is to be [read and checked](repair.md#scrubbing), or 0 if the scrubber is off.
+        SCRUB_PERIOD: Gauge = "skidway_scrub_period_seconds" [];
+        /// No stored byte has gone unchecked for longer than this. Until the first pass ends, it counts from when the scrubber first ran.
+        SCRUB_AGE: Gauge = "skidway_scrub_age_seconds" [];
+        /// How much of the scrubber's pass is done, from 0 to 1.
+        SCRUB_PROGRESS: Gauge = "skidway_scrub_progress_ratio" [];
+        /// The bytes that the scrubber and `skidway verify` have read and checked.
+        SCRUB_BYTES: Counter = "skidway_scrub_read_bytes_total" [];
+        /// The segments that were found damaged.
+        DAMAGE_FOUND: Counter = "skidway_damaged_segments_total" [];
+        /// The segments that were mended from other replicas.
+        DAMAGE_MENDED: Counter = "skidway_mended_segments_total" [];
+        /// The replicas on this node whose committed records [differ from another's](repair.md#when-replicas-differ).
+        DIFFERING: Gauge = "skidway_differing_partitions" [];
+    }
     "Replication" {
         /// The partitions that this node leads with a replica out of sync. One that a move is still filling does not count.
         UNDER_REPLICATED: Gauge = "skidway_under_replicated_partitions" [];

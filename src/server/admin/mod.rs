@@ -13,6 +13,7 @@ mod partitions;
 mod profiles;
 mod recorder;
 mod scrape;
+mod scrub;
 
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, OnceLock};

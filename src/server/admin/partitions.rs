@@ -29,7 +29,7 @@ pub fn write(out: &mut Exposition, cores: &Cores, image: &Image) -> Result<(), S
     let (unopened, extents): (Vec<_>, Vec<_>) = held.into_iter().unzip();
     let unopened = unopened.concat();
     let mut topics = BTreeMap::<&str, Totals>::new();
-    let (mut offline, mut damaged, mut leaderless) = (0, 0, 0);
+    let (mut offline, mut damaged, mut differing, mut leaderless) = (0, 0, 0, 0);
     for (id, extent) in extents.into_iter().flatten() {
         let Some(topic) = image.topic_by_id(id.topic) else {
             continue;
@@ -39,6 +39,7 @@ pub fn write(out: &mut Exposition, cores: &Cores, image: &Image) -> Result<(), S
             totals.partitions += 1;
             totals.bytes += extent.bytes;
             damaged += usize::from(extent.is_damaged);
+            differing += usize::from(extent.differs);
         } else {
             offline += 1;
             // A node alone stays the leader in name.
@@ -71,6 +72,7 @@ pub fn write(out: &mut Exposition, cores: &Cores, image: &Image) -> Result<(), S
     out.add(UNOPENED, &[], unopened.len());
     out.add(OFFLINE, &[], offline);
     out.add(DAMAGED, &[], damaged);
+    out.add(DIFFERING, &[], differing);
     out.add(LEADERLESS, &[], leaderless);
     out.add(LOST, &[], lost);
     out.add(UNDER_REPLICATED, &[], under_replicated);

@@ -62,6 +62,7 @@ pub fn scrape(
     }
     (history.records).write(&mut out, cores, &image)?;
     history.stalls.write(&mut out, cores)?;
+    super::scrub::write(&mut out, cores, &image)?;
     write_replication(&mut out, cores)?;
     write_transactions(&mut out, cores)?;
     history.lags.write(&mut out, cores, controller, &image)?;

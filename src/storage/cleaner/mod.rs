@@ -95,7 +95,9 @@ impl Cleaner {
                     Err(_) if log.check_readable().is_err() => {}
                     Err(fault) => {
                         tracing::error!("cannot compact {}: {fault}", log.directory.display());
-                        log.is_damaged.update(|known| known || fault.is_damage());
+                        if fault.is_damage() {
+                            log.suspect_for(&fault);
+                        }
                         known.rests_until_ms = now_ms() + RETRY_AFTER_MS;
                     }
                 }

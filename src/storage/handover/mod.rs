@@ -56,6 +56,7 @@ pub fn is_own_file(name: &str) -> bool {
         format::NAME_PREFIX,
         format::IN_USE_PREFIX,
         ballast::NAME,
+        super::SCRUB_FILE,
         crate::metrics::flight::FILE_NAME,
         startup::CLEAN_SHUTDOWN,
     ];

@@ -17,6 +17,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::cleaner;
+use super::damage::Met;
 use super::directory::{Directory, Snapshot};
 use super::epochs::Epochs;
 use super::files;
@@ -37,7 +38,7 @@ use crate::storage::writer::Writer;
 pub(super) use aborts::Indexes as AbortIndexes;
 pub(super) use epochs::{EpochCheck, WrongEpoch};
 use segment::Inspection;
-pub(super) use segment::inspect;
+pub(super) use segment::{inspect, open_sealed};
 pub(super) use torn_tail::{reached, set_aside as set_tail_aside};
 
 pub struct Recovered {
@@ -53,8 +54,7 @@ pub struct Recovered {
     pub replay: Vec<Bytes>,
     pub has_unreplayed_file: bool,
     pub is_manifest_outdated: bool,
-    /// Some records before the last segment cannot be read.
-    pub is_damaged: bool,
+    pub(super) damage: Met,
 }
 
 pub fn recover(
@@ -66,7 +66,7 @@ pub fn recover(
 ) -> Result<Recovered, Fault> {
     let mut found = Directory::claim(fs, directory, id.topic)?;
     if let Some(doubt) = found.doubt()? {
-        let advice = "stop the broker and run `skidway verify --repair`";
+        let advice = "run `skidway verify --repair`";
         return Err(io::Error::other(format!("{doubt}; {advice}")).into());
     }
     cleaner::finish_swaps(&mut found, config.index_interval_bytes)?;
@@ -81,13 +81,19 @@ pub fn recover(
     journaled.extend(found.unreplayed()?);
 
     let interval = config.index_interval_bytes;
-    let mut is_damaged = found.has(DAMAGED);
+    let mut damage = Met {
+        is_marked: found.has(DAMAGED),
+        ..Met::default()
+    };
     let mut segments = Vec::with_capacity(bases.len());
     for pair in bases.windows(2) {
         let (summary, is_short) = segment::open_sealed(&found, pair[0]..pair[1], interval)?;
-        is_damaged |= is_short && summary.end_offset > checkpoint.start_offset;
+        if is_short && summary.end_offset > checkpoint.start_offset {
+            damage.segments.push(summary.base_offset);
+        }
         segments.push(summary);
     }
+    let is_damaged = damage.is_marked || !damage.segments.is_empty();
     // A repair needs the abort index of a segment that is missing.
     for kind in [Kind::Index, Kind::TimeIndex, Kind::TxnIndex] {
         for base in found.offsets_of(kind) {
@@ -141,10 +147,10 @@ pub fn recover(
     })?;
     if let Some((_, [wrong, ..])) = epoch_check.verdict() {
         tracing::error!("{}", active.scanner.damage(wrong.position, WRONG_EPOCH));
-        is_damaged = true;
+        damage.segments.push(active_base);
     }
 
-    is_damaged |= skipped.is_some();
+    damage.has_skipped = skipped.is_some();
     // What lies behind the damage may be a marker, and without it aborted records would be read.
     if let Some(damage) = skipped.filter(|_| has_transactions) {
         return Err(Fault::Damage(damage));
@@ -185,7 +191,7 @@ pub fn recover(
         stored_epochs: epoch_check.stored,
         replay,
         has_unreplayed_file: found.has(UNREPLAYED),
-        is_damaged,
+        damage,
     })
 }
 

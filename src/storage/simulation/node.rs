@@ -11,7 +11,7 @@ use crate::config::TopicConfig;
 use crate::host::disk::simulated::SimulatedFs;
 use crate::host::disk::{Disk, Fs};
 use crate::ids::{LeaderEpoch, Timestamp};
-use crate::storage::verify::{self, Finding, Observer, Remedy, Totals};
+use crate::storage::verify::{self, Finding, Remedy, Totals};
 use crate::storage::{Description, Log, PartitionId, Settings, Store, startup};
 
 pub const DATA_DIR: &str = "/data";
@@ -60,16 +60,6 @@ pub fn verify(
     let remedy = |_: &_| [Remedy::None, Remedy::Repair][usize::from(repairs)];
     let totals = verify::verify(fs, Path::new(DATA_DIR), partitions, remedy, &mut findings)?;
     Ok((totals, findings))
-}
-
-impl Observer for Vec<Finding> {
-    fn progress(&mut self, done: u64, total: u64) {
-        assert!(done <= total);
-    }
-
-    fn found(&mut self, finding: Finding) {
-        self.push(finding);
-    }
 }
 
 pub struct Node {

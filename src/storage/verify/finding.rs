@@ -14,6 +14,8 @@ pub enum Finding {
     DamagedJournal(String),
     /// With the offsets that no other file holds.
     Damage(Damage, Vec<Range<Offset>>),
+    /// Nothing is known yet of what it costs.
+    Met(Damage),
     /// Batches are missing or moved somewhere among these offsets.
     Unplaced(Damage, Range<Offset>),
     /// Why this partition may have lost records whose offsets are not known.
@@ -28,6 +30,10 @@ pub enum Finding {
     Gone(PathBuf, Range<Offset>),
     /// Repair has put this marker at this offset of this partition.
     Marked(PathBuf, Offset, Marker),
+    /// Other replicas have made up for this partition's damage.
+    Mended(PathBuf),
+    /// Another replica holds other records than this one at these offsets.
+    Difference(PathBuf, Range<Offset>),
     /// This partition could not be checked or repaired.
     Failure(PathBuf, Fault),
 }
@@ -54,6 +60,7 @@ impl fmt::Display for Finding {
                 let lost = Vec::from_iter(lost.iter().map(describe)).join(", ");
                 write!(out, "damage: {damage}; a repair loses {lost}")
             }
+            Self::Met(damage) => write!(out, "damage: {damage}"),
             Self::Unplaced(damage, offsets) => write!(
                 out,
                 "damage: {damage}; a repair accepts that batches among {} are gone or have moved",
@@ -93,6 +100,15 @@ impl fmt::Display for Finding {
                     "written: {kind} marker of producer {producer} at offset {offset} of {directory}"
                 )
             }
+            Self::Mended(directory) => {
+                write!(out, "mended: {}, from other replicas", directory.display())
+            }
+            Self::Difference(directory, offsets) => write!(
+                out,
+                "difference: another replica holds other records than {} among {}",
+                directory.display(),
+                describe(offsets)
+            ),
             Self::Failure(directory, Fault::Damage(damage)) => {
                 write!(out, "failed: {}: {damage}", directory.display())
             }

@@ -1,4 +1,4 @@
-//! Checks every byte of a stopped broker's logs, and repairs them on request.
+//! Checks every byte of logs that are not open, and repairs them on request.
 //!
 //! Only harm to acknowledged records is damage. Whatever the next start puts right by itself,
 //! such as a torn tail or a wrong index, is a note.
@@ -6,6 +6,7 @@
 mod derived;
 mod examine;
 mod finding;
+mod line;
 mod markers;
 mod parts;
 mod patch;
@@ -16,6 +17,10 @@ mod transactions;
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use serde::{Deserialize, Serialize};
 
 use super::lifecycle::Description;
 use super::names::{self, Kind, PartitionId};
@@ -24,19 +29,21 @@ use super::scan::Fault;
 use crate::host::disk::{Fs, if_found};
 use crate::host::hash::{HashMap, HashSet};
 use crate::storage::directory::Directory;
-pub use finding::Finding;
-use salvage::Salvaging;
-pub(super) use survey::{Extent, Survey};
+pub use finding::{Finding, describe};
+pub use line::Line;
+pub(super) use salvage::Salvaging;
+pub(super) use survey::{Extent, Hole, Survey};
 
 /// What is done about a partition's damage.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Remedy {
     None,
     Repair,
     /// A repair that also ends each transaction whose outcome is lost.
     RepairAndCommit,
     RepairAndAbort,
-    /// The next start has the partition copied from another node.
+    /// The next start has it mended from another node.
     Refill,
 }
 
@@ -46,7 +53,17 @@ pub trait Observer {
     fn found(&mut self, finding: Finding);
 }
 
-#[derive(Debug, Default)]
+impl Observer for Vec<Finding> {
+    fn progress(&mut self, done: u64, total: u64) {
+        debug_assert!(done <= total);
+    }
+
+    fn found(&mut self, finding: Finding) {
+        self.push(finding);
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Totals {
     pub partitions: usize,
     pub segments: usize,
@@ -90,15 +107,44 @@ pub fn verify(
     let mut recorded = check.read_states(data_dir, partitions, repairs)?;
     for (partition, directory) in partitions.iter().zip(directories) {
         let recorded = recorded.remove(&partition.id).unwrap_or_default();
-        if let Err(fault) = check.partition(partition, &directory, recorded, remedy(partition)) {
-            check.totals.damaged += 1;
-            check.observer.found(Finding::Failure(directory, fault));
-        }
+        check.report((partition, &directory, recorded), remedy(partition));
     }
     Ok(check.totals)
 }
 
+/// A partition, its directory, and what the broker's own files say of it.
+type Subject<'a> = (&'a Description, &'a Path, RecoveryState);
+
+/// For one closed partition of a running broker. It fails at its next read once `stop` is raised.
+pub(super) fn verify_one(
+    fs: &dyn Fs,
+    subject: Subject,
+    remedy: Remedy,
+    stop: Arc<AtomicBool>,
+    observer: &mut dyn Observer,
+) -> Totals {
+    let mut salvaging = Salvaging::new(fs);
+    salvaging.stop = stop;
+    let mut check = Check {
+        fs: &salvaging,
+        salvaging: &salvaging,
+        observer,
+        totals: Totals::default(),
+        expected_bytes: 0,
+    };
+    check.report(subject, remedy);
+    check.totals
+}
+
 impl Check<'_> {
+    fn report(&mut self, (partition, directory, recorded): Subject, remedy: Remedy) {
+        if let Err(fault) = self.partition(partition, directory, recorded, remedy) {
+            self.totals.damaged += 1;
+            self.observer
+                .found(Finding::Failure(directory.into(), fault));
+        }
+    }
+
     fn partition(
         &mut self,
         partition: &Description,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::host::disk::{BLOCK, DirectoryEntry, File, Fs, Space};
@@ -13,12 +14,15 @@ use crate::storage::scan::is_of_the_medium;
 pub struct Salvaging<'a> {
     fs: &'a dyn Fs,
     unreadable: Arc<Mutex<BTreeSet<PathBuf>>>,
+    /// Once raised, every read fails.
+    pub stop: Arc<AtomicBool>,
 }
 
 struct SalvagedFile {
     file: Box<dyn File>,
     path: PathBuf,
     unreadable: Arc<Mutex<BTreeSet<PathBuf>>>,
+    stop: Arc<AtomicBool>,
 }
 
 fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -27,8 +31,11 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl<'a> Salvaging<'a> {
     pub fn new(fs: &'a dyn Fs) -> Self {
-        let unreadable = Arc::default();
-        Self { fs, unreadable }
+        Self {
+            fs,
+            unreadable: Arc::default(),
+            stop: Arc::default(),
+        }
     }
 
     /// The files in `directory` that have given an error so far.
@@ -41,8 +48,12 @@ impl<'a> Salvaging<'a> {
 
 impl Fs for Salvaging<'_> {
     fn open(&self, path: &Path) -> io::Result<Box<dyn File>> {
+        let file = self.fs.open(path)?;
+        // The page cache could hide what the disk holds.
+        file.forget_cached();
         Ok(Box::new(SalvagedFile {
-            file: self.fs.open(path)?,
+            file,
+            stop: self.stop.clone(),
             path: path.into(),
             unreadable: self.unreadable.clone(),
         }))
@@ -83,6 +94,9 @@ impl Fs for Salvaging<'_> {
 
 impl File for SalvagedFile {
     fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<usize> {
+        if self.stop.load(Ordering::Relaxed) {
+            return Err(io::Error::other("the partition has been removed"));
+        }
         match self.file.read_at(buffer, position) {
             Err(error) if is_of_the_medium(&error) => {}
             other => return other,
@@ -124,6 +138,10 @@ impl File for SalvagedFile {
 
     fn sync(&self) -> io::Result<()> {
         self.file.sync()
+    }
+
+    fn forget_cached(&self) {
+        self.file.forget_cached();
     }
 
     fn modified_ms(&self) -> io::Result<Timestamp> {

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use crate::batch::{HEADER_SIZE, Header, Marker, Records};
 use crate::ids::Offset;
+use crate::storage::index::OffsetEntry;
 use crate::storage::scan::{
     BACKWARDS, ENDS_BELOW_SYNCED, OUT_OF_SEQUENCE, Scanner, TOO_LARGE, UNDECODABLE,
 };
@@ -12,6 +13,7 @@ use crate::storage::scan::{
 const SEARCH_STEP: usize = 1 << 20;
 
 /// A place between two sound batches where bytes are bad or offsets are missing.
+#[derive(Clone)]
 pub struct Hole {
     pub bytes: Range<u64>,
     pub offsets: Range<Offset>,
@@ -68,6 +70,15 @@ impl Survey {
     pub fn decoding(mut self) -> Self {
         self.decodes = true;
         self
+    }
+
+    /// Goes on behind the batch that an index names, if that is there and sound.
+    pub fn skip_to(&mut self, entry: OffsetEntry) {
+        self.scanner.seek(entry.position);
+        let header = self.scanner.next().ok().flatten().map(|it| *it.header);
+        if let Some(header) = header.filter(|it| it.last_offset() == entry.offset) {
+            self.take(entry.position, header);
+        }
     }
 
     /// What the sound batch at `position` holds, if it is a marker.
@@ -209,7 +220,7 @@ impl Survey {
         Ok(true)
     }
 
-    fn read(&self, position: u64, most: usize) -> io::Result<Vec<u8>> {
+    pub fn read(&self, position: u64, most: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; (self.scanner.size() - position).min(most as u64) as usize];
         self.scanner.file().read_at(&mut bytes, position)?;
         Ok(bytes)

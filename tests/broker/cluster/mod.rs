@@ -6,6 +6,7 @@ mod defaults;
 mod failover;
 mod follower_reads;
 mod formation;
+mod mending;
 mod monitoring;
 mod old_copies;
 mod readiness;

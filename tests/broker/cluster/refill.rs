@@ -15,6 +15,8 @@ use crate::support::requests::outcome;
 use crate::support::{Batch, Broker, Partition, Record, wait_until};
 
 const SMALL_SEGMENTS: (&str, &str) = ("segment.bytes", "1048576");
+/// Nodes ask each other for lost batches only from level 2 on.
+const NO_MENDING: (&str, &str) = ("skidway.version.max", "1");
 
 /// The names of the directories that hold, or held, the partition.
 fn directories(node: &Broker, partition: &Partition) -> Vec<String> {
@@ -113,7 +115,7 @@ fn a_follower_that_rejoins_knows_the_high_watermark_at_once() {
 
 #[test]
 fn a_damaged_copy_is_set_aside_and_refilled_unless_it_is_the_only_one() {
-    let mut cluster = Cluster::start(3, &[]);
+    let mut cluster = Cluster::start(3, &[NO_MENDING]);
     let shared = cluster.new_topic(&[&[0, 1]], &[]).partition(0);
     let only = cluster.new_topic(&[&[0]], &[]).partition(0);
     for partition in [&shared, &only] {
@@ -153,7 +155,7 @@ fn a_damaged_copy_is_set_aside_and_refilled_unless_it_is_the_only_one() {
 }
 
 #[test]
-fn damage_in_an_older_segment_is_refilled_once_the_start_or_a_repair_has_seen_it() {
+fn damage_in_an_older_segment_is_mended_once_the_start_or_a_repair_has_seen_it() {
     let mut cluster = Cluster::start(3, &[]);
     let topic = cluster.new_topic(&[&[0, 1], &[0, 1]], &[SMALL_SEGMENTS]);
     let [short, flipped] = [0, 1].map(|index| topic.partition(index));
@@ -184,12 +186,15 @@ fn damage_in_an_older_segment_is_refilled_once_the_start_or_a_repair_has_seen_it
     let error = repair(cluster.node(1));
     assert!(error.contains("did not repair 1 partition"), "{error}");
     heal(&mut cluster, &flipped);
-    assert!(!(cluster.node(1).files(&flipped)).contains_key("skidway-damaged"));
+    wait_until("its mark is gone", || {
+        !(cluster.node(1).files(&flipped)).contains_key("skidway-damaged")
+    });
+    assert_eq!(directories(cluster.node(1), &flipped).len(), 2);
 }
 
 #[test]
 fn a_leader_that_reads_damage_hands_over_and_is_refilled() {
-    let mut cluster = Cluster::start(3, &[]);
+    let mut cluster = Cluster::start(3, &[NO_MENDING]);
     let topic = cluster.new_topic(&[&[0, 1]], &[SMALL_SEGMENTS]);
     let partition = topic.partition(0);
     for _ in 0..4 {
@@ -214,18 +219,19 @@ fn a_leader_that_reads_damage_hands_over_and_is_refilled() {
 }
 
 #[test]
-fn a_segment_that_goes_while_its_node_runs_is_refilled() {
+fn a_segment_that_goes_while_its_node_runs_is_mended_or_refilled() {
     let mut cluster = Cluster::start(3, &[]);
     let topic = cluster.new_topic(&[&[0, 1], &[0, 1]], &[SMALL_SEGMENTS]);
-    // The leader's oldest segment, and a follower's active one.
-    for (index, node, base) in [(0, 0, 0), (1, 1, 3)] {
+    // The leader's oldest segment, and a follower's active one, whose loss fails its log.
+    for (index, node, base, count) in [(0, 0, 0, 2), (1, 1, 3, 3)] {
         let partition = topic.partition(index);
         for _ in 0..4 {
             append(&cluster, &partition, -1, &Batch::filler(300_000));
         }
-        fs::remove_file(cluster.node(node).segment_file(&partition, base, "log")).unwrap();
-        wait_until("the copy is set aside", || {
-            directories(cluster.node(node), &partition).len() == 3
+        let path = cluster.node(node).segment_file(&partition, base, "log");
+        fs::remove_file(&path).unwrap();
+        wait_until("it is back", || {
+            path.exists() && directories(cluster.node(node), &partition).len() == count
         });
         cluster.wait_for_isr(&partition, &[0, 1]);
         wait_for_copies(&mut cluster, &partition, &[0, 1]);

@@ -321,7 +321,7 @@ fn an_old_copy_that_missed_a_tombstone_starts_again() {
 }
 
 #[test]
-fn a_follower_whose_cleaner_meets_damage_is_refilled() {
+fn a_follower_whose_cleaner_meets_damage_is_mended() {
     let mut cluster = Cluster::start(3, &[EAGER_CLEANER]);
     let settings = [
         ("segment.bytes", "1048576"),
@@ -343,7 +343,7 @@ fn a_follower_whose_cleaner_meets_damage_is_refilled() {
     cluster.start_all();
 
     (cluster.client(0)).set_topic_config(&partition.topic, "cleanup.policy", "compact");
-    cluster.node(1).wait_for_log("-stray");
+    cluster.node(1).wait_for_log("mended offset 0 from node 0");
     cluster.wait_for_isr(&partition, &[0, 1]);
     wait_for_copies(&mut cluster, &partition, &[1]);
 }

@@ -4,6 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use super::*;
+use crate::support::verify::{flip_bit, verify_running};
 
 /// Stopped, with a record at each even offset and its marker after it.
 fn stopped() -> (Broker, Partition, Vec<usize>) {
@@ -103,4 +104,49 @@ fn an_outcome_that_nothing_knows_is_left_to_the_operator() {
         broker.run();
         assert_eq!(Router(broker.address).committed_to(&partition, 6), kept);
     }
+}
+
+#[test]
+fn a_running_broker_gets_its_markers_back_and_its_coordinator_too() {
+    let broker = start_with(&[]);
+    let (_, partition, mut producer) = stage(&broker, &[]);
+    producer.send(&partition, "first").commit();
+    producer.send(&partition, "no").abort();
+    producer.send(&partition, "last").commit();
+    assert_eq!(
+        Router(broker.address).committed_to(&partition, 6),
+        "first last"
+    );
+    let batches = broker.client().read_batches(&partition);
+    // It also has the segments written.
+    verify_running(&broker, &[], 0);
+    let abort: usize = batches[..3].iter().map(|it| it.size()).sum();
+    for place in [30, 40, 69] {
+        flip_bit(
+            &broker.segment_file(&partition, 0, "log"),
+            (abort + place) as u64,
+        );
+    }
+    // The coordinator's first record, which later ones have superseded.
+    for entry in fs::read_dir(broker.data_dir()).unwrap().map(Result::unwrap) {
+        let segment = entry.path().join(format!("{:020}.log", 0));
+        if entry
+            .file_name()
+            .to_string_lossy()
+            .starts_with("__transaction_state")
+            && fs::metadata(&segment).unwrap().len() > 0
+        {
+            flip_bit(&segment, 65);
+        }
+    }
+    let text = verify_running(&broker, &["--repair"], 0);
+    assert!(
+        text.contains("written: an abort marker") && text.contains("2 partitions repaired"),
+        "{text}"
+    );
+    producer.send(&partition, "more").commit();
+    assert_eq!(
+        Router(broker.address).committed_to(&partition, 8),
+        "first last more"
+    );
 }

@@ -2,6 +2,7 @@
 
 pub mod connections;
 pub mod safety;
+mod scrub;
 
 use crate::protocol::messages::{AdminRequest, SkidwayAdminRequest, SkidwayAdminResponse};
 use crate::protocol::{ErrorCode, Refusal};
@@ -33,6 +34,10 @@ served! {
     Alter connections::CloseConnections => connections::close,
     Describe safety::CheckStop => safety::check_stop,
     Describe safety::DescribeFaults => safety::describe_faults,
+    ClusterAction scrub::CopyBatches => scrub::copy,
+    ClusterAction scrub::DigestBatches => scrub::digest,
+    Alter scrub::StartVerifying => scrub::start,
+    Alter scrub::FollowVerifying => scrub::follow,
 }
 
 fn admit<R: AdminRequest>(

@@ -38,6 +38,8 @@ pub struct Faults {
     pub below_minimum: Vec<String>,
     pub offline: Vec<String>,
     pub damaged: Vec<String>,
+    #[serde(default)]
+    pub differing: Vec<String>,
     pub is_disk_full: bool,
     /// Listeners.
     pub expired_certificates: Vec<String>,
@@ -68,6 +70,7 @@ pub async fn describe_faults(
         match extent {
             None => faults.offline.push(name()),
             Some(extent) if extent.is_damaged => faults.damaged.push(name()),
+            Some(extent) if extent.differs => faults.differing.push(name()),
             Some(_) => {}
         }
         if state.leader == config.node_id && state.isr.len() < topic.min_isr(state) {
@@ -78,6 +81,7 @@ pub async fn describe_faults(
         &mut faults.below_minimum,
         &mut faults.offline,
         &mut faults.damaged,
+        &mut faults.differing,
     ] {
         names.sort();
     }
