@@ -188,8 +188,8 @@ broker_settings! {
     group_initial_rebalance_delay_ms: i32 = "group.initial.rebalance.delay.ms", int(0), "3000";
     /// The most members in one group.
     group_max_size: usize = "group.max.size", int(1), "2147483647";
-    /// The group protocols that are served. Classic always is; share and streams never are.
-    group_rebalance_protocols: String = "group.coordinator.rebalance.protocols", Kind::List(&["classic", "consumer", "share", "streams"]), "classic,consumer";
+    /// The group protocols that are served. Classic always is, and share goes by the feature share.version.
+    group_rebalance_protocols: String = "group.coordinator.rebalance.protocols", Kind::List(&["classic", "consumer", "share", "streams"]), "classic,consumer,streams";
     /// The most members in one group of the consumer protocol.
     group_consumer_max_size: usize = "group.consumer.max.size", int(1), "2147483647";
     /// The assignors that members may ask for. The first is the default.
@@ -200,6 +200,8 @@ broker_settings! {
     group_consumer_migration_policy: String = "group.consumer.migration.policy", Kind::Word(&["bidirectional", "upgrade", "downgrade", "disabled"]), "bidirectional";
     /// The most members in one share group.
     group_share_max_size: usize = "group.share.max.size", Kind::Int(1, 1000), "200";
+    /// The most members in one streams group. Each thread of an application is a member.
+    group_streams_max_size: usize = "group.streams.max.size", int(1), "2147483647";
 
     /// The longest timeout that a transactional producer may ask for.
     transaction_max_timeout_ms: i32 = "transaction.max.timeout.ms", int(1), "900000";

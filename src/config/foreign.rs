@@ -152,7 +152,7 @@ const KAFKA_4: &str = "
     group.share.dlq.manager.class.name group.share.initialize.retry.interval.ms
     group.share.max.share.sessions group.share.persister.class.name
     group.streams.acceptable.recovery.lag group.streams.assignor.offload.enable
-    group.streams.assignors group.streams.max.size group.streams.max.warmup.replicas
+    group.streams.assignors group.streams.max.warmup.replicas
     group.streams.num.warmup.replicas
     group.streams.topology.description.plugin.class initial.broker.registration.timeout.ms
     internal.metadata.delete.delay.millis internal.metadata.log.segment.bytes

@@ -127,6 +127,12 @@ impl Coordinated<group::Coordinator> {
         Ok(appended)
     }
 
+    pub async fn census(&self) -> group::Census {
+        let mut census = group::Census::default();
+        self.inspect(|it| it.count_into(&mut census)).await;
+        census
+    }
+
     /// Up to `limit` of this core's committed offsets, and whether those are all.
     pub async fn positions(&self, limit: usize) -> (Vec<group::Positions>, bool) {
         let (mut all, mut count) = (Vec::new(), 0);
@@ -154,6 +160,7 @@ fn settings(config: &BrokerConfig, batch_bytes_max: usize) -> group::Settings {
         batch_bytes_max,
         consumer: consumer_settings(config),
         share_group_size_max: config.group_share_max_size,
+        streams_group_size_max: config.group_streams_max_size,
     }
 }
 

@@ -47,6 +47,8 @@ pub fn request(input: &[u8]) -> bool {
         ShareGroupHeartbeat ShareGroupHeartbeatRequest
         ShareGroupDescribe ShareGroupDescribeRequest
         ListConfigResources ListConfigResourcesRequest
+        StreamsGroupHeartbeat StreamsGroupHeartbeatRequest
+        StreamsGroupDescribe StreamsGroupDescribeRequest
         SaslHandshake SaslHandshakeRequest
         ApiVersions ApiVersionsRequest
         CreateTopics CreateTopicsRequest

@@ -16,6 +16,7 @@ mod pending;
 mod placement;
 mod record;
 mod share;
+mod streams;
 #[cfg(test)]
 mod tests;
 
@@ -32,10 +33,11 @@ pub use classic::{RequestContext, join_error};
 pub use consumer::{
     Assignor, ConsumerHeartbeat, ConsumerSettings, Matches, Pattern, check_heartbeat,
 };
-pub use coordinator::{Coordinator, Positions, Replay};
+pub use coordinator::{Census, Coordinator, Positions, Replay};
 pub use placement::partition_for;
 pub use record::display_record;
 pub use share::check_share_heartbeat;
+pub use streams::{Status, check_streams_heartbeat};
 
 /// Timeouts run on the steady clock. Records and expiry use the wall clock, which outlasts a restart.
 #[derive(Clone, Copy, Debug)]
@@ -57,6 +59,7 @@ pub struct Settings {
     pub batch_bytes_max: usize,
     pub consumer: ConsumerSettings,
     pub share_group_size_max: usize,
+    pub streams_group_size_max: usize,
 }
 
 impl Settings {

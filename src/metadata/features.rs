@@ -30,14 +30,17 @@ pub enum Feature {
     Group,
     /// At 2, producers that can do so let writes add partitions, and take an epoch for each transaction.
     Transaction,
+    /// At 1, Kafka Streams may use its own group protocol.
+    Streams,
 }
 
 impl Feature {
-    pub const ALL: [Self; 4] = [
+    pub const ALL: [Self; 5] = [
         Self::Skidway,
         Self::Metadata,
         Self::Group,
         Self::Transaction,
+        Self::Streams,
     ];
 
     pub fn name(self) -> &'static str {
@@ -46,6 +49,7 @@ impl Feature {
             Self::Metadata => "metadata.version",
             Self::Group => "group.version",
             Self::Transaction => "transaction.version",
+            Self::Streams => "streams.version",
         }
     }
 
@@ -57,7 +61,7 @@ impl Feature {
         match self {
             Self::Skidway => 1..=SKIDWAY_VERSION_MAX.min(config.version_max.unwrap_or(i16::MAX)),
             Self::Metadata => KAFKA_4_4..=KAFKA_4_4,
-            Self::Group => 0..=1,
+            Self::Group | Self::Streams => 0..=1,
             Self::Transaction => 0..=2,
         }
     }
@@ -66,7 +70,7 @@ impl Feature {
 /// The level until one is recorded, and the only one of a node that has announced none.
 fn first_level(name: &str) -> i16 {
     match Feature::named(name) {
-        Some(Feature::Skidway | Feature::Group | Feature::Transaction) => 1,
+        Some(Feature::Skidway | Feature::Group | Feature::Transaction | Feature::Streams) => 1,
         Some(Feature::Metadata) => KAFKA_4_4,
         None => 0,
     }
@@ -132,6 +136,12 @@ impl Image {
 
     pub fn serves_consumer_protocol(&self) -> bool {
         self.level(Feature::Group) >= 1 && self.config.serves_group_protocol("consumer")
+    }
+
+    pub fn serves_streams_groups(&self) -> bool {
+        self.level(Feature::Streams) >= 1
+            && self.stores_all_kinds_of_group()
+            && self.config.serves_group_protocol("streams")
     }
 
     /// Whether every node reads group settings, and the records of share and streams groups.

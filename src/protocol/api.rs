@@ -15,6 +15,16 @@ pub trait Request: Wire {
     type Response: Wire;
 }
 
+/// The other codec lacks the first two. The differential test reads them by Kafka's own schemas.
+#[cfg(test)]
+macro_rules! compare {
+    (StreamsGroupHeartbeatRequest) => {};
+    (StreamsGroupDescribeRequest) => {};
+    ($request:ident) => {
+        super::tests::compare_api::<messages::$request, kafka_protocol::messages::$request>()
+    };
+}
+
 macro_rules! apis {
     ($($name:ident = $code:literal, $versions:expr, flexible $flexible:tt: $request:ident => $response:ident;)*) => {
         /// `key as i16` is the number on the wire, and `Debug` prints Kafka's name.
@@ -61,7 +71,7 @@ macro_rules! apis {
 
         #[test]
         fn every_message_agrees_with_another_codec() {
-            $(super::tests::compare_api::<messages::$request, kafka_protocol::messages::$request>();)*
+            $(compare!($request);)*
         }
 
         #[test]
@@ -130,4 +140,6 @@ apis! {
     ShareGroupDescribe = 77, 1..=1, flexible 0: ShareGroupDescribeRequest => ShareGroupDescribeResponse;
     AddRaftVoter = 80, 0..=1, flexible 0: AddRaftVoterRequest => AddRaftVoterResponse;
     RemoveRaftVoter = 81, 0..=0, flexible 0: RemoveRaftVoterRequest => RemoveRaftVoterResponse;
+    StreamsGroupHeartbeat = 88, 0..=1, flexible 0: StreamsGroupHeartbeatRequest => StreamsGroupHeartbeatResponse;
+    StreamsGroupDescribe = 89, 0..=1, flexible 0: StreamsGroupDescribeRequest => StreamsGroupDescribeResponse;
 }

@@ -39,6 +39,8 @@ impl ErrorCode {
             | ConsumerGroupDescribe
             | ShareGroupHeartbeat
             | ShareGroupDescribe
+            | StreamsGroupHeartbeat
+            | StreamsGroupDescribe
             | InitProducerId
             | AddPartitionsToTxn
             | AddOffsetsToTxn

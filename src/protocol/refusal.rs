@@ -61,6 +61,7 @@ fallible! {
         AddRaftVoterResponse, ConsumerGroupHeartbeatResponse, DescribeAclsResponse,
         DescribeClientQuotasResponse, DescribeClusterResponse, DescribeQuorumResponse,
         DescribeUserScramCredentialsResponse, ListPartitionReassignmentsResponse,
-        RemoveRaftVoterResponse, ShareGroupHeartbeatResponse, UnregisterBrokerResponse,
+        RemoveRaftVoterResponse, ShareGroupHeartbeatResponse,
+        StreamsGroupHeartbeatResponse, UnregisterBrokerResponse,
         UpdateFeaturesResponse;
 }

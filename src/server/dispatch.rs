@@ -78,6 +78,8 @@ served! {
     Alone ConsumerGroupDescribe => consumer_group_describe,
     Alone ShareGroupHeartbeat => share_group_heartbeat,
     Alone ShareGroupDescribe => share_group_describe,
+    Alone StreamsGroupHeartbeat => streams_group_heartbeat,
+    Alone StreamsGroupDescribe => streams_group_describe,
     Alone ApiVersions => api_versions,
     Alone CreateTopics => create_topics,
     Alone DeleteTopics => delete_topics,

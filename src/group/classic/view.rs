@@ -53,6 +53,10 @@ impl Classic {
             .filter(|_| self.state == State::Empty && !self.protocol_type.is_empty())
     }
 
+    pub fn member_count(&self) -> usize {
+        self.members.len()
+    }
+
     pub fn is_stable(&self) -> bool {
         self.state == State::Stable
     }

@@ -1,6 +1,7 @@
 //! The groups of one partition of `__consumer_offsets`.
 
 mod admin;
+mod census;
 mod cleanup;
 mod commit;
 mod consumers;
@@ -10,6 +11,7 @@ mod modern;
 mod positions;
 mod replay;
 mod shares;
+mod streams;
 mod transactions;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -19,6 +21,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
+pub use census::Census;
 pub use positions::Positions;
 pub use replay::Replay;
 
@@ -132,6 +135,7 @@ impl Coordinator {
             }
             Record::Consumer(id, record) => self.apply_to_modern(&id, record),
             Record::Share(id, record) => self.apply_to_modern(&id, record),
+            Record::Streams(id, record) => self.apply_to_modern(&id, record),
         }
     }
 

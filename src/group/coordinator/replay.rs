@@ -74,7 +74,8 @@ impl Replay {
             Record::Offset(key, None) => Some(key.group.clone()),
             Record::Group(id, None)
             | Record::Consumer(id, ModernRecord::Epoch(None))
-            | Record::Share(id, ModernRecord::Epoch(None)) => Some(id.clone()),
+            | Record::Share(id, ModernRecord::Epoch(None))
+            | Record::Streams(id, ModernRecord::Epoch(None)) => Some(id.clone()),
             _ => None,
         };
         self.0.apply(record);

@@ -25,6 +25,7 @@ pub use erased::ModernGroup;
 pub use members::{AWAY, JOINING, LEAVING, check_ids};
 pub use protocol::{Item, Member, Protocol};
 pub use stored::{FIRST_EPOCH, HELD_BYTES, Stored, TARGET_BYTES, Tally, names_bytes};
+pub use target::hash_topics;
 
 use super::budget::Growth;
 use super::deadlines::Deadlines;

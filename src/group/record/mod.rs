@@ -6,6 +6,7 @@ mod consumer;
 mod display;
 mod modern;
 mod share;
+mod streams;
 #[cfg(test)]
 mod tests;
 
@@ -16,6 +17,7 @@ pub use consumer::*;
 pub use display::display_record;
 pub use modern::{EpochValue, Format, ModernRecord, StoredTargetEpoch};
 pub use share::*;
+pub use streams::*;
 
 use crate::ids::{LeaderEpoch, Offset, Timestamp};
 use crate::protocol::{DecodeError, Reader, Version, Wire, message, read_stored, write_versioned};
@@ -118,6 +120,7 @@ pub enum Record {
     Group(String, Option<StoredGroup>),
     Consumer(String, ConsumerRecord),
     Share(String, ShareRecord),
+    Streams(String, StreamsRecord),
 }
 
 impl Record {
@@ -132,11 +135,9 @@ impl Record {
             }
             GROUP_KEY => Some(Self::Group(reader.read(version)?, decode_value(value)?)),
             // At most one of them reads on.
-            other => (ConsumerRecord::decode(other, &mut reader, value)?).or(ShareRecord::decode(
-                other,
-                &mut reader,
-                value,
-            )?),
+            other => (ConsumerRecord::decode(other, &mut reader, value)?)
+                .or(ShareRecord::decode(other, &mut reader, value)?)
+                .or(StreamsRecord::decode(other, &mut reader, value)?),
         })
     }
 
@@ -153,6 +154,7 @@ impl Record {
             ),
             Self::Consumer(id, record) => record.encode(id),
             Self::Share(id, record) => record.encode(id),
+            Self::Streams(id, record) => record.encode(id),
         }
     }
 }

@@ -47,6 +47,7 @@ const SETTINGS: Settings = Settings {
         may_downgrade: true,
     },
     share_group_size_max: 200,
+    streams_group_size_max: usize::MAX,
 };
 
 /// The same timing for all three protocols.

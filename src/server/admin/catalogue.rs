@@ -130,6 +130,10 @@ catalogue! {
         FETCH_REDIRECTS: Counter = "skidway_fetch_redirects_total" [];
     }
     "Groups" {
+        /// The groups that this node coordinates. The types are classic, consumer, share and streams, and the states are Kafka's.
+        GROUPS: Gauge = "skidway_groups" ["type", "state"];
+        /// The members of those groups.
+        GROUP_MEMBERS: Gauge = "skidway_group_members" ["type", "state"];
         /// The records that exist after the group's committed offsets.
         GROUP_LAG_RECORDS: Gauge = "skidway_group_lag_records" ["group", "topic"];
         /// The age of the oldest of those records, by the timestamp of the first in each partition, or 0 if there is none.

@@ -11,6 +11,7 @@ use super::lag::LagMeter;
 use super::partitions::{self, RecordCounts};
 use crate::config::BrokerConfig;
 use crate::controller::{Controller, QuorumGauges};
+use crate::group::Census;
 use crate::host;
 use crate::metrics::{CoreSnapshot, Counter, RequestSnapshot};
 use crate::server::Authenticators;
@@ -65,6 +66,7 @@ pub fn scrape(
     super::scrub::write(&mut out, cores, &image)?;
     write_replication(&mut out, cores)?;
     write_transactions(&mut out, cores)?;
+    write_groups(&mut out, cores)?;
     history.lags.write(&mut out, cores, controller, &image)?;
     if let Some(quorum) = controller.quorum() {
         write_quorum(&mut out, &quorum.gauges());
@@ -187,6 +189,22 @@ fn write_transactions(out: &mut Exposition, cores: &Cores) -> Result<(), String>
     out.add(OPEN_TRANSACTIONS, &[], open.iter().sum::<usize>());
     let lag = answers.iter().filter_map(|core| core.0).max();
     out.add(STABLE_OFFSET_LAG, &[], lag.unwrap_or(0));
+    Ok(())
+}
+
+fn write_groups(out: &mut Exposition, cores: &Cores) -> Result<(), String> {
+    let answers = cores.ask(|shard| async move { shard.coordinators.groups.census().await })?;
+    // Each type is there from the start.
+    let types = ["classic", "consumer", "share", "streams"];
+    let mut all = Census::from(types.map(|it| ((it.into(), "Stable".into()), (0, 0))));
+    for (key, (groups, members)) in answers.into_iter().flatten() {
+        let sums = all.entry(key).or_default();
+        *sums = (sums.0 + groups, sums.1 + members);
+    }
+    for ((kind, state), (groups, members)) in all {
+        out.add(GROUPS, &[&kind, &state], groups);
+        out.add(GROUP_MEMBERS, &[&kind, &state], members);
+    }
     Ok(())
 }
 

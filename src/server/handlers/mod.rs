@@ -62,6 +62,8 @@ pub mod sasl_handshake;
 pub mod share_group_describe;
 pub mod share_group_heartbeat;
 pub mod skidway_admin;
+pub mod streams_group_describe;
+pub mod streams_group_heartbeat;
 pub mod sync_group;
 mod transactions;
 pub mod txn_offset_commit;

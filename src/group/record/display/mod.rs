@@ -1,6 +1,7 @@
 //! The records of `__consumer_offsets`, for people.
 
 mod partitions;
+mod tasks;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -22,6 +23,7 @@ pub fn display_record(key: &[u8], value: Option<&[u8]>) -> Option<(String, Strin
         Record::Group(id, value) => (format!("group={id:?}"), value.as_ref().map(display_group)),
         Record::Consumer(id, record) => display_modern(&id, record),
         Record::Share(id, record) => display_modern(&id, record),
+        Record::Streams(id, record) => display_modern(&id, record),
     };
     Some((key, value.unwrap_or_else(|| "null".to_owned())))
 }
