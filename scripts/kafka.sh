@@ -27,6 +27,7 @@ declare -rA TOOLS=(
     [metadata-quorum]=MetadataQuorumCommand
     [producer-perf-test]=ProducerPerformance
     [reassign-partitions]=reassign.ReassignPartitionsCommand
+    [streams-groups]=streams.StreamsGroupCommand
     [topics]=TopicCommand
     [transactions]=TransactionsCommand
     [verifiable-consumer]=VerifiableConsumer

@@ -1,5 +1,6 @@
 mod cluster;
 mod defaults;
+mod groups;
 mod histories;
 mod safety;
 

@@ -29,6 +29,8 @@ const SETTINGS: &str = "
     transaction.state.log.num.partitions=2 transaction.state.log.segment.bytes=1048576
     group.initial.rebalance.delay.ms=100 group.min.session.timeout.ms=1000
     group.consumer.session.timeout.ms=4000 group.consumer.heartbeat.interval.ms=300
+    group.streams.session.timeout.ms=4000 group.streams.heartbeat.interval.ms=300
+    group.streams.initial.rebalance.delay.ms=100
     offsets.retention.check.interval.ms=1000 auto.create.topics.enable=false";
 
 pub struct Cluster {

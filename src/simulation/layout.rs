@@ -12,6 +12,8 @@ pub struct Layout {
     pub scrubs: bool,
     /// Every node's disk damages records, in place of the faults that take data from one.
     pub has_scattered_damage: bool,
+    /// A streams group takes the place of the consumer group.
+    pub has_streams: bool,
 }
 
 impl Layout {
@@ -22,6 +24,7 @@ impl Layout {
             has_quotas: seed % 7 == 6,
             scrubs: seed % 4 == 3,
             has_scattered_damage: seed % 8 == 3,
+            has_streams: seed % 3 == 1,
         }
     }
 }

@@ -11,7 +11,7 @@ use kafka_protocol::protocol::{Decodable, Request};
 
 use crate::support::client::{frame, text};
 use crate::support::requests::{PRODUCE_VERSION, SolePartition, outcome};
-use crate::support::{Batch, Broker, Client};
+use crate::support::{Batch, Broker, Client, streams};
 
 fn advertised(client: &mut Client) -> BTreeMap<i16, std::ops::RangeInclusive<i16>> {
     let apis = client.call(0, &ApiVersionsRequest::default()).api_keys;
@@ -104,6 +104,9 @@ fn every_advertised_version_is_answered() {
         ListGroupsRequest,
         ConsumerGroupHeartbeatRequest,
         ConsumerGroupDescribeRequest,
+        ShareGroupHeartbeatRequest,
+        ShareGroupDescribeRequest,
+        ListConfigResourcesRequest,
         CreateTopicsRequest,
         DeleteTopicsRequest,
         DeleteRecordsRequest,
@@ -145,6 +148,11 @@ fn every_advertised_version_is_answered() {
         SaslAuthenticateRequest,
     ];
     tried.push(answers_every_version(client, introduction()));
+    tried.push(answers_every_version(
+        client,
+        streams::join("g", "t", "log"),
+    ));
+    tried.push(answers_every_version(client, streams::describe("g")));
     tried.push(answers_every_version(
         client,
         ProduceRequest::default().with_acks(1),

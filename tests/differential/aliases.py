@@ -16,11 +16,12 @@ RANDOM_MEMBER_ID = re.compile(r"(.*)-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}
 # A sequence makes up no id below this, and a broker hands out none above it.
 FIRST_MADE_UP_PRODUCER_ID = 1 << 40
 MADE_UP_TOPIC_ID = UUID(int=0x5EED << 64)
-# Positions in each broker's own metadata log, and readings of the disk's free space.
+# Positions in each broker's own metadata log, readings of the disk's free space, and numbers that are only compared.
 OWN_MEASURES = {
     "ApiVersions": {"FinalizedFeaturesEpoch"},
     "DescribeLogDirs": {"UsableBytes"},
     "DescribeQuorum": {"HighWatermark", "LeaderEpoch", "LogEndOffset"},
+    "StreamsGroupHeartbeat": {"EndpointInformationEpoch"},
 }
 # For a request that names what only the other broker has given out.
 STAND_INS = {"topic": MADE_UP_TOPIC_ID, "producer": FIRST_MADE_UP_PRODUCER_ID}
@@ -81,7 +82,7 @@ class Aliases:
                 return self.by_value.get(("port", value), value)
             case "LogDir", _:
                 return self.by_value.get(("path", value), value)
-            case "Documentation", str():
+            case "Documentation" | "StatusDetail", str():
                 return "<text>"
             case _, int() if name in OWN_MEASURES.get(api, ()) and value >= 0:
                 return "<measure>"

@@ -11,7 +11,7 @@ KEYS = (
     ("ResourceName", "ResourceType", "PatternType"),
     *[(name,) for name in ("Name", "Topic", "TopicName", "TopicId", "Index", "Partition", "PartitionId")],
     *[(name,) for name in ("PartitionIndex", "GroupId", "MemberId", "TransactionalId", "Key", "ApiKey", "User")],
-    *[(name,) for name in ("Mechanism", "NodeId", "BrokerId", "ReplicaId", "ProducerId")],
+    *[(name,) for name in ("Mechanism", "NodeId", "BrokerId", "ReplicaId", "ProducerId", "SubtopologyId")],
 )
 ORDERED_LISTS = ("Records", "Synonyms")
 

@@ -39,6 +39,11 @@ KNOWN = {
         Rule("IncrementalAlterConfigs", CODE, "0", "42", "other broker settings"),
     ],
     "other-resources": [Rule(f"DescribeConfigs|{CONFIGS}", CODE, "0", "42", "other kinds of resource")],
+    "group-settings": [
+        Rule("IncrementalAlterConfigs", CODE, "0", "40", "a group setting without effect"),
+        Rule("IncrementalAlterConfigs", CODE, "0", "40", "a dead-letter topic"),
+    ],
+    "tasks-sent-again": [Rule("StreamsGroupHeartbeat", ".*Tasks", "None", ANY, "tasks that it has missed")],
     "mended-batches": [
         Rule("Fetch", r".*Records\[0\]\.Attributes", "64", "0", "marked with a delete horizon"),
         Rule("Fetch", r".*\.OffsetDelta", "1", "0", "misnumbered"),

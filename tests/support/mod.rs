@@ -9,6 +9,7 @@ pub mod consumer;
 pub mod files;
 pub mod requests;
 pub mod seccomp;
+pub mod streams;
 pub mod verify;
 
 use std::time::{Duration, Instant, SystemTime};

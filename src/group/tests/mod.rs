@@ -5,7 +5,9 @@ mod histories;
 mod limits;
 mod membership;
 mod offsets;
+mod records;
 mod share;
+mod streams;
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;

@@ -22,9 +22,11 @@ pub async fn handle(
     }
     access.permit(Operation::Read, Target::Group(&request.group_id))?;
     let parts = request.topology.iter().flat_map(|it| &it.subtopologies);
-    let mut names = parts.flat_map(Subtopology::topics);
+    let names = parts.flat_map(Subtopology::topics);
     names.clone().try_for_each(|name| check_name(name))?;
-    names.try_for_each(|name| access.permit(Operation::Describe, Target::Topic(name)))?;
+    for name in names {
+        access.permit(Operation::Describe, Target::Topic(name))?;
+    }
     check_streams_heartbeat(&mut request)?;
     let location = shard.locate_group(&request.group_id)?;
     let sender = membership::request_context(context);

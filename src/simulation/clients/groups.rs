@@ -22,11 +22,11 @@ use crate::simulation::{any, rest};
 const SESSION_MS: i32 = 4000;
 const REBALANCE_MS: i32 = 3000;
 
-struct Member {
+pub struct Member {
     group: &'static str,
     id: String,
     /// Or its member epoch.
-    generation: i32,
+    pub generation: i32,
     /// Where it reads each of its partitions, once it has asked.
     positions: BTreeMap<Place, Option<Offset>>,
 }
@@ -72,7 +72,7 @@ pub async fn committed_offset(shift: &mut Shift, group: &str, place: Place) -> O
 }
 
 impl Member {
-    fn new(group: &'static str, id: String) -> Self {
+    pub fn new(group: &'static str, id: String) -> Self {
         Self {
             group,
             id,
@@ -81,7 +81,7 @@ impl Member {
         }
     }
 
-    fn assign(&mut self, places: impl Iterator<Item = Place>) {
+    pub fn assign(&mut self, places: impl Iterator<Item = Place>) {
         self.positions = places.map(|place| (place, None)).collect();
         tracing::debug!(
             "{}: {} in generation {} has {:?}",
@@ -92,7 +92,7 @@ impl Member {
         );
     }
 
-    async fn read_and_commit(&mut self, shift: &mut Shift) -> Option<()> {
+    pub async fn read_and_commit(&mut self, shift: &mut Shift) -> Option<()> {
         rest(50..=400).await;
         let place = any(&Vec::from_iter(
             self.positions.keys().map(Some).chain([None]),

@@ -9,6 +9,7 @@ mod operator;
 mod producer;
 mod quotas;
 mod reader;
+mod streams;
 mod transactions;
 
 use std::cell::{Cell, RefCell};
@@ -93,7 +94,10 @@ pub fn start(cluster: &Rc<Cluster>, ledger: &Rc<Ledger>) -> Rc<Clients> {
         }
         spawn(shift(&format!("transactor-{number}")), transactions::run);
         spawn(shift(&format!("classic-{number}")), groups::run_classic);
-        spawn(shift(&format!("consumer-{number}")), groups::run_consumer);
+        match cluster.layout.has_streams {
+            true => spawn(shift(&format!("streams-{number}")), streams::run),
+            false => spawn(shift(&format!("consumer-{number}")), groups::run_consumer),
+        }
     }
     spawn(shift("reader"), reader::run);
     if cluster.layout.has_quotas {

@@ -7,7 +7,7 @@ use kafka_protocol::protocol::Request;
 
 use super::{guarded_broker, log_in};
 use crate::support::client::text;
-use crate::support::{Batch, Client, Topic, wait_until};
+use crate::support::{Batch, Client, Topic, streams, wait_until};
 
 const READ: i8 = 3;
 const WRITE: i8 = 4;
@@ -51,6 +51,13 @@ fn group(operation: i8) -> Right {
         name: "billing",
         operation,
         refusal: 30,
+    }
+}
+
+fn application(operation: i8) -> Right {
+    Right {
+        name: "counter",
+        ..group(operation)
     }
 }
 
@@ -202,6 +209,8 @@ fn rows(orders: &Topic) -> Vec<Row> {
         row(1, &[group(READ), topic(DESCRIBE)], with!(ShareGroupHeartbeatRequest, group_id: text("billing"),
             subscribed_topic_names: Some(vec![text("orders")]))),
         row(1, &[group(DESCRIBE)], with!(ShareGroupDescribeRequest, group_ids: vec![text("billing")])),
+        row(1, &[application(READ), topic(DESCRIBE), new_topic(DESCRIBE)], streams::join("counter", "orders", "new")),
+        row(1, &[application(DESCRIBE), topic(DESCRIBE), new_topic(DESCRIBE)], streams::describe("counter")),
         row(0, &[group(DELETE), topic(READ)], with!(OffsetDeleteRequest, group_id: text("billing"), topics: vec![
             with!(offset_delete_request::OffsetDeleteRequestTopic, name: text("orders"), partitions: vec![Default::default()])])),
         row(2, &[group(DELETE)], with!(DeleteGroupsRequest, groups_names: vec![text("billing")])),
@@ -264,6 +273,9 @@ fn create_topic_and_group(admin: &mut Client) -> Topic {
     wait_until("the group has an offset", || {
         admin.call(8, &commit()).topics[0].partitions[0].error_code == 0
     });
+    wait_until("the application's coordinator has loaded", || {
+        admin.call(1, &streams::describe("counter")).error_code == 69
+    });
     orders
 }
 
@@ -279,8 +291,8 @@ fn every_request_needs_a_login_and_exactly_its_rights() {
         "each served request has a row"
     );
     for Row { key, needs, send } in rows {
-        let key = ApiKey::try_from(key).unwrap();
-        let is_for_strangers = matches!(key, ApiKey::ApiVersions | ApiKey::SaslHandshake);
+        let key = ApiKey::try_from(key).map_err(|()| key);
+        let is_for_strangers = matches!(key, Ok(ApiKey::ApiVersions | ApiKey::SaslHandshake));
         assert_eq!(
             send(&mut broker.client()).is_some(),
             is_for_strangers,
@@ -379,4 +391,34 @@ fn a_change_of_rights_reaches_the_idle_partitions_of_a_fetch_session() {
     grant_only(&mut admin, &[topic(DESCRIBE)]);
     admin.produce(&orders.partition(0), &Batch::of(["secret"]));
     assert_eq!(codes(app.receive(waiting)), [29]);
+}
+
+#[test]
+fn a_streams_groups_topics_are_created_with_its_members_rights() {
+    let broker = guarded_broker();
+    let (mut admin, mut app) = (log_in(&broker, "admin"), log_in(&broker, "app"));
+    create_topic_and_group(&mut admin);
+    let rights = [
+        application(READ),
+        topic(DESCRIBE),
+        new_topic(DESCRIBE),
+        new_topic(CREATE),
+    ];
+    for (count, is_created) in [(3, false), (4, true)] {
+        grant_only(&mut admin, &rights[..count]);
+        let answer = format!(
+            "{:?}",
+            app.call(1, &streams::join("counter", "orders", "new"))
+        );
+        assert_eq!(
+            answer.contains("Unauthorized to CREATE topic new"),
+            !is_created,
+            "{answer}"
+        );
+        let topics = admin.call(12, &with!(MetadataRequest, topics: None)).topics;
+        assert_eq!(
+            topics.iter().any(|it| it.name == Some(text("new"))),
+            is_created
+        );
+    }
 }

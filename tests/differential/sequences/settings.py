@@ -101,7 +101,7 @@ def other_resources(session: Session) -> None:
     for name, value in (("num.io.threads", "9"), ("no.such.setting", "1")):
         target = resource(BROKER, "", Configs=[{"Name": name, "Value": value}])
         session.ask("IncrementalAlterConfigs", case="other broker settings", Resources=[target], ValidateOnly=True)
-    for kind in (BROKER_LOGGER, CLIENT_METRICS, GROUP, 0, 99):
+    for kind in (BROKER_LOGGER, CLIENT_METRICS, 0, 99):
         case = "unknown kind of resource" if kind in (0, 99) else "other kinds of resource"
         describe(session, [resource(kind, "0")], ["no.such.setting"], case)
         for api in ("AlterConfigs", "IncrementalAlterConfigs"):

@@ -4,7 +4,6 @@ mod classic_client;
 mod histories;
 mod membership;
 mod migration;
-mod records;
 
 use std::collections::BTreeSet;
 

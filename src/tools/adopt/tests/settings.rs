@@ -2,7 +2,7 @@
 
 use super::{Directory, NOW_MS, batch_of, file};
 use crate::config::{self, Settings};
-use crate::tools::adopt::kraft::records::BROKER_RESOURCE;
+use crate::tools::adopt::kraft::records::{BROKER_RESOURCE, GROUP_RESOURCE};
 
 const FOR_EVER: [(&str, &str); 3] = [
     ("cleanup.policy", "delete"),
@@ -133,4 +133,33 @@ fn records_that_a_default_would_delete_at_once_are_named() {
     }
     let printed = kafka.adopt().unwrap();
     assert!(printed.ends_with("from: plain-0, timed-0\n"), "{printed}");
+}
+
+#[test]
+fn a_groups_settings_are_carried_both_ways_or_named() {
+    let mut kafka = Directory::new();
+    let carried = [
+        ("share.auto.offset.reset", "earliest"),
+        ("streams.num.standby.replicas", "3"),
+    ];
+    for (name, value) in carried
+        .into_iter()
+        .chain([("streams.num.warmup.replicas", "1")])
+    {
+        kafka.set(GROUP_RESOURCE, "g", name, value);
+    }
+    let printed = kafka.adopt().unwrap();
+    for text in [
+        "settings of groups: streams.num.warmup.replicas of g\n",
+        "those that Kafka had: streams.num.standby.replicas of g\n",
+    ] {
+        assert!(printed.contains(text), "{printed}");
+    }
+    kafka.release(&kafka.image()).unwrap();
+    let log = kafka.path("__cluster_metadata-0");
+    let metadata = crate::tools::adopt::kraft::read(kafka.fs(), &log).unwrap();
+    assert_eq!(
+        metadata.settings_of(GROUP_RESOURCE, "g"),
+        config::settings(&carried)
+    );
 }

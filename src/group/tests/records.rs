@@ -24,7 +24,23 @@ fn kafkas_records_are_read_shown_and_written_back_unchanged() {
         (8, r#"assignment_of="m""#, format!("000000000005000000040102{TOPIC}020000000301000502000000020100"), current),
         (16, r#"pattern="m""#, "00000202740000000000000001000000000000000200".to_owned(), r#"topics=["t"] timestamp=2"#.to_owned()),
     ];
-    for (key_type, shown_key, hex, shown_value) in cases {
+    #[rustfmt::skip]
+    let of_share_and_streams = [
+        (10, r#"member="m""#, "000002720263032f6802027400", r#"protocol=share rack="r" client_id="c" host="/h" topics=["t"]"#),
+        (11, "epoch", "000000000005000000000000000600", "epoch=5 topics_hash=6"),
+        (12, "target_epoch", "0000000000050100080000000000000006", "epoch=5 timestamp=6"),
+        (13, r#"target_of="m""#, "0000020000000000000000000000000000000102000000030000", "{AAAAAAAAAAAAAAAAAAAAAQ:[3]}"),
+        (14, r#"assignment_of="m""#, "0000000000050000000400020000000000000000000000000000000102000000030000", "epoch=5 previous_epoch=4 assigned={AAAAAAAAAAAAAAAAAAAAAQ:[3]}"),
+        (15, "share_partitions", "00000200000000000000000000000000000001027402000000030001020000000000000000000000000000000102750000", r#"initializing={"t":[3]} initialized={} deleting=["u"]"#),
+        (17, "epoch", "000000000005000000000000000603000400000000010602026b027600020400000007", "epoch=5 topics_hash=6"),
+        (19, r#"member="m""#, "00000269000263032f680000000900000002027001026500500002026b02760000", r#"protocol=streams instance_id="i" rack=null client_id="c" host="/h" process_id="p" topology_epoch=2 endpoint="e:80" tags={"k":"v"} rebalance_timeout_ms=9"#),
+        (20, "target_epoch", "0000000000050100080000000000000006", "epoch=5 timestamp=6"),
+        (21, r#"target_of="m""#, "00000202300200000003000202310200000004000100", r#"active={"0":[3]} standby={"1":[4]} warmup={}"#),
+        (22, r#"assignment_of="m""#, "0000000000050000000402020230020000000301000502000000020101010202310200000004000100", r#"epoch=5 previous_epoch=4 state=revoking active={"0":[3]} standby={} warmup={} revoking=(active={} standby={"1":[4]} warmup={})"#),
+        (23, "topology", "0000000000020202300202740102026300000000000302026b0276000002027302027200000004000001000202000001020000000000", r#"epoch=2 subtopologies={"0":(sources=["t"] repartition_sources=["r"] repartition_sinks=["s"] changelogs=["c"])}"#),
+    ];
+    let others = of_share_and_streams.map(|it| (it.0, it.1, it.2.to_owned(), it.3.to_owned()));
+    for (key_type, shown_key, hex, shown_value) in cases.into_iter().chain(others) {
         let mut key = vec![0, key_type, 0, 1, b'g'];
         if shown_key.contains('=') {
             key.extend([0, 1, b'm']);
