@@ -5,6 +5,7 @@ mod faults;
 mod membership;
 mod offsets;
 mod restart;
+mod settings;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_groups_response::DescribedGroup;

@@ -74,6 +74,7 @@ def test_features_are_shown_and_raised():
             "group.version": ("0", "1", "1"),
             "metadata.version": ("4.4-IV2", "4.4-IV2", "4.4-IV2"),
             "skidway.version": ("1", "2", "1"),
+            "streams.version": ("0", "1", "1"),
             "transaction.version": ("0", "2", "1"),
         }
         kafka_tool(access, "features", "upgrade", "--feature", "skidway.version=2")

@@ -42,6 +42,8 @@ KNOWN = {
     "group-settings": [
         Rule("IncrementalAlterConfigs", CODE, "0", "40", "a group setting without effect"),
         Rule("IncrementalAlterConfigs", CODE, "0", "40", "a dead-letter topic"),
+        Rule("DescribeConfigs", r".*\[consumer.assignor.offload.enable\]", ANY, "absent"),
+        Rule("DescribeConfigs", r".*\[streams.assignor.name\]\.Synonyms\[\d\]\.Name", "group.streams.assignors", ANY),
     ],
     "tasks-sent-again": [Rule("StreamsGroupHeartbeat", ".*Tasks", "None", ANY, "tasks that it has missed")],
     "mended-batches": [

@@ -3,12 +3,16 @@
 use super::admin::{self, ITEMS_PER_CHANGE_MAX};
 use crate::config::{BrokerConfig, Description, Kind, Source};
 use crate::metadata::{Image, Refusal, Resource};
+use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResourceResult,
     DescribeConfigsResponse, DescribeConfigsResult, DescribeConfigsSynonym,
 };
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
+
+/// Every name has a group's defaults, so nothing else keeps the answer in bounds.
+const GROUPS_MAX: usize = 2000;
 
 pub async fn handle(
     context: &Context,
@@ -17,11 +21,12 @@ pub async fn handle(
     let (image, access) = (context.image(), context.access());
     let resources = std::mem::take(&mut request.resources);
     let mentions = admin::distinct(resources, |it| (it.resource_type, it.resource_name.clone()));
-    let mut results = Vec::new();
+    let (mut results, mut groups) = (Vec::new(), 0);
     for resource in mentions.into_iter().map(|mention| mention.item) {
         let mut result = DescribeConfigsResult::default();
         let owner = Target::owning_settings(resource.resource_type, &resource.resource_name);
         let permitted = access.require(Operation::DescribeConfigs, owner);
+        let permitted = permitted.and_then(|()| count_group(owner, &mut groups));
         match permitted.and_then(|()| describe(&image, &resource, context.config())) {
             Ok(mut all) => {
                 let keys = resource.configuration_keys.unwrap_or_default();
@@ -45,6 +50,17 @@ pub async fn handle(
         results,
         ..Default::default()
     }
+}
+
+fn count_group(owner: Target, groups: &mut usize) -> Result<(), Refusal> {
+    if matches!(owner, Target::Group(_)) {
+        *groups += 1;
+        if *groups > GROUPS_MAX {
+            let reason = format!("More than {GROUPS_MAX} groups in one request; send several.");
+            return Err(Refusal::new(ErrorCode::POLICY_VIOLATION, reason));
+        }
+    }
+    Ok(())
 }
 
 fn describe(

@@ -1,5 +1,6 @@
 //! StreamsGroupHeartbeat (key 88). It also creates the internal topics that the group lacks.
 
+use super::mutations::{self, Excess};
 use super::{admin, membership};
 use crate::group::{Status, check_streams_heartbeat};
 use crate::metadata::{Change, NewTopic, check_topic_name, is_internal};
@@ -56,7 +57,7 @@ fn check_name(name: &str) -> Result<(), Refusal> {
     Err(Refusal::new(ErrorCode::STREAMS_INVALID_TOPOLOGY, fault))
 }
 
-/// With the rights of the member whose heartbeat this is. It makes those that it can, and tells of
+/// With the rights and the quota of the member whose heartbeat this is. It makes those that it can, and tells of
 /// the first that it cannot. The next heartbeat tries again.
 async fn create(context: &Context, mut topics: Vec<InternalTopic>) -> Result<(), String> {
     let (access, mut denied) = (context.access(), None);
@@ -73,7 +74,13 @@ async fn create(context: &Context, mut topics: Vec<InternalTopic>) -> Result<(),
             let cause = outcome.err()?.message;
             Some(format!("Creation of {} failed: {cause}", topic.name))
         };
-        let outcomes = admin::change_each(context, admin::each(topics), false, create_one, failure);
+        let outcomes = mutations::change_each(
+            context,
+            admin::each(topics),
+            Excess::Refused,
+            create_one,
+            failure,
+        );
         failures.extend(outcomes.await.into_iter().flatten());
     }
     failures.into_iter().next().map_or(Ok(()), Err)

@@ -20,14 +20,17 @@ VALUES = {
     "no.such.setting": ["1"],
 }
 EDGES = ["-1", "0", "1", "2", "100", "5000", "15000", "45000", "60001", "2147483648", "true", "x"]
+CASES = {
+    "consumer.assignor.offload.enable": "a group setting without effect",
+    "errors.deadletterqueue.topic.name": "a dead-letter topic",
+}
 
 
 def run(session: Session) -> None:
     session.new_topic()
     groups = [resource(GROUP, session.new_name("group")) for _ in range(2)]
     for setting in describe(session, groups[:1], None)["Results"][0]["Configs"]:
-        case = "a dead-letter topic" if setting["Name"] == "errors.deadletterqueue.topic.name" else ""
-        try_values(session, setting["Name"], EDGES, case)
+        try_values(session, setting["Name"], EDGES, CASES.get(setting["Name"], ""))
     for name, values in VALUES.items():
         try_values(session, name, values)
     try_values(session, "streams.num.warmup.replicas", ["1"], "a group setting without effect")
