@@ -52,13 +52,21 @@ impl Loads {
     }
 
     pub fn add(&mut self, member: usize) {
+        self.set(member, self.of(member) + 1);
+    }
+
+    pub fn remove(&mut self, member: usize) {
+        self.set(member, self.of(member) - 1);
+    }
+
+    fn set(&mut self, member: usize, load: usize) {
         let (key, threads) = (
             &mut self.keys[member],
             &mut self.by_process[self.process_of[member]],
         );
         threads.first().map(|first| self.lightest.remove(first));
         threads.remove(key);
-        key.0 += 1;
+        key.0 = load;
         threads.insert(*key);
         self.lightest.extend(threads.first());
     }

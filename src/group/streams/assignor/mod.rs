@@ -121,6 +121,39 @@ impl Slot<'_> {
         let warm = self.warm.iter().copied();
         warm.clone().chain(warm.map(|it| loads.lightest_beside(it)))
     }
+
+    fn is_in_process_of(&self, member: usize, loads: &Loads) -> bool {
+        (self.holders.iter()).any(|&it| loads.share_a_process(it, member))
+    }
+
+    /// In how many tags a member differs from all that have the task.
+    fn novelty(&self, member: usize, members: &[Candidate]) -> usize {
+        let is_new = |(at, tag): &(usize, &Option<&str>)| {
+            tag.is_some() && (self.holders.iter()).all(|&it| members[it].tags[*at] != **tag)
+        };
+        let tags = members[member].tags.iter().enumerate();
+        tags.filter(is_new).count()
+    }
+
+    /// The lightest of those whose tags differ most.
+    fn best_standby(&self, loads: &Loads, members: &[Candidate]) -> Option<usize> {
+        let compared = match members[0].tags.is_empty() {
+            true => 1,
+            false => PROCESSES_COMPARED_MAX,
+        };
+        let others = (loads.lightest()).filter(|&it| !self.is_in_process_of(it, loads));
+        (others.take(compared)).min_by_key(|&it| std::cmp::Reverse(self.novelty(it, members)))
+    }
+
+    /// One that has the state and fewer than `fair` tasks, and whose tags are as good as any.
+    fn warm_standby(&self, loads: &Loads, members: &[Candidate], fair: usize) -> Option<usize> {
+        let best = self.novelty(self.best_standby(loads, members)?, members);
+        self.near_its_state(loads).find(|&it| {
+            !self.is_in_process_of(it, loads)
+                && loads.of(it) < fair
+                && self.novelty(it, members) >= best
+        })
+    }
 }
 
 fn assign_active(slots: &mut [Slot], loads: &mut Loads, member_count: usize) {
@@ -152,52 +185,32 @@ fn assign_active(slots: &mut [Slot], loads: &mut Loads, member_count: usize) {
 fn assign_standbys(slots: &mut [Slot], loads: &mut Loads, members: &[Candidate], standbys: usize) {
     let stateful = slots.partition_point(|it| it.work.is_stateful);
     let fair = (slots.len() + stateful * standbys).div_ceil(members.len());
+    let slots = &mut slots[..stateful];
     // First all that can stay, so that new ones do not take their room.
-    for only_warm in [true, false] {
-        for slot in &mut slots[..stateful] {
-            while slot.holders.len() <= standbys
-                && let Some(member) = next_standby(slot, loads, members, only_warm.then_some(fair))
-            {
-                slot.give_to(member, loads);
-            }
+    for slot in &mut *slots {
+        while slot.holders.len() <= standbys
+            && let Some(member) = slot.warm_standby(loads, members, fair)
+        {
+            slot.give_to(member, loads);
         }
     }
-}
-
-/// With `warm_below`, only a member that has the state and fewer tasks than that will do.
-fn next_standby(
-    slot: &Slot,
-    loads: &Loads,
-    members: &[Candidate],
-    warm_below: Option<usize>,
-) -> Option<usize> {
-    let is_free = |member: &usize| {
-        !slot
-            .holders
-            .iter()
-            .any(|&it| loads.share_a_process(it, *member))
-    };
-    // In how many tags it differs from all that have the task.
-    let novelty = |member: usize| {
-        let tags = members[member].tags.iter().enumerate();
-        let is_new = |(at, tag): &(usize, &Option<&str>)| {
-            tag.is_some()
-                && slot
-                    .holders
-                    .iter()
-                    .all(|&it| members[it].tags[*at] != **tag)
-        };
-        tags.filter(is_new).count()
-    };
-    let compared = match members[0].tags.is_empty() {
-        true => 1,
-        false => PROCESSES_COMPARED_MAX,
-    };
-    let candidates = loads.lightest().filter(is_free).take(compared);
-    let best = candidates.min_by_key(|&it| std::cmp::Reverse(novelty(it)))?;
-    let Some(fair) = warm_below else {
-        return Some(best);
-    };
-    let mut near = slot.near_its_state(loads).filter(is_free);
-    near.find(|&it| loads.of(it) < fair && novelty(it) >= novelty(best))
+    for slot in &mut *slots {
+        while slot.holders.len() <= standbys
+            && let Some(member) = slot.best_standby(loads, members)
+        {
+            slot.give_to(member, loads);
+        }
+    }
+    // Those that stayed may have left a new member none that it can take.
+    for slot in slots {
+        for _ in 1..slot.holders.len() {
+            let holder = slot.holders.remove(1);
+            loads.remove(holder);
+            let lighter = slot.best_standby(loads, members).filter(|&it| {
+                loads.of(it) < loads.of(holder)
+                    && slot.novelty(it, members) >= slot.novelty(holder, members)
+            });
+            slot.give_to(lighter.unwrap_or(holder), loads);
+        }
+    }
 }

@@ -132,3 +132,17 @@ fn few_tasks_are_spread_over_the_processes() {
     run(&work(&[(4, false)]), &mut threads, 0, false);
     assert_eq!(threads[..4].iter().flat_map(|it| &it.2).count(), 2);
 }
+
+#[test]
+fn a_new_member_gets_its_share_of_the_standbys() {
+    let (work, mut threads) = (work(&[(4, true)]), Vec::new());
+    for process in 0..4 {
+        threads.push(thread(process));
+        run(&work, &mut threads, process.min(1), false);
+        let loads = BTreeSet::from_iter(threads.iter().map(|it| it.2.len()));
+        assert!(
+            loads.last().unwrap() - loads.first().unwrap() <= 1,
+            "{threads:?}"
+        );
+    }
+}
