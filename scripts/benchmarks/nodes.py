@@ -28,9 +28,18 @@ class Nodes:
     def __init__(self, servers: Sequence[Server]) -> None:
         self.servers = servers
         self.addresses = ",".join(server.address for server in servers)
-        voters = ",".join(f"{node}@127.0.0.1:{server.controller_port}" for node, server in enumerate(servers))
+        self.voters = ",".join(f"{node}@127.0.0.1:{server.controller_port}" for node, server in enumerate(servers))
         for node, server in enumerate(servers):
-            server.command += ["--override", f"node.id={node}", "--override", f"controller.quorum.voters={voters}"]
+            self._configure(server, node)
+
+    def _configure(self, server: Server, node: int) -> None:
+        server.command += ["--override", f"node.id={node}", "--override", f"controller.quorum.voters={self.voters}"]
+
+    def admit(self, newcomer: Server) -> None:
+        """Starts a fourth node, which does not vote and is the caller's to close."""
+        self._configure(newcomer, NODE_COUNT)
+        newcomer.start()
+        wait_for("the new node has joined", lambda: len(self.metadata().get("brokers", ())) > NODE_COUNT)
 
     def start(self) -> None:
         """Starts the nodes that are not running. None is ready before most of them are there."""

@@ -30,6 +30,7 @@ mod profile;
 mod properties;
 mod quotas;
 mod rates;
+mod replication_factor;
 mod report;
 mod serve;
 mod time;
@@ -182,12 +183,9 @@ fn every_command_that_reads_prints_json() {
         "adopt",
         "release",
         "cluster accept-loss",
-        "cluster drain",
-        "cluster rebalance",
         "cluster recover",
         "cluster remove",
         "cluster replace-voter",
-        "cluster retire",
         "context delete",
         "context save",
         "context use",

@@ -33,6 +33,7 @@ const OF_OTHER_ACTIONS: [&str; 6] = [
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("action").required(true)))]
+#[command(group(ArgGroup::new("counts").args(["partitions", "replication_factor"]).multiple(true)))]
 pub struct Arguments {
     /// Create a topic
     #[arg(long, group = "action", requires = "topic")]
@@ -43,8 +44,8 @@ pub struct Arguments {
     /// Show topics' names
     #[arg(long, group = "action")]
     list: bool,
-    /// Raise topics' partition count
-    #[arg(long, group = "action", requires_all = ["topic", "partitions"])]
+    /// Raise topics' partition count, or change their replication factor
+    #[arg(long, group = "action", requires_all = ["topic", "counts"])]
     alter: bool,
     /// Delete topics
     #[arg(long, group = "action", requires = "topic")]
@@ -73,7 +74,7 @@ pub struct Arguments {
     partitions: Option<i32>,
     /// The copies of each partition [default: the broker's default.replication.factor]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(i16).range(1..))]
-    #[arg(allow_negative_numbers = true, conflicts_with_all = ["describe", "list", "alter", "delete"])]
+    #[arg(allow_negative_numbers = true, conflicts_with_all = ["describe", "list", "delete"])]
     replication_factor: Option<i16>,
     /// Each partition's brokers, as in 0:1,1:2,2:0
     #[arg(long, value_name = "BROKERS", value_delimiter = ',', value_parser = parse_replicas)]
@@ -147,6 +148,9 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
         return removal::trim(&mut cluster, &topics, &arguments, output);
     }
     for (name, topic) in topics {
+        if let Some(factor) = arguments.replication_factor {
+            super::replication_factor::change(&mut cluster, &name, factor, output)?;
+        }
         if let Some(count) = arguments.partitions {
             // As in Kafka, the assignment also lists the partitions that exist.
             let added = arguments

@@ -298,6 +298,7 @@ pub(super) static BROKER_SETTINGS: LazyLock<BTreeMap<&str, Setting>> = LazyLock:
     let rows = ROWS
         .iter()
         .chain(COMBINED_ROWS)
+        .chain(super::balancing::ROWS)
         .chain(security::ROWS)
         .copied()
         .chain(topic::broker_rows())

@@ -1,5 +1,6 @@
 //! Broker, topic and group settings, under Kafka's names. Only `files`, `container` and `providers` do I/O.
 
+pub mod balancing;
 mod broker;
 mod cluster;
 mod connections;

@@ -35,7 +35,10 @@ fn value(name: &str, given: &Settings) -> Option<String> {
 impl BrokerConfig {
     pub fn shared_names() -> impl Iterator<Item = &'static str> {
         let defaults = TOPIC_SETTINGS.iter().filter(|row| row.has_effect);
-        (defaults.filter_map(|row| row.synonym)).chain(FIELD_NAMES.iter().copied())
+        let of_balancing = super::balancing::ROWS.iter().map(|row| row.name);
+        (defaults.filter_map(|row| row.synonym))
+            .chain(FIELD_NAMES.iter().copied())
+            .chain(of_balancing)
     }
 
     /// The value of a shared setting that nobody has set.

@@ -196,7 +196,9 @@ pub(super) fn broker_rows() -> impl Iterator<Item = Setting> {
 
 /// Whether a broker setting may change while the broker runs.
 pub(super) fn may_change(broker_name: &str) -> bool {
-    is_dynamic(broker_name) || [FOLLOWER_THROTTLE, LEADER_THROTTLE].contains(&broker_name)
+    is_dynamic(broker_name)
+        || [FOLLOWER_THROTTLE, LEADER_THROTTLE].contains(&broker_name)
+        || (super::balancing::ROWS.iter()).any(|row| row.name == broker_name)
 }
 
 /// Whether a broker setting is the default of a topic setting.
@@ -211,7 +213,8 @@ pub fn check_dynamic_default(name: &str) -> Result<&'static Setting, ConfigError
     super::broker_setting(name).filter(|_| may_change(name)).ok_or_else(|| {
         ConfigError(format!(
             "Cannot update these configs dynamically: [{}]. Only the defaults of topic settings, \
-             such as log.retention.ms, and the throttles of replication can change while the broker runs.",
+             such as log.retention.ms, the throttles of replication, and the settings of balancing \
+             and healing can change while the broker runs.",
             excerpt(name)
         ))
     })

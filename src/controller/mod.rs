@@ -7,6 +7,7 @@ mod disk_watch;
 mod handle;
 pub mod handover;
 mod metadata_log;
+mod planning;
 mod quorum;
 mod store;
 mod writer;

@@ -66,7 +66,7 @@ pub(super) struct Shared {
     pub lease: Arc<Lease>,
     thread: Arc<side::Thread>,
     log: Log,
-    applied: watch::Receiver<Applied>,
+    pub applied: watch::Receiver<Applied>,
     published: Published,
     /// This node's changes take turns, so that they do not undo each other's decisions.
     turn: Mutex<()>,

@@ -110,7 +110,7 @@ impl Image {
         let settled = self.defaults.as_deref().filter(|it| it.is_settled);
         let mut next = Defaults {
             is_settled: told == count,
-            has_enough_nodes: count >= SAFE_REPLICA_COUNT,
+            has_enough_nodes: self.uncordoned().count() >= SAFE_REPLICA_COUNT,
             ..Defaults::default()
         };
         for name in BrokerConfig::shared_names() {

@@ -8,6 +8,7 @@ use rpds::{HashTrieMapSync, HashTrieSetSync};
 use uuid::Uuid;
 
 use super::changed_topics::ChangedTopics;
+use super::cordons::Cordon;
 use super::defaults::{Defaults, SAFE_REPLICA_COUNT};
 use super::features::FinalizedFeatures;
 use super::{Broker, PartitionState, Record, Users};
@@ -77,6 +78,7 @@ pub struct Image {
     pub(super) defaults: Option<Arc<Defaults>>,
     /// Sorted by id.
     brokers: Arc<Vec<Broker>>,
+    pub(super) cordons: Arc<BTreeMap<NodeId, Cordon>>,
     by_name: HashTrieMapSync<Arc<str>, Arc<Topic>, RandomState>,
     by_id: HashTrieMapSync<Uuid, Arc<Topic>, RandomState>,
     /// The names that hold a dot or an underscore, by [`metric_name`].
@@ -113,6 +115,7 @@ impl Image {
             config: Arc::new(config.clone()),
             defaults: None,
             brokers: Arc::new(Vec::from_iter(alone)),
+            cordons: Arc::default(),
             by_name: Default::default(),
             by_id: Default::default(),
             by_metric_name: Default::default(),
@@ -287,6 +290,11 @@ impl Image {
                 Ok(at) => Arc::make_mut(&mut self.brokers)[at] = broker.clone(),
                 Err(at) => Arc::make_mut(&mut self.brokers).insert(at, broker.clone()),
             },
+            Record::CordonChanged { id, cordon } => {
+                let cordons = Arc::make_mut(&mut self.cordons);
+                cordons.remove(id);
+                cordons.extend(cordon.map(|cordon| (*id, cordon)));
+            }
             Record::BrokerRemoved { id } => {
                 Arc::make_mut(&mut self.brokers).retain(|broker| broker.id != *id)
             }
@@ -303,6 +311,14 @@ impl Image {
         if self.config.is_clustered() {
             records.extend(self.brokers.iter().cloned().map(Record::BrokerChanged));
         }
+        records.extend(
+            self.cordons
+                .iter()
+                .map(|(&id, &cordon)| Record::CordonChanged {
+                    id,
+                    cordon: Some(cordon),
+                }),
+        );
         let defaults = self.defaults.as_deref().cloned();
         records.extend(defaults.map(Record::DefaultsAgreed));
         if self.features.epoch > 0 {

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::Planned;
+use super::reassignment::without;
 use crate::ids::{LeaderEpoch, NodeId, Offset};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +31,11 @@ pub struct PartitionState {
     pub adding: Vec<NodeId>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub removing: Vec<NodeId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub planned: Option<Planned>,
+    /// An operator chose the replicas, so none is moved merely to even the cluster out.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_pinned: bool,
     /// Cannot use their copy until it is mended, or their node restarts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub offline: Vec<NodeId>,
@@ -83,6 +90,16 @@ impl EpochOffset {
 impl PartitionState {
     pub fn is_moving(&self) -> bool {
         !self.adding.is_empty() || !self.removing.is_empty()
+    }
+
+    /// The replicas as they were before any move that is under way.
+    pub fn origin(&self) -> Vec<NodeId> {
+        without(&self.replicas, &self.adding)
+    }
+
+    /// The replicas as they will be after it.
+    pub fn target(&self) -> Vec<NodeId> {
+        without(&self.replicas, &self.removing)
     }
 
     /// Whether no replica is known to hold the committed records, so an operator must decide.

@@ -1,8 +1,10 @@
 //! Where new replicas go: round the running nodes, and each partition's in different racks.
+//! A cordoned node gets none.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use super::Broker;
+use super::{Broker, Image, PartitionState};
 use crate::ids::NodeId;
 
 pub(super) struct Placer<'a> {
@@ -12,16 +14,19 @@ pub(super) struct Placer<'a> {
 }
 
 impl<'a> Placer<'a> {
-    pub fn new(brokers: &'a [Broker]) -> Self {
+    pub fn new(image: &'a Image) -> Self {
         let mut seen_in_rack = BTreeMap::<_, usize>::new();
-        let ranked = brokers.iter().map(|broker| {
+        let ranked = image.uncordoned().map(|broker| {
             let seen = seen_in_rack.entry(&broker.rack).or_default();
             *seen += 1;
             ((!broker.is_active(), *seen, &broker.rack), broker)
         });
         Self {
             ring: BTreeMap::from_iter(ranked).into_values().collect(),
-            active_count: brokers.iter().filter(|broker| broker.is_active()).count(),
+            active_count: image
+                .uncordoned()
+                .filter(|broker| broker.is_active())
+                .count(),
         }
     }
 
@@ -29,10 +34,60 @@ impl<'a> Placer<'a> {
         self.active_count
     }
 
-    /// The replicas of the partition whose `turn` it is. Some node must be running.
-    pub fn place(&self, turn: usize, factor: usize) -> Vec<NodeId> {
-        let leader = self.ring[turn % self.active_count].id;
-        self.extend(vec![leader], turn, factor)
+    /// The replicas of the partitions whose `turns` it is, in a topic that has the `earlier` ones.
+    /// Some node must be running.
+    pub fn place(
+        &self,
+        turns: Range<usize>,
+        factor: usize,
+        earlier: &[PartitionState],
+    ) -> Vec<Vec<NodeId>> {
+        let leader = |turn: usize| self.ring[turn % self.active_count].id;
+        let mut lists =
+            Vec::from_iter(turns.map(|turn| self.extend(vec![leader(turn)], turn, factor)));
+        if factor < self.active_count {
+            self.spread(&mut lists, earlier);
+        }
+        lists
+    }
+
+    /// Part of a round may leave some nodes with more of the topic than others, which the balancer
+    /// would have to copy later. A new topic's leaders are even as they are.
+    fn spread(&self, lists: &mut [Vec<NodeId>], earlier: &[PartitionState]) {
+        let running = &self.ring[..self.active_count];
+        let racks = BTreeMap::from_iter(running.iter().map(|it| (it.id, it.rack.as_ref())));
+        let mut held = BTreeMap::from_iter(running.iter().map(|it| (it.id, 0)));
+        let placed = earlier.iter().flat_map(PartitionState::target);
+        for id in placed.chain(lists.iter().flatten().copied()) {
+            held.entry(id).and_modify(|count| *count += 1);
+        }
+        let mut has_moved = true;
+        while std::mem::take(&mut has_moved) {
+            let least = held.values().copied().min().unwrap_or(0);
+            for replicas in lists.iter_mut() {
+                for slot in (usize::from(earlier.is_empty())..replicas.len()).rev() {
+                    let from = replicas[slot];
+                    if held[&from] <= least + 1 {
+                        continue;
+                    }
+                    let crowding = |id: &NodeId| {
+                        let others = replicas.iter().filter(|other| **other != from);
+                        others
+                            .filter(|other| racks[id].is_some() && racks[*other] == racks[id])
+                            .count()
+                    };
+                    let lighter = held.iter().filter(|(_, count)| **count + 1 < held[&from]);
+                    let fit = lighter.filter(|(id, _)| {
+                        !replicas.contains(id) && crowding(id) <= crowding(&from)
+                    });
+                    if let Some((&to, _)) = fit.min_by_key(|(_, count)| **count) {
+                        *held.entry(from).or_default() -= 1;
+                        *held.entry(to).or_default() += 1;
+                        (replicas[slot], has_moved) = (to, true);
+                    }
+                }
+            }
+        }
     }
 
     /// Adds to `replicas` until there are `factor`, or no more nodes.

@@ -8,7 +8,7 @@ use super::{Change, PartitionState, Refusal, Topic};
 use crate::ids::NodeId;
 use crate::protocol::ErrorCode;
 
-fn without(ids: &[NodeId], unwanted: &[NodeId]) -> Vec<NodeId> {
+pub(super) fn without(ids: &[NodeId], unwanted: &[NodeId]) -> Vec<NodeId> {
     let ids = ids.iter().copied();
     ids.filter(|id| !unwanted.contains(id)).collect()
 }
@@ -23,8 +23,8 @@ pub struct Move<'a> {
 }
 
 impl Draft<'_> {
-    fn begin_move(&mut self, target: &[NodeId]) {
-        let original = without(&self.state.replicas, &self.state.adding);
+    pub(super) fn begin_move(&mut self, target: &[NodeId]) {
+        let original = self.state.origin();
         let removing = without(&original, target);
         self.set_replicas([target, &removing].concat());
         self.state.adding = without(target, &original);
@@ -47,11 +47,12 @@ impl Draft<'_> {
 
     /// Ends a move, if that leaves as many in sync as there would be without it. Says whether it did.
     pub(super) fn complete_reassignment(&mut self) -> bool {
+        self.state.planned = self.state.planned.filter(|_| self.state.is_moving());
         let state = &self.state;
         if !state.is_moving() || !state.adding.iter().all(|id| state.isr.contains(id)) {
             return false;
         }
-        let target = without(&state.replicas, &state.removing);
+        let target = state.target();
         let needed = (without(&state.isr, &state.adding).len()).clamp(1, target.len());
         if without(&state.isr, &state.removing).len() < needed {
             return false;
@@ -59,17 +60,24 @@ impl Draft<'_> {
         self.set_replicas(target);
         self.state.adding.clear();
         self.state.removing.clear();
+        self.state.planned = None;
         true
     }
 
-    fn reassign(&mut self, target: Option<&[NodeId]>, may_resize: bool) -> Result<(), Refusal> {
-        let original = without(&self.state.replicas, &self.state.adding);
+    pub(super) fn reassign(
+        &mut self,
+        target: Option<&[NodeId]>,
+        may_resize: bool,
+    ) -> Result<(), Refusal> {
+        let original = self.state.origin();
         if target.is_none() && !self.state.is_moving() {
             let reason = "The partition is not being reassigned.";
             return Err(Refusal::new(ErrorCode::NO_REASSIGNMENT_IN_PROGRESS, reason));
         }
         let target = target.unwrap_or(&original);
-        if let Some(fault) = self.image.assignment_fault(target, target.len()) {
+        let fault = self.image.assignment_fault(target, target.len());
+        if let Some(fault) = fault.or_else(|| self.image.cordon_fault(&without(target, &original)))
+        {
             return Err(bad_assignment(format!("The assignment includes {fault}.")));
         }
         let present = self.state.replicas.len() - self.state.removing.len();
@@ -91,6 +99,7 @@ impl Draft<'_> {
 }
 
 impl Change {
+    /// An operator's own choice. It takes the place of any planned move, and pins the partition.
     pub fn reassign<'a>(
         &mut self,
         moves: impl Iterator<Item = Move<'a>>,
@@ -98,6 +107,8 @@ impl Change {
     ) -> Vec<Result<(), Refusal>> {
         let items = moves.map(|item| (self.target(item.topic, item.index), item.replicas));
         self.revise_each(Vec::from_iter(items), |draft, target| {
+            draft.state.planned = None;
+            draft.state.is_pinned = draft.image.plans_moves();
             draft.reassign(target, may_resize)
         })
     }
@@ -105,7 +116,7 @@ impl Change {
     /// Gives internal topics the replicas that the cluster was too small for when they were made.
     pub fn grow_internal_topics(&mut self) {
         let image = self.image.clone();
-        let placer = Placer::new(image.brokers());
+        let placer = Placer::new(&image);
         let names = [OFFSETS_TOPIC, TRANSACTIONS_TOPIC];
         for topic in names.into_iter().filter_map(|name| image.topic(name)) {
             if let Some(state_topic) = StateTopic::named(&topic.name, &image.config) {

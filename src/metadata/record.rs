@@ -7,6 +7,7 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::cordons::Cordon;
 use super::defaults::Defaults;
 use super::features::FinalizedFeatures;
 use super::topics::bad_assignment;
@@ -87,6 +88,10 @@ pub enum Record {
     BrokerChanged(Broker),
     BrokerRemoved {
         id: NodeId,
+    },
+    CordonChanged {
+        id: NodeId,
+        cordon: Option<Cordon>,
     },
     DefaultsAgreed(Defaults),
     FeaturesFinalized(FinalizedFeatures),

@@ -89,6 +89,7 @@ impl Change {
         let lost_its_disk = earlier.is_some_and(|earlier| earlier.directory != broker.directory);
         let may_lack_its_tail =
             !startup.stopped_cleanly && earlier.is_some_and(|earlier| !earlier.syncs);
+        self.review_cordon_of_newcomer(&broker);
         self.push(Record::BrokerChanged(Broker {
             is_fenced: true,
             is_shutting_down: false,
@@ -137,11 +138,15 @@ impl Change {
 
     /// Forgets a node that has stopped and holds nothing.
     pub fn unregister(&mut self, id: NodeId) -> Result<(), Refusal> {
-        let broker = self.image.broker(id).ok_or_else(|| not_registered(id))?;
+        let Some(broker) = self.image.broker(id) else {
+            // The controller may have forgotten it a moment ago.
+            return (self.image.is_retired(id).then_some(())).ok_or_else(|| not_registered(id));
+        };
         let partitions = self.image.topics().flat_map(|topic| &topic.partitions);
         let held = partitions.filter(|state| state.replicas.contains(&id));
         let reason = match held.count() {
             0 if broker.is_fenced => {
+                self.review_cordon_of_leaver(id, broker.directory);
                 self.push(Record::BrokerRemoved { id });
                 return Ok(());
             }

@@ -150,7 +150,7 @@ impl Change {
         let factor = (topic.partitions.first()).map_or(1, PartitionState::replication_factor);
         self.check_room_for(added)?;
         let partitions = match assignments {
-            None => self.place(added, factor)?,
+            None => self.place(added, factor, &topic.partitions)?,
             Some(lists) if lists.len() == added => self.assign(lists, factor)?,
             Some(lists) => {
                 return Err(bad_assignment(format!(
@@ -230,9 +230,9 @@ impl Change {
         let config = &self.image.config;
         let state_topic = StateTopic::named(&new.name, config);
         let factor = match new.replication_factor {
-            -1 if let Some(topic) = &state_topic => {
-                topic.replication_factor.min(self.image.brokers().len())
-            }
+            -1 if let Some(topic) = &state_topic => topic
+                .replication_factor
+                .min(self.image.uncordoned().count().max(1)),
             -1 => config.default_replication_factor as usize,
             factor @ 1.. => factor as usize,
             _ => {
@@ -244,7 +244,7 @@ impl Change {
         let count = match new.partition_count {
             // Groups and transactions must work even on a broker that is at its limit.
             -1 if let Some(topic) = &state_topic => {
-                return self.place(topic.partition_count, factor);
+                return self.place(topic.partition_count, factor, &[]);
             }
             -1 => config.num_partitions as usize,
             count @ 1.. => count as usize,
@@ -254,7 +254,7 @@ impl Change {
             }
         };
         self.check_room_for(count)?;
-        self.place(count, factor)
+        self.place(count, factor, &[])
     }
 
     fn assign_new(&self, new: &NewTopic) -> Result<Vec<PartitionState>, Refusal> {
@@ -289,7 +289,12 @@ impl Change {
     }
 
     /// Round the brokers, carrying on from where the last topic stopped.
-    fn place(&self, count: usize, factor: usize) -> Result<Vec<PartitionState>, Refusal> {
+    fn place(
+        &self,
+        count: usize,
+        factor: usize,
+        earlier: &[PartitionState],
+    ) -> Result<Vec<PartitionState>, Refusal> {
         let brokers = self.image.brokers();
         if factor > brokers.len() {
             return Err(Refusal::new(
@@ -301,15 +306,24 @@ impl Change {
                 ),
             ));
         }
-        let placer = Placer::new(brokers);
+        let open = self.image.uncordoned().count();
+        if factor > open {
+            let reason = format!(
+                "Unable to replicate the partition {factor} time(s): only {open} broker(s) take \
+                 replicas, and the others are drained or retired."
+            );
+            return Err(Refusal::new(ErrorCode::INVALID_REPLICATION_FACTOR, reason));
+        }
+        let placer = Placer::new(&self.image);
         if placer.active_count() == 0 {
             let reason = "Unable to place the partition: all brokers are currently fenced.";
             return Err(Refusal::new(ErrorCode::INVALID_REPLICATION_FACTOR, reason));
         }
         let start = self.image.partitions_ever_created;
-        (start..start + count)
-            .map(|turn| self.new_partition(placer.place(turn, factor)))
-            .collect()
+        let lists = placer
+            .place(start..start + count, factor, earlier)
+            .into_iter();
+        lists.map(|replicas| self.new_partition(replicas)).collect()
     }
 
     fn new_partition(&self, replicas: Vec<NodeId>) -> Result<PartitionState, Refusal> {
@@ -329,13 +343,26 @@ impl Change {
         lists: Vec<Vec<NodeId>>,
         factor: usize,
     ) -> Result<Vec<PartitionState>, Refusal> {
-        let fault = |replicas: &Vec<_>| self.image.assignment_fault(replicas, factor);
+        let fault = |replicas: &Vec<_>| {
+            (self.image.assignment_fault(replicas, factor))
+                .or_else(|| self.image.cordon_fault(replicas))
+        };
         if let Some(fault) = lists.iter().find_map(fault) {
             let reason = format!("The manual partition assignment includes {fault}.");
             return Err(bad_assignment(reason));
         }
-        let lists = lists.into_iter();
-        lists.map(|replicas| self.new_partition(replicas)).collect()
+        let is_pinned = self.image.plans_moves();
+        let states = lists
+            .into_iter()
+            .map(|replicas| self.new_partition(replicas));
+        states
+            .map(|state| {
+                Ok(PartitionState {
+                    is_pinned,
+                    ..state?
+                })
+            })
+            .collect()
     }
 }
 

@@ -14,13 +14,13 @@ use std::time::{Duration, Instant};
 use futures_lite::FutureExt;
 use futures_util::{StreamExt, stream};
 
-use super::backoff::{Backoff, LAST_RETRY};
+use super::backoff::Backoff;
 use super::partition::{Partition, Step};
 use super::report;
 use super::session::{Session, is_ahead_of_its_disk};
-use super::throttle::Throttle;
+use super::throttle::FollowerThrottles;
 use crate::batch;
-use crate::config::{FOLLOWER_THROTTLE, MemoryUse};
+use crate::config::MemoryUse;
 use crate::controller::Controller;
 use crate::host;
 use crate::host::hash::{HashMap, HashSet};
@@ -45,7 +45,7 @@ pub async fn supervise(
     replicas: Rc<ReplicaManager>,
     controller: Controller,
     peers: Rc<Peers>,
-    throttle: Arc<Throttle>,
+    throttle: Arc<FollowerThrottles>,
 ) {
     let running = Rc::new(RefCell::new(HashSet::default()));
     while !replicas.is_stopping() {
@@ -79,7 +79,7 @@ struct Fetcher {
     replicas: Rc<ReplicaManager>,
     controller: Controller,
     peers: Rc<Peers>,
-    throttle: Arc<Throttle>,
+    throttle: Arc<FollowerThrottles>,
     /// The leaders that this core has a fetcher for.
     running: Rc<RefCell<HashSet<NodeId>>>,
     leader: NodeId,
@@ -117,7 +117,10 @@ impl Fetcher {
     fn refresh(&mut self) -> bool {
         if self.version != self.replicas.version() {
             self.version = self.replicas.version();
+            let planned = (self.session.partitions()).filter(|it| it.followed.planned.is_some());
+            let fillings: HashMap<_, _> = planned.map(|it| (it.followed.id, it.filling)).collect();
             let partition = |followed: Followed| Partition {
+                filling: fillings.get(&followed.id).copied().unwrap_or_default(),
                 durability: match self.replicas.config.acks_all_sync || followed.is_internal {
                     true => Durability::Synced,
                     false => Durability::Written,
@@ -147,7 +150,8 @@ impl Fetcher {
             return Ok(());
         }
         self.session.review();
-        let first_retry = self.rest_the_throttled(now);
+        let image = || self.replicas.applied();
+        let first_retry = (self.throttle).rest_those_ahead(&mut self.session, image, now);
         let max_wait = first_retry.map_or(max_wait, |first| max_wait.min(first - now));
         let Some(request) = self.request(max_wait) else {
             let changed = self.replicas.changed_since(self.version);
@@ -194,21 +198,6 @@ impl Fetcher {
         }
     }
 
-    /// Gives the end of the first rest, whatever its cause.
-    fn rest_the_throttled(&mut self, now: Instant) -> Option<Instant> {
-        let mut first = None;
-        self.session.for_each_active(|_, partition| {
-            if partition.followed.is_throttled && partition.is_due() {
-                let rate = self.replicas.applied().throttle_rate(FOLLOWER_THROTTLE);
-                let rest = rate.map(|rate| self.throttle.charge(0, rate, now));
-                let rest = rest.filter(|rest| !rest.is_zero());
-                partition.backoff.until = rest.map(|rest| now + rest.min(LAST_RETRY));
-            }
-            first = first.into_iter().chain(partition.backoff.until).min();
-        });
-        first
-    }
-
     /// Waits until each log that will be fetched is safe: to its end, or under bulk traffic, but
     /// for the last answer.
     async fn flush(&mut self, now: Instant) {
@@ -240,10 +229,13 @@ impl Fetcher {
         let memory = config.memory_budget(self.replicas.cores);
         let share = memory.bytes(MemoryUse::ReplicaFetches) / self.running.borrow().len().max(1);
         let request = self.session.request(|partition| {
-            let is_throttled = partition.followed.is_throttled;
-            let rate =
-                is_throttled.then(|| self.replicas.applied().throttle_rate(FOLLOWER_THROTTLE));
-            let most = rate.flatten().map_or(i32::MAX, as_limit);
+            let most = match partition.is_throttled() {
+                true => as_limit(FollowerThrottles::fetch_bytes(
+                    partition,
+                    &self.replicas.applied(),
+                )),
+                false => i32::MAX,
+            };
             config.replica_fetch_max_bytes.min(most)
         })?;
         let mut named = request.topics.iter().flat_map(|topic| &topic.partitions);
@@ -303,12 +295,8 @@ impl Fetcher {
                 continue;
             } else if !data.records.is_empty() {
                 host::note_activity();
-                if partition.followed.is_throttled
-                    && let Some(rate) = self.replicas.applied().throttle_rate(FOLLOWER_THROTTLE)
-                {
-                    (self.throttle).charge(data.records.len(), rate, host::now());
-                }
             }
+            let brought = (data.records.len(), data.high_watermark);
             match partition.take_in(data, owns_allocation) {
                 Ok(step) => {
                     partition.backoff = Backoff::default();
@@ -317,6 +305,10 @@ impl Fetcher {
                             corrections.push((partition.followed.clone(), how))
                         }
                         Some(Step::Report(finding)) => reports.push(report(id, finding)),
+                        None if partition.is_throttled() => {
+                            let image = self.replicas.applied();
+                            (self.throttle).charge(partition, &image, brought, host::now());
+                        }
                         None => {}
                     }
                 }

@@ -6,12 +6,14 @@ mod backoff;
 mod disk;
 mod faults;
 mod fetcher;
+mod filling;
 mod in_sync;
 mod interval;
 mod partition;
 mod review;
 mod session;
 mod throttle;
+mod usage;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -22,6 +24,7 @@ use crate::metadata::{Finding, ReplicaReport};
 use crate::partition::ReplicaManager;
 use crate::peer::Peers;
 use crate::storage::PartitionId;
+use throttle::FollowerThrottles;
 pub use throttle::Throttle;
 
 /// Waits until the controller knows of every copy that could not be opened, so that none of
@@ -30,7 +33,7 @@ pub async fn start(
     replicas: Rc<ReplicaManager>,
     controller: Controller,
     peers: Rc<Peers>,
-    throttle: Arc<Throttle>,
+    throttle: Arc<FollowerThrottles>,
 ) {
     if controller.disk().is_none() {
         return;
@@ -42,6 +45,7 @@ pub async fn start(
     host::spawn(faults.watch(replicas.clone(), controller.clone()));
     host::spawn(review.watch(replicas.clone(), controller.clone()));
     host::spawn(disk::watch(replicas.clone(), controller.clone()));
+    host::spawn(usage::measure(replicas.clone(), controller.clone()));
     host::spawn(in_sync::maintain(replicas.clone(), controller.clone()));
     host::spawn(fetcher::supervise(replicas, controller, peers, throttle));
 }

@@ -1,6 +1,7 @@
 //! One partition of a fetcher: what it asks of the leader, and what it does with the answer.
 
 use super::backoff::Backoff;
+use super::filling::Filling;
 use crate::host;
 use crate::ids::{LeaderEpoch, Offset};
 use crate::metadata::Finding;
@@ -15,6 +16,7 @@ pub struct Partition {
     pub backoff: Backoff,
     /// The log's end before the last answer.
     pub fetched_from: Offset,
+    pub filling: Filling,
 }
 
 /// What an answer calls for, beyond appending its batches.
@@ -26,6 +28,10 @@ pub enum Step {
 impl Partition {
     pub fn is_due(&self) -> bool {
         self.backoff.until.is_none()
+    }
+
+    pub fn is_throttled(&self) -> bool {
+        self.followed.is_throttled || self.followed.planned.is_some()
     }
 
     pub fn fail(&mut self, cause: CopyError) {

@@ -130,7 +130,7 @@ impl Session {
                 _ => {}
             }
             self.held = self.held + usize::from(fetch.is_some()) - usize::from(said.is_some());
-            *is_active = is_ahead || fetch.is_none() || partition.followed.is_throttled;
+            *is_active = is_ahead || fetch.is_none() || partition.is_throttled();
             *said = fetch;
             *is_active
         });

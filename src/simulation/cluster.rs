@@ -15,6 +15,7 @@ use crate::host::disk::simulated::SimulatedFs;
 use crate::host::simulated::{self, Machine};
 use crate::ids::{LeaderEpoch, NodeId};
 use crate::metadata::Image;
+use crate::metadata::balance::State;
 use crate::node::{Opened, Resources};
 
 pub const PORT: u16 = 9092;
@@ -53,6 +54,7 @@ pub struct Member {
     /// A bit has flipped on its disk, so it may refuse the disk, and hold damage that nobody has read.
     pub has_flipped: Cell<bool>,
     pub leads_quorum: Cell<bool>,
+    pub balancer: Cell<Option<State>>,
     /// Rises with each power loss before the node runs again, and also where there may have been one.
     pub power_losses: Cell<u64>,
     crash_takes_power: Cell<bool>,
@@ -112,6 +114,18 @@ pub fn rack_of(node: NodeId) -> String {
     format!("rack-{node}")
 }
 
+fn balancing_settings(layout: Layout) -> String {
+    match layout.balances {
+        true => format!(
+            " skidway.balance.delay.ms={} skidway.heal.after.ms={} skidway.balance.throttle.bytes={}",
+            super::checks::balance::DELAY_MS,
+            any(&[0, 1500]),
+            any(&["100K", "32M"]),
+        ),
+        false => " skidway.balance.enable=false".into(),
+    }
+}
+
 impl Cluster {
     /// The node that holds the one replica of the `acks=1` producer's unreplicated topic.
     pub fn first(&self) -> &Member {
@@ -121,6 +135,8 @@ impl Cluster {
     pub fn start(layout: Layout) -> Rc<Self> {
         let count = if layout.is_alone {
             1
+        } else if layout.balances {
+            any(&[4, 4, 5])
         } else {
             any(&[3, 3, 4, 5])
         };
@@ -132,6 +148,7 @@ impl Cluster {
             is_short_of_space: Cell::default(),
             has_flipped: Cell::default(),
             leads_quorum: Cell::default(),
+            balancer: Cell::default(),
             power_losses: Cell::default(),
             crash_takes_power: Cell::default(),
             must_be_wiped: Cell::default(),
@@ -141,6 +158,7 @@ impl Cluster {
         let mut chosen = format!("{SETTINGS} log.dirs={DATA_DIR} ");
         if !layout.is_alone {
             chosen += &cluster_settings(&members);
+            chosen += &balancing_settings(layout);
         }
         if layout.scrubs {
             chosen += " skidway.scrub.period.ms=6000";
@@ -226,7 +244,9 @@ impl Cluster {
         );
         let watch = async {
             loop {
-                let leader = controller.quorum().and_then(|it| it.gauges().leader);
+                let gauges = controller.quorum().map(|quorum| quorum.gauges());
+                let leader = gauges.as_ref().and_then(|it| it.leader);
+                member.balancer.set(gauges.and_then(|it| it.balancer.state));
                 member.leads_quorum.set(leader == Some(member.id));
                 let (version, image) = controller.applied();
                 if member.image().is_none_or(|(known, _)| known != version) {

@@ -14,6 +14,8 @@ pub struct Layout {
     pub has_scattered_damage: bool,
     /// A streams group takes the place of the consumer group.
     pub has_streams: bool,
+    /// The balancer is quick to act, there is a node to spare, and an operator drains one.
+    pub balances: bool,
 }
 
 impl Layout {
@@ -25,6 +27,7 @@ impl Layout {
             scrubs: seed % 4 == 3,
             has_scattered_damage: seed % 8 == 3,
             has_streams: seed % 3 == 1,
+            balances: seed % 10 == 7 && seed % 8 != 3,
         }
     }
 }

@@ -47,6 +47,9 @@ fn run(seed: u64, faults: impl AsyncFnOnce(&Rc<Cluster>, &Rc<Ledger>) + 'static)
             rest(100..=100).await;
             scattered_damage::see_mended(&cluster).await;
             cluster.become_whole().await;
+            if cluster.layout.balances {
+                checks::balance::see_it_settle(&cluster).await;
+            }
             clients::read_everything(&cluster, &ledger).await;
         };
         let obstacles = || {

@@ -36,6 +36,7 @@ fn fixed_seeds_keep_every_promise() {
         "a kill follows an answer to acks=1",
         "a request waits for a partition to open",
         "a damaged range is mended",
+        "the balancer evens the nodes out",
     ] {
         assert!(summary.reached.contains_key(path), "in no seed {path}");
     }

@@ -75,6 +75,10 @@ pub const RARE_PATHS: &[(&str, &str)] = &[
     ("retention deletes records", "retention has deleted"),
     ("compaction removes records", "compaction has removed"),
     ("a partition is reassigned", "operator: reassigned"),
+    ("the balancer evens the nodes out", ", to balance"),
+    ("the balancer drains a node", ", to drain"),
+    ("a lost node's replica is made again", ", to heal"),
+    ("a move is taken back", "no longer moving"),
     ("the voters change", "operator: changed the vote"),
     (
         "a kill follows an answer to acks=1",

@@ -97,6 +97,7 @@ impl Cluster {
         node.set("offsets.topic.num.partitions", "3");
         // Or else a leader could change between any two steps of a test.
         node.set("auto.leader.rebalance.enable", "false");
+        node.set("skidway.balance.enable", "false");
         for (key, value) in &self.overrides {
             node.set(key, value);
         }

@@ -2,9 +2,11 @@
 
 mod elect;
 mod loss;
-mod moves;
+pub mod moves;
 mod problems;
+mod rebalance;
 mod recover;
+mod retire;
 mod status;
 mod versions;
 mod wait;
@@ -50,14 +52,12 @@ enum Action {
         #[arg(long)]
         json: bool,
     },
-    /// Spread replicas and leaders evenly over the running nodes, such as after adding one
-    Rebalance(moves::Pace),
-    /// Move every replica off a node
-    Drain {
-        node: NodeId,
-        #[command(flatten)]
-        pace: moves::Pace,
-    },
+    /// Even out replicas, leaders, bytes and load over the running nodes now
+    Rebalance(rebalance::Arguments),
+    /// Move every replica off a node, and keep new ones off it
+    Drain(retire::Drain),
+    /// Take a node out of the cluster for good, with its replicas and its vote; it may be dead
+    Retire(retire::Retire),
     /// Give one node's vote in the quorum to another; either may be left out
     #[group(required = true)]
     ReplaceVoter {
@@ -102,8 +102,9 @@ fn act(cluster: &mut Cluster, action: Action, output: &mut Output) -> Result<()>
             id => Ok(output.line(format_args!("Cluster ID: {id}"))?),
         },
         Action::ApiVersions { json } => versions::show(cluster, json, output),
-        Action::Rebalance(pace) => moves::rebalance(cluster, &pace, output),
-        Action::Drain { node, pace } => moves::drain(cluster, node, &pace, output),
+        Action::Rebalance(arguments) => rebalance::run(cluster, arguments, output),
+        Action::Drain(arguments) => retire::drain(cluster, arguments, output),
+        Action::Retire(arguments) => retire::retire(cluster, arguments, output),
         Action::ReplaceVoter { remove, add } => replace_voter(cluster, remove, add, output),
         Action::AcceptLoss(arguments) => loss::accept(cluster, &arguments, output),
         Action::Elect(arguments) => elect::run(cluster, &arguments, output),
@@ -114,6 +115,11 @@ fn act(cluster: &mut Cluster, action: Action, output: &mut Output) -> Result<()>
     }
 }
 
+fn voters(cluster: &mut Cluster) -> Result<Vec<NodeId>> {
+    let voters = cluster.describe_quorum()?.current_voters;
+    Ok(voters.iter().map(|voter| voter.replica_id).collect())
+}
+
 /// The new voter comes first, so that the quorum is never smaller than it was.
 fn replace_voter(
     cluster: &mut Cluster,
@@ -121,10 +127,6 @@ fn replace_voter(
     add: Option<NodeId>,
     output: &mut Output,
 ) -> Result<()> {
-    let voters = |cluster: &mut Cluster| -> Result<Vec<NodeId>> {
-        let voters = cluster.describe_quorum()?.current_voters;
-        Ok(voters.iter().map(|voter| voter.replica_id).collect())
-    };
     ensure!(remove != add, "--remove and --add name the same node");
     if let Some(node) = remove {
         let voters = voters(cluster)?;
@@ -141,8 +143,9 @@ fn replace_voter(
         }
     }
     Ok(output.line(format_args!(
-        "The voters are {}. Put them in each node's --voters before its next start.",
-        joined(voters(cluster)?, ", ")
+        "The voters are {}. A new node can join with --voters {}",
+        joined(voters(cluster)?, ", "),
+        joined(cluster.voter_addresses()?, ",")
     ))?)
 }
 

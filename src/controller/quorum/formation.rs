@@ -74,12 +74,16 @@ impl VoterProbe {
                 || (others.len() < own.voters.0.len() && own.voters.0[0].0.is_none()),
             others,
         };
-        let refusals = probe.others.iter().filter_map(|(_, address, info)| {
+        // Another cluster may have the address of a retired voter by now.
+        let stored = &transport.stored_voters;
+        let counts = |id: NodeId| stored.is_empty() || stored.contains(&id);
+        let judges = (probe.others.iter()).filter(|(id, _, _)| id.is_none_or(counts));
+        let refusals = judges.clone().filter_map(|(_, address, info)| {
             let error = info.as_ref().err().filter(|error| is_stranger(error))?;
             Some(format!("{address} refuses this node: {error}"))
         });
         let refusals = Vec::from_iter(refusals);
-        if 2 * refusals.len() > probe.others.len() {
+        if 2 * refusals.len() > judges.count() {
             bail!("{}", refusals[0]);
         }
         Ok(probe)
@@ -157,7 +161,8 @@ pub async fn find_or_found(service: &Service) -> Result<Outcome> {
         let is_only_voter = is_listed && own.voters.0.len() == 1;
         let member = service.caller.send_replace(None);
         let member = member.filter(|_| own.history != History::Topics);
-        let caller = member.clone().filter(|_| is_only_voter);
+        // The listed voters may have been retired, and a leader shows that the cluster lives on.
+        let caller = member.clone().filter(|it| is_only_voter || it.leads);
         let known = Vec::from_iter(probe.infos().chain(&caller));
         let members = (known.iter()).filter_map(|it| Some((it.cluster_id.as_ref()?, &it.address)));
         let support = |id: &String| members.clone().filter(|(other, _)| *other == id).count();

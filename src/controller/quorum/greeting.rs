@@ -28,6 +28,7 @@ impl Transport {
             cluster_id: None,
             history: History::Nothing,
             voters: config.voters.clone(),
+            leads: false,
             broker: None,
             lineage: Lineage::default(),
         };

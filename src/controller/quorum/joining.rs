@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow, ensure};
 use futures_util::future::{join, try_join};
 
 use super::formation::{self, Outcome, VoterProbe, WaitLog};
-use super::messages::{ControllerRequest, History, NodeInfo, Registration};
+use super::messages::{ControllerRequest, History, NodeInfo, Registration, node_of};
 use super::node::{ATTEMPT_TIMEOUT, RaftNode};
 use super::recovered;
 use super::rejoining::{Rejoin, decide_rejoin};
@@ -90,6 +90,7 @@ impl Joiner {
                 _ => History::Nothing,
             },
             voters: config.voters.clone(),
+            leads: false,
             broker: (!is_member).then(|| Broker {
                 directory: identity.directory_id,
                 raft_id: storage.raft_id,
@@ -97,7 +98,9 @@ impl Joiner {
             }),
             lineage: storage.lineage(),
         };
-        let transport = Arc::new(Transport::new(credentials, info));
+        let mut transport = Transport::new(credentials, info);
+        transport.stored_voters = storage.voters().into_keys().map(node_of).collect();
+        let transport = Arc::new(transport);
         let service = Service::start(transport.clone(), storage.clone(), port)?;
         *lock(&service.directory) = (!runs.is_old()).then_some(identity.directory_id);
         Ok(Self {
@@ -210,7 +213,9 @@ impl Joiner {
         let stored = self.former_voters.iter().cloned().chain(founder);
         let mut seeds = Vec::new();
         // A list without ids may name only the voters that the cluster began with.
-        for address in listed.chain(member).chain(stored) {
+        // And they may all have been retired while this node was away, in favour of its learners.
+        let learners = self.storage.members().addresses.into_values();
+        for address in listed.chain(member).chain(stored).chain(learners) {
             if address != own && !seeds.contains(&address) {
                 seeds.push(address);
             }

@@ -113,7 +113,7 @@ impl RaftNode {
         confirmed.map(drop).map_err(|_| self.try_again())
     }
 
-    async fn commit<R: Send + 'static>(
+    pub async fn commit<R: Send + 'static>(
         &self,
         decide: impl FnOnce(&Applied) -> Decision<R> + Send + 'static,
     ) -> Result<ControllerResponse<R>, ControllerError> {
@@ -201,6 +201,11 @@ impl RaftNode {
                 self.set_voter(node, is_voter).await?;
                 self.with_version(())
             }
+            ControllerRequest::ReportUsage(run, usage) => {
+                self.balancing.take_report(run, usage);
+                self.with_version(())
+            }
+            ControllerRequest::Usage => self.with_version(self.balancing.reports()),
         }
     }
 

@@ -78,6 +78,9 @@ impl RaftNode {
             let was_voter = voters != before;
             match current_id(&self.current().image, node) {
                 Some(_) if is_voter && was_voter => return Ok(None),
+                Some(_) if is_voter && self.current().image.is_retired(node) => {
+                    return refuse(ErrorCode::INVALID_REQUEST, "is retired");
+                }
                 Some(id) if is_voter && self.is_fit_to_vote(id) => voters.insert(id),
                 Some(_) if is_voter => {
                     return refuse(ErrorCode::INVALID_REQUEST, "is down, or has not caught up");
@@ -124,7 +127,9 @@ impl RaftNode {
         loop {
             sleep(HOUSEKEEPING_INTERVAL).await;
             let members = self.metrics(|metrics| metrics.committed_membership_config.clone());
-            if self.leader() != Some(self.id()) {
+            let leads = self.leader() == Some(self.id());
+            self.transport.info.send_modify(|info| info.leads = leads);
+            if !leads {
                 continue;
             } else if !members.voter_ids().any(|id| id == self.id()) {
                 // Raft lets a leader that has lost its vote go on leading.

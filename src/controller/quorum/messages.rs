@@ -13,6 +13,7 @@ use super::lineage::Lineage;
 use crate::config::{Address, Voters};
 use crate::host;
 use crate::ids::{NodeId, Timestamp};
+use crate::metadata::balance::NodeUsage;
 use crate::metadata::{Broker, IsrChange, Record, Refusal, ReplicaReport, Startup};
 
 openraft::declare_raft_types!(
@@ -65,6 +66,9 @@ pub struct NodeInfo {
     /// What it holds from running alone.
     pub history: History,
     pub voters: Voters,
+    /// It has led the quorum until a moment ago, at least.
+    #[serde(default)]
+    pub leads: bool,
     /// For the founder to record, until the node has joined a cluster.
     pub broker: Option<Broker>,
     #[serde(default, skip_serializing_if = "Lineage::is_empty")]
@@ -126,6 +130,10 @@ pub enum ControllerRequest {
         node: NodeId,
         is_voter: bool,
     },
+    /// From `skidway.version` 2 on, as is the next.
+    ReportUsage(Run, Arc<NodeUsage>),
+    /// Answered with every node's last report.
+    Usage,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! The metadata of a cluster. `openraft` replicates its records, on one thread beside the cores.
 
+mod balancing;
 mod failure_detector;
 mod formation;
 mod greeting;
@@ -40,6 +41,7 @@ use crate::ids::NodeId;
 use crate::metadata::{Image, Lease, Refusal};
 use crate::peer::Credentials;
 use crate::protocol::ErrorCode;
+pub use balancing::BalancerGauges;
 pub use greeting::{Greeted, greet_voters};
 use heartbeats::{Lifecycle, beat_until_leaving};
 use joining::Joiner;
@@ -68,6 +70,7 @@ pub struct QuorumGauges {
     pub nodes_up: usize,
     pub nodes_down: usize,
     pub has_lease: bool,
+    pub balancer: BalancerGauges,
 }
 
 /// This node, registered with its cluster. Any thread may call it.
@@ -123,6 +126,8 @@ impl Quorum {
         });
         let storage = runs.storage.clone();
         thread.spawn(beat_until_leaving(node.clone(), storage, lifecycle.clone()));
+        thread.spawn(balancing::report_usage(node.clone(), lifecycle.run));
+        thread.spawn(balancing::keep_balancing(node.clone(), lifecycle.clone()));
         Ok(Self {
             thread,
             node,
@@ -144,6 +149,7 @@ impl Quorum {
             nodes_up: image.brokers().len() - fenced,
             nodes_down: fenced,
             has_lease: self.lifecycle.lease.is_good(host::now()),
+            balancer: self.node.balancing.gauges(),
         })
     }
 

@@ -10,6 +10,7 @@ use openraft::{RaftMetrics, SnapshotPolicy};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
+use super::balancing::Balancing;
 use super::leader::{Answer, Leadership};
 use super::machine::{Applied, Machine};
 use super::messages::{
@@ -36,6 +37,7 @@ pub struct RaftNode {
     pub transport: Arc<Transport>,
     pub applied: watch::Receiver<Applied>,
     pub leadership: Leadership,
+    pub balancing: Balancing,
     /// The peers that may have died, while this node finds out.
     pub checking_on: Mutex<BTreeSet<RaftId>>,
     /// Where to look for the leader while Raft knows of none.
@@ -89,6 +91,7 @@ impl RaftNode {
             transport,
             applied,
             leadership: Leadership::default(),
+            balancing: Balancing::default(),
             checking_on: Mutex::default(),
             seeds,
             idle: Mutex::default(),

@@ -92,6 +92,7 @@ impl Recoverer {
             cluster_id: Some(data_dir.identity.cluster_id.clone()),
             history: History::Nothing,
             voters: config.voters.clone(),
+            leads: false,
             broker: None,
             lineage: storage.lineage(),
         };

@@ -173,6 +173,8 @@ pub async fn decide_rejoin(service: &Service, runs: &mut Runs, directory: Uuid) 
                 ));
             }
         }
+        // Every voter that this node knows may have been retired while it was away.
+        leads.extend(service.storage.members().addresses.into_values());
         seeks_leader = true;
         sleep(ROUND_INTERVAL).await;
     }

@@ -122,6 +122,8 @@ pub struct Transport {
     credentials: Arc<Credentials>,
     secret: Secret,
     pub info: watch::Sender<NodeInfo>,
+    /// As the log had them at the start. A listed node that is not among them may be long gone.
+    pub stored_voters: Vec<NodeId>,
     /// Where each node was when it last called here. openraft goes on calling a member at the
     /// address that it first knew, and a node that `--voters` does not list may have a new port after
     /// a start. If the quorum needs its vote, no leader could record that.
@@ -143,6 +145,7 @@ impl Transport {
             secret: credentials.secret.clone().unwrap_or_else(Secret::empty),
             credentials,
             info: watch::Sender::new(info),
+            stored_voters: Vec::new(),
             last_seen: Mutex::default(),
             successor: watch::Sender::new(None),
         }

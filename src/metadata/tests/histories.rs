@@ -1,8 +1,8 @@
-//! Random histories of a replicated partition, and random clusters to even out.
+//! Random histories of a replicated partition.
 
 use fastrand::Rng;
 
-use super::cluster::{Fixture, nodes, numbers};
+use super::cluster::{Fixture, numbers};
 use super::*;
 
 /// What the metadata cannot see: how many of the committed records each node holds.
@@ -100,44 +100,4 @@ fn whoever_may_lead_holds_every_committed_record() {
     }
     assert!(failovers > 1000, "{failovers}");
     assert!(outages > 100, "{outages}");
-}
-
-#[test]
-fn a_rebalance_evens_the_nodes_out_and_a_drain_empties_one() {
-    for seed in 0..100 {
-        let rng = &mut Rng::with_seed(seed);
-        let (old, factor) = (rng.i32(3..6), rng.usize(1..4));
-        let ids = (0..old + rng.i32(1..3)).map(NodeId);
-        let mut racks: balance::Racks = ids.map(|id| (id, None)).collect();
-        let place = |turn| Vec::from_iter((turn..).take(factor).map(|id| NodeId(id % old)));
-        let mut partitions = Vec::from_iter((0..rng.i32(1..80)).map(place));
-        let held = |partitions: &[Vec<NodeId>], id: &NodeId| {
-            partitions.iter().filter(|it| it.contains(id)).count()
-        };
-
-        balance::rebalance(&mut partitions, &racks);
-        let loads = Vec::from_iter(racks.keys().map(|id| held(&partitions, id)));
-        let spread = loads.iter().max().unwrap() - loads.iter().min().unwrap();
-        assert!(spread <= 1, "seed {seed}: {loads:?}");
-        let balanced = partitions.clone();
-        balance::rebalance(&mut partitions, &racks);
-        assert_eq!(partitions, balanced, "seed {seed}");
-
-        racks.remove(&NodeId(0));
-        balance::drain(&mut partitions, &racks, NodeId(0)).unwrap();
-        let left: usize = racks.keys().map(|id| held(&partitions, id)).sum();
-        assert_eq!(left, partitions.len() * factor, "seed {seed}");
-    }
-}
-
-#[test]
-fn a_rebalance_puts_racks_before_counts() {
-    let racks = ["a", "a", "a", "b"].map(|rack| Some(rack.to_owned()));
-    let racks: balance::Racks = (0..).map(NodeId).zip(racks).collect();
-    let mut partitions = vec![nodes(&[0, 1]); 6];
-    balance::rebalance(&mut partitions, &racks);
-    let spans_racks = |replicas: &Vec<NodeId>| replicas.contains(&NodeId(3));
-    assert!(partitions.iter().all(spans_racks), "{partitions:?}");
-    let mut everywhere = [nodes(&[0, 1, 2, 3, 4])];
-    assert_eq!(balance::drain(&mut everywhere, &racks, NodeId(4)), Err(0));
 }

@@ -31,6 +31,8 @@ pub enum EventKind {
     Cleaning,
     Retention,
     Rebalance,
+    /// The controller has begun or given up a move of replicas.
+    Move,
 }
 
 impl EventKind {
@@ -45,6 +47,7 @@ impl EventKind {
             Self::Cleaning => "cleaning",
             Self::Retention => "retention",
             Self::Rebalance => "rebalance",
+            Self::Move => "move",
         }
     }
 }

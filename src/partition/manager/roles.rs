@@ -10,7 +10,7 @@ use super::ReplicaManager;
 use super::assignment::describe;
 use crate::host;
 use crate::ids::{LeaderEpoch, NodeId, Offset};
-use crate::metadata::{self, Image, PartitionState, Topic};
+use crate::metadata::{self, Image, PartitionState, Planned, Topic};
 use crate::metrics::{EventKind, event};
 use crate::partition::{Error, LeaderAndIsr, Member, Partition};
 use crate::storage::{Description, Log, PartitionId, RecoveryState};
@@ -28,6 +28,8 @@ pub struct Followed {
     pub recovered_epoch: Option<LeaderEpoch>,
     pub is_internal: bool,
     pub is_throttled: bool,
+    /// The planned move that fills this replica, and throttles it.
+    pub planned: Option<Planned>,
 }
 
 impl Followed {
@@ -196,6 +198,7 @@ impl ReplicaManager {
                 is_internal: metadata::is_internal(&topic.name),
                 is_throttled: !state.isr.contains(&node)
                     && topic.throttles("follower.replication.throttled.replicas", id.index, node),
+                planned: topic.throttled_move(state, node),
             };
             // A copy that has been given up must not get back into the in-sync set before its refill.
             (followed.is_current() && !followed.partition.log.needs_refill()).then_some(followed)

@@ -164,6 +164,16 @@ catalogue! {
         QUORUM_APPLIED: Gauge = "skidway_quorum_applied_entries" [];
         /// The entries of that log that this node keeps beside its snapshot.
         QUORUM_KEPT: Gauge = "skidway_quorum_kept_entries" [];
+        /// 1 for what [the balancer](balancing.md#watching-it) is doing. Only the node that leads the quorum has this.
+        BALANCER_STATE: Gauge = "skidway_balancer_state" ["state"];
+        /// The moves that this node's balancer has begun: to balance, drain or heal.
+        BALANCER_MOVES: Counter = "skidway_balancer_moves_total" ["cause"];
+        /// The moves that it has taken back.
+        BALANCER_WITHDRAWALS: Counter = "skidway_balancer_withdrawals_total" [];
+        /// The partitions of the whole cluster that are being moved. The cause is balance, drain, heal, command or reassignment.
+        MOVING: Gauge = "skidway_moving_partitions" ["cause"];
+        /// The registered nodes that are drained or retired.
+        CORDONED: Gauge = "skidway_cordoned_nodes" [];
     }
     "Only with TLS" {
         /// When a certificate in use runs out, in seconds since 1970: the listener's own, those of its chain, and their authority if the trust store has it.

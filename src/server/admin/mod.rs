@@ -1,5 +1,6 @@
 //! The admin listener: metrics, health and profiles over HTTP, on threads beside the cores.
 
+mod balancing;
 mod by_partition;
 mod can_stop;
 mod catalogue;

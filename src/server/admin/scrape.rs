@@ -70,6 +70,7 @@ pub fn scrape(
     history.lags.write(&mut out, cores, controller, &image)?;
     if let Some(quorum) = controller.quorum() {
         write_quorum(&mut out, &quorum.gauges());
+        super::balancing::write(&mut out, &image, &quorum.gauges());
     }
     out.into_text().map_err(|error| error.to_string())
 }

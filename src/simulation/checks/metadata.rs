@@ -28,6 +28,7 @@ impl MetadataHistory {
             *known == records,
             "nodes {first} and {node} have different metadata at version {version}: {differing:?}"
         );
+        super::balance::check_moves(image);
         for topic in image.topics() {
             let partitions = topic.partitions.iter().enumerate();
             for (index, state) in partitions.filter(|(_, state)| state.leader != NodeId::NONE) {

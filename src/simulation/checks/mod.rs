@@ -1,6 +1,7 @@
 //! What clients were told, and the promises that it is held to.
 
 mod acks_one;
+pub mod balance;
 mod commits;
 mod files;
 mod metadata;

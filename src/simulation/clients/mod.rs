@@ -2,6 +2,7 @@
 //! that they send and are told.
 
 mod acks_one;
+mod balancing;
 mod client;
 mod fetch_session;
 mod groups;
@@ -104,6 +105,9 @@ pub fn start(cluster: &Rc<Cluster>, ledger: &Rc<Ledger>) -> Rc<Clients> {
         spawn(shift("quotas"), quotas::run);
     }
     spawn(shift("operator"), operator::run);
+    if cluster.layout.balances {
+        spawn(shift("drainer"), balancing::run);
+    }
     clients
 }
 

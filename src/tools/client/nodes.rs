@@ -1,11 +1,11 @@
 //! Requests about a cluster's nodes, its quorum and the moves of replicas between them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::admin::only;
 use super::{Cluster, Result, TopicPartition, check_code, check_reason};
+use crate::config::Address;
 use crate::ids::NodeId;
-use crate::protocol::ErrorCode;
 use crate::protocol::messages::*;
 
 impl Cluster {
@@ -20,7 +20,7 @@ impl Cluster {
         Ok(response)
     }
 
-    pub fn describe_quorum(&mut self) -> Result<QuorumPartition> {
+    fn ask_about_quorum(&mut self) -> Result<DescribeQuorumResponse> {
         let request = DescribeQuorumRequest {
             topics: vec![DescribeQuorumTopic {
                 topic_name: "__cluster_metadata".into(),
@@ -29,7 +29,25 @@ impl Cluster {
         };
         let response = self.retry(|cluster| cluster.call_any(&request))?;
         check_reason!(response needs Describe, "cannot describe the quorum")?;
-        let quorum = only(only(response.topics)?.partitions)?;
+        Ok(response)
+    }
+
+    /// Each voter as `--voters` names it.
+    pub fn voter_addresses(&mut self) -> Result<Vec<String>> {
+        let named = |node: QuorumNode| {
+            let QuorumListener { host, port, .. } = node.listeners.into_iter().next()?;
+            Some(format!("{}@{}", node.node_id, Address { host, port }))
+        };
+        Ok(self
+            .ask_about_quorum()?
+            .nodes
+            .into_iter()
+            .filter_map(named)
+            .collect())
+    }
+
+    pub fn describe_quorum(&mut self) -> Result<QuorumPartition> {
+        let quorum = only(only(self.ask_about_quorum()?.topics)?.partitions)?;
         check_code!(quorum needs Describe, "cannot describe the quorum")?;
         Ok(quorum)
     }
@@ -59,34 +77,6 @@ impl Cluster {
         check_reason!(response needs Alter, "cannot remove node '{broker_id}'")
     }
 
-    /// Begins the moves. A topic that has been deleted meanwhile needs none.
-    pub fn reassign(&mut self, moves: &[(TopicPartition, Vec<NodeId>)]) -> Result<()> {
-        let topics = moves.iter().map(|(partition, replicas)| ReassignableTopic {
-            name: partition.topic.to_string(),
-            partitions: vec![ReassignablePartition {
-                partition_index: partition.partition,
-                replicas: Some(replicas.clone()),
-            }],
-        });
-        let request = AlterPartitionReassignmentsRequest {
-            topics: topics.collect(),
-            ..Default::default()
-        };
-        let responses = self.retry(|cluster| {
-            let response = cluster.call_any(&request)?;
-            check_code!(response needs Alter, "cannot move replicas")?;
-            Ok(response.responses)
-        })?;
-        for topic in responses {
-            let result = only(topic.partitions)?;
-            if result.error_code != ErrorCode::UNKNOWN_TOPIC_OR_PARTITION {
-                let name = format!("{}-{}", topic.name, result.partition_index);
-                check_reason!(result, "cannot move '{name}'")?;
-            }
-        }
-        Ok(())
-    }
-
     /// The partitions that are being moved, each with the replicas that it is gaining.
     pub fn reassignments(&mut self) -> Result<BTreeMap<TopicPartition, Vec<NodeId>>> {
         let request = ListPartitionReassignmentsRequest::default();
@@ -102,10 +92,18 @@ impl Cluster {
         Ok(moves)
     }
 
-    /// Wherever the preferred replica is in sync.
-    pub fn elect_preferred_leaders(&mut self) -> Result<()> {
+    /// Wherever the preferred replica is in sync, in these topics or else in all.
+    pub fn elect_preferred_leaders(&mut self, topics: &BTreeSet<String>) -> Result<()> {
+        let mut request = ElectLeadersRequest::default();
+        for name in topics {
+            let topic = self.existing_topic(name)?;
+            (request.topic_partitions.get_or_insert_default()).push(ElectLeadersTopic {
+                topic: name.clone(),
+                partitions: topic.partitions().map(|it| it.partition).collect(),
+            });
+        }
         self.retry(|cluster| {
-            let response = cluster.call_any(&ElectLeadersRequest::default())?;
+            let response = cluster.call_any(&request)?;
             check_code!(response, "cannot elect the preferred leaders")
         })
     }

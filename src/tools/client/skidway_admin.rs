@@ -23,6 +23,11 @@ impl Connection {
 }
 
 impl Cluster {
+    /// For a request that any node can serve. It tries again as [`Self::retry`] does.
+    pub fn ask_any<R: AdminRequest>(&mut self, request: &R) -> Result<R::Answer> {
+        self.retry(|cluster| cluster.with_any(|connection| connection.ask(request)))
+    }
+
     /// One attempt, on the node with this id.
     pub fn ask<R: AdminRequest>(&mut self, node: NodeId, request: &R) -> Result<R::Answer> {
         self.with_broker(node, |connection| connection.ask(request))

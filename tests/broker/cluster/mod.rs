@@ -1,6 +1,7 @@
 //! Several nodes as one cluster.
 
 mod administration;
+mod balancing;
 mod copies;
 mod defaults;
 mod failover;

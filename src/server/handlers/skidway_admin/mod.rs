@@ -1,6 +1,7 @@
 //! SkidwayAdmin (key 32000): the table of Skidway's own requests, each with a file in this directory.
 
 pub mod connections;
+pub mod moves;
 pub mod safety;
 mod scrub;
 
@@ -38,6 +39,11 @@ served! {
     ClusterAction scrub::DigestBatches => scrub::digest,
     Alter scrub::StartVerifying => scrub::start,
     Alter scrub::FollowVerifying => scrub::follow,
+    Describe moves::PlanMoves => moves::plan,
+    Alter moves::BeginMoves => moves::begin,
+    Alter moves::Unpin => moves::unpin,
+    Alter moves::Cordon => moves::cordon,
+    Alter moves::Uncordon => moves::uncordon,
 }
 
 fn admit<R: AdminRequest>(
