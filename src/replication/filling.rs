@@ -42,7 +42,7 @@ impl Filling {
         self.growth = watermark.since(before).max(0);
         self.credit = self.credit.saturating_add(self.growth);
         let records = to.since(from).max(0);
-        self.is_close = watermark.since(to) <= records / 2;
+        self.is_close = watermark.since(to) <= self.growth.saturating_add(records / 2);
         if records > 0 {
             self.bytes_per_record = bytes as f64 / records as f64;
         }
