@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Installs what the tests need and runs them all, on a debug build. docs/testing.md says what they are.
 #
-#   scripts/test.sh                        everything
+#   scripts/test.sh                        all but the ecosystem
 #   scripts/test.sh rust|clients|differential|containers|soaks
 #                                          one part; further arguments go to cargo test or pytest
+#   scripts/test.sh ecosystem              MirrorMaker, Debezium and a schema registry, which run only when named
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -15,8 +16,8 @@ unset PYTHONDONTWRITEBYTECODE
 
 part=${1:-all}
 shift || true
-if [[ ! $part =~ ^(all|rust|clients|differential|containers|soaks)$ ]]; then
-    echo "Usage: scripts/test.sh [rust|clients|differential|containers|soaks] [ARGS...]" >&2
+if [[ ! $part =~ ^(all|rust|clients|differential|containers|soaks|ecosystem)$ ]]; then
+    echo "Usage: scripts/test.sh [rust|clients|differential|containers|soaks|ecosystem] [ARGS...]" >&2
     exit 2
 fi
 
@@ -54,6 +55,11 @@ if [[ $part =~ all|containers ]]; then
     as_root=()
     ((EUID == 0)) || as_root=(sudo env "PATH=$PATH" "SKIDWAY_BIN=$SKIDWAY_BIN" PYTHONDONTWRITEBYTECODE=1)
     "${as_root[@]}" target/venv/bin/pytest --config-file scripts/pyproject.toml --rootdir . tests/containers "$@"
+fi
+
+if [[ $part == ecosystem ]]; then
+    scripts/install-ecosystem.sh
+    target/ecosystem/venv/bin/pytest --config-file scripts/pyproject.toml --rootdir . tests/ecosystem "$@"
 fi
 
 if [[ $part =~ all|soaks ]]; then

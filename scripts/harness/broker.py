@@ -26,9 +26,9 @@ class Fault(Exception):
     """The broker did not do what it promises."""
 
 
-def wait_for(what: str, probe: Callable[[], T | None], interval: float = 0.01) -> T:
+def wait_for(what: str, probe: Callable[[], T | None], interval: float = 0.01, patience: float = PATIENCE) -> T:
     """Polls until `probe` gives something true."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + patience
     while not (value := probe()):
         if time.monotonic() > deadline:
             raise Fault(f"gave up waiting until {what}")

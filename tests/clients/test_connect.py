@@ -1,17 +1,11 @@
 """A distributed Connect worker copies a file to a topic and back, and resumes after `kill -9`."""
 
-import json
-import urllib.error
-import urllib.request
 from contextlib import contextmanager
 from functools import partial
 
-from applications import running_application
-from harness.broker import PATIENCE, wait_for
+from applications import call_rest, running_application
+from harness.broker import wait_for
 from harness.cluster import free_port
-
-# Not through a proxy that the environment may name.
-OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 @contextmanager
@@ -38,21 +32,8 @@ def worker(access, name, directory):
     for store in ("config", "offset", "status"):
         settings |= {f"{store}.storage.topic": f"{name}-{store}", f"{store}.storage.replication.factor": 1}
 
-    def rest(path, body=None):
-        assert process.poll() is None, "the worker has stopped"
-        content = body and json.dumps(body).encode()
-        headers = {"Content-Type": "application/json"}
-        request = urllib.request.Request(url + path, content, headers, method="PUT" if body else "GET")
-        try:
-            with OPENER.open(request, timeout=PATIENCE) as response:
-                return json.load(response)
-        except urllib.error.HTTPError as error:
-            assert error.code in (404, 409, 503), error.read()
-        except urllib.error.URLError as error:
-            assert isinstance(error.reason, ConnectionRefusedError), error
-        return None
-
     with running_application("org.apache.kafka.connect.cli.ConnectDistributed", settings, directory) as process:
+        rest = partial(call_rest, process, url)
         wait_for("the worker is healthy", lambda: rest("/health"), interval=0.1)
         yield rest
 
