@@ -16,6 +16,8 @@ pub struct Bucket {
     longest_wait: i64,
     /// Since `origin`.
     earned_at: AtomicI64,
+    /// The same, for the first requests of connections alone.
+    next_turn: AtomicI64,
 }
 
 fn nanoseconds(time: Duration) -> i64 {
@@ -31,6 +33,7 @@ impl Bucket {
             burst: nanoseconds(burst),
             longest_wait: nanoseconds(longest_wait),
             earned_at: (-nanoseconds(burst)).into(),
+            next_turn: (-nanoseconds(burst)).into(),
         }
     }
 
@@ -54,6 +57,18 @@ impl Bucket {
         };
         let earlier = self.earned_at.try_update(Relaxed, Relaxed, after).ok()?;
         Some(wait(after(earlier)?, now))
+    }
+
+    /// How long a connection's first request must wait before it is served and charged. `None`, and
+    /// no turn is taken, if that is over `patience`.
+    ///
+    /// These wait only for each other. Older connections may keep the whole debt above any
+    /// client's timeout, and they make room by waiting longer.
+    pub fn take_turn(&self, amount: f64, patience: Duration, now: Instant) -> Option<Duration> {
+        let now = self.clock(now);
+        let after = |turn| (wait(turn, now) <= patience).then(|| self.after(turn, amount, now));
+        let turn = self.next_turn.try_update(Relaxed, Relaxed, after).ok()?;
+        Some(wait(turn, now))
     }
 
     pub fn wait(&self, now: Instant) -> Duration {

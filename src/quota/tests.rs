@@ -179,6 +179,27 @@ fn a_client_at_ten_times_its_quota_stays_within_a_tenth_of_it() {
 }
 
 #[test]
+fn so_does_one_that_connects_anew_for_each_request() {
+    let (start, patience) = (Instant::now(), 10 * SECOND);
+    let bucket = Bucket::new(1000.0, 10 * SECOND, Duration::MAX, start);
+    // A debt of its other connections keeps no new one out.
+    bucket.charge(1e9, start);
+    let served = (0..20_000).filter_map(|tick| {
+        let sent = SECOND / 100 * tick;
+        let wait = bucket.take_turn(100.0, patience, start + sent)?;
+        assert!(wait <= patience);
+        Some(sent + wait)
+    });
+    let measured = served.filter(|at| (50 * SECOND..150 * SECOND).contains(at));
+    let bytes = 100 * measured.count();
+    assert!((99_000..=101_000).contains(&bytes), "{bytes}");
+    // However large a request is, it gets its turn.
+    let later = start + 300 * SECOND;
+    assert_eq!(bucket.take_turn(1e9, patience, later), Some(Duration::ZERO));
+    assert_eq!(bucket.take_turn(1.0, patience, later), None);
+}
+
+#[test]
 fn no_charge_from_any_core_is_lost() {
     let now = Instant::now();
     let bucket = Bucket::new(1000.0, Duration::ZERO, Duration::MAX, now);

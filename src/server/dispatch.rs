@@ -6,6 +6,7 @@ use bytes::Bytes;
 use futures_util::future::LocalBoxFuture;
 
 use super::connection::session::SessionError;
+use super::connection::throttle::NoTurn;
 use super::context::{Channel, Context};
 use super::handlers::{self, api_versions, limits, produce};
 use crate::metrics::{self, Kind, Stage};
@@ -23,6 +24,8 @@ pub enum RequestError {
     TooManyItems(ApiKey, usize),
     #[error(transparent)]
     Session(#[from] SessionError),
+    #[error(transparent)]
+    OverQuota(#[from] NoTurn),
     #[error("{0:?} version {1} is not served")]
     NotServed(ApiKey, i16),
     #[error("an append with acks=0 failed with {0}, and there is no other way to say so")]
@@ -217,8 +220,15 @@ fn serve_produce(
     correlation_id: i32,
 ) -> Result<Serving, RequestError> {
     let request = read_request::<ProduceRequest>(reader, context.version)?;
-    context.charge_produce();
+    let is_first = context.is_first_produce_under_quota();
+    if !is_first {
+        context.charge_produce();
+    }
     Ok(Box::pin(async move {
+        if is_first {
+            // Boxed, so that other requests do not carry its future.
+            Box::pin(context.admit_first_produce()).await?;
+        }
         check_session(&context).await?;
         let wants_answer = request.acks != 0;
         let mut response = produce::handle(&context, request).await;

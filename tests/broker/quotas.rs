@@ -90,8 +90,9 @@ fn a_producer_that_ignores_its_throttle_time_is_held_and_the_broker_is_not_blame
     assert!(began.elapsed() >= Duration::from_secs(1));
     assert!((100_000..=201_000).contains(&told), "{told}");
     // The next connections are on every core, and share the debt.
+    let small = partition.produce_request(1, &Batch::of(["x"]));
     for _ in &broker.cores {
-        let answer = client_named(&broker, "shop").call(9, &large);
+        let answer = client_named(&broker, "shop").call(9, &small);
         assert!(answer.throttle_time_ms > 100_000);
     }
     assert_eq!(broker.client().call(9, &large).throttle_time_ms, 0);
@@ -116,6 +117,32 @@ fn a_producer_that_ignores_its_throttle_time_is_held_and_the_broker_is_not_blame
             .throttle_time_ms,
         0
     );
+}
+
+#[test]
+fn a_producer_gains_nothing_by_connecting_anew_for_each_request() {
+    let broker = Broker::start_with(&[("quota.window.num", "2")]);
+    let partition = broker.client().new_partition(&[]);
+    let request = |acks, bytes| partition.produce_request(acks, &Batch::filler(bytes));
+    let stored = || broker.client().offsets(&partition).end;
+    set(&broker, "--client shop", "producer_byte_rate=10000");
+    let began = Instant::now();
+    // A second's worth is free, and the last request waits for the twenty before it.
+    for _ in 0..10 {
+        client_named(&broker, "shop").call(9, &request(1, 1000));
+    }
+    for _ in 0..11 {
+        client_named(&broker, "shop").send(9, &request(0, 1000));
+    }
+    wait_until("all are stored", || stored() == 21);
+    assert!(began.elapsed() >= Duration::from_secs(1));
+
+    set(&broker, "--client shop", "producer_byte_rate=100");
+    client_named(&broker, "shop").call(9, &request(1, 100_000));
+    let turned_away = client_named(&broker, "shop").try_call(9, &request(1, 1));
+    assert!(turned_away.is_err());
+    broker.wait_for_log("bring more than its producer_byte_rate");
+    assert_eq!(stored(), 22);
 }
 
 #[test]

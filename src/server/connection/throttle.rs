@@ -1,5 +1,6 @@
 //! A connection's part in quotas. A request is served and then charged. If that puts its client
 //! over a quota, the answer says for how long, and the connection begins no request until then.
+//! A new connection has waited for nothing, so its first produce and fetch have rules of their own.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -10,15 +11,23 @@ use std::time::{Duration, Instant};
 use futures_lite::FutureExt;
 
 use crate::host::{self, Sleep};
+use crate::metrics::Stage;
 use crate::peer;
 use crate::protocol::{Request, Wire, Writer, write_response};
 use crate::quota::{Bucket, Kind, Quotas};
 use crate::security::secret::NodeLogin;
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
+use crate::shard::Class;
 
 /// The keys of Fetch and ShareFetch.
 const FETCHES: [i16; 2] = [1, 78];
+/// The longest that a connection's first produce waits. It is well within clients' timeouts.
+const FIRST_PRODUCE_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+#[error("its client's new connections bring more than its producer_byte_rate")]
+pub struct NoTurn;
 
 /// The buckets of one user and client id, under one state of the quotas.
 pub struct Allowance {
@@ -36,7 +45,7 @@ pub struct Throttle {
     held_until: Cell<Option<Instant>>,
     timer: RefCell<Option<Box<Sleep>>>,
     has_fetched: Cell<bool>,
-    /// A request that has had to wait for memory is decoded again.
+    /// The number of the latest. A request that has had to wait for memory is decoded again.
     charged_produce: Cell<Option<u64>>,
     /// Whether its time on the core is measured, since when, and what is not yet charged of it.
     is_timed: Cell<bool>,
@@ -162,10 +171,38 @@ impl Context {
     #[inline]
     pub fn charge_produce(&self) {
         let (charged, sequence) = (&self.channel.throttle.charged_produce, Some(self.sequence));
-        if self.allowance.is_some() && charged.replace(sequence) != sequence {
+        if charged.replace(sequence) != sequence && self.allowance.is_some() {
             self.charge(Kind::ProducerByteRate, self.frame_size as f64);
             self.charge_time();
         }
+    }
+
+    /// Whether [`Self::admit_first_produce`] takes the place of [`Self::charge_produce`].
+    #[inline]
+    pub fn is_first_produce_under_quota(&self) -> bool {
+        self.bucket(Kind::ProducerByteRate).is_some()
+            && self.channel.throttle.charged_produce.get().is_none()
+    }
+
+    /// Waits before the request is served, or a client could escape its quota by connecting again.
+    pub async fn admit_first_produce(&self) -> Result<(), NoTurn> {
+        let (memory, now) = (&self.shard().requests, host::now());
+        // Those that wait must leave other clients room for their requests.
+        let may_wait = memory.used() < memory.limit(Class::Large) / 2;
+        let patience = FIRST_PRODUCE_PATIENCE * u32::from(may_wait);
+        let turn = (self.bucket(Kind::ProducerByteRate))
+            .and_then(|bucket| bucket.take_turn(self.frame_size as f64, patience, now));
+        let Some(wait) = turn else {
+            self.turn().await;
+            return Err(NoTurn);
+        };
+        if !wait.is_zero() {
+            self.hold(Kind::ProducerByteRate, wait, now);
+            host::sleep(wait).await;
+            self.lap(Stage::Wait);
+        }
+        self.charge_produce();
+        Ok(())
     }
 
     /// Holds the connection if this goes over a quota.
