@@ -140,12 +140,12 @@ impl Connection {
         Ok(())
     }
 
-    /// As the broker advertises them.
     /// `None` unless the user has given one.
     pub fn chosen_client_id(&self) -> Option<&str> {
         Some(self.client_id.as_str()).filter(|id| *id != super::options::CLIENT_ID)
     }
 
+    /// As the broker advertises them.
     pub fn served(&self) -> &[ApiVersion] {
         &self.served[..self.served.len() - usize::from(self.is_skidway())]
     }
@@ -182,7 +182,12 @@ impl Connection {
         self.decode::<R>(&frame, version)
     }
 
-    fn renew_login(&mut self) -> Result<()> {
+    pub fn is_renewal_due(&self) -> bool {
+        (self.renewal.as_ref()).is_some_and(|(due, _)| *due <= Instant::now())
+    }
+
+    /// Logs in again if that is due. No answer may be outstanding.
+    pub fn renew_login(&mut self) -> Result<()> {
         let due = self.renewal.take_if(|(due, _)| *due <= Instant::now());
         due.map_or(Ok(()), |(_, account)| account.log_in(self))
     }
@@ -206,9 +211,9 @@ impl Connection {
             .map_err(|cause| self.disconnected(cause))
     }
 
-    /// Hands over the stream, ready for requests and with nothing read ahead.
-    pub fn into_stream(self) -> Stream {
-        self.stream
+    /// It is ready for requests, and nothing has been read ahead.
+    pub fn stream(&mut self) -> &mut Stream {
+        &mut self.stream
     }
 
     fn send_as<R: Request>(&mut self, request: &R, version: i16) -> Result<()> {

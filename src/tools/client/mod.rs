@@ -45,5 +45,5 @@ pub use partitions::{OffsetSpec, Offsets};
 pub use producer::{Acks, NewRecord, Producer, ProducerSettings};
 pub use security::Security;
 pub use snapshots::SnapshotClient;
-pub use stream::Stream;
+use stream::Stream;
 pub use transactions::Transactions;

@@ -3,16 +3,14 @@
 use std::collections::VecDeque;
 use std::io::{ErrorKind, IoSlice, Read, Write};
 use std::marker::PhantomData;
-use std::os::fd::AsRawFd;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::{Bytes, BytesMut};
 use mio::event::Event;
-use mio::unix::SourceFd;
-use mio::{Interest, Registry, Token};
 
+use super::renewal::{Renewal, Watch};
 use crate::protocol::{Request, Writer, read_response, write_request};
-use crate::tools::client::{Connection, Options, Stream};
+use crate::tools::client::{Connection, Options};
 
 const CLIENT_ID: &str = "skidway-bench";
 const FIRST_BUFFER_SIZE: usize = 4096;
@@ -37,11 +35,17 @@ fn lost(error: std::io::Error) -> anyhow::Error {
 }
 
 pub struct Link<R> {
-    stream: Stream,
+    /// `None` while `renewal` has it.
+    connection: Option<Connection>,
+    renewal: Option<Renewal>,
+    watch: Watch,
     client_id: String,
     version: i16,
     sent: i32,
+    /// How many requests have left `writer`. The others wait there while a login is due.
+    released: i32,
     answered: i32,
+    gets_answers: bool,
     writer: Writer,
     outgoing: VecDeque<Bytes>,
     /// Always at its full length, so that a read needs no zeroing first.
@@ -54,22 +58,20 @@ pub struct Link<R> {
 }
 
 impl<R: Request> Link<R> {
-    pub fn new(connection: Connection, registry: &Registry, token: Token) -> Result<Self> {
+    pub fn new(mut connection: Connection, watch: Watch) -> Result<Self> {
         let version = connection.version::<R>()?;
         let client_id = connection.chosen_client_id().unwrap_or(CLIENT_ID).into();
-        let mut stream = connection.into_stream();
-        stream.set_nonblocking(true)?;
-        registry.register(
-            &mut SourceFd(&stream.as_raw_fd()),
-            token,
-            Interest::READABLE | Interest::WRITABLE,
-        )?;
+        watch.start(&mut connection)?;
         Ok(Self {
-            stream,
+            connection: Some(connection),
+            renewal: None,
+            watch,
             client_id,
             version,
             sent: 0,
+            released: 0,
             answered: 0,
+            gets_answers: true,
             writer: Writer::new(),
             outgoing: VecDeque::new(),
             incoming: BytesMut::zeroed(FIRST_BUFFER_SIZE),
@@ -85,6 +87,10 @@ impl<R: Request> Link<R> {
         self.version = self.version.min(version);
     }
 
+    pub fn expect_no_answers(&mut self) {
+        self.gets_answers = false;
+    }
+
     pub fn notice(&mut self, event: &Event) {
         self.hung_up |= event.is_read_closed() || event.is_error();
         self.readable |= event.is_readable() || self.hung_up;
@@ -93,11 +99,11 @@ impl<R: Request> Link<R> {
 
     /// Whether there is more to do without waiting for another event.
     pub fn is_ready(&self) -> bool {
-        self.readable || (self.writable && !self.is_flushed())
+        self.connection.is_some() && (self.readable || self.writable && !self.outgoing.is_empty())
     }
 
     pub fn is_flushed(&self) -> bool {
-        self.outgoing.is_empty()
+        self.outgoing.is_empty() && self.released == self.sent
     }
 
     pub fn enqueue(&mut self, request: &R) {
@@ -113,20 +119,52 @@ impl<R: Request> Link<R> {
 
     /// Sends what is queued, in at most one system call.
     pub fn write(&mut self) -> Result<()> {
-        self.writer.drain_into(&mut self.outgoing);
-        if !self.writable || self.outgoing.is_empty() {
-            return Ok(());
+        self.finish_renewal()?;
+        let is_due = (self.connection.as_ref()).is_none_or(Connection::is_renewal_due);
+        if !is_due {
+            self.release();
         }
+        self.write_outgoing()?;
+        let is_quiet =
+            self.outgoing.is_empty() && (!self.gets_answers || self.answered == self.released);
+        let must_renew = is_due && is_quiet && self.released != self.sent;
+        if let Some(connection) = self.connection.take_if(|_| must_renew) {
+            self.renewal = Some(Renewal::begin(connection, self.watch.clone())?);
+        }
+        Ok(())
+    }
+
+    fn release(&mut self) {
+        self.writer.drain_into(&mut self.outgoing);
+        self.released = self.sent;
+    }
+
+    /// What has waited goes even if the new login is so short that another is due.
+    fn finish_renewal(&mut self) -> Result<()> {
+        if let Some(renewal) = &self.renewal
+            && let Some(connection) = renewal.finish()?
+        {
+            (self.connection, self.renewal) = (Some(connection), None);
+            self.release();
+        }
+        Ok(())
+    }
+
+    fn write_outgoing(&mut self) -> Result<()> {
+        let may_write = self.writable && !self.outgoing.is_empty();
+        let Some(connection) = self.connection.as_mut().filter(|_| may_write) else {
+            return Ok(());
+        };
+        let stream = connection.stream();
         let outcome = match self.outgoing.len() {
-            1 => self.stream.write(&self.outgoing[0]),
+            1 => stream.write(&self.outgoing[0]),
             count => {
                 let mut slices = [IoSlice::new(&[]); MOST_SLICES];
                 slices
                     .iter_mut()
                     .zip(&self.outgoing)
                     .for_each(|(slice, chunk)| *slice = IoSlice::new(chunk));
-                self.stream
-                    .write_vectored(&slices[..count.min(MOST_SLICES)])
+                stream.write_vectored(&slices[..count.min(MOST_SLICES)])
             }
         };
         match outcome {
@@ -149,11 +187,14 @@ impl<R: Request> Link<R> {
 
     /// Reads in at most one system call, and hands over each whole response with when it was read.
     pub fn read(&mut self, mut handle: impl FnMut(R::Response, u64) -> Result<()>) -> Result<()> {
-        if !self.readable {
+        let Some(connection) = self.connection.as_mut().filter(|_| self.readable) else {
             return Ok(());
-        }
+        };
         let end = self.incoming.len().min(self.filled + LONGEST_READ);
-        match self.stream.read(&mut self.incoming[self.filled..end]) {
+        match connection
+            .stream()
+            .read(&mut self.incoming[self.filled..end])
+        {
             Ok(0) => bail!(Lost("the broker closed the connection".into())),
             Ok(count) => self.filled += count,
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}

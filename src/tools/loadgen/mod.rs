@@ -31,6 +31,7 @@ mod producer;
 mod profiler;
 mod progress;
 mod recorder;
+mod renewal;
 pub mod report;
 mod results;
 mod samples;

@@ -14,6 +14,7 @@ use rustix::io::Errno;
 use super::consumer::MemberNews;
 use super::link::{Link, Lost};
 use super::outage::{Service, Trouble};
+use super::renewal::Watch;
 use super::{pacing, topics};
 use crate::ids::NodeId;
 use crate::protocol::Request;
@@ -50,7 +51,7 @@ pub struct Network {
     pub post: Post,
     pub inbox: mpsc::Receiver<News>,
     pub options: Options,
-    registry: Registry,
+    registry: Arc<Registry>,
     topics: Vec<String>,
     refresher: Option<mpsc::Sender<()>>,
     is_refreshing: bool,
@@ -130,7 +131,7 @@ impl Network {
             post: Post { sender, waker },
             inbox,
             options,
-            registry: registry.try_clone()?,
+            registry: registry.try_clone()?.into(),
             topics,
             refresher: None,
             is_refreshing: false,
@@ -222,7 +223,8 @@ impl Network {
         dialed: Result<Connection>,
     ) -> Result<()> {
         line.is_dialing = false;
-        line.link = Some(Link::new(dialed?, &self.registry, token)?);
+        let registry = self.registry.clone();
+        line.link = Some(Link::new(dialed?, Watch { registry, token })?);
         Ok(())
     }
 }

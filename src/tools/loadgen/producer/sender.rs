@@ -238,6 +238,9 @@ impl Sender {
         if let Some(link) = line.link.as_mut().filter(|_| only_writes) {
             link.speak_at_most(LAST_THAT_ONLY_WRITES);
         }
+        if let Some(link) = (line.link.as_mut()).filter(|_| shared.workload.acks == Acks::None) {
+            link.expect_no_answers();
+        }
         Ok(())
     }
 

@@ -254,16 +254,21 @@ fn a_login_lasts_its_lifetime_and_is_renewed_only_by_the_same_user() {
 #[test]
 fn the_commands_log_in_again_by_themselves() {
     let mut broker = broker_with_users();
-    broker.set("connections.max.reauth.ms", "2000");
+    broker.set("connections.max.reauth.ms", "3000");
     broker.run();
     as_user(&broker, "app", "topics --create --topic quiet");
     let properties = sasl_properties("SASL_PLAINTEXT", "PLAIN", "app", "secret");
-    let read = run_as(
-        &broker,
-        &properties,
-        "consume --topic quiet --timeout-ms 3500",
-        "",
-    );
-    assert_eq!(read.unwrap(), "");
+    let run = |line: &str| run_as(&broker, &properties, line, "").unwrap();
+    let bench = |flags: &str| {
+        let common = "--partitions 1 --producers 1 --rate 50 --warmup 0 --duration 4s --json";
+        let results = run(&format!("bench {common} {flags}"));
+        let results: serde_json::Value = serde_json::from_str(&results).unwrap();
+        assert!(results["produced"]["records"].as_u64().unwrap() > 0);
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| bench("--consumers 1 --join-groups=false"));
+        scope.spawn(|| bench("--acks 0 --no-check"));
+        assert_eq!(run("consume --topic quiet --timeout-ms 4000"), "");
+    });
     assert!(!broker.stderr().contains("closed the connection"));
 }
