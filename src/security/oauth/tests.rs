@@ -106,6 +106,8 @@ fn a_token_needs_every_claim_to_be_right() {
     let skew = [("sasl.oauthbearer.clock.skew.seconds", "600")];
     let late = token(1, &json!({"exp": seconds_from_now(-100)}));
     assert!(check_with(&skew, &[jwk(1)], &late).unwrap().lifetime <= Duration::from_secs(500));
+    let most = [("sasl.oauthbearer.clock.skew.seconds", "2147483647")];
+    assert!(check_with(&most, &[jwk(1)], &late).is_ok());
 }
 
 #[test]

@@ -13,6 +13,8 @@ use crate::config::SecuritySettings;
 
 const AUDIENCE: &str = "sasl.oauthbearer.expected.audience";
 const ISSUER: &str = "sasl.oauthbearer.expected.issuer";
+/// The crate takes the skew from the seconds since 1970, unchecked.
+const SKEW_SECONDS_MAX: u64 = 1_000_000_000;
 
 /// What Kafka may be told to check tokens with, and what of that means our checks.
 #[rustfmt::skip]
@@ -95,8 +97,8 @@ impl Validator {
         // that has them, and `nbf` not at all, unless it is told to.
         let mut validation = Validation::new(Algorithm::RS256);
         (validation.validate_nbf, validation.validate_aud) = (true, false);
-        validation.leeway =
-            (settings.get_or_default("sasl.oauthbearer.clock.skew.seconds")).parse()?;
+        let skew = settings.get_or_default("sasl.oauthbearer.clock.skew.seconds");
+        validation.leeway = skew.parse::<u64>()?.min(SKEW_SECONDS_MAX);
         if let Some(list) = expected(AUDIENCE, "audience")? {
             validation.set_audience(&Vec::from_iter(list.split(',')));
             validation.required_spec_claims.insert("aud".into());
