@@ -1,15 +1,18 @@
 //! Consumers that name their rack read from the replica that is there.
 
-use kafka_protocol::ResponseError::{NotLeaderOrFollower, OffsetOutOfRange};
+use kafka_protocol::ResponseError::{
+    NotLeaderOrFollower, OffsetOutOfRange, TopicAuthorizationFailed,
+};
 use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::messages::fetch_response::PartitionData;
 
+use crate::cli::Cli;
 use crate::support::client::text;
 use crate::support::cluster::Cluster;
 use crate::support::requests::{
     FETCH_VERSION, PRODUCE_VERSION, SolePartition, fetched_batches, outcome,
 };
-use crate::support::{Batch, Client, Partition, wait_for, wait_until};
+use crate::support::{Batch, Client, Partition, scratch_directory, wait_for, wait_until};
 
 /// Node N is in the rack `rN`, and node 0 leads the partition.
 fn start(overrides: &[(&str, &str)]) -> (Cluster, Partition) {
@@ -133,4 +136,44 @@ fn without_a_selector_the_leader_serves_every_rack() {
     await_answer(&mut cluster.client(1), (&partition, 0), "r1", (-1, 1));
     let answer = fetch(&mut cluster.client(0), &partition, 0, "r1");
     assert_eq!(summary(answer), (-1, 1));
+}
+
+#[test]
+fn a_follower_serves_nobody_whom_the_acls_keep_out() {
+    let directory = scratch_directory();
+    let secret = directory.path().join("secret");
+    std::fs::write(&secret, "0123456789abcdef").unwrap();
+    let authorizer = "org.apache.kafka.metadata.authorizer.StandardAuthorizer";
+    let (mut cluster, partition) = start(&[
+        ("skidway.cluster.secret.file", secret.to_str().unwrap()),
+        ("authorizer.class.name", authorizer),
+        ("allow.everyone.if.no.acl.found", "true"),
+        ("broker.session.timeout.ms", "60000"),
+    ]);
+    let [mut leader, mut follower, mut waiter] = [0, 1, 1].map(|id| cluster.client(id));
+    await_answer(&mut follower, (&partition, 0), "r1", (-1, 1));
+    let opening = request(&partition, 2, "r1").with_session_epoch(0);
+    let in_session = FetchRequest::default()
+        .with_rack_id(text("r1"))
+        .with_session_id(follower.call(FETCH_VERSION, &opening).session_id)
+        .with_session_epoch(1);
+    let at_the_end = request(&partition, 2, "r1").with_min_bytes(1);
+    let waiting = waiter.send(FETCH_VERSION, &at_the_end.with_max_wait_ms(600_000));
+
+    // Any entry ends the right of everyone, and this one leaves only that to write.
+    let entry = "--allow-principal User:* --operation Write --topic";
+    Cli(cluster.node(0)).ok(&format!("acls --add {entry} {}", partition.topic.name));
+    let is_refused = |answer: PartitionData| {
+        outcome(answer.error_code) == Err(TopicAuthorizationFailed)
+            && answer.preferred_read_replica.0 < 0
+            && answer.records.unwrap_or_default().is_empty()
+    };
+    for id in [0, 1] {
+        wait_until("the node refuses the consumer", || {
+            is_refused(fetch(&mut cluster.client(id), &partition, 0, "r1"))
+        });
+    }
+    leader.produce(&partition, &Batch::of(["secret"]));
+    assert!(is_refused(waiter.receive(waiting).sole()));
+    assert!(is_refused(follower.call(FETCH_VERSION, &in_session).sole()));
 }

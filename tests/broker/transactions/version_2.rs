@@ -86,6 +86,50 @@ fn nothing_that_is_delayed_reaches_the_next_transaction() {
     assert_eq!(code, Err(OutOfOrderSequenceNumber));
 }
 
+/// Getting there by requests would take 32,766 syncs, so the id's one record is changed on disk.
+fn at_the_last_epoch(broker: &mut Broker, producer: &mut Producer) {
+    broker.terminate();
+    let segment = "__transaction_state-0/00000000000000000000.log";
+    let segment = broker.data_dir().join(segment);
+    let mut bytes = std::fs::read(&segment).unwrap();
+    let batch = Batch::split(bytes.clone().into()).remove(0);
+    let value = batch.records().remove(0).1.value.unwrap();
+    // A count of headers follows the value, and a version and the producer id precede the epoch.
+    let (mut changed, at) = (batch.0.to_vec(), batch.size() - 1 - value.len() + 10);
+    producer.epoch = i16::MAX - 1;
+    changed[at..at + 2].copy_from_slice(&producer.epoch.to_be_bytes());
+    bytes[..batch.size()].copy_from_slice(&Batch(changed.into()).with_header(|_| {}).0);
+    std::fs::write(&segment, bytes).unwrap();
+    broker.run();
+    producer.router = Router(broker.address);
+}
+
+#[test]
+fn a_producer_whose_epochs_run_out_goes_on_under_a_new_id() {
+    let mut broker = start_with(&[("transaction.state.log.num.partitions", "1")]);
+    let (_, partition, mut old) = stage(&broker, &[]);
+    at_the_last_epoch(&mut broker, &mut old);
+    let group = &old.name.clone();
+    old.put(&partition, "last").unwrap();
+    old.put_offset(group, &partition, 1).unwrap();
+    let mut new = old.bump(true).unwrap();
+    assert!(new.id != old.id && new.epoch == 0);
+
+    broker.kill_and_restart();
+    let router = Router(broker.address);
+    (old.router, new.router) = (router, router);
+    let retried = old.bump(true).unwrap();
+    assert_eq!((retried.id, retried.epoch), (new.id, 0));
+    assert_eq!(old.put(&partition, "late"), Err(InvalidProducerEpoch));
+    new.put(&partition, "first").unwrap();
+    assert_eq!(old.bump(false).err(), Some(InvalidProducerIdMapping));
+    assert_eq!(new.bump(true).unwrap().epoch, 1);
+    wait_until("both are committed", || {
+        router.committed_from(&partition, 0) == "last first"
+    });
+    assert_eq!(router.stable_group_offset(group, &partition), 1);
+}
+
 #[test]
 fn the_next_transactions_first_write_waits_for_the_markers() {
     let broker = start_with(&[]);
