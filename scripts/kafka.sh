@@ -15,6 +15,7 @@ declare -rA TOOLS=(
     [configs]=ConfigCommand
     [console-consumer]=consumer.ConsoleConsumer
     [console-producer]=ConsoleProducer
+    [console-share-consumer]=consumer.ConsoleShareConsumer
     [consumer-groups]=consumer.group.ConsumerGroupCommand
     [consumer-perf-test]=ConsumerPerformance
     [delete-records]=DeleteRecordsCommand
@@ -27,6 +28,8 @@ declare -rA TOOLS=(
     [metadata-quorum]=MetadataQuorumCommand
     [producer-perf-test]=ProducerPerformance
     [reassign-partitions]=reassign.ReassignPartitionsCommand
+    [share-consumer-perf-test]=ShareConsumerPerformance
+    [share-groups]=consumer.group.ShareGroupCommand
     [streams-groups]=streams.StreamsGroupCommand
     [topics]=TopicCommand
     [transactions]=TransactionsCommand
@@ -142,6 +145,8 @@ start() {
         "controller.quorum.voters=0@127.0.0.1:$controller_port" \
         controller.listener.names=CONTROLLER \
         offsets.topic.replication.factor=1 \
+        share.coordinator.state.topic.replication.factor=1 \
+        share.coordinator.state.topic.min.isr=1 \
         transaction.state.log.replication.factor=1 \
         transaction.state.log.min.isr=1 \
         "${overrides[@]}" >"$settings"

@@ -34,6 +34,7 @@ mod scrub;
 mod security;
 mod server;
 mod shard;
+mod share;
 #[cfg(any(test, simulation))]
 mod simulation;
 mod storage;

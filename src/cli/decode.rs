@@ -1,13 +1,14 @@
 //! What `consume` and `dump` both spell out: the coordinators' records, and a batch's kind of time.
 
 use crate::batch::Header;
-use crate::metadata::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
-use crate::{group, txn};
+use crate::metadata::{OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC};
+use crate::{group, share, txn};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Decoder {
     Offsets,
     Transactions,
+    Shares,
 }
 
 impl Decoder {
@@ -15,6 +16,7 @@ impl Decoder {
         match topic {
             OFFSETS_TOPIC => Some(Self::Offsets),
             TRANSACTIONS_TOPIC => Some(Self::Transactions),
+            SHARE_STATE_TOPIC => Some(Self::Shares),
             _ => None,
         }
     }
@@ -24,6 +26,7 @@ impl Decoder {
         match self {
             Self::Offsets => group::display_record(key?, value),
             Self::Transactions => txn::display_record(key?, value),
+            Self::Shares => share::display_record(key?, value),
         }
     }
 }

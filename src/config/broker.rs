@@ -203,6 +203,23 @@ broker_settings! {
     /// The most members in one streams group. Each thread of an application is a member.
     group_streams_max_size: usize = "group.streams.max.size", int(1), "2147483647";
 
+    /// The most share sessions on this node. A member has one on each node that it fetches from.
+    share_sessions_max: usize = "group.share.max.share.sessions", int(1), "2000";
+    /// The partition count of __share_group_state, fixed when that topic is created.
+    share_topic_num_partitions: i32 = "share.coordinator.state.topic.num.partitions", int(1), "50";
+    /// The replica count of __share_group_state, capped at the number of nodes.
+    share_topic_replication_factor: i16 = "share.coordinator.state.topic.replication.factor", Kind::Short(1, i16::MAX), "3";
+    /// The min.insync.replicas that __share_group_state is created with.
+    share_topic_min_isr: i32 = "share.coordinator.state.topic.min.isr", int(1), "2";
+    /// The segment size that __share_group_state is created with.
+    share_topic_segment_bytes: u32 = "share.coordinator.state.topic.segment.bytes", int(1 << 20), "104857600";
+    /// How often __share_group_state is trimmed. A busy partition of it is trimmed sooner.
+    share_prune_interval_ms: u64 = "share.coordinator.state.topic.prune.interval.ms", int(1), "300000";
+    /// How many updates of a share partition's state lie between two of its snapshots.
+    share_updates_per_snapshot: u32 = "share.coordinator.snapshot.update.records.per.snapshot", Kind::Int(0, 500), "500";
+    /// Whether a share group's dead-letter topic is created when it is first needed.
+    dead_letter_auto_create: bool = "errors.deadletterqueue.auto.create.topics.enable", Kind::Boolean, "false";
+
     /// The longest timeout that a transactional producer may ask for.
     transaction_max_timeout_ms: i32 = "transaction.max.timeout.ms", int(1), "900000";
     /// How long a transactional id is kept after its last transaction.

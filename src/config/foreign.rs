@@ -144,13 +144,12 @@ const KAFKA_4: &str = "
     controller.quorum.retry.backoff.ms
     controller.socket.timeout.ms cordoned.log.dirs
     delete.records.purgatory.purge.interval.requests early.start.listeners
-    errors.deadletterqueue.auto.create.topics.enable
     fetch.purgatory.purge.interval.requests follower.fetch.last.tiered.offset.enable
     group.consumer.assignor.offload.enable group.coordinator.append.linger.ms
     group.coordinator.background.threads group.coordinator.cached.buffer.max.bytes
     group.coordinator.threads group.share.assignor.offload.enable group.share.assignors
     group.share.dlq.manager.class.name group.share.initialize.retry.interval.ms
-    group.share.max.share.sessions group.share.persister.class.name
+    group.share.persister.class.name
     group.streams.acceptable.recovery.lag group.streams.assignor.offload.enable
     group.streams.assignors group.streams.max.warmup.replicas
     group.streams.num.warmup.replicas
@@ -189,10 +188,7 @@ const KAFKA_4: &str = "
     replication.quota.window.size.seconds request.timeout.ms server.max.startup.time.ms
     share.coordinator.append.linger.ms share.coordinator.cached.buffer.max.bytes
     share.coordinator.cold.partition.snapshot.interval.ms share.coordinator.load.buffer.size
-    share.coordinator.snapshot.update.records.per.snapshot
-    share.coordinator.state.topic.compression.codec share.coordinator.state.topic.min.isr
-    share.coordinator.state.topic.num.partitions share.coordinator.state.topic.prune.interval.ms
-    share.coordinator.state.topic.replication.factor share.coordinator.state.topic.segment.bytes
+    share.coordinator.state.topic.compression.codec
     share.coordinator.threads share.coordinator.write.timeout.ms
     share.fetch.purgatory.purge.interval.requests socket.connection.setup.timeout.max.ms
     socket.connection.setup.timeout.ms socket.listen.backlog.size socket.receive.buffer.bytes

@@ -14,7 +14,7 @@ const PARTS: &[(&str, &str)] = &[
     ("network", "socket. fetch. connections. max. queued. quota. controller.quota. listener advertised. controller.listener."),
     ("cluster", "controller. broker. inter. security. follower. auto.leader. leader. replica. skidway.quorum. skidway.cluster."),
     ("logs", "num. default. auto. delete. log. producer."),
-    ("groups", "offset group. errors."),
+    ("groups", "share. offset group. errors."),
     ("transactions", "transaction"),
     ("own", "skidway."),
 ];
@@ -40,7 +40,11 @@ fn row(setting: &Setting) -> [String; 3] {
     };
     let synonym = setting.synonym.map(|name| format!(" (`{name}`)"));
     let mut meaning = setting.documentation.to_owned();
-    for topic in ["__consumer_offsets", "__transaction_state"] {
+    for topic in [
+        "__consumer_offsets",
+        "__transaction_state",
+        "__share_group_state",
+    ] {
         meaning = meaning.replace(topic, &code(topic));
     }
     [

@@ -1,7 +1,7 @@
 //! Lowers the limits that were left at their defaults, so that what they admit fits the memory.
 
 use super::{BrokerConfig, Settings, TopicConfig};
-use crate::batch::{MAX_BATCH_BYTES, MAX_DECOMPRESSED_BYTES};
+use crate::batch::{MAX_BATCH_BYTES, MAX_DECOMPRESSED_BYTES, Rules};
 
 /// How many bytes of memory allow one more of each.
 const BYTES_PER_PARTITION: usize = 8 << 10;
@@ -69,6 +69,26 @@ impl BrokerConfig {
         let usual = self.max_decompressed_bytes.max(LEAST_DECOMPRESSED_BYTES);
         let admitted = (usual.saturating_mul(2)).max(self.memory_bytes_per_core(cores) / 4);
         process.max(admitted).min(MAX_DECOMPRESSED_BYTES)
+    }
+
+    /// What a batch must pass to be appended to a topic.
+    #[inline]
+    pub fn batch_rules(&self, config: &TopicConfig, cores: usize, allows_zstd: bool) -> Rules {
+        let (max_decompressed_bytes, max_lone_record_bytes) =
+            self.decompression_limits(config, cores);
+        Rules {
+            max_batch_bytes: config.max_message_bytes as usize,
+            segment_bytes: config.segment_bytes as usize,
+            codec: config.compression,
+            log_append_time: config.log_append_time,
+            timestamp_before_max_ms: config.timestamp_before_max_ms,
+            timestamp_after_max_ms: config.timestamp_after_max_ms,
+            requires_keys: config.compact,
+            allows_zstd,
+            max_decompressed_bytes,
+            max_lone_record_bytes,
+            max_record_bytes: config.max_decompressed_message_bytes as usize,
+        }
     }
 
     /// The value in force, for a setting whose default follows the machine.

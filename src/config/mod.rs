@@ -34,7 +34,7 @@ pub use cluster::Voters;
 pub use describe::{BrokerLayers, Description, RELEASE, Source};
 pub use environment::from_environment;
 pub use foreign::is_unsupported_security;
-pub use group::{GroupConfig, GroupConfigs, Tasks, Timing, group_setting};
+pub use group::{AutoOffsetReset, GroupConfig, GroupConfigs, Tasks, Timing, group_setting};
 pub use listener::{Address, Listener, SecurityProtocol};
 pub use memory_budget::{MemoryBudget, MemoryUse};
 pub use review::refusals;

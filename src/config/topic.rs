@@ -34,6 +34,7 @@ pub struct TopicConfig {
     pub unclean_leader_election: bool,
     pub flush_messages: i64,
     pub flush_ms: i64,
+    pub takes_dead_letters: bool,
 }
 
 const NEVER: &str = "9223372036854775807";
@@ -48,6 +49,8 @@ pub(super) const TOPIC_SETTINGS: &[Setting] = &[
         "The codec of stored batches; producer keeps whichever the client used."),
     row("delete.retention.ms", "log.cleaner.delete.retention.ms", long(0), "86400000",
         "How long compaction keeps a tombstone."),
+    row("errors.deadletterqueue.group.enable", "", Kind::Boolean, "false",
+        "Whether share groups may write their dead letters to it."),
     row("flush.messages", "log.flush.interval.messages", long(1), NEVER,
         "Sync a partition once this many records are unsynced."),
     row("flush.ms", "log.flush.interval.ms", long(0), NEVER,
@@ -97,7 +100,6 @@ pub(super) const TOPIC_SETTINGS: &[Setting] = &[
     inert("compression.gzip.level", "compression.gzip.level", Kind::Int(-1, 9), "-1"),
     inert("compression.lz4.level", "compression.lz4.level", Kind::Int(1, 17), "9"),
     inert("compression.zstd.level", "compression.zstd.level", Kind::Int(-131_072, 22), "3"),
-    inert("errors.deadletterqueue.group.enable", "", Kind::Boolean, "false"),
     inert("file.delete.delay.ms", "log.segment.delete.delay.ms", long(0), "60000"),
     inert("local.retention.bytes", "log.local.retention.bytes", long(-2), "-2"),
     inert("local.retention.ms", "log.local.retention.ms", long(-2), "-2"),
@@ -283,6 +285,7 @@ impl TopicConfig {
             min_insync_replicas: values.get("min.insync.replicas"),
             flush_messages: values.get("flush.messages"),
             flush_ms: values.get("flush.ms"),
+            takes_dead_letters: values.get("errors.deadletterqueue.group.enable"),
         }
     }
 

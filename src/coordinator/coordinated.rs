@@ -100,6 +100,10 @@ impl<M: StateMachine> Coordinated<M> {
         runtime.check_replicas().map(|()| runtime)
     }
 
+    pub fn is_loaded(&self, index: i32) -> bool {
+        (self.partitions.borrow().get(&index)).is_some_and(|loader| loader.runtime().is_ok())
+    }
+
     /// Those with too few replicas too, since they serve again without a replay. One that is still
     /// loading takes the same from the image when it has finished.
     pub(super) fn decide_in_all(&self, step: impl Fn(&mut M, Now)) {

@@ -76,6 +76,16 @@ pub fn request(input: &[u8]) -> bool {
         IncrementalAlterConfigs IncrementalAlterConfigsRequest
         ListPartitionReassignments ListPartitionReassignmentsRequest
         OffsetDelete OffsetDeleteRequest
+        ShareFetch ShareFetchRequest
+        ShareAcknowledge ShareAcknowledgeRequest
+        InitializeShareGroupState InitializeShareGroupStateRequest
+        ReadShareGroupState ReadShareGroupStateRequest
+        WriteShareGroupState WriteShareGroupStateRequest
+        DeleteShareGroupState DeleteShareGroupStateRequest
+        ReadShareGroupStateSummary ReadShareGroupStateSummaryRequest
+        DescribeShareGroupOffsets DescribeShareGroupOffsetsRequest
+        AlterShareGroupOffsets AlterShareGroupOffsetsRequest
+        DeleteShareGroupOffsets DeleteShareGroupOffsetsRequest
         DescribeUserScramCredentials DescribeUserScramCredentialsRequest
         AlterUserScramCredentials AlterUserScramCredentialsRequest
         ElectLeaders ElectLeadersRequest

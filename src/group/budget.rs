@@ -61,6 +61,15 @@ impl Budget {
         Err(ErrorCode::POLICY_VIOLATION)
     }
 
+    /// For a new share partition, or its stored state.
+    pub fn admit_held(&self, bytes: usize) -> Result<(), ErrorCode> {
+        self.admit(Growth::NewMemberOrOffset, bytes)
+    }
+
+    pub fn hold(self: &Rc<Self>) -> Held {
+        Held(self.clone(), 0)
+    }
+
     #[cfg(test)]
     pub(super) fn used(&self) -> (usize, usize) {
         (self.groups.get(), self.bytes.get())
@@ -92,5 +101,21 @@ impl Drop for Charge {
     fn drop(&mut self) {
         self.set(0);
         self.budget.groups.update(|groups| groups - 1);
+    }
+}
+
+/// A part of the budget that is no group's own, given back when it is dropped.
+pub struct Held(Rc<Budget>, usize);
+
+impl Held {
+    pub fn set(&mut self, bytes: usize) {
+        self.0.bytes.update(|total| total - self.1 + bytes);
+        self.1 = bytes;
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.set(0);
     }
 }

@@ -28,7 +28,7 @@ use crate::batch::HEADER_SIZE;
 use crate::config::{GroupConfig, GroupConfigs};
 use crate::ids::Timestamp;
 
-pub use budget::Budget;
+pub use budget::{Budget, Held};
 pub use classic::{RequestContext, join_error};
 pub use consumer::{
     Assignor, ConsumerHeartbeat, ConsumerSettings, Matches, Pattern, check_heartbeat,

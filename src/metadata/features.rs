@@ -28,6 +28,8 @@ pub enum Feature {
     Metadata,
     /// At 1, groups may use the consumer protocol.
     Group,
+    /// At 1 there are share groups, and at 2 they may have dead-letter topics.
+    Share,
     /// At 2, producers that can do so let writes add partitions, and take an epoch for each transaction.
     Transaction,
     /// At 1, Kafka Streams may use its own group protocol.
@@ -35,10 +37,11 @@ pub enum Feature {
 }
 
 impl Feature {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Skidway,
         Self::Metadata,
         Self::Group,
+        Self::Share,
         Self::Transaction,
         Self::Streams,
     ];
@@ -48,6 +51,7 @@ impl Feature {
             Self::Skidway => "skidway.version",
             Self::Metadata => "metadata.version",
             Self::Group => "group.version",
+            Self::Share => "share.version",
             Self::Transaction => "transaction.version",
             Self::Streams => "streams.version",
         }
@@ -60,6 +64,7 @@ impl Feature {
     pub fn supported(self, config: &BrokerConfig) -> RangeInclusive<i16> {
         match self {
             Self::Skidway => 1..=SKIDWAY_VERSION_MAX.min(config.version_max.unwrap_or(i16::MAX)),
+            Self::Share => 0..=2,
             Self::Metadata => KAFKA_4_4..=KAFKA_4_4,
             Self::Group | Self::Streams => 0..=1,
             Self::Transaction => 0..=2,
@@ -71,6 +76,7 @@ impl Feature {
 fn first_level(name: &str) -> i16 {
     match Feature::named(name) {
         Some(Feature::Skidway | Feature::Group | Feature::Transaction | Feature::Streams) => 1,
+        Some(Feature::Share) => 2,
         Some(Feature::Metadata) => KAFKA_4_4,
         None => 0,
     }
@@ -150,7 +156,7 @@ impl Image {
     }
 
     pub fn serves_share_groups(&self) -> bool {
-        self.stores_all_kinds_of_group()
+        self.level(Feature::Share) >= 1 && self.stores_all_kinds_of_group()
     }
 
     /// Refuses a node whose release is too old or too new for this metadata.

@@ -10,7 +10,6 @@ use crate::protocol::ErrorCode;
 const BYTES_MAX: usize = 32 << 20;
 
 impl Image {
-    #[allow(dead_code)]
     #[inline]
     pub fn group_config(&self, group: &str) -> &GroupConfig {
         self.groups.get(group)

@@ -54,7 +54,8 @@ pub use sessions::Sessions;
 pub use settings::{Edit, Operation, Resource};
 pub use stopping::{Attendance, StopCheck};
 pub use topics::{
-    METADATA_TOPIC, NewTopic, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, check_topic_name, is_internal,
+    METADATA_TOPIC, NewTopic, OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC,
+    check_topic_name, is_internal,
 };
 pub use users::{UserEdit, Users};
 

@@ -3,7 +3,9 @@
 
 use super::election::Draft;
 use super::placement::Placer;
-use super::topics::{OFFSETS_TOPIC, StateTopic, TRANSACTIONS_TOPIC, bad_assignment};
+use super::topics::{
+    OFFSETS_TOPIC, SHARE_STATE_TOPIC, StateTopic, TRANSACTIONS_TOPIC, bad_assignment,
+};
 use super::{Change, PartitionState, Refusal, Topic};
 use crate::ids::NodeId;
 use crate::protocol::ErrorCode;
@@ -117,7 +119,7 @@ impl Change {
     pub fn grow_internal_topics(&mut self) {
         let image = self.image.clone();
         let placer = Placer::new(&image);
-        let names = [OFFSETS_TOPIC, TRANSACTIONS_TOPIC];
+        let names = [OFFSETS_TOPIC, TRANSACTIONS_TOPIC, SHARE_STATE_TOPIC];
         for topic in names.into_iter().filter_map(|name| image.topic(name)) {
             if let Some(state_topic) = StateTopic::named(&topic.name, &image.config) {
                 let factor = state_topic.replication_factor.min(placer.active_count());

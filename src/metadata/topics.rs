@@ -12,14 +12,12 @@ use crate::protocol::ErrorCode;
 
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
+pub const SHARE_STATE_TOPIC: &str = "__share_group_state";
 pub const METADATA_TOPIC: &str = "__cluster_metadata";
 const NAME_LENGTH_MAX: usize = 249;
 
 pub fn is_internal(name: &str) -> bool {
-    matches!(
-        name,
-        OFFSETS_TOPIC | TRANSACTIONS_TOPIC | "__share_group_state"
-    )
+    matches!(name, OFFSETS_TOPIC | TRANSACTIONS_TOPIC | SHARE_STATE_TOPIC)
 }
 
 /// An internal topic in which this broker's coordinators keep their state.
@@ -44,6 +42,12 @@ impl StateTopic {
                 partition_count: config.transaction_topic_num_partitions as usize,
                 replication_factor: config.transaction_topic_replication_factor as usize,
                 segment_bytes: config.transaction_topic_segment_bytes,
+            }),
+            SHARE_STATE_TOPIC => Some(Self {
+                holds: "the progress of every share group",
+                partition_count: config.share_topic_num_partitions as usize,
+                replication_factor: config.share_topic_replication_factor as usize,
+                segment_bytes: config.share_topic_segment_bytes,
             }),
             _ => None,
         }
@@ -189,7 +193,8 @@ impl Change {
             return Err(Refusal::new(ErrorCode::TOPIC_ALREADY_EXISTS, reason));
         } else if let Some(other) = self.image.colliding_name(name) {
             format!("Topic '{name}' collides with existing topic: {other}")
-        } else if let real @ (OFFSETS_TOPIC | TRANSACTIONS_TOPIC) = name.replace('.', "_").as_str()
+        } else if let real = name.replace('.', "_")
+            && is_internal(&real)
             && real != name
         {
             // Otherwise this topic would keep the real one from ever being created.
@@ -202,8 +207,12 @@ impl Change {
 
     fn initial_overrides(&self, new: &NewTopic) -> Result<Settings, Refusal> {
         let mut overrides = Settings::new();
-        if new.name == TRANSACTIONS_TOPIC {
-            let min_isr = self.image.config.transaction_topic_min_isr;
+        let min_isr = match &*new.name {
+            TRANSACTIONS_TOPIC => Some(self.image.config.transaction_topic_min_isr),
+            SHARE_STATE_TOPIC => Some(self.image.config.share_topic_min_isr),
+            _ => None,
+        };
+        if let Some(min_isr) = min_isr {
             overrides.insert("min.insync.replicas".into(), min_isr.to_string());
             overrides.insert("unclean.leader.election.enable".into(), "false".into());
         }
@@ -213,6 +222,12 @@ impl Change {
             overrides.insert("cleanup.policy".into(), "compact".into());
             overrides.insert("compression.type".into(), "producer".into());
             overrides.insert("segment.bytes".into(), segment_bytes.to_string());
+        }
+        // Its records add to each other, so only its coordinators may remove any.
+        if new.name == SHARE_STATE_TOPIC {
+            overrides.insert("cleanup.policy".into(), "delete".into());
+            overrides.insert("retention.ms".into(), "-1".into());
+            overrides.insert("retention.bytes".into(), "-1".into());
         }
         for (name, value) in &new.settings {
             let setting = config::topic_setting(name).map_err(bad_config)?;

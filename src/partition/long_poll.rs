@@ -57,6 +57,10 @@ impl LongPoll {
         self.wakers.iter().for_each(AtomicWaker::wake);
     }
 
+    pub fn is_abandoned(&self) -> bool {
+        self.is_abandoned.load(Ordering::Acquire)
+    }
+
     pub async fn abandoned(&self, core: usize) {
         poll_fn(|context| {
             self.wakers[core].register(context.waker());
@@ -93,7 +97,7 @@ impl LongPoll {
 
     /// `readable` counts the core's bytes, or gives `None` to end the wait. `listen` sees to it that
     /// the task is woken when that may have changed.
-    pub(super) async fn wait_for(
+    pub async fn wait_for(
         &self,
         core: usize,
         mut readable: impl FnMut() -> Option<usize>,

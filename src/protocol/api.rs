@@ -138,8 +138,18 @@ apis! {
     DescribeTopicPartitions = 75, 0..=0, flexible 0: DescribeTopicPartitionsRequest => DescribeTopicPartitionsResponse;
     ShareGroupHeartbeat = 76, 1..=1, flexible 0: ShareGroupHeartbeatRequest => ShareGroupHeartbeatResponse;
     ShareGroupDescribe = 77, 1..=1, flexible 0: ShareGroupDescribeRequest => ShareGroupDescribeResponse;
+    ShareFetch = 78, 1..=2, flexible 0: ShareFetchRequest => ShareFetchResponse;
+    ShareAcknowledge = 79, 1..=2, flexible 0: ShareAcknowledgeRequest => ShareAcknowledgeResponse;
     AddRaftVoter = 80, 0..=1, flexible 0: AddRaftVoterRequest => AddRaftVoterResponse;
     RemoveRaftVoter = 81, 0..=0, flexible 0: RemoveRaftVoterRequest => RemoveRaftVoterResponse;
+    InitializeShareGroupState = 83, 0..=0, flexible 0: InitializeShareGroupStateRequest => ChangeShareGroupStateResponse;
+    ReadShareGroupState = 84, 0..=0, flexible 0: ReadShareGroupStateRequest => ReadShareGroupStateResponse;
+    WriteShareGroupState = 85, 0..=1, flexible 0: WriteShareGroupStateRequest => ChangeShareGroupStateResponse;
+    DeleteShareGroupState = 86, 0..=0, flexible 0: DeleteShareGroupStateRequest => ChangeShareGroupStateResponse;
+    ReadShareGroupStateSummary = 87, 0..=1, flexible 0: ReadShareGroupStateSummaryRequest => ReadShareGroupStateSummaryResponse;
     StreamsGroupHeartbeat = 88, 0..=1, flexible 0: StreamsGroupHeartbeatRequest => StreamsGroupHeartbeatResponse;
     StreamsGroupDescribe = 89, 0..=1, flexible 0: StreamsGroupDescribeRequest => StreamsGroupDescribeResponse;
+    DescribeShareGroupOffsets = 90, 0..=1, flexible 0: DescribeShareGroupOffsetsRequest => DescribeShareGroupOffsetsResponse;
+    AlterShareGroupOffsets = 91, 0..=0, flexible 0: AlterShareGroupOffsetsRequest => AlterShareGroupOffsetsResponse;
+    DeleteShareGroupOffsets = 92, 0..=0, flexible 0: DeleteShareGroupOffsetsRequest => DeleteShareGroupOffsetsResponse;
 }

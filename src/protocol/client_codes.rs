@@ -29,6 +29,8 @@ impl ErrorCode {
             OffsetCommit
             | OffsetFetch
             | OffsetDelete
+            | AlterShareGroupOffsets
+            | DeleteShareGroupOffsets
             | JoinGroup
             | SyncGroup
             | Heartbeat

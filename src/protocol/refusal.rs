@@ -58,6 +58,8 @@ fallible! {
         ListConfigResourcesResponse,
         ListGroupsResponse, ListTransactionsResponse, OffsetDeleteResponse, SyncGroupResponse;
     with a message too:
+        AlterShareGroupOffsetsResponse, DeleteShareGroupOffsetsResponse, ShareAcknowledgeResponse,
+        ShareFetchResponse,
         AddRaftVoterResponse, ConsumerGroupHeartbeatResponse, DescribeAclsResponse,
         DescribeClientQuotasResponse, DescribeClusterResponse, DescribeQuorumResponse,
         DescribeUserScramCredentialsResponse, ListPartitionReassignmentsResponse,

@@ -13,6 +13,7 @@ use super::connection::drain::Drain;
 use super::connection::exchange::SaslServer;
 use super::connection::session::{Session, SessionError};
 use super::connection::throttle::{Allowance, Throttle};
+use super::handlers::ShareSessions;
 use super::handlers::fetch::OpenSession;
 use crate::config::BrokerConfig;
 use crate::controller::Controller;
@@ -48,6 +49,7 @@ pub struct Channel {
     pub is_follower: Cell<bool>,
     /// A fetch takes it out while it runs.
     pub fetch_session: RefCell<Option<Box<OpenSession>>>,
+    pub share_sessions: ShareSessions,
     pub drain: Drain,
     pub throttle: Throttle,
     pub meter: Meter,

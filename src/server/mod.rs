@@ -18,6 +18,7 @@ pub use connection::registry::OpenConnection;
 use context::Context;
 pub use handlers::skidway_admin;
 
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
 
 use crate::controller::Controller;
@@ -30,6 +31,7 @@ pub struct Server {
     connections: Arc<connection::registry::Registry>,
     leader_throttle: Throttle,
     quota_usage: crate::quota::Usage,
+    share_sessions: AtomicUsize,
     /// A simulated node has none.
     admin: OnceLock<Arc<admin::Admin>>,
 }
@@ -42,6 +44,7 @@ impl Server {
             connections: Arc::default(),
             leader_throttle: Throttle::default(),
             quota_usage: Default::default(),
+            share_sessions: 0.into(),
             admin: OnceLock::new(),
         })
     }

@@ -6,7 +6,7 @@ use super::Shard;
 use crate::batch::Marker;
 use crate::host;
 use crate::ids::LeaderEpoch;
-use crate::metadata::TRANSACTIONS_TOPIC;
+use crate::metadata::{SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC};
 use crate::partition::MarkerOrigin;
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::WritableTxnMarker;
@@ -49,7 +49,9 @@ impl Shard {
                         _ if marker.producer_id.is_none() || marker.producer_epoch.is_none() => {
                             Err(ErrorCode::INVALID_REQUEST)
                         }
-                        TRANSACTIONS_TOPIC => Err(ErrorCode::INVALID_TOPIC_EXCEPTION),
+                        TRANSACTIONS_TOPIC | SHARE_STATE_TOPIC => {
+                            Err(ErrorCode::INVALID_TOPIC_EXCEPTION)
+                        }
                         name => self.locate_by_name(name, index),
                     };
                     // Serials are remembered only within one leader epoch.

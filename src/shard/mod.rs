@@ -11,6 +11,7 @@ pub mod produce;
 mod response_memory;
 mod routing;
 mod scatter;
+pub mod share;
 mod subscriber;
 mod throttled;
 mod user_changes;
@@ -57,6 +58,7 @@ pub struct Shard {
     pub peers: Rc<Peers>,
     pub scrub: crate::scrub::Scrubbing,
     pub coordinators: Coordinators,
+    pub shares: share::SharePartitions,
     pub shards: Shards,
     /// This core's part of each fetch session, between its fetches.
     session_slots: RefCell<HashMap<SessionKey, SessionSlots>>,
@@ -91,6 +93,7 @@ impl Shard {
             config,
             user_changes: Default::default(),
             topic_records: Default::default(),
+            shares: Default::default(),
             throttled: Default::default(),
             follower_reads: Default::default(),
             peers: peers.into(),

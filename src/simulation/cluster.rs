@@ -28,6 +28,10 @@ const SETTINGS: &str = "
     log.retention.check.interval.ms=500 log.cleaner.backoff.ms=500 log.cleaner.dedupe.buffer.size=65536
     offsets.topic.num.partitions=2 offsets.topic.segment.bytes=1048576
     transaction.state.log.num.partitions=2 transaction.state.log.segment.bytes=1048576
+    share.coordinator.state.topic.num.partitions=2 share.coordinator.state.topic.segment.bytes=1048576
+    share.coordinator.state.topic.prune.interval.ms=1500 share.coordinator.snapshot.update.records.per.snapshot=20
+    group.share.min.record.lock.duration.ms=1000 group.share.record.lock.duration.ms=2000
+    group.share.partition.max.record.locks=100 group.share.delivery.count.limit=4
     group.initial.rebalance.delay.ms=100 group.min.session.timeout.ms=1000
     group.consumer.session.timeout.ms=4000 group.consumer.heartbeat.interval.ms=300
     group.streams.session.timeout.ms=4000 group.streams.heartbeat.interval.ms=300

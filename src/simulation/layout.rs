@@ -16,6 +16,8 @@ pub struct Layout {
     pub has_streams: bool,
     /// The balancer is quick to act, there is a node to spare, and an operator drains one.
     pub balances: bool,
+    /// A share group reads too.
+    pub has_queue: bool,
 }
 
 impl Layout {
@@ -28,6 +30,7 @@ impl Layout {
             has_scattered_damage: seed % 8 == 3,
             has_streams: seed % 3 == 1,
             balances: seed % 10 == 7 && seed % 8 != 3,
+            has_queue: seed % 6 == 4,
         }
     }
 }

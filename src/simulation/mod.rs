@@ -51,6 +51,12 @@ fn run(seed: u64, faults: impl AsyncFnOnce(&Rc<Cluster>, &Rc<Ledger>) + 'static)
                 checks::balance::see_it_settle(&cluster).await;
             }
             clients::read_everything(&cluster, &ledger).await;
+            if cluster.layout.has_queue {
+                clients::drain_queue(&cluster, &ledger).await;
+                // Until the last writes of its state have been copied.
+                rest(500..=500).await;
+                cluster.become_whole().await;
+            }
         };
         let obstacles = || {
             format!(

@@ -13,6 +13,7 @@ use super::prefetch::Prefetch;
 use super::reader::{Isolation, Place, Reader};
 use super::scan::Fault;
 use super::segment::Segment;
+use super::store::Store;
 use super::tail::Wanted;
 use crate::host::Notify;
 use crate::host::disk::Priority;
@@ -26,6 +27,26 @@ const MAX_AHEAD_BYTES: usize = 4 << 20;
 
 /// What is left of a core's memory for read-ahead. It dips below zero by at most the reads in flight.
 pub(super) type Budget = Rc<Cell<isize>>;
+
+/// Batches that a reader keeps for later. They count as read-ahead until this is dropped.
+pub struct ReadAheadCharge(Budget, isize);
+
+impl Store {
+    /// `None` if there is no room.
+    pub fn charge_read_ahead(&self, bytes: usize) -> Option<ReadAheadCharge> {
+        let (budget, bytes) = (&self.read_ahead, bytes as isize);
+        (budget.get() > bytes).then(|| {
+            budget.update(|left| left - bytes);
+            ReadAheadCharge(budget.clone(), bytes)
+        })
+    }
+}
+
+impl Drop for ReadAheadCharge {
+    fn drop(&mut self) {
+        self.0.update(|left| left + self.1);
+    }
+}
 
 /// One consumer's place in one segment.
 pub(super) struct Cursor {

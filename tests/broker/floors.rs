@@ -14,7 +14,7 @@ const FLOORS: &[&[&str]] = &[
     &["controller", "peer"],
     &["partition"],
     &["storage"],
-    &["group", "txn", "metadata"],
+    &["group", "share", "txn", "metadata"],
     &["security", "quota", "config", "metrics", "logging"],
     &["host"],
     &["protocol", "batch", "checksum", "ids", "terminal", "manual"],

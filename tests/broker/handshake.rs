@@ -176,6 +176,7 @@ fn no_feature_is_advertised_without_its_requests() {
     let features = client.call(3, &introduction()).finalized_features;
     for (feature, key) in [
         ("group.version", ApiKey::ConsumerGroupHeartbeat),
+        ("share.version", ApiKey::ShareFetch),
         ("transaction.version", ApiKey::EndTxn),
     ] {
         let enabled = features

@@ -42,6 +42,7 @@ mod security;
 mod segments;
 mod settings;
 mod settings_sources;
+mod shares;
 mod sizing;
 mod startup;
 mod topics;

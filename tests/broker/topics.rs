@@ -245,7 +245,7 @@ fn asking_for_a_topic_creates_it_only_where_both_sides_allow() {
             Ok((3, false)),
             Err(InvalidTopicException),
             Ok((4, true)),
-            Err(UnknownTopicOrPartition)
+            Ok((50, true))
         ]
     );
     assert_eq!(

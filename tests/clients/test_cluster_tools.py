@@ -73,6 +73,7 @@ def test_features_are_shown_and_raised():
         assert levels(access) == {
             "group.version": ("0", "1", "1"),
             "metadata.version": ("4.4-IV2", "4.4-IV2", "4.4-IV2"),
+            "share.version": ("0", "2", "2"),
             "skidway.version": ("1", "2", "1"),
             "streams.version": ("0", "1", "1"),
             "transaction.version": ("0", "2", "1"),

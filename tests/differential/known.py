@@ -85,6 +85,7 @@ KNOWN = {
     "named-errors": [
         Rule("Produce", CODE, "-1", "2|76|87", "short length|unknown codec|not in codec ."),
         Rule("IncrementalAlterConfigs", CODE, "-1", "42", "unknown operation"),
+        Rule("ShareFetch", "ErrorCode", "-1", "0", "unknown partition"),
         Rule("OffsetFetch", CODE, "-1", "25", "an epoch without a member"),
         Rule("CreateAcls", CODE, "-1", "42", WRONG_ACL),
         Rule("(Create|Describe|Delete)Acls", "ErrorCode", "closed", "42|absent", WRONG_ACL),
@@ -103,6 +104,12 @@ KNOWN = {
     "login-out-of-turn": [
         Rule(ANY, "ErrorCode", ANY, "closed", "no password|greeting after the handshake|two handshakes"),
         Rule("ApiVersions", "ErrorCode", "closed", "0", "two greetings"),
+    ],
+    "share-start": [Rule("DescribeShareGroupOffsets", r".*\.StartOffset", r"\d+", r"\d+", "after answers")],
+    "late-acknowledgement": [Rule("ShareAcknowledge", CODE, "0", "121", "done with")],
+    "share-state": [
+        Rule("ReadShareGroupState(Summary)?", r".*\.Tag1000[01]", "absent", ANY),
+        Rule("(Read|Write)ShareGroupState", CODE, "42", "3", "unknown topic"),
     ],
     "quorum-of-one": [
         Rule("DescribeQuorum", r"Nodes\[0\].Listeners\[CONTROLLER\]", ANY, "absent"),

@@ -37,6 +37,7 @@ SETTINGS = {
     "group.streams.initial.rebalance.delay.ms": 0,
     "offsets.topic.num.partitions": 2,
     "offsets.topic.replication.factor": 1,
+    "share.coordinator.state.topic.num.partitions": 2,
     "transaction.state.log.num.partitions": 2,
     "transaction.state.log.replication.factor": 1,
     "transaction.state.log.min.isr": 1,
@@ -46,6 +47,7 @@ KAFKA_SETTINGS = {
     "controller.quorum.append.linger.ms": 0,
     "group.coordinator.append.linger.ms": 0,
     "group.consumer.assignor.offload.enable": "false",
+    "share.coordinator.append.linger.ms": 0,
     "listener.security.protocol.map": f"{OPEN}:{OPEN},{GUARDED}:{GUARDED},CONTROLLER:{OPEN}",
     # A pause of the machine must not fence the only broker.
     "broker.session.timeout.ms": 600_000,

@@ -31,7 +31,6 @@ impl ShareGroups {
     }
 }
 
-#[allow(dead_code)]
 impl Coordinator {
     pub fn share_heartbeat(
         &mut self,

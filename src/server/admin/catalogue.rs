@@ -141,6 +141,18 @@ catalogue! {
         /// 0 if some lag of this node's groups is missing or was measured only in part, and otherwise 1.
         GROUP_LAG_COMPLETE: Gauge = "skidway_group_lag_complete" [];
     }
+    "Share groups" {
+        /// The share sessions on this node.
+        SHARE_SESSIONS: Gauge = "skidway_share_sessions" [];
+        /// The share partitions that this node has in memory as their leader.
+        SHARE_PARTITIONS: Gauge = "skidway_share_partitions" [];
+        /// Their records that members hold.
+        SHARE_ACQUIRED: Gauge = "skidway_share_acquired_records" [];
+        /// Their records that wait for a dead letter to be stored.
+        SHARE_DEAD_LETTERS: Gauge = "skidway_share_pending_dead_letters" [];
+        /// Records by what befell them: delivered, accepted, released, rejected, expired, exhausted or dead_lettered.
+        SHARE_RECORDS: Counter = "skidway_share_records_total" ["event"];
+    }
     "Transactions" {
         /// The transactional ids that this node coordinates.
         TRANSACTIONAL_IDS: Gauge = "skidway_transactional_ids" [];

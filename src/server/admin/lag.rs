@@ -12,6 +12,7 @@ use super::catalogue::{
 };
 use super::cores::Cores;
 use super::exposition::Exposition;
+use super::shares::Done;
 use crate::controller::Controller;
 use crate::group::Positions;
 use crate::host;
@@ -64,26 +65,39 @@ impl LagMeter {
         let committed = cores
             .ask(|shard| async move { shard.coordinators.groups.positions(MAX_OFFSETS).await })?;
         let mut is_complete = committed.iter().all(|&(_, is_complete)| is_complete);
-        let mut positions = Vec::from_iter(committed.into_iter().flat_map(|core| core.0));
-        positions.retain(|positions| image.topic(&positions.topic).is_some());
-        let read = positions.iter().flat_map(|one| places(image, one));
+        let (mut positions, has_all_shares) = super::shares::positions(cores, image, MAX_OFFSETS)?;
+        is_complete &= has_all_shares;
+        positions.extend(
+            committed
+                .into_iter()
+                .flat_map(|core| core.0)
+                .map(|one| (one, Done::new())),
+        );
+        positions.retain(|(one, _)| image.topic(&one.topic).is_some());
+        let read = positions.iter().flat_map(|(one, _)| places(image, one));
         let partitions = HashSet::from_iter(read.map(|(id, _)| (id, Offset::NONE)));
         let ends = leaders.ask(partitions)?;
 
-        for one in (positions.iter()).filter(|one| is_chosen(image.config(), &one.topic)) {
+        for (one, done) in
+            (positions.iter()).filter(|(one, _)| is_chosen(image.config(), &one.topic))
+        {
             for (id, committed) in places(image, one) {
                 if let Some(ends) = ends.get(&(id, Offset::NONE)) {
                     let records = (ends.high_watermark).since(committed.max(ends.log_start_offset));
                     out.add(
                         PARTITION_GROUP_LAG,
                         &[&one.group, &one.topic, &id.index],
-                        records.max(0),
+                        (records - done.get(&id.index).unwrap_or(&0)).max(0),
                     );
                 }
             }
         }
         let count = positions.len();
-        let measure = |positions| count_records(image, positions, &ends);
+        let measure = |(positions, done): (_, Done)| {
+            let lag = count_records(image, positions, &ends)?;
+            let records = (lag.records - done.values().sum::<i64>()).max(0);
+            Some(Lag { records, ..lag })
+        };
         let mut lags = Vec::from_iter(positions.into_iter().filter_map(measure));
         lags.sort_by(|a, b| (&a.group, &a.topic).cmp(&(&b.group, &b.topic)));
         is_complete &= lags.len() == count;

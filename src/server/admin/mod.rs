@@ -15,6 +15,7 @@ mod profiles;
 mod recorder;
 mod scrape;
 mod scrub;
+mod shares;
 
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, OnceLock};

@@ -67,6 +67,7 @@ pub fn scrape(
     write_replication(&mut out, cores)?;
     write_transactions(&mut out, cores)?;
     write_groups(&mut out, cores)?;
+    super::shares::write(&mut out, cores)?;
     history.lags.write(&mut out, cores, controller, &image)?;
     if let Some(quorum) = controller.quorum() {
         write_quorum(&mut out, &quorum.gauges());

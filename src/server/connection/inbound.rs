@@ -52,7 +52,12 @@ impl Frame {
 
     /// Whether it is a request whose client chooses how long it waits.
     pub fn may_linger(&self) -> bool {
-        let keys = [ApiKey::Fetch, ApiKey::JoinGroup, ApiKey::SyncGroup];
+        let keys = [
+            ApiKey::Fetch,
+            ApiKey::ShareFetch,
+            ApiKey::JoinGroup,
+            ApiKey::SyncGroup,
+        ];
         keys.into_iter().any(|key| self.is(key))
     }
 

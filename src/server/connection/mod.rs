@@ -164,6 +164,7 @@ fn serve(shard: Rc<Shard>, admitted: Admitted) {
             node_login: admitted.node_login.into(),
             is_follower: false.into(),
             fetch_session: None.into(),
+            share_sessions: Default::default(),
             drain: Drain::new(host::now()),
             throttle: Throttle::new(&admitted.user),
             meter: Meter::new(address, &admitted.user),
@@ -382,7 +383,8 @@ impl Connection {
     }
 
     fn is_fetch_next(&self) -> bool {
-        (self.inbound.frames.front()).is_some_and(|frame| frame.is(ApiKey::Fetch))
+        (self.inbound.frames.front())
+            .is_some_and(|frame| frame.is(ApiKey::Fetch) || frame.is(ApiKey::ShareFetch))
     }
 
     fn has_room_to_answer(&self) -> bool {

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 
 use super::transactions::results;
 use super::verification::verify_here;
-use crate::metadata::TRANSACTIONS_TOPIC;
+use crate::metadata::{SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     AddPartitionsToTxnRequest, AddPartitionsToTxnResponse, AddPartitionsToTxnResult,
@@ -84,7 +84,7 @@ fn refuse(
     let mut refusals = Vec::new();
     for topic in topics {
         let mut permitted = permit(&topic.name);
-        if topic.name == TRANSACTIONS_TOPIC {
+        if matches!(&*topic.name, TRANSACTIONS_TOPIC | SHARE_STATE_TOPIC) {
             permitted = permitted.and(Err(ErrorCode::INVALID_TOPIC_EXCEPTION));
         }
         refusals.extend(topic.partitions.iter().map(|&index| {

@@ -3,32 +3,43 @@
 use super::admin;
 use crate::group;
 use crate::ids::NodeId;
-use crate::metadata::{Image, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
+use crate::metadata::{Image, OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC};
 use crate::protocol::messages::{Coordinator, FindCoordinatorRequest, FindCoordinatorResponse};
 use crate::protocol::{ErrorCode, Refusal};
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
+use crate::share;
 
 const FIRST_WITH_MANY_KEYS: i16 = 4;
+const FIRST_WITH_SHARE_KEYS: i16 = 6;
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
+const SHARE: i8 = 2;
 
 pub async fn handle(context: &Context, request: FindCoordinatorRequest) -> FindCoordinatorResponse {
     let access = context.access();
-    let is_open = |key: &String| access.may(Operation::Describe, target(request.key_type, key));
+    let operation = match request.key_type {
+        SHARE => Operation::ClusterAction,
+        _ => Operation::Describe,
+    };
+    let is_open = |key: &String| {
+        access.may(operation, target(request.key_type, key))
+            && (request.key_type != SHARE || share::Key::parse(key).is_some())
+    };
     let is_any_open = match context.version {
         FIRST_WITH_MANY_KEYS.. => request.coordinator_keys.iter().any(is_open),
         _ => is_open(&request.key),
     };
-    let topic = match topic_of(request.key_type) {
+    let topic = match topic_of(context, request.key_type) {
         Ok(name) if is_any_open => ensure_topic(context, name).await.map(|()| name),
         other => other,
     };
     let permit = |key: &str| {
-        let permitted = access.permit(Operation::Describe, target(request.key_type, key));
+        let permitted = access.permit(operation, target(request.key_type, key));
         permitted.map_err(|code| match request.key_type {
             TRANSACTION => Refusal::new(code, "Transactional Id authorization failed."),
+            SHARE => Refusal::new(code, "Cluster authorization failed."),
             _ => Refusal::new(code, "Group authorization failed."),
         })
     };
@@ -69,18 +80,22 @@ pub async fn handle(context: &Context, request: FindCoordinatorRequest) -> FindC
 fn target(key_type: i8, key: &str) -> Target<'_> {
     match key_type {
         TRANSACTION => Target::TransactionalId(key),
+        SHARE => Target::Cluster,
         _ => Target::Group(key),
     }
 }
 
 /// The other kinds get an error that clients do not retry.
-fn topic_of(key_type: i8) -> Result<&'static str, Refusal> {
+fn topic_of(context: &Context, key_type: i8) -> Result<&'static str, Refusal> {
     match key_type {
         GROUP => Ok(OFFSETS_TOPIC),
         TRANSACTION => Ok(TRANSACTIONS_TOPIC),
+        SHARE if context.version >= FIRST_WITH_SHARE_KEYS => {
+            super::share::check_served(context).map(|()| SHARE_STATE_TOPIC)
+        }
         _ => Err(Refusal::new(
             ErrorCode::INVALID_REQUEST,
-            "This broker coordinates only consumer groups and transactions",
+            "This broker coordinates groups, transactions and, from version 6 on, share partitions",
         )),
     }
 }
@@ -98,6 +113,10 @@ pub async fn ensure_topic(context: &Context, name: &'static str) -> Result<(), R
 
 /// The leader of the key's partition.
 fn find(context: &Context, image: &Image, topic: &str, key: &str) -> Result<Coordinator, Refusal> {
+    if topic == SHARE_STATE_TOPIC && share::Key::parse(key).is_none() {
+        let reason = "A share partition's key has the form GROUP:TOPIC_ID:PARTITION";
+        return Err(Refusal::new(ErrorCode::INVALID_REQUEST, reason));
+    }
     let leader = image.topic(topic).and_then(|topic| {
         let index = group::partition_for(key, topic.partitions.len() as i32);
         Some(topic.partitions.get(index as usize)?.leader)

@@ -5,7 +5,7 @@ use uuid::Uuid;
 use super::admin::{self, ITEMS_PER_CHANGE_MAX};
 use super::mutations::{self, Excess};
 use crate::ids::NodeId;
-use crate::metadata::{self, Change, Image, NewTopic, OFFSETS_TOPIC, PartitionState, Topic};
+use crate::metadata::{self, Change, Image, NewTopic, PartitionState, SHARE_STATE_TOPIC, Topic};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{
     MetadataRequest, MetadataRequestTopic, MetadataResponse, MetadataResponseBroker,
@@ -85,8 +85,7 @@ async fn create_missing(context: &Context, topics: &mut [MetadataResponseTopic])
     let creatable = |topic: &MetadataResponseTopic| {
         let name = topic.name.as_deref().unwrap_or_default();
         topic.error_code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
-            && (matches!(name, OFFSETS_TOPIC | metadata::TRANSACTIONS_TOPIC)
-                || !metadata::is_internal(name))
+            && (name != SHARE_STATE_TOPIC || context.image().serves_share_groups())
     };
     let missing = topics.iter_mut().filter(|topic| creatable(topic));
     let missing: Vec<_> = missing.take(ITEMS_PER_CHANGE_MAX).collect();

@@ -8,6 +8,7 @@ mod admin;
 pub mod alter_client_quotas;
 pub mod alter_configs;
 pub mod alter_partition_reassignments;
+pub mod alter_share_group_offsets;
 pub mod alter_user_scram_credentials;
 pub mod api_versions;
 pub mod consumer_group_describe;
@@ -18,6 +19,7 @@ pub mod create_topics;
 pub mod delete_acls;
 pub mod delete_groups;
 pub mod delete_records;
+pub mod delete_share_group_offsets;
 pub mod delete_topics;
 pub mod describe_acls;
 pub mod describe_client_quotas;
@@ -28,6 +30,7 @@ pub mod describe_log_dirs;
 mod describe_modern_groups;
 pub mod describe_producers;
 pub mod describe_quorum;
+pub mod describe_share_group_offsets;
 pub mod describe_topic_partitions;
 pub mod describe_transactions;
 pub mod describe_user_scram_credentials;
@@ -59,8 +62,12 @@ pub mod produce;
 pub mod remove_raft_voter;
 pub mod sasl_authenticate;
 pub mod sasl_handshake;
+mod share;
+pub mod share_acknowledge;
+pub mod share_fetch;
 pub mod share_group_describe;
 pub mod share_group_heartbeat;
+mod share_state;
 pub mod skidway_admin;
 pub mod streams_group_describe;
 pub mod streams_group_heartbeat;
@@ -71,3 +78,9 @@ pub mod unregister_broker;
 pub mod update_features;
 mod verification;
 pub mod write_txn_markers;
+
+pub use share::Sessions as ShareSessions;
+pub use share_state::{
+    delete_share_group_state, initialize_share_group_state, read_share_group_state,
+    read_share_group_state_summary, write_share_group_state,
+};

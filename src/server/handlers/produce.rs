@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::leader_hint::leader_hint;
 use super::verification;
-use crate::batch::{self, Header, Rejection, Rules};
+use crate::batch::{self, Header, Rejection};
 use crate::host;
 use crate::ids::{Offset, Timestamp};
 use crate::metadata::{self, Image, Topic};
@@ -162,22 +162,8 @@ fn admit(
         let message = "Clients cannot append to an internal topic";
         return Err(explained(ErrorCode::INVALID_TOPIC_EXCEPTION, message));
     }
-    let config = &topic.config;
-    let (max_decompressed_bytes, max_lone_record_bytes) =
-        (context.config()).decompression_limits(config, context.shard().cores());
-    let rules = Rules {
-        max_batch_bytes: config.max_message_bytes as usize,
-        segment_bytes: config.segment_bytes as usize,
-        codec: config.compression,
-        log_append_time: config.log_append_time,
-        timestamp_before_max_ms: config.timestamp_before_max_ms,
-        timestamp_after_max_ms: config.timestamp_after_max_ms,
-        requires_keys: config.compact,
-        allows_zstd: context.version >= FIRST_WITH_ZSTD,
-        max_decompressed_bytes,
-        max_lone_record_bytes,
-        max_record_bytes: config.max_decompressed_message_bytes as usize,
-    };
+    let (cores, allows_zstd) = (context.shard().cores(), context.version >= FIRST_WITH_ZSTD);
+    let rules = (context.config()).batch_rules(&topic.config, cores, allows_zstd);
     let batch = batch::check(records, &rules, now_ms)?;
     let append = Append {
         owns_allocation: batch.len() >= context.frame_size / 8 * 7,

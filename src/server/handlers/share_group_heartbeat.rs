@@ -1,9 +1,9 @@
 //! ShareGroupHeartbeat (key 76).
 
-use super::membership;
+use super::{membership, share};
 use crate::group::check_share_heartbeat;
+use crate::protocol::Refusal;
 use crate::protocol::messages::{ShareGroupHeartbeatRequest, ShareGroupHeartbeatResponse};
-use crate::protocol::{ErrorCode, Refusal};
 use crate::server::Context;
 use crate::server::access::{Operation, Target};
 
@@ -12,10 +12,7 @@ pub async fn handle(
     request: ShareGroupHeartbeatRequest,
 ) -> Result<ShareGroupHeartbeatResponse, Refusal> {
     let (shard, access) = (context.shard(), context.access());
-    if !context.image().serves_share_groups() {
-        let reason = "Share groups need share.version 1 or more, and skidway.version 2.";
-        return Err(Refusal::new(ErrorCode::UNSUPPORTED_VERSION, reason));
-    }
+    share::check_served(context)?;
     access.permit(Operation::Read, Target::Group(&request.group_id))?;
     for name in request.subscribed_topic_names.iter().flatten() {
         access.permit(Operation::Describe, Target::Topic(name))?;
@@ -26,5 +23,7 @@ pub async fn handle(
     let answer = shard.on_group(location, move |coordinator, image, now| {
         coordinator.share_heartbeat(&request, &sender, image, now)
     });
-    answer.await?
+    let answer = answer.await;
+    shard.do_share_work(location).await;
+    answer?
 }

@@ -5,6 +5,7 @@ pub mod balance;
 mod commits;
 mod files;
 mod metadata;
+mod queue;
 mod records;
 mod replicas;
 
@@ -25,6 +26,7 @@ pub type Place = (&'static str, i32);
 pub struct Ledger {
     pub records: RefCell<Records>,
     pub commits: RefCell<Commits>,
+    pub queue: RefCell<queue::Queue>,
     /// The topics whose creation, or whose deletion, is the last thing acknowledged and asked of them.
     pub created: RefCell<BTreeSet<String>>,
     pub deleted: RefCell<BTreeSet<String>>,

@@ -115,6 +115,22 @@ impl Records {
         }
     }
 
+    /// The offsets of the records that are known to be committed, and that nobody asked to delete.
+    pub fn committed(&self, place: Place) -> Vec<Offset> {
+        let is_committed = |id: RecordId| {
+            (self.sent[id].transaction).is_none_or(|it| self.transactions[it] == Outcome::Committed)
+        };
+        let known = self
+            .partitions
+            .get(&place)
+            .into_iter()
+            .flat_map(|it| it.known.range(it.deletion_asked..));
+        known
+            .filter(|(_, id)| is_committed(**id))
+            .map(|(offset, _)| *offset)
+            .collect()
+    }
+
     /// In a partition that is not compacted, a fetch of `offsets` gave `count` records.
     pub fn check_none_missing(&mut self, place: Place, offsets: Range<Offset>, count: usize) {
         let known = self

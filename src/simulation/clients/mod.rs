@@ -8,6 +8,7 @@ mod fetch_session;
 mod groups;
 mod operator;
 mod producer;
+mod queue;
 mod quotas;
 mod reader;
 mod streams;
@@ -25,6 +26,7 @@ pub use client::Client;
 pub use operator::create_topics;
 #[cfg(test)]
 pub use operator::{create, set_vote};
+pub use queue::drain as drain_queue;
 pub use reader::read_everything;
 
 /// Only DeleteRecords removes from it, and it grows.
@@ -99,6 +101,12 @@ pub fn start(cluster: &Rc<Cluster>, ledger: &Rc<Ledger>) -> Rc<Clients> {
             true => spawn(shift(&format!("streams-{number}")), streams::run),
             false => spawn(shift(&format!("consumer-{number}")), groups::run_consumer),
         }
+    }
+    if cluster.layout.has_queue {
+        let cluster = cluster.clone();
+        spawn(shift("queue"), async move |shift: &mut Shift| {
+            queue::run(shift, &cluster).await
+        });
     }
     spawn(shift("reader"), reader::run);
     if cluster.layout.has_quotas {

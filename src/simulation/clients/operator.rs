@@ -85,6 +85,14 @@ pub async fn create_topics(cluster: &Cluster) {
     } else if cluster.layout.has_acks_one {
         topics.push(topic(REPLICATED, 1, "retention.ms=-1"));
     }
+    if cluster.layout.has_queue {
+        topics.push(topic(
+            super::queue::DEAD_LETTERS,
+            1,
+            "retention.ms=-1 errors.deadletterqueue.group.enable=true",
+        ));
+        super::queue::configure(&mut client).await;
+    }
     for topic in topics {
         let is_there = |code| {
             matches!(

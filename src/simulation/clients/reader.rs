@@ -138,7 +138,7 @@ pub async fn fetch(
     }
 }
 
-fn request_for(place: Place, offset: Offset, max_bytes: i32) -> FetchRequest {
+pub fn request_for(place: Place, offset: Offset, max_bytes: i32) -> FetchRequest {
     FetchRequest {
         topics: vec![FetchTopic {
             topic: place.0.into(),

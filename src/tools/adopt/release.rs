@@ -13,7 +13,7 @@ use super::{Identity, Owner, Report, Site, Totals, settings};
 use crate::config::{BrokerLayers, Settings, TopicConfig};
 use crate::host::disk::if_found;
 use crate::ids::{NodeId, Offset, Timestamp};
-use crate::metadata::{Feature, Image, PartitionState, Record, id};
+use crate::metadata::{Feature, Image, PartitionState, Record, SHARE_STATE_TOPIC, id};
 use crate::partition::hosted;
 use crate::storage::PartitionId;
 use crate::storage::handover::{self, DELETED_SUFFIX, STRAY_SUFFIX};
@@ -67,6 +67,11 @@ impl<'a> Release<'a> {
             *level = image.level(Feature::Transaction).min(*level);
         }
         features.retain(|_, level| *level > 0);
+        if image.topic(SHARE_STATE_TOPIC).is_some() && !features.contains_key(Feature::Share.name())
+        {
+            features.insert(Feature::Share.name().into(), 1);
+            report.note("share groups need Kafka 4.2, and their dead letters need share.version 2");
+        }
         let hosted = Vec::from_iter(image.topics().flat_map(|topic| hosted(topic, node)));
         let mut recorded = handover::RecoveryStates::read(fs, directory, &hosted)?.partitions;
         let mut wanted = Vec::new();

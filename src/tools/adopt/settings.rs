@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Report;
 use crate::config::{self, BrokerLayers, Kind, Settings, TopicConfig};
-use crate::metadata::is_internal;
+use crate::metadata::{SHARE_STATE_TOPIC, is_internal};
 
 const POLICY: &str = "cleanup.policy";
 const RETENTION_MS: &str = "retention.ms";
@@ -167,6 +167,16 @@ impl Translation {
             ));
         }
         let keeping = match (is_internal(topic), is_readable) {
+            // Its records add to each other, and its coordinators trim it.
+            _ if topic == SHARE_STATE_TOPIC => {
+                let kept = [
+                    (POLICY, "delete"),
+                    (RETENTION_MS, "-1"),
+                    (RETENTION_BYTES, "-1"),
+                ];
+                own.extend(kept.map(|(name, value)| (name.into(), value.into())));
+                return own;
+            }
             // Only the newest record of a key counts there.
             (true, _) => {
                 own.entry(POLICY.into()).or_insert("compact".into());

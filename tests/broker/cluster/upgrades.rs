@@ -137,7 +137,7 @@ fn the_level_of_groups_turns_the_consumer_protocol_off_and_on() {
     let mut broker = Broker::start();
     let client = &mut broker.client();
     assert_refused(client, &[(GROUP, 0, UPGRADE)], "that is a downgrade");
-    let both = [(GROUP, 0, DOWNGRADE), ("share.version", 1, UPGRADE)];
+    let both = [(GROUP, 0, DOWNGRADE), ("unheard.version", 1, UPGRADE)];
     assert_refused(client, &both, "no node has that feature");
     assert!(is_served(&broker));
 

@@ -213,6 +213,27 @@ fn rows(orders: &Topic) -> Vec<Row> {
         row(1, &[application(DESCRIBE), topic(DESCRIBE), new_topic(DESCRIBE)], streams::describe("counter")),
         row(0, &[group(DELETE), topic(READ)], with!(OffsetDeleteRequest, group_id: text("billing"), topics: vec![
             with!(offset_delete_request::OffsetDeleteRequestTopic, name: text("orders"), partitions: vec![Default::default()])])),
+        row(1, &[group(READ), topic(READ)], with!(ShareFetchRequest, group_id: Some(text("billing")), member_id: Some(text("m")), max_records: 1,
+            topics: vec![with!(share_fetch_request::FetchTopic, topic_id: orders.id, partitions: vec![Default::default()])])),
+        row(1, &[group(READ)], with!(ShareAcknowledgeRequest, group_id: Some(text("billing")))),
+        row(0, &[group(DESCRIBE), topic(DESCRIBE)], with!(DescribeShareGroupOffsetsRequest, groups: vec![
+            with!(describe_share_group_offsets_request::DescribeShareGroupOffsetsRequestGroup, group_id: text("billing"), topics: Some(vec![
+                with!(describe_share_group_offsets_request::DescribeShareGroupOffsetsRequestTopic, topic_name: text("orders"), partitions: vec![0])]))])),
+        row(0, &[Right { name: "jobs", ..group(READ) }, topic(READ)], with!(AlterShareGroupOffsetsRequest, group_id: text("jobs"), topics: vec![
+            with!(alter_share_group_offsets_request::AlterShareGroupOffsetsRequestTopic, topic_name: text("orders"), partitions: vec![Default::default()])])),
+        row(0, &[Right { name: "jobs", ..group(DELETE) }, topic(READ)], with!(DeleteShareGroupOffsetsRequest, group_id: text("jobs"), topics: vec![
+            with!(delete_share_group_offsets_request::DeleteShareGroupOffsetsRequestTopic, topic_name: text("orders"))])),
+        row(6, &[cluster(CLUSTER_ACTION)], with!(FindCoordinatorRequest, key_type: 2, coordinator_keys: vec![text("jobs")])),
+        row(0, &[cluster(CLUSTER_ACTION)], with!(InitializeShareGroupStateRequest, topics: vec![
+            with!(initialize_share_group_state_request::InitializeStateData, partitions: vec![Default::default()])])),
+        row(0, &[cluster(CLUSTER_ACTION)], with!(ReadShareGroupStateRequest, topics: vec![
+            with!(read_share_group_state_request::ReadStateData, partitions: vec![Default::default()])])),
+        row(0, &[cluster(CLUSTER_ACTION)], with!(WriteShareGroupStateRequest, topics: vec![
+            with!(write_share_group_state_request::WriteStateData, partitions: vec![Default::default()])])),
+        row(0, &[cluster(CLUSTER_ACTION)], with!(DeleteShareGroupStateRequest, topics: vec![
+            with!(delete_share_group_state_request::DeleteStateData, partitions: vec![Default::default()])])),
+        row(0, &[cluster(CLUSTER_ACTION)], with!(ReadShareGroupStateSummaryRequest, topics: vec![
+            with!(read_share_group_state_summary_request::ReadStateSummaryData, partitions: vec![Default::default()])])),
         row(2, &[group(DELETE)], with!(DeleteGroupsRequest, groups_names: vec![text("billing")])),
 
         row(3, &[transaction(DESCRIBE)], with!(FindCoordinatorRequest, key: text("payments"), key_type: 1)),

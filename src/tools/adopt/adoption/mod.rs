@@ -272,8 +272,4 @@ fn note_what_is_left(metadata: &Metadata, report: &mut Report) {
         "not carried, of the settings of client metrics",
         others.map(|((_, name), _)| name),
     );
-    let has_topic = |name: &str| metadata.topics.values().any(|topic| topic.name == name);
-    if has_topic("__share_group_state") {
-        report.note("share groups are not served; their state is kept for the way back");
-    }
 }
