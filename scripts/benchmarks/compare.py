@@ -16,10 +16,12 @@ from . import (
     measure,
     page,
     placement,
+    queues,
     recorder,
     retention,
     scrub,
     sweep,
+    syncing,
     text,
     transactions,
 )
@@ -69,8 +71,8 @@ class Comparison:
                 for number in rounds:
                     self._run_row(row, number)
                 yield
-            elif row.kind == "transactions":
-                self._run_transactions(row)
+            elif row.kind in ("transactions", "queue"):
+                self._run_on_syncing_pair(row)
                 yield
             elif row.runs_last:
                 self._run_on_own_broker(row)
@@ -108,11 +110,12 @@ class Comparison:
         except FAILURES as error:
             self._fail(row, "skidway", error)
 
-    def _run_transactions(self, row: Row) -> None:
-        options, warmup = self.options, min(self.options.kafka_warmup, transactions.LONGEST_WARMUP)
+    def _run_on_syncing_pair(self, row: Row) -> None:
+        options, warmup = self.options, min(self.options.kafka_warmup, syncing.LONGEST_WARMUP)
         own = {"kafka_warmup_seconds": warmup, "cache_filled": False} if self.of_kafka else {}
         self.results.renew(row.name, self.provenance | self.of_kafka | own)
-        samples = transactions.measure(self.rig, options.brokers, options.override, self.length, options.rounds, warmup)
+        rounds_of = queues.measure if row.kind == "queue" else transactions.measure
+        samples = rounds_of(self.rig, options.brokers, options.override, self.length, options.rounds, warmup)
         try:
             for name, sample in samples:
                 self._add(row, name, sample)

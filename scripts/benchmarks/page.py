@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from . import deletion, end_to_end, headline, placement, recorder, scrub, stuck, sweep, transactions
+from . import deletion, end_to_end, headline, placement, queues, recorder, scrub, stuck, sweep, transactions
 from .machine import FIO_OPTIONS
 from .nodes import KAFKA_REPLICATING
 from .results import Results
@@ -48,6 +48,7 @@ METHOD = f"""\
   {end_to_end.RECORDS_FOR_A_SECOND} of them for each second of a window. The figure is the tool's mean, which includes
   its own cold start and its own work for each partition. So the CPU time of the broker's process is given too.
 {transactions.METHOD}
+{queues.METHOD}
 - Before a backlog is read from disk, the broker's files are synced and dropped from the page cache. What was just
   written is read at once, in 16 KiB batches, from wherever the broker has it.
 - `fio` runs in the same round on the broker's core, with `{" ".join(FIO_OPTIONS)}`.

@@ -18,6 +18,7 @@ Kind = Literal[
     "end to end",
     "recorder",
     "transactions",
+    "queue",
     "scrub",
 ]
 
@@ -81,7 +82,7 @@ class Row:
     @property
     def runs_last(self) -> bool:
         """Whether its rounds come together after all others, so that it is set up once and burdens none of them."""
-        return self.kind in ("placement", "clean start", "end to end", "recorder", "transactions", "scrub")
+        return self.kind in ("placement", "clean start", "end to end", "recorder", "transactions", "queue", "scrub")
 
 
 ROWS = {
@@ -117,6 +118,7 @@ ROWS = {
         Row("clean-start", "clean start", (SKIDWAY,)),
         Row("end-to-end", "end to end", (SKIDWAY, KAFKA, SKIDWAY_IDLE, KAFKA_IDLE)),
         Row("transactions", "transactions", (SKIDWAY, KAFKA_SYNCED)),
+        Row("queue", "queue", (SKIDWAY, KAFKA_SYNCED)),
         Row("recorder", "recorder", (SKIDWAY,)),
         Row("scrub", "scrub", (SKIDWAY,)),
     )

@@ -19,6 +19,9 @@ METRICS = {
     "transactions_per_second": ("transactions/s", True),
     "commit_p50": ("ms", False),
     "commit_p99": ("ms", False),
+    "accepted_per_second": ("records/s", True),
+    "acknowledge_p50": ("ms", False),
+    "acknowledge_p99": ("ms", False),
     "mean_ms": ("ms", False),
     "serving_ms": ("ms", False),
     "publish_p50": ("ms", False),
@@ -115,6 +118,7 @@ COMPARED = [
     Line("The same, CPU for a record", "end-to-end", "cpu_us", SAME_COST, "skidway", "skidway-idle", "1 partition"),
     Line("Transactions, both syncing", "transactions", "transactions_per_second", 3, "kafka-synced"),
     Line("Transactions, commit p99", "transactions", "commit_p99", 1 / 3, "kafka-synced"),
+    Line("A queue, records accepted, both syncing", "queue", "accepted_per_second", 3, "kafka-synced"),
     Line("Reading a backlog from disk", "backlog", "mib_per_second", 1),
     Line("Reading a backlog from disk", "backlog", "mib_per_second", 0.9, "fio"),
     Line("Reading a backlog while producers write", "backlog-busy", "mib_per_second", 1.2),
@@ -137,6 +141,8 @@ PUBLISHED = [
     Line("lz4 batches, before compression", "lz4", "mib_per_second"),
     Line("Java producers at 100 MiB/s, publish p99", "java-paced", "publish_p99"),
     Line("Transactions, median commit", "transactions", "commit_p50", theirs="kafka-synced"),
+    Line("A queue, median acknowledgement", "queue", "acknowledge_p50", theirs="kafka-synced"),
+    Line("A queue, acknowledgement p99", "queue", "acknowledge_p99", theirs="kafka-synced"),
     Line("Reading recent data again", "reread", "mib_per_second"),
     Line(
         "`EndToEndLatency`, 2,000 partitions", "end-to-end", "mean_ms", None, "skidway", "skidway-idle", "1 partition"

@@ -1,4 +1,4 @@
-//! `skidway configs`: Kafka's `kafka-configs`, for topics, brokers and users.
+//! `skidway configs`: Kafka's `kafka-configs`, for topics, brokers, groups and users.
 
 use std::path::PathBuf;
 
@@ -28,11 +28,11 @@ pub struct Arguments {
     /// What has the settings
     #[arg(long, group = "entity", value_name = "TYPE")]
     entity_type: Option<EntityType>,
-    /// A topic's or a user's name, or a broker's id [default, with --describe: all of them]
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["topic", "broker", "broker_defaults", "user"])]
+    /// A topic's, a group's or a user's name, or a broker's id [default, with --describe: all of them]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["topic", "broker", "broker_defaults", "group", "user"])]
     entity_name: Option<String>,
     /// The defaults of all brokers
-    #[arg(long, conflicts_with_all = ["entity_name", "topic", "broker", "user"])]
+    #[arg(long, conflicts_with_all = ["entity_name", "topic", "broker", "group", "user"])]
     entity_default: bool,
     /// Short for --entity-type topics --entity-name TOPIC
     #[arg(long, group = "entity")]
@@ -43,6 +43,9 @@ pub struct Arguments {
     /// Short for --entity-type brokers --entity-default
     #[arg(long, group = "entity")]
     broker_defaults: bool,
+    /// Short for --entity-type groups --entity-name GROUP
+    #[arg(long, group = "entity")]
+    group: Option<String>,
     /// Short for --entity-type users --entity-name NAME, as `skidway users`
     #[arg(long, group = "entity", value_name = "NAME")]
     user: Option<String>,
@@ -75,6 +78,7 @@ pub struct Arguments {
 enum EntityType {
     Topics,
     Brokers,
+    Groups,
     Users,
 }
 
@@ -84,6 +88,7 @@ fn source_name(code: i8) -> &'static str {
         (Source::Topic, "DYNAMIC_TOPIC_CONFIG"),
         (Source::DynamicBroker, "DYNAMIC_BROKER_CONFIG"),
         (Source::DynamicCluster, "DYNAMIC_DEFAULT_BROKER_CONFIG"),
+        (Source::Group, "DYNAMIC_GROUP_CONFIG"),
         (Source::StartUp, "STATIC_BROKER_CONFIG"),
         (Source::Default, "DEFAULT_CONFIG"),
     ];
@@ -94,6 +99,13 @@ fn source_name(code: i8) -> &'static str {
 impl Arguments {
     /// `None` when only a type is named.
     fn resource(&self) -> Result<Option<ConfigResource>> {
+        if self.group.is_some() || self.entity_type == Some(EntityType::Groups) {
+            ensure!(
+                !self.entity_default,
+                "groups take their defaults from the brokers' settings that begin with group."
+            );
+            return Ok((self.group.clone().or(self.entity_name.clone())).map(ConfigResource::Group));
+        }
         let topics = self.topic.is_some() || self.entity_type == Some(EntityType::Topics);
         if self.entity_default || self.broker_defaults {
             ensure!(
@@ -183,6 +195,9 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
             let names = cluster.all_topics()?.into_keys();
             names.map(ConfigResource::Topic).collect()
         }
+        None if arguments.entity_type == Some(EntityType::Groups) => {
+            cluster.groups_with_settings()?
+        }
         None => {
             let brokers = cluster.brokers()?.into_iter().map(ConfigResource::Broker);
             brokers.chain([ConfigResource::BrokerDefaults]).collect()
@@ -201,6 +216,7 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
         note_unknown(&mut cluster, resource, &arguments.delete_config);
         output.line(match resource {
             ConfigResource::Topic(name) => format!("Completed updating config for topic {name}."),
+            ConfigResource::Group(id) => format!("Completed updating config for group {id}."),
             ConfigResource::Broker(id) => format!("Completed updating config for broker {id}."),
             ConfigResource::BrokerDefaults => {
                 "Completed updating default config for brokers in the cluster.".into()
@@ -212,8 +228,10 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
 
 /// As in Kafka, deleting a misspelt setting succeeds.
 fn note_unknown(cluster: &mut Cluster, resource: &ConfigResource, deleted: &[String]) {
-    if matches!(resource, ConfigResource::Topic(_))
-        && !deleted.is_empty()
+    if matches!(
+        resource,
+        ConfigResource::Topic(_) | ConfigResource::Group(_)
+    ) && !deleted.is_empty()
         && let Ok(known) = cluster.describe_configs(resource)
     {
         let is_unknown = |name: &&String| known.iter().all(|it| it.name != name.trim());
@@ -228,6 +246,7 @@ fn note_unknown(cluster: &mut Cluster, resource: &ConfigResource, deleted: &[Str
 fn as_json(cluster: &mut Cluster, resource: &ConfigResource, all: bool) -> Result<Value> {
     let (entity_type, name, own) = match resource {
         ConfigResource::Topic(name) => ("topics", Some(name.clone()), Source::Topic),
+        ConfigResource::Group(id) => ("groups", Some(id.clone()), Source::Group),
         ConfigResource::Broker(id) => ("brokers", Some(id.to_string()), Source::DynamicBroker),
         ConfigResource::BrokerDefaults => ("brokers", None, Source::DynamicCluster),
     };
@@ -259,6 +278,7 @@ fn describe(
     let kind = if all { "All" } else { "Dynamic" };
     let (title, own) = match resource {
         ConfigResource::Topic(name) => (format!("{kind} configs for topic {name}"), Source::Topic),
+        ConfigResource::Group(id) => (format!("{kind} configs for group {id}"), Source::Group),
         ConfigResource::Broker(id) => (
             format!("{kind} configs for broker {id}"),
             Source::DynamicBroker,

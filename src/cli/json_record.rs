@@ -20,6 +20,8 @@ pub struct JsonRecord<'a> {
     pub topic: Option<Cow<'a, str>>,
     pub partition: Option<i32>,
     offset: Option<Offset>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delivery_count: Option<i16>,
     pub timestamp: Option<Timestamp>,
     key: Option<JsonBytes<'a>>,
     #[serde(deserialize_with = "Option::deserialize")]
@@ -92,6 +94,7 @@ impl<'a> JsonRecord<'a> {
             topic: Some(partition.topic.as_str().into()),
             partition: Some(partition.partition),
             offset: Some(record.offset),
+            delivery_count: None,
             timestamp: Some(record.timestamp),
             key: record.key.map(JsonBytes::from),
             value: record.value.map(JsonBytes::from),

@@ -1,6 +1,7 @@
 //! `skidway bench` and `skidway report`.
 
 mod outages;
+mod queue;
 mod real_work;
 
 use std::fs;

@@ -28,6 +28,15 @@ pub struct Settings {
     /// Have consumers join their groups and commit offsets [default: true]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     join_groups: Option<bool>,
+    /// Make the groups share groups, whose members accept every record [default: false]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    share: Option<bool>,
+    /// The records that a member of a share group asks for at a time [default: 500]
+    #[arg(long, value_name = "N")]
+    poll_records: Option<u32>,
+    /// Flat out, have the producers wait while the groups are this many records behind
+    #[arg(long, value_name = "N")]
+    max_lag: Option<u32>,
     /// How often a member commits; 0 is after every fetch [default: 5s]
     #[arg(long, value_name = "TIME")]
     commit_interval: Option<Span>,
@@ -179,7 +188,9 @@ impl Settings {
             drain_share,
             delivery_timeout
         );
+        override_with!(share, poll_records);
         override_optional!(
+            max_lag,
             rebalance_every,
             distinct_values,
             linger,
@@ -189,8 +200,9 @@ impl Settings {
         );
         workload.check &= !self.no_check;
         // Whoever asks for groups means real ones, whatever the workload does.
-        let is_about_groups =
-            self.groups.is_some() || self.commit_interval.or(self.rebalance_every).is_some();
+        let is_about_groups = self.groups.is_some()
+            || self.share == Some(true)
+            || self.commit_interval.or(self.rebalance_every).is_some();
         workload.join_groups = self
             .join_groups
             .unwrap_or(workload.join_groups || is_about_groups);

@@ -74,15 +74,17 @@ impl RecordFormat {
         Ok(format)
     }
 
+    /// Returns false if the record is skipped for an error. Only a share group counts `deliveries`.
     pub fn print(
         &self,
         partition: &TopicPartition,
         batch: &Header,
         record: &Record,
+        deliveries: Option<i16>,
         output: &mut Output,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         if self.is_silent {
-            return Ok(());
+            return Ok(true);
         }
         let decoder = Decoder::of(&partition.topic);
         let decoded = decoder.and_then(|decoder| decoder.display(record.key, record.value));
@@ -92,7 +94,9 @@ impl RecordFormat {
             record.value = record.value.map(|_| value.as_bytes());
         }
         if self.json {
-            return output.json_line(&JsonRecord::new(partition, &record));
+            let mut line = JsonRecord::new(partition, &record);
+            line.delivery_count = deliveries;
+            return output.json_line(&line).map(|()| true);
         }
         let place = || format!("cannot print offset {} of {partition}", stored.offset);
         if let Some(template) = &self.template {
@@ -103,16 +107,18 @@ impl RecordFormat {
             let [key, value] = texts.map(|(bytes, by)| bytes.map(|it| by.text(it)).transpose());
             let texts = key.and_then(|key| Ok((key, value?))).with_context(place);
             let Some((key, value)) = self.unless_skipped(texts)? else {
-                return Ok(());
+                return Ok(false);
             };
             let mut shown = record;
             (shown.key, shown.value) = (key.as_deref(), value.as_deref());
-            return template.print(partition, stored, &shown, output);
+            return template
+                .print(partition, stored, &shown, deliveries, output)
+                .map(|()| true);
         }
         let has_key = self.key.unwrap_or(decoder.is_some());
-        let fields = self.fields(partition, batch, &record, has_key);
+        let fields = self.fields(partition, batch, &record, deliveries, has_key);
         let Some(fields) = self.unless_skipped(fields.with_context(place))? else {
-            return Ok(());
+            return Ok(false);
         };
         for (index, field) in fields.iter().flatten().enumerate() {
             if index > 0 {
@@ -123,7 +129,7 @@ impl RecordFormat {
         if fields.iter().any(Option::is_some) {
             output.separator(&self.line_separator)?;
         }
-        Ok(())
+        Ok(true)
     }
 
     fn unless_skipped<T>(&self, outcome: Result<T>) -> Result<Option<T>> {
@@ -142,6 +148,7 @@ impl RecordFormat {
         partition: &TopicPartition,
         batch: &Header,
         record: &Record<'a>,
+        deliveries: Option<i16>,
         has_key: bool,
     ) -> Result<[Option<Cow<'a, [u8]>>; 8]> {
         let labelled = |label, number: i64| Cow::from(format!("{label}:{number}").into_bytes());
@@ -152,8 +159,10 @@ impl RecordFormat {
             self.timestamp.then(|| labelled(clock, record.timestamp.0)),
             (self.partition).then(|| labelled("Partition", partition.partition.into())),
             self.offset.then(|| labelled("Offset", record.offset.0)),
-            // Only a share group counts deliveries.
-            self.delivery.then(|| b"Delivery:NOT_PRESENT".into()),
+            self.delivery.then(|| match deliveries {
+                None => b"Delivery:NOT_PRESENT".into(),
+                Some(count) => labelled("Delivery", count.into()),
+            }),
             self.epoch.then(|| match batch.leader_epoch().0 {
                 ..0 => b"Epoch:NOT_PRESENT".into(),
                 epoch => labelled("Epoch", epoch.into()),

@@ -4,6 +4,7 @@ mod format;
 mod last;
 mod selection;
 mod session;
+mod share;
 mod template;
 
 use std::path::PathBuf;
@@ -23,6 +24,7 @@ use format::RecordFormat;
 use selection::Selection;
 pub use selection::parse_pattern;
 use session::Session;
+use share::Sharing;
 use template::Template;
 
 #[derive(clap::Args)]
@@ -61,6 +63,10 @@ pub struct Arguments {
     /// Join this group, start at its committed offsets if it has any, and commit what is printed
     #[arg(long, conflicts_with_all = ["partition", "offset"])]
     group: Option<String>,
+    /// Read as a queue: --group is a share group, and each record is accepted once it is printed. A new
+    /// share group starts at the end of the log, unless its share.auto.offset.reset says otherwise
+    #[arg(long)]
+    share: bool,
     /// How long the group waits for this member if it dies [default: 10000]
     #[arg(long, value_name = "MILLISECONDS")]
     session_timeout_ms: Option<u64>,
@@ -83,12 +89,12 @@ pub struct Arguments {
     json: bool,
     /// Print each record by a pattern, such as '%t %p %o %k %s\n' for its topic, partition, offset,
     /// key and value. There are also %T and %d for its time, %h and %H{NAME} for its headers, %K
-    /// and %S for sizes, and {hex}, {base64} and {json} after %k and %s
+    /// and %S for sizes, %D for the delivery count, and {hex}, {base64} and {json} after %k and %s
     #[arg(long = "format", value_name = "PATTERN", value_parser = Template::parse)]
     #[arg(conflicts_with_all = ["json", "property", "formatter_config", "formatter"])]
     template: Option<Template>,
-    /// What to print: print.timestamp, print.partition, print.offset, print.epoch, print.headers,
-    /// print.key, print.value, key.separator, line.separator, headers.separator, null.literal,
+    /// What to print: print.timestamp, print.partition, print.offset, print.delivery, print.epoch,
+    /// print.headers, print.key, print.value, key.separator, line.separator, headers.separator, null.literal,
     /// key.deserializer, value.deserializer, headers.deserializer
     #[arg(long, visible_alias = "formatter-property", group = "format")]
     #[arg(value_name = "NAME=VALUE", value_parser = parse_property)]
@@ -110,6 +116,30 @@ pub struct Arguments {
     skip_message_on_error: bool,
     #[command(flatten)]
     connection: ConnectionArguments,
+}
+
+/// In Kafka's tool a negative number stands for no limit.
+fn limited(number: Option<i64>) -> Option<u64> {
+    number.and_then(|number| u64::try_from(number).ok())
+}
+
+impl Arguments {
+    fn limit(&self) -> u64 {
+        limited(self.max_messages).unwrap_or(u64::MAX)
+    }
+
+    fn patience(&self) -> Duration {
+        limited(self.timeout_ms).map_or(Duration::MAX, Duration::from_millis)
+    }
+}
+
+fn parse_group(arguments: &Arguments, client: &mut Properties) -> Result<Option<String>> {
+    match (arguments.group.clone(), client.text("group.id")) {
+        (Some(flag), Some(id)) if flag != id => {
+            bail!("--group is '{flag}', but group.id is '{id}'")
+        }
+        (flag, id) => Ok(flag.or(id)),
+    }
 }
 
 /// Where to begin in partitions that have no committed offset.
@@ -192,18 +222,10 @@ impl Reading {
             _ if arguments.partition.is_some() => None,
             _ => client.parsed("auto.offset.reset", parse_reset)?,
         };
-        let mut group = arguments.group.clone();
-        if arguments.partition.is_none()
-            && arguments.offset.is_none()
-            && arguments.last.is_none()
-            && let Some(id) = client.text("group.id")
-        {
-            let chosen = group.get_or_insert(id.clone());
-            ensure!(
-                *chosen == id,
-                "--group is '{chosen}', but group.id is '{id}'"
-            );
-        }
+        let group = match (arguments.partition, arguments.offset, arguments.last) {
+            (None, None, None) => parse_group(arguments, client)?,
+            _ => None,
+        };
         let (mut session_timeout_ms, mut commits) = (arguments.session_timeout_ms, true);
         if group.is_some() {
             let in_properties = client.parsed("session.timeout.ms", str::parse)?;
@@ -225,8 +247,6 @@ impl Reading {
             },
         };
         let isolation = client.parsed("isolation.level", parse_isolation)?;
-        // In Kafka's tool a negative number stands for no limit.
-        let limited = |number: Option<i64>| number.and_then(|number| u64::try_from(number).ok());
         Ok(Self {
             selection,
             start: start.unwrap_or(Start::Spec(OffsetSpec::Latest)),
@@ -234,8 +254,8 @@ impl Reading {
             session_timeout: Duration::from_millis(session_timeout_ms.unwrap_or(10_000)),
             commits,
             reads_committed: arguments.reads_committed.or(isolation).unwrap_or(false),
-            limit: limited(arguments.max_messages).unwrap_or(u64::MAX),
-            patience: limited(arguments.timeout_ms).map_or(Duration::MAX, Duration::from_millis),
+            limit: arguments.limit(),
+            patience: arguments.patience(),
             exit_at_end: arguments.exit_at_end
                 || arguments.until.is_some()
                 || arguments.last.is_some() && !arguments.follow,
@@ -299,10 +319,16 @@ fn exact_offsets(
 pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
     let format = RecordFormat::new(&arguments)?;
     let mut client = arguments.connection.properties()?;
-    let reading = Reading::new(&arguments, &mut client)?;
-    let mut cluster = Cluster::connect(&arguments.connection.options_with(client)?)?;
-    cluster.reads_committed = reading.reads_committed;
-    let printed = Session::new(&reading, cluster)?.run(&format, output)?;
+    let printed = if arguments.share {
+        let sharing = Sharing::new(&arguments, &mut client)?;
+        let cluster = Cluster::connect(&arguments.connection.options_with(client)?)?;
+        sharing.run(cluster, &format, output)?
+    } else {
+        let reading = Reading::new(&arguments, &mut client)?;
+        let mut cluster = Cluster::connect(&arguments.connection.options_with(client)?)?;
+        cluster.reads_committed = reading.reads_committed;
+        Session::new(&reading, cluster)?.run(&format, output)?
+    };
     notice(format_args!("Processed a total of {printed} messages"));
     Ok(())
 }

@@ -97,7 +97,7 @@ impl<'a> Session<'a> {
             }
             if self.consumer.has_fetched() {
                 self.consumer.visit_batch(|partition, batch, record| {
-                    format.print(partition, batch, record, output)?;
+                    format.print(partition, batch, record, None, output)?;
                     self.printed += 1;
                     anyhow::Ok(if self.printed < limit {
                         ControlFlow::Continue(())
@@ -240,7 +240,7 @@ impl<'a> Session<'a> {
 }
 
 /// The first signal asks for a clean end; a second one ends the process at once.
-fn catch_interruptions() -> Result<Arc<AtomicBool>> {
+pub fn catch_interruptions() -> Result<Arc<AtomicBool>> {
     let interrupted = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register_conditional_default(signal, interrupted.clone())?;

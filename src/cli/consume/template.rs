@@ -23,6 +23,7 @@ enum Part {
     Offset,
     Timestamp,
     Date,
+    Deliveries,
     Key(Encoding),
     Value(Encoding),
     KeySize,
@@ -58,6 +59,7 @@ impl Template {
                 ('%', Some('o')) => Part::Offset,
                 ('%', Some('T')) => Part::Timestamp,
                 ('%', Some('d')) => Part::Date,
+                ('%', Some('D')) => Part::Deliveries,
                 ('%', Some('k')) => Part::Key(Encoding::take(&mut rest)?),
                 ('%', Some('s' | 'v')) => Part::Value(Encoding::take(&mut rest)?),
                 ('%', Some('K')) => Part::KeySize,
@@ -71,7 +73,7 @@ impl Template {
                 }
                 (sign, letter) => {
                     return Err(format!(
-                        "{sign}{} means nothing; there are %t %p %o %T %d %k %s %K %S %h %H{{NAME}} %% \
+                        "{sign}{} means nothing; there are %t %p %o %T %d %D %k %s %K %S %h %H{{NAME}} %% \
                          \\n \\r \\t \\0 and \\\\",
                         String::from_iter(letter)
                     ));
@@ -88,6 +90,7 @@ impl Template {
         partition: &TopicPartition,
         stored: &Record,
         shown: &Record,
+        deliveries: Option<i16>,
         output: &mut Output,
     ) -> Result<()> {
         let size = |bytes: Option<&[u8]>| bytes.map_or(-1, |bytes| bytes.len() as i64);
@@ -99,6 +102,7 @@ impl Template {
                 Part::Offset => output.text(shown.offset),
                 Part::Timestamp => output.text(shown.timestamp),
                 Part::Date => output.text(format_moment(shown.timestamp).unwrap_or_default()),
+                Part::Deliveries => deliveries.map_or(Ok(()), |count| output.text(count)),
                 Part::Key(encoding) => output.bytes(&encoding.apply(shown.key)?),
                 Part::Value(encoding) => output.bytes(&encoding.apply(shown.value)?),
                 Part::KeySize => output.text(size(stored.key)),

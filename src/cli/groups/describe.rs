@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 
-use super::{Arguments, available, json};
+use super::{Arguments, available, json, share, streams};
 use crate::cli::output::{Output, cell, joined, notice};
 use crate::cli::time;
 use crate::group::partition_for;
 use crate::ids::{Offset, Timestamp};
 use crate::metadata::OFFSETS_TOPIC;
 use crate::tools::client::{
-    Cluster, GroupDescription, MemberDescription, OffsetSpec, TopicPartition,
+    Cluster, GroupDescription, GroupType, MemberDescription, OffsetSpec, TopicPartition,
 };
 
 /// Where Kafka's tool puts it, after the partition.
@@ -58,20 +58,28 @@ fn show(
     let id = &group.id;
     group.members.sort_by(|left, right| left.id.cmp(&right.id));
     output.flush()?;
+    let kind = match group.group_type {
+        GroupType::Classic | GroupType::Consumer => "Consumer",
+        GroupType::Share => "Share",
+        GroupType::Streams => "Streams",
+    };
     match group.state.as_str() {
         "Stable" => {}
-        "Empty" => notice(format_args!("Consumer group '{id}' has no active members.")),
-        _ => notice(format_args!(
-            "Warning: Consumer group '{id}' is rebalancing."
+        "Empty" => notice(format_args!("{kind} group '{id}' has no active members.")),
+        "NotReady" => notice(format_args!(
+            "Warning: {kind} group '{id}' lacks some of its topics."
         )),
+        _ => notice(format_args!("Warning: {kind} group '{id}' is rebalancing.")),
     }
     output.end_line()?;
-    if arguments.members {
-        members(&group, arguments.verbose, output)
-    } else if arguments.state.is_some() {
-        state(cluster, &group, arguments.verbose, output)
-    } else {
-        offsets(cluster, &group, arguments.verbose, output)
+    let verbose = arguments.verbose;
+    match (group.group_type, arguments.members) {
+        _ if arguments.state.is_some() => state(cluster, &group, verbose, output),
+        (GroupType::Share, true) => share::members(&group, verbose, output),
+        (GroupType::Share, false) => share::offsets(cluster, id, verbose, output),
+        (GroupType::Streams, true) => streams::members(&group, verbose, output),
+        (_, true) => members(&group, verbose, output),
+        (_, false) => offsets(cluster, &group, verbose, output),
     }
 }
 
@@ -242,7 +250,7 @@ fn offsets_partition(cluster: &mut Cluster, group: &str) -> Option<i32> {
 }
 
 /// As in `orders:0,1;refunds:2`.
-fn assignment(partitions: &[TopicPartition]) -> String {
+pub fn assignment(partitions: &[TopicPartition]) -> String {
     let mut partitions = partitions.to_vec();
     partitions.sort();
     let topics = partitions

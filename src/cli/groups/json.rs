@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::available;
 use super::describe::time_lag;
+use super::{available, share, streams};
 use crate::protocol::messages::ListedGroup;
-use crate::tools::client::{Cluster, GroupDescription, OffsetSpec};
+use crate::tools::client::{Cluster, GroupDescription, GroupType, OffsetSpec};
 
 pub fn listed(group: ListedGroup) -> Value {
     let known = |text: String| Some(text).filter(|text| !text.is_empty());
@@ -20,8 +20,7 @@ pub fn listed(group: ListedGroup) -> Value {
     })
 }
 
-pub fn described(cluster: &mut Cluster, mut group: GroupDescription) -> Result<Value> {
-    group.members.sort_by(|left, right| left.id.cmp(&right.id));
+fn committed_offsets(cluster: &mut Cluster, group: &GroupDescription) -> Result<Vec<Value>> {
     let committed = cluster.commits(&group.id)?;
     let mut owners = BTreeMap::from_iter(committed.keys().map(|partition| (partition, None)));
     for member in &group.members {
@@ -44,20 +43,36 @@ pub fn described(cluster: &mut Cluster, mut group: GroupDescription) -> Result<V
             "member_id": owner,
         })
     });
-    let offsets = Vec::from_iter(offsets);
+    Ok(offsets.collect())
+}
+
+pub fn described(cluster: &mut Cluster, mut group: GroupDescription) -> Result<Value> {
+    group.members.sort_by(|left, right| left.id.cmp(&right.id));
+    let is_share = group.group_type == GroupType::Share;
+    let offsets = match is_share {
+        true => share::offsets_as_json(cluster, &group.id)?,
+        false => committed_offsets(cluster, &group)?,
+    };
     let members = group.members.iter().map(|member| {
-        json!({
+        let mut object = json!({
             "member_id": member.id,
             "instance_id": member.instance_id,
             "client_id": member.client_id,
             "host": member.host,
             "assignment": member.partitions,
             "epoch": group.epochs.map(|_| member.epoch),
-            "target_assignment": group.epochs.map(|_| &member.target),
-        })
+            "target_assignment": group.epochs.filter(|_| !is_share).map(|_| &member.target),
+        });
+        if group.group_type == GroupType::Streams {
+            object["process_id"] = json!(member.process_id);
+            object["tasks"] = streams::tasks_as_json(&member.tasks);
+            object["target_tasks"] = streams::tasks_as_json(&member.target_tasks);
+        }
+        object
     });
     Ok(json!({
         "group": group.id,
+        "type": group.group_type,
         "state": group.state,
         "coordinator": cluster.retry(|cluster| cluster.coordinator(&group.id))?,
         "assignor": group.assignor,

@@ -1,9 +1,11 @@
-//! `skidway groups`: Kafka's `kafka-consumer-groups`.
+//! `skidway groups`: Kafka's `kafka-consumer-groups`, for share groups and Streams groups too.
 
 mod describe;
 mod json;
 mod offsets_file;
 mod reset;
+mod share;
+mod streams;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -14,15 +16,17 @@ use clap::ArgGroup;
 use super::connection::ConnectionArguments;
 use super::output::{Output, notice};
 use crate::group::Pattern;
-use crate::tools::client::{Cluster, TopicPartition};
+use crate::protocol::ErrorCode;
+use crate::tools::client::{Cluster, GroupType, TopicPartition};
 
-const STATES: [&str; 7] = [
+const STATES: [&str; 8] = [
     "Stable",
     "Empty",
     "PreparingRebalance",
     "CompletingRebalance",
     "Assigning",
     "Reconciling",
+    "NotReady",
     "Dead",
 ];
 
@@ -71,7 +75,7 @@ pub struct Arguments {
     state: Option<Vec<String>>,
     /// With --list, show the type. With a value, list only groups of those types
     #[arg(long = "type", value_name = "TYPE", num_args = 0..=1, value_delimiter = ',', ignore_case = true)]
-    #[arg(value_parser = ["Classic", "Consumer"], conflicts_with = "groups")]
+    #[arg(value_parser = ["Classic", "Consumer", "Share", "Streams"], conflicts_with = "groups")]
     types: Option<Vec<String>>,
     /// Also show epochs, and with --members each member's partitions
     #[arg(long, conflicts_with_all = ["list", "delete", "reset_offsets", "delete_offsets"])]
@@ -139,7 +143,13 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
         return reset::run(&mut cluster, &arguments, &groups, &partitions, output);
     }
     for group in &groups {
-        delete_offsets(&mut cluster, group, &partitions, output)?;
+        let described = cluster.describe_group(group)?;
+        match described.map(|it| it.group_type) {
+            Some(GroupType::Share) => {
+                share::delete_offsets(&mut cluster, group, &arguments, output)?
+            }
+            _ => delete_offsets(&mut cluster, group, &partitions, output)?,
+        }
     }
     Ok(())
 }
@@ -212,12 +222,11 @@ fn delete_offsets(
         ))?;
     }
     let rows = outcomes.into_iter().map(|(partition, code)| {
-        let status = if code.is_error() {
-            format!("Error: {code}")
-        } else {
-            "Successful".into()
-        };
-        vec![partition.topic, partition.partition.to_string(), status]
+        vec![
+            partition.topic,
+            partition.partition.to_string(),
+            status(code),
+        ]
     });
     output.end_line()?;
     output.table(
@@ -226,6 +235,13 @@ fn delete_offsets(
     )?;
     ensure!(!failed, "some offsets of group '{group}' were not deleted");
     Ok(())
+}
+
+fn status(code: ErrorCode) -> String {
+    match code.is_error() {
+        true => format!("Error: {code}"),
+        false => "Successful".into(),
+    }
 }
 
 /// The partitions that `TOPIC` or `TOPIC:0,1` names, all of which must exist.

@@ -1,9 +1,9 @@
 //! `skidway groups --reset-offsets`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ArgGroup;
 use serde_json::json;
 
@@ -11,7 +11,7 @@ use super::{available, offsets_file};
 use crate::cli::output::{Output, notice};
 use crate::cli::time::parse_moment;
 use crate::ids::{Offset, Timestamp};
-use crate::tools::client::{Cluster, Generation, OffsetSpec, Offsets, TopicPartition};
+use crate::tools::client::{Cluster, Generation, GroupType, OffsetSpec, Offsets, TopicPartition};
 
 #[derive(clap::Args)]
 #[group(id = "reset", conflicts_with_all = ["list", "describe", "delete", "delete_offsets"])]
@@ -54,6 +54,9 @@ pub struct Arguments {
     /// To the offsets in a file that --export wrote
     #[arg(long, group = "target", value_name = "FILE")]
     from_file: Option<PathBuf>,
+    /// The group is a share group. Needed only for one that does not exist yet
+    #[arg(long, conflicts_with = "all_groups")]
+    share: bool,
     /// Commit the new offsets
     #[arg(long)]
     execute: bool,
@@ -83,20 +86,13 @@ pub fn run(
     };
     let mut in_file = arguments.from_file.as_ref().map(read).transpose()?;
     // Every plan is made before any is carried out, so a mistake changes nothing.
-    let mut plans = BTreeMap::new();
+    let (mut plans, mut share_groups) = (BTreeMap::new(), BTreeSet::new());
     for group in groups {
-        if let Some(active) = cluster
-            .describe_group(group)?
-            .filter(|group| group.state != "Empty")
-        {
-            bail!(
-                "group '{group}' is {}: stop its members before resetting its offsets",
-                active.state
-            );
-        }
+        let is_share = check_group(cluster, group, arguments.share)?;
+        share_groups.extend(is_share.then_some(group));
         let wanted = match &mut in_file {
             Some(plans) => plans.remove(group).unwrap_or_default(),
-            None => plan(cluster, arguments, group, partitions)?,
+            None => plan(cluster, arguments, (group, is_share), partitions)?,
         };
         ensure!(
             !wanted.is_empty() || selection.all_groups,
@@ -106,7 +102,10 @@ pub fn run(
     }
     if arguments.execute {
         for (group, offsets) in plans.iter().filter(|plan| !plan.1.is_empty()) {
-            cluster.commit_offsets(group, &Generation::NONE, offsets)?;
+            match share_groups.contains(group) {
+                true => cluster.set_start_offsets(group, offsets)?,
+                false => cluster.commit_offsets(group, &Generation::NONE, offsets)?,
+            }
         }
     } else if !arguments.dry_run {
         notice("This is a dry run: add --execute to commit these offsets.");
@@ -145,14 +144,35 @@ pub fn run(
     Ok(output.table(&columns, &Vec::from_iter(rows))?)
 }
 
+/// Returns whether it is a share group, or is to become one.
+fn check_group(cluster: &mut Cluster, id: &str, as_share: bool) -> Result<bool> {
+    let Some(group) = cluster.describe_group(id)? else {
+        return Ok(as_share);
+    };
+    let is_share = group.group_type == GroupType::Share;
+    ensure!(
+        is_share || !as_share,
+        "group '{id}' exists, and is not a share group"
+    );
+    ensure!(
+        group.state == "Empty",
+        "group '{id}' is {}: stop its members before resetting its offsets",
+        group.state
+    );
+    Ok(is_share)
+}
+
 /// With no `partitions`, plans for those in which the group has offsets.
 fn plan(
     cluster: &mut Cluster,
     arguments: &Arguments,
-    group: &str,
+    (group, is_share): (&str, bool),
     partitions: &[TopicPartition],
 ) -> Result<Offsets> {
-    let committed = cluster.committed_offsets(group)?;
+    let committed = match is_share {
+        true => cluster.start_offsets(group)?,
+        false => cluster.committed_offsets(group)?,
+    };
     let mut partitions = partitions.to_vec();
     if partitions.is_empty() {
         partitions = available(cluster, committed.keys().cloned().collect())?;

@@ -1,8 +1,9 @@
 //! Requests about topics and settings. Each is retried as [`Cluster::retry`] says.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
-use super::{Cluster, Error, Result, Topic, check, check_reason};
+use super::{Cluster, Error, Result, Topic, check, check_code, check_reason};
 use crate::ids::{NodeId, ProducerEpoch, ProducerId};
 use crate::protocol::messages::*;
 use crate::protocol::{ErrorCode, Request};
@@ -14,7 +15,10 @@ pub enum ConfigResource {
     Broker(NodeId),
     /// What applies to every broker that has no value of its own.
     BrokerDefaults,
+    Group(String),
 }
+
+const GROUP: i8 = 32;
 
 impl ConfigResource {
     fn type_and_name(&self) -> (i8, String) {
@@ -24,6 +28,7 @@ impl ConfigResource {
             Self::Topic(name) => (TOPIC, name.clone()),
             Self::Broker(id) => (BROKER, id.to_string()),
             Self::BrokerDefaults => (BROKER, String::new()),
+            Self::Group(id) => (GROUP, id.clone()),
         }
     }
 }
@@ -34,6 +39,7 @@ impl fmt::Display for ConfigResource {
             Self::Topic(name) => write!(out, "topic '{name}'"),
             Self::Broker(id) => write!(out, "broker {id}"),
             Self::BrokerDefaults => out.write_str("all brokers"),
+            Self::Group(id) => write!(out, "group '{id}'"),
         }
     }
 }
@@ -139,6 +145,21 @@ impl Cluster {
         check_reason!(result needs DescribeConfigs, "cannot read the settings of {resource}")?;
         result.configs.sort_by_key(|config| config.name.clone());
         Ok(result.configs)
+    }
+
+    /// The groups that have settings of their own, sorted by id.
+    pub fn groups_with_settings(&mut self) -> Result<Vec<ConfigResource>> {
+        let request = ListConfigResourcesRequest {
+            resource_types: vec![GROUP],
+        };
+        let response = self.retry(|cluster| cluster.call_any(&request))?;
+        check_code!(response needs DescribeConfigs, "cannot list the groups that have settings")?;
+        let ids = response
+            .config_resources
+            .into_iter()
+            .filter(|it| it.resource_type == GROUP);
+        let ids = BTreeSet::from_iter(ids.map(|it| it.resource_name));
+        Ok(ids.into_iter().map(ConfigResource::Group).collect())
     }
 
     /// Makes all the changes or none. A change without a value deletes the setting.

@@ -108,6 +108,10 @@ impl Bench {
         let show =
             |phase: &str, goal| Some(Progress::new(phase.into(), goal, workload.record_size));
         let topics = topics::create(cluster, plan, &mut course.topics, || self.go_on())?;
+        if workload.share {
+            course.has_joined = true;
+            topics::create_share_groups(cluster, plan, &topics, || self.go_on())?;
+        }
         generators.prepare(plan)?;
         generators.take_step(Step::ConnectProducers, None)?;
 
@@ -119,7 +123,7 @@ impl Bench {
             goal = Goal::Consumed(generators.reading().lag);
         }
         if workload.consumers > 0 {
-            course.has_joined = workload.has_members();
+            course.has_joined |= workload.has_members();
             generators.take_step(Step::ConnectConsumers, None)?;
         }
 
@@ -149,7 +153,7 @@ impl Bench {
             let all = Goal::Consumed(reading.consumed + reading.lag);
             generators.take_step(Step::Check, show("Checking", all))?;
         }
-        if workload.has_members() {
+        if course.has_joined {
             generators.take_step(Step::Leave, None)?;
         }
         Ok(())

@@ -95,6 +95,7 @@ pub struct Arrivals {
     distinct: Digest,
     producers: HashMap<u32, Sequences>,
     faults: Faults,
+    takes_any_order: bool,
 }
 
 #[derive(Default)]
@@ -119,9 +120,19 @@ pub struct Faults {
     pub misplaced: u64,
     /// Times that a group's committed offset was below one that had been acknowledged.
     pub commits_lost: u64,
+    /// Times that a record was delivered or accepted in a share group that had accepted it.
+    pub returned: u64,
 }
 
 impl Arrivals {
+    /// A share group keeps no order.
+    pub fn in_any_order() -> Self {
+        Self {
+            takes_any_order: true,
+            ..Self::default()
+        }
+    }
+
     pub fn stamps(&self) -> u64 {
         self.distinct.stamps
     }
@@ -134,6 +145,9 @@ impl Arrivals {
         }
         let sequences = self.producers.entry(stamp.producer).or_default();
         let is_new = sequences.note(sequences.widen(stamp.sequence));
+        if self.takes_any_order {
+            sequences.late.clear();
+        }
         if is_new {
             self.distinct.add(stamp, offset);
             self.distinct.contents = self.distinct.contents.wrapping_add(key_hash(stamp, key));
@@ -224,6 +238,7 @@ impl AddAssign for Faults {
         self.aborted_read += other.aborted_read;
         self.misplaced += other.misplaced;
         self.commits_lost += other.commits_lost;
+        self.returned += other.returned;
     }
 }
 
@@ -242,6 +257,7 @@ impl Faults {
                 self.misplaced,
             ),
             ("committed offsets", "lost", self.commits_lost),
+            ("accepted records", "delivered again", self.returned),
         ];
         let found = kinds.iter().filter(|(.., count)| *count > 0);
         let found =

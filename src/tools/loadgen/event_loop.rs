@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use anyhow::{Result, bail};
-use mio::event::Event;
 
 use super::consumer::{Consumer, Group};
 use super::network::{News, POST, client_and_broker};
 use super::outage::{Service, Trouble};
 use super::pacing::{self, Waiter};
 use super::producer::Producer;
+use super::queue::ShareConsumer;
 use super::shared::{Demand, Shared};
 use crate::ids::NodeId;
 use crate::tools::client::Topic;
@@ -19,12 +19,16 @@ pub struct EventLoop {
     /// As clients they count up from 0, and the consumers go on from there.
     pub producers: Vec<Producer>,
     pub consumers: Vec<Consumer>,
+    /// A workload has these or those.
+    pub share_consumers: Vec<ShareConsumer>,
     pub groups: Vec<Group>,
     pub shared: Shared,
     pub waiter: Waiter,
     /// The clients that have something to do, perhaps twice.
     ready: Vec<usize>,
     alarms: BinaryHeap<Reverse<(u64, usize)>>,
+    /// Each in turn is the first to take the room that the consumers have made.
+    first_producer: usize,
 }
 
 impl EventLoop {
@@ -32,17 +36,19 @@ impl EventLoop {
         Self {
             producers: Vec::new(),
             consumers: Vec::new(),
+            share_consumers: Vec::new(),
             groups: Vec::new(),
             shared,
             waiter,
             ready: Vec::new(),
             alarms: BinaryHeap::new(),
+            first_producer: 0,
         }
     }
 
     pub fn wake_all(&mut self) {
         self.ready
-            .extend(0..self.producers.len() + self.consumers.len());
+            .extend(0..self.producers.len() + self.consumers.len() + self.share_consumers.len());
     }
 
     /// Sends what has fallen due by `now`, and returns when to do so next. A turn is left to wait
@@ -87,9 +93,17 @@ impl EventLoop {
         for event in self.waiter.wait(until)? {
             match event.token() {
                 POST => has_news = true,
-                _ => self
-                    .ready
-                    .push(notice(&mut self.producers, &mut self.consumers, event)),
+                token => {
+                    let (client, broker) = client_and_broker(token);
+                    match client.checked_sub(self.producers.len()) {
+                        None => self.producers[client].sender.notice(broker, event),
+                        Some(index) if self.shared.workload.share => {
+                            self.share_consumers[index].notice(broker, event)
+                        }
+                        Some(index) => self.consumers[index].notice(broker, event),
+                    }
+                    self.ready.push(client);
+                }
             }
         }
         while has_news && let Ok(news) = self.shared.network.inbox.try_recv() {
@@ -107,6 +121,13 @@ impl EventLoop {
             self.advance(self.ready[index])?;
         }
         self.ready.drain(..count);
+        if self.shared.producers_await_consumers && !self.shared.is_at_max_lag() {
+            self.shared.producers_await_consumers = false;
+            self.first_producer = (self.first_producer + 1) % self.producers.len();
+            for turn in 0..self.producers.len() {
+                self.advance((self.first_producer + turn) % self.producers.len())?;
+            }
+        }
         Ok(())
     }
 
@@ -126,10 +147,17 @@ impl EventLoop {
 
     fn advance(&mut self, client: usize) -> Result<()> {
         let Some(producer) = self.producers.get_mut(client) else {
-            let consumer = &mut self.consumers[client - self.producers.len()];
-            if consumer.advance(&mut self.groups[consumer.group], &mut self.shared)? {
-                self.ready.push(client);
-            }
+            let (index, shared) = (client - self.producers.len(), &mut self.shared);
+            let has_more = match (
+                self.consumers.get_mut(index),
+                self.share_consumers.get_mut(index),
+            ) {
+                (Some(it), _) => it.advance(&mut self.groups[it.group], shared)?,
+                (_, Some(it)) => it.advance(&mut self.groups[it.group], shared)?,
+                // It has left.
+                (None, None) => false,
+            };
+            self.ready.extend(has_more.then_some(client));
             return Ok(());
         };
         match producer.advance(&mut self.shared)? {
@@ -152,6 +180,11 @@ impl EventLoop {
                 self.ready.push(client);
                 match self.producers.get_mut(client) {
                     Some(producer) => producer.sender.dialed(token, dialed, shared)?,
+                    None if shared.workload.share => {
+                        if let Some(it) = self.share_consumers.get_mut(client - producers) {
+                            it.dialed(token, dialed, &mut self.groups[it.group], shared)?;
+                        }
+                    }
                     None => {
                         let consumer = &mut self.consumers[client - producers];
                         consumer.dialed(token, dialed, &mut self.groups[consumer.group], shared)?;
@@ -166,6 +199,12 @@ impl EventLoop {
                 self.ready.push(client);
                 let consumer = &mut self.consumers[client - producers];
                 consumer.hear(news, &mut self.groups[consumer.group], shared);
+            }
+            News::Shares(client, assignment) => {
+                if let Some(it) = self.share_consumers.get_mut(client - producers) {
+                    it.assign(assignment, &self.groups[it.group]);
+                    self.ready.push(client);
+                }
             }
             News::Setback(service, trouble, until) => {
                 shared.outages.note(service, trouble, until, None, true)
@@ -212,6 +251,9 @@ impl EventLoop {
                 membership.commit_if_due(&consumer.positions, group, shared);
             }
         }
+        for consumer in &mut self.share_consumers {
+            consumer.time_out(now, &mut self.groups[consumer.group], shared)?;
+        }
         if !shared.network.has_refreshed() {
             return Ok(());
         }
@@ -250,14 +292,4 @@ impl EventLoop {
         });
         writes.chain(reads)
     }
-}
-
-/// Returns the client that the event is for.
-fn notice(producers: &mut [Producer], consumers: &mut [Consumer], event: &Event) -> usize {
-    let (client, broker) = client_and_broker(event.token());
-    match client.checked_sub(producers.len()) {
-        None => producers[client].sender.notice(broker, event),
-        Some(index) => consumers[index].notice(broker, event),
-    }
-    client
 }

@@ -32,7 +32,7 @@ macro_rules! latency {
 }
 
 #[rustfmt::skip]
-pub static FIGURES: [Figure; 9] = [
+pub static FIGURES: [Figure; 10] = [
     Figure {
         key: "produced",
         name: "Produced",
@@ -55,6 +55,14 @@ pub static FIGURES: [Figure; 9] = [
     latency!("end_to_end_p50", "End-to-end p50", end_to_end_latency.p50, false),
     latency!("end_to_end_p99", "End-to-end p99", end_to_end_latency.p99, true),
     latency!("end_to_end_p99_9", "End-to-end p99.9", end_to_end_latency.p99_9, false),
+    Figure {
+        key: "acknowledge_p99",
+        name: "Acknowledge p99",
+        unit: "ms",
+        more_is_better: false,
+        is_main: false,
+        of: |run| Some(run.queue.as_ref()?.acknowledge_latency.as_ref()?.p99),
+    },
     Figure {
         key: "broker_cpu",
         name: "Broker's CPU",

@@ -25,6 +25,7 @@ impl Findings {
         self.check = self.check.zip(other.check).map(|(mut ours, theirs)| {
             ours.records_read += theirs.records_read;
             ours.resent_records += theirs.resent_records;
+            ours.redelivered_records += theirs.redelivered_records;
             ours.faults += theirs.faults;
             ours
         });

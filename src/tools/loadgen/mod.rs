@@ -30,6 +30,7 @@ mod pool;
 mod producer;
 mod profiler;
 mod progress;
+mod queue;
 mod recorder;
 mod renewal;
 pub mod report;

@@ -18,7 +18,7 @@ use super::renewal::Watch;
 use super::{pacing, topics};
 use crate::ids::NodeId;
 use crate::protocol::Request;
-use crate::tools::client::{self, Cluster, Connection, Options, Topic};
+use crate::tools::client::{self, Cluster, Connection, Options, ShareAssignment, Topic};
 
 pub const POST: Token = Token(usize::MAX - 1);
 /// Leaders are looked up this often while any partition waits for one.
@@ -34,6 +34,7 @@ pub enum News {
     /// A transaction coordinator has done as it was asked, and the producer now has this identity.
     Transaction(usize, super::payload::Identity),
     Member(usize, MemberNews),
+    Shares(usize, ShareAssignment),
     /// With the time at which it was over.
     Setback(Service, Trouble, u64),
     Failure(anyhow::Error),

@@ -37,6 +37,16 @@ impl Outcome {
                 "Transactions committed: {committed}. Aborted: {aborted}."
             ));
         }
+        if let Some(queue) = &self.queue {
+            let redelivered = self
+                .check
+                .map(|it| format!(" Delivered again: {}.", count(it.redelivered_records)));
+            notes.push(format!(
+                "A record is consumed once it is accepted. Records whose acknowledgement failed: {}.{}",
+                count(queue.unconfirmed_records),
+                redelivered.unwrap_or_default()
+            ));
+        }
         if self.workload.key_space > 0 {
             let [fewest, most] = self.records_per_partition.map(count);
             notes.push(format!("Partitions took from {fewest} to {most} records."));
@@ -54,10 +64,18 @@ impl Outcome {
                 count(check.records_read),
                 count(check.resent_records)
             ),
-            (Some(check), None) => format!("Check passed: {} records read, each once and in order.", count(check.records_read)),
+            (Some(check), None) => format!("Check passed: {} records read, {}.", count(check.records_read), self.promise()),
             (None, None) => "The records were not checked.".to_owned(),
         });
         notes.iter().map(|note| printable(note)).collect()
+    }
+
+    /// What a check that passes has shown of the records.
+    pub fn promise(&self) -> &'static str {
+        match self.workload.share {
+            true => "and none again once it was accepted",
+            false => "each once and in order",
+        }
     }
 
     /// Those of groups and transactions, which are not records' and so no limit of a search.
@@ -65,6 +83,10 @@ impl Outcome {
         let (groups, transactions) = (self.groups.as_ref(), self.transactions.as_ref());
         [
             ("txn commit", transactions.map(|it| &it.commit_latency)),
+            (
+                "acknowledge",
+                self.queue.as_ref().map(|it| &it.acknowledge_latency),
+            ),
             ("commit", groups.map(|it| &it.commit_latency)),
             ("rejoin", groups.map(|it| &it.rejoin_latency)),
         ]

@@ -43,6 +43,8 @@ pub struct Outcome {
     pub groups: Option<Groups>,
     #[serde(default)]
     pub transactions: Option<Transactions>,
+    #[serde(default)]
+    pub queue: Option<Queue>,
     /// The fewest and the most that any partition took in the whole run.
     #[serde(default)]
     pub records_per_partition: [u64; 2],
@@ -81,6 +83,14 @@ pub struct Transactions {
     pub commit_latency: Option<Latency>,
 }
 
+/// What share consumers did. A record counts as consumed once its acceptance is confirmed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Queue {
+    pub acknowledge_latency: Option<Latency>,
+    /// In the whole run: those whose acknowledgement failed, or got no answer.
+    pub unconfirmed_records: u64,
+}
+
 /// In milliseconds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Latency {
@@ -113,6 +123,9 @@ pub struct Check {
     /// Read twice or late because they were sent again without idempotence, which is no fault.
     #[serde(default)]
     pub resent_records: u64,
+    /// Delivered again in a share group before they were accepted, which is no fault either.
+    #[serde(default)]
+    pub redelivered_records: u64,
     pub faults: Faults,
 }
 
@@ -225,6 +238,10 @@ impl Outcome {
                 aborted: coordination.aborted_transactions,
                 all_aborted_records: findings.aborted_records,
                 commit_latency: Latency::new(&coordination.transaction_commits),
+            }),
+            queue: workload.share.then(|| Queue {
+                acknowledge_latency: Latency::new(&coordination.acknowledgements),
+                unconfirmed_records: coordination.unconfirmed_records,
             }),
             records_per_partition: findings.records_per_partition,
             broker_profiles: measurements.broker_profiles.clone(),

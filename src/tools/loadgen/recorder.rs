@@ -78,6 +78,11 @@ pub struct Coordination {
     #[serde(with = "buckets")]
     pub transaction_commits: Latencies,
     pub aborted_transactions: u64,
+    /// For each record that a share consumer accepted.
+    #[serde(with = "buckets")]
+    pub acknowledgements: Latencies,
+    /// Of the whole run: those whose acknowledgement failed, or got no answer.
+    pub unconfirmed_records: u64,
 }
 
 /// A record adds to throughput if it completes within the window, and to latency if it was due
@@ -116,6 +121,8 @@ impl Recorder {
                 reread_records: 0,
                 transaction_commits: empty_latencies(),
                 aborted_transactions: 0,
+                acknowledgements: empty_latencies(),
+                unconfirmed_records: 0,
             },
             all_produced: 0,
             all_consumed: 0,
@@ -188,6 +195,8 @@ impl Recorder {
         ours.rebalances += theirs.rebalances;
         ours.reread_records += theirs.reread_records;
         ours.aborted_transactions += theirs.aborted_transactions;
+        ours.unconfirmed_records += theirs.unconfirmed_records;
+        merge(&mut ours.acknowledgements, &theirs.acknowledgements);
         merge(&mut ours.rejoins, &theirs.rejoins);
         merge(&mut ours.offset_commits, &theirs.offset_commits);
         merge(&mut ours.transaction_commits, &theirs.transaction_commits);

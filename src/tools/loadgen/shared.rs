@@ -74,6 +74,8 @@ pub struct Shared {
     /// The demand will not grow, so producers need not wait for more.
     pub is_closing: bool,
     pub consumers_are_paused: bool,
+    /// One was held back by `max_lag`.
+    pub producers_await_consumers: bool,
     /// Stamps that are not yet acknowledged, and open transactions.
     pub unfinished: u64,
     /// Records of the whole run: acknowledged, of those in aborted transactions, and read by any group.
@@ -143,6 +145,7 @@ impl Shared {
             demand: Demand::Idle,
             is_closing: false,
             consumers_are_paused: true,
+            producers_await_consumers: false,
             unfinished: 0,
             written: 0,
             aborted: 0,
@@ -165,6 +168,22 @@ impl Shared {
     /// Records that the groups have yet to read, summed over them.
     pub fn lag(&self) -> u64 {
         ((self.written - self.aborted) * u64::from(self.workload.groups)).saturating_sub(self.read)
+    }
+
+    /// Whether the groups would be `max_lag` behind once all that is on its way is written.
+    pub fn is_at_max_lag(&self) -> bool {
+        self.workload.max_lag.is_some_and(|most| {
+            let groups = u64::from(self.workload.groups);
+            let lag = self.lag() / groups + self.unfinished * self.workload.stamp_records();
+            lag as f64 >= most as f64 * self.weight()
+        })
+    }
+
+    /// Whether a producer must not go on flat out. It is then woken when it may.
+    pub fn holds_back_producer(&mut self) -> bool {
+        let is_held = matches!(self.demand, Demand::FlatOut { .. }) && self.is_at_max_lag();
+        self.producers_await_consumers |= is_held;
+        is_held
     }
 
     pub fn has_sent_all(&self) -> bool {

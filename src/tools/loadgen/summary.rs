@@ -79,13 +79,14 @@ impl Results {
                     checks.len()
                 ),
                 Some(checks) => format!(
-                    "Check passed in all {} trials: {} records read, each once and in order.",
+                    "Check passed in all {} trials: {} records read, {}.",
                     checks.len(),
                     count(
                         checks
                             .iter()
                             .fold(0, |sum, it| it.records_read.saturating_add(sum))
-                    )
+                    ),
+                    self.shown().outcome.promise()
                 ),
                 None => "Not all records were checked.".to_owned(),
             });

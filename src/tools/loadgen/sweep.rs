@@ -118,7 +118,7 @@ fn take_effect(workload: &mut Workload, choice: &Choice) -> Result<()> {
     let is_about_groups = ["groups", "commit_interval", "rebalance_every"]
         .into_iter()
         .any(is_swept);
-    workload.join_groups |= is_about_groups && !is_swept("join_groups");
+    workload.join_groups |= (is_about_groups || is_swept("share")) && !is_swept("join_groups");
     workload.refuse_fixed_batches(is_swept("batch_records"))?;
     ensure!(
         !is_swept("record_size")

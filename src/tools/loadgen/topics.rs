@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::plan::Plan;
 use super::table::printable;
-use crate::ids::NodeId;
+use crate::ids::{NodeId, Offset};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::{CreatableTopic, CreatableTopicConfig, MetadataResponseTopic};
 use crate::tools::client::{self, Cluster, OffsetSpec, Topic, check};
@@ -50,6 +50,23 @@ pub fn create(
         topics.extend(named);
     }
     Ok(topics)
+}
+
+/// A new share group would start at the end of the log, wherever that is at its first fetch.
+pub fn create_share_groups(
+    cluster: &mut Cluster,
+    plan: &Plan,
+    topics: &[Topic],
+    go_on: impl Fn() -> Result<()>,
+) -> Result<()> {
+    for (topic, number) in topics.iter().zip(0..) {
+        let starts = topic.partitions().map(|it| (it, Offset::ZERO)).collect();
+        for group in 0..plan.workload.groups {
+            go_on()?;
+            cluster.set_start_offsets(&plan.group(number, group), &starts)?;
+        }
+    }
+    Ok(())
 }
 
 /// Waits until every partition has one.

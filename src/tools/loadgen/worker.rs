@@ -2,6 +2,7 @@
 
 mod consume;
 mod measure;
+mod queue;
 mod rate_control;
 
 use std::mem::{replace, take};
@@ -20,6 +21,7 @@ use super::pacing::{self, SECOND, Waiter};
 use super::plan::Plan;
 use super::producer::{Producer, Seat};
 use super::progress::{Gauge, Reading};
+use super::queue::ShareConsumer;
 use super::recorder::Recorder;
 use super::shared::{Demand, Shared};
 use crate::tools::client::{Acks, Cluster, Options};
@@ -94,9 +96,11 @@ impl Worker {
         let result = match step {
             Step::ConnectProducers => self.connect_producers(),
             Step::Fill => self.fill(),
+            Step::ConnectConsumers if self.plan.workload.share => self.connect_share_consumers(),
             Step::ConnectConsumers => self.connect_consumers(self.plan.workload.consumers),
             Step::Measure { start } => self.measure(start),
             Step::Check => self.check(),
+            Step::Leave if self.plan.workload.share => self.leave_share_groups(),
             Step::Leave => self.leave(),
         };
         self.show_progress();
@@ -152,12 +156,16 @@ impl Worker {
         );
         let EventLoop {
             consumers,
+            share_consumers,
             groups,
             shared,
             ..
         } = &mut self.clients;
         let members = consumers.iter_mut().filter_map(|it| it.membership.take());
-        let threads = members.map(Membership::end).collect();
+        let threads = members
+            .map(Membership::end)
+            .chain(share_consumers.drain(..).map(ShareConsumer::leave))
+            .collect();
         let Some((recorder, busy_share)) = self.measured else {
             return (None, threads);
         };
@@ -180,7 +188,9 @@ impl Worker {
                 let (faults, excused) = cursor.arrivals.verdict(ledger, is_promised);
                 check.records_read += cursor.arrivals.stamps() * stamp_records;
                 check.resent_records += excused * stamp_records;
+                check.redelivered_records += cursor.deliveries.repeated;
                 check.faults += faults;
+                check.faults.returned += cursor.deliveries.returned;
             }
         }
         let ledgers = shared.portions.iter().flat_map(|portion| &portion.ledgers);

@@ -2,6 +2,7 @@
 
 mod display;
 mod omb;
+mod queue;
 mod validate;
 
 use std::collections::BTreeMap;
@@ -40,6 +41,7 @@ pub const BUILT_IN: &[(&str, &str)] = built_in![
     "connections",
     "retention",
     "transactions",
+    "queue",
 ];
 
 // The Java producer's defaults.
@@ -69,6 +71,10 @@ pub struct Workload {
     /// True in a workload file that does not say, and false in a saved result that does not.
     #[serde(default)]
     pub join_groups: bool,
+    /// The groups are share groups.
+    pub share: bool,
+    pub poll_records: u32,
+    pub max_lag: Option<u32>,
     pub commit_interval: Span,
     pub rebalance_every: Option<Span>,
     pub partition_fetch_size: Size,
@@ -121,6 +127,9 @@ impl Default for Workload {
             description: String::new(),
             topics: 1,
             join_groups: true,
+            share: false,
+            poll_records: 500,
+            max_lag: None,
             commit_interval: Span(Duration::from_secs(5)),
             rebalance_every: None,
             partition_fetch_size: Size(1 << 20),
@@ -278,8 +287,9 @@ impl Workload {
         self.idempotent || self.has_transactions()
     }
 
+    /// Of consumer groups.
     pub fn has_members(&self) -> bool {
-        self.join_groups && self.consumers > 0
+        self.join_groups && self.consumers > 0 && !self.share
     }
 
     /// A run with a backlog has none.

@@ -15,7 +15,7 @@ fn start() -> Broker {
 }
 
 /// The cells of a table, without its titles.
-fn rows(table: &str) -> Vec<Vec<&str>> {
+pub fn rows(table: &str) -> Vec<Vec<&str>> {
     let lines = table.lines().filter(|line| !line.is_empty()).skip(1);
     lines
         .map(|line| line.split_whitespace().collect())
@@ -177,7 +177,7 @@ fn repeated_and_missing_names_do_not_hide_the_others() {
 }
 
 /// Ends its process also when a test fails.
-struct Running(Child);
+pub struct Running(pub Child);
 
 impl Drop for Running {
     fn drop(&mut self) {

@@ -5,6 +5,7 @@ mod connections;
 mod dump;
 mod groups;
 mod kafka_flags;
+mod queues;
 mod reading;
 mod records;
 mod sizes;

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use mio::Token;
 
-use crate::batch;
+use crate::batch::{self, Header};
 use crate::ids::Offset;
 use crate::protocol::messages::PartitionData;
 use crate::tools::client::{check_code, without_aborted};
@@ -11,6 +11,7 @@ use crate::tools::loadgen::check::{Arrivals, Ledger};
 use crate::tools::loadgen::network::client_and_broker;
 use crate::tools::loadgen::outage::{Service, Trouble};
 use crate::tools::loadgen::payload::Partial;
+use crate::tools::loadgen::queue::Deliveries;
 use crate::tools::loadgen::recorder::Volume;
 use crate::tools::loadgen::shared::{Material, Shared};
 
@@ -28,6 +29,8 @@ pub struct Group {
 #[derive(Default)]
 pub struct Cursor {
     pub arrivals: Arrivals,
+    /// Only in a share group, which uses none of the offsets.
+    pub deliveries: Deliveries,
     /// Where the next fetch begins. A rebalance may move it back.
     pub offset: Offset,
     /// The highest that the coordinator has acknowledged.
@@ -78,13 +81,15 @@ impl Group {
             shared.note_outage(Service::Reads, trouble, (self.portion, position), true);
         }
         cursor.high_watermark = answer.high_watermark;
-        cursor.at_end = (answer.records.is_empty() && offset >= answer.high_watermark)
-            .then(|| (cursor.at_end.map_or(now, |(first, _)| first), now));
+        cursor.note_end(
+            answer.records.is_empty() && offset >= answer.high_watermark,
+            now,
+        );
         let aborted = answer.aborted_transactions.unwrap_or_default();
         let records = without_aborted(answer.records.into_bytes(), aborted);
         cursor.check(partition, &records, now, shared);
         // Only a batch that was cut off at the size limit may leave the cursor where it was.
-        let is_cut_off = batch::Header::read(&records)
+        let is_cut_off = Header::read(&records)
             .is_none_or(|header| header.is_plausible() && header.size() > records.len());
         ensure!(
             cursor.offset > offset || is_cut_off,
@@ -95,10 +100,20 @@ impl Group {
 }
 
 impl Cursor {
+    pub fn with(arrivals: Arrivals) -> Self {
+        Self {
+            arrivals,
+            ..Self::default()
+        }
+    }
+
+    pub fn note_end(&mut self, has_no_more: bool, now: u64) {
+        self.at_end = has_no_more.then(|| (self.at_end.map_or(now, |(first, _)| first), now));
+    }
+
     fn check(&mut self, partition: i32, records: &[u8], now: u64, shared: &mut Shared) {
-        let (mut volume, fixed) = (Volume::default(), shared.fixed_volume(1));
-        let (recorder, has_transactions) =
-            (&mut shared.recorder, shared.workload.has_transactions());
+        let (mut volume, has_transactions) =
+            (Volume::default(), shared.workload.has_transactions());
         let is_rereading = self.offset < self.checked_to;
         for (header, batch) in batch::batches(records) {
             let next = header.next_offset();
@@ -107,39 +122,47 @@ impl Cursor {
                 continue;
             }
             if is_rereading && next <= self.checked_to {
-                if let Some(counts) = recorder.coordination_at(now) {
+                if let Some(counts) = shared.recorder.coordination_at(now) {
                     counts.reread_records += header.record_count().max(0) as u64;
                 }
                 continue;
             }
-            match &shared.material {
-                Material::Batches(payload) => {
-                    payload.read(
-                        partition,
-                        (header, batch),
-                        &mut self.partial,
-                        &mut self.arrivals,
-                        |due| {
-                            recorder.arrived(due, now, fixed.records);
-                            volume += fixed;
-                        },
-                    );
-                }
-                Material::Records(contents) => {
-                    volume.batches += 1;
-                    contents.read(batch, &mut self.arrivals, |due, bytes| {
-                        recorder.arrived(due, now, 1);
-                        volume.records += 1;
-                        volume.bytes += bytes as u64;
-                    });
-                }
-            }
+            volume += self.verify(partition, (header, batch), now, shared);
         }
         self.checked_to = self.checked_to.max(self.offset);
         if volume.records > 0 {
-            recorder.consumed(now, volume);
+            shared.recorder.consumed(now, volume);
             shared.read += volume.records;
         }
+    }
+
+    /// Compares a batch with what was sent, and records its latency. Returns what is new in it.
+    pub fn verify(
+        &mut self,
+        partition: i32,
+        batch: (&Header, &[u8]),
+        now: u64,
+        shared: &mut Shared,
+    ) -> Volume {
+        let (mut volume, fixed) = (Volume::default(), shared.fixed_volume(1));
+        let (recorder, arrivals) = (&mut shared.recorder, &mut self.arrivals);
+        match &shared.material {
+            Material::Batches(payload) => {
+                payload.read(partition, batch, &mut self.partial, arrivals, |due| {
+                    recorder.arrived(due, now, fixed.records);
+                    volume += fixed;
+                });
+            }
+            Material::Records(contents) => {
+                volume.batches += 1;
+                contents.read(batch.1, arrivals, |due, bytes| {
+                    recorder.arrived(due, now, 1);
+                    volume.records += 1;
+                    volume.bytes += bytes as u64;
+                });
+            }
+        }
+        volume
     }
 
     pub fn give_to(&mut self, client: usize) {

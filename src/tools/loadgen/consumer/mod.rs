@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use mio::Token;
 use mio::event::Event;
 
-pub use self::cursor::Group;
+pub use self::cursor::{Cursor, Group};
 pub use self::member::{MemberNews, Membership};
 use super::link::Lost;
 use super::network::{Line, client_and_broker, token};

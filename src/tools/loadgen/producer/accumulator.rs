@@ -153,6 +153,9 @@ impl Accumulator {
 
     /// When the next record was due, if the demand allows one.
     fn take_turn(&mut self, now: u64, shared: &mut Shared) -> Option<u64> {
+        if shared.holds_back_producer() {
+            return None;
+        }
         let client = self.seat.client;
         match &mut shared.demand {
             Demand::Fill { left } if self.quota > 0 => {

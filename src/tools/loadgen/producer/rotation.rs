@@ -156,6 +156,9 @@ impl Rotation {
         now: &mut Option<u64>,
         shared: &mut Shared,
     ) -> Option<(u64, u64)> {
+        if shared.holds_back_producer() {
+            return None;
+        }
         let (workload, count) = (&shared.workload, self.positions.len() as u64);
         let batches = u64::from(workload.batches_per_request);
         let mut now = || *now.get_or_insert_with(pacing::now);

@@ -18,7 +18,7 @@ const PATIENCE: u64 = 2 * SECOND;
 /// A leader may hide acknowledged records until a dead follower has left the in-sync set.
 const PATIENCE_WITH_FOLLOWERS: u64 = 50 * SECOND;
 /// A group may wait this long for a member whose session must first run out.
-const PATIENCE_WITH_GROUPS: u64 = 60 * SECOND;
+pub const PATIENCE_WITH_GROUPS: u64 = 60 * SECOND;
 
 impl Worker {
     /// Returns once each could fetch, and each group has all its members. None has fetched yet.
@@ -89,7 +89,7 @@ impl Worker {
 
     /// Reads, unmeasured, whatever has not yet been read.
     pub(super) fn check(&mut self) -> Result<()> {
-        if self.clients.consumers.is_empty() {
+        if self.clients.groups.is_empty() {
             self.connect_consumers(0)?;
         }
         self.finish_consuming()?;
@@ -116,15 +116,21 @@ impl Worker {
         let since = pacing::now();
         self.turn_until(
             PATIENCE_WITH_GROUPS.max(PATIENCE_WITH_FOLLOWERS),
-            |EventLoop { groups, shared, .. }| {
+            |EventLoop {
+                 share_consumers,
+                 groups,
+                 shared,
+                 ..
+             }| {
                 let patience = patience(&shared.workload, shared.network.has_refreshed());
-                groups.iter().all(|group| {
-                    let mut cursors = group
-                        .cursors
-                        .iter()
-                        .zip(&shared.portions[group.portion].ledgers);
-                    cursors.all(|(cursor, ledger)| cursor.is_finished(ledger, since, patience))
-                })
+                !share_consumers.iter().any(|it| it.holds_records())
+                    && groups.iter().all(|group| {
+                        let mut cursors = group
+                            .cursors
+                            .iter()
+                            .zip(&shared.portions[group.portion].ledgers);
+                        cursors.all(|(cursor, ledger)| cursor.is_finished(ledger, since, patience))
+                    })
             },
         )
     }
@@ -136,7 +142,11 @@ impl Worker {
         }
     }
 
-    fn turn_until(&mut self, patience: u64, is_done: impl Fn(&EventLoop) -> bool) -> Result<()> {
+    pub(super) fn turn_until(
+        &mut self,
+        patience: u64,
+        is_done: impl Fn(&EventLoop) -> bool,
+    ) -> Result<()> {
         self.progressed_at = pacing::now();
         while !is_done(&self.clients) {
             self.clients.turn(None)?;
@@ -154,9 +164,13 @@ fn patience(workload: &Workload, had_outage: bool) -> u64 {
         // Only a new leader's high watermark can be below what was acknowledged.
         Acks::All => had_outage,
     };
-    match may_be_hidden && workload.replication_factor > 1 {
+    let usual = match may_be_hidden && workload.replication_factor > 1 {
         true => PATIENCE_WITH_FOLLOWERS,
         false => PATIENCE,
+    };
+    match workload.share {
+        true => usual.max(super::queue::patience(had_outage)),
+        false => usual,
     }
 }
 

@@ -30,6 +30,11 @@ impl fmt::Display for Workload {
         optional(self.topics > 1, "topics", &self.topics)?;
         optional(batches > 1, "batches-per-request", &batches)?;
         optional(self.consumers > 0, "consumers", &self.consumers)?;
+        optional(self.share, "share", &self.share)?;
+        optional(self.share, "poll-records", &self.poll_records)?;
+        if let Some(records) = self.max_lag {
+            optional(true, "max-lag", &records)?;
+        }
         optional(self.groups > 1, "groups", &self.groups)?;
         optional(replicas > 1, "replication-factor", &replicas)?;
         optional(self.keys > 0, "keys", &self.keys)?;

@@ -31,6 +31,7 @@ impl Workload {
         );
         self.validate_records()?;
         self.validate_producers()?;
+        self.validate_queue(threads)?;
         self.validate_consumers()?;
         let sharing = threads.div_ceil(self.topics);
         if self.producers.min(self.partitions) < sharing || (1..sharing).contains(&self.consumers) {
@@ -76,6 +77,8 @@ impl Workload {
             ("batch_records", self.batch_records, 1..=1_000_000),
             ("batches_per_request", self.batches_per_request, 1..=100_000),
             ("in_flight", self.in_flight, 1..=10_000),
+            ("poll_records", self.poll_records, 1..=1_000_000),
+            ("max_lag", self.max_lag.unwrap_or(1), 1..=u32::MAX),
             ("key_space", self.key_space, 0..=MOST_KEYS),
             ("distinct_values", values.unwrap_or(1), 1..=1_000_000),
         ] {
