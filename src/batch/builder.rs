@@ -4,7 +4,7 @@ use bytes::Bytes;
 use zerocopy::IntoBytes;
 
 use super::header::{CONTROL, DELETE_HORIZON, TRANSACTIONAL};
-use super::{Codec, HEADER_SIZE, Header, Record, codec, seal, varint};
+use super::{Codec, HEADER_SIZE, Header, Levels, Record, codec, seal, varint};
 use crate::ids::{LeaderEpoch, Offset, ProducerEpoch, ProducerId, Timestamp};
 
 /// Builds batches one after another, keeping its buffer between them.
@@ -100,7 +100,7 @@ impl BatchBuilder {
 
     /// Appends the batch to `out` and starts the next.
     pub fn finish_into(&mut self, out: &mut Vec<u8>) {
-        assemble(self.header, self.codec, &self.body, out);
+        assemble(self.header, self.codec, Levels::DEFAULT, &self.body, out);
         self.body.clear();
         self.header.record_count.set(0);
     }
@@ -148,14 +148,18 @@ impl Rewriter {
     }
 
     /// With no records it is a bare header, as Kafka leaves one.
-    pub fn finish(mut self) -> Vec<u8> {
+    pub fn finish(self) -> Vec<u8> {
+        self.finish_at(Levels::DEFAULT)
+    }
+
+    pub(super) fn finish_at(mut self, levels: Levels) -> Vec<u8> {
         let (mut codec, mut batch) = (self.header.codec().unwrap_or_default(), Vec::new());
         if self.body.is_empty() {
             codec = Codec::None;
             self.header.set(DELETE_HORIZON, false);
             self.header.base_timestamp.set(Timestamp::NONE.0);
         }
-        assemble(self.header, codec, &self.body, &mut batch);
+        assemble(self.header, codec, levels, &self.body, &mut batch);
         batch
     }
 }
@@ -165,18 +169,24 @@ pub fn placeholder(offsets: &std::ops::Range<Offset>, leader_epoch: LeaderEpoch)
     let (mut header, mut batch) = (Header::empty(Codec::None), Vec::new());
     let last_offset_delta = offsets.end.since(offsets.start) - 1;
     header.last_offset_delta.set(last_offset_delta as i32);
-    assemble(header, Codec::None, &[], &mut batch);
+    assemble(header, Codec::None, Levels::DEFAULT, &[], &mut batch);
     super::stamp(&mut batch, offsets.start, leader_epoch);
     batch
 }
 
 /// Appends to `out` a sealed batch of the encoded records in `body`, compressed with `codec`.
-pub(super) fn assemble(mut header: Header, codec: Codec, body: &[u8], out: &mut Vec<u8>) {
+pub(super) fn assemble(
+    mut header: Header,
+    codec: Codec,
+    levels: Levels,
+    body: &[u8],
+    out: &mut Vec<u8>,
+) {
     let start = out.len();
     header.set_codec(codec);
     out.reserve(HEADER_SIZE + if codec == Codec::None { body.len() } else { 0 });
     out.extend_from_slice(header.as_bytes());
-    codec::compress(codec, body, out);
+    codec::compress(codec, levels, body, out);
     seal(&mut out[start..]);
 }
 

@@ -9,7 +9,7 @@ use super::builder::assemble;
 use super::expansion;
 use super::header::{DELETE_HORIZON, LENGTH_END, LOG_APPEND_TIME, MAGIC, MAGIC_POSITION};
 use super::{
-    Codec, Error, HEADER_SIZE, Header, Record, Records, Rewriter, crc_matches, record, seal,
+    Codec, Error, HEADER_SIZE, Header, Levels, Record, Records, Rewriter, crc_matches, record, seal,
 };
 use crate::ids::{Offset, Timestamp};
 use crate::protocol::ErrorCode;
@@ -26,6 +26,7 @@ pub struct Rules {
     pub segment_bytes: usize,
     /// `None` keeps the producer's.
     pub codec: Option<Codec>,
+    pub levels: Levels,
     pub log_append_time: bool,
     pub timestamp_before_max_ms: i64,
     pub timestamp_after_max_ms: i64,
@@ -129,9 +130,15 @@ pub fn check(mut records: Bytes, rules: &Rules, now_ms: Timestamp) -> Result<Byt
     let mut changed = Vec::new();
     if survey.is_misnumbered {
         header.set_codec(stored_codec);
-        changed = renumber(&header, &decoded);
+        changed = renumber(&header, &decoded, rules.levels);
     } else if stored_codec != codec || decoded.is_irregular() {
-        assemble(header, stored_codec, decoded.body(), &mut changed);
+        assemble(
+            header,
+            stored_codec,
+            rules.levels,
+            decoded.body(),
+            &mut changed,
+        );
     } else if header.attributes != sent.attributes || header.max_timestamp != sent.max_timestamp {
         changed = [header.as_bytes(), &records[HEADER_SIZE..]].concat();
         seal(&mut changed);
@@ -262,7 +269,7 @@ fn survey(records: &Records, rules: &RecordRules) -> Result<Survey, Error> {
 /// Kafka does this only for compressed batches. We do it for all, because consumers and
 /// compaction rely on a record's offset lying inside its batch.
 #[cold]
-fn renumber(header: &Header, records: &Records) -> Vec<u8> {
+fn renumber(header: &Header, records: &Records, levels: Levels) -> Vec<u8> {
     let mut rewriter = Rewriter::new(header, None);
     for (offset, record) in Offset::ZERO.onwards().zip(records.iter().flatten()) {
         let timestamp = if header.is_log_append_time() {
@@ -276,7 +283,7 @@ fn renumber(header: &Header, records: &Records) -> Vec<u8> {
             ..record
         });
     }
-    rewriter.finish()
+    rewriter.finish_at(levels)
 }
 
 struct RecordRules {

@@ -16,7 +16,7 @@ use bytes::Bytes;
 
 pub use builder::{BatchBuilder, Rewriter, placeholder};
 pub use check::{Rejection, Rules, check};
-pub use codec::Codec;
+pub use codec::{Codec, Levels};
 pub use header::{CRC_END, HEADER_SIZE, Header, crc_matches, seal, stamp, stamped};
 pub use marker::Marker;
 pub use record::{Record, Records, find_timestamp};

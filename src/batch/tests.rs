@@ -13,6 +13,7 @@ use crate::ids::{LeaderEpoch, Offset, Timestamp};
 
 const NOW: i64 = 1_700_000_000_000;
 const ANYTHING_GOES: Rules = Rules {
+    levels: Levels::DEFAULT,
     max_batch_bytes: usize::MAX,
     segment_bytes: usize::MAX,
     codec: None,

@@ -1,4 +1,4 @@
-//! `skidway configs`: Kafka's `kafka-configs`, for topics, brokers, groups and users.
+//! `skidway configs`: Kafka's `kafka-configs`, for topics, brokers, groups, loggers and users.
 
 use std::path::PathBuf;
 
@@ -29,10 +29,10 @@ pub struct Arguments {
     #[arg(long, group = "entity", value_name = "TYPE")]
     entity_type: Option<EntityType>,
     /// A topic's, a group's or a user's name, or a broker's id [default, with --describe: all of them]
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["topic", "broker", "broker_defaults", "group", "user"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["topic", "broker", "broker_defaults", "broker_logger", "group", "user"])]
     entity_name: Option<String>,
     /// The defaults of all brokers
-    #[arg(long, conflicts_with_all = ["entity_name", "topic", "broker", "group", "user"])]
+    #[arg(long, conflicts_with_all = ["entity_name", "topic", "broker", "broker_logger", "group", "user"])]
     entity_default: bool,
     /// Short for --entity-type topics --entity-name TOPIC
     #[arg(long, group = "entity")]
@@ -46,6 +46,9 @@ pub struct Arguments {
     /// Short for --entity-type groups --entity-name GROUP
     #[arg(long, group = "entity")]
     group: Option<String>,
+    /// Short for --entity-type broker-loggers --entity-name ID
+    #[arg(long, group = "entity", value_name = "ID")]
+    broker_logger: Option<String>,
     /// Short for --entity-type users --entity-name NAME, as `skidway users`
     #[arg(long, group = "entity", value_name = "NAME")]
     user: Option<String>,
@@ -79,6 +82,7 @@ enum EntityType {
     Topics,
     Brokers,
     Groups,
+    BrokerLoggers,
     Users,
 }
 
@@ -91,6 +95,7 @@ fn source_name(code: i8) -> &'static str {
         (Source::Group, "DYNAMIC_GROUP_CONFIG"),
         (Source::StartUp, "STATIC_BROKER_CONFIG"),
         (Source::Default, "DEFAULT_CONFIG"),
+        (Source::Logger, "DYNAMIC_BROKER_LOGGER_CONFIG"),
     ];
     let found = names.iter().find(|(source, _)| *source as i8 == code);
     found.map_or("UNKNOWN", |(_, name)| name)
@@ -107,7 +112,13 @@ impl Arguments {
             return Ok((self.group.clone().or(self.entity_name.clone())).map(ConfigResource::Group));
         }
         let topics = self.topic.is_some() || self.entity_type == Some(EntityType::Topics);
+        let loggers =
+            self.broker_logger.is_some() || self.entity_type == Some(EntityType::BrokerLoggers);
         if self.entity_default || self.broker_defaults {
+            ensure!(
+                !loggers,
+                "each broker has its own log levels: use --entity-name ID"
+            );
             ensure!(
                 !topics,
                 "topics take their defaults from the broker: use --entity-type brokers"
@@ -118,11 +129,13 @@ impl Arguments {
             .entity_name
             .as_ref()
             .or(self.topic.as_ref())
-            .or(self.broker.as_ref());
+            .or(self.broker.as_ref())
+            .or(self.broker_logger.as_ref());
         Ok(match name {
             None => None,
             Some(name) if topics => Some(ConfigResource::Topic(name.clone())),
             Some(name) => match name.parse() {
+                Ok(id) if loggers => Some(ConfigResource::Loggers(id)),
                 Ok(id) => Some(ConfigResource::Broker(id)),
                 Err(_) => bail!("a broker is named by its id, and '{name}' is not a number"),
             },
@@ -179,7 +192,7 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
     let mut cluster = arguments.connection.connect()?;
     match &resource {
         Some(ConfigResource::Topic(name)) => drop(cluster.existing_topic(name)?),
-        Some(ConfigResource::Broker(id)) => {
+        Some(ConfigResource::Broker(id) | ConfigResource::Loggers(id)) => {
             let brokers = cluster.brokers()?;
             ensure!(
                 brokers.contains(id),
@@ -197,6 +210,9 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
         }
         None if arguments.entity_type == Some(EntityType::Groups) => {
             cluster.groups_with_settings()?
+        }
+        None if arguments.entity_type == Some(EntityType::BrokerLoggers) => {
+            Vec::from_iter(cluster.brokers()?.into_iter().map(ConfigResource::Loggers))
         }
         None => {
             let brokers = cluster.brokers()?.into_iter().map(ConfigResource::Broker);
@@ -218,6 +234,9 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
             ConfigResource::Topic(name) => format!("Completed updating config for topic {name}."),
             ConfigResource::Group(id) => format!("Completed updating config for group {id}."),
             ConfigResource::Broker(id) => format!("Completed updating config for broker {id}."),
+            ConfigResource::Loggers(id) => {
+                format!("Completed updating config for broker-logger {id}.")
+            }
             ConfigResource::BrokerDefaults => {
                 "Completed updating default config for brokers in the cluster.".into()
             }
@@ -249,6 +268,7 @@ fn as_json(cluster: &mut Cluster, resource: &ConfigResource, all: bool) -> Resul
         ConfigResource::Group(id) => ("groups", Some(id.clone()), Source::Group),
         ConfigResource::Broker(id) => ("brokers", Some(id.to_string()), Source::DynamicBroker),
         ConfigResource::BrokerDefaults => ("brokers", None, Source::DynamicCluster),
+        ConfigResource::Loggers(id) => ("broker-loggers", Some(id.to_string()), Source::Logger),
     };
     let mut configs = cluster.describe_configs(resource)?;
     configs.retain(|config| all || config.config_source == own as i8);
@@ -282,6 +302,10 @@ fn describe(
         ConfigResource::Broker(id) => (
             format!("{kind} configs for broker {id}"),
             Source::DynamicBroker,
+        ),
+        ConfigResource::Loggers(id) => (
+            format!("{kind} configs for broker-logger {id}"),
+            Source::Logger,
         ),
         ConfigResource::BrokerDefaults => (
             "Default configs for brokers in the cluster".into(),

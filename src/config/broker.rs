@@ -32,6 +32,8 @@ macro_rules! broker_settings {
             pub listeners: Vec<Listener>,
             /// Every setting of ours that was given, checked. Topics take their defaults from it.
             pub given: Settings,
+            /// What was set while running and wins over `given`, but for topics' defaults and stores.
+            pub dynamic: Settings,
             /// All that the process may have, once the machine has been examined.
             pub process_memory: Option<u64>,
         }
@@ -44,12 +46,13 @@ macro_rules! broker_settings {
                 data_dir: PathBuf,
                 listeners: Vec<Listener>,
             ) -> Result<Self, ConfigError> {
-                Ok(Self { $($field: field(&given, $name)?,)* data_dir, listeners, given, process_memory: None })
+                Ok(Self { $($field: field(&given, $name)?,)* data_dir, listeners, given, dynamic: Settings::new(), process_memory: None })
             }
 
-            /// Brings a setting's field, if it has one, in line with `given`.
+            /// Brings a setting's field, if it has one, in line with `dynamic` and `given`.
             pub(super) fn read_again(&mut self, name: &str) {
-                $(if name == $name && let Ok(value) = field(&self.given, name) {
+                let layer = if self.dynamic.contains_key(name) { &self.dynamic } else { &self.given };
+                $(if name == $name && let Ok(value) = field(layer, name) {
                     self.$field = value;
                 })*
             }
@@ -224,6 +227,8 @@ broker_settings! {
     transaction_max_timeout_ms: i32 = "transaction.max.timeout.ms", int(1), "900000";
     /// How long a transactional id is kept after its last transaction.
     transactional_id_expiration_ms: i64 = "transactional.id.expiration.ms", int(1), "604800000";
+    /// Whether a write of transaction.version 1 is refused unless its partition was added to the transaction.
+    verifies_transactions: bool = "transaction.partition.verification.enable", Kind::Boolean, "true";
     /// The partition count of __transaction_state, fixed when that topic is created.
     transaction_topic_num_partitions: i32 = "transaction.state.log.num.partitions", int(1), "50";
     /// The replica count of __transaction_state, capped at the number of nodes.

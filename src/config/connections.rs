@@ -69,7 +69,7 @@ impl BrokerConfig {
                 && name.listener.eq_ignore_ascii_case(&listener.name)
                 && name.mechanism.eq_ignore_ascii_case(mechanism)
         };
-        let mut given = self.given.iter();
+        let mut given = self.dynamic.iter().chain(&self.given);
         let (_, value) = given.find(|(name, _)| split(name).is_some_and(is_wanted))?;
         value.parse().ok()
     }

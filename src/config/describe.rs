@@ -1,9 +1,11 @@
 //! Where each setting's value comes from, as DescribeConfigs tells it.
 
+use std::collections::BTreeSet;
+
 use super::broker::{BROKER_SETTINGS, broker_setting};
 use super::group::{self, table};
 use super::topic::{self, FALLBACKS, TOPIC_SETTINGS};
-use super::{BrokerConfig, Setting, Settings};
+use super::{BrokerConfig, Setting, Settings, dynamic};
 
 /// The numbers are those of the protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +15,7 @@ pub enum Source {
     DynamicCluster = 3,
     StartUp = 4,
     Default = 5,
+    Logger = 6,
     Group = 8,
 }
 
@@ -35,6 +38,8 @@ pub struct Synonym {
 
 #[derive(Debug)]
 pub struct Description {
+    /// What goes before the setting's name and its synonyms', if it is one listener's.
+    pub prefix: String,
     pub setting: &'static Setting,
     pub value: Option<String>,
     pub read_only: bool,
@@ -51,8 +56,13 @@ pub const RELEASE: Setting = super::broker::row(
 );
 
 impl Description {
+    pub fn name(&self) -> String {
+        format!("{}{}", self.prefix, self.setting.name)
+    }
+
     pub fn of_the_release() -> Self {
         Self {
+            prefix: String::new(),
             setting: &RELEASE,
             value: Some(env!("CARGO_PKG_VERSION").into()),
             read_only: true,
@@ -106,6 +116,7 @@ impl BrokerLayers<'_> {
                 .into_iter()
                 .flat_map(|name| self.synonyms(name));
             Some(Description {
+                prefix: String::new(),
                 setting,
                 value: Some(topic::value(setting, overrides, &merged)?),
                 read_only: false,
@@ -130,6 +141,7 @@ impl BrokerLayers<'_> {
                 None => Vec::from_iter(setting.default.map(|it| synonym(it, Source::Default))),
             };
             Description {
+                prefix: String::new(),
                 setting,
                 value: Some(group::Values { own, broker }.text(row)),
                 read_only: false,
@@ -147,13 +159,42 @@ impl BrokerLayers<'_> {
         let describe = |setting: &'static Setting| {
             let synonyms = self.synonyms(setting.name);
             Description {
+                prefix: String::new(),
                 setting,
                 value: synonyms.first().map(|synonym| synonym.value.clone()),
-                read_only: !topic::may_change(setting.name),
+                read_only: !dynamic::may_change(setting.name),
                 synonyms,
             }
         };
-        BROKER_SETTINGS.values().map(describe).collect()
+        let general = BROKER_SETTINGS.values().map(describe);
+        general.chain(self.describe_listeners()).collect()
+    }
+
+    /// What was set for single listeners while running.
+    fn describe_listeners(&self) -> impl Iterator<Item = Description> {
+        let names = BTreeSet::from_iter(self.node.keys().chain(self.cluster.keys()));
+        names.into_iter().filter_map(|name| {
+            let (_, setting) = dynamic::listener_setting(name)?;
+            let layers = [
+                (self.node, Source::DynamicBroker),
+                (self.cluster, Source::DynamicCluster),
+                (self.start_up, Source::StartUp),
+            ];
+            let synonyms = Vec::from_iter(layers.into_iter().filter_map(|(layer, source)| {
+                Some(Synonym {
+                    name: setting.name,
+                    value: layer.get(name)?.clone(),
+                    source,
+                })
+            }));
+            Some(Description {
+                prefix: name.strip_suffix(setting.name)?.into(),
+                setting,
+                value: synonyms.first().map(|synonym| synonym.value.clone()),
+                read_only: false,
+                synonyms,
+            })
+        })
     }
 
     /// Only what was set for every node while running.

@@ -78,7 +78,7 @@ pub(super) fn names() -> impl Iterator<Item = &'static str> {
 const OF_JAVAS_SECURITY: &str = "
     sasl.client.callback.handler.class sasl.jaas.config sasl.mechanism.controller.protocol
     sasl.mechanism.inter.broker.protocol sasl.server.callback.handler.class security.providers
-    ssl.allow.dn.changes ssl.allow.san.changes ssl.provider ssl.secure.random.implementation";
+    ssl.provider ssl.secure.random.implementation";
 
 /// Values that ask for what Skidway does anyway.
 #[rustfmt::skip]
@@ -194,7 +194,6 @@ const KAFKA_4: &str = "
     socket.connection.setup.timeout.ms socket.listen.backlog.size socket.receive.buffer.bytes
     socket.send.buffer.bytes telemetry.max.bytes
     transaction.abort.timed.out.transaction.cleanup.interval.ms
-    transaction.partition.verification.enable
     transaction.remove.expired.transaction.cleanup.interval.ms
     transaction.state.log.load.buffer.size transaction.two.phase.commit.enable
     unclean.leader.election.interval.ms unstable.api.versions.enable

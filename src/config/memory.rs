@@ -80,6 +80,7 @@ impl BrokerConfig {
             max_batch_bytes: config.max_message_bytes as usize,
             segment_bytes: config.segment_bytes as usize,
             codec: config.compression,
+            levels: config.compression_levels,
             log_append_time: config.log_append_time,
             timestamp_before_max_ms: config.timestamp_before_max_ms,
             timestamp_after_max_ms: config.timestamp_after_max_ms,

@@ -6,6 +6,7 @@ mod cluster;
 mod connections;
 pub mod container;
 mod describe;
+mod dynamic;
 mod environment;
 pub mod files;
 mod foreign;
@@ -32,6 +33,7 @@ pub use broker::{
 };
 pub use cluster::Voters;
 pub use describe::{BrokerLayers, Description, RELEASE, Source};
+pub use dynamic::{check_dynamic_default, store_setting};
 pub use environment::from_environment;
 pub use foreign::is_unsupported_security;
 pub use group::{AutoOffsetReset, GroupConfig, GroupConfigs, Tasks, Timing, group_setting};
@@ -40,7 +42,7 @@ pub use memory_budget::{MemoryBudget, MemoryUse};
 pub use review::refusals;
 pub use security::{JAAS_FILE, JWKS_URL, SecuritySettings};
 pub use setting::{ConfigError, Kind, Setting, excerpt};
-pub use topic::{TopicConfig, check_dynamic_default, topic_setting};
+pub use topic::{TopicConfig, topic_setting};
 pub use unknown::misspelling_of;
 
 /// Settings as text, by name.

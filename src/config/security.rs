@@ -27,6 +27,8 @@ pub(super) const ROWS: &[Setting] = &[
     row("ssl.truststore.location", Kind::Text, &[], "A file with the trusted authorities, and with peers that are trusted themselves."),
     row("ssl.truststore.password", Kind::Secret, &[], "The password of the trust store. A JKS store can be read without it."),
     row("ssl.truststore.certificates", Kind::Secret, &[], "The trusted certificates themselves, in place of a file."),
+    row("ssl.allow.dn.changes", Kind::Boolean, &["false"], "Whether a key store that a client sets while running may have another subject."),
+    row("ssl.allow.san.changes", Kind::Boolean, &["false"], "Whether it may lack some of the alternative names that the one in use has."),
     row(CLIENT_AUTH, Kind::Choice(&["none", "requested", "required"]), &["none"],
         "Whether clients show a certificate. A SASL_SSL listener heeds it only under its own prefix."),
     row("ssl.enabled.protocols", Kind::List(&[]), &["TLSv1.2,TLSv1.3"], "The versions of TLS. Older ones may be listed, but are never offered."),

@@ -131,9 +131,9 @@ fn tls_settings_without_a_tls_listener_get_a_notice() {
 
 #[test]
 fn settings_without_effect_share_one_notice() {
-    let lines = "num.io.threads=8\nzookeeper.connect=a:2181\nlog.preallocate=true\nbroker.id=1";
+    let lines = "num.io.threads=8\nzookeeper.connect=a:2181\nlog.local.retention.ms=1\nbroker.id=1";
     assert_eq!(broker(lines).node_id, 1);
-    let names = "log.preallocate, num.io.threads, zookeeper.connect";
+    let names = "log.local.retention.ms, num.io.threads, zookeeper.connect";
     let notice = format!("these settings have no effect in Skidway: {names}");
     assert_eq!(notices(lines), notice);
 }

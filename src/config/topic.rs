@@ -3,7 +3,7 @@
 use super::Settings;
 use super::broker::{FOLLOWER_THROTTLE, LEADER_THROTTLE};
 use super::setting::{ConfigError, Kind, Setting, excerpt, int, list_items, long};
-use crate::batch::Codec;
+use crate::batch::{Codec, Levels};
 
 /// What one topic's partitions go by: its own settings over the broker's, over Kafka's defaults.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +23,7 @@ pub struct TopicConfig {
     pub max_decompressed_message_bytes: u32,
     /// `None` keeps the producer's codec.
     pub compression: Option<Codec>,
+    pub compression_levels: Levels,
     pub log_append_time: bool,
     pub timestamp_before_max_ms: i64,
     pub timestamp_after_max_ms: i64,
@@ -35,6 +36,8 @@ pub struct TopicConfig {
     pub flush_messages: i64,
     pub flush_ms: i64,
     pub takes_dead_letters: bool,
+    pub file_delete_delay_ms: u64,
+    pub preallocate: bool,
 }
 
 const NEVER: &str = "9223372036854775807";
@@ -45,12 +48,20 @@ const CODECS: &[&str] = &["uncompressed", "zstd", "lz4", "snappy", "gzip", "prod
 pub(super) const TOPIC_SETTINGS: &[Setting] = &[
     row("cleanup.policy", "log.cleanup.policy", Kind::List(&["compact", "delete"]), "delete",
         "Whether old records go by age and size (delete), by key (compact), or both."),
+    row("compression.gzip.level", "compression.gzip.level", Kind::Int(-1, 9), "-1",
+        "The level at which compression.type=gzip compresses a batch that came otherwise: 1 to 9, or -1 for 6."),
+    row("compression.lz4.level", "compression.lz4.level", Kind::Int(1, 17), "9",
+        "The same for lz4. As in Kafka, 9 is the fast compressor, and any other is a level of the thorough one."),
+    row("compression.zstd.level", "compression.zstd.level", Kind::Int(-131_072, 22), "3",
+        "The same for zstd, up to 22. A high level holds up the other connections of the producer's core."),
     row("compression.type", "compression.type", Kind::Choice(CODECS), "producer",
         "The codec of stored batches; producer keeps whichever the client used."),
     row("delete.retention.ms", "log.cleaner.delete.retention.ms", long(0), "86400000",
         "How long compaction keeps a tombstone."),
     row("errors.deadletterqueue.group.enable", "", Kind::Boolean, "false",
         "Whether share groups may write their dead letters to it."),
+    row("file.delete.delay.ms", "log.segment.delete.delay.ms", long(0), "0",
+        "How long the files of a deleted or compacted segment stay, as *.deleted. They go sooner if space runs low, and at a start."),
     row("flush.messages", "log.flush.interval.messages", long(1), NEVER,
         "Sync a partition once this many records are unsynced."),
     row("flush.ms", "log.flush.interval.ms", long(0), NEVER,
@@ -82,6 +93,8 @@ pub(super) const TOPIC_SETTINGS: &[Setting] = &[
         "Whether a replica that may lack acknowledged records leads when no other can."),
     row("min.insync.replicas", "min.insync.replicas", int(1), "1",
         "The fewest in-sync replicas that acks=all needs, capped at the replica count."),
+    row("preallocate", "log.preallocate", Kind::Boolean, "false",
+        "Whether a segment takes all its space at its first write, while space is plentiful. Otherwise it grows in steps."),
     row("retention.bytes", "log.retention.bytes", long(i64::MIN), "-1",
         "The size beyond which a partition loses its oldest segments; -1 for no limit."),
     row("retention.ms", "log.retention.ms", long(-1), WEEK,
@@ -97,13 +110,8 @@ pub(super) const TOPIC_SETTINGS: &[Setting] = &[
     Setting { default: None, ..row("internal.segment.bytes", "", int(1024), "",
         "Replaces segment.bytes and may be below 1 MiB. Meant for tests.") },
 
-    inert("compression.gzip.level", "compression.gzip.level", Kind::Int(-1, 9), "-1"),
-    inert("compression.lz4.level", "compression.lz4.level", Kind::Int(1, 17), "9"),
-    inert("compression.zstd.level", "compression.zstd.level", Kind::Int(-131_072, 22), "3"),
-    inert("file.delete.delay.ms", "log.segment.delete.delay.ms", long(0), "60000"),
     inert("local.retention.bytes", "log.local.retention.bytes", long(-2), "-2"),
     inert("local.retention.ms", "log.local.retention.ms", long(-2), "-2"),
-    inert("preallocate", "log.preallocate", Kind::Boolean, "false"),
     inert("remote.copy.lag.bytes", "log.remote.copy.lag.bytes", long(-1), "-1"),
     inert("remote.copy.lag.ms", "log.remote.copy.lag.ms", long(-1), "0"),
     inert("remote.log.copy.disable", "", Kind::Boolean, "false"),
@@ -210,18 +218,6 @@ pub(super) fn is_dynamic(broker_name: &str) -> bool {
         .any(|setting| setting.synonym == Some(broker_name))
 }
 
-/// Finds the row of a broker setting that a client wants to change.
-pub fn check_dynamic_default(name: &str) -> Result<&'static Setting, ConfigError> {
-    super::broker_setting(name).filter(|_| may_change(name)).ok_or_else(|| {
-        ConfigError(format!(
-            "Cannot update these configs dynamically: [{}]. Only the defaults of topic settings, \
-             such as log.retention.ms, the throttles of replication, and the settings of balancing \
-             and healing can change while the broker runs.",
-            excerpt(name)
-        ))
-    })
-}
-
 /// A topic's value for a setting.
 pub(super) fn value(setting: &Setting, overrides: &Settings, broker: &Settings) -> Option<String> {
     let from_broker = || {
@@ -274,6 +270,11 @@ impl TopicConfig {
             max_message_bytes: values.get("max.message.bytes"),
             max_decompressed_message_bytes: values.get("max.decompressed.message.bytes"),
             compression: values.optional("compression.type"),
+            compression_levels: Levels {
+                gzip: values.get("compression.gzip.level"),
+                lz4: values.get("compression.lz4.level"),
+                zstd: values.get("compression.zstd.level"),
+            },
             log_append_time: values.get::<String>("message.timestamp.type") == "LogAppendTime",
             timestamp_before_max_ms: values.get("message.timestamp.before.max.ms"),
             timestamp_after_max_ms: values.get("message.timestamp.after.max.ms"),
@@ -286,6 +287,8 @@ impl TopicConfig {
             flush_messages: values.get("flush.messages"),
             flush_ms: values.get("flush.ms"),
             takes_dead_letters: values.get("errors.deadletterqueue.group.enable"),
+            file_delete_delay_ms: values.get("file.delete.delay.ms"),
+            preallocate: values.get("preallocate"),
         }
     }
 

@@ -33,6 +33,7 @@ pub fn batch(input: &[u8]) -> bool {
 
 fn rules(input: &mut Input) -> Rules {
     Rules {
+        levels: crate::batch::Levels::DEFAULT,
         max_batch_bytes: input.choose(&[1 << 20, 1 << 20, 200]),
         segment_bytes: input.choose(&[1 << 30, 1 << 30, 300]),
         codec: input.flag().then(|| input.choose(&Codec::ALL)),

@@ -69,6 +69,7 @@ pub fn request(input: &[u8]) -> bool {
         DeleteAcls DeleteAclsRequest
         DescribeConfigs DescribeConfigsRequest
         AlterConfigs AlterConfigsRequest
+        AlterReplicaLogDirs AlterReplicaLogDirsRequest
         DescribeLogDirs DescribeLogDirsRequest
         SaslAuthenticate SaslAuthenticateRequest
         CreatePartitions CreatePartitionsRequest

@@ -1,19 +1,23 @@
 //! The broker's own log lines: rate-limited, escaped, and written by a thread that nobody waits for.
 
+mod levels;
 mod limiter;
 mod queue;
 
 use std::io::{self, Write};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use tracing::{Event, Subscriber};
-use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
+use tracing_subscriber::{Registry, reload};
 
 use crate::config::LogFormat;
+use crate::host::side::lock;
 use crate::terminal::escape;
+pub use levels::{LevelError, Levels};
 use limiter::Limiter;
 use queue::Queue;
 
@@ -31,6 +35,10 @@ const NEVER_LIMITED: [&str; 5] = [
 
 static QUEUE: LazyLock<Queue> = LazyLock::new(|| Queue::new(QUEUE_BYTES));
 static LIMITER: LazyLock<Limiter> = LazyLock::new(Limiter::default);
+static LEVELS: Mutex<Levels> = Mutex::new(Levels::new());
+static FILTER: OnceLock<Filter> = OnceLock::new();
+
+type Filter = reload::Handle<Targets, Registry>;
 
 /// Lets the lines that wait for standard error take no more than `bytes`.
 pub fn limit_queue(bytes: usize) {
@@ -39,22 +47,9 @@ pub fn limit_queue(bytes: usize) {
 
 /// Sends `tracing`'s events to standard error. None is limited before [`begin_limiting`].
 pub fn start(format: LogFormat) -> io::Result<()> {
-    let logger = tracing_subscriber::fmt()
-        .with_writer(|| EscapedLine)
-        .with_target(false)
-        // Reporting a failed write to stderr, on stderr, would panic.
-        .log_internal_errors(false);
-    // It reports every lost heartbeat; the quorum's own lines say what matters.
-    let targets = Targets::new()
-        .with_default(LevelFilter::INFO)
-        .with_target("openraft", LevelFilter::OFF);
-    match format {
-        LogFormat::Text => logger.finish().with(RateLimit).with(targets).init(),
-        LogFormat::Json => {
-            let logger = logger.json().flatten_event(true);
-            logger.finish().with(RateLimit).with(targets).init();
-        }
-    }
+    let (subscriber, filter) = subscriber(format);
+    subscriber.init();
+    let _ = FILTER.set(filter);
     let write_lines = || {
         loop {
             QUEUE.write_next(&mut io::stderr(), LOOK_FOR_DROPS_EVERY);
@@ -63,6 +58,47 @@ pub fn start(format: LogFormat) -> io::Result<()> {
     };
     let thread = std::thread::Builder::new().name("log".into());
     thread.spawn(write_lines).map(drop)
+}
+
+/// The filter is innermost, so that its finest level becomes the process's. A line that is finer
+/// then costs one comparison.
+fn subscriber(format: LogFormat) -> (Box<dyn Subscriber + Send + Sync>, Filter) {
+    let (filter, handle) = reload::Layer::new(Levels::new().filter());
+    let filtered = tracing_subscriber::registry().with(filter).with(RateLimit);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(|| EscapedLine)
+        .with_target(false)
+        // Reporting a failed write to stderr, on stderr, would panic.
+        .log_internal_errors(false);
+    let subscriber: Box<dyn Subscriber + Send + Sync> = match format {
+        LogFormat::Text => Box::new(filtered.with(lines)),
+        LogFormat::Json => Box::new(filtered.with(lines.json().flatten_event(true))),
+    };
+    (subscriber, handle)
+}
+
+pub fn levels() -> Levels {
+    lock(&LEVELS).clone()
+}
+
+/// Makes all the changes or none. They last until the process ends.
+pub fn set_levels(changes: &[(&str, Option<&str>)], validate_only: bool) -> Result<(), LevelError> {
+    let mut current = lock(&LEVELS);
+    let mut levels = current.clone();
+    (changes.iter()).try_for_each(|(logger, level)| levels.set(logger, *level))?;
+    if validate_only {
+        return Ok(());
+    }
+    if let Some(filter) = FILTER.get() {
+        // It fails only once the subscriber is gone.
+        let _ = filter.reload(levels.filter());
+    }
+    *current = levels;
+    for (logger, level) in changes {
+        let level = level.unwrap_or("its parent's");
+        tracing::info!("the level of logger {logger} is now {level}");
+    }
+    Ok(())
 }
 
 /// Ends start-up, in which every line matters and no client can cause one.
@@ -123,5 +159,13 @@ fn the_modules_that_are_never_limited_follow_their_lines() {
         assert!(std::fs::read_to_string(path).unwrap().contains(line));
         let target = format!("skidway::{}", module.replace('/', "::"));
         assert!(NEVER_LIMITED.iter().any(|it| target.starts_with(it)));
+    }
+}
+
+#[test]
+fn lines_below_info_are_ruled_out_before_any_filter_is_asked() {
+    for format in [LogFormat::Text, LogFormat::Json] {
+        let finest = subscriber(format).0.max_level_hint();
+        assert_eq!(finest, Some(tracing::Level::INFO.into()));
     }
 }

@@ -72,7 +72,7 @@ pub struct Image {
     pub quotas: Arc<Quotas>,
     pub features: Arc<FinalizedFeatures>,
     pub groups: Arc<GroupConfigs>,
-    own_config: Arc<BrokerConfig>,
+    pub(super) own_config: Arc<BrokerConfig>,
     pub(super) config: Arc<BrokerConfig>,
     /// `None` for a node alone.
     pub(super) defaults: Option<Arc<Defaults>>,
@@ -86,6 +86,8 @@ pub struct Image {
     deleted: HashTrieSetSync<Uuid, RandomState>,
     pub(super) changed_topics: ChangedTopics,
     pub(super) dynamic_settings: Arc<BTreeMap<Option<NodeId>, Settings>>,
+    /// What counts here of the settings that were given to single nodes while running.
+    pub(super) node_settings: Arc<Settings>,
     /// What topics inherit: the dynamic settings over those of start-up.
     pub(super) broker_settings: Arc<Settings>,
     /// What they come to for a topic that has no settings of its own.
@@ -122,6 +124,7 @@ impl Image {
             deleted: Default::default(),
             changed_topics: Default::default(),
             dynamic_settings: Arc::default(),
+            node_settings: Arc::default(),
             broker_settings: Arc::new(config.given.clone()),
             inherited: TopicConfig::resolve(&Settings::new(), &config.given).into(),
             partition_count: 0,
@@ -130,7 +133,7 @@ impl Image {
         }
     }
 
-    /// The settings that this node started with, but the cluster's in place of its shared ones.
+    /// The settings in force: those set while running, over the cluster's shared ones, over this node's.
     pub fn config(&self) -> &BrokerConfig {
         &self.config
     }
@@ -249,7 +252,6 @@ impl Image {
                 Arc::make_mut(&mut self.groups).replace(group, settings, &self.broker_settings);
             }
             Record::DefaultsAgreed(defaults) => {
-                self.config = Arc::new(self.own_config.with_shared(&defaults.start_up()));
                 self.defaults = Some(Arc::new(defaults.clone()));
                 self.resolve_again();
             }

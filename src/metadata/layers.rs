@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::defaults::{Defaults, MIN_INSYNC_REPLICAS};
 use super::{Image, Topic};
-use crate::config::{BrokerLayers, Description, Settings, TopicConfig};
+use crate::config::{BrokerConfig, BrokerLayers, Description, Settings, TopicConfig};
 use crate::ids::NodeId;
 
 static NO_SETTINGS: Settings = Settings::new();
@@ -30,14 +30,26 @@ impl Image {
         }
     }
 
-    /// A value that was set for one node counts for topics only once every node has it.
     pub(super) fn topic_layers(&self) -> BrokerLayers<'_> {
-        let layers = self.broker_layers();
-        let agreed = self.defaults.as_ref().map(|defaults| &defaults.per_node);
         BrokerLayers {
-            node: agreed.unwrap_or(layers.node),
-            ..layers
+            node: &self.node_settings,
+            ..self.broker_layers()
         }
+    }
+
+    /// A shared setting that was set for one node counts only once every node has it.
+    fn resolve_config(&mut self) {
+        let mut node = self.broker_layers().node.clone();
+        let start_up = match &self.defaults {
+            None => BrokerConfig::clone(&self.own_config),
+            Some(defaults) => {
+                BrokerConfig::shared_names().for_each(|name| drop(node.remove(name)));
+                node.extend(defaults.per_node.clone());
+                self.own_config.with_shared(&defaults.start_up())
+            }
+        };
+        self.config = Arc::new(start_up.with_dynamic([self.dynamic_settings(None), &node]));
+        self.node_settings = node.into();
     }
 
     pub fn describe_topic(&self, topic: &Topic) -> Vec<Description> {
@@ -63,8 +75,9 @@ impl Image {
         self.defaults.as_ref().is_some_and(implies) && !overrides.contains_key(MIN_INSYNC_REPLICAS)
     }
 
-    /// After a change of what topics inherit.
+    /// After a change of the brokers' settings.
     pub(super) fn resolve_again(&mut self) {
+        self.resolve_config();
         self.broker_settings = Arc::new(self.topic_layers().merged());
         self.inherited = TopicConfig::resolve(&NO_SETTINGS, &self.broker_settings).into();
         self.groups = self.groups.over(&self.broker_settings).into();

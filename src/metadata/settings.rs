@@ -1,10 +1,12 @@
-//! Deciding on changes to the settings of a topic or a group, and to the broker's defaults.
+//! Deciding on changes to the settings of a topic or a group, and to the brokers'.
 
 use std::collections::BTreeSet;
 
 use super::topics::{bad_config, check_topic_name};
 use super::{Change, Record, Refusal};
-use crate::config::{self, ConfigError, Kind, Setting, Settings, TopicConfig, excerpt};
+use crate::config::{
+    self, BrokerConfig, ConfigError, Kind, Setting, Settings, TopicConfig, excerpt,
+};
 use crate::ids::NodeId;
 use crate::protocol::ErrorCode;
 
@@ -27,10 +29,13 @@ impl<'a> Resource<'a> {
             (4, _) => Err(invalid(format!(
                 "Unexpected broker id, expected {this_node} or empty string."
             ))),
+            (8, _) => Err(invalid(
+                "Log levels change only by IncrementalAlterConfigs.",
+            )),
             (32, "") => Err(invalid("Group name must not be empty")),
             (32, _) => Ok(Self::Group(name)),
             _ => Err(invalid(format!(
-                "Unsupported resource type {resource_type}: only topics, groups and brokers have settings."
+                "Unsupported resource type {resource_type}: only topics, groups, brokers and their loggers have settings."
             ))),
         }
     }
@@ -151,7 +156,11 @@ impl Change {
                     Some(_) => layers.node = &settings,
                     None => layers.cluster = &settings,
                 }
-                TopicConfig::check_together(&Settings::new(), &layers.merged())
+                let merged = layers.merged();
+                let config = BrokerConfig::clone(&self.image.own_config);
+                let config = config.with_dynamic([layers.cluster, layers.node]);
+                TopicConfig::check_together(&Settings::new(), &merged)
+                    .and_then(|()| config.check_changed(&merged))
                     .map_err(|error| resource.refuse(error))?;
                 if settings != *self.image.dynamic_settings(node) {
                     self.push(Record::BrokerSettingsReplaced { node, settings });
@@ -172,7 +181,10 @@ impl Change {
         let refuse = |error| resource.refuse(error);
         let setting = match resource {
             Resource::Topic(_) => config::topic_setting(edit.name).map_err(refuse)?,
-            Resource::Broker(_) => config::check_dynamic_default(edit.name).map_err(refuse)?,
+            Resource::Broker(node) => {
+                let found = self.image.config.check_dynamic(edit.name, node.is_none());
+                found.map_err(refuse)?
+            }
             Resource::Group(_) => config::group_setting(edit.name).map_err(refuse)?,
         };
         let (name, value) = (setting.name, edit.value.unwrap_or_default());

@@ -9,8 +9,11 @@ use futures_lite::future;
 
 use crate::config::BrokerConfig;
 use crate::controller::{self, Controller, DataDir, Metadata, Publisher, Quorum};
+use crate::host::side;
+use crate::metadata::Image;
 use crate::peer::Credentials;
-use crate::server::{self, Acceptor, Authenticators, Server};
+use crate::security::tls::Occasion;
+use crate::server::{self, Acceptor, Authenticators, Reconfiguration, Server};
 use crate::shard::{Shard, Shards};
 use crate::storage::startup;
 use crate::{host, replication};
@@ -88,12 +91,18 @@ impl Opened {
             memory,
             ..
         } = self.resources;
+        let (authenticators, credentials) = (self.authenticators.clone(), self.credentials.clone());
+        let listeners = Reconfiguration::new(authenticators, &self.acceptor, credentials);
+        // The trust store that the node was started with may let in more than the operator means to.
+        (listeners.follow(image.config(), Occasion::Start))
+            .context("a store that was set while this node ran must be put back")?;
         let shards = Shards::start(&cpus, config, &image, self.credentials.as_ref(), segments)?;
         (recovery::recover(&shards, path, &image, memory).await)
             .with_context(|| format!("cannot open the logs in {}", path.display()))?;
         (shards.on_each(|shard| async move { shard.load_coordinators() })).await;
         self.authenticators.warn(config, &image);
-        let controller = Controller::start(metadata, publisher(shards.clone()))?;
+        let publish = publisher(shards.clone(), listeners.clone(), image);
+        let controller = Controller::start(metadata, publish)?;
         let (reporter, throttle) = (controller.clone(), Arc::default());
         let replicating = shards.on_each(|shard| {
             let (replicas, peers) = (shard.replicas.clone(), shard.peers.clone());
@@ -106,7 +115,7 @@ impl Opened {
         recovery::open_deferred(&shards);
         (shards.on_each(|shard| async { crate::scrub::start(shard) })).await;
         Ok(Node {
-            server: Server::new(controller, self.authenticators),
+            server: Server::new(controller, listeners),
             shards,
             acceptor: self.acceptor,
             data_dir: self.data_dir,
@@ -115,13 +124,22 @@ impl Opened {
 }
 
 /// A topic is announced only once its partitions exist on every core.
-fn publisher(shards: Shards) -> Publisher {
+fn publisher(shards: Shards, listeners: Reconfiguration, mut last: Arc<Image>) -> Publisher {
     Box::new(move |image| {
+        let has_new_settings = !std::ptr::eq(last.config(), image.config());
+        last = image.clone();
+        let changed = has_new_settings.then(|| (listeners.clone(), image.clone()));
         let (shards, applied) = (shards.clone(), image.clone());
         let applying = shards.on_each(move |shard| shard.apply(applied));
         Box::pin(async move {
             applying.await;
             (shards.on_each(move |shard| async move { shard.announce(image) })).await;
+            if let Some((listeners, image)) = changed {
+                let follow = move || listeners.follow(image.config(), Occasion::Reload);
+                if let Ok(Err(error)) = side::compute(follow).await {
+                    tracing::error!("{error:#}");
+                }
+            }
         })
     })
 }

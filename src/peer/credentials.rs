@@ -26,10 +26,28 @@ impl Tls {
     }
 }
 
+/// Those of the listener that followers fetch from.
+struct Stores {
+    /// Readings take turns on this lock.
+    settings: Mutex<SecuritySettings>,
+    tls: Mutex<Tls>,
+}
+
+impl Stores {
+    fn reload(&self, occasion: Occasion) {
+        let settings = lock(&self.settings);
+        match Tls::read(&settings, occasion) {
+            Ok(fresh) => *lock(&self.tls) = fresh,
+            Err(error) => {
+                tracing::error!("the traffic between nodes keeps its old certificates: {error:#}")
+            }
+        }
+    }
+}
+
 pub struct Credentials {
     pub secret: Option<Secret>,
-    /// Those of the listener that followers fetch from.
-    tls: Option<Arc<Mutex<Tls>>>,
+    stores: Option<Arc<Stores>>,
 }
 
 impl Credentials {
@@ -38,27 +56,36 @@ impl Credentials {
         let read = || Tls::read(&listener.security, Occasion::Start);
         let tls = listener.protocol.has_tls().then(read).transpose();
         let tls = tls.context("cannot secure the traffic between nodes")?;
-        let tls = tls.map(|tls| Arc::new(Mutex::new(tls)));
-        if let Some(tls) = &tls {
-            let (tls, settings) = (Arc::downgrade(tls), listener.security.clone());
-            host::on_reload(move || tls.upgrade().iter().for_each(|tls| reload(tls, &settings)))?;
+        let stores = tls.map(|tls| {
+            let (settings, tls) = (listener.security.clone().into(), tls.into());
+            Arc::new(Stores { settings, tls })
+        });
+        if let Some(stores) = stores.as_ref().map(Arc::downgrade) {
+            host::on_reload(move || {
+                (stores.upgrade().iter()).for_each(|it| it.reload(Occasion::Reload))
+            })?;
         }
         Ok(Self {
             secret: Secret::load(config)?,
-            tls,
+            stores,
         })
     }
 
     pub(super) fn tls(&self) -> Option<Tls> {
-        Some(lock(self.tls.as_ref()?).clone())
+        Some(lock(&self.stores.as_ref()?.tls).clone())
     }
-}
 
-fn reload(tls: &Mutex<Tls>, settings: &SecuritySettings) {
-    match Tls::read(settings, Occasion::Reload) {
-        Ok(fresh) => *lock(tls) = fresh,
-        Err(error) => {
-            tracing::error!("the traffic between nodes keeps its old certificates: {error:#}")
+    /// Reads the stores if their settings have changed.
+    pub fn follow(&self, config: &BrokerConfig, occasion: Occasion) {
+        let settings = &config.replication_listener().security;
+        let Some(stores) = &self.stores else { return };
+        let earlier = std::mem::replace(&mut *lock(&stores.settings), settings.clone());
+        if earlier != *settings {
+            stores.reload(occasion);
         }
+    }
+
+    pub fn reload(&self) {
+        (self.stores.iter()).for_each(|stores| stores.reload(Occasion::Reload));
     }
 }

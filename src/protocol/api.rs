@@ -112,6 +112,7 @@ apis! {
     DeleteAcls = 31, 0..=3, flexible 2: DeleteAclsRequest => DeleteAclsResponse;
     DescribeConfigs = 32, 0..=4, flexible 4: DescribeConfigsRequest => DescribeConfigsResponse;
     AlterConfigs = 33, 0..=2, flexible 2: AlterConfigsRequest => AlterConfigsResponse;
+    AlterReplicaLogDirs = 34, 0..=2, flexible 2: AlterReplicaLogDirsRequest => AlterReplicaLogDirsResponse;
     DescribeLogDirs = 35, 0..=5, flexible 2: DescribeLogDirsRequest => DescribeLogDirsResponse;
     SaslAuthenticate = 36, 0..=2, flexible 2: SaslAuthenticateRequest => SaslAuthenticateResponse;
     CreatePartitions = 37, 0..=3, flexible 2: CreatePartitionsRequest => CreatePartitionsResponse;

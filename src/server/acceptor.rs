@@ -1,6 +1,6 @@
 //! Accepts connections within their limits, and deals them out to the cores.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use futures_util::future::try_join_all;
 
 use super::Server;
 use super::connection::buffers::BufferPool;
-use super::connection::quotas::{ConnectionQuotas, Rates};
+use super::connection::quotas::ConnectionQuotas;
 use super::connection::{self, Accepted};
 use crate::config::{Address, BrokerConfig};
 use crate::host::net::{Connection, Port, RETRY_AFTER_ERROR};
@@ -22,7 +22,7 @@ const ACCEPTS_PER_TURN: usize = 32;
 
 pub struct Acceptor {
     ports: Vec<Port>,
-    quotas: ConnectionQuotas,
+    pub(super) quotas: Arc<ConnectionQuotas>,
     buffers: Option<BufferPool>,
 }
 
@@ -33,7 +33,7 @@ impl Acceptor {
         descriptors: usize,
         buffer_bytes: Option<usize>,
     ) -> anyhow::Result<Self> {
-        let quotas = ConnectionQuotas::new(config, descriptors)?;
+        let quotas = ConnectionQuotas::new(config, descriptors)?.into();
         let mut ports = Vec::new();
         for listener in &mut config.listeners {
             let port = listen(&listener.bind, "--listen")?;
@@ -55,8 +55,7 @@ impl Acceptor {
 
     /// It returns only if it fails. Dropping it closes the ports.
     pub async fn run(self, shards: &Shards, server: &Arc<Server>) -> io::Result<()> {
-        let (rates, next_core) = (RefCell::new(self.quotas.rates()), Cell::new(0));
-        let quotas = Arc::new(self.quotas);
+        let (quotas, next_core) = (&self.quotas, Cell::new(0));
         let deal = |listener, stream, address: SocketAddr| {
             let address = SocketAddr::new(address.ip().to_canonical(), address.port());
             if let Some(mut slot) = quotas.admit(listener, address.ip()) {
@@ -74,7 +73,7 @@ impl Acceptor {
             }
         };
         let ports = self.ports.into_iter().enumerate();
-        let accepting = ports.map(|(listener, port)| accept_all(listener, port, &rates, deal));
+        let accepting = ports.map(|(listener, port)| accept_all(listener, port, quotas, deal));
         try_join_all(accepting).await.map(drop)
     }
 }
@@ -82,22 +81,18 @@ impl Acceptor {
 async fn accept_all(
     listener: usize,
     port: Port,
-    rates: &RefCell<Rates>,
+    quotas: &ConnectionQuotas,
     deal: impl Fn(usize, Connection, SocketAddr),
 ) -> io::Result<()> {
     let incoming = port.incoming()?;
     loop {
         for _ in 0..ACCEPTS_PER_TURN {
-            let wait = rates.borrow().wait(listener);
-            if let Some(wait) = wait {
+            if let Some(wait) = quotas.wait(listener) {
                 side::sleep(wait).await;
                 continue;
             }
             match incoming.accept().await {
-                Ok((stream, address)) => {
-                    rates.borrow_mut().count(listener);
-                    deal(listener, stream, address);
-                }
+                Ok((stream, address)) => deal(listener, stream, address),
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");

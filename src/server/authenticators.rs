@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use futures_channel::oneshot;
 use tokio::sync::mpsc;
 
-use crate::config::{BrokerConfig, JWKS_URL, Listener, Settings};
+use crate::config::{BrokerConfig, JWKS_URL, Listener, SecuritySettings, Settings};
 use crate::host;
 use crate::host::side::{self, lock};
 use crate::metadata::{Image, Users};
@@ -37,6 +37,8 @@ pub struct Authenticators {
 pub struct Authenticator {
     listener: Listener,
     tls: Option<Mutex<tls::Server>>,
+    /// What `tls` is read from. Clients may change the stores. Readings take turns on this lock.
+    stores: Mutex<SecuritySettings>,
     reloads: AtomicU64,
     pub mapping_rules: MappingRules,
     /// Empty without SASL.
@@ -156,6 +158,7 @@ impl Authenticator {
         Ok(Self {
             listener: listener.clone(),
             tls: tls.transpose()?.map(Mutex::new),
+            stores: settings.clone().into(),
             reloads: AtomicU64::new(0),
             mapping_rules: mapping_rules(listener)?,
             mechanisms: mechanisms(listener)?,
@@ -199,16 +202,37 @@ impl Authenticator {
 
     fn reload(&self) {
         self.issuer.iter().for_each(Issuer::reload);
-        let Some(current) = &self.tls else { return };
-        let name = &self.listener.name;
-        match tls::server_config(&self.listener.security, Occasion::Reload) {
-            Ok(config) => {
-                *lock(current) = config;
-                self.reloads.fetch_add(1, Ordering::Release);
-                tracing::info!("listener {name} has reloaded its certificates");
-            }
-            Err(error) => tracing::error!("listener {name} keeps its old certificates: {error:#}"),
+        self.reload_stores();
+    }
+
+    pub(super) fn reload_stores(&self) {
+        if let Err(error) = self.read_stores(&lock(&self.stores), Occasion::Reload) {
+            tracing::error!("{error:#}");
         }
+    }
+
+    /// Reads the stores if their settings have changed.
+    pub(super) fn follow(&self, settings: &SecuritySettings, occasion: Occasion) -> Result<()> {
+        let mut stores = lock(&self.stores);
+        match std::mem::replace(&mut *stores, settings.clone()) == *settings {
+            true => Ok(()),
+            false => self.read_stores(settings, occasion),
+        }
+    }
+
+    fn read_stores(&self, settings: &SecuritySettings, occasion: Occasion) -> Result<()> {
+        let Some(current) = &self.tls else {
+            return Ok(());
+        };
+        let name = &self.listener.name;
+        let fresh = tls::server_config(settings, occasion).with_context(|| match occasion {
+            Occasion::Start => format!("cannot secure listener {name}"),
+            Occasion::Reload => format!("listener {name} keeps its old certificates"),
+        })?;
+        *lock(current) = fresh;
+        self.reloads.fetch_add(1, Ordering::Release);
+        tracing::info!("listener {name} has reloaded its certificates");
+        Ok(())
     }
 }
 

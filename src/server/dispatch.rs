@@ -100,6 +100,7 @@ served! {
     Alone DescribeConfigs => describe_configs,
     Alone AlterConfigs => alter_configs,
     Alone ListConfigResources => list_config_resources,
+    Alone AlterReplicaLogDirs => alter_replica_log_dirs,
     Alone DescribeLogDirs => describe_log_dirs,
     Alone CreatePartitions => create_partitions,
     Alone DeleteGroups => delete_groups,

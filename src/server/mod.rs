@@ -11,12 +11,14 @@ mod handlers;
 mod lag;
 mod pipeline;
 pub mod preflight;
+mod reconfiguration;
 
 pub use acceptor::{Acceptor, listen};
 pub use authenticators::Authenticators;
 pub use connection::registry::OpenConnection;
 use context::Context;
 pub use handlers::skidway_admin;
+pub use reconfiguration::Reconfiguration;
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
@@ -28,6 +30,7 @@ use crate::replication::Throttle;
 pub struct Server {
     pub controller: Controller,
     authenticators: Arc<Authenticators>,
+    reconfiguration: Reconfiguration,
     connections: Arc<connection::registry::Registry>,
     leader_throttle: Throttle,
     quota_usage: crate::quota::Usage,
@@ -37,10 +40,11 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(controller: Controller, authenticators: Arc<Authenticators>) -> Arc<Self> {
+    pub fn new(controller: Controller, reconfiguration: Reconfiguration) -> Arc<Self> {
         Arc::new(Self {
             controller,
-            authenticators,
+            authenticators: reconfiguration.authenticators.clone(),
+            reconfiguration,
             connections: Arc::default(),
             leader_throttle: Throttle::default(),
             quota_usage: Default::default(),

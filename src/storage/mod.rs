@@ -14,6 +14,7 @@ mod cleaner;
 mod closed;
 mod cold_reads;
 mod damage;
+mod delayed;
 mod directory;
 mod epochs;
 mod error;

@@ -8,7 +8,7 @@ use super::directory::Directory;
 use super::error::{Cause, Error};
 use super::log::{Log, State};
 use super::names::Kind;
-use super::{files, manifest};
+use super::{cleaner, files, manifest};
 use crate::host::disk::{Fs, Priority};
 use crate::ids::{Offset, Timestamp};
 
@@ -96,6 +96,16 @@ impl Log {
         });
         let bases = list.await?;
         for base_offset in bases.into_iter().take_while(|&base| base < first_kept) {
+            if self.delays_deletion() {
+                let rename = move |fs: &dyn Fs, directory: &Path| {
+                    cleaner::set_segment_aside(fs, directory, base_offset)?;
+                    fs.sync_directory(directory)
+                };
+                let renamed = self.blocking(Priority::Normal, rename).await;
+                self.delete_later(base_offset);
+                renamed?;
+                continue;
+            }
             let remove = move |fs: &dyn Fs, directory: &Path| {
                 let path = Kind::Log.path(directory, base_offset);
                 let file = (fs.open(&path).map(drop)).and_then(|()| fs.open_or_create(&path));

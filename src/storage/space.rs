@@ -76,10 +76,26 @@ impl SpaceBudget {
         self.unstored.set(self.unstored.get() - size);
     }
 
+    fn plenty(&self) -> u64 {
+        (self.total.get() / 2).min(PLENTY) / self.cores
+    }
+
+    pub fn is_plentiful(&self) -> bool {
+        self.headroom.get() > self.plenty() as i64
+    }
+
     /// Takes space to allocate ahead of need, but only while it is plentiful.
     pub fn take_spare(&self, size: u64) -> bool {
-        let plenty = (self.total.get() / 2).min(PLENTY) / self.cores;
-        let is_plentiful = self.headroom.get() > plenty.max(64 * size) as i64;
+        self.take(size, self.plenty().max(64 * size))
+    }
+
+    /// Takes the space that a topic asks for, if plenty remains.
+    pub fn take_whole(&self, size: u64) -> bool {
+        self.take(size, self.plenty() + size)
+    }
+
+    fn take(&self, size: u64, least_headroom: u64) -> bool {
+        let is_plentiful = self.headroom.get() > least_headroom as i64;
         if is_plentiful {
             self.headroom.set(self.headroom.get() - size as i64);
         }
@@ -109,6 +125,17 @@ mod tests {
             });
             assert_eq!(sizes(), [segment, segment / 8]);
         }
+    }
+
+    #[test]
+    fn whole_segments_and_deleted_files_leave_half_of_a_small_volume() {
+        let (budget, total) = (SpaceBudget::new(0, 1), 256 * MIB);
+        let measure = |available| budget.measured(Space { total, available });
+        measure(total);
+        assert_eq!((0..99).filter(|_| budget.take_whole(4 * MIB)).count(), 31);
+        assert!(budget.is_plentiful());
+        measure(total / 2);
+        assert!(!budget.is_plentiful() && budget.has_room());
     }
 
     #[test]

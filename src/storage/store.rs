@@ -15,6 +15,7 @@ use super::checkpoint::{self, Checkpoint, CheckpointMap};
 use super::closed::Closed;
 use super::cold_reads::ColdReads;
 use super::damage::Alarms;
+use super::delayed::DelayedDeletions;
 use super::error::Error;
 use super::flusher::TickBudget;
 use super::handles::Handles;
@@ -63,6 +64,7 @@ pub struct Store {
     pub(super) write_back: InFlight,
     pub(super) handles: Handles,
     pub(super) space: SpaceBudget,
+    pub(super) delayed: DelayedDeletions,
     producers: Cell<usize>,
     pub(super) lacked_room: RefCell<BTreeSet<PartitionId>>,
     pub(super) closed: RefCell<BTreeMap<PartitionId, Rc<Closed>>>,
@@ -87,6 +89,7 @@ impl Store {
             write_back: InFlight::default(),
             handles: Handles::new(settings.max_open_files),
             space: SpaceBudget::new(settings.reserve_bytes, settings.cores),
+            delayed: DelayedDeletions::default(),
             producers: 0.into(),
             lacked_room: RefCell::default(),
             closed: RefCell::default(),
@@ -151,6 +154,7 @@ impl Store {
         self.journal.tick();
         self.cache.tick();
         self.cold_reads.tick();
+        self.remove_due_files();
 
         if self.has_unsaved_checkpoint.get() && self.saving_checkpoint.try_lock().is_some() {
             let store = self.clone();

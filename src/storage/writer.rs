@@ -298,12 +298,18 @@ async fn yield_to_journal<'a>(log: &'a Log, segment: &Segment) -> Option<Permit<
 
 async fn allocate_ahead(log: &Rc<Log>, segment: &Segment, file: &dyn DirectFile) {
     let size = segment.size();
-    let limit = u64::from(log.segment_bytes(&log.config()));
-    let wanted = (size + size.min(MAX_ALLOCATION_STEP))
-        .min(limit)
-        .next_multiple_of(BLOCK as u64);
-    let is_due = size >= WORTH_A_WRITE && size > segment.allocated.get() && wanted > size;
-    if is_due && log.store.space.take_spare(wanted - size) {
+    let (config, allocated) = (log.config(), segment.allocated.get());
+    let whole = u64::from(log.segment_bytes(&config)).next_multiple_of(BLOCK as u64);
+    let mut wanted = (size + size.min(MAX_ALLOCATION_STEP)).next_multiple_of(BLOCK as u64);
+    wanted = wanted.min(whole);
+    let is_due = size >= WORTH_A_WRITE && size > allocated && wanted > size;
+    let space = &log.store.space;
+    let takes_whole =
+        config.preallocate && whole > allocated && space.take_whole(whole - allocated);
+    if takes_whole {
+        wanted = whole;
+    }
+    if takes_whole || is_due && space.take_spare(wanted - size) {
         // It is only an optimisation, and not every file system has it.
         let _ = file.allocate(wanted).await;
         segment.allocated.set(wanted);

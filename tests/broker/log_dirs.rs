@@ -1,10 +1,15 @@
-//! DescribeLogDirs.
+//! DescribeLogDirs and AlterReplicaLogDirs.
 
-use kafka_protocol::messages::DescribeLogDirsRequest;
+use kafka_protocol::ResponseError::*;
+use kafka_protocol::messages::alter_replica_log_dirs_request::{
+    AlterReplicaLogDir, AlterReplicaLogDirTopic,
+};
 use kafka_protocol::messages::describe_log_dirs_request::DescribableLogDirTopic;
 use kafka_protocol::messages::describe_log_dirs_response::DescribeLogDirsResult;
+use kafka_protocol::messages::{AlterReplicaLogDirsRequest, DescribeLogDirsRequest};
 
 use crate::support::client::text;
+use crate::support::requests::outcome;
 use crate::support::{Batch, Broker, Topic};
 
 fn sizes(directory: &DescribeLogDirsResult, topic: &Topic) -> Vec<(i32, usize)> {
@@ -70,4 +75,32 @@ fn the_directory_and_its_file_system_are_named() {
         file_system.f_blocks * file_system.f_frsize
     );
     assert!((1..directory.total_bytes).contains(&directory.usable_bytes));
+}
+
+pub fn move_to(path: &str, topic: &str, index: i32) -> AlterReplicaLogDirsRequest {
+    let topic = AlterReplicaLogDirTopic::default()
+        .with_name(text(topic))
+        .with_partitions(vec![index]);
+    let directory = AlterReplicaLogDir::default()
+        .with_path(text(path))
+        .with_topics(vec![topic]);
+    AlterReplicaLogDirsRequest::default().with_dirs(vec![directory])
+}
+
+#[test]
+fn a_replica_may_be_moved_only_to_where_it_is() {
+    let broker = Broker::start_with(&[]);
+    let (mut client, own) = (broker.client(), broker.data_dir());
+    client.create_topic("a", 1, &[]);
+    for (path, index, expected) in [
+        (own.to_str().unwrap(), 0, Ok(())),
+        (own.to_str().unwrap(), 1, Err(UnknownTopicOrPartition)),
+        ("/elsewhere", 0, Err(LogDirNotFound)),
+    ] {
+        let answer = client.call(2, &move_to(path, "a", index));
+        assert_eq!(
+            outcome(answer.results[0].partitions[0].error_code),
+            expected
+        );
+    }
 }

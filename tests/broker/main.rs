@@ -41,6 +41,7 @@ mod retention;
 mod security;
 mod segments;
 mod settings;
+mod settings_in_force;
 mod settings_sources;
 mod shares;
 mod sizing;

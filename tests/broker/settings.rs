@@ -16,23 +16,23 @@ use crate::support::cluster::quorum_address;
 use crate::support::requests::outcome;
 use crate::support::{Batch, Broker, Client, Topic, scratch_directory};
 
-const TOPIC: i8 = 2;
-const BROKER: i8 = 4;
+pub const TOPIC: i8 = 2;
+pub const BROKER: i8 = 4;
 
-const SET: i8 = 0;
-const DELETE: i8 = 1;
-const APPEND: i8 = 2;
+pub const SET: i8 = 0;
+pub const DELETE: i8 = 1;
+pub const APPEND: i8 = 2;
 const SUBTRACT: i8 = 3;
 
 const FROM_TOPIC: i8 = 1;
-const FROM_NODE: i8 = 2;
-const FROM_CLUSTER: i8 = 3;
-const FROM_START_UP: i8 = 4;
+pub const FROM_NODE: i8 = 2;
+pub const FROM_CLUSTER: i8 = 3;
+pub const FROM_START_UP: i8 = 4;
 const FROM_DEFAULT: i8 = 5;
 
-type Resource<'a> = (i8, &'a str);
+pub type Resource<'a> = (i8, &'a str);
 
-fn describe(
+pub fn describe(
     client: &mut Client,
     (kind, name): Resource,
     key: &str,
@@ -55,7 +55,7 @@ fn describe(
 }
 
 #[track_caller]
-fn assert_setting(client: &mut Client, resource: Resource, key: &str, expected: (&str, i8)) {
+pub fn assert_setting(client: &mut Client, resource: Resource, key: &str, expected: (&str, i8)) {
     let found = describe(client, resource, key);
     assert_eq!(
         (found.value.unwrap().as_str(), found.config_source),
@@ -64,7 +64,7 @@ fn assert_setting(client: &mut Client, resource: Resource, key: &str, expected: 
     );
 }
 
-fn edit_request(
+pub fn edit_request(
     (kind, name): Resource,
     edits: &[(&str, i8, Option<&str>)],
 ) -> IncrementalAlterConfigsRequest {
@@ -81,12 +81,15 @@ fn edit_request(
     IncrementalAlterConfigsRequest::default().with_resources(vec![resource])
 }
 
-fn send(client: &mut Client, request: IncrementalAlterConfigsRequest) -> Result<(), ResponseError> {
+pub fn send(
+    client: &mut Client,
+    request: IncrementalAlterConfigsRequest,
+) -> Result<(), ResponseError> {
     outcome(client.call(1, &request).responses[0].error_code)
 }
 
 #[track_caller]
-fn edit(client: &mut Client, resource: Resource, key: &str, operation: i8, value: &str) {
+pub fn edit(client: &mut Client, resource: Resource, key: &str, operation: i8, value: &str) {
     assert_eq!(
         send(
             client,
@@ -235,7 +238,7 @@ fn edits_keep_other_settings_and_the_older_request_resets_them() {
     assert_setting(&mut client, topic, "segment.ms", ("1000", FROM_TOPIC));
 
     let only = legacy::AlterableConfig::default()
-        .with_name(text("preallocate"))
+        .with_name(text("remote.log.copy.disable"))
         .with_value(Some(text("true")));
     let resource = legacy::AlterConfigsResource::default()
         .with_resource_type(TOPIC)
@@ -252,14 +255,19 @@ fn edits_keep_other_settings_and_the_older_request_resets_them() {
         "segment.ms",
         ("604800000", FROM_DEFAULT),
     );
-    assert_setting(&mut client, topic, "preallocate", ("true", FROM_TOPIC));
+    assert_setting(
+        &mut client,
+        topic,
+        "remote.log.copy.disable",
+        ("true", FROM_TOPIC),
+    );
     assert!(
-        describe(&mut client, topic, "preallocate")
+        describe(&mut client, topic, "remote.log.copy.disable")
             .documentation
             .unwrap()
             .contains("no effect")
     );
-    broker.wait_for_log("no effect in Skidway: preallocate");
+    broker.wait_for_log("no effect in Skidway: remote.log.copy.disable");
 }
 
 #[test]

@@ -104,12 +104,29 @@ def test_a_throttled_move_is_listed_cancelled_and_then_made_at_full_speed(cluste
     )
     cluster.wait_for_view("the move is undone", lambda view: list(view.partitions[name, 0].replicas) == [source])
 
-    reassign("--execute", "--throttle", "100000000")
+    begun = reassign("--execute", "--throttle", "100000000")
     cluster.wait_for_view("the move is over", lambda view: list(view.partitions[name, 0].replicas) == [target])
     verdict = reassign("--verify")
     assert f"Reassignment of partition {name}-0 is completed." in verdict
     assert "Clearing broker-level throttles" in verdict
+
+    # The plan that the tool prints for a rollback names the directory that the replica was in.
+    plan.write_text(next(line for line in begun.splitlines() if line.startswith("{")))
+    assert json.loads(plan.read_text())["partitions"][0]["log_dirs"][0].startswith("/")
+    assert "Successfully started moving log directory" in reassign("--execute")
+    cluster.wait_for_view("it is rolled back", lambda view: list(view.partitions[name, 0].replicas) == [source])
     assert [found["value"] for found in driver.consume(access, name, len(values))] == values
+
+
+def test_log_levels_and_limits_change_on_the_node_that_is_named(access):
+    def configs(kind, *arguments):
+        return kafka_tool(access, "configs", "--entity-type", kind, "--entity-name", "1", *arguments)
+
+    configs("broker-loggers", "--alter", "--add-config", "skidway.server=DEBUG")
+    assert "skidway.server.connection=DEBUG" in configs("broker-loggers", "--describe")
+    limit = "listener.name.plaintext.max.connections=500"
+    configs("brokers", "--alter", "--add-config", limit)
+    assert f"DYNAMIC_BROKER_CONFIG:{limit}" in configs("brokers", "--describe")
 
 
 def test_leader_election(cluster, access, drivers, name):

@@ -38,6 +38,7 @@ KNOWN = {
         Rule("DescribeConfigs", r"Results\[0 4\]\.Configs.*", ANY, ANY, "every broker setting"),
         Rule("IncrementalAlterConfigs", CODE, "0", "42", "other broker settings"),
     ],
+    "delete-delay": [Rule("CreateTopics|DescribeConfigs", r".*Configs\[file.delete.delay.ms\].*Value", "60000", "0")],
     "other-resources": [Rule(f"DescribeConfigs|{CONFIGS}", CODE, "0", "42", "other kinds of resource")],
     "group-settings": [
         Rule("IncrementalAlterConfigs", CODE, "0", "40", "a group setting without effect"),

@@ -28,8 +28,9 @@ pub(super) fn decompress(mut input: &[u8], out: &mut Decompressed) -> Result<(),
     }
 }
 
-pub(super) fn compress(input: &[u8], out: &mut Vec<u8>) {
-    let mut encoder = GzEncoder::new(out, Compression::default());
+pub(super) fn compress(level: i32, input: &[u8], out: &mut Vec<u8>) {
+    let level = u32::try_from(level).map_or(Compression::default(), Compression::new);
+    let mut encoder = GzEncoder::new(out, level);
     encoder
         .write_all(input)
         .and_then(|()| encoder.try_finish())

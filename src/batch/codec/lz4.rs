@@ -3,10 +3,11 @@
 //! We walk the frame ourselves: `lz4_flex`'s frame reader allocates and copies for each batch,
 //! and accepts frames (cut off, linked or legacy) that would stop a consumer.
 
+use ::lz4::block::{CompressionMode, compress_to_buffer};
 use lz4_flex::block::{compress_into, decompress_into, get_maximum_output_size};
 use twox_hash::XxHash32;
 
-use super::{Decompressed, Fault, take, take_array};
+use super::{Decompressed, Fault, Levels, take, take_array};
 use crate::batch::varint;
 
 const MAGIC: [u8; 4] = 0x184D_2204_u32.to_le_bytes();
@@ -140,7 +141,7 @@ fn verify_checksum(input: &mut &[u8], covered: &[u8]) -> Result<(), Fault> {
     Ok(())
 }
 
-pub(super) fn compress(input: &[u8], out: &mut Vec<u8>) {
+pub(super) fn compress(level: i32, input: &[u8], out: &mut Vec<u8>) {
     let descriptor = [REQUIRED_FLAGS, BLOCKS_OF_64_KIB];
     out.extend_from_slice(&MAGIC);
     out.extend_from_slice(&descriptor);
@@ -148,8 +149,8 @@ pub(super) fn compress(input: &[u8], out: &mut Vec<u8>) {
     for block in input.chunks(64 << 10) {
         let start = out.len() + size_of::<u32>();
         out.resize(start + get_maximum_output_size(block.len()), 0);
-        let count =
-            compress_into(block, &mut out[start..]).expect("there is room for the worst case");
+        let count = compress_block(level, block, &mut out[start..]);
+        let count = count.expect("there is room for the worst case");
         let length = if count < block.len() {
             out.truncate(start + count);
             count as u32
@@ -161,4 +162,13 @@ pub(super) fn compress(input: &[u8], out: &mut Vec<u8>) {
         out[start - size_of::<u32>()..start].copy_from_slice(&length.to_le_bytes());
     }
     out.extend_from_slice(&END_MARK.to_le_bytes());
+}
+
+/// As in Kafka, the default level means the fast compressor. `lz4_flex` has no other.
+fn compress_block(level: i32, block: &[u8], room: &mut [u8]) -> Option<usize> {
+    if level == Levels::DEFAULT.lz4 {
+        return compress_into(block, room).ok();
+    }
+    let mode = CompressionMode::HIGHCOMPRESSION(level);
+    compress_to_buffer(block, Some(mode), false, room).ok()
 }

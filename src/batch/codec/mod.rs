@@ -64,6 +64,22 @@ impl FromStr for Codec {
     }
 }
 
+/// How hard each codec tries, in Kafka's numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Levels {
+    pub gzip: i32,
+    pub lz4: i32,
+    pub zstd: i32,
+}
+
+impl Levels {
+    pub const DEFAULT: Self = Self {
+        gzip: -1,
+        lz4: 9,
+        zstd: 3,
+    };
+}
+
 /// Why a decoder stopped.
 enum Fault {
     TooLarge,
@@ -128,12 +144,12 @@ pub fn first_bytes(codec: Codec, input: &[u8]) -> Vec<u8> {
 }
 
 /// Appends the compressed form of `input` to `out`.
-pub fn compress(codec: Codec, input: &[u8], out: &mut Vec<u8>) {
+pub fn compress(codec: Codec, levels: Levels, input: &[u8], out: &mut Vec<u8>) {
     match codec {
         Codec::None => out.extend_from_slice(input),
-        Codec::Gzip => gzip::compress(input, out),
+        Codec::Gzip => gzip::compress(levels.gzip, input, out),
         Codec::Snappy => snappy::compress(input, out),
-        Codec::Lz4 => lz4::compress(input, out),
-        Codec::Zstd => zstd::compress(input, out),
+        Codec::Lz4 => lz4::compress(levels.lz4, input, out),
+        Codec::Zstd => zstd::compress(levels.zstd, input, out),
     }
 }

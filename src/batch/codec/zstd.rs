@@ -5,9 +5,9 @@ use std::cell::RefCell;
 use std::io::{Cursor, Read};
 
 use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
-use zstd::zstd_safe::{self, CCtx, DCtx};
+use zstd::zstd_safe::{self, CCtx, CParameter, DCtx, ResetDirective};
 
-use super::{Decompressed, Fault, take};
+use super::{Decompressed, Fault, Levels, take};
 
 const MAGIC: [u8; 4] = 0xFD2F_B528_u32.to_le_bytes();
 const SINGLE_SEGMENT: u8 = 1 << 5;
@@ -16,6 +16,8 @@ const MAX_WINDOW_DESCRIPTOR: u8 = 17 << 3;
 /// Streaming encoders, such as Java's, do not say how large their output is. We guess, and
 /// start again with this many times the room whenever the guess is short.
 const GROWTH: usize = 4;
+/// The encoder's tables follow its window. A high level would choose one of up to 128 MiB.
+const HIGH_LEVELS_WINDOW_LOG: u32 = 19;
 
 thread_local! {
     static DECODER: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
@@ -66,14 +68,20 @@ fn invalid(code: zstd_safe::ErrorCode) -> Fault {
     Fault::invalid(zstd_safe::get_error_name(code))
 }
 
-pub(super) fn compress(input: &[u8], out: &mut Vec<u8>) {
+pub(super) fn compress(level: i32, input: &[u8], out: &mut Vec<u8>) {
     out.reserve(zstd_safe::compress_bound(input.len()));
     let end = out.len() as u64;
     let mut tail = Cursor::new(out);
     tail.set_position(end);
     ENCODER
         .with_borrow_mut(|encoder| {
-            encoder.compress(&mut tail, input, zstd::DEFAULT_COMPRESSION_LEVEL)
+            if level <= Levels::DEFAULT.zstd {
+                return encoder.compress(&mut tail, input, level);
+            }
+            encoder.reset(ResetDirective::SessionAndParameters)?;
+            encoder.set_parameter(CParameter::CompressionLevel(level))?;
+            encoder.set_parameter(CParameter::WindowLog(HIGH_LEVELS_WINDOW_LOG))?;
+            encoder.compress2(&mut tail, input)
         })
         .expect("there is room for the worst case");
 }

@@ -33,7 +33,7 @@ fn resealed(batch: &[u8], position: usize, bytes: &[u8]) -> Vec<u8> {
 fn with_body(codec: Codec, count: usize, body: &[u8]) -> Vec<u8> {
     let header = *Header::read(&batch_at(codec, &vec![NOW; count])).unwrap();
     let mut batch = Vec::new();
-    assemble(header, codec, body, &mut batch);
+    assemble(header, codec, Levels::DEFAULT, body, &mut batch);
     batch
 }
 

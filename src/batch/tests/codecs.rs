@@ -16,7 +16,7 @@ fn sample() -> Vec<u8> {
 
 fn packed(codec: Codec, plain: &[u8]) -> Vec<u8> {
     let mut out = Vec::new();
-    compress(codec, plain, &mut out);
+    compress(codec, Levels::DEFAULT, plain, &mut out);
     out
 }
 
@@ -124,5 +124,25 @@ fn streamed_and_concatenated_frames_are_read() {
         (Codec::Gzip, packed(Codec::Gzip, &plain)),
     ] {
         assert!(unpacked(codec, &frame.repeat(2), 2 * plain.len()).unwrap() == plain.repeat(2));
+    }
+}
+
+#[test]
+fn a_higher_level_packs_tighter_and_every_level_reads_back() {
+    let mut random = Rng::with_seed(6);
+    let words = ["order ", "paid ", "shipped ", "lost ", "by ", "till ", "7 "];
+    let plain = Vec::from_iter((0..15_000).flat_map(|_| words[random.usize(..7)].bytes()));
+    for (codec, rising) in [
+        (Codec::Gzip, [1, 2, 9]),
+        (Codec::Lz4, [9, 3, 17]),
+        (Codec::Zstd, [-131_072, 3, 22]),
+    ] {
+        let sizes = rising.map(|level| {
+            let (mut out, [gzip, lz4, zstd]) = (vec![7], [level; 3]);
+            compress(codec, Levels { gzip, lz4, zstd }, &plain, &mut out);
+            assert!(unpacked(codec, &out[1..], plain.len()).unwrap() == plain);
+            out.len()
+        });
+        assert!(sizes.is_sorted_by(|a, b| a > b), "{codec}: {sizes:?}");
     }
 }

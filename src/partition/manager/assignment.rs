@@ -112,6 +112,9 @@ impl ReplicaManager {
     pub async fn apply(self: &Rc<Self>, image: &Arc<Image>, on_new_roles: impl FnOnce()) {
         let _changing = self.changing.write().await;
         let previous = self.applied.replace(image.clone());
+        if !std::ptr::eq(previous.config(), image.config()) {
+            self.settings_changed.notify();
+        }
         // Roles change before anything waits, so that a deposed leader stops at once.
         let (created, removed) = self.reassign(&previous, image);
         on_new_roles();

@@ -4,6 +4,8 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures_lite::future;
+
 use super::ReplicaManager;
 use crate::config::MemoryUse;
 use crate::host::{self, now_ms};
@@ -27,17 +29,38 @@ impl ReplicaManager {
     }
 
     async fn compact(self: Rc<Self>) {
-        let map_bytes = (self.config.memory_budget(self.cores)).bytes(MemoryUse::Cleaner);
-        let backoff = Duration::from_millis(self.config.log_cleaner_backoff_ms as u64);
-        let rate = (self.config.log_cleaner_bytes_per_second).map(|all| all / self.cores as f64);
-        let mut cleaner = storage::Cleaner::new(map_bytes).with_rate(rate);
+        let mut cleaner = storage::Cleaner::new(0);
+        let rate = cleaner.rate.clone();
         // It would otherwise find nothing to do, and back off.
         self.unopened.wait_for_all().await;
         while !self.is_stopping.get() {
-            if !self.may_delete() || !cleaner.clean(&self.logs(), now_ms).await {
-                host::sleep(backoff).await;
+            cleaner.map_bytes =
+                (self.applied().config().memory_budget(self.cores)).bytes(MemoryUse::Cleaner);
+            let follow_rate = async {
+                let setting = || self.applied().config().log_cleaner_bytes_per_second;
+                loop {
+                    let all = setting();
+                    rate.set(all.map(|all| all / self.cores as f64));
+                    self.settings_changed.until_true(|| setting() != all).await;
+                }
+            };
+            let clean = async { self.may_delete() && cleaner.clean(&self.logs(), now_ms).await };
+            if !future::or(follow_rate, clean).await {
+                self.back_off().await;
             }
         }
+    }
+
+    /// A change of the setting ends the rest.
+    async fn back_off(&self) {
+        let setting = || self.applied().config().log_cleaner_backoff_ms;
+        let backoff_ms = setting();
+        let changed = self.settings_changed.until_true(|| setting() != backoff_ms);
+        future::or(
+            host::sleep(Duration::from_millis(backoff_ms as u64)),
+            changed,
+        )
+        .await;
     }
 
     async fn every(self: Rc<Self>, interval: Duration, work: impl AsyncFn(&Self)) {

@@ -42,6 +42,7 @@ pub struct ReplicaManager {
     /// Rises when a partition's role or log may have changed.
     version: Cell<u64>,
     changed: Notify,
+    settings_changed: Notify,
     can_expand: Cell<bool>,
     became_expandable: Notify,
     /// How often a follower has left and joined the in-sync set of a partition led here.
@@ -86,6 +87,7 @@ impl ReplicaManager {
             changing: Default::default(),
             version: Default::default(),
             changed: Default::default(),
+            settings_changed: Default::default(),
             can_expand: Default::default(),
             became_expandable: Default::default(),
             shrinks: Default::default(),

@@ -175,6 +175,11 @@ impl<'a> Certificate<'a> {
         }
     }
 
+    pub fn has_alternative_names_of(&self, other: &Certificate) -> bool {
+        let own = Vec::from_iter(self.items(ALTERNATIVE_NAMES));
+        (other.items(ALTERNATIVE_NAMES)).all(|name| own.contains(&name))
+    }
+
     pub fn hosts(&self) -> Vec<String> {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         let listed = self.names_of(DNS_NAME).map(text);

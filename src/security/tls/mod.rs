@@ -7,6 +7,7 @@ mod offer;
 mod principal;
 mod session;
 mod store;
+mod succession;
 mod transport;
 mod trust;
 
@@ -44,6 +45,7 @@ pub struct Server {
     pub config: Arc<ServerConfig>,
     pub expiries: Arc<[Expiry]>,
     verifier: Arc<dyn ClientCertVerifier>,
+    identities: Arc<Identities>,
 }
 
 impl Server {
@@ -75,10 +77,11 @@ pub fn server_config(settings: &SecuritySettings, occasion: Occasion) -> Result<
     };
     let expiries = expiry::expiries(&identities, settings).into();
     let versions = versions(&provider);
+    let identities = Arc::new(identities);
     let mut config = ServerConfig::builder_with_provider(provider.into())
         .with_protocol_versions(&versions)?
         .with_client_cert_verifier(verifier.clone())
-        .with_cert_resolver(Arc::new(identities));
+        .with_cert_resolver(identities.clone());
     config.ignore_client_order = settings.get("ssl.cipher.suites").is_some();
     // Connections last long, and a store of sessions would be a lock between cores.
     config.session_storage = Arc::new(NoServerSessionStorage {});
@@ -88,6 +91,7 @@ pub fn server_config(settings: &SecuritySettings, occasion: Occasion) -> Result<
         config,
         expiries,
         verifier,
+        identities,
     })
 }
 
@@ -126,6 +130,10 @@ pub fn check_as_peer(settings: &SecuritySettings, host: &str) -> Result<()> {
         (verifier.verify_server_cert(&chain[0], &chain[1..], &name, &[], UnixTime::now())).map(drop)
     };
     Ok((identities.chains().map(verify).reduce(Result::or)).unwrap_or(Ok(()))?)
+}
+
+pub fn check_trust_store(settings: &SecuritySettings) -> Result<()> {
+    store::trusted(settings).map(drop)
 }
 
 /// Everything that `server_config` would refuse, and not only the first.

@@ -1,7 +1,7 @@
 //! The limits on connections: how many may be open, and how fast new ones may come.
 
 use std::net::{IpAddr, ToSocketAddrs};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -10,18 +10,30 @@ use super::buffers::BufferShare;
 use crate::config::{BrokerConfig, Listener};
 use crate::host;
 use crate::host::hash::HashMap;
+use crate::host::side::lock;
 
 pub struct ConnectionQuotas {
     descriptors: usize,
+    state: Mutex<State>,
+}
+
+struct State {
+    limits: Limits,
+    rates: Rates,
+    open: Open,
+}
+
+#[derive(PartialEq)]
+pub struct Limits {
     max: usize,
     max_rate: usize,
     max_per_address: usize,
     overrides: HashMap<IpAddr, usize>,
     /// In the order of the configured listeners.
     listeners: Vec<ListenerLimits>,
-    open: Mutex<Open>,
 }
 
+#[derive(PartialEq)]
 struct ListenerLimits {
     name: String,
     max: Option<usize>,
@@ -40,19 +52,25 @@ struct Open {
 pub struct ConnectionSlot {
     quotas: Arc<ConnectionQuotas>,
     listener: usize,
+    is_for_nodes: bool,
     address: IpAddr,
     pub buffers: Option<BufferShare>,
 }
 
-impl ConnectionQuotas {
-    /// Resolves the hosts that have limits of their own.
-    pub fn new(config: &BrokerConfig, descriptors: usize) -> Result<Self> {
-        let mut overrides = HashMap::default();
-        for (host, max) in config.connection_overrides()? {
-            let addresses = (host, 0).to_socket_addrs().with_context(|| {
-                format!("cannot resolve {host:?} in max.connections.per.ip.overrides")
-            })?;
-            overrides.extend(addresses.map(|address| (address.ip().to_canonical(), max)));
+impl Limits {
+    /// Resolves the hosts that have limits of their own. Also says why any are left out.
+    pub fn of(config: &BrokerConfig) -> (Self, Result<()>) {
+        let (mut overrides, mut outcome) = (HashMap::default(), Ok(()));
+        // The list was checked when it was set.
+        for (host, max) in config.connection_overrides().unwrap_or_default() {
+            match (host, 0).to_socket_addrs() {
+                Ok(all) => overrides.extend(all.map(|address| (address.ip().to_canonical(), max))),
+                Err(error) => {
+                    outcome = Err(error).with_context(|| {
+                        format!("cannot resolve {host:?} in max.connections.per.ip.overrides")
+                    })
+                }
+            }
         }
         let limits = |listener: &Listener| ListenerLimits {
             name: listener.name.to_lowercase(),
@@ -63,39 +81,23 @@ impl ConnectionQuotas {
                 && config.inter_broker_listener_name.is_some()
                 && config.replication_listener().name == listener.name,
         };
-        Ok(Self {
-            descriptors,
+        let limits = Self {
             max: config.max_connections,
             max_rate: config.max_connection_rate,
             max_per_address: config.max_connections_per_ip,
             overrides,
             listeners: config.listeners.iter().map(limits).collect(),
-            open: Mutex::new(Open {
-                total: 0,
-                by_listener: vec![0; config.listeners.len()],
-                by_address: HashMap::default(),
-            }),
-        })
+        };
+        (limits, outcome)
     }
 
-    pub fn admit(self: &Arc<Self>, listener: usize, address: IpAddr) -> Option<ConnectionSlot> {
-        let open = &mut *self.open.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(reason) = self.objection(open, listener, address) {
-            tracing::warn!("refused a connection from {address}: {reason}");
-            return None;
-        }
-        open.total += 1;
-        open.by_listener[listener] += 1;
-        *open.by_address.entry(address).or_default() += 1;
-        Some(ConnectionSlot {
-            quotas: self.clone(),
-            listener,
-            address,
-            buffers: None,
-        })
-    }
-
-    fn objection(&self, open: &Open, listener: usize, address: IpAddr) -> Option<String> {
+    fn objection(
+        &self,
+        open: &Open,
+        descriptors: usize,
+        listener: usize,
+        address: IpAddr,
+    ) -> Option<String> {
         let (total, own) = (open.total, &self.listeners[listener]);
         let (per_address, setting) = match self.overrides.get(&address) {
             Some(&max) => (max, "max.connections.per.ip.overrides"),
@@ -103,7 +105,7 @@ impl ConnectionQuotas {
         };
         Some(if total >= self.max && !own.is_spared {
             format!("{total} are open, and max.connections is {}", self.max)
-        } else if total >= self.descriptors {
+        } else if total >= descriptors {
             format!(
                 "{total} are open, which is all that the limit on open files allows; see `ulimit -n`"
             )
@@ -116,7 +118,7 @@ impl ConnectionQuotas {
         })
     }
 
-    pub fn rates(&self) -> Rates {
+    fn rates(&self) -> Rates {
         const SETTING: &str = "max.connection.creation.rate";
         let own = |limits: &ListenerLimits| {
             let setting = format!("listener.name.{}.{SETTING}", limits.name);
@@ -130,16 +132,71 @@ impl ConnectionQuotas {
     }
 }
 
+impl ConnectionQuotas {
+    pub fn new(config: &BrokerConfig, descriptors: usize) -> Result<Self> {
+        let (limits, resolved) = Limits::of(config);
+        let state = State {
+            rates: limits.rates(),
+            limits,
+            open: Open {
+                total: 0,
+                by_listener: vec![0; config.listeners.len()],
+                by_address: HashMap::default(),
+            },
+        };
+        let state = state.into();
+        resolved.map(|()| Self { descriptors, state })
+    }
+
+    /// As in Kafka, a lower limit closes no connection that is open.
+    pub fn set_limits(&self, limits: Limits) {
+        let state = &mut *lock(&self.state);
+        if state.limits != limits {
+            (state.rates, state.limits) = (limits.rates(), limits);
+        }
+    }
+
+    /// How long the listener must accept nothing, if at all.
+    pub fn wait(&self, listener: usize) -> Option<Duration> {
+        lock(&self.state).rates.wait(listener)
+    }
+
+    pub fn admit(self: &Arc<Self>, listener: usize, address: IpAddr) -> Option<ConnectionSlot> {
+        let State {
+            limits,
+            rates,
+            open,
+        } = &mut *lock(&self.state);
+        rates.count(listener);
+        if let Some(reason) = limits.objection(open, self.descriptors, listener, address) {
+            tracing::warn!("refused a connection from {address}: {reason}");
+            return None;
+        }
+        open.total += 1;
+        open.by_listener[listener] += 1;
+        *open.by_address.entry(address).or_default() += 1;
+        let (name, total) = (&limits.listeners[listener].name, open.total);
+        tracing::debug!("accepted a connection from {address} on {name}; {total} are open");
+        Some(ConnectionSlot {
+            quotas: self.clone(),
+            listener,
+            is_for_nodes: limits.listeners[listener].is_spared,
+            address,
+            buffers: None,
+        })
+    }
+}
+
 impl ConnectionSlot {
     /// Whether the nodes have its listener to themselves.
     pub fn is_for_nodes(&self) -> bool {
-        self.quotas.listeners[self.listener].is_spared
+        self.is_for_nodes
     }
 }
 
 impl Drop for ConnectionSlot {
     fn drop(&mut self) {
-        let open = &mut *(self.quotas.open.lock()).unwrap_or_else(PoisonError::into_inner);
+        let open = &mut lock(&self.quotas.state).open;
         open.total -= 1;
         open.by_listener[self.listener] -= 1;
         if let Some(count @ 2..) = open.by_address.remove(&self.address) {
@@ -149,20 +206,19 @@ impl Drop for ConnectionSlot {
 }
 
 /// As in Kafka, connections beyond a rate wait in the kernel's queue.
-pub struct Rates {
+struct Rates {
     broker: Rate,
     /// Each with whether it is spared the broker's.
     listeners: Vec<(Rate, bool)>,
 }
 
 impl Rates {
-    /// How long the listener must accept nothing, if at all.
-    pub fn wait(&self, listener: usize) -> Option<Duration> {
+    fn wait(&self, listener: usize) -> Option<Duration> {
         let (own, is_spared) = &self.listeners[listener];
         own.wait().max(self.broker.wait().filter(|_| !is_spared))
     }
 
-    pub fn count(&mut self, listener: usize) {
+    fn count(&mut self, listener: usize) {
         let (own, is_spared) = &mut self.listeners[listener];
         own.count();
         if !*is_spared {

@@ -1,6 +1,7 @@
-//! DescribeConfigs (key 32), for topics, groups and brokers.
+//! DescribeConfigs (key 32), for topics, groups, brokers and loggers.
 
 use super::admin::{self, ITEMS_PER_CHANGE_MAX};
+use super::loggers;
 use crate::config::{BrokerConfig, Description, Kind, Source};
 use crate::metadata::{Image, Refusal, Resource};
 use crate::protocol::ErrorCode;
@@ -27,11 +28,16 @@ pub async fn handle(
         let owner = Target::owning_settings(resource.resource_type, &resource.resource_name);
         let permitted = access.require(Operation::DescribeConfigs, owner);
         let permitted = permitted.and_then(|()| count_group(owner, &mut groups));
-        match permitted.and_then(|()| describe(&image, &resource, context.config())) {
+        let keys = resource.configuration_keys.as_deref().unwrap_or_default();
+        let entries = permitted.and_then(|()| match resource.resource_type {
+            loggers::RESOURCE_TYPE => loggers::describe(context, &resource.resource_name),
+            _ => describe(&image, &resource, context.config())
+                .map(|all| all.into_iter().map(|it| entry(it, &request)).collect()),
+        });
+        match entries {
             Ok(mut all) => {
-                let keys = resource.configuration_keys.unwrap_or_default();
-                all.retain(|it| keys.is_empty() || keys.iter().any(|key| key == it.setting.name));
-                result.configs = all.into_iter().map(|it| entry(it, &request)).collect();
+                all.retain(|it| keys.is_empty() || keys.contains(&it.name));
+                result.configs = all;
             }
             Err(refusal) => {
                 result.error_code = refusal.code;
@@ -90,19 +96,19 @@ fn describe(
 }
 
 fn entry(found: Description, request: &DescribeConfigsRequest) -> DescribeConfigsResourceResult {
-    let source = found.source();
+    let (name, source) = (found.name(), found.source());
     let is_sensitive = matches!(found.setting.kind, Kind::Secret);
     let synonyms = found
         .synonyms
         .into_iter()
         .filter(|_| request.include_synonyms);
     let synonyms = synonyms.map(|synonym| DescribeConfigsSynonym {
-        name: synonym.name.into(),
+        name: format!("{}{}", found.prefix, synonym.name),
         value: Some(synonym.value).filter(|_| !is_sensitive),
         source: synonym.source as i8,
     });
     DescribeConfigsResourceResult {
-        name: found.setting.name.into(),
+        name,
         value: found.value.filter(|_| !is_sensitive),
         read_only: found.read_only,
         is_default: source == Source::Default,

@@ -9,7 +9,7 @@ use crate::server::access::{Operation, Target};
 
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
-const LOGGER: i8 = 8;
+const LOGGER: i8 = super::loggers::RESOURCE_TYPE;
 const CLIENT_METRICS: i8 = 16;
 const GROUP: i8 = 32;
 /// In the order of Kafka's answer.

@@ -41,7 +41,7 @@ pub async fn guards(
     let mut guards = context.shard().on_partitions(items, take).await;
     let firsts = guards.iter_mut().zip(writes);
     let firsts = Vec::from_iter(firsts.filter(|(guard, _)| guard.is_ok_and(|it| !it.is_open)));
-    if !firsts.is_empty() {
+    if !firsts.is_empty() && (adds_partition || context.image().config().verifies_transactions) {
         let topics = firsts.chunk_by(|left, right| left.1.topic == right.1.topic);
         let topics = topics.map(|same| TransactionTopic {
             name: same[0].1.topic.into(),

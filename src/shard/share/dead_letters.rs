@@ -115,7 +115,7 @@ fn explain(Refusal { code, message }: Refusal) -> anyhow::Error {
 
 impl Shard {
     async fn dead_letter_topic(&self, name: &str) -> Result<Arc<Topic>> {
-        if self.config.dead_letter_auto_create && self.image().topic(name).is_none() {
+        if self.image().config().dead_letter_auto_create && self.image().topic(name).is_none() {
             let new = NewTopic {
                 settings: vec![(ENABLE.into(), Some("true".into()))],
                 ..NewTopic::with_defaults(name)

@@ -11,7 +11,8 @@ use crate::protocol::messages::{
     AddRaftVoterRequest, AlterPartitionReassignmentsRequest, CreatableReplicaAssignment,
     CreatableTopic, CreatableTopicConfig, CreatePartitionsRequest, CreatePartitionsTopic,
     CreateTopicsRequest, DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsTopic,
-    DeleteTopicsRequest, ReassignablePartition, ReassignableTopic, RemoveRaftVoterRequest,
+    DeleteTopicsRequest, IncrementalAlterConfigsRequest, IncrementalAlterConfigsResource,
+    IncrementalAlterableConfig, ReassignablePartition, ReassignableTopic, RemoveRaftVoterRequest,
 };
 use crate::simulation::cluster::Cluster;
 use crate::simulation::{any, between, one_in, rest};
@@ -57,8 +58,10 @@ async fn try_to_create(client: &mut Client, topic: CreatableTopic) -> Option<Err
 pub async fn create_topics(cluster: &Cluster) {
     let mut client = Client::new(cluster);
     let small = format!(
-        "internal.segment.bytes={} segment.ms=1000",
-        any(&[100_000, 1_000_000])
+        "internal.segment.bytes={} segment.ms=1000 preallocate={} file.delete.delay.ms={}",
+        any(&[100_000, 1_000_000]),
+        one_in(8),
+        any(&[0, 0, 0, 700])
     );
     let compacts = "cleanup.policy=compact delete.retention.ms=500 min.cleanable.dirty.ratio=0.01";
     let topic = |name, partitions, settings: &str| {
@@ -119,6 +122,7 @@ pub async fn run(shift: &mut Shift) {
             2 | 3 => delete_one(shift).await,
             4 => grow(shift).await,
             5 => reassign(shift).await,
+            6 if one_in(4) => change_a_setting(shift).await,
             6 => truncate(shift).await,
             _ => change_a_vote(shift).await,
         };
@@ -239,6 +243,27 @@ async fn truncate(shift: &mut Shift) -> Done {
         format!("deleted the records of {place:?} before {offset}"),
         code,
     ))
+}
+
+/// For one node, or for all.
+async fn change_a_setting(shift: &mut Shift) -> Done {
+    const BROKER: i8 = 4;
+    let (node, value) = (any(&shift.client.node_ids()), between(50..=500).to_string());
+    let name = "log.cleaner.backoff.ms".to_owned();
+    let request = IncrementalAlterConfigsRequest {
+        resources: vec![IncrementalAlterConfigsResource {
+            resource_type: BROKER,
+            resource_name: any(&[node.to_string(), String::new()].each_ref()).clone(),
+            configs: vec![IncrementalAlterableConfig {
+                name: name.clone(),
+                config_operation: 0,
+                value: Some(value.clone()),
+            }],
+        }],
+        validate_only: false,
+    };
+    let code = shift.client.call(node, 1, request).await?.responses[0].error_code;
+    Some((format!("set {name} to {value} at node {node}"), code))
 }
 
 /// Three nodes keep their votes, since a quorum of fewer cannot outlive a lost disk.

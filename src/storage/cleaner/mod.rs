@@ -38,7 +38,8 @@ pub use output::Output;
 use pass::{Limits, Pass};
 use plan::{Plan, Source};
 pub use progress::{FILE_NAME as PROGRESS_FILE, Progress};
-pub use swap::{Stage, commit, finish_swaps, summarise};
+pub use swap::{Stage, commit, finish_swaps, set_segment_aside, summarise};
+pub use throttle::Rate;
 use transactions::Aborts;
 
 /// A log whose pass failed is left alone this long, since the cause is likely to last.
@@ -46,8 +47,9 @@ const RETRY_AFTER_MS: i64 = 60_000;
 
 /// Compacts one core's logs, one at a time.
 pub struct Cleaner {
-    map_bytes: usize,
-    bytes_per_second: Option<f64>,
+    pub map_bytes: usize,
+    /// Limits what its passes read and write, together.
+    pub rate: Rate,
     known: HashMap<PartitionId, Known>,
 }
 
@@ -67,15 +69,9 @@ impl Cleaner {
     pub fn new(map_bytes: usize) -> Self {
         Self {
             map_bytes,
-            bytes_per_second: None,
+            rate: Rate::default(),
             known: HashMap::default(),
         }
-    }
-
-    /// Limits what its passes read and write, together.
-    pub fn with_rate(mut self, bytes_per_second: Option<f64>) -> Self {
-        self.bytes_per_second = bytes_per_second;
-        self
     }
 
     /// Gives one pass to each of `logs` that needs it, and logs what fails. Says whether one of
@@ -160,7 +156,7 @@ async fn compact(
         epochs: log.epochs().clone(),
         // Compaction frees space, so it may borrow from the reserve; but not all of it.
         reserve_bytes: log.store.settings.reserve_bytes / 2,
-        bytes_per_second: cleaner.bytes_per_second,
+        rate: cleaner.rate.clone(),
         stop: false.into(),
     };
     let config = TopicConfig {
@@ -225,9 +221,14 @@ async fn run_pass(
         } else {
             replace_segments(log, &segments[..count], cleaned, pass.filter.now_ms).await
         };
-        let swept = log
-            .blocking(Priority::Background, swap::remove_temporary)
-            .await;
+        let sweep = if log.delays_deletion() {
+            let retired = segments[..count].iter().filter(|it| it.is_retired());
+            retired.for_each(|segment| log.delete_later(segment.base_offset));
+            swap::remove_unfinished
+        } else {
+            swap::remove_temporary
+        };
+        let swept = log.blocking(Priority::Background, sweep).await;
         replaced?;
         segments.drain(..count);
         swept?;

@@ -16,7 +16,7 @@ use super::output::Output;
 use super::plan::{Group, Plan, Retained, Source};
 use super::progress::Progress;
 use super::swap;
-use super::throttle::Throttle;
+use super::throttle::{Rate, Throttle};
 use super::transactions::Ongoing;
 use crate::batch::{self, Marker};
 use crate::config::TopicConfig;
@@ -36,7 +36,7 @@ pub struct Limits {
     pub epochs: Epochs,
     /// Free space that the pass leaves alone.
     pub reserve_bytes: u64,
-    pub bytes_per_second: Option<f64>,
+    pub rate: Rate,
     /// Once raised, the work in hand fails at its next batch.
     pub stop: AtomicBool,
 }
@@ -81,7 +81,7 @@ impl Pass {
             fs,
             directory,
             limits: self.limits.clone(),
-            throttle: Throttle::new(self.limits.bytes_per_second).into(),
+            throttle: Throttle::new(self.limits.rate.clone()).into(),
         };
         let written = self.write_next_with(&reader);
         reader.throttle.into_inner().repay(&self.limits.stop);

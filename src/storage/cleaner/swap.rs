@@ -69,11 +69,8 @@ pub fn install(
     fs.sync_directory(directory)?;
     Manifest::amend(fs, directory, |manifest| manifest.replace(new))?;
     for &old in old_bases {
-        // The new one is written afterwards. If it is not, the checksums show that it is missing.
-        fs.remove_if_present(&Kind::TxnIndex.path(directory, old))?;
-        KINDS
-            .into_iter()
-            .try_for_each(|kind| set_aside(fs, kind, directory, old))?;
+        // The new `.txnindex` is written afterwards. If it is not, the checksums show that it is missing.
+        set_segment_aside(fs, directory, old)?;
     }
     let swap = |kind| Stage::Swap.path(kind, directory, base_offset);
     let rename = |kind: Kind| fs.rename(&swap(kind), &kind.path(directory, base_offset));
@@ -82,6 +79,12 @@ pub fn install(
     fs.sync_directory(directory)?;
     rename(Kind::Log)?;
     fs.sync_directory(directory)
+}
+
+/// Gives a segment's files their `.deleted` names, and removes its `.txnindex`.
+pub fn set_segment_aside(fs: &dyn Fs, directory: &Path, base_offset: Offset) -> io::Result<()> {
+    fs.remove_if_present(&Kind::TxnIndex.path(directory, base_offset))?;
+    (KINDS.into_iter()).try_for_each(|kind| set_aside(fs, kind, directory, base_offset))
 }
 
 /// Freeing a large file takes long, and readers are waiting, so that is left for later.
@@ -95,11 +98,17 @@ fn set_aside(fs: &dyn Fs, kind: Kind, directory: &Path, base_offset: Offset) -> 
 
 /// Removes every file of compaction's that is not a committed segment.
 pub fn remove_temporary(fs: &dyn Fs, directory: &Path) -> io::Result<()> {
-    for entry in fs
-        .list(directory)?
-        .iter()
-        .filter(|it| is_temporary(&it.name))
-    {
+    remove_chosen(fs, directory, is_temporary)
+}
+
+/// The same, but for the `.deleted` ones.
+pub fn remove_unfinished(fs: &dyn Fs, directory: &Path) -> io::Result<()> {
+    let is_unfinished = |name: &str| is_temporary(name) && !name.ends_with(".deleted");
+    remove_chosen(fs, directory, is_unfinished)
+}
+
+fn remove_chosen(fs: &dyn Fs, directory: &Path, is_chosen: fn(&str) -> bool) -> io::Result<()> {
+    for entry in fs.list(directory)?.iter().filter(|it| is_chosen(&it.name)) {
         fs.remove_if_present(&directory.join(&entry.name))?;
     }
     Ok(())

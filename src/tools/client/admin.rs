@@ -16,6 +16,8 @@ pub enum ConfigResource {
     /// What applies to every broker that has no value of its own.
     BrokerDefaults,
     Group(String),
+    /// A broker's log levels.
+    Loggers(NodeId),
 }
 
 const GROUP: i8 = 32;
@@ -24,11 +26,13 @@ impl ConfigResource {
     fn type_and_name(&self) -> (i8, String) {
         const TOPIC: i8 = 2;
         const BROKER: i8 = 4;
+        const LOGGERS: i8 = 8;
         match self {
             Self::Topic(name) => (TOPIC, name.clone()),
             Self::Broker(id) => (BROKER, id.to_string()),
             Self::BrokerDefaults => (BROKER, String::new()),
             Self::Group(id) => (GROUP, id.clone()),
+            Self::Loggers(id) => (LOGGERS, id.to_string()),
         }
     }
 }
@@ -40,6 +44,7 @@ impl fmt::Display for ConfigResource {
             Self::Broker(id) => write!(out, "broker {id}"),
             Self::BrokerDefaults => out.write_str("all brokers"),
             Self::Group(id) => write!(out, "group '{id}'"),
+            Self::Loggers(id) => write!(out, "the loggers of broker {id}"),
         }
     }
 }
@@ -216,7 +221,7 @@ impl Cluster {
         request: &R,
     ) -> Result<R::Response> {
         match resource {
-            ConfigResource::Broker(id) => self.call(*id, request),
+            ConfigResource::Broker(id) | ConfigResource::Loggers(id) => self.call(*id, request),
             _ => self.call_any(request),
         }
     }

@@ -7,6 +7,7 @@ mod every_request;
 mod login;
 mod patterns;
 mod profiles;
+mod stores;
 mod tls;
 mod users_in_files;
 

@@ -28,6 +28,10 @@ impl Authority {
         }
     }
 
+    pub fn pem(&self) -> String {
+        self.issuer.pem()
+    }
+
     /// A key and its certificate, in PEM.
     pub fn issue(&self, name: &str) -> [String; 2] {
         self.issue_for_years(name, 2000, 4000)
@@ -45,12 +49,12 @@ impl Authority {
         ]
     }
 
-    fn store(&self) -> PathBuf {
+    pub fn store(&self) -> PathBuf {
         self.directory.path().join("broker.pem")
     }
 
     /// Not yet running.
-    fn broker(&self) -> Broker {
+    pub fn broker(&self) -> Broker {
         let mut broker = broker_with("SSL");
         fs::write(
             self.store(),

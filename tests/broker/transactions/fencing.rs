@@ -44,6 +44,20 @@ fn a_write_outside_the_transaction_is_refused() {
 }
 
 #[test]
+fn such_a_write_passes_only_while_verification_is_off() {
+    use crate::settings::{BROKER, DELETE, SET, edit};
+    const VERIFIES: &str = "transaction.partition.verification.enable";
+    let broker = Broker::start_with(&[("transaction.state.log.num.partitions", "1")]);
+    let (_, partition, mut producer) = stage(&broker, &[]);
+    let (admin, all) = (&mut broker.client(), (BROKER, ""));
+    edit(admin, all, VERIFIES, SET, "false");
+    assert!(producer.write(&partition, "unadded").is_ok());
+    edit(admin, all, VERIFIES, DELETE, "");
+    let other = admin.new_partition(&[]);
+    assert_eq!(producer.write(&other, "unadded"), Err(InvalidTxnState));
+}
+
+#[test]
 fn mistaken_requests_get_kafkas_errors() {
     let broker = start();
     let (router, partition, mut producer) = stage(&broker, &[]);

@@ -171,6 +171,7 @@ def try_everything(session: Session, user: Link, topic: str, name: str) -> None:
     ask("ListTransactions")
 
     ask("DescribeCluster", IncludeClusterAuthorizedOperations=True)
+    ask("AlterReplicaLogDirs", Dirs=[{"Path": "/elsewhere", "Topics": [{"Name": topic, "Partitions": [0]}]}])
     ask("DescribeLogDirs", Topics=[{"Topic": topic, "Partitions": [0]}])
     ask("DescribeQuorum", Topics=[{"TopicName": "__cluster_metadata", "Partitions": first}])
     ask("ElectLeaders", TopicPartitions=[{"Topic": topic, "Partitions": [0]}])

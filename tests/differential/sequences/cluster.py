@@ -21,6 +21,8 @@ def run(session: Session) -> None:
     for _ in range(10):
         produce(session, {(session.pick(*topics), 0): good_batch(session)}, session.version("Produce", 7))
         session.ask("DescribeLogDirs", Topics=[{"Topic": topic, "Partitions": indexes} for topic, indexes in places()])
+        stays = [{"Name": topic, "Partitions": indexes} for topic, indexes in places()]
+        session.ask("AlterReplicaLogDirs", Dirs=[{"Path": "/elsewhere", "Topics": stays}])
         session.ask(
             "DescribeCluster",
             IncludeClusterAuthorizedOperations=session.pick(True, False),

@@ -1,4 +1,4 @@
-"""Reading and changing the settings of topics and brokers."""
+"""Reading and changing the settings of topics, brokers and loggers."""
 
 from ..session import Session
 
@@ -26,7 +26,12 @@ BROKER_VALUES = {
     "log.segment.bytes": ["2000000", "5"],
     "message.max.bytes": ["2000000", "3000000", "-1"],
     "delete.topic.enable": ["false"],
+    "log.cleaner.backoff.ms": ["20000", "-1"],
+    "max.connections.per.ip": ["100000", "-1"],
+    "producer.id.expiration.ms": ["96400000", "0"],
+    "transaction.partition.verification.enable": ["true", "yes"],
 }
+LEVELS = {"root": ["INFO", "WARN", "info", "LOUD", "", None], "no.such.logger": ["INFO"]}
 INHERITED = ["cleanup.policy", "retention.ms", "segment.bytes", "max.message.bytes"]
 
 
@@ -51,6 +56,8 @@ def run(session: Session) -> None:
     describe(session, [resource(TOPIC, topics[0])] * 2, ["retention.ms"], "repeats")
     unknown = resource(TOPIC, topics[0], Configs=[{"Name": "retention.ms", "Value": "1", "ConfigOperation": 9}])
     session.ask("IncrementalAlterConfigs", case="unknown operation", Resources=[unknown])
+    loggers(session)
+    stores(session)
     other_resources(session)
 
 
@@ -95,13 +102,39 @@ def try_edges(session: Session, names: list[str]) -> None:
         session.ask("CreateTopics", 4, case="edges of settings", Topics=topics, ValidateOnly=True)
 
 
+def loggers(session: Session) -> None:
+    def ask(node: str, name: str, value: str | None, operation: int, only: bool = False) -> None:
+        change = {"Name": name, "Value": value, "ConfigOperation": operation}
+        targets = [resource(BROKER_LOGGER, node, Configs=[change])]
+        session.ask("IncrementalAlterConfigs", Resources=targets, ValidateOnly=only)
+        describe(session, [resource(BROKER_LOGGER, node)], list(LEVELS))
+
+    ask("0", "root", "ERROR", SET)
+    ask("0", "root", "TRACE", SET, only=True)
+    for name, values in LEVELS.items():
+        for value in values:
+            ask("0", name, value, SET)
+        for operation in (DELETE, APPEND, SUBTRACT):
+            ask("0", name, "INFO", operation)
+    for node in ("", "7", "x"):
+        ask(node, "root", "WARN", SET)
+    session.ask("AlterConfigs", Resources=[resource(BROKER_LOGGER, "0")], ValidateOnly=True)
+
+
+def stores(session: Session) -> None:
+    """A store belongs to one listener of one node."""
+    for node, prefix in (("0", ""), ("", "listener.name.plaintext.")):
+        change = {"Name": f"{prefix}ssl.keystore.location", "Value": "keys.p12"}
+        session.ask("IncrementalAlterConfigs", Resources=[resource(BROKER, node, Configs=[change])])
+
+
 def other_resources(session: Session) -> None:
     describe(session, [resource(BROKER, "0")], None, "every broker setting")
     session.ask("AlterConfigs", case="no minimum", Resources=[resource(BROKER, "")], ValidateOnly=True)
     for name, value in (("num.io.threads", "9"), ("no.such.setting", "1")):
         target = resource(BROKER, "", Configs=[{"Name": name, "Value": value}])
         session.ask("IncrementalAlterConfigs", case="other broker settings", Resources=[target], ValidateOnly=True)
-    for kind in (BROKER_LOGGER, CLIENT_METRICS, 0, 99):
+    for kind in (CLIENT_METRICS, 0, 99):
         case = "unknown kind of resource" if kind in (0, 99) else "other kinds of resource"
         describe(session, [resource(kind, "0")], ["no.such.setting"], case)
         for api in ("AlterConfigs", "IncrementalAlterConfigs"):
