@@ -54,6 +54,11 @@ async fn examine(
     verification: &Verification,
 ) -> io::Result<Outcome> {
     let (replicas, id) = (&shard.replicas, partition.id);
+    replicas.close_if_failed(id).await.map_err(|error| {
+        io::Error::other(format!(
+            "it has failed, and cannot be checked: {error}; run this again, or restart the node"
+        ))
+    })?;
     let (mut was_in_trouble, mut met) = (is_in_trouble(shard, id), Vec::new());
     if let Ok(replica) = replicas.replica(id) {
         met = scrub(shard, &replica, verification).await?;

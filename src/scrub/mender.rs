@@ -60,6 +60,9 @@ async fn attend(shard: &Shard, id: PartitionId, case: &mut Case) -> bool {
             // The log may have opened, and shown more.
             Ok(()) => *case = Case::default(),
             Err(why) => {
+                // The attempt may have met its own damage again, as on a disk that keeps no write.
+                // That is no news, and would end the rest at once, every time.
+                replicas.store.alarms.dismiss(id);
                 let next = case.fail(why, host::now());
                 if next == Next::Refill
                     || !witnesses.is_empty() && !replicas.applied().allows_mending()

@@ -1,4 +1,4 @@
-//! A partition whose log could not be opened, or was closed for a repair, while the broker runs.
+//! A partition whose log could not be opened, has failed, or was closed for a repair, while the broker runs.
 
 use std::cell::Cell;
 use std::io;
@@ -9,9 +9,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_lock::Mutex;
 
+use super::directory::Directory;
 use super::lifecycle::{self, Description};
 use super::log::Log;
 use super::names::PartitionId;
+use super::progress::Durability;
 use super::recovery_state::RecoveryState;
 use super::scan::{Damage, Fault};
 use super::store::Store;
@@ -26,7 +28,7 @@ pub struct Closed {
     pub recorded: RecoveryState,
     /// What recovery stopped at, if that was in a segment.
     pub(super) damage: Option<Damage>,
-    /// Why it could not be opened.
+    /// Why it could not be opened, or has failed.
     pub cause: Option<String>,
     /// Whether its files have changed since, so that it is worth another attempt.
     pub may_open: Cell<bool>,
@@ -139,5 +141,103 @@ impl Store {
         };
         log.quiesce().await;
         Ok(self.note_closed(partition, recorded, None))
+    }
+
+    /// Leaves a failed log's files as a start does that cannot open them: with the batches that only
+    /// the journal had. After an error the log is still failed, and a start loses nothing by this.
+    pub async fn close_failed(
+        self: &Rc<Self>,
+        partition: &Description,
+        log: &Rc<Log>,
+    ) -> io::Result<Rc<Closed>> {
+        let Err(failure @ super::Error::Failed(_)) = log.check_readable() else {
+            return Err(io::Error::other("the log has not failed"));
+        };
+        log.writer_idle().await;
+        let batches = self.journal.batches_of(log.id).await?;
+        let (directory, topic) = (log.directory.clone(), log.id.topic);
+        let keep = move |fs: &dyn Fs| {
+            Directory::claim(fs, &directory, topic)?;
+            Directory::keep_unreplayed(fs, &directory, batches)
+        };
+        self.disk.blocking(Priority::Normal, keep).await?;
+        self.save_checkpoint_of(log).await?;
+        // The next log may give their offsets to other batches, if they follow a gap.
+        self.journal.void(log.id).await?;
+        let mut recorded = RecoveryState {
+            has_newest_entry: true,
+            has_whole_checkpoints: true,
+            is_unclean: true,
+            ..log.checkpoint().into()
+        };
+        // Consumers may have read these, so their loss must not pass for a torn tail.
+        recorded.checkpoint.synced_end = log.progress().reached(Durability::Written);
+        log.quiesce().await;
+        let cause = io::Error::other(format!(
+            "{failure}; `skidway verify --repair` brings it back"
+        ));
+        Ok(self.note_closed(partition, recorded, Some(cause.into())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ids::{Offset, Timestamp};
+    use crate::storage::simulation::Single;
+
+    /// Appends until a write or sync has failed the log. `None` if the fault struck elsewhere.
+    fn acknowledged_before_failing(broker: &Single) -> Option<i64> {
+        let mut count = 3;
+        while count < 25
+            && let Ok(appended) = (broker.partition).append(broker.next_append(), Timestamp(0))
+            && broker
+                .process
+                .block_on(broker.partition.acknowledged(appended))
+                == Some(Ok(()))
+        {
+            count += 1;
+        }
+        broker.log.has_failed().then_some(count)
+    }
+
+    #[test]
+    fn a_failed_log_comes_back_with_what_only_the_journal_had_whenever_the_power_goes() {
+        let (partition, mut failures) = (Single::description(), 0);
+        for writes in 0..30 {
+            for operations in (writes % 3..).step_by(3) {
+                let (fs, broker) = Single::filled(writes, 3);
+                fs.fail_after(writes);
+                let Some(count) = acknowledged_before_failing(&broker) else {
+                    break;
+                };
+                fs.crash_after(operations);
+                let store = &broker.log.store;
+                let reopened = broker.process.block_on(async {
+                    let closed = store.close_failed(&partition, &broker.log).await.ok()?;
+                    let repair = closed.verify(partition.clone(), Remedy::Repair);
+                    let (totals, _) = repair.await.ok()?;
+                    let log = store.open_log(&partition, closed.recorded.clone(), Timestamp(0));
+                    Some((totals.damaged, log.await.ok()??.offsets().end))
+                });
+                let has_crashed = fs.has_crashed();
+                let case = format!("after {writes} writes and {operations} operations");
+                if !has_crashed {
+                    let (damaged, end) = reopened.flatten().expect(&case);
+                    assert!(damaged == 0 && end >= Offset(count), "{case}");
+                }
+                drop(broker);
+                fs.lose_power();
+                let broker = Single::start(&fs).expect(&case);
+                for offset in 0..count {
+                    assert_eq!(broker.read(offset), Some(Single::batch(offset)), "{case}");
+                }
+                if !has_crashed {
+                    failures += 1;
+                    break;
+                }
+            }
+        }
+        assert!(failures >= 3, "{failures}");
     }
 }

@@ -50,6 +50,10 @@ impl Alarms {
         (self.changed.until_true(|| !self.raised.borrow().is_empty())).await;
     }
 
+    pub fn dismiss(&self, id: PartitionId) {
+        self.raised.borrow_mut().remove(&id);
+    }
+
     pub fn take(&self) -> BTreeSet<PartitionId> {
         self.raised.take()
     }

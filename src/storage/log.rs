@@ -253,7 +253,9 @@ impl Log {
             self.store.note_failure(self.id, error);
         }
         let (directory, cause) = (self.directory.display(), Cause::new(fault));
-        tracing::error!("{directory}: cannot write ({cause}); offline until the next start");
+        tracing::error!(
+            "{directory}: cannot write ({cause}); offline until it is repaired or refilled, or the next start"
+        );
         self.stop(Error::Failed(cause.clone()));
         Error::Failed(cause)
     }

@@ -87,7 +87,9 @@ impl RecoveryStates {
         let mut unknown_loss = None;
         for &core in &cores {
             let path = format::path(data_dir, core);
-            let contents = Contents::read_filtered(fs, &path, filter.as_mut());
+            let needs = (filter.as_mut())
+                .map(|it| move |id: PartitionId, header: &Header| it.needs(id, header));
+            let contents = Contents::read_filtered(fs, &path, needs);
             let mut contents = contents.map_err(|it| files::naming(&path, it))?;
             if let Some(damage) = contents.damage.take() {
                 // After a clean shutdown the segments hold everything.

@@ -56,6 +56,25 @@ impl ReplicaManager {
         closed
     }
 
+    /// Lets a partition's only replica be checked and repaired after it has failed. One of several
+    /// may have lost records that its leader counts on, which only a refill or a start tells the quorum.
+    pub async fn close_if_failed(&self, id: PartitionId) -> io::Result<()> {
+        let failed = || {
+            let is_alone = (self.state_of(id)).is_some_and(|state| state.replicas.len() == 1);
+            let partition = self.replica(id).ok();
+            (partition.filter(|it| is_alone && it.log.has_failed())).zip(self.description(id))
+        };
+        if failed().is_none() {
+            return Ok(());
+        }
+        let _changing = self.changing.write().await;
+        if let Some((partition, description)) = failed() {
+            (self.store.close_failed(&description, &partition.log)).await?;
+            self.install(id, None);
+        }
+        Ok(())
+    }
+
     /// Tries to open a closed log, unless that must wait. Says whether the wait is over.
     pub async fn reopen(&self, id: PartitionId, closed: &Rc<Closed>) -> bool {
         let _changing = self.changing.write().await;

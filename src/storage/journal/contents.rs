@@ -14,7 +14,11 @@ use crate::batch::{self, Header};
 use crate::host::disk::{File, Fs, if_found};
 use crate::ids::Offset;
 use crate::storage::names::PartitionId;
-use crate::storage::replay::ReplayFilter;
+
+/// Says whether a batch is worth its memory.
+pub trait Filter: FnMut(PartitionId, &Header) -> io::Result<bool> {}
+
+impl<F: FnMut(PartitionId, &Header) -> io::Result<bool>> Filter for F {}
 
 #[derive(Default)]
 pub struct Contents {
@@ -32,13 +36,13 @@ pub struct Contents {
 
 impl Contents {
     pub fn read(fs: &dyn Fs, path: &Path) -> io::Result<Self> {
-        Self::read_filtered(fs, path, None)
+        Self::read_filtered(fs, path, None::<fn(PartitionId, &Header) -> _>)
     }
 
     pub(in crate::storage) fn read_filtered(
         fs: &dyn Fs,
         path: &Path,
-        filter: Option<&mut ReplayFilter>,
+        filter: Option<impl Filter>,
     ) -> io::Result<Self> {
         let in_use = fs.read(&format::in_use_path(path), RING_START)?;
         let copy = in_use.as_deref().and_then(FileHeader::parse);
@@ -71,7 +75,7 @@ impl Contents {
         (path, file): (&Path, &dyn File),
         header: FileHeader,
         has_voids: bool,
-        mut filter: Option<&mut ReplayFilter>,
+        mut filter: Option<impl Filter>,
     ) -> io::Result<()> {
         let generation = header.generation.get();
         if generation == 0 {
@@ -162,12 +166,12 @@ fn take_entry<'a>(entries: &mut &'a [u8]) -> io::Result<(PartitionId, Entry<'a>)
     Ok((PartitionId::from_bytes(id), entry))
 }
 
-fn only_needed(mut entries: &[u8], filter: &mut ReplayFilter) -> io::Result<Bytes> {
+fn only_needed(mut entries: &[u8], needs: &mut impl Filter) -> io::Result<Bytes> {
     let mut kept = Vec::new();
     while !entries.is_empty() {
         let before = entries;
         match take_entry(&mut entries)? {
-            (id, Entry::Batch(header, _)) if !filter.needs(id, header)? => {}
+            (id, Entry::Batch(header, _)) if !needs(id, header)? => {}
             _ => kept.extend_from_slice(&before[..before.len() - entries.len()]),
         }
     }

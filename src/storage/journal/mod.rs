@@ -9,6 +9,7 @@ mod format1;
 mod open;
 mod overload;
 mod reclaim;
+mod rescue;
 mod ring;
 mod sector;
 mod void;
@@ -65,7 +66,9 @@ pub(super) struct Journal {
     is_reclaiming: Cell<bool>,
     /// Space cannot be reclaimed, because a partition cannot write its segment.
     is_stuck: Cell<bool>,
-    /// Fires when more of the ring may be overwritten.
+    /// It takes no entries while it is being read.
+    is_paused: Cell<bool>,
+    /// Fires when more of the ring may be overwritten, and when a wait for the writer may be over.
     reclaimed: Notify,
     notes_left: Cell<u32>,
     voids: void::Voids,
@@ -85,6 +88,7 @@ impl Journal {
             pins: RefCell::default(),
             is_reclaiming: false.into(),
             is_stuck: false.into(),
+            is_paused: false.into(),
             reclaimed: Notify::default(),
             notes_left: NOTES_PER_TICK.into(),
             voids: Default::default(),
@@ -155,7 +159,7 @@ impl Journal {
         let capacity = self.ring.borrow().as_ref()?.capacity as usize;
         let room = format::room_in(MAX_FRAME_BYTES.min(capacity / 8));
         let cost = entry.cost();
-        if self.is_stuck.get() || cost > room {
+        if self.is_stuck.get() || self.is_paused.get() || cost > room {
             return None;
         }
         let mut queue = self.queue.borrow_mut();

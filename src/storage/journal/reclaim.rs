@@ -53,6 +53,7 @@ impl Journal {
                 }
                 self.pins.borrow_mut().push_front((position, log));
                 self.is_stuck.set(true);
+                self.reclaimed.notify();
                 self.sync_all_segments();
                 break;
             }

@@ -154,9 +154,14 @@ impl Journal {
             }
         }
         self.writer.tasks.update(|count| count - 1);
-        if self.ring.borrow().is_none() {
+        if self.ring.borrow().is_none() || self.is_paused.get() {
             self.reclaimed.notify();
         }
+    }
+
+    /// Whether no frame is queued or being written.
+    pub(super) fn is_idle(&self) -> bool {
+        self.writer.tasks.get() == 0 && self.queue.borrow().is_empty()
     }
 
     /// Waits for the writes in flight. The ring must have been taken away.

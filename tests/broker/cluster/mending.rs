@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::process::Command;
 
 use super::copies::{TWO_IN_SYNC, append, leader, wait_for_copies};
 use crate::monitoring::{admin_of, metric};
@@ -137,6 +138,14 @@ fn a_difference_is_mended_only_by_a_majority_and_a_loss_only_on_request() {
     assert!(content(&mut cluster, 1, &two) == wrong && content(&mut cluster, 0, &two) != wrong);
     wait_until("one difference is left", || {
         figure(&mut cluster, 0, "differing_partitions") == 1.0
+    });
+    let line = format!("on node 0 than on another replica: {}-0", two.topic.name);
+    let address = cluster.node(0).address.to_string();
+    wait_until("`skidway cluster` tells of it", || {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_skidway"));
+        let output = command.args(["cluster", "--bootstrap-server", &address]);
+        let output = output.output().unwrap();
+        output.status.code() == Some(1) && String::from_utf8_lossy(&output.stdout).contains(&line)
     });
 
     // No replica has offset 2 any more.

@@ -99,3 +99,32 @@ fn a_partition_that_a_start_left_offline_is_repaired_without_another() {
     verify_running(&broker, &["--repair"], 0);
     assert_has_all_but(&broker, &partition, &Vec::from_iter((10..20).chain([29])));
 }
+
+#[test]
+fn a_partition_that_has_failed_while_it_ran_is_repaired_without_a_restart() {
+    let (mut broker, partition) = stopped();
+    run_again(&mut broker);
+    // The journal has this one, and none of the earlier run.
+    assert_eq!(broker.client().offsets(&partition), 0..RECORDS);
+    let late = Batch::new(&[Record::new(value(RECORDS)).at(1_000 + RECORDS - 1)]);
+    assert_eq!(broker.client().produce(&partition, &late), RECORDS);
+    let path = broker.segment_file(&partition, 20, "log");
+    wait_until("it is stored", || {
+        Batch::split(fs::read(&path).unwrap().into()).len() == 11
+    });
+    resize(&path, position(28));
+    broker.wait_for_log("offline until");
+    assert_offline(&broker, &partition);
+
+    let text = verify_running(&broker, &[], 1);
+    assert_says(&text, "a repair loses offsets 28 to 29");
+    assert_offline(&broker, &partition);
+    let text = verify_running(&broker, &["--repair"], 0);
+    assert_says(&text, "gone: offsets 28 to 29");
+    let next = broker.client().produce(&partition, &batch(RECORDS + 1));
+    assert_eq!(next, RECORDS + 1);
+    let kept = Vec::from_iter((0..28).chain([RECORDS, RECORDS + 1]).map(value));
+    assert!(broker.client().read_values(&partition) == kept);
+    broker.kill_and_restart();
+    assert!(broker.client().read_values(&partition) == kept);
+}
