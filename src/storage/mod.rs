@@ -50,6 +50,7 @@ pub mod simulation;
 mod space;
 pub mod startup;
 mod store;
+mod strays;
 mod tail;
 mod timing;
 mod truncation;
@@ -65,7 +66,7 @@ pub use files::{checked, with_checksum};
 pub use lifecycle::Description;
 pub use log::{Log, Offsets};
 pub use mend::{Donor, Unmended};
-pub use names::{PartitionId, SCRUB_FILE};
+pub use names::{PartitionId, SCRUB_FILE, UNREPLAYED};
 #[cfg(test)]
 pub use producers::tests as producer_samples;
 pub use producers::{ProducerView, Producers};

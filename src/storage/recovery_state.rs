@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use uuid::Uuid;
 
 use super::checkpoint::{Checkpoint, CheckpointFiles};
 use super::directory::Directory;
@@ -11,6 +12,7 @@ use super::journal::{Contents, format, retire};
 use super::lifecycle::Description;
 use super::names::{Kind, LOST, PartitionId};
 use super::replay::{ReplayFilter, ReplayMemory};
+use super::strays::StrayBatches;
 use super::{files, startup};
 use crate::batch::Header;
 use crate::host::disk::Fs;
@@ -50,12 +52,13 @@ pub struct RecoveryStates {
     pub partitions: HashMap<PartitionId, RecoveryState>,
     pub checkpoints: CheckpointFiles,
     pub damaged_journals: Vec<DamagedJournal>,
+    pub(super) strays: StrayBatches,
 }
 
 impl RecoveryStates {
     /// Writes nothing.
     pub fn read(fs: &dyn Fs, data_dir: &Path, partitions: &[Description]) -> io::Result<Self> {
-        Self::read_within(fs, data_dir, partitions, ReplayMemory::UNLIMITED)
+        Self::read_within(fs, data_dir, partitions, ReplayMemory::UNLIMITED, &|_| true)
     }
 
     pub(super) fn read_within(
@@ -63,6 +66,7 @@ impl RecoveryStates {
         data_dir: &Path,
         partitions: &[Description],
         memory: ReplayMemory,
+        was_deleted: &dyn Fn(Uuid) -> bool,
     ) -> io::Result<Self> {
         let is_unclean = !startup::was_shut_down_cleanly(fs, data_dir)?;
         let checkpoints = CheckpointFiles::read(fs, data_dir)?;
@@ -81,9 +85,11 @@ impl RecoveryStates {
             partitions: (partitions.iter().map(|one| (one.id, state_of(one)))).collect(),
             checkpoints,
             damaged_journals: Vec::new(),
+            strays: StrayBatches::new(),
         };
         let cores = format::cores(fs, data_dir)?;
-        let mut filter = ReplayFilter::if_needed(fs, data_dir, (&cores, partitions), memory)?;
+        let mut filter =
+            ReplayFilter::if_needed(fs, data_dir, (&cores, partitions), memory, was_deleted)?;
         let mut unknown_loss = None;
         for &core in &cores {
             let path = format::path(data_dir, core);
@@ -98,7 +104,7 @@ impl RecoveryStates {
                 }
                 (states.damaged_journals).push(DamagedJournal { path, damage });
             }
-            states.take(contents);
+            states.take(contents, was_deleted);
         }
 
         // A directory that has never been started on has no checkpoint yet.
@@ -121,10 +127,12 @@ impl RecoveryStates {
         Ok(states)
     }
 
-    fn take(&mut self, contents: Contents) {
+    fn take(&mut self, contents: Contents, was_deleted: &dyn Fn(Uuid) -> bool) {
         for (id, batch) in contents.batches {
             if let Some(recorded) = self.partitions.get_mut(&id) {
                 recorded.journaled.push(batch);
+            } else if !was_deleted(id.topic) {
+                self.strays.entry(id).or_default().push(batch);
             }
         }
         for &(id, end) in contents.synced.iter().chain(&contents.lost) {

@@ -6,6 +6,8 @@
 use std::io;
 use std::path::Path;
 
+use uuid::Uuid;
+
 use super::directory::Directory;
 use super::journal::format;
 use super::lifecycle::Description;
@@ -45,6 +47,8 @@ pub(super) struct ReplayFilter<'a> {
     data_dir: &'a Path,
     /// Each with the end of its segments, once that is known.
     partitions: HashMap<PartitionId, (&'a Description, Option<Offset>)>,
+    /// The batches of any other partition are all kept, unless this holds for its topic.
+    was_deleted: &'a dyn Fn(Uuid) -> bool,
     bytes_left: u64,
 }
 
@@ -55,6 +59,7 @@ impl<'a> ReplayFilter<'a> {
         data_dir: &'a Path,
         (cores, partitions): (&[usize], &'a [Description]),
         memory: ReplayMemory,
+        was_deleted: &'a dyn Fn(Uuid) -> bool,
     ) -> io::Result<Option<Self>> {
         let mut size = 0;
         for &core in cores {
@@ -65,17 +70,17 @@ impl<'a> ReplayFilter<'a> {
             fs,
             data_dir,
             partitions: partitions.iter().map(|it| (it.id, (it, None))).collect(),
+            was_deleted,
             bytes_left: memory.most,
         }))
     }
 
     pub fn needs(&mut self, id: PartitionId, header: &Header) -> io::Result<bool> {
-        let Some((partition, end)) = self.partitions.get_mut(&id) else {
-            return Ok(false);
-        };
-        let end = match *end {
-            Some(end) => end,
-            None => *end.insert(durable_end(self.fs, self.data_dir, partition)?),
+        let end = match self.partitions.get_mut(&id) {
+            Some((_, Some(end))) => *end,
+            Some((partition, end)) => *end.insert(durable_end(self.fs, self.data_dir, partition)?),
+            None if (self.was_deleted)(id.topic) => return Ok(false),
+            None => Offset::ZERO,
         };
         if header.next_offset() <= end {
             return Ok(false);

@@ -13,6 +13,7 @@ use super::lifecycle::Description;
 use super::names::{self, Kind, PartitionId};
 use super::recovery_state::{RecoveryState, RecoveryStates};
 pub use super::replay::ReplayMemory;
+use super::strays::{self, SetAside};
 use crate::host::disk::{Fs, if_found, is_shortage};
 use crate::host::hash::HashMap;
 
@@ -47,14 +48,15 @@ pub fn gather_states(
     memory: ReplayMemory,
     was_deleted: impl Fn(Uuid) -> bool,
 ) -> io::Result<HashMap<PartitionId, RecoveryState>> {
-    let keeps_unknown = data_dir.join(KEEPS_UNKNOWN);
-    if fs.exists(&keeps_unknown) {
-        sweep_directories(fs, data_dir, partitions, |_| false)?;
-        fs.remove(&keeps_unknown)?;
-    } else {
-        sweep_directories(fs, data_dir, partitions, was_deleted)?;
+    let marker = data_dir.join(KEEPS_UNKNOWN);
+    let keeps_unknown = fs.exists(&marker);
+    let was_deleted = |topic| !keeps_unknown && was_deleted(topic);
+    let set_aside = sweep_directories(fs, data_dir, partitions, was_deleted)?;
+    let mut states = RecoveryStates::read_within(fs, data_dir, partitions, memory, &was_deleted)?;
+    strays::keep(fs, data_dir, set_aside, std::mem::take(&mut states.strays))?;
+    if keeps_unknown {
+        fs.remove(&marker)?;
     }
-    let mut states = RecoveryStates::read_within(fs, data_dir, partitions, memory)?;
     for path in (states.checkpoints.unusable.iter()).filter(|_| !partitions.is_empty()) {
         let path = path.display();
         tracing::warn!("{path} is missing or wrong; rebuilt from the logs");
@@ -87,7 +89,8 @@ fn sweep_directories(
     data_dir: &Path,
     partitions: &[Description],
     was_deleted: impl Fn(Uuid) -> bool,
-) -> io::Result<()> {
+) -> io::Result<SetAside> {
+    let mut set_aside = SetAside::new();
     let ids = HashMap::from_iter(partitions.iter().map(|it| (it.name(), it.id)));
     // The last run had these directories, and opening a partition checks whose it is anyway.
     let known = match was_shut_down_cleanly(fs, data_dir)? {
@@ -103,9 +106,9 @@ fn sweep_directories(
         if is_set_aside_for_deletion(name) {
             fs.remove_directory(&directory)?;
         }
-        if names::parse_directory_name(name).is_none() {
+        let Some((_, index)) = names::parse_directory_name(name) else {
             continue;
-        }
+        };
         let owner = match files::owner_of(fs, &directory) {
             // Its recovery meets the same error, and takes only this partition offline.
             Err(_) if expected.is_some() => continue,
@@ -125,9 +128,10 @@ fn sweep_directories(
             let renamed = files::set_aside(fs, &directory, STRAY_SUFFIX)?;
             let (old, new) = (directory.display(), renamed.display());
             tracing::warn!("{old} belongs to no topic; moved to {new}");
+            set_aside.extend(owner.map(|topic| (PartitionId { topic, index }, renamed)));
         }
     }
-    Ok(())
+    Ok(set_aside)
 }
 
 fn is_set_aside_for_deletion(name: &str) -> bool {

@@ -113,6 +113,10 @@ impl Store {
         partition: &Description,
         log: Option<Rc<Log>>,
     ) -> io::Result<()> {
+        if let Some(log) = &log {
+            // The journal is about to disown its newest records. A log that has failed stays as it is.
+            let _ = log.sync_segments(log.offsets().end).await;
+        }
         self.disown(partition, log).await?;
         self.move_away(partition, files::STRAY_SUFFIX).await
     }

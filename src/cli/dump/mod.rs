@@ -14,12 +14,13 @@ use super::decode::Decoder;
 use super::deserializer::Deserializer;
 use super::output::{Output, joined};
 use crate::ids::Offset;
+use crate::storage::UNREPLAYED;
 use segment::Detail;
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("input").required(true).multiple(true)))]
 pub struct Arguments {
-    /// A .log, .index, .timeindex or .txnindex file
+    /// A .log, .index, .timeindex, .txnindex or skidway-unreplayed file
     #[arg(group = "input", value_name = "FILE")]
     paths: Vec<PathBuf>,
     /// The same, separated by commas
@@ -106,6 +107,7 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
 fn dump(path: &Path, arguments: &Arguments, output: &mut Output) -> Result<bool> {
     ensure!(path.metadata()?.is_file(), "it is not a file");
     let extension = path.extension().and_then(|extension| extension.to_str());
+    let extension = extension.or(path.ends_with(UNREPLAYED).then_some("log"));
     let Some(extension @ ("log" | "index" | "timeindex" | "txnindex")) = extension else {
         bail!("its name does not end in .log, .index, .timeindex or .txnindex");
     };

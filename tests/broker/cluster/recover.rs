@@ -1,6 +1,7 @@
 //! `skidway cluster recover`, after most voters are gone.
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
@@ -32,11 +33,20 @@ fn assert_refused(outcome: Result<String, String>, cause: &str) {
     );
 }
 
-fn has_stray(node: &Broker, topic: &str) -> bool {
-    std::fs::read_dir(node.data_dir()).unwrap().any(|entry| {
-        let name = entry.unwrap().file_name().into_string().unwrap();
-        name.starts_with(topic) && name.ends_with("-stray")
-    })
+/// What `skidway dump` finds in the directories that the node has set aside.
+fn dump_strays(node: &Broker) -> String {
+    let entries = |path| {
+        std::fs::read_dir(path)
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+    };
+    let ends_in = |path: &PathBuf, end| path.to_str().unwrap().ends_with(end);
+    let strays = entries(node.data_dir()).filter(|path| ends_in(path, "-stray"));
+    let files = strays.flat_map(entries);
+    let mut command = Command::new(env!("CARGO_BIN_EXE_skidway"));
+    command.args(["dump", "--print-data-log"]);
+    command.args(files.filter(|path| ends_in(path, ".log") || ends_in(path, "unreplayed")));
+    String::from_utf8(command.output().unwrap().stdout).unwrap()
 }
 
 #[test]
@@ -110,8 +120,9 @@ fn survivors_with_old_metadata_go_on_and_the_old_voters_return_as_copies() {
         cluster.client(leader).read_values(&shared),
         ["kept", "after"]
     );
-    for given_up in [shared, unheard] {
-        assert!(has_stray(cluster.node(0), &given_up.topic.name));
+    let strays = dump_strays(cluster.node(0));
+    for given_up in ["given up", "unheard"] {
+        assert!(strays.contains(&format!("payload: {given_up}")), "{strays}");
     }
     wait_until("it has three voters again", || {
         cluster.quorum().voters == [0, 2, 3]
