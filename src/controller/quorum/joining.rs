@@ -252,6 +252,8 @@ impl Joiner {
         if let Some(earlier) = earlier {
             self.runs.compare(earlier, directory).await?;
         }
+        let is_first_run = earlier.is_some_and(|earlier| lineage.began_after(earlier.epoch));
+        let vote = recovered::awaited_vote(node, &lineage, is_first_run).await?;
         let mut epoch = self.register_run(node, stopped_cleanly).await?;
         let (id, image) = (self.config.node_id, node.current().image);
         if copied.is_some_and(|copied| image.counts_on_new_replica(id, copied)) {
@@ -261,8 +263,8 @@ impl Joiner {
         }
         let version = node.current().version;
         self.runs.note_registration(epoch, version).await?;
-        if earlier.is_some_and(|earlier| lineage.began_after(earlier.epoch)) {
-            side::spawn(recovered::take_vote(node.clone(), lineage));
+        if let Some(recovery) = vote {
+            side::spawn(recovered::take_vote(node.clone(), recovery));
         }
         Ok(epoch)
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures_util::future::join_all;
 
-use super::lineage::Lineage;
+use super::lineage::{Lineage, Recovery};
 use super::messages::{ControllerRequest, node_of};
 use super::node::{ATTEMPT_TIMEOUT, RaftNode};
 use super::storage::{self, FORMER_FILE, Storage};
@@ -17,6 +17,8 @@ use crate::ids::NodeId;
 use crate::metadata::Image;
 use crate::storage::startup;
 
+/// It outlasts a run that ends between the node's registration and its vote.
+const AWAITS_VOTE: &str = "skidway-awaits-vote";
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 /// A disk that hangs must not keep the node in the old quorum.
 const NOTING_TIMEOUT: Duration = Duration::from_secs(2);
@@ -85,20 +87,49 @@ pub async fn prepare_first_run(
     prepared.await?
 }
 
-/// Takes the vote that the recovery meant for this node, unless the quorum has its size again.
-pub async fn take_vote(node: Arc<RaftNode>, lineage: Lineage) {
+/// The recovery whose vote the node has yet to take. It comes before the registration, after which
+/// nothing else tells a first run from one of a node that an operator has made a learner.
+pub async fn awaited_vote(
+    node: &RaftNode,
+    lineage: &Lineage,
+    is_first_run: bool,
+) -> Result<Option<Recovery>> {
     let id = node.config.node_id;
     let Some(recovery) = lineage.last().filter(|it| it.voters.contains(&id)) else {
-        return;
+        return Ok(None);
     };
+    let directory = node.config.data_dir.clone();
+    let noted = side::on_disk(move |fs| {
+        let marker = directory.join(AWAITS_VOTE);
+        if is_first_run {
+            (fs.open_or_create(&marker).map(drop))
+                .and_then(|()| fs.sync_directory(&directory))
+                .with_context(|| format!("cannot write in {directory:?}"))?;
+        }
+        anyhow::Ok(fs.exists(&marker))
+    });
+    Ok(noted.await??.then(|| recovery.clone()))
+}
+
+/// Takes the vote that the recovery meant for this node, unless the quorum has its size again.
+pub async fn take_vote(node: Arc<RaftNode>, recovery: Recovery) {
     let ask = ControllerRequest::SetVoter {
-        node: id,
+        node: node.config.node_id,
         is_voter: true,
     };
     // It is refused until the node is serving and has caught up.
-    while node.metrics(|it| it.membership_config.voter_ids().count()) < recovery.voters.len()
+    while node.metrics(|it| it.committed_membership_config.voter_ids().count())
+        < recovery.voters.len()
         && node.ask::<()>(ask.clone(), ATTEMPT_TIMEOUT).await.is_err()
     {
         sleep(RETRY_PAUSE).await;
+    }
+    let directory = node.config.data_dir.clone();
+    let removed = side::on_disk(move |fs| {
+        fs.remove_if_present(&directory.join(AWAITS_VOTE))?;
+        fs.sync_directory(&directory)
+    });
+    if let Ok(Err(error)) = removed.await {
+        tracing::warn!("cannot remove {AWAITS_VOTE}: {error}");
     }
 }

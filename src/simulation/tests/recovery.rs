@@ -99,6 +99,16 @@ fn an_interrupted_recovery_is_run_again_and_old_voters_that_reach_the_survivor_n
         members[2].holds.set(0);
         wait_for("starting the survivor", || version(&members[2]).is_some()).await;
 
+        // The first to join dies between its registration and its vote.
+        members[0].holds.set(0);
+        wait_for("registering", || {
+            let (_, image) = members[2].image().unwrap();
+            image.broker(members[0].id).unwrap().epoch > RECOVERED as i64
+        })
+        .await;
+        stop(&members[0]);
+        rest(100..=100).await;
+
         members.iter().for_each(|member| member.holds.set(0));
         wait_for("joining", || {
             let versions = members.each_ref().map(version);
