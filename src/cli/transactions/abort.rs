@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use clap::ArgGroup;
 
-use super::{ONGOING, existing, producers};
+use super::{ONGOING, existing, hanging, producers};
 use crate::cli::output::{Output, notice};
 use crate::ids::Offset;
 use crate::tools::client::{Cluster, Transactions};
@@ -37,6 +37,7 @@ pub fn run(
     json: bool,
     output: &mut Output,
 ) -> Result<()> {
+    output.is_a_plan = !arguments.dry_run;
     match &arguments.transactional_id {
         Some(id) => by_id(cluster, id, arguments.dry_run, json, output)?,
         None => by_offset(cluster, arguments, json, output)?,
@@ -82,15 +83,13 @@ fn by_offset(
     let mut found = producers::of(cluster, &partitions)?;
     found.retain(|it| it.transaction_start_offset == Some(start));
     // Its coordinator could still commit it in the other partitions.
-    for known in producers::coordinated(cluster, &found)? {
-        ensure!(
-            !found.iter().any(|producer| known.covers(producer)),
+    if let [known, ..] = &hanging::retain(cluster, &mut found)?[..] {
+        bail!(
             "the transaction at offset {start} of {partition} is not hanging, and aborting only a \
              part would tear it; abort it whole with --transactional-id '{}'",
             known.transactional_id
         );
     }
-    producers::keep_still_open(cluster, &mut found)?;
     let [producer] = &found[..] else {
         bail!(
             "no open transaction starts at offset {start} of {partition}; \

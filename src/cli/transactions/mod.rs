@@ -1,6 +1,7 @@
 //! `skidway transactions`: Kafka's `kafka-transactions`.
 
 mod abort;
+mod hanging;
 mod producers;
 
 use anyhow::{Context, Result};
@@ -56,7 +57,7 @@ enum Action {
         partition: Option<i32>,
     },
     /// Find transactions that a partition has open and no coordinator will end
-    FindHanging(producers::Search),
+    FindHanging(hanging::Search),
     /// Abort an open transaction by its id, or a hanging one by where it starts
     #[command(alias = "forceTerminateTransaction")]
     Abort(abort::Arguments),
@@ -122,7 +123,7 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
             let partitions = producers::partitions_of(cluster, &topic, partition)?;
             producers::print(&producers::of(cluster, &partitions)?, json, output)
         }
-        Action::FindHanging(search) => producers::find_hanging(cluster, &search, json, output),
+        Action::FindHanging(search) => hanging::find(cluster, &search, json, output),
         Action::Abort(arguments) => abort::run(cluster, &arguments, json, output),
     }
 }

@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 
 use super::admin::only;
 use super::partitions::by_topic;
-use super::{Cluster, Result, TopicPartition, check_code};
+use super::{Cluster, Error, Result, TopicPartition, check, check_code};
 use crate::ids::{LeaderEpoch, ProducerEpoch};
 use crate::protocol::ErrorCode;
 use crate::protocol::messages::*;
+use crate::security::acl::{ANY, PatternType, ResourceType};
+
+pub type ProducersByPartition = BTreeMap<TopicPartition, Result<Vec<ProducerState>>>;
 
 impl Cluster {
     /// Those of all brokers that the user may describe, sorted by id.
@@ -43,30 +46,80 @@ impl Cluster {
         })
     }
 
-    /// The producers that each partition's leader remembers.
-    pub fn describe_producers(
-        &mut self,
-        partitions: &[TopicPartition],
-    ) -> Result<BTreeMap<TopicPartition, Vec<ProducerState>>> {
-        self.retry(|cluster| {
-            let mut producers = BTreeMap::new();
-            let parts = partitions.iter().map(|it| (it, it.partition));
-            for (leader, parts) in cluster.by_leader(parts)? {
-                let topics = by_topic(parts, |name, partitions| TransactionTopic {
-                    name,
-                    partitions,
-                });
-                let request = DescribeProducersRequest { topics };
-                for topic in cluster.call(leader, &request)?.topics {
-                    for found in topic.partitions {
-                        let partition = TopicPartition::new(&topic.name, found.partition_index);
-                        check_code!(found needs Read, "cannot list the producers of {partition}")?;
-                        producers.insert(partition, found.active_producers);
-                    }
+    /// Fails unless the user may describe every transactional id that there could be.
+    ///
+    /// No request tells that. But the same ACLs apply to any id as to one of those asked about here.
+    pub fn check_sees_every_transaction(&mut self) -> Result<()> {
+        let filter = DeleteAclsFilter {
+            resource_type_filter: ResourceType::TransactionalId as i8,
+            resource_name_filter: None,
+            pattern_type_filter: ANY,
+            principal_filter: None,
+            host_filter: None,
+            operation: ANY,
+            permission_type: ANY,
+        };
+        let patterns = match self.describe_acls(filter) {
+            Err(error) if error.code() == Some(ErrorCode::SECURITY_DISABLED) => return Ok(()),
+            patterns => patterns?,
+        };
+        let unguarded = uuid::Uuid::new_v4().to_string();
+        let sample =
+            |pattern: DescribeAclsResource| match PatternType::from_code(pattern.pattern_type) {
+                Some(PatternType::Prefixed) => pattern.resource_name + &unguarded,
+                _ => pattern.resource_name,
+            };
+        let mut transactional_ids = Vec::from_iter(patterns.into_iter().map(sample));
+        transactional_ids.push(unguarded);
+        let request = DescribeTransactionsRequest { transactional_ids };
+        // A broker checks the right first, even for an id that it does not coordinate.
+        let answers = self.retry(|cluster| cluster.call_any(&request))?;
+        let codes = answers
+            .transaction_states
+            .into_iter()
+            .map(|it| it.error_code);
+        codes
+            .filter(|code| *code == ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
+            .try_for_each(|code| {
+                check(code, || {
+                    "this needs Describe on every transactional id".into()
+                })
+            })
+    }
+
+    /// One attempt to list the producers that each partition's leader remembers. A partition that
+    /// fails spares the others.
+    pub fn describe_producers(&mut self, partitions: &[TopicPartition]) -> ProducersByPartition {
+        let (mut producers, mut leaders) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
+        for partition in partitions {
+            let leader = self.leader(partition);
+            let asked = leader.map(|id| leaders.entry(id).or_default().push(partition));
+            producers.insert(partition.clone(), asked.and(Err(Error::Incomplete)));
+        }
+        for (leader, led) in leaders {
+            let parts = led.iter().map(|it| (*it, it.partition));
+            let topics = by_topic(parts, |name, partitions| TransactionTopic {
+                name,
+                partitions,
+            });
+            let answer = self.call(leader, &DescribeProducersRequest { topics });
+            let answer = answer.map_err(|error| {
+                for partition in led {
+                    let code = ErrorCode::BROKER_NOT_AVAILABLE;
+                    let message = format!("cannot list the producers of {partition}: {error}");
+                    producers.insert(partition.clone(), Err(Error::Refused { code, message }));
+                }
+            });
+            for topic in answer.into_iter().flat_map(|it| it.topics) {
+                for found in topic.partitions {
+                    let partition = TopicPartition::new(&topic.name, found.partition_index);
+                    let checked =
+                        check_code!(found needs Read, "cannot list the producers of {partition}");
+                    producers.insert(partition, checked.map(|()| found.active_producers));
                 }
             }
-            Ok(producers)
-        })
+        }
+        producers
     }
 
     /// Ends a producer's transaction in one partition, behind its coordinator's back.

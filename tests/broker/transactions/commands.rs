@@ -94,3 +94,51 @@ fn a_transaction_that_its_coordinator_has_lost_is_found_and_aborted() {
     assert_eq!(router.committed_to(&partition, 2), "");
     assert_eq!(cli.json(search), json!([]));
 }
+
+#[test]
+fn a_transaction_that_the_user_may_not_see_is_not_taken_for_hanging() {
+    let authorizer = "org.apache.kafka.metadata.authorizer.StandardAuthorizer";
+    let broker = start_with(&[
+        ("authorizer.class.name", authorizer),
+        ("allow.everyone.if.no.acl.found", "true"),
+    ]);
+    let (router, partition, mut producer) = stage(&broker, &[]);
+    producer.send(&partition, "live");
+    let (cli, id, topic) = (Cli(&broker), producer.name.clone(), &partition.topic.name);
+    let abort = format!("transactions abort --topic {topic} --partition 0 --start-offset 0");
+    let search = "transactions find-hanging --max-transaction-timeout 0";
+    let prefixed = format!("{} --resource-pattern-type prefixed", &id[..3]);
+    for pattern in [&id, &prefixed, "*"] {
+        let acl =
+            format!("--allow-principal User:other --operation All --transactional-id {pattern}");
+        cli.ok(&format!("acls --add {acl}"));
+        cli.fails(&abort, "Describe on every transactional id");
+        cli.fails(search, "Describe on every transactional id");
+        cli.ok(&format!("acls --remove --force {acl}"));
+    }
+    producer.commit();
+    assert_eq!(router.committed_to(&partition, 2), "live");
+}
+
+#[test]
+fn an_offline_partition_is_named_and_an_offline_coordinator_proves_nothing() {
+    let mut broker = start_with(&[("transaction.state.log.num.partitions", "1")]);
+    let (_, partition, mut producer) = stage(&broker, &[]);
+    producer.send(&partition, "live");
+    broker.client().create_topic("broken", 1, &[]);
+    broker.terminate();
+    for name in ["broken-0", "__transaction_state-0"] {
+        std::fs::write(broker.data_dir().join(name).join("skidway-lost"), "gone").unwrap();
+    }
+    broker.run();
+    broker.wait_for_log("broken-0 is offline");
+
+    let (cli, topic) = (Cli(&broker), &partition.topic.name);
+    assert_eq!(cli.complaint("transactions find-hanging --json"), "[]\n");
+    cli.fails(
+        "transactions find-hanging",
+        "all but __transaction_state-0, broken-0",
+    );
+    let abort = format!("transactions abort --topic {topic} --partition 0 --start-offset 0");
+    cli.fails(&abort, "cannot tell a hanging transaction from a live one");
+}
