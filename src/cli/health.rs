@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::json;
 
 use super::output::Output;
 use super::serve;
@@ -30,6 +31,9 @@ pub struct Arguments {
     /// Ask again for up to this long, such as 60s
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, default_value = "0s")]
     wait: Duration,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     broker: serve::Arguments,
 }
@@ -60,12 +64,18 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
         Ok(answer.to_owned())
     };
     let began = Instant::now();
-    loop {
+    let answer: Result<String> = loop {
         match ask() {
             Err(_) if began.elapsed() < arguments.wait => std::thread::sleep(PAUSE),
-            answer => return Ok(output.line(answer?)?),
+            answer => break answer,
         }
+    };
+    if !arguments.json {
+        return Ok(output.line(answer?)?);
     }
+    let reason = answer.as_ref().err().map(|error| format!("{error:#}"));
+    let printed = output.json(&json!({"is_ok": answer.is_ok(), "reason": reason}));
+    answer.and(printed)
 }
 
 fn get(url: &str) -> Result<(bool, String), ureq::Error> {

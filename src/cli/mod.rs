@@ -190,9 +190,8 @@ fn every_command_that_reads_prints_json() {
         "context save",
         "context use",
     ];
-    // `profile --json` has what `top` shows, and `bench --json` what `report` draws. The answer
-    // of `health` is its exit status.
-    const HAVE_A_FORMAT: &[&str] = &["completions", "health", "man", "report", "top"];
+    // `profile --json` has what `top` shows, and `bench --json` what `report` draws.
+    const HAVE_A_FORMAT: &[&str] = &["completions", "man", "report", "top"];
 
     fn without_json(command: &clap::Command, path: &str, found: &mut Vec<String>) {
         let has_json = (command.get_arguments()).any(|flag| flag.get_long() == Some("json"));

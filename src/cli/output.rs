@@ -14,6 +14,8 @@ use crate::terminal::escape;
 pub struct Output {
     writer: BufWriter<StdoutLock<'static>>,
     terminal: bool,
+    /// The command acts after printing, so a closed pipe has stopped it, and is an error.
+    pub is_a_plan: bool,
 }
 
 /// Runs a command. A reader that has seen enough, such as `head`, is not an error.
@@ -21,12 +23,16 @@ pub fn run(command: impl FnOnce(&mut Output) -> anyhow::Result<()>) -> anyhow::R
     let stdout = io::stdout();
     let mut output = Output {
         terminal: stdout.is_terminal(),
+        is_a_plan: false,
         writer: BufWriter::with_capacity(64 << 10, stdout.lock()),
     };
     let result = command(&mut output);
     let flushed = output.flush();
     match result.and_then(|()| Ok(flushed?)) {
-        Err(error) if !error.downcast_ref().is_some_and(WriteError::is_closed_pipe) => {
+        Err(error)
+            if output.is_a_plan
+                || !error.downcast_ref().is_some_and(WriteError::is_closed_pipe) =>
+        {
             let mut message = escape(format!("{error:#}").as_bytes());
             message.extend(super::advice::next_step(&error).map(|step| format!("\n{step}")));
             Err(anyhow::Error::msg(message))
@@ -43,6 +49,7 @@ pub fn notice(message: impl fmt::Display) {
 
 /// Asks before something is destroyed, once the plan for it has been printed.
 pub fn confirm(question: impl fmt::Display, output: &mut Output) -> anyhow::Result<()> {
+    output.is_a_plan = true;
     output.flush()?;
     notice(format_args!("{question} (y/n)"));
     let mut answer = String::new();

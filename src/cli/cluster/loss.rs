@@ -45,6 +45,7 @@ pub fn accept(cluster: &mut Cluster, arguments: &Arguments, output: &mut Output)
     if partitions.is_empty() {
         return Ok(output.line("No such partition lacks a leader, so there is no loss to accept.")?);
     }
+    output.is_a_plan = !arguments.dry_run;
     let mut left = 0;
     for (partition, state) in &partitions {
         if let Err(error) = accept_one(cluster, arguments, partition, state, output) {

@@ -158,6 +158,14 @@ fn of_faults(id: NodeId, faults: Faults) -> impl Iterator<Item = Problem> {
         Problem::of_partitions("below_minimum", &[id], faults.below_minimum, |names| {
             format!("Too few replicas in sync for acks=all: {names}")
         }),
+        Problem::of_partitions(
+            "under_replicated",
+            &[id],
+            faults.hidden_out_of_sync,
+            |names| {
+                format!("Out of sync on node {id}, in topics that you may not describe: {names}")
+            },
+        ),
         Problem::of_partitions("offline", &[id], faults.offline, |names| {
             format!("Offline on node {id}, whose log says why: {names}")
         }),

@@ -33,13 +33,13 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
     let thread = ThisThread::new()?;
     let recoverer = thread.block_on(Recoverer::open(config))?;
     let plan = thread.block_on(recoverer.plan())?;
-    // A closed pipe would otherwise pass for success.
+    output.is_a_plan = !arguments.dry_run;
     let shown = match arguments.json {
         true => output.json(&plan),
         false => show(&plan, output),
     };
     let shown = shown.and_then(|()| Ok(output.flush()?));
-    ensure!(shown.is_ok(), "cannot show the plan, so nothing was done");
+    shown.context("cannot show the plan, so nothing was done")?;
     if arguments.dry_run {
         notice("This was a dry run: nothing has changed.");
         return Ok(());

@@ -104,6 +104,7 @@ pub fn trim(
     arguments: &super::Arguments,
     output: &mut Output,
 ) -> Result<()> {
+    output.is_a_plan = !arguments.removal.dry_run;
     let partitions = choose(cluster, topics, &arguments.removal.partition)?;
     let plan = plan(cluster, &partitions, arguments.removal.before)?;
     if arguments.json {

@@ -386,6 +386,13 @@ impl Cluster {
                 Err(error) => failures.push(error),
             }
         }
+        // A refused login or certificate is no outage. An address that is no broker's may hide one.
+        let is_outage = failures.iter().any(Error::is_retriable);
+        let is_final =
+            |it: &Error| !(it.is_retriable() || is_outage && matches!(it, Error::Malformed { .. }));
+        if let Some(index) = failures.iter().position(is_final) {
+            return Err(failures.swap_remove(index));
+        }
         let cause = match failures.pop() {
             Some(only) if failures.is_empty() => return Err(only),
             Some(Error::Unreachable { cause, .. }) => cause,

@@ -137,3 +137,20 @@ fn json_has_what_the_tables_have() {
     assert_eq!(cli.json("users --describe"), users);
     assert_eq!(cli.json("configs --describe --entity-type users"), users);
 }
+
+#[test]
+fn a_purge_that_cannot_show_its_plan_does_not_pass_for_done() {
+    let broker = Broker::start();
+    let partition = broker.client().new_partition(&[]);
+    broker.client().produce(&partition, &Batch::of(["a"]));
+    let (_, closed) = std::io::pipe().unwrap();
+    let purge = format!("topics --purge --force --topic {}", partition.topic.name);
+    let output = Cli(&broker)
+        .command(&purge)
+        .stdout(closed)
+        .output()
+        .unwrap();
+    // Another test's child may hold the pipe open for a moment.
+    let is_purged = broker.client().offsets(&partition).is_empty();
+    assert_eq!(output.status.success(), is_purged, "{output:?}");
+}

@@ -46,7 +46,7 @@ fn relay(from: &TcpStream, to: &TcpStream) {
 }
 
 /// What `skidway health` prints, or else its complaint.
-fn health(node: &Broker, flags: &[&str]) -> Result<String, String> {
+pub fn health(node: &Broker, flags: &[&str]) -> Result<String, String> {
     let mut command = Command::new(env!("CARGO_BIN_EXE_skidway"));
     command.env("SKIDWAY_ADMIN_LISTENER", admin_of(node).to_string());
     let output = command.arg("health").args(flags).output().unwrap();

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::readiness::health;
 use crate::cli::Cli;
 use crate::monitoring::{admin_of, get, metric};
 use crate::support::{Batch, Broker, Cluster, wait_until};
@@ -83,6 +84,21 @@ fn a_node_alone_cannot_be_spared_and_has_metrics_for_the_chosen_partitions() {
     let admin = admin_of(&broker);
     assert_eq!(get(admin, "/can-stop").0, 503);
     assert_eq!(get(admin, "/can-stop?accept-outage").0, 200);
+    let refusal = health(&broker, &["--can-stop", "--wait", "300ms", "--json"]).unwrap_err();
+    assert!(
+        refusal.contains("not safe to stop: no replica"),
+        "{refusal}"
+    );
+    let answer = health(&broker, &["--can-stop", "--accept-outage", "--json"]).unwrap();
+    assert_eq!(parsed(&answer), json!({"is_ok": true, "reason": null}));
+    assert_eq!(
+        cli.json("cluster id")["cluster_id"],
+        cli.json("cluster status")["cluster_id"]
+    );
+    assert_eq!(
+        cli.json("cluster api-versions")[0]["requests"][0]["name"],
+        "Produce"
+    );
 
     cli.ok("groups --reset-offsets --group g --topic orders:1 --to-offset 1 --execute");
     let of = |name: &str| {

@@ -38,6 +38,11 @@ fn a_refusal_names_the_right_and_the_next_step() {
         assert!(names_it && complaint.contains("acls --add"), "{complaint}");
     }
     assert_refused(run("app", "wrong", "topics --list"), "Check the name");
+    let twice = format!(
+        "cluster wait --timeout 60s --bootstrap-server {0},{0}",
+        broker.address
+    );
+    assert_refused(run("app", "wrong", &twice), "Check the name");
 
     admin("acls --add --allow-principal User:app --operation Describe --cluster");
     let mut victim = log_in(&broker, "admin");

@@ -8,6 +8,7 @@ use crate::metrics::Stage;
 use crate::protocol::Refusal;
 use crate::protocol::messages::AdminRequest;
 use crate::server::Context;
+use crate::server::access::{Operation, Target};
 
 #[derive(Serialize, Deserialize)]
 pub struct CheckStop {
@@ -36,6 +37,9 @@ pub struct DescribeFaults {
 pub struct Faults {
     /// Of those that it leads.
     pub below_minimum: Vec<String>,
+    /// Its replicas that are not in sync, of the topics that the metadata hides from the user.
+    #[serde(default)]
+    pub hidden_out_of_sync: Vec<String>,
     pub offline: Vec<String>,
     pub damaged: Vec<String>,
     #[serde(default)]
@@ -73,12 +77,20 @@ pub async fn describe_faults(
             Some(extent) if extent.differs => faults.differing.push(name()),
             Some(_) => {}
         }
+        let node = &config.node_id;
+        if !state.isr.contains(node)
+            && !state.adding.contains(node)
+            && !(context.access()).may(Operation::Describe, Target::Topic(&topic.name))
+        {
+            faults.hidden_out_of_sync.push(name());
+        }
         if state.leader == config.node_id && state.isr.len() < topic.min_isr(state) {
             faults.below_minimum.push(name());
         }
     }
     for names in [
         &mut faults.below_minimum,
+        &mut faults.hidden_out_of_sync,
         &mut faults.offline,
         &mut faults.damaged,
         &mut faults.differing,
