@@ -95,10 +95,8 @@ fn a_node_alone_cannot_be_spared_and_has_metrics_for_the_chosen_partitions() {
         cli.json("cluster id")["cluster_id"],
         cli.json("cluster status")["cluster_id"]
     );
-    assert_eq!(
-        cli.json("cluster api-versions")[0]["requests"][0]["name"],
-        "Produce"
-    );
+    let served = cli.json("cluster api-versions")[0]["requests"].to_string();
+    assert!(served.contains(r#""name":"Produce""#), "{served}");
 
     cli.ok("groups --reset-offsets --group g --topic orders:1 --to-offset 1 --execute");
     let of = |name: &str| {

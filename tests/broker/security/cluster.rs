@@ -9,6 +9,7 @@ use kafka_protocol::messages::{BrokerId, SaslAuthenticateRequest};
 
 use super::tls::Authority;
 use super::{AUTHORIZER, begin_login, broker_with, run_as, sasl_properties, skidway};
+use crate::cli::Cli;
 use crate::monitoring::{admin_of, metric};
 use crate::support::requests::outcome;
 use crate::support::{Broker, Cluster, scratch_directory, wait_until};
@@ -198,4 +199,30 @@ fn the_brokers_account_stands_in_for_the_secret_on_their_listener_alone() {
     let answer = third.client().call(1, &handshake);
     let refusal = ResponseError::UnsupportedSaslMechanism;
     assert_eq!(outcome(answer.error_code), Err(refusal));
+}
+
+#[test]
+fn a_partition_that_acls_hide_is_still_a_problem() {
+    let directory = scratch_directory();
+    let secret = secret_in(directory.path(), "secret", "0123456789abcdef");
+    let settings = [
+        (SECRET_FILE, &*secret),
+        ("authorizer.class.name", AUTHORIZER),
+        ("allow.everyone.if.no.acl.found", "true"),
+        ("min.insync.replicas", "1"),
+    ];
+    let mut cluster = Cluster::start(4, &settings);
+    let partition = cluster.new_topic(&[&[3, 1]], &[]).partition(0);
+    cluster.node(1).terminate();
+    cluster.wait_for_isr(&partition, &[3]);
+    cluster.node(3).terminate();
+    cluster.start_nodes(&[1]);
+    let (cli, name) = (Cli(cluster.node(0)), &partition.topic.name);
+    cli.ok(&format!(
+        "acls --add --allow-principal User:other --operation All --topic {name}"
+    ));
+    wait_until("node 1 tells of it", || {
+        cli.complaint("cluster")
+            .contains(&format!("may not describe: {name}-0"))
+    });
 }

@@ -108,7 +108,7 @@ fn a_transaction_that_the_user_may_not_see_is_not_taken_for_hanging() {
     let abort = format!("transactions abort --topic {topic} --partition 0 --start-offset 0");
     let search = "transactions find-hanging --max-transaction-timeout 0";
     let prefixed = format!("{} --resource-pattern-type prefixed", &id[..3]);
-    for pattern in [&id, &prefixed, "*"] {
+    for pattern in [id.as_str(), prefixed.as_str(), "*"] {
         let acl =
             format!("--allow-principal User:other --operation All --transactional-id {pattern}");
         cli.ok(&format!("acls --add {acl}"));
