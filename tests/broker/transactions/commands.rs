@@ -140,5 +140,6 @@ fn an_offline_partition_is_named_and_an_offline_coordinator_proves_nothing() {
         "all but __transaction_state-0, broken-0",
     );
     let abort = format!("transactions abort --topic {topic} --partition 0 --start-offset 0");
-    cli.fails(&abort, "cannot tell a hanging transaction from a live one");
+    let impatient = format!("{abort} --command-property default.api.timeout.ms=300");
+    cli.fails(&impatient, "cannot list the transactions of broker 0");
 }
