@@ -26,7 +26,7 @@ const AT_ONCE: &str = "records are sent as soon as a batch is full or the input 
 const RETRIES: &str = "a request is retried for default.api.timeout.ms, with growing pauses";
 const NO_ZOOKEEPER: &str = "there is no ZooKeeper; use --bootstrap-server";
 const NO_CONTROLLER: &str = "every node takes these requests; use --bootstrap-server";
-const NO_QUOTAS: &str = "this command has no quotas, nor settings of loggers or clients";
+const NO_QUOTAS: &str = "this command has no quotas, nor settings of clients";
 const SEE_QUOTAS: &str = "`skidway quotas` takes it";
 const NO_DECODER: &str = "those records cannot be decoded here; --print-data-log shows their bytes";
 
@@ -37,7 +37,6 @@ const FLAGS: &[(&str, &str, Treatment, &str)] = &[
     ("acls", "bootstrap-controller", Refuse, NO_CONTROLLER),
     ("acls", "zk-tls-config-file", Refuse, NO_ZOOKEEPER),
     ("configs", "bootstrap-controller", Refuse, NO_CONTROLLER),
-    ("configs", "broker-logger", Refuse, NO_QUOTAS),
     ("configs", "client", Refuse, SEE_QUOTAS),
     ("configs", "client-defaults", Refuse, SEE_QUOTAS),
     ("configs", "client-metrics", Refuse, NO_QUOTAS),
