@@ -53,7 +53,7 @@ pub async fn handle(
     }
     let stored = share::acknowledge(context, &session, topics, request.is_renew_ack).await;
     let fetches = epoch != CLOSE && request.max_records > 0 && request.max_bytes > 0;
-    let fetched = match fetches {
+    let fetched = match fetches && !context.must_wait_to_fetch() {
         true => fetch(context, &mut session, &request).await,
         false => Outcomes::new(),
     };

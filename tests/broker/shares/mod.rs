@@ -5,6 +5,7 @@ mod member;
 
 use kafka_protocol::ResponseError;
 
+use crate::cli::Cli;
 use crate::monitoring::{admin_of, metric};
 use crate::support::cluster::Cluster;
 use crate::support::{Batch, Broker, Record, wait_for, wait_until};
@@ -211,4 +212,19 @@ fn records_that_take_the_offsets_of_lost_ones_are_delivered() {
         Member::new(cluster.client(1), &topic).receive(),
         [(0, 1, 1), (0, 2, 1), (0, 3, 1)]
     );
+}
+
+#[test]
+fn a_member_over_its_quota_gets_small_answers_and_nothing_by_connecting_again() {
+    let broker = Broker::start_with(&SETTINGS);
+    let mut client = broker.client();
+    configure(&mut client, &[EARLIEST]);
+    let topic = client.new_topic(1, &[]);
+    for _ in 0..2 {
+        client.produce(&topic.partition(0), &Batch::filler(200_000));
+    }
+    let mut member = Member::join(broker.client(), &topic);
+    Cli(&broker).ok("quotas --alter --user ANONYMOUS --add-config consumer_byte_rate=1000");
+    assert_eq!(member.receive(), [(0, 0, 1)]);
+    assert!(Member::new(broker.client(), &topic).poll(1000).is_empty());
 }
