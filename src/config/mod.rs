@@ -39,6 +39,7 @@ pub use foreign::is_unsupported_security;
 pub use group::{AutoOffsetReset, GroupConfig, GroupConfigs, Tasks, Timing, group_setting};
 pub use listener::{Address, Listener, SecurityProtocol};
 pub use memory_budget::{MemoryBudget, MemoryUse};
+pub use providers::refuse_placeholder;
 pub use review::refusals;
 pub use security::{JAAS_FILE, JWKS_URL, SecuritySettings};
 pub use setting::{ConfigError, Kind, Setting, excerpt};

@@ -1,12 +1,28 @@
 //! `config.providers`: placeholders such as `${file:/path:key}`, which keep secrets out of a file.
 
 use std::path::{Component, Path};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use regex_lite::{Captures, Regex};
 
-use super::setting::list_items;
+use super::setting::{ConfigError, list_items};
 use super::{Settings, broker_setting, excerpt, properties, security};
+
+static PLACEHOLDER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\$\{([^}]*?):(?:([^}]*?):)?([^}]*?)\}").expect("it is valid"));
+
+/// For a broker setting that is stored while running, where the placeholder would become the value.
+pub fn refuse_placeholder(name: &str, value: &str) -> Result<(), ConfigError> {
+    if !PLACEHOLDER.is_match(value) {
+        return Ok(());
+    }
+    Err(ConfigError(format!(
+        "{} holds a placeholder, and config.providers fills those only at start-up. Give the \
+         value itself, or set it in the node's file and restart.",
+        excerpt(name)
+    )))
+}
 
 /// Fills in the placeholders, and takes out the providers' own settings. Kafka leaves one that it
 /// cannot fill as it is, where it would become the password. Here that setting is taken out and
@@ -15,7 +31,6 @@ pub fn resolve(settings: &mut Settings) -> Vec<anyhow::Error> {
     let Some(providers) = settings.get("config.providers").cloned() else {
         return Vec::new();
     };
-    let placeholder = Regex::new(r"\$\{([^}]*?):(?:([^}]*?):)?([^}]*?)\}").expect("it is valid");
     let (written, mut faults) = (settings.clone(), Vec::new());
     settings.retain(|name, value| {
         if name.starts_with("config.providers") {
@@ -32,7 +47,7 @@ pub fn resolve(settings: &mut Settings) -> Vec<anyhow::Error> {
                 String::new()
             })
         };
-        *value = properties::trim(&placeholder.replace_all(value, fill)).into();
+        *value = properties::trim(&PLACEHOLDER.replace_all(value, fill)).into();
         let Some(fault) = fault.filter(|_| is_used(name)) else {
             return true;
         };

@@ -183,7 +183,10 @@ impl Change {
             Resource::Topic(_) => config::topic_setting(edit.name).map_err(refuse)?,
             Resource::Broker(node) => {
                 let found = self.image.config.check_dynamic(edit.name, node.is_none());
-                found.map_err(refuse)?
+                let setting = found.map_err(refuse)?;
+                let value = edit.value.unwrap_or_default();
+                config::refuse_placeholder(edit.name, value).map_err(refuse)?;
+                setting
             }
             Resource::Group(_) => config::group_setting(edit.name).map_err(refuse)?,
         };

@@ -94,8 +94,10 @@ impl Opened {
         let (authenticators, credentials) = (self.authenticators.clone(), self.credentials.clone());
         let listeners = Reconfiguration::new(authenticators, &self.acceptor, credentials);
         // The trust store that the node was started with may let in more than the operator means to.
-        (listeners.follow(image.config(), Occasion::Start))
-            .context("a store that was set while this node ran must be put back")?;
+        (listeners.follow(image.config(), Occasion::Start)).context(
+            "a store that was set while this node ran must be put back; if it is lost, put a PEM \
+             file in its place, which needs no password",
+        )?;
         let shards = Shards::start(&cpus, config, &image, self.credentials.as_ref(), segments)?;
         (recovery::recover(&shards, path, &image, memory).await)
             .with_context(|| format!("cannot open the logs in {}", path.display()))?;

@@ -32,6 +32,7 @@ pub fn describe(
         name: logger.into(),
         value: Some(level.into()),
         config_source: Source::Logger as i8,
+        documentation: Some(String::new()),
         ..Default::default()
     };
     Ok(logging::levels().all().into_iter().map(entry).collect())

@@ -98,7 +98,7 @@ impl Pass {
                 // What cannot be removed now goes after the next group, or at the next start.
                 return written
                     .map(Some)
-                    .inspect_err(|_| drop(swap::remove_temporary(reader.fs, reader.directory)));
+                    .inspect_err(|_| drop(swap::remove_unfinished(reader.fs, reader.directory)));
             }
         }
         Ok(None)

@@ -112,7 +112,9 @@ impl Translation {
         );
         let (mut are_defaults_whole, mut dropped) = (file.is_some(), Vec::new());
         for (name, value) in dynamic {
-            match config::check_dynamic_default(name).and_then(|row| check(row, value)) {
+            let row =
+                config::refuse_placeholder(name, value).and(config::check_dynamic_default(name));
+            match row.and_then(|row| check(row, value)) {
                 Ok(value) => drop(defaults.insert(name.clone(), value)),
                 Err(_) => {
                     are_defaults_whole &= defaults_of_deletion().all(|other| other != name);

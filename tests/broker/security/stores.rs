@@ -52,6 +52,11 @@ fn a_key_store_is_replaced_or_read_again_and_a_bad_one_is_refused() {
     levels("--alter --broker-logger 0 --add-config root=TRACE").unwrap();
     let described = levels("--describe --entity-type broker-loggers").unwrap();
     assert!(described.contains("skidway.storage=TRACE"), "{described}");
+    let hidden = password.replace("hunter2", "${env:SECRET}");
+    assert_refused(
+        alter(&broker, &third.trusting(), 0, &hidden),
+        "holds a placeholder",
+    );
     alter(&broker, &third.trusting(), 0, password).unwrap();
 
     broker.kill_and_restart();
@@ -74,6 +79,9 @@ fn a_key_store_is_replaced_or_read_again_and_a_bad_one_is_refused() {
     broker.spawn();
     assert_eq!(broker.wait_for_exit().code(), Some(1));
     assert!(broker.stderr().contains("must be put back"));
+    fs::write(&path, third.issue(&host).concat()).unwrap();
+    broker.run();
+    describe(&broker, &third).unwrap();
 }
 
 #[test]

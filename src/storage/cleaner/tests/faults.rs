@@ -115,6 +115,18 @@ fn a_full_disk_only_postpones_compaction() {
 }
 
 #[test]
+fn a_failed_pass_leaves_the_files_whose_deletion_is_delayed() {
+    const DELAYED: &str = "00000000000000000000.log.deleted";
+    let fs = new_disk(0);
+    let (mut broker, model) = dirty_log(&fs);
+    let path = Path::new(DIRECTORY).join(DELAYED);
+    drop(fs.open_or_create(&path).unwrap());
+    fs.set_available(0);
+    broker.clean(model.now_ms);
+    assert_eq!(temporary_files(&fs), [DELAYED]);
+}
+
+#[test]
 fn a_damaged_segment_is_left_as_it_is() {
     // A record's byte, which the checksum covers, and the base offset, which it does not.
     for position in [70, 6] {
