@@ -44,6 +44,9 @@ fn take_report(draft: &mut Draft, node: NodeId, finding: Finding) {
         | Finding::TombstoneLimit { leader_epoch, .. }
             if leader_epoch != state.leader_epoch => {}
         Finding::Mended { .. } => remove(&mut state.offline, node),
+        Finding::Unsound => insert(&mut state.damaged, node),
+        Finding::Sound { partition_epoch } if partition_epoch != state.partition_epoch => {}
+        Finding::Sound { .. } => remove(&mut state.damaged, node),
         Finding::LogEnd { end, .. } => {
             if state.leader == NodeId::NONE && state.log_end_of(node).is_none() {
                 state.log_ends.push((node, end));

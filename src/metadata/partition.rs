@@ -39,6 +39,9 @@ pub struct PartitionState {
     /// Cannot use their copy until it is mended, or their node restarts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub offline: Vec<NodeId>,
+    /// Have damage that is not mended yet. They may be in sync, and serve their other records.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub damaged: Vec<NodeId>,
     /// Have lost records, and have not been in sync since.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub emptied: Vec<NodeId>,
@@ -107,6 +110,11 @@ impl PartitionState {
         self.leader == NodeId::NONE && !self.has_eligible()
     }
 
+    /// Whether every replica in sync is damaged, so that none can be copied until one is mended.
+    pub fn awaits_repair(&self) -> bool {
+        !self.isr.is_empty() && self.isr.iter().all(|id| self.damaged.contains(id))
+    }
+
     /// Whether a replica outside the in-sync set may be elected, so that nothing may be committed.
     pub fn has_eligible(&self) -> bool {
         !self.elr.is_empty() || !self.last_known_elr.is_empty()
@@ -162,6 +170,10 @@ pub enum Finding {
     Damaged,
     /// It was offline, and has been mended. From level 2 of `skidway.version` on.
     Mended { leader_epoch: LeaderEpoch },
+    /// It has damage that is yet to be mended, and keeps its role. From level 2 on.
+    Unsound,
+    /// It no longer has. A delayed copy must not hide later damage, hence the epoch.
+    Sound { partition_epoch: i32 },
     /// Where its log ends, while the partition has no leader.
     LogEnd {
         leader_epoch: LeaderEpoch,

@@ -40,6 +40,7 @@ impl Draft<'_> {
             &mut state.elr,
             &mut state.last_known_elr,
             &mut state.offline,
+            &mut state.damaged,
             &mut state.emptied,
         ] {
             ids.retain(|id| replicas.contains(id));
@@ -47,7 +48,8 @@ impl Draft<'_> {
         state.replicas = replicas;
     }
 
-    /// Ends a move, if that leaves as many in sync as there would be without it. Says whether it did.
+    /// Ends a move, if that leaves as many in sync as there would be without it, and one of them
+    /// sound. Says whether it did.
     pub(super) fn complete_reassignment(&mut self) -> bool {
         self.state.planned = self.state.planned.filter(|_| self.state.is_moving());
         let state = &self.state;
@@ -56,7 +58,10 @@ impl Draft<'_> {
         }
         let target = state.target();
         let needed = (without(&state.isr, &state.adding).len()).clamp(1, target.len());
-        if without(&state.isr, &state.removing).len() < needed {
+        let staying = without(&state.isr, &state.removing);
+        // Those that go may hold the only bytes that the others can be mended from.
+        let are_damaged = staying.iter().all(|id| state.damaged.contains(id));
+        if staying.len() < needed || (are_damaged && !state.removing.is_empty()) {
             return false;
         }
         self.set_replicas(target);
@@ -88,10 +93,12 @@ impl Draft<'_> {
             let reason = format!("The replication factor would change from {present} to {wanted}.");
             return Err(Refusal::new(ErrorCode::INVALID_REPLICATION_FACTOR, reason));
         }
-        let is_safe = |state: &PartitionState| !state.isr.is_empty() || !state.elr.is_empty();
-        let was_safe = is_safe(&self.state);
+        let trusted = |state: &PartitionState| [&state.isr[..], &state.elr[..]].concat();
+        let before = trusted(&self.state);
+        // This drops at once the new replicas of an earlier move.
         self.begin_move(target);
-        if was_safe && !is_safe(&self.state) {
+        let after = trusted(&self.state);
+        if after.len() < before.len() && without(&after, &self.state.damaged).is_empty() {
             return Err(bad_assignment(
                 "This would remove the only replicas that hold every record.",
             ));

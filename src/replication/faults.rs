@@ -1,5 +1,5 @@
 //! Takes a core's unusable copies out of their in-sync sets, and has those refilled that cannot be
-//! mended.
+//! mended. It also tells the controller which are damaged, so that no move keeps only those.
 
 use std::rc::Rc;
 
@@ -46,8 +46,9 @@ impl Faults {
         let mut faults = Vec::new();
         for (id, partition) in replicas.held() {
             let log = partition.as_ref().map(|it| &*it.log);
-            let finding = self.examine(replicas, id, log);
-            faults.extend(finding.map(|finding| report(id, finding)));
+            let news = log.and_then(|log| news_of_damage(replicas, id, log));
+            let findings = news.into_iter().chain(self.examine(replicas, id, log));
+            faults.extend(findings.map(|finding| report(id, finding)));
         }
         // It fails only when the node is stopping, and the next start reports them again.
         let _ = controller.report(faults).await;
@@ -92,5 +93,18 @@ impl Faults {
         };
         self.0.insert(id, stage);
         Some(finding)
+    }
+}
+
+/// What the metadata has wrong about this copy's damage.
+fn news_of_damage(replicas: &ReplicaManager, id: PartitionId, log: &Log) -> Option<Finding> {
+    let image = replicas.applied();
+    let state = image.topic_by_id(id.topic)?.partition(id.index)?;
+    let partition_epoch = state.partition_epoch;
+    let is_listed = state.damaged.contains(&replicas.config.node_id);
+    match (log.is_damaged(), is_listed) {
+        (true, false) if image.allows_mending() => Some(Finding::Unsound),
+        (false, true) => Some(Finding::Sound { partition_epoch }),
+        _ => None,
     }
 }

@@ -1,6 +1,6 @@
 //! Asks the cluster for a plan, shows it and carries it out. That may be interrupted and run again.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
@@ -77,6 +77,10 @@ pub fn check(plan: &Plan, kinds: &[Obstacle]) -> Result<()> {
             Obstacle::NoRoom => {
                 bail!("no other node has room for {names}; free some disk space, or add a node")
             }
+            Obstacle::Damaged => bail!(
+                "every in-sync replica of {names} is damaged, so none is copied or dropped; see \
+                 `skidway verify`, and run this again once they are mended or repaired"
+            ),
             Obstacle::Leaderless => bail!(
                 "there is no leader to copy {names} from; start a node that has the records, delete \
                  the topic, or see `skidway cluster accept-loss`"
@@ -169,15 +173,33 @@ pub fn carry_out(
     loop {
         let plan = plan(cluster, goal)?;
         if plan.moves.is_empty() && plan.under_way.is_empty() {
-            return Ok(plan);
+            return check(&plan, &[Obstacle::Damaged]).map(|()| plan);
         }
         list(&plan.moves, output)?;
-        follow(cluster, &plan, pace, output)?;
+        follow(cluster, goal, &plan, pace, output)?;
     }
 }
 
-/// Begins the moves a few at a time, and returns when none of the plan's is under way.
-fn follow(cluster: &mut Cluster, plan: &Plan, pace: &Pace, output: &mut Output) -> Result<()> {
+/// The names of the partitions that await a repair. A move may meet damage that nobody knew of.
+fn damaged(cluster: &mut Cluster, goal: &Goal) -> BTreeSet<String> {
+    // A plan may be refused while a node starts, which is no reason to stop waiting.
+    let obstacles = plan(cluster, goal)
+        .unwrap_or_default()
+        .obstacles
+        .into_iter();
+    let found = obstacles.filter(|(_, obstacle)| *obstacle == Obstacle::Damaged);
+    found.map(|(name, _)| name).collect()
+}
+
+/// Begins the moves a few at a time, and returns when none of the plan's is under way, but for
+/// those that await a repair.
+fn follow(
+    cluster: &mut Cluster,
+    goal: &Goal,
+    plan: &Plan,
+    pace: &Pace,
+    output: &mut Output,
+) -> Result<()> {
     let begin = |cluster: &mut Cluster, moves: &[PlannedMove]| {
         moves.chunks(MOVES_PER_REQUEST).try_for_each(|moves| {
             let (moves, throttle) = (moves.to_vec(), pace.throttle);
@@ -193,21 +215,33 @@ fn follow(cluster: &mut Cluster, plan: &Plan, pace: &Pace, output: &mut Output) 
         begin(cluster, &Vec::from_iter(plan.under_way.iter().map(same)))?;
     }
     let all = plan.under_way.iter().chain(&plan.moves);
-    let own = BTreeSet::from_iter(all.map(|it| TopicPartition::new(&it.topic, it.partition)));
+    let own = BTreeMap::from_iter(all.map(|it| {
+        let name = format!("{}-{}", it.topic, it.partition);
+        (TopicPartition::new(&it.topic, it.partition), name)
+    }));
+    let mut stalled = BTreeSet::<String>::new();
     let mut waiting = &plan.moves[..];
     let mut last_told = (own.len(), Instant::now());
     loop {
         std::thread::sleep(POLL_INTERVAL);
+        let is_slow = last_told.1.elapsed() >= REMINDER_INTERVAL;
+        if is_slow {
+            stalled = damaged(cluster, goal);
+        }
         let moving = cluster.reassignments()?.into_keys();
-        let under_way = moving.filter(|partition| own.contains(partition)).count();
-        let left = under_way + waiting.len();
-        if left != last_told.0 || last_told.1.elapsed() >= REMINDER_INTERVAL {
+        let moving = Vec::from_iter(moving.filter_map(|partition| own.get(&partition)));
+        let under_way = moving
+            .iter()
+            .filter(|it| !stalled.contains(it.as_str()))
+            .count();
+        let left = moving.len() + waiting.len();
+        if left != last_told.0 || is_slow {
             last_told = (left, Instant::now());
             let all = own.len();
             output.line(format_args!("Moved {} of {all}.", all.saturating_sub(left)))?;
         }
         output.flush()?;
-        if left == 0 {
+        if under_way == 0 && waiting.is_empty() {
             return Ok(());
         }
         let room = pace.at_once.get().saturating_sub(under_way);

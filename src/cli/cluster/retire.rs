@@ -71,7 +71,7 @@ fn empty(cluster: &mut Cluster, goal: &Goal, pace: &Pace, output: &mut Output) -
 
 fn check_all(plan: &Plan) -> Result<()> {
     moves::check(plan, NO_PLACE)?;
-    moves::check(plan, &[Obstacle::Leaderless])
+    moves::check(plan, &[Obstacle::Leaderless, Obstacle::Damaged])
 }
 
 pub fn drain(cluster: &mut Cluster, arguments: Drain, output: &mut Output) -> Result<()> {

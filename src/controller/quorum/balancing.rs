@@ -140,8 +140,8 @@ fn tell_of(state: State) {
              is made again; start them, or run `skidway cluster retire` for those that are gone"
         ),
         State::Stuck => tracing::warn!(
-            "some replicas cannot leave a node that is lost or cordoned; \
-             `skidway cluster drain NODE --dry-run` says why"
+            "some replicas cannot leave a node that is lost or cordoned, or are too damaged to copy; \
+             `skidway cluster drain NODE --dry-run` and `skidway verify` say why"
         ),
         _ => {}
     }

@@ -31,6 +31,7 @@ pub enum State {
     /// A node is due to be replaced, but too many are down.
     TooManyDown,
     /// Some replicas of a node that is lost or cordoned have nowhere to go, or nothing to copy.
+    /// Or the only moves that are left await a repair.
     Stuck,
 }
 
@@ -126,10 +127,13 @@ impl Balancer {
         }
         let begin = term.next_moves(&survey, usage);
         let is_own = |(_, state): &Moving| cause_of(state).is_some_and(|it| it != Cause::Asked);
+        // They are not taken back, since a new replica may already hold what the others have lost.
+        let (stalled, going): (Vec<Moving>, Vec<Moving>) =
+            (survey.moving.iter().copied().filter(is_own)).partition(|it| it.1.awaits_repair());
         term.state = match term.found {
             _ if survey.is_held_back => State::TooManyDown,
-            _ if !begin.is_empty() || survey.moving.iter().any(is_own) => State::Moving,
-            _ if term.is_heal_stuck => State::Stuck,
+            _ if !begin.is_empty() || !going.is_empty() => State::Moving,
+            _ if term.is_heal_stuck || !stalled.is_empty() => State::Stuck,
             _ if !survey.policy.balances => State::Off,
             found => found,
         };
@@ -167,7 +171,9 @@ impl Balancer {
         let are_too_many = 100 * missed.len() > policy.max_down_percent * (running + missed.len());
         let is_held_back = are_too_many && !lost.is_empty();
         lost.retain(|_| !are_too_many);
-        let is_foreign = |(_, state): &Moving| matches!(cause_of(state), None | Some(Cause::Asked));
+        let is_foreign = |(_, state): &Moving| {
+            matches!(cause_of(state), None | Some(Cause::Asked)) && !state.awaits_repair()
+        };
         Survey {
             is_calm: missed.iter().all(|id| lost.contains(id)) && !moving.iter().any(is_foreign),
             image,

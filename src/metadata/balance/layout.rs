@@ -47,6 +47,7 @@ pub struct Partition {
     /// Places in the list of nodes, the preferred leader first.
     pub replicas: Vec<usize>,
     pub out_of_sync: Vec<usize>,
+    pub damaged: Vec<usize>,
     pub bytes: u64,
     pub load: u64,
     pub freedom: Freedom,

@@ -36,6 +36,8 @@ pub enum Obstacle {
     Leaderless,
     NoOtherNode,
     NoRoom,
+    /// Every replica in sync is.
+    Damaged,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,15 +116,15 @@ impl<'a> Picture<'a> {
                     *incoming = incoming.saturating_add(size.bytes);
                 }
                 let out_of_sync = state.replicas.iter().filter(|id| !state.isr.contains(id));
+                let can_be_copied = state.leader.is_some() && !state.awaits_repair();
                 cluster.partitions.push(Partition {
                     replicas,
                     out_of_sync: out_of_sync.filter_map(place).collect(),
+                    damaged: state.damaged.iter().filter_map(place).collect(),
                     bytes: size.bytes,
                     load: size.load,
                     freedom: match state.is_pinned && !goal.unpins() {
-                        _ if !is_meant || state.is_moving() || state.leader.is_none() => {
-                            Freedom::Fixed
-                        }
+                        _ if !is_meant || state.is_moving() || !can_be_copied => Freedom::Fixed,
                         true => Freedom::Pinned,
                         false => Freedom::Free,
                     },
@@ -198,7 +200,7 @@ impl<'a> Picture<'a> {
                 to: replicas.iter().map(|at| brokers[*at].id).collect(),
                 size_bytes: partition.bytes,
             };
-            if state.is_moving() && state.leader.is_some() {
+            if state.is_moving() && state.leader.is_some() && !state.awaits_repair() {
                 plan.under_way.push(planned());
                 continue;
             } else if *replicas != partition.replicas {
@@ -210,6 +212,7 @@ impl<'a> Picture<'a> {
                 || replicas.len() != self.factor_of(place, staying)
                 || state.is_moving();
             let obstacle = match self.goal {
+                _ if is_short && state.awaits_repair() => Obstacle::Damaged,
                 Goal::Even { .. } => {
                     plan.pinned_partitions += usize::from(partition.freedom == Freedom::Pinned);
                     continue;

@@ -61,11 +61,13 @@ impl Layout<'_> {
         }
         while self.replicas[partition].len() > factor {
             let out_of_sync = &self.cluster.partitions[partition].out_of_sync;
+            let damaged = &self.cluster.partitions[partition].damaged;
             let rank = |(slot, &node): (usize, &usize)| {
                 let (crowding, held, level) = self.burden(partition, node, held);
                 let is_unfit = (
                     self.is_leaving(node),
                     out_of_sync.contains(&node),
+                    damaged.contains(&node),
                     !self.is_open(node),
                 );
                 ((is_unfit, crowding, slot > 0, held, level), slot)

@@ -144,7 +144,8 @@ impl Term {
         let (sizes, mut incoming) = (usage.by_partition(survey.image), BTreeMap::<_, u64>::new());
         let (mut count, mut begun) = (0, Vec::new());
         for (id, state) in &survey.moving {
-            if cause_of(state) == Some(cause) && state.leader.is_some() {
+            // One that cannot go on must not keep the others waiting.
+            if cause_of(state) == Some(cause) && state.leader.is_some() && !state.awaits_repair() {
                 count += 1;
                 for node in &state.adding {
                     let bytes = incoming.entry(*node).or_default();

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use super::copies::{TWO_IN_SYNC, append, leader, wait_for_copies};
+use crate::cli::Cli;
 use crate::monitoring::{admin_of, metric};
 use crate::support::cluster::Cluster;
 use crate::support::verify::{flip_bit, verify_running};
@@ -172,4 +173,29 @@ fn a_difference_is_mended_only_by_a_majority_and_a_loss_only_on_request() {
         .into_iter()
         .map(|it| it.0);
     assert!(offsets.eq((0..=RECORDS).filter(|&offset| offset != 2)));
+}
+
+#[test]
+fn a_drain_that_meets_damage_names_it_and_ends_after_the_repair() {
+    let mut cluster = Cluster::start(3, &[("skidway.scrub.period.ms", "0")]);
+    let partition = filled(&mut cluster, &[0, 1]);
+    for node in [0, 1] {
+        flip(&mut cluster, node, &partition, 2, 100);
+    }
+    let only = ["--topic", &partition.topic.name];
+    verify_running(cluster.node(0), &only, 1);
+    wait_until("the controller knows of the damage", || {
+        let address = cluster.node(2).address.to_string();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_skidway"));
+        command.args(["cluster", "drain", "0", "--dry-run", "--json"]);
+        let output = command.args(["--bootstrap-server", &address]).output();
+        String::from_utf8_lossy(&output.unwrap().stdout).contains("damaged")
+    });
+    Cli(cluster.node(2)).fails("cluster drain 0", "is damaged");
+    let repair = [only[0], only[1], "--repair", "--node", "0"];
+    verify_running(cluster.node(0), &repair, 0);
+    wait_until("the other gives up", || strays(&mut cluster, 1) == 1);
+    cluster.wait_for_isr(&partition, &[0, 1]);
+    Cli(cluster.node(2)).ok("cluster drain 0");
+    cluster.wait_for_isr(&partition, &[1, 2]);
 }

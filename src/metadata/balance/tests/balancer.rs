@@ -210,6 +210,36 @@ fn an_interrupted_retirement_is_finished_and_the_node_forgotten_once_it_stops() 
     run.holds_still(60, State::Balanced);
 }
 
+#[test]
+fn moves_that_await_a_repair_keep_no_other_waiting() {
+    let mut run = Run::new(2, 50, 1);
+    run.copies = false;
+    run.world.change.cordon(NodeId(0), false).unwrap();
+    let first = run.pass(30).begin;
+    assert_eq!(first.len(), 20);
+    for (_, it) in &first {
+        run.world
+            .report("t", it.partition, NodeId(0), Finding::Unsound);
+    }
+    let rest = run.pass(1).begin;
+    assert_eq!(rest.len(), 5);
+    for (_, it) in &rest {
+        run.world
+            .report("t", it.partition, NodeId(0), Finding::Unsound);
+    }
+    run.holds_still(30, State::Stuck);
+    let plan = run.world.plan(&Goal::Drain(ids(&[0]))).unwrap();
+    assert!(plan.under_way.is_empty() && plan.obstacles.len() == 25);
+
+    for (_, it) in first.iter().chain(&rest) {
+        run.world.mend("t", it.partition, NodeId(0));
+    }
+    run.copies = true;
+    run.pass(30);
+    assert_eq!(run.world.held("t"), [0, 50]);
+    run.holds_still(30, State::Balanced);
+}
+
 /// Nodes come and go by chance, and replicas copy only now and then.
 #[test]
 fn no_move_lessens_what_is_in_sync_and_in_the_end_all_is_still() {

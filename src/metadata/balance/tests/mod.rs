@@ -1,4 +1,5 @@
 mod balancer;
+mod damage;
 mod planner;
 mod plans;
 
@@ -151,6 +152,21 @@ impl World {
 
     fn plan(&self, goal: &Goal) -> Result<Plan, Refusal> {
         Plan::new(self.image(), &self.usage(), goal)
+    }
+
+    fn report(&mut self, topic: &str, index: i32, node: NodeId, finding: Finding) {
+        let topic = self.image().topic(topic).unwrap().id;
+        let report = ReplicaReport {
+            topic,
+            index,
+            finding,
+        };
+        self.change.take_reports(node, &[report]);
+    }
+
+    fn mend(&mut self, topic: &str, index: i32, node: NodeId) {
+        let partition_epoch = self.states(topic)[index as usize].partition_epoch;
+        self.report(topic, index, node, Finding::Sound { partition_epoch });
     }
 
     /// Every running replica of a partition that has a leader catches up.

@@ -25,6 +25,7 @@ fn add_topic(cluster: &mut Cluster, partitions: impl Iterator<Item = (Vec<usize>
         .extend(partitions.map(|(replicas, bytes, load)| Partition {
             replicas,
             out_of_sync: Vec::new(),
+            damaged: Vec::new(),
             bytes,
             load,
             freedom: Freedom::Free,
