@@ -10,6 +10,8 @@ GAP, ACCEPT, RELEASE, REJECT, RENEW = range(5)
 OPEN, CLOSE = 0, -1
 GROUP_RESOURCE, SHARE_KEY = 32, 2
 NOTHING = {"MaxWaitMs": 0, "MinBytes": 0, "MaxBytes": 0, "MaxRecords": 0}
+# Kafka may miss a wake-up, and then answers only when the wait is over. Skidway's locks have run all that time.
+WAIT_MS, LOCK_MS = 15_000, 60_000
 
 
 def answers(first: int, types: list[int], last: int | None = None) -> dict:
@@ -50,7 +52,7 @@ class Member:
 
     def fetch(self, *batches: dict, **more) -> dict:
         """Waits for records."""
-        limits = {"MaxWaitMs": 30_000, "MinBytes": 1, "MaxRecords": 500, "BatchSize": 500}
+        limits = {"MaxWaitMs": WAIT_MS, "MinBytes": 1, "MaxRecords": 500, "BatchSize": 500}
         return self.ask("ShareFetch", batches, **limits | more)
 
     def acknowledge(self, *batches: dict, **more) -> dict:
@@ -64,7 +66,8 @@ def describe(session: Session, group: str, *topics: str, case: str = "") -> None
 
 def run(session: Session) -> None:
     topic, group = session.new_topic(1, KEEP), session.new_name("group")
-    configs = [{"Name": "share.auto.offset.reset", "Value": "earliest"}]
+    settings = {"share.auto.offset.reset": "earliest", "share.record.lock.duration.ms": str(LOCK_MS)}
+    configs = [{"Name": name, "Value": value} for name, value in settings.items()]
     resource = {"ResourceType": GROUP_RESOURCE, "ResourceName": group, "Configs": configs}
     session.ask("IncrementalAlterConfigs", 1, Resources=[resource])
     first, second = Member(session, group, topic), Member(session, group, topic)
@@ -170,6 +173,8 @@ def administration(session: Session, member: Member) -> None:
     def delete(name: str, *topics: str) -> None:
         session.ask("DeleteShareGroupOffsets", GroupId=name, Topics=[{"TopicName": it} for it in topics])
 
+    # It has sent no heartbeat since it joined, and may be about to time out.
+    member.join()
     alter(group, (topic, 0))
     delete(group, topic)
     session.ask("DeleteGroups", GroupsNames=[group])
