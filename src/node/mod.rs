@@ -113,7 +113,7 @@ impl Opened {
         replicating.await;
         shards.on_each(Shard::start_delivering_markers).await;
         let creator = controller.clone();
-        (shards.on_each(|shard| async move { shard.shares.start(creator) })).await;
+        (shards.on_each(|shard| async move { shard.start_shares(creator) })).await;
         recovery::open_deferred(&shards);
         (shards.on_each(|shard| async { crate::scrub::start(shard) })).await;
         Ok(Node {

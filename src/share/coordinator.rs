@@ -1,6 +1,6 @@
 //! The share partitions of one partition of `__share_group_state`, and their records.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -41,6 +41,7 @@ pub struct Coordinator {
     /// The serial and the time of each group's last deletion. Requests to an earlier coordinator
     /// fail anyway, so this is not stored.
     pub(super) deletions: BTreeMap<Arc<str>, (i64, Timestamp)>,
+    with_dead_letters: BTreeSet<Key>,
     budget: Rc<Budget>,
     /// How many records the log has, from where it will next start.
     record_count: usize,
@@ -78,6 +79,13 @@ impl State {
         self.held.set(STATE_BYTES + key.group.len() + ranges);
     }
 
+    fn list_dead_letters(&self, key: &Key, list: &mut BTreeSet<Key>) {
+        match self.deliveries.has_dead_letters() {
+            true => list.insert(key.clone()),
+            false => list.remove(key),
+        };
+    }
+
     fn update(&mut self, key: &Key, update: &Update) {
         // Only Kafka writes an update in another epoch than that of the last write.
         if update.leader_epoch != self.head.written_in {
@@ -97,6 +105,7 @@ impl Coordinator {
             settings,
             states: BTreeMap::new(),
             deletions: BTreeMap::new(),
+            with_dead_letters: BTreeSet::new(),
             budget,
             record_count: 0,
             open: BatchBuilder::new(Codec::None),
@@ -121,7 +130,10 @@ impl Coordinator {
 
     fn apply(&mut self, record: Record) {
         match record {
-            Record::Snapshot(key, None) => drop(self.states.remove(&key)),
+            Record::Snapshot(key, None) => {
+                self.states.remove(&key);
+                self.with_dead_letters.remove(&key);
+            }
             Record::Snapshot(key, Some(mut head)) => {
                 let batches = std::mem::take(&mut head.state_batches);
                 let mut state = State {
@@ -131,12 +143,14 @@ impl Coordinator {
                     held: self.budget.hold(),
                 };
                 state.charge(&key);
+                state.list_dead_letters(&key, &mut self.with_dead_letters);
                 self.states.insert(key, state);
             }
             // A trimmed log may start with updates, and then a snapshot follows them.
             Record::Update(key, update) => {
                 if let Some(state) = self.states.get_mut(&key) {
                     state.update(&key, &update);
+                    state.list_dead_letters(&key, &mut self.with_dead_letters);
                 }
             }
         }
@@ -195,6 +209,7 @@ impl Coordinator {
             ..Default::default()
         };
         state.update(&key, &update);
+        state.list_dead_letters(&key, &mut self.with_dead_letters);
         if state.updates > self.settings.updates_per_snapshot {
             let snapshot = state.snapshot();
             return self.write_snapshot(key, Some(snapshot), now);
@@ -243,6 +258,11 @@ impl Coordinator {
             self.write_snapshot(key, Some(snapshot), now);
         }
         last
+    }
+
+    /// The share partitions in which records wait for their dead letters.
+    pub fn with_dead_letters(&self) -> &BTreeSet<Key> {
+        &self.with_dead_letters
     }
 
     /// For measuring lag: each share partition with its start offset, and the offsets after that

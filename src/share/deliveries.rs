@@ -73,6 +73,10 @@ impl Deliveries {
         self.after.len()
     }
 
+    pub fn has_dead_letters(&self) -> bool {
+        self.after.iter().any(|(_, it)| it.state == ARCHIVING)
+    }
+
     pub fn merge(&mut self, start: Offset, batches: &[StateBatch]) {
         if start > self.start {
             self.after.remove(Offset::NONE..start);

@@ -23,6 +23,14 @@ message! {
         share_session_epoch: i32,
         is_renew_ack: bool [2..],
         topics: Vec<ShareTopic>,
+        /// Ours: what a share coordinator tells a leader, in place of all the rest.
+        with_dead_letters: Vec<SharePartitionName> [2.., tag 10_000],
+    }
+
+    pub struct SharePartitionName {
+        group_id: String,
+        topic_id: Uuid,
+        partition_index: i32,
     }
 
     pub struct ShareTopic {

@@ -12,6 +12,14 @@ pub async fn handle(
     context: &Context,
     request: ShareAcknowledgeRequest,
 ) -> Result<ShareAcknowledgeResponse, Refusal> {
+    if !request.with_dead_letters.is_empty() {
+        share::check_node(context)?;
+        (context
+            .shard()
+            .resume_dead_letters(request.with_dead_letters))
+        .await;
+        return Ok(ShareAcknowledgeResponse::default());
+    }
     let ids = share::check_member(context, &request.group_id, &request.member_id)?;
     let (sessions, epoch) = (&context.channel.share_sessions, request.share_session_epoch);
     if epoch == share::OPEN {

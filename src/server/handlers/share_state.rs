@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use super::share;
 use crate::protocol::messages::{ShareStateRequest, ShareStateResponse, ShareStateTopic};
-use crate::protocol::{ErrorCode, Refusal};
 use crate::server::Context;
-use crate::server::access::{self, Target};
 use crate::share::{Answer, Key, Operation};
 
 macro_rules! handlers {
@@ -37,14 +35,7 @@ async fn serve<O: Operation>(
     context: &Context,
     request: ShareStateRequest<O>,
 ) -> ShareStateResponse<O::Answer> {
-    let permitted = (context.access()).require(access::Operation::ClusterAction, Target::Cluster);
-    let permitted = permitted.and_then(|()| match context.may_be_a_node() {
-        true => share::check_served(context),
-        false => Err(Refusal::new(
-            ErrorCode::CLUSTER_AUTHORIZATION_FAILED,
-            "Only a node may send this request.",
-        )),
-    });
+    let permitted = share::check_node(context);
     // All are decided before any is awaited, so that they share their syncs.
     let (group, mut begun) = (Arc::<str>::from(request.group_id), Vec::new());
     for ShareStateTopic {

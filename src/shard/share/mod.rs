@@ -6,6 +6,7 @@ mod groups;
 mod life;
 mod partition;
 mod reading;
+mod reminders;
 mod state;
 mod storing;
 mod stretch;
@@ -47,10 +48,6 @@ pub struct ShareCounts {
 }
 
 impl SharePartitions {
-    pub fn start(&self, controller: Controller) {
-        self.controller.get_or_init(|| controller);
-    }
-
     fn controller(&self) -> Result<&Controller, Refusal> {
         let starting = || {
             Refusal::new(
@@ -87,6 +84,11 @@ pub fn key(group: &Arc<str>, id: PartitionId) -> Key {
 }
 
 impl Shard {
+    pub fn start_shares(self: Rc<Self>, controller: Controller) {
+        self.shares.controller.get_or_init(|| controller);
+        crate::host::spawn_background(reminders::keep_reminding(self));
+    }
+
     /// The share partition, if this core has it and still leads in the same epoch.
     fn known_share(&self, key: &Key) -> Option<Rc<SharePartition>> {
         let known = self.shares.all.borrow().get(key).cloned();

@@ -1,4 +1,4 @@
-use super::super::deliveries::{ACKNOWLEDGED, AVAILABLE, state_batch};
+use super::super::deliveries::{ACKNOWLEDGED, ARCHIVING, AVAILABLE, state_batch};
 use super::*;
 
 const FENCED: ErrorCode = ErrorCode::FENCED_STATE_EPOCH;
@@ -65,6 +65,37 @@ fn nothing_late_from_a_deleted_group_touches_its_namesake() {
     }
     store.run(write(&new, 0, 8)).unwrap();
     assert_eq!(store.summary().start_offset, 8);
+}
+
+#[test]
+fn a_share_partition_is_listed_for_as_long_as_dead_letters_wait() {
+    let is_listed = |store: &Store| {
+        let replayed = Store::replaying(store.log.clone());
+        let listed = store.coordinator.with_dead_letters();
+        assert_eq!(listed, replayed.coordinator.with_dead_letters());
+        listed.contains(&key(0))
+    };
+    let mut store = Store::replaying(Vec::new());
+    store.initialize(0, 3).unwrap();
+    let state = store.read(0).unwrap();
+    let reject = |offset| WriteState {
+        state_batches: vec![state_batch(
+            Offset(offset)..Offset(offset + 1),
+            ARCHIVING,
+            1,
+        )],
+        ..write(&state, 0, offset)
+    };
+    // Enough for both updates and snapshots.
+    for offset in 0..8 {
+        store.run(reject(offset)).unwrap();
+        assert!(is_listed(&store));
+        store.run(write(&state, 0, offset + 1)).unwrap();
+        assert!(!is_listed(&store));
+    }
+    store.run(reject(8)).unwrap();
+    store.run(delete(4)).unwrap();
+    assert!(!is_listed(&store));
 }
 
 #[test]

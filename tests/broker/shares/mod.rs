@@ -1,6 +1,7 @@
 //! Share groups: what members get, and what outlasts a restart.
 
 mod administration;
+mod dead_letters;
 mod member;
 
 use kafka_protocol::ResponseError;
@@ -129,39 +130,24 @@ fn a_backlog_on_the_disk_is_shared_fairly_between_partitions() {
 }
 
 #[test]
-fn a_rejected_record_is_kept_until_its_dead_letter_is_stored() {
-    let mut broker = Broker::start_with(&SETTINGS);
+fn a_group_can_start_some_time_ago() {
+    let broker = Broker::start_with(&SETTINGS);
     let mut client = broker.client();
-    let copy = ("errors.deadletterqueue.copy.record.enable", "true");
     configure(
         &mut client,
-        &[
-            EARLIEST,
-            copy,
-            ("errors.deadletterqueue.topic.name", "dlq.jobs"),
-        ],
+        &[("share.auto.offset.reset", "by_duration:PT1H")],
     );
-    let (topic, dead) = (
-        client.new_topic(1, &[]),
-        client.create_topic("dlq.jobs", 1, &[]),
-    );
-    client.produce(
-        &topic.partition(0),
-        &Batch::new(&[Record::keyed("k", "bad"), Record::new("good")]),
-    );
+    let topic = client.new_topic(2, &[]);
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
+    let records = [180, 120, 10, 5].map(|minutes| Record::new("job").at(now - minutes * 60_000));
+    client.produce(&topic.partition(0), &Batch::new(&records));
+    client.produce(&topic.partition(1), &Batch::new(&records[..2]));
     let mut member = Member::join(broker.client(), &topic);
-    assert_eq!(member.receive().len(), 2);
-    assert_eq!(member.answer(0, 0, &[REJECT, ACCEPT]), Ok(()));
-    broker.wait_for_log("set errors.deadletterqueue.group.enable=true on the topic dlq.jobs");
-    assert_eq!(progress(&mut client, &topic), [0]);
-
-    broker.kill_and_restart();
-    let (mut client, mut member) = (broker.client(), Member::new(broker.client(), &topic));
-    client.set_topic_config(&dead, "errors.deadletterqueue.group.enable", "true");
-    wait_until("the group moves on", || {
-        member.poll(0).is_empty() && progress(&mut client, &topic) == [2]
-    });
-    assert_eq!(client.read_values(&dead.partition(0)), ["bad"]);
+    assert_eq!(member.receive(), [(0, 2, 1), (0, 3, 1)]);
+    wait_until(
+        "a partition with only old records starts at its end",
+        || member.poll(0).is_empty() && progress(&mut client, &topic) == [2, 2],
+    );
 }
 
 #[test]

@@ -29,6 +29,17 @@ pub fn check_served(context: &Context) -> Result<(), Refusal> {
         .ok_or_else(|| Refusal::new(ErrorCode::UNSUPPORTED_VERSION, reason))
 }
 
+pub fn check_node(context: &Context) -> Result<(), Refusal> {
+    (context.access()).require(Operation::ClusterAction, Target::Cluster)?;
+    match context.may_be_a_node() {
+        true => check_served(context),
+        false => Err(Refusal::new(
+            ErrorCode::CLUSTER_AUTHORIZATION_FAILED,
+            "Only a node may send this request.",
+        )),
+    }
+}
+
 /// Gives the group's id and the member's.
 pub fn check_member<'a>(
     context: &Context,

@@ -100,6 +100,7 @@ impl ShareSession {
             is_renew_ack: kinds.any(|kind| kind == acknowledge_type::RENEW),
             share_session_epoch: self.take_epoch(),
             topics: self.take_topics(),
+            ..Default::default()
         }
     }
 
