@@ -28,7 +28,7 @@ if [[ $part =~ all|rust ]]; then
     unit_tests=$!
     status=0
     for host in auto portable; do
-        SKIDWAY_IO=$host cargo test --locked --test broker "$@" || status=$?
+        RUST_TEST_THREADS=$(($(nproc) + 1)) SKIDWAY_IO=$host cargo test --locked --test broker "$@" || status=$?
     done
     wait "$unit_tests" || status=$?
     cat target/unit-tests.log

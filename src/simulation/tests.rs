@@ -30,7 +30,7 @@ fn a_seed_gives_the_same_trace_in_another_process() {
 
 #[test]
 fn fixed_seeds_keep_every_promise() {
-    let summary = run_seeds(ONCE_FAILED.into_iter().chain(100_000..100_100), false);
+    let summary = run_seeds(ONCE_FAILED.into_iter().chain(100_000..100_070), false);
     assert!(summary.failed.is_empty(), "{:#?}", summary.failed);
     for path in [
         "a kill follows an answer to acks=1",

@@ -214,17 +214,17 @@ mod tests {
                 fs.crash_after(operations);
                 let store = &broker.log.store;
                 let reopened = broker.process.block_on(async {
-                    let closed = store.close_failed(&partition, &broker.log).await.ok()?;
+                    let closed = store.close_failed(&partition, &broker.log).await?;
                     let repair = closed.verify(partition.clone(), Remedy::Repair);
-                    let (totals, _) = repair.await.ok()?;
+                    let (totals, _) = repair.await?;
                     let log = store.open_log(&partition, closed.recorded.clone(), Timestamp(0));
-                    Some((totals.damaged, log.await.ok()??.offsets().end))
+                    io::Result::Ok((totals.damaged, log.await?.map(|log| log.offsets().end)))
                 });
                 let has_crashed = fs.has_crashed();
                 let case = format!("after {writes} writes and {operations} operations");
                 if !has_crashed {
-                    let (damaged, end) = reopened.flatten().expect(&case);
-                    assert!(damaged == 0 && end >= Offset(count), "{case}");
+                    let (damaged, end) = reopened.expect(&case).expect(&case);
+                    assert!(damaged == 0 && end >= Some(Offset(count)), "{case}");
                 }
                 drop(broker);
                 fs.lose_power();

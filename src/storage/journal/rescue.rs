@@ -18,7 +18,7 @@ impl Journal {
             return Err(io::Error::other("the journal is not open"));
         };
         self.is_paused.set(true);
-        let is_over = || self.is_idle() || self.is_stuck.get();
+        let is_over = || self.is_idle() || (self.is_stuck.get() && self.lacks_room());
         self.reclaimed.until_true(is_over).await;
         let reading = move |fs: &dyn Fs| read(fs, &path, partition);
         let batches = match self.is_idle() {

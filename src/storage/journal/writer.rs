@@ -164,6 +164,12 @@ impl Journal {
         self.writer.tasks.get() == 0 && self.queue.borrow().is_empty()
     }
 
+    /// Whether a frame waits for space in the ring.
+    pub(super) fn lacks_room(&self) -> bool {
+        let used = self.head.get() - self.tail.get();
+        (self.ring.borrow().as_ref()).is_some_and(|ring| used > ring.capacity)
+    }
+
     /// Waits for the writes in flight. The ring must have been taken away.
     pub(super) async fn stop_writer(&self) {
         self.reclaimed.notify();
@@ -209,6 +215,9 @@ impl Journal {
         let is_over = || position - oldest() <= ring.capacity || !is_in_use();
         if !is_over() {
             self.overload.note_full();
+            if self.is_paused.get() {
+                self.reclaimed.notify();
+            }
             self.reclaimed.until_true(is_over).await;
         }
         is_in_use()
