@@ -222,7 +222,10 @@ mod tests {
                 });
                 let has_crashed = fs.has_crashed();
                 let case = format!("after {writes} writes and {operations} operations");
-                if !has_crashed {
+                // This journal is so small that it may have filled, and then only a start helps.
+                let is_refused =
+                    matches!(&reopened, Some(Err(it)) if it.to_string() == "the journal is full");
+                if !has_crashed && !is_refused {
                     let (damaged, end) = reopened.expect(&case).expect(&case);
                     assert!(damaged == 0 && end >= Some(Offset(count)), "{case}");
                 }
@@ -233,7 +236,7 @@ mod tests {
                     assert_eq!(broker.read(offset), Some(Single::batch(offset)), "{case}");
                 }
                 if !has_crashed {
-                    failures += 1;
+                    failures += u32::from(!is_refused);
                     break;
                 }
             }
