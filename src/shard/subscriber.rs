@@ -155,9 +155,14 @@ impl Owner {
             false => Stage::Hop,
         };
         let (signal, changes) = (self.signal.clone(), mem::take(&mut self.changes));
-        let long_poll = long_poll.clone();
+        let (long_poll, mut laps) = (long_poll.clone(), Laps::default());
+        if !self.is_due {
+            // Until now the fetch has waited for this core's records, and not for the core.
+            laps.take(Stage::Wait);
+        }
         let call = shard.call(self.core, move |owner| {
-            owner.fetch_subscribed(signal, changes, limit, long_poll, journey)
+            laps.take(journey);
+            owner.fetch_subscribed(signal, changes, limit, long_poll, laps)
         });
         async move {
             let mut reply = call.await;
@@ -184,10 +189,8 @@ impl Shard {
         changes: SlotChanges,
         limit: ReadLimit,
         long_poll: Arc<LongPoll>,
-        journey: Stage,
+        mut laps: Laps,
     ) -> Reply {
-        let mut laps = Laps::default();
-        laps.take(journey);
         let key = SessionKey::of(&signal);
         let known = self.session_slots.borrow_mut().remove(&key);
         let mut slots = known.unwrap_or_else(|| SessionSlots::new(signal));

@@ -1,9 +1,13 @@
 //! Incremental fetches: what they leave out, and what must still reach an idle partition.
 
+use std::thread;
+use std::time::Duration;
+
 use kafka_protocol::ResponseError::{self, *};
 use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::messages::fetch_request::ForgottenTopic;
 
+use crate::monitoring::{admin_of, metric};
 use crate::support::client::text;
 use crate::support::requests::{FETCH_VERSION, SolePartition, fetched_batches, outcome};
 use crate::support::{Batch, Broker, Client, PATIENCE, Topic, wait_until};
@@ -122,6 +126,27 @@ fn an_append_to_any_idle_partition_ends_the_wait() {
         ends[index as usize] += 1;
         moved = vec![(index, ends[index as usize])];
     }
+}
+
+#[test]
+fn a_wait_that_another_core_ends_does_not_count_as_the_hop() {
+    let broker = Broker::start_with(&[]);
+    let mut client = broker.client();
+    let topic = client.new_topic(2, &[]);
+    let mut session = Session::open(&broker, FETCH_VERSION, &topic, 2);
+    for index in 0..2 {
+        assert_eq!(session.fetch(&[]), []);
+        let append_later = || {
+            thread::sleep(Duration::from_millis(600));
+            append(&mut client, &topic, index);
+        };
+        assert_eq!(session.wait(&[], 1, append_later), [(index, Ok(1))]);
+        assert_eq!(session.fetch(&[(index, 1)]), []);
+    }
+    let admin = admin_of(&broker);
+    let [hop, wait] =
+        ["hop", "wait"].map(|stage| metric(admin, "skidway_stage_seconds_sum", &["Fetch", stage]));
+    assert!(hop > 0.0 && hop < wait * 0.75, "{hop} and {wait}");
 }
 
 #[test]
