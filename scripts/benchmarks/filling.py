@@ -1,9 +1,10 @@
 """Measures producers' p99 before and while a fourth node takes its share at the default throttle.
 
-The default takes about 90 seconds and needs a quiet machine and kcat.
+The default takes about a minute and needs a quiet machine and kcat.
 """
 
 import argparse
+import json
 import sys
 import time
 import urllib.request
@@ -80,10 +81,24 @@ def measure(rig: Rig, options: argparse.Namespace) -> Iterator[tuple[str, Sample
 def table(results: Results) -> str:
     metrics = {"p50, ms": "publish_p50", "p99, ms": "publish_p99", "Copied, MiB/s": "copied_mib_per_second"}
     rows = [[phase, *(text.spread(results.values(ROW, phase, it)) for it in metrics.values())] for phase in PHASES]
+    return text.grid(["Filling", *metrics], rows)
+
+
+def summary(results: Results) -> str:
     before, during = (results.median(ROW, phase, "publish_p99") or 1 for phase in PHASES)
-    verdict = "met" if during <= TARGET * before else "**MISSED**"
-    ratio = f"The p99 is {during / before:.2f} times what it was. The target of {TARGET} is {verdict}."
-    return f"{text.grid(['Filling', *metrics], rows)}\n\n{ratio}"
+    copied = results.median(ROW, "during", "copied_mib_per_second") or 0
+    verdict = "met" if during <= TARGET * before else "MISSED"
+    return (
+        f"With four nodes on one disk, producers' p99 is {text.figure(before)} ms before the new one is filled and "
+        f"{text.figure(during)} ms while it copies {text.figure(copied)} MiB/s (within {TARGET} times: {verdict})."
+    )
+
+
+def publish(results: Results) -> None:
+    results.save()
+    saved = json.loads(results.path.read_text()) | {"summary": summary(results)}
+    results.path.write_text(json.dumps(saved, indent=1) + "\n")
+    page.write(results.path.parent)
 
 
 def main() -> int:
@@ -97,9 +112,8 @@ def main() -> int:
         for phase, sample in measure(rig, options):
             results.add(ROW, phase, sample)
             say(f"{phase}: {text.in_one_line(sample)}")
-    results.save()
-    page.write(directory)
-    print(table(results))
+    publish(results)
+    print(table(results), summary(results), sep="\n\n")
     return 0
 
 

@@ -4,6 +4,7 @@ The default takes about a minute.
 """
 
 import json
+import os
 import statistics
 import threading
 import time
@@ -29,15 +30,21 @@ METHOD = f"""\
 The broker has one core. The noisy client has four connections, offers {EXCESS} times its producer_byte_rate in 16 KiB
 batches with acks=1, and ignores the throttle times. Its rate is that of acknowledged values, after {NOISY_WARMUP} s in
 which it uses up its burst. The neighbour has no quota, and writes 1,000 records of 1 KiB a second to another topic,
-alone and then beside it. Both generators share the other core. The figures are medians of the rounds."""
+alone and then beside it. Both generators share the other core, where the noisy one has the idle priority so that it
+does not hold up the neighbour's. The figures are medians of the rounds."""
 
 
 def neighbour(rig: Rig, server: Server, seconds: float) -> float:
     return float(rig.bench(server, f"{QUIET} --warmup {WARMUP}s --duration {seconds}s")["publish_latency"]["p99"])
 
 
+def give_way() -> None:
+    """For this thread and the programs that it starts."""
+    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+
+
 def measure(rig: Rig, quota: int, seconds: float) -> Sample:
-    with rig.skidway() as server, ThreadPoolExecutor(1) as pool:
+    with rig.skidway() as server, ThreadPoolExecutor(1, initializer=give_way) as pool:
         server.start()
         limit = ("--alter", "--client", "noisy", "--add-config", f"producer_byte_rate={quota}")
         machine.output_of(rig.binary, "quotas", *server.connection(tls=False), *limit)
