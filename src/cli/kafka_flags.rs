@@ -51,7 +51,6 @@ const FLAGS: &[(&str, &str, Treatment, &str)] = &[
     ("dump", "cluster-metadata-decoder", Refuse, NO_DECODER),
     ("dump", "max-message-size", SkipWithValue, "batches of any size are read"),
     ("dump", "remote-log-metadata-decoder", Refuse, NO_DECODER),
-    ("dump", "share-group-state-decoder", Refuse, NO_DECODER),
     ("groups", "new-consumer", Skip, "there is no other consumer"),
     ("groups", "zookeeper", Refuse, NO_ZOOKEEPER),
     ("produce", "max-block-ms", SkipWithValue, RETRIES),

@@ -75,7 +75,7 @@ enum Command {
     Top(top::Arguments),
     /// Create, describe, list, measure, grow, trim or delete topics
     Topics(topics::Arguments),
-    /// Show or change the settings of topics and brokers
+    /// Show or change the settings of topics, brokers, groups and loggers
     Configs(configs::Arguments),
     /// Show a cluster's nodes, even them out, drain one or replace a voter
     Cluster(cluster::Arguments),
@@ -83,7 +83,7 @@ enum Command {
     Produce(produce::Arguments),
     /// Print topics' records
     Consume(consume::Arguments),
-    /// List, describe or delete consumer groups, or move their offsets
+    /// List, describe or delete consumer, share and Streams groups, or move their offsets
     Groups(groups::Arguments),
     /// List, describe or abort transactions, or find those that hang
     Transactions(transactions::Arguments),

@@ -38,6 +38,9 @@ pub struct Arguments {
     /// Decode records as those of __transaction_state [default: in that topic's directories]
     #[arg(long, conflicts_with = "offsets_decoder")]
     transaction_log_decoder: bool,
+    /// Decode records as those of __share_group_state [default: in that topic's directories]
+    #[arg(long, conflicts_with_all = ["offsets_decoder", "transaction_log_decoder"])]
+    share_group_state_decoder: bool,
     /// Print keys with one of Kafka's own decoders, such as LongDecoder
     #[arg(long, value_name = "CLASS", value_parser = Deserializer::of_class)]
     #[arg(num_args = 0..=1, default_missing_value = "StringDecoder")]
@@ -75,6 +78,8 @@ impl Arguments {
             Detail::Decoded(Decoder::Offsets)
         } else if self.transaction_log_decoder {
             Detail::Decoded(Decoder::Transactions)
+        } else if self.share_group_state_decoder {
+            Detail::Decoded(Decoder::Shares)
         } else if let Some(decoder) = of_topic() {
             Detail::Decoded(decoder)
         } else if self.print_data_log || class.is_some() {
