@@ -157,7 +157,7 @@ fn a_difference_is_mended_only_by_a_majority_and_a_loss_only_on_request() {
     let text = verify_running(cluster.node(0), &only, 1);
     assert!(text.contains("a repair loses offset 2"), "{text}");
     assert_eq!(append(&cluster, &lost, -1, &batch(RECORDS, "x")), RECORDS);
-    // Once one is repaired, the others are refilled from it.
+    // Once one is repaired, another is refilled from it. The third may then be mended from that.
     let text = verify_running(
         cluster.node(0),
         &[only[0], only[1], "--repair", "--node", "0"],
@@ -165,7 +165,8 @@ fn a_difference_is_mended_only_by_a_majority_and_a_loss_only_on_request() {
     );
     assert!(text.contains("gone: offset 2 of"), "{text}");
     wait_until("the others give up", || {
-        [1, 2].map(|node| strays(&mut cluster, node)) == [1, 2]
+        strays(&mut cluster, 1) + strays(&mut cluster, 2) > 1
+            && ALL.map(|node| figure(&mut cluster, node, "damaged_partitions")) == [0.0; 3]
     });
     cluster.wait_for_isr(&lost, &ALL);
     let offsets = leader(&cluster, &lost)
