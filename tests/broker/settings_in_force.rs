@@ -123,6 +123,8 @@ fn a_resting_cleaner_and_a_throttled_pass_follow_their_settings() {
     let partition = client.new_partition(&[
         ("internal.segment.bytes", "2048"),
         ("cleanup.policy", "compact"),
+        // The first pass may begin before the last record has come.
+        ("min.cleanable.dirty.ratio", "0.01"),
         ("file.delete.delay.ms", "3600000"),
     ]);
     for _ in 0..20 {
