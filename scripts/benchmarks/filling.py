@@ -7,11 +7,10 @@ import argparse
 import json
 import sys
 import time
-import urllib.request
 from collections.abc import Iterator
 from contextlib import closing
 
-from harness.broker import PATIENCE, Fault, wait_for
+from harness.broker import Fault, wait_for
 
 from . import machine, page, text
 from .measure import figures
@@ -32,8 +31,7 @@ DEFAULT_THROTTLE, SECONDS_BETWEEN_ROUNDS = 32 * machine.MIB, 2
 
 
 def metric(server: Server, start: str) -> float:
-    with urllib.request.urlopen(f"http://127.0.0.1:{server.admin_port}/metrics", timeout=PATIENCE) as answer:
-        lines = answer.read().decode().splitlines()
+    lines = server.metrics().splitlines()
     return sum(float(line.rsplit(" ", 1)[1]) for line in lines if line.startswith(start))
 
 

@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
-from http.client import HTTPConnection
 
 from harness.broker import PATIENCE, Fault, wait_for
 
@@ -85,12 +84,7 @@ def drive(producers: Sequence[Producer], seconds: float) -> int:
 
 
 def counts_by_core(server: Server, metric: str) -> dict[int, float]:
-    admin = HTTPConnection("127.0.0.1", server.admin_port, timeout=PATIENCE)
-    try:
-        admin.request("GET", "/metrics")
-        page = admin.getresponse().read().decode()
-    finally:
-        admin.close()
+    page = server.metrics()
     return {int(core): float(count) for core, count in re.findall(rf'^{metric}{{core="(\d+)"}} (\S+)', page, re.M)}
 
 

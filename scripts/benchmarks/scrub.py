@@ -7,9 +7,8 @@ import signal
 import statistics
 import time
 from collections.abc import Iterator, Sequence
-from urllib.request import urlopen
 
-from harness.broker import PATIENCE, Fault
+from harness.broker import Fault
 
 from . import batch, machine, topics
 from .results import Results, Sample
@@ -65,8 +64,7 @@ def fill(server: Server) -> None:
 
 
 def scrubbed_mib(server: Server) -> float:
-    with urlopen(f"http://127.0.0.1:{server.admin_port}/metrics", timeout=PATIENCE) as answer:
-        found = re.findall(r"^skidway_scrub_read_bytes_total (\S+)", answer.read().decode(), re.MULTILINE)
+    found = re.findall(r"^skidway_scrub_read_bytes_total (\S+)", server.metrics(), re.MULTILINE)
     return float(found[0]) / machine.MIB
 
 

@@ -9,7 +9,8 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -175,6 +176,14 @@ class Server:
                 if descriptor.readlink().parent.name.startswith("bench-"):
                     return True
         return False
+
+    def metrics(self) -> str:
+        with closing(HTTPConnection("127.0.0.1", self.admin_port, timeout=PATIENCE)) as admin:
+            admin.request("GET", "/metrics")
+            answer = admin.getresponse()
+            if answer.status != 200:
+                raise Fault(f"/metrics answered {answer.status}")
+            return answer.read().decode()
 
     def resident_mib(self) -> float:
         return machine.bytes_in(f"/proc/{self.process.pid}/status", "VmRSS") / machine.MIB
